@@ -1,0 +1,1 @@
+"""A coding agent with a small kernel and plugins for the rest."""

@@ -1,0 +1,3 @@
+from pi_host.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""AgentSession: the kernel joined to settings, models, plugins and resources."""

@@ -1,0 +1,7 @@
+"""Where each subcommand lives. Only the module of the one in hand is imported."""
+
+# module in pi_host.cli -> the commands that it defines, each as `NAME_command`
+FAMILIES = {
+    "install": ["install", "remove", "uninstall", "update", "rollback", "store"],
+    "packages": ["list", "outdated", "why", "info", "config"],
+}

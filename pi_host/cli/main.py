@@ -1,0 +1,44 @@
+"""The `pi` program: picks the command, and is the one place that prints errors."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from pi_host.cli.commands import FAMILIES
+from pi_host.cli.report import note
+from pi_sdk.errors import PiError
+
+_MODULES = {name: module for module, names in FAMILIES.items() for name in names}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"pi_host.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+
+def main() -> None:
+    # httpx imports its own command line, and with it rich and pygments, unless it cannot.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    args = sys.argv[1:]
+    if len(args) > 2 and args[0] == "--agent-dir":
+        os.environ["PI_CODING_AGENT_DIR"] = os.path.abspath(os.path.expanduser(args[1]))
+        args = args[2:]
+    command: click.Command
+    if (args and args[0] in _MODULES) or "_PI_COMPLETE" in os.environ:
+        command = Commands(context_settings={"help_option_names": ["-h", "--help"]})
+    else:
+        from pi_host.cli.agent import agent_command as command
+    try:
+        command.main(args, prog_name="pi")
+    except (PiError, OSError) as error:
+        note(f"error: {error}")
+        sys.exit(1)

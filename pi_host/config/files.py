@@ -1,0 +1,90 @@
+"""Reading and changing JSON files that people edit and that several processes share."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pi_sdk.errors import PiError
+from pi_sdk.text import read_text
+
+STALE_LOCK_SECONDS = 10
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a file. A file that is missing or empty holds an empty one."""
+    text = read_text(path) if os.path.lexists(path) else ""
+    return parse_json(text, path)
+
+
+def parse_json(text: str, path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise PiError(
+            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}",
+            "Correct the file and try again; it was not changed.",
+        ) from None
+    except (RecursionError, ValueError):
+        raise PiError(f"{path}: the JSON is nested too deeply, or holds a number that is too long") from None
+    if not isinstance(value, dict):
+        raise PiError(f"{path}:1: expected a JSON object, in braces")
+    return value
+
+
+def write_atomically(path: Path, data: bytes, mode: int | None = None, *, durable: bool = True) -> None:
+    """Replace a file, so that readers see all of the old or all of the new. Links and modes are kept."""
+    path = Path(os.path.realpath(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if mode is None:
+        mode = path.stat().st_mode & 0o777 if path.exists() else 0o666
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a file briefly, the way Pi does: by making the folder `FILE.lock`, which goes stale."""
+    lock = path.with_name(path.name + ".lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + 2 * STALE_LOCK_SECONDS
+    while True:
+        try:
+            lock.mkdir()
+            break
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                raise PiError(f"{path} is locked", f"If no other pi is running, remove {lock}.") from None
+            with suppress(OSError):
+                if time.time() - lock.stat().st_mtime > STALE_LOCK_SECONDS:
+                    lock.rmdir()
+            time.sleep(0.01)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            lock.rmdir()
+
+
+@contextmanager
+def editing_json(path: Path, mode: int | None = None) -> Iterator[dict[str, Any]]:
+    """Change some keys of a file and keep the rest, even while another process does the same."""
+    with locked(path):
+        value = read_json(path)
+        yield value
+        write_atomically(path, format_json(value), mode)
+
+
+def format_json(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")

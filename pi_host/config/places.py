@@ -1,0 +1,31 @@
+"""The folders that one run works with."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+Scope = Literal["user", "project"]
+
+
+@dataclass(frozen=True)
+class Places:
+    cwd: Path
+    agent_dir: Path
+
+    @classmethod
+    def find(cls, cwd: str | Path | None = None, agent_dir: str | Path | None = None) -> Self:
+        agent_dir = agent_dir or os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
+        return cls(Path(cwd or ".").resolve(), Path(agent_dir).expanduser().resolve())
+
+    @property
+    def project_dir(self) -> Path:
+        return self.cwd / ".pi"
+
+    @property
+    def cache_dir(self) -> Path:
+        """Holds only what can be made again."""
+        return self.agent_dir / "cache"
+
+    def scope_dir(self, scope: Scope) -> Path:
+        return self.agent_dir if scope == "user" else self.project_dir

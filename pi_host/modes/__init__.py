@@ -1,0 +1,1 @@
+"""Views of an AgentSession. None has agent logic of its own."""

@@ -1,0 +1,1 @@
+"""Sources, resolution, the lock, the store and transactions."""

@@ -1,0 +1,1 @@
+"""Finding extensions, remembering what they declare, and calling them."""

@@ -1,0 +1,1 @@
+"""Skills, prompt templates, themes and context files."""

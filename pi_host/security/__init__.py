@@ -1,0 +1,1 @@
+"""Trust, signatures, policy, the sandbox and audits."""

@@ -1,0 +1,20 @@
+"""The one error type for what a user can fix."""
+
+
+class PiError(Exception):
+    """Says what happened and, in `hint`, what to do next. It is shown without a traceback."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one phrase, for a model or a warning."""
+    if isinstance(error, PiError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -1,0 +1,170 @@
+"""Messages and their parts: plain dictionaries, in the shape that sessions store them."""
+
+import time
+from typing import Any, Literal, NotRequired, TypedDict
+
+ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+StopReason = Literal["pending", "stop", "length", "toolUse", "error", "aborted"]
+
+
+class TextContent(TypedDict):
+    type: Literal["text"]
+    text: str
+    textSignature: NotRequired[str]
+
+
+class ImageContent(TypedDict):
+    type: Literal["image"]
+    data: str  # base64
+    mimeType: str
+
+
+class ThinkingContent(TypedDict):
+    type: Literal["thinking"]
+    thinking: str
+    thinkingSignature: NotRequired[str]
+    redacted: NotRequired[bool]
+
+
+class ToolCall(TypedDict):
+    type: Literal["toolCall"]
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    thoughtSignature: NotRequired[str]
+
+
+Content = TextContent | ImageContent
+
+
+class Cost(TypedDict):
+    """US dollars."""
+
+    input: float
+    output: float
+    cacheRead: float
+    cacheWrite: float
+    total: float
+
+
+class Usage(TypedDict):
+    """Tokens. `reasoning` is a part of `output`, and `cacheWrite1h` a part of `cacheWrite`."""
+
+    input: int
+    output: int
+    cacheRead: int
+    cacheWrite: int
+    cacheWrite1h: NotRequired[int]
+    reasoning: NotRequired[int]
+    totalTokens: int
+    cost: Cost
+
+
+class ToolSpec(TypedDict):
+    """A tool as the model sees it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class SystemMessage(TypedDict):
+    """A change to the prompt and the tools. Replaying these in order gives the current ones."""
+
+    role: Literal["system"]
+    content: str | list[TextContent]
+    sections: NotRequired[dict[str, str | None]]
+    toolsAdded: NotRequired[list[ToolSpec]]
+    toolsRemoved: NotRequired[list[dict[str, str]]]
+    timestamp: int
+
+
+class UserMessage(TypedDict):
+    role: Literal["user"]
+    content: str | list[Content]
+    timestamp: int
+
+
+class AssistantMessage(TypedDict):
+    role: Literal["assistant"]
+    content: list[TextContent | ThinkingContent | ToolCall]
+    api: str
+    provider: str
+    model: str
+    usage: Usage
+    stopReason: StopReason
+    timestamp: int
+    errorMessage: NotRequired[str]
+    responseId: NotRequired[str]
+    responseModel: NotRequired[str]
+    rawStopReason: NotRequired[str]
+    thinkingLevel: NotRequired[ThinkingLevel]
+    durationMs: NotRequired[int]
+
+
+class ToolResultMessage(TypedDict):
+    role: Literal["toolResult"]
+    toolCallId: str
+    toolName: str
+    content: list[Content]
+    isError: bool
+    timestamp: int
+    details: NotRequired[Any]
+    usage: NotRequired[Usage]
+    durationMs: NotRequired[int]
+
+
+class CustomMessage(TypedDict):
+    """From an extension. The model reads `content` as a user message, and never sees `details`."""
+
+    role: Literal["custom"]
+    customType: str
+    content: str | list[Content]
+    display: bool
+    details: NotRequired[Any]
+    timestamp: int
+
+
+class BashExecutionMessage(TypedDict):
+    """A command that the user ran with `!`."""
+
+    role: Literal["bashExecution"]
+    command: str
+    output: str
+    exitCode: NotRequired[int | None]
+    cancelled: bool
+    truncated: bool
+    fullOutputPath: NotRequired[str]
+    excludeFromContext: NotRequired[bool]
+    timestamp: int
+
+
+class SummaryMessage(TypedDict):
+    """Stands for compacted history, or for a branch that was left."""
+
+    role: Literal["compactionSummary", "branchSummary"]
+    summary: str
+    tokensBefore: NotRequired[int]
+    fromId: NotRequired[str | None]
+    timestamp: int
+
+
+ModelMessage = UserMessage | AssistantMessage | ToolResultMessage
+Message = ModelMessage | SystemMessage | CustomMessage | BashExecutionMessage | SummaryMessage
+
+
+def now() -> int:
+    """A message's timestamp: milliseconds since the epoch."""
+    return time.time_ns() // 1_000_000
+
+
+def no_usage() -> Usage:
+    cost: Cost = {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0}
+    return {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 0, "cost": cost}
+
+
+def text_of(content: Any) -> str:
+    """The text in the `content` of a message or a tool result."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in content if block["type"] == "text")

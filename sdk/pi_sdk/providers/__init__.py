@@ -1,0 +1,5 @@
+"""What a provider plugin is made of."""
+
+from typing import Any
+
+Model = dict[str, Any]

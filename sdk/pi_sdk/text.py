@@ -1,0 +1,32 @@
+"""Reading the text files that people write, and showing text that strangers wrote."""
+
+import os
+import re
+import stat
+from pathlib import Path
+
+from pi_sdk.errors import PiError
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file without its BOM and with LF line ends. Any failure is a PiError naming the file."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise PiError(f"{path}: not a regular file")
+        if status.st_size > MAX_FILE_BYTES:
+            raise PiError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise PiError(f"{path}:{line}: not UTF-8 text", "Save the file as UTF-8.") from None
+    except OSError as error:
+        raise PiError(f"{path}: {error.strerror}") from None
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelt out, so that a terminal shows them and obeys none."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))

@@ -1,0 +1,71 @@
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared"
+KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR")
+
+
+@dataclass
+class Pi:
+    """A user with an empty home and an empty project, who runs the real program."""
+
+    home: Path
+    cwd: Path
+    env: dict
+    program = str(Path(sys.executable).with_name("pi"))
+
+    @property
+    def agent_dir(self):
+        return self.home / ".pi" / "agent"
+
+    def __call__(self, *args, code=0, input="", cwd=None, env=None):
+        done = subprocess.run(
+            [self.program, *map(str, args)],
+            input=input,
+            cwd=cwd or self.cwd,
+            env=self.env | (env or {}),
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+        assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}{done.stderr}"
+        return done
+
+    def start(self, *args, **options):
+        pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE) | {"stdin": subprocess.DEVNULL}
+        options = {"cwd": self.cwd, "env": self.env, "text": True} | pipes | options
+        return subprocess.Popen([self.program, *map(str, args)], **options)
+
+
+@pytest.fixture
+def pi(tmp_path):
+    home, cwd = tmp_path / "home", tmp_path / "project"
+    (home / ".pi" / "agent").mkdir(parents=True)
+    cwd.mkdir()
+    env = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
+    return Pi(home, cwd, env | {"HOME": str(home)})
+
+
+@pytest.fixture
+def shared():
+    """Outside test files, which sit beside the checkout and may be absent."""
+    if not SHARED.is_dir():
+        pytest.skip("no shared folder beside the checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Pi itself: `PI_REFERENCE` names a folder that holds its `node_modules` and `node/bin/node`."""
+    if not os.environ.get("PI_REFERENCE"):
+        pytest.skip("PI_REFERENCE is not set")
+    return Path(os.environ["PI_REFERENCE"])
