@@ -1,0 +1,117 @@
+"""The files of a project that trust is bound to, and their hashes."""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pi_sdk.errors import PiError
+from pi_sdk.text import read_text
+
+from pi_host.config.files import read_json
+from pi_host.config.places import Places
+
+MAX_FILES = 50_000
+MAX_BYTES = 1 << 30
+_KINDS = ("extensions", "skills", "prompts", "themes")
+_PROTECTED = ("settings.json", "pi.lock", "policy.json", "mcp.json", "SYSTEM.md", "APPEND_SYSTEM.md", *_KINDS)
+_BY_PRODUCTS = {".git", "__pycache__", ".DS_Store", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+
+# path from the working folder -> [hash, what `stat` said when it was hashed]
+Hashes = dict[str, list[str]]
+
+
+def protected(places: Places) -> list[Path]:
+    """What the project offers that needs trust."""
+    own = [] if places.project_dir == places.agent_dir else [places.project_dir / n for n in _PROTECTED]
+    home = Path.home().resolve()
+    top = _repository(places.cwd)
+    folders = [f for f in (places.cwd, *places.cwd.parents) if f != home and f.is_relative_to(top or f)]
+    return [path for path in own + [f / ".agents/skills" for f in folders] if os.path.lexists(path)]
+
+
+def hash_files(places: Places, known: Mapping[str, list[str]]) -> Hashes:
+    """Hash every bound file, except those of `known` that `stat` shows to be untouched."""
+    hashes: Hashes = {}
+    seen: set[tuple[int, int]] = set()
+    total = 0
+    for root in [*protected(places), *_referenced(places)]:
+        for path, status in _files(str(root), seen):
+            total += status.st_size
+            if len(hashes) >= MAX_FILES or total > MAX_BYTES:
+                raise PiError(
+                    f"{root} takes the project's resources past {MAX_FILES} files or {MAX_BYTES >> 30} GiB",
+                    "Name narrower folders in .pi/settings.json, or run `pi trust --always`.",
+                )
+            name = os.path.relpath(path, places.cwd)
+            mark = f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+            hashes[name] = known[name] if name in known and known[name][1] == mark else [_hash(path), mark]
+    return hashes
+
+
+def _hash(path: str) -> str:
+    if not os.path.isfile(path):
+        return f"link to {os.path.realpath(path)}"
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files(root: str, seen: set[tuple[int, int]]) -> Iterator[tuple[str, os.stat_result]]:
+    pending = [root]
+    while pending:
+        path = pending.pop()
+        try:
+            status = os.stat(path)
+        except OSError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            yield path, status
+        elif stat.S_ISDIR(status.st_mode):
+            if os.path.islink(path):
+                yield path, os.lstat(path)
+            if (status.st_dev, status.st_ino) not in seen:
+                seen.add((status.st_dev, status.st_ino))
+                pending += [f"{path}/{name}" for name in sorted(os.listdir(path)) if name not in _BY_PRODUCTS]
+
+
+def _referenced(places: Places) -> list[Path]:
+    """Paths in the repository that the settings, or a local package's manifests, point to."""
+    top = _repository(places.cwd) or places.cwd
+    found: dict[Path, None] = {}
+    pending = [(places.project_dir, entry) for entry in _entries(places.project_dir / "settings.json")]
+    while pending:
+        base, entry = pending.pop()
+        fixed = re.sub(r"[^/]*[*?].*", "", entry.strip().removeprefix("+"), flags=re.DOTALL)
+        if not fixed and base == places.project_dir:
+            fixed = "."
+        path = Path(os.path.normpath(base / os.path.expanduser(fixed)))
+        if path not in found and path.is_relative_to(top) and os.path.exists(path):
+            found[path] = None
+            pending += [(path, member) for member in _members(path / "pi.toml")]
+    return sorted(found)
+
+
+def _entries(settings: Path) -> list[str]:
+    values: dict[str, Any] = {}
+    with suppress(PiError):  # a file that cannot be read loads nothing, and is hashed all the same
+        values = read_json(settings)
+    lists = [values[key] for key in ("packages", *_KINDS) if isinstance(values.get(key), list)]
+    entries = [item.get("source") if isinstance(item, dict) else item for items in lists for item in items]
+    return [e for e in entries if isinstance(e, str) and "\0" not in e and not e.startswith(("!", "-"))]
+
+
+def _members(manifest: Path) -> tuple[str, ...]:
+    if os.path.isfile(manifest):
+        from pi_sdk.manifest import parse_manifest
+
+        with suppress(PiError):
+            return parse_manifest(read_text(manifest)).packages
+    return ()
+
+
+def _repository(cwd: Path) -> Path | None:
+    return next((folder for folder in (cwd, *cwd.parents) if os.path.exists(folder / ".git")), None)
