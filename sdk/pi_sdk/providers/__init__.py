@@ -1,5 +1,26 @@
-"""What a provider plugin is made of."""
+"""What a provider is written with. Nothing here imports httpx until a request is made."""
 
-from typing import Any
+from pi_sdk.providers.api import Api, StreamError
+from pi_sdk.providers.handoff import hand_off
+from pi_sdk.providers.provider import Provider
+from pi_sdk.providers.reply import Reply
+from pi_sdk.providers.thinking import clamp_thinking, thinking_budget, thinking_effort, thinking_levels
+from pi_sdk.providers.transport import Transport
+from pi_sdk.providers.types import Access, Model, Request, StreamEvent
 
-Model = dict[str, Any]
+__all__ = [
+    "Access",
+    "Api",
+    "Model",
+    "Provider",
+    "Reply",
+    "Request",
+    "StreamError",
+    "StreamEvent",
+    "Transport",
+    "clamp_thinking",
+    "hand_off",
+    "thinking_budget",
+    "thinking_effort",
+    "thinking_levels",
+]

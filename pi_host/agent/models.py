@@ -1,0 +1,301 @@
+"""The models that a session can use: choosing one, and getting a reply from it."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping, Sequence
+from contextlib import aclosing, suppress
+from typing import Any, cast
+
+from pi_sdk.errors import PiError, describe
+from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec
+from pi_sdk.providers import Model, Reply, Request, StreamEvent, clamp_thinking, thinking_levels
+
+from pi_host.agent.credentials import Credentials
+from pi_host.agent.model_patterns import exact, full_name, matching, split_level
+from pi_host.agent.models_file import read_providers
+from pi_host.agent.output_room import output_room
+from pi_host.agent.retry import Retry, number
+from pi_host.agent.source import Call, Source
+from pi_host.config.places import Places
+
+__all__ = ["Models", "clamp_thinking", "thinking_levels"]
+
+Choice = tuple[Model, ThinkingLevel | None]
+
+
+class Models:
+    def __init__(
+        self,
+        places: Places,
+        settings: Mapping[str, Any],
+        providers: Sequence[dict[str, Any]],
+        call: Call,
+        *,
+        api_key: str | None = None,
+    ) -> None:
+        self.credentials = Credentials(places.agent_dir)
+        self.problems: list[str] = []  # why the last `available` left a provider out
+        self._path = places.agent_dir / "models.json"
+        self._settings = settings
+        self._declared = {provider["name"]: provider for provider in providers}
+        self._speakers = {api: provider["name"] for provider in providers for api in provider.get("apis", ())}
+        self._call = call
+        self._called: set[str] = set()
+        self._connection = os.urandom(8).hex()
+        self._api_key = api_key
+        self._api_key_owner: str | None = None
+        self._sources: dict[str, Source] | None = None
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """Every provider by name, those in models.json first."""
+        if self._sources is None:
+            configs = read_providers(self._path, self._declared)
+            idle = number(self._settings, "httpIdleTimeoutMs", 300_000)
+            network = {
+                "connection": self._connection,
+                "proxy": self._settings.get("httpProxy"),
+                "timeoutMs": number(self._settings, "retry.provider.timeoutMs", idle),
+            }
+            self._sources = {
+                name: Source(
+                    name,
+                    self._declared.get(name, {}),
+                    configs.get(name, {}),
+                    self.credentials,
+                    self._reach,
+                    network,
+                    self._api_key if name == self._api_key_owner else None,
+                )
+                for name in (*configs, *self._declared)
+            }
+        return self._sources
+
+    def source(self, name: str) -> Source:
+        if found := self._named(name):
+            return found
+        hint = f"There are: {', '.join(sorted(self.sources))}. Add others in {self._path}, or install them."
+        raise PiError(f'There is no provider "{name}"', hint)
+
+    async def select(self, pattern: str | None, provider: str | None = None) -> Choice:
+        """The model that `--model` and `--provider` mean, or with neither the user's default."""
+        model, level = await self.find(pattern, provider)
+        if not self._claim_key(self.sources[model["provider"]]).usable():
+            raise self.sources[model["provider"]].no_key()
+        return model, level
+
+    async def find(self, pattern: str | None, provider: str | None = None) -> Choice:
+        """The same, whether or not there are credentials for it."""
+        source = self._claim_key(self.source(provider)) if provider else None
+        if not pattern:
+            return (await self._default_of(source), None) if source else await self._default()
+        sources = (
+            [source] if source else sorted(self.sources.values(), key=lambda each: not each.key_origin())
+        )
+        written = [model for each in sources for model in each.written_models()]
+        if model := exact(pattern, written):
+            return model, None
+        name, level = split_level(pattern)
+        if model := exact(name, written) or await self._search(name, source):
+            return model, level
+        raise PiError(f'No model matches "{pattern}"', "See `pi --list-models`, or name one as provider/id.")
+
+    async def get(self, provider: str, model_id: str) -> Model | None:
+        """The model that a session last used, if it can still be."""
+        source = self.sources.get(provider)
+        if source and self._claim_key(source).usable():
+            with suppress(PiError):
+                return await source.model(model_id)
+        return None
+
+    async def available(self, patterns: Sequence[str] = ()) -> list[Model]:
+        """The models that have credentials, narrowed as by `--models`. It reads models.json afresh."""
+        self._sources = None
+        models = await self._models_of([source for source in self.sources.values() if source.key_origin()])
+        if not patterns:
+            return models
+        chosen = (model for pattern in patterns for model in matching(split_level(pattern)[0], models))
+        return list({full_name(model): model for model in chosen}.values())
+
+    async def stream(
+        self,
+        model: Model,
+        *,
+        system: str,
+        messages: Sequence[ModelMessage],
+        tools: Sequence[ToolSpec],
+        thinking: ThinkingLevel,
+        session_id: str,
+        hooks: Collection[str] = (),
+        max_tokens: int | None = None,
+    ) -> AsyncGenerator[StreamEvent]:
+        """One reply. It never raises, and always ends in `done` or `error`."""
+        seen: list[StreamEvent] = []
+        try:
+            request: Request = {
+                "model": model,
+                "access": await self.source(model["provider"]).access(model),
+                "system": system,
+                "messages": messages,
+                "tools": tools,
+                "thinking": clamp_thinking(model, thinking),
+                "maxTokens": output_room(model, system, messages, tools, max_tokens),
+                "sessionId": session_id,
+                "thinkingBudgets": self._settings.get("thinkingBudgets") or {},
+                "longCache": os.environ.get("PI_CACHE_RETENTION") == "long",
+                "hooks": list(hooks),
+            }
+            retry, speaker = Retry(self._settings), self._speaker(model)
+            for attempt in range(1, retry.provider_attempts + 2):
+                delay = None
+                async with aclosing(cast(Any, self._reach(speaker, "stream", dict(request)))) as events:
+                    async for event in events:
+                        if not seen and event["type"] == "error" and attempt <= retry.provider_attempts:
+                            delay = retry.backoff_ms(event["message"], attempt)
+                        if delay is None:
+                            seen.append(event)
+                            yield event
+                if delay is None:
+                    break
+                await asyncio.sleep(delay / 1000)
+            problem = "The stream ended without a stop reason"
+        except Exception as error:
+            problem = describe(error)
+        if not seen or seen[-1]["type"] not in ("done", "error"):
+            yield _failure(model, seen, problem)
+
+    async def credential(self, name: str) -> str | None:
+        """The key of a provider, or of any other service in auth.json."""
+        if source := self.sources.get(name):
+            return await source.key()
+        return await self.credentials.secret(name, self.credentials.stored(name), None)
+
+    async def login(self, provider: str, key: str | None = None) -> None:
+        """Store a key, or without one run the provider's sign-in, where `source(provider).can("login")`."""
+        source = self.source(provider)
+        if key is None:
+            credential = {**await source.ask("login"), "type": "oauth"}
+        else:
+            credential = {"type": "api_key", "key": key.strip()}
+        await asyncio.to_thread(self.credentials.store, source.name, credential)
+
+    async def logout(self, provider: str) -> bool:
+        """Forget what `login` stored. Says whether there was anything."""
+        source = self._named(provider)
+        return await asyncio.to_thread(self.credentials.remove, source.name if source else provider)
+
+    async def aclose(self) -> None:
+        while self._called:
+            with suppress(Exception):  # a provider that has died holds no connection
+                async for _ in self._call(self._called.pop(), "close", {"connection": self._connection}):
+                    pass
+
+    def _reach(self, provider: str, method: str, params: dict[str, Any]) -> AsyncIterator[Any]:
+        self._called.add(provider)
+        return self._call(provider, method, params)
+
+    def _speaker(self, model: Model) -> str:
+        """The provider that implements the model's API: its own, if that does."""
+        if model["api"] in self._declared.get(model["provider"], {}).get("apis", ()):
+            return model["provider"]
+        if model["api"] not in self._speakers:
+            known = ", ".join(sorted(self._speakers)) or "none"
+            raise PiError(f'No installed provider speaks the API "{model["api"]}"', f"There are: {known}.")
+        return str(self._speakers[model["api"]])
+
+    def _named(self, name: str) -> Source | None:
+        alike = (source for source in self.sources.values() if source.name.lower() == name.lower())
+        return self.sources.get(name) or next(alike, None)
+
+    def _claim_key(self, source: Source) -> Source:
+        """`--api-key` is for the first provider chosen, and is never shown to another."""
+        if self._api_key and self._api_key_owner is None:
+            self._api_key_owner, source.given_key = source.name, self._api_key
+        return source
+
+    async def _models_of(self, sources: Sequence[Source]) -> list[Model]:
+        models: list[Model] = []
+        self.problems = []
+        for source in sources:
+            try:
+                models += await source.models()
+            except PiError as error:
+                self.problems.append(str(error))
+                models += source.written_models()
+        return models
+
+    async def _search(self, name: str, source: Source | None) -> Model | None:
+        ready = [each for each in self.sources.values() if each.key_origin()]
+        prefix, _, rest = name.partition("/")
+        named = self._named(prefix) if rest else None
+        if named and source is None:
+            # "openai/gpt-oss-120b" is also an id at other providers.
+            if not (named.usable() or self._api_key) and (model := exact(name, await self._models_of(ready))):
+                return model
+            source = self._claim_key(named)
+        if source:
+            name = rest if named is source else name
+            return next(iter(matching(name, await source.models())), None) or await source.model(name)
+        rest_of_them = [each for each in self.sources.values() if not each.usable()]
+        for sources in (ready, rest_of_them):
+            if found := matching(name, await self._models_of(sources)):
+                return found[0]
+        return None
+
+    async def _default_of(self, source: Source) -> Model:
+        ours = self._settings.get("defaultProvider") == source.name and self._settings.get("defaultModel")
+        if not ours and source.config.get("models"):
+            return source.written_models()[0]
+        wanted = ours or source.declared.get("defaultModel")
+        if model := await source.model(wanted) if wanted else next(iter(await source.models()), None):
+            return model
+        raise PiError(f"{source.name} has no default model", "Name one with --model.")
+
+    async def _default(self) -> Choice:
+        provider, model_id = self._settings.get("defaultProvider"), self._settings.get("defaultModel")
+        if provider and model_id and (model := await self.get(provider, model_id)):
+            return model, None
+        if self._api_key and self._api_key_owner is None:
+            raise PiError("--api-key does not say whose key it is", "Add --model provider/id, or --provider.")
+        for pattern in [
+            *([model_id] if model_id and not provider else []),
+            *self._settings.get("enabledModels", ()),
+        ]:
+            if found := await self.available([pattern]):
+                return found[0], split_level(pattern)[1]
+        failures = []
+        for source in sorted(self.sources.values(), key=lambda each: each.name != provider):
+            try:
+                if source.key_origin():
+                    return await self._default_of(source), None
+            except PiError as error:
+                failures.append(error)
+        raise failures[0] if failures else self.nothing_set_up()
+
+    def nothing_set_up(self) -> PiError:
+        """What a first run says."""
+        if waiting := [source for source in self.sources.values() if source.config.get("models")]:
+            return waiting[0].no_key()
+        keyed = [each for each in self._declared.values() if each.get("needsKey") and each["keyVariables"]]
+        variables = ", ".join(each["keyVariables"][0] for each in keyed[:4])
+        return PiError(
+            "No model is set up: no provider has an API key.",
+            "Do one of these:\n"
+            "  store a key:         pi auth login PROVIDER    (`pi auth status` lists them)\n"
+            f"  or set a variable:   {variables}, ...\n"
+            "  or use a local one:  pi --model ollama/MODEL   (or llama.cpp/, vllm/)\n"
+            f"  or describe a server in {self._path}",
+        )
+
+
+def _failure(model: Model, seen: list[StreamEvent], problem: str) -> StreamEvent:
+    """The last event for a provider that died or fell silent, with what it had said."""
+    reply = Reply(model)
+    for event in seen:
+        kind, key = event["type"], event.get("contentIndex")
+        if kind in ("text_start", "thinking_start"):
+            (reply.open_text if kind == "text_start" else reply.open_thinking)(key)
+        elif kind in ("text_delta", "thinking_delta") and key in reply:
+            reply.add(key, event["delta"])
+    reply.fail(problem)
+    return reply.take()[-1]

@@ -1,0 +1,263 @@
+"""OpenAI Chat Completions, which most other servers speak too."""
+
+import os
+from collections.abc import Hashable, Iterator
+from itertools import groupby
+from typing import Any
+
+from pi_sdk import wire
+from pi_sdk.messages import StopReason
+from pi_sdk.providers import Api, Reply, Request, StreamError
+
+from pi_host.builtin.providers import content
+from pi_host.builtin.providers.dialects import dialect, routing_fields, thinking_fields
+
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+STOP_REASONS: dict[str, StopReason] = {
+    "stop": "stop",
+    "end": "stop",
+    "eos": "stop",
+    "length": "length",
+    "model_length": "length",
+    "tool_calls": "toolUse",
+    "function_call": "toolUse",
+}
+
+
+class Completions(Api):
+    def __init__(self, request: Request, reply: Reply) -> None:
+        super().__init__(request, reply)
+        self.compat = dialect(self.model)
+        self._calls: dict[Hashable, int] = {}  # by the server's index, and by its id
+        self._details: list[dict[str, Any]] = []
+        self._identified = False
+
+    def url(self) -> str:
+        return f"{self.access['baseUrl']}/chat/completions"
+
+    def headers(self) -> dict[str, str]:
+        headers, session = super().headers(), self.request["sessionId"]
+        if session and self.compat.get("sendSessionAffinityHeaders"):
+            style = self.compat.get("sessionAffinityFormat", "openai")
+            headers |= content.affinity_headers(session, style, "session_id")
+            if style != "openrouter":
+                headers["x-session-affinity"] = session
+        return headers
+
+    def body(self) -> dict[str, Any]:
+        request, compat = self.request, self.compat
+        body: dict[str, Any] = {"model": self.model["id"], "messages": list(self._messages()), "stream": True}
+        if compat.get("supportsUsageInStreaming", True):
+            body["stream_options"] = {"include_usage": True}
+        if compat.get("supportsStore", True):
+            body["store"] = False
+        body[compat.get("maxTokensField", "max_completion_tokens")] = request["maxTokens"]
+        if request["tools"]:
+            body["tools"] = [self._tool(tool) for tool in request["tools"]]
+            if compat.get("zaiToolStream"):
+                body["tool_stream"] = True
+        elif compat.get("requiresToolsWithToolHistory") and any("tool_calls" in m for m in body["messages"]):
+            body["tools"] = []
+        if compat.get("cacheControlFormat") == "anthropic":
+            _mark_for_cache(body, content.cache_control(request, compat))
+        options = content.openai_options(request, compat, keyed="api.openai.com" in self.access["baseUrl"])
+        return body | thinking_fields(request, compat) | routing_fields(compat) | options
+
+    def _tool(self, tool: Any) -> dict[str, Any]:
+        function = {key: tool[key] for key in ("name", "description", "parameters")}
+        if self.compat.get("supportsStrictMode"):
+            function["strict"] = False
+        return {"type": "function", "function": function}
+
+    def _messages(self) -> Iterator[dict[str, Any]]:
+        if system := self.request["system"]:
+            developer = self.model["reasoning"] and self.compat.get("supportsDeveloperRole")
+            yield {"role": "developer" if developer else "system", "content": system}
+        last = None
+        for role, group in groupby(self.request["messages"], key=lambda message: message["role"]):
+            write = (
+                self._results if role == "toolResult" else self._replies if role == "assistant" else _prompts
+            )
+            for message in write(group):
+                if (
+                    last == "tool"
+                    and message["role"] == "user"
+                    and self.compat.get("requiresAssistantAfterToolResult")
+                ):
+                    yield {"role": "assistant", "content": "Noted."}
+                last = message["role"]
+                yield message
+
+    def _results(self, results: Iterator[Any]) -> Iterator[dict[str, Any]]:
+        """A tool message holds only text, so the images of a batch follow it as the user's."""
+        pictures = []
+        for result in results:
+            text, images = content.split_result(result)
+            pictures += images
+            message = {"role": "tool", "content": text, "tool_call_id": result["toolCallId"]}
+            if self.compat.get("requiresToolResultName"):
+                message["name"] = result["toolName"]
+            yield message
+        if pictures:
+            yield from _prompts(
+                iter([{"content": [{"type": "text", "text": content.IMAGES_FOLLOW}, *pictures]}])
+            )
+
+    def _replies(self, replies: Iterator[Any]) -> Iterator[dict[str, Any]]:
+        compat = self.compat
+        never_null = compat.get("requiresAssistantAfterToolResult") or compat.get(
+            "requiresNonNullAssistantContent"
+        )
+        for reply in replies:
+            text, calls = "", []
+            fields: dict[str, Any] = {}
+            for block in reply["content"]:
+                if block["type"] == "toolCall":
+                    function = {"name": block["name"], "arguments": content.json_text(block["arguments"])}
+                    calls.append({"id": block["id"], "type": "function", "function": function})
+                elif block["type"] == "text":
+                    text += "" if content.is_blank(block["text"]) else block["text"]
+                elif compat.get("requiresThinkingAsText"):
+                    text += f"{block['thinking']}\n\n"
+                else:
+                    fields |= _replayed(block)
+            if calls:
+                fields["tool_calls"] = calls
+            if compat.get("requiresReasoningContentOnAssistantMessages") and self.model["reasoning"]:
+                fields.setdefault("reasoning_content", "")
+            if text or calls:
+                yield {"role": "assistant", "content": text if text or never_null else None, **fields}
+
+    def read(self, event: Any) -> None:
+        if event.get("error"):
+            raise StreamError(event["error"])
+        if not self._identified:
+            self.reply.identify(event.get("id"), event.get("model"))
+            self._identified = bool(event.get("id"))
+        usage = event.get("usage")
+        if choices := event.get("choices"):
+            choice = choices[0]
+            usage = usage or choice.get("usage")
+            if delta := choice.get("delta"):
+                self._read_delta(delta)
+            if reason := choice.get("finish_reason"):
+                self.reply.stop(STOP_REASONS.get(reason), reason)
+        if usage:
+            self._count(usage)
+
+    def _read_delta(self, delta: dict[str, Any]) -> None:
+        text = delta.get("content")
+        if len(delta) > 1 or not text:
+            self._read_reasoning(delta)
+        if isinstance(text, list):  # Mistral's models that think send parts
+            for part in text:
+                thought = "".join(each.get("text", "") for each in part.get("thinking", ()))
+                self._think(thought, "")
+                self._read_delta({"content": part.get("text")})
+        elif text := text or delta.get("refusal"):
+            if "text" not in self.reply:
+                self.reply.open_text("text")
+            self.reply.add("text", text)
+        for call in delta.get("tool_calls") or ():
+            self._read_call(call)
+
+    def _read_reasoning(self, delta: dict[str, Any]) -> None:
+        for field in REASONING_FIELDS:
+            if thought := delta.get(field):
+                self._think(thought, field)
+                break
+        for detail in delta.get("reasoning_details") or ():
+            if "thinking" not in self.reply:
+                self.reply.open_thinking("thinking")
+            self._details.append(detail)
+
+    def _think(self, thought: str, field: str) -> None:
+        """The signature is the field that the thought came in, and is to go back in."""
+        if thought:
+            if "thinking" not in self.reply:
+                self.reply.open_thinking("thinking", thinkingSignature=field)
+            self.reply.add("thinking", thought)
+
+    def _read_call(self, call: dict[str, Any]) -> None:
+        function, index, call_id = call.get("function") or {}, call.get("index"), call.get("id")
+        name = function.get("name") or ""
+        key = self._calls.get(index)
+        # Some servers give every call the same index, or none; a new id with a name starts a new call.
+        if key is not None and call_id and name and call_id != self.reply.block(key)["id"]:
+            key = self._calls.get(call_id)
+        if key is None:
+            key = len(self.reply.message["content"])
+            self.reply.open_call(key, call_id or f"call_{os.urandom(8).hex()}", name)
+        elif name:
+            self.reply.block(key)["name"] = name
+        self._calls[index] = self._calls[call_id or index] = key
+        arguments = function.get("arguments") or ""
+        self.reply.add(key, arguments if isinstance(arguments, str) else content.json_text(arguments))
+
+    def _count(self, usage: dict[str, Any]) -> None:
+        prompt = usage.get("prompt_tokens_details") or {}
+        read = (
+            prompt.get("cached_tokens")
+            or usage.get("prompt_cache_hit_tokens")
+            or usage.get("cached_tokens")
+            or 0
+        )
+        written = prompt.get("cache_write_tokens") or 0
+        reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+        fresh = max(0, (usage.get("prompt_tokens") or 0) - read - written)
+        self.reply.count(fresh, usage.get("completion_tokens") or 0, read, written, reasoning=reasoning)
+
+    def end(self) -> None:
+        super().end()
+        if self._details:
+            self.reply.block("thinking")["thinkingSignature"] = content.json_text(_joined(self._details))
+        if self.reply.message["stopReason"] == "pending" and not self.compat.get(
+            "supportsFinishReason", True
+        ):
+            self.reply.stop("stop")
+
+
+def _prompts(prompts: Iterator[Any]) -> Iterator[dict[str, Any]]:
+    for prompt in prompts:
+        if isinstance(prompt["content"], str):
+            yield {"role": "user", "content": prompt["content"]}
+        elif blocks := content.blocks_of(prompt):
+            yield {"role": "user", "content": [_part(block) for block in blocks]}
+
+
+def _part(block: Any) -> dict[str, Any]:
+    if block["type"] == "text":
+        return {"type": "text", "text": block["text"]}
+    return {"type": "image_url", "image_url": {"url": content.data_url(block)}}
+
+
+def _replayed(thinking: Any) -> dict[str, Any]:
+    signature = thinking.get("thinkingSignature") or ""
+    if signature.startswith("["):
+        return {"reasoning_details": wire.loads(signature)}
+    return {signature: thinking["thinking"]} if signature in REASONING_FIELDS else {}
+
+
+def _joined(details: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """OpenRouter streams each reasoning detail in pieces, and wants it back whole."""
+    whole = []
+    for (kind, _), group in groupby(details, key=lambda detail: (detail.get("type"), detail.get("index"))):
+        pieces = list(group)
+        if field := {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind or ""):
+            merged = {
+                key: value for piece in pieces for key, value in piece.items() if value not in (None, "")
+            }
+            pieces = [{**merged, field: "".join(piece.get(field) or "" for piece in pieces)}]
+        whole += pieces
+    return whole
+
+
+def _mark_for_cache(body: dict[str, Any], mark: dict[str, str]) -> None:
+    if body.get("tools"):
+        body["tools"][-1]["cache_control"] = mark
+    spoken = [message for message in body["messages"] if message["content"]]
+    for message in [each for each in spoken[:1] if each["role"] in ("system", "developer")] + spoken[-1:]:
+        if isinstance(message["content"], str):
+            message["content"] = [{"type": "text", "text": message["content"]}]
+        for part in [part for part in message["content"] if part["type"] == "text"][-1:]:
+            part["cache_control"] = mark

@@ -1,0 +1,203 @@
+"""The HTTP side of every API: connections, proxies, certificates, hooks, and failures as events."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Any
+
+from pi_sdk import wire
+from pi_sdk.errors import describe
+from pi_sdk.providers.api import Api, StreamError, encode
+
+if TYPE_CHECKING:
+    import httpx
+
+    from pi_sdk.context import Context
+    from pi_sdk.providers.types import Access, StreamEvent
+
+CONNECT_SECONDS = 30
+KEEP_ALIVE_SECONDS = 60
+LINGER_SECONDS = 0.5
+ERROR_BYTES = 4000
+SHORTEST_SECRET = 8
+
+
+class Transport:
+    """Keeps a connection to each server open between turns. Redirects are not followed."""
+
+    def __init__(self) -> None:
+        self._pools: dict[tuple[str, bytes], httpx.AsyncHTTPTransport] = {}
+
+    async def stream(self, api: Api, ctx: Context) -> AsyncGenerator[StreamEvent]:
+        """One reply. It never raises: a failure is the last event. Cancelling closes the connection."""
+        reply, model = api.reply, api.model
+        watched = "provider_stream_event" in api.request.get("hooks", ())
+        source = {"provider": model["provider"], "api": model["api"], "model": model["id"]}
+        try:
+            async with aclosing(await self._post(api, ctx)) as response:
+                reply.start()
+                yield reply.take()[0]
+                chunks = response.aiter_bytes()
+                async for chunk in chunks:
+                    for data in api.decode(chunk):
+                        if watched:
+                            await _hook(api, ctx, "provider_stream_event", **source, data=data)
+                        api.read(data)
+                    for event in reply.take():
+                        yield event
+                    if api.finished:
+                        await _drain(chunks)
+                        break
+            api.end()
+            reply.finish()
+        except Exception as error:
+            reply.fail(_explain(error, api.access), getattr(error, "retry_after_ms", None))
+        for event in reply.take():
+            yield event
+
+    async def get(self, url: str, access: Access, headers: Mapping[str, str]) -> Any:
+        """The JSON at a URL, such as a list of models. A failure is a StreamError."""
+        try:
+            async with aclosing(await self._send("GET", url, access, headers)) as response:
+                await _check(response)
+                return wire.loads(await response.aread())
+        except Exception as error:
+            raise StreamError(_explain(error, access)) from None
+
+    async def aclose(self) -> None:
+        while self._pools:
+            await self._pools.popitem()[1].aclose()
+
+    async def _post(self, api: Api, ctx: Context) -> httpx.Response:
+        url = api.url()
+        body = encode((await _hook(api, ctx, "before_provider_request", payload=api.body()))["payload"])
+        ours = {"content-type": "application/json", "user-agent": "pi-host", **api.headers()}
+        headers = _lowered({**ours, **api.access["headers"]})
+        headers = _lowered((await _hook(api, ctx, "before_provider_headers", headers=headers))["headers"])
+        response = await self._send("POST", url, api.access, await api.sign(url, headers, body), body)
+        try:
+            status = response.status_code
+            await _hook(api, ctx, "after_provider_response", status=status, headers=dict(response.headers))
+            await _check(response)
+        except BaseException:
+            await response.aclose()
+            raise
+        return response
+
+    async def _send(
+        self, method: str, url: str, access: Access, headers: Mapping[str, str], body: bytes | None = None
+    ) -> httpx.Response:
+        import httpx
+
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()):  # httpx's own error would quote the secret
+                raise StreamError(f"The {name} header holds a line break or a character that is not ASCII")
+        silence = (access.get("timeoutMs") or 0) / 1000 or None
+        timeout = {
+            "connect": min(silence or CONNECT_SECONDS, CONNECT_SECONDS),
+            "read": silence,
+            "write": silence,
+        }
+        request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
+        if request.url.scheme not in ("http", "https"):
+            raise StreamError("The provider's baseUrl must begin with http:// or https://")
+        origin = (request.url.scheme, request.url.netloc)
+        if origin not in self._pools:
+            self._pools[origin] = _pool(request.url, access.get("proxy"))
+        return await self._pools[origin].handle_async_request(request)
+
+
+def _pool(url: httpx.URL, default_proxy: str | None) -> httpx.AsyncHTTPTransport:
+    import ssl
+    from urllib.request import getproxies, proxy_bypass
+
+    import httpx
+
+    if url.scheme == "https":
+        trusted = httpx.create_ssl_context()  # honours SSL_CERT_FILE and SSL_CERT_DIR
+        if extra := os.environ.get("NODE_EXTRA_CA_CERTS"):
+            trusted.load_verify_locations(extra)
+    else:
+        trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and costs nothing to load
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or default_proxy or proxies.get("all")
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    if not proxy or proxy_bypass(url.netloc.decode()):
+        proxy = None
+    limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
+    return httpx.AsyncHTTPTransport(verify=trusted, proxy=proxy, limits=limits)
+
+
+def _lowered(headers: Mapping[str, str | None]) -> dict[str, str]:
+    merged = {name.lower(): value for name, value in headers.items()}
+    return {name: value.strip() for name, value in merged.items() if value is not None}
+
+
+async def _hook(api: Api, ctx: Context, name: str, **fields: Any) -> Any:
+    if name not in api.request.get("hooks", ()):
+        return fields
+    return await ctx._link.ask("hook", event={"type": name, **fields})
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    """Read to the end of the response, which frees its connection for the next turn."""
+    import httpx
+
+    with suppress(TimeoutError, httpx.HTTPError):
+        async with asyncio.timeout(LINGER_SECONDS):
+            async for _ in chunks:
+                pass
+
+
+async def _check(response: httpx.Response) -> None:
+    if response.is_success:
+        return
+    body = b""
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > ERROR_BYTES:
+            break
+    with suppress(ValueError, LookupError, TypeError):
+        body = wire.dumps(wire.loads(body)["error"])
+    text = body[:ERROR_BYTES].decode(errors="replace").strip() or "(no body)"
+    raise StreamError(f"{response.status_code}: {text}", _retry_after_ms(response.headers))
+
+
+def _retry_after_ms(headers: Mapping[str, str]) -> int | None:
+    from email.utils import parsedate_to_datetime
+
+    for name, unit in (("retry-after-ms", 1), ("retry-after", 1000)):
+        with suppress(KeyError, ValueError, OverflowError):
+            return max(0, round(float(headers[name]) * unit))
+    with suppress(KeyError, ValueError, OverflowError):
+        return max(0, round((parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()) * 1000))
+    return None
+
+
+def _explain(error: Exception, access: Access) -> str:
+    import httpx
+
+    server = access["baseUrl"].partition("://")[2].partition("/")[0].rpartition("@")[2]
+    if isinstance(error, StreamError):
+        text = str(error)
+    elif isinstance(error, httpx.ReadTimeout):
+        text = f"Timed out: {server} sent nothing for {(access.get('timeoutMs') or 0) / 1000:g} s"
+    elif "CERTIFICATE_VERIFY_FAILED" in str(error):
+        text = f"The certificate of {server} is not trusted: {error}. Name your CA in SSL_CERT_FILE."
+    elif isinstance(error, httpx.TransportError):
+        text = f"Connection error with {server}: {describe(error)}"
+    else:
+        text = f"The exchange with {server} failed: {describe(error)}"
+    # Servers quote the keys that they refuse.
+    for secret in (
+        access["apiKey"] or "",
+        *(value.rpartition(" ")[2] for value in access["headers"].values()),
+    ):
+        if len(secret) >= SHORTEST_SECRET:
+            text = text.replace(secret, "[secret]")
+    return text
