@@ -1,10 +1,52 @@
-"""What an extension imports."""
+"""What an extension imports. `pi_sdk.providers` has the parts of a provider, `pi_sdk.testing` the fixtures."""
 
 import pluggy
 
 from pi_sdk.context import Context
+from pi_sdk.declarations import Command, Flag, Renderer, Shortcut, command
 from pi_sdk.errors import PiError
+from pi_sdk.messages import (
+    AssistantMessage,
+    ImageContent,
+    Message,
+    SystemMessage,
+    TextContent,
+    ThinkingLevel,
+    ToolCall,
+    ToolResultMessage,
+    Usage,
+    UserMessage,
+    text_of,
+)
+from pi_sdk.process import run_process
+from pi_sdk.state import State
+from pi_sdk.tools import Tool, ToolResult, tool
 
 hookimpl = pluggy.HookimplMarker("pi_host")
 
-__all__ = ["Context", "PiError", "hookimpl"]
+__all__ = [
+    "AssistantMessage",
+    "Command",
+    "Context",
+    "Flag",
+    "ImageContent",
+    "Message",
+    "PiError",
+    "Renderer",
+    "Shortcut",
+    "State",
+    "SystemMessage",
+    "TextContent",
+    "ThinkingLevel",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "ToolResultMessage",
+    "Usage",
+    "UserMessage",
+    "command",
+    "hookimpl",
+    "run_process",
+    "text_of",
+    "tool",
+]

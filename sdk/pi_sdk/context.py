@@ -86,6 +86,7 @@ class Context:
     thinking_level: ThinkingLevel = "off"
     settings: Mapping[str, Any] = field(default_factory=dict)
     flags: Mapping[str, str | bool | None] = field(default_factory=dict)
+    local: dict[str, Any] = field(default_factory=dict)  # this extension's own, for this session, unsaved
     tool_call_id: str | None = None
     idempotency_key: str | None = None  # the same whenever one tool call is run again after a crash
 
@@ -168,6 +169,11 @@ class Context:
         """Ask a model one question, outside the conversation. Its usage counts toward the session."""
         reply: AssistantMessage = await self._link.ask("complete", prompt=prompt, system=system, model=model)
         return reply
+
+    async def credential(self, name: str) -> str | None:
+        """The key that the user saved in auth.json under `name`, if any."""
+        key: str | None = await self._link.ask("credential", name=name)
+        return key
 
     def compact(self, instructions: str | None = None) -> None:
         """Summarise the older part of the conversation once the agent is idle."""

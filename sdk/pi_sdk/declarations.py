@@ -1,0 +1,64 @@
+"""What an extension declares besides tools and providers."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+
+@dataclass(frozen=True)
+class Command:
+    """A `/name` that the user types. Make one with `@command`."""
+
+    function: Callable[..., Any]
+    name: str
+    description: str = ""
+
+
+@overload
+def command(function: Callable[..., Any], /) -> Command: ...
+@overload
+def command(*, name: str) -> Callable[[Callable[..., Any]], Command]: ...
+def command(
+    function: Callable[..., Any] | None = None, /, *, name: str | None = None
+) -> Command | Callable[[Callable[..., Any]], Command]:
+    """Make a command of a function, plain or async.
+
+    It may take `args`, the text after the name, and `ctx`. A string that it returns is shown to the user.
+    """
+
+    def make(function: Callable[..., Any]) -> Command:
+        summary = (inspect.getdoc(function) or "").partition("\n")[0]
+        return Command(function, name or function.__name__.replace("_", "-"), summary)
+
+    return make(function) if function else make
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A `--name` on the command line. Its value is in `ctx.flags[name]`."""
+
+    name: str
+    description: str = ""
+    type: Literal["boolean", "string"] = "boolean"
+    default: str | bool | None = None
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A key in the terminal, written as in keybindings.json. `function` may take `ctx`."""
+
+    function: Callable[..., Any]
+    name: str
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Renderer:
+    """Shows the results of the tool, or the custom messages of the type, called `name`.
+
+    `function` may take `message` and `ctx`, and returns Markdown.
+    """
+
+    function: Callable[..., Any]
+    name: str
