@@ -1,70 +1,13 @@
-"""What a failed reply means: too long a conversation, a fault that will pass, or one that will not."""
+"""When a failed reply is asked for again, and after how long."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from pi_sdk.errors import PiError
 from pi_sdk.messages import AssistantMessage
-from pi_sdk.providers import Model
+from pi_sdk.providers.failures import is_overflow, will_pass
 
-_STATUS = r"([1-5]\d\d)\b"
-_NO_FUNDS = (
-    r"insufficient[_ ](quota|balance|credits|funds)|credit balance|out of (budget|credits)|"
-    r"(monthly|daily) (usage |spending )?limit|billing_(error|hard_limit|not_active)|PerDay|limit: 0\b"
-)
-_THROTTLED = r"rate.?limit|too many requests|throttl|tokens per min|quota|RESOURCE_EXHAUSTED"
-_TOO_LONG = "|".join(
-    (
-        r"(prompt|input) (is )?too long",  # Anthropic, Bedrock, Ollama
-        r"request_too_large",  # Anthropic
-        r"context[_ ](length|window|size)[_ ]exceed",  # OpenAI, Groq, Cerebras, LiteLLM
-        r"exceed\w*[_ ](\w+'?s? ){0,3}context[_ ](window|size|length|limit)",  # OpenAI, llama.cpp
-        r"maximum (context|prompt|model) length",  # OpenRouter, DeepSeek, vLLM, Mistral, xAI
-        r"input token count.{0,40}exceeds",  # Gemini
-        r"reduce the length of the messages",  # Groq, Cerebras
-        r"(longer|greater) than the (model's )?context length",  # Together, LM Studio
-        r"exceeded model token limit|range of input length",  # Kimi, DashScope
-    )
-)
-_PASSING = (
-    r"overloaded|server.?(error|busy)|internal.?(server|error)|api_error|unavailable|capacity|high demand|"
-    r"connection (error|reset|closed)|network.?error|timed out|timeout|ended without|try again|upstream|"
-    r"stopped the reply: (error|MALFORMED_)|\"code\": ?\"?(429|5\d\d)|" + _THROTTLED
-)
-
-
-def _says(pattern: str, error: str) -> bool:
-    return re.search(pattern, error, re.IGNORECASE) is not None
-
-
-def _status(error: str) -> int | None:
-    match = re.match(_STATUS, error)
-    return int(match[1]) if match else None
-
-
-def is_overflow(message: AssistantMessage, model: Model) -> bool:
-    """Whether the conversation no longer fits. Some servers say so, and some only cut it short."""
-    if message["stopReason"] == "error":
-        error = message.get("errorMessage", "")
-        if _status(error) in (402, 429) or _says(_THROTTLED, error) or _says(_NO_FUNDS, error):
-            return False
-        wordless = message["provider"] == "cerebras" and error == "400: (no body)"
-        return _status(error) == 413 or wordless or _says(_TOO_LONG, error)
-    usage = message["usage"]
-    prompt = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
-    if message["stopReason"] == "length":
-        return usage["output"] == 0 and prompt >= 0.99 * model["contextWindow"]
-    return message["stopReason"] == "stop" and prompt > model["contextWindow"]
-
-
-def will_pass(error: str) -> bool:
-    """Whether the same request may succeed later."""
-    if _says(_NO_FUNDS, error) or (_says(_TOO_LONG, error) and not _says(_THROTTLED, error)):
-        return False
-    if status := _status(error):
-        return status in (408, 409, 429) or (status >= 500 and status != 501)
-    return _says(_PASSING, error)
+__all__ = ["Retry", "is_overflow", "number"]
 
 
 class Retry:

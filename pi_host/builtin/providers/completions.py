@@ -64,7 +64,7 @@ class Completions(Api):
         return body | thinking_fields(request, compat) | routing_fields(compat) | options
 
     def _tool(self, tool: Any) -> dict[str, Any]:
-        function = {key: tool[key] for key in ("name", "description", "parameters")}
+        function = content.described(tool)
         if self.compat.get("supportsStrictMode"):
             function["strict"] = False
         return {"type": "function", "function": function}

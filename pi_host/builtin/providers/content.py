@@ -30,6 +30,10 @@ def split_result(result: Any) -> tuple[str, list[Any]]:
     return text, images
 
 
+def described(tool: Any) -> dict[str, Any]:
+    return {key: tool[key] for key in ("name", "description", "parameters")}
+
+
 def json_text(value: Any) -> str:
     return encode(value).decode()
 

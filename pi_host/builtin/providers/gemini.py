@@ -1,0 +1,159 @@
+"""Google Gemini."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote
+
+from pi_sdk.messages import StopReason
+from pi_sdk.providers import Api, StreamError, thinking_budget, thinking_effort
+
+from pi_host.builtin.providers import content
+
+# Google's stand-in for the signature that Gemini 3 demands on a call that another model made.
+UNSIGNED = "skip_thought_signature_validator"
+STOP_REASONS: dict[str, StopReason] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
+SIGNATURES = {"text": "textSignature", "thinking": "thinkingSignature", "toolCall": "thoughtSignature"}
+
+
+class Gemini(Api):
+    @property
+    def _modern(self) -> bool:
+        """From Gemini 3, calls have ids and signatures, results hold images, and thinking has levels."""
+        return bool(re.search(r"gemini-([3-9]|[a-z-]+-latest)|gemma-?[4-9]", self.model["id"].lower()))
+
+    def url(self) -> str:
+        model = quote(self.model["id"].removeprefix("models/"), safe="@")
+        return f"{self.access['baseUrl']}/models/{model}:streamGenerateContent?alt=sse"
+
+    def headers(self) -> dict[str, str]:
+        return {"x-goog-api-key": key} if (key := self.access["apiKey"]) else {}
+
+    def body(self) -> dict[str, Any]:
+        request = self.request
+        contents = [each for each in self._contents() if each["parts"]]
+        if self._modern:
+            _sign_current_turn(contents)
+        config = {"maxOutputTokens": request["maxTokens"], **self._thinking()}
+        body: dict[str, Any] = {"contents": contents, "generationConfig": config}
+        if request["system"]:
+            body["systemInstruction"] = {"role": "user", "parts": [{"text": request["system"]}]}
+        if request["tools"]:
+            body["tools"] = [{"functionDeclarations": list(map(_declaration, request["tools"]))}]
+        return body
+
+    def _thinking(self) -> dict[str, Any]:
+        if not self.model["reasoning"]:
+            return {}
+        if self.request["thinking"] == "off":
+            return {"thinkingConfig": {"thinkingBudget": 0}}
+        if self._modern:
+            amount: dict[str, Any] = {"thinkingLevel": str(thinking_effort(self.request)).upper()}
+        else:
+            amount = {"thinkingBudget": thinking_budget(self.request)}
+        return {"thinkingConfig": {"includeThoughts": True, **amount}}
+
+    def _contents(self) -> Iterator[dict[str, Any]]:
+        modern = self._modern
+        for role, group in groupby(self.request["messages"], key=lambda message: message["role"]):
+            if role == "toolResult":
+                yield from _results(group, modern)
+                continue
+            for message in group:
+                blocks: Any = message["content"] if role == "assistant" else content.blocks_of(message)
+                parts = [part for block in blocks if (part := _part(block, modern))]
+                yield {"role": "model" if role == "assistant" else "user", "parts": parts}
+
+    def read(self, event: Any) -> None:
+        if event.get("error"):
+            raise StreamError(event["error"])
+        if blocked := event.get("promptFeedback", {}).get("blockReason"):
+            raise StreamError(f"Gemini refused the prompt: {blocked}")
+        self.reply.identify(event.get("responseId"))
+        for candidate in event.get("candidates", ())[:1]:
+            for part in candidate.get("content", {}).get("parts", ()):
+                if "functionCall" in part:
+                    self._read_call(part)
+                elif "text" in part:
+                    self._read_text(part)
+            if reason := candidate.get("finishReason"):
+                self.reply.stop(STOP_REASONS.get(reason), reason)
+        if usage := event.get("usageMetadata"):
+            cached, thoughts = usage.get("cachedContentTokenCount", 0), usage.get("thoughtsTokenCount", 0)
+            output = usage.get("candidatesTokenCount", 0) + thoughts
+            self.reply.count(usage.get("promptTokenCount", 0) - cached, output, cached, reasoning=thoughts)
+
+    def _read_text(self, part: dict[str, Any]) -> None:
+        reply, kind = self.reply, "thinking" if part.get("thought") else "text"
+        signature = part.get("thoughtSignature")
+        if not (part["text"] or signature):
+            return
+        if "prose" not in reply or reply.block("prose")["type"] != kind:
+            (reply.open_text if kind == "text" else reply.open_thinking)("prose")
+        if signature:
+            reply.block("prose")[SIGNATURES[kind]] = signature
+        reply.add("prose", part["text"])
+
+    def _read_call(self, part: dict[str, Any]) -> None:
+        reply, call = self.reply, part["functionCall"]
+        if "prose" in reply:
+            reply.close("prose")
+        call_id = call.get("id")
+        if not call_id or any(block.get("id") == call_id for block in reply.message["content"]):
+            call_id = f"call_{os.urandom(8).hex()}"
+        reply.open_call("call", call_id, call["name"])
+        if signature := part.get("thoughtSignature"):
+            reply.block("call")["thoughtSignature"] = signature
+        reply.add("call", content.json_text(call.get("args") or {}))
+        reply.close("call")
+
+
+def _declaration(tool: Any) -> dict[str, Any]:
+    return {
+        "name": tool["name"],
+        "description": tool["description"],
+        "parametersJsonSchema": tool["parameters"],
+    }
+
+
+def _part(block: Any, modern: bool) -> dict[str, Any] | None:
+    kind = block["type"]
+    if kind == "image":
+        return {"inlineData": {"mimeType": block["mimeType"], "data": block["data"]}}
+    signed = {"thoughtSignature": signature} if (signature := block.get(SIGNATURES[kind])) else {}
+    if kind == "toolCall":
+        call = {"name": block["name"], "args": block["arguments"], **({"id": block["id"]} if modern else {})}
+        return {"functionCall": call, **signed}
+    if content.is_blank(block[kind]) and not signed:
+        return None
+    return {"text": block[kind], **({"thought": True} if kind == "thinking" else {}), **signed}
+
+
+def _results(results: Iterator[Any], modern: bool) -> Iterator[dict[str, Any]]:
+    parts, later = [], []
+    for result in results:
+        text, images = content.split_result(result)
+        pictures = [_part(image, modern) for image in images]
+        response = {
+            "name": result["toolName"],
+            "response": {"error" if result.get("isError") else "output": text},
+        }
+        if modern:
+            response |= {"id": result["toolCallId"], **({"parts": pictures} if pictures else {})}
+        else:
+            later += pictures
+        parts.append({"functionResponse": response})
+    yield {"role": "user", "parts": parts}
+    if later:
+        yield {"role": "user", "parts": [{"text": content.IMAGES_FOLLOW}, *later]}
+
+
+def _sign_current_turn(contents: list[dict[str, Any]]) -> None:
+    """Only the first call of each step since the user last spoke is checked."""
+    for step in reversed(contents):
+        if step["role"] == "user" and "functionResponse" not in step["parts"][0]:
+            return
+        for call in [part for part in step["parts"] if "functionCall" in part][:1]:
+            call.setdefault("thoughtSignature", UNSIGNED)

@@ -1,0 +1,1 @@
+"""What authors test their packages with."""
