@@ -8,9 +8,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pi_sdk.errors import PiError
-from pi_sdk.messages import now
-
 from pi_host.agent.secrets import reveal
 from pi_host.config.files import (
     STALE_LOCK_SECONDS,
@@ -20,6 +17,8 @@ from pi_host.config.files import (
     read_json,
     write_atomically,
 )
+from pi_sdk.errors import PiError
+from pi_sdk.messages import now
 
 PRIVATE = 0o600
 EXPIRY_MARGIN_MS = 60_000

@@ -6,17 +6,16 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping, 
 from contextlib import aclosing, suppress
 from typing import Any, cast
 
-from pi_sdk.errors import PiError, describe
-from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec
-from pi_sdk.providers import Model, Reply, Request, StreamEvent, clamp_thinking, thinking_levels
-
+from pi_host.agent.account import Account, Call
 from pi_host.agent.credentials import Credentials
 from pi_host.agent.model_patterns import exact, full_name, matching, split_level
 from pi_host.agent.models_file import read_providers
 from pi_host.agent.output_room import output_room
 from pi_host.agent.retry import Retry, number
-from pi_host.agent.source import Call, Source
 from pi_host.config.places import Places
+from pi_sdk.errors import PiError, describe
+from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec
+from pi_sdk.providers import Model, Reply, Request, StreamEvent, clamp_thinking, thinking_levels
 
 __all__ = ["Models", "clamp_thinking", "thinking_levels"]
 
@@ -38,18 +37,17 @@ class Models:
         self._path = places.agent_dir / "models.json"
         self._settings = settings
         self._declared = {provider["name"]: provider for provider in providers}
-        self._speakers = {api: provider["name"] for provider in providers for api in provider.get("apis", ())}
         self._call = call
         self._called: set[str] = set()
         self._connection = os.urandom(8).hex()
         self._api_key = api_key
         self._api_key_owner: str | None = None
-        self._sources: dict[str, Source] | None = None
+        self._accounts: dict[str, Account] | None = None
 
     @property
-    def sources(self) -> dict[str, Source]:
+    def accounts(self) -> dict[str, Account]:
         """Every provider by name, those in models.json first."""
-        if self._sources is None:
+        if self._accounts is None:
             configs = read_providers(self._path, self._declared)
             idle = number(self._settings, "httpIdleTimeoutMs", 300_000)
             network = {
@@ -57,8 +55,8 @@ class Models:
                 "proxy": self._settings.get("httpProxy"),
                 "timeoutMs": number(self._settings, "retry.provider.timeoutMs", idle),
             }
-            self._sources = {
-                name: Source(
+            self._accounts = {
+                name: Account(
                     name,
                     self._declared.get(name, {}),
                     configs.get(name, {}),
@@ -69,49 +67,51 @@ class Models:
                 )
                 for name in (*configs, *self._declared)
             }
-        return self._sources
+        return self._accounts
 
-    def source(self, name: str) -> Source:
+    def account(self, name: str) -> Account:
         if found := self._named(name):
             return found
-        hint = f"There are: {', '.join(sorted(self.sources))}. Add others in {self._path}, or install them."
+        hint = f"There are: {', '.join(sorted(self.accounts))}. Add others in {self._path}, or install them."
         raise PiError(f'There is no provider "{name}"', hint)
 
     async def select(self, pattern: str | None, provider: str | None = None) -> Choice:
         """The model that `--model` and `--provider` mean, or with neither the user's default."""
         model, level = await self.find(pattern, provider)
-        if not self._claim_key(self.sources[model["provider"]]).usable():
-            raise self.sources[model["provider"]].no_key()
+        if not self._claim_key(self.accounts[model["provider"]]).usable():
+            raise self.accounts[model["provider"]].no_key()
         return model, level
 
     async def find(self, pattern: str | None, provider: str | None = None) -> Choice:
         """The same, whether or not there are credentials for it."""
-        source = self._claim_key(self.source(provider)) if provider else None
+        account = self._claim_key(self.account(provider)) if provider else None
         if not pattern:
-            return (await self._default_of(source), None) if source else await self._default()
-        sources = (
-            [source] if source else sorted(self.sources.values(), key=lambda each: not each.key_origin())
+            return (await self._default_of(account), None) if account else await self._default()
+        accounts = (
+            [account] if account else sorted(self.accounts.values(), key=lambda each: not each.key_origin())
         )
-        written = [model for each in sources for model in each.written_models()]
+        written = [model for each in accounts for model in each.written_models()]
         if model := exact(pattern, written):
             return model, None
         name, level = split_level(pattern)
-        if model := exact(name, written) or await self._search(name, source):
+        if model := exact(name, written) or await self._search(name, account):
             return model, level
         raise PiError(f'No model matches "{pattern}"', "See `pi --list-models`, or name one as provider/id.")
 
     async def get(self, provider: str, model_id: str) -> Model | None:
         """The model that a session last used, if it can still be."""
-        source = self.sources.get(provider)
-        if source and self._claim_key(source).usable():
+        account = self.accounts.get(provider)
+        if account and self._claim_key(account).usable():
             with suppress(PiError):
-                return await source.model(model_id)
+                return await account.model(model_id)
         return None
 
     async def available(self, patterns: Sequence[str] = ()) -> list[Model]:
         """The models that have credentials, narrowed as by `--models`. It reads models.json afresh."""
-        self._sources = None
-        models = await self._models_of([source for source in self.sources.values() if source.key_origin()])
+        self._accounts = None
+        models = await self._models_of(
+            [account for account in self.accounts.values() if account.key_origin()]
+        )
         if not patterns:
             return models
         chosen = (model for pattern in patterns for model in matching(split_level(pattern)[0], models))
@@ -134,7 +134,7 @@ class Models:
         try:
             request: Request = {
                 "model": model,
-                "access": await self.source(model["provider"]).access(model),
+                "access": await self.account(model["provider"]).access(model),
                 "system": system,
                 "messages": messages,
                 "tools": tools,
@@ -166,23 +166,23 @@ class Models:
 
     async def credential(self, name: str) -> str | None:
         """The key of a provider, or of any other service in auth.json."""
-        if source := self.sources.get(name):
-            return await source.key()
+        if account := self.accounts.get(name):
+            return await account.key()
         return await self.credentials.secret(name, self.credentials.stored(name), None)
 
     async def login(self, provider: str, key: str | None = None) -> None:
-        """Store a key, or without one run the provider's sign-in, where `source(provider).can("login")`."""
-        source = self.source(provider)
+        """Store a key, or without one run the provider's sign-in, where `account(provider).can("login")`."""
+        account = self.account(provider)
         if key is None:
-            credential = {**await source.ask("login"), "type": "oauth"}
+            credential = {**await account.ask("login"), "type": "oauth"}
         else:
             credential = {"type": "api_key", "key": key.strip()}
-        await asyncio.to_thread(self.credentials.store, source.name, credential)
+        await asyncio.to_thread(self.credentials.store, account.name, credential)
 
     async def logout(self, provider: str) -> bool:
         """Forget what `login` stored. Says whether there was anything."""
-        source = self._named(provider)
-        return await asyncio.to_thread(self.credentials.remove, source.name if source else provider)
+        account = self._named(provider)
+        return await asyncio.to_thread(self.credentials.remove, account.name if account else provider)
 
     async def aclose(self) -> None:
         while self._called:
@@ -195,61 +195,66 @@ class Models:
         return self._call(provider, method, params)
 
     def _speaker(self, model: Model) -> str:
-        """The provider that implements the model's API: its own, if that does."""
-        if model["api"] in self._declared.get(model["provider"], {}).get("apis", ()):
-            return model["provider"]
-        if model["api"] not in self._speakers:
-            known = ", ".join(sorted(self._speakers)) or "none"
-            raise PiError(f'No installed provider speaks the API "{model["api"]}"', f"There are: {known}.")
-        return str(self._speakers[model["api"]])
+        """The model's own provider if it implements the API, else the first that does.
 
-    def _named(self, name: str) -> Source | None:
-        alike = (source for source in self.sources.values() if source.name.lower() == name.lower())
-        return self.sources.get(name) or next(alike, None)
+        So a package that brings its own copy of an API is not handed other providers' keys.
+        """
+        declared = [self._declared.get(model["provider"], {}), *self._declared.values()]
+        for provider in declared:
+            if model["api"] in provider.get("apis", ()):
+                return str(provider["name"])
+        known = (
+            ", ".join(sorted({api for provider in declared for api in provider.get("apis", ())})) or "none"
+        )
+        raise PiError(f'No installed provider speaks the API "{model["api"]}"', f"There are: {known}.")
 
-    def _claim_key(self, source: Source) -> Source:
+    def _named(self, name: str) -> Account | None:
+        alike = (account for account in self.accounts.values() if account.name.lower() == name.lower())
+        return self.accounts.get(name) or next(alike, None)
+
+    def _claim_key(self, account: Account) -> Account:
         """`--api-key` is for the first provider chosen, and is never shown to another."""
         if self._api_key and self._api_key_owner is None:
-            self._api_key_owner, source.given_key = source.name, self._api_key
-        return source
+            self._api_key_owner, account.given_key = account.name, self._api_key
+        return account
 
-    async def _models_of(self, sources: Sequence[Source]) -> list[Model]:
+    async def _models_of(self, accounts: Sequence[Account]) -> list[Model]:
         models: list[Model] = []
         self.problems = []
-        for source in sources:
+        for account in accounts:
             try:
-                models += await source.models()
+                models += await account.models()
             except PiError as error:
                 self.problems.append(str(error))
-                models += source.written_models()
+                models += account.written_models()
         return models
 
-    async def _search(self, name: str, source: Source | None) -> Model | None:
-        ready = [each for each in self.sources.values() if each.key_origin()]
+    async def _search(self, name: str, account: Account | None) -> Model | None:
+        ready = [each for each in self.accounts.values() if each.key_origin()]
         prefix, _, rest = name.partition("/")
         named = self._named(prefix) if rest else None
-        if named and source is None:
+        if named and account is None:
             # "openai/gpt-oss-120b" is also an id at other providers.
             if not (named.usable() or self._api_key) and (model := exact(name, await self._models_of(ready))):
                 return model
-            source = self._claim_key(named)
-        if source:
-            name = rest if named is source else name
-            return next(iter(matching(name, await source.models())), None) or await source.model(name)
-        rest_of_them = [each for each in self.sources.values() if not each.usable()]
-        for sources in (ready, rest_of_them):
-            if found := matching(name, await self._models_of(sources)):
+            account = self._claim_key(named)
+        if account:
+            name = rest if named is account else name
+            return next(iter(matching(name, await account.models())), None) or await account.model(name)
+        rest_of_them = [each for each in self.accounts.values() if not each.usable()]
+        for accounts in (ready, rest_of_them):
+            if found := matching(name, await self._models_of(accounts)):
                 return found[0]
         return None
 
-    async def _default_of(self, source: Source) -> Model:
-        ours = self._settings.get("defaultProvider") == source.name and self._settings.get("defaultModel")
-        if not ours and source.config.get("models"):
-            return source.written_models()[0]
-        wanted = ours or source.declared.get("defaultModel")
-        if model := await source.model(wanted) if wanted else next(iter(await source.models()), None):
+    async def _default_of(self, account: Account) -> Model:
+        ours = self._settings.get("defaultProvider") == account.name and self._settings.get("defaultModel")
+        if not ours and account.config.get("models"):
+            return account.written_models()[0]
+        wanted = ours or account.declared.get("defaultModel")
+        if model := await account.model(wanted) if wanted else next(iter(await account.models()), None):
             return model
-        raise PiError(f"{source.name} has no default model", "Name one with --model.")
+        raise PiError(f"{account.name} has no default model", "Name one with --model.")
 
     async def _default(self) -> Choice:
         provider, model_id = self._settings.get("defaultProvider"), self._settings.get("defaultModel")
@@ -264,17 +269,17 @@ class Models:
             if found := await self.available([pattern]):
                 return found[0], split_level(pattern)[1]
         failures = []
-        for source in sorted(self.sources.values(), key=lambda each: each.name != provider):
+        for account in sorted(self.accounts.values(), key=lambda each: each.name != provider):
             try:
-                if source.key_origin():
-                    return await self._default_of(source), None
+                if account.key_origin():
+                    return await self._default_of(account), None
             except PiError as error:
                 failures.append(error)
         raise failures[0] if failures else self.nothing_set_up()
 
     def nothing_set_up(self) -> PiError:
         """What a first run says."""
-        if waiting := [source for source in self.sources.values() if source.config.get("models")]:
+        if waiting := [account for account in self.accounts.values() if account.config.get("models")]:
             return waiting[0].no_key()
         keyed = [each for each in self._declared.values() if each.get("needsKey") and each["keyVariables"]]
         variables = ", ".join(each["keyVariables"][0] for each in keyed[:4])

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pi_host.config.files import parse_json
 from pi_sdk.errors import PiError
 from pi_sdk.text import read_text
-
-from pi_host.config.files import parse_json
 
 _STRING = r'"(?:\\.|[^"\\\n])*+"?'
 _COMMENT = rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"

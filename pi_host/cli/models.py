@@ -2,11 +2,10 @@
 
 import asyncio
 
-from pi_sdk.providers import Model
-
 from pi_host.agent.model_patterns import full_name
 from pi_host.agent.models import Models
 from pi_host.cli.report import note, result, warn
+from pi_sdk.providers import Model
 
 HEADINGS = ("provider", "model", "context", "max-out", "thinking", "images", "$/M in", "$/M out")
 

@@ -1,9 +1,8 @@
 """The built-in providers. An API's module is imported when a model first speaks it."""
 
+from pi_host.builtin.providers.presets import Hosted, Local
 from pi_sdk import hookimpl
 from pi_sdk.providers import Provider
-
-from pi_host.builtin.providers.presets import Hosted, Local
 
 COMPLETIONS = "openai-completions"
 RESPONSES = "openai-responses"

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from pi_host.builtin.providers import content
 from pi_sdk.messages import StopReason
 from pi_sdk.providers import Api, Reply, Request, StreamError, thinking_budget, thinking_effort
-
-from pi_host.builtin.providers import content
 
 SMALLEST_BUDGET = 1024
 DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}

@@ -3,9 +3,8 @@
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from pi_sdk.providers import StreamError
-
 from pi_host.builtin.providers.responses import Responses
+from pi_sdk.providers import StreamError
 
 
 class AzureResponses(Responses):

@@ -5,12 +5,11 @@ from collections.abc import Hashable, Iterator
 from itertools import groupby
 from typing import Any
 
+from pi_host.builtin.providers import content
+from pi_host.builtin.providers.dialects import dialect, routing_fields, thinking_fields
 from pi_sdk import wire
 from pi_sdk.messages import StopReason
 from pi_sdk.providers import Api, Reply, Request, StreamError
-
-from pi_host.builtin.providers import content
-from pi_host.builtin.providers.dialects import dialect, routing_fields, thinking_fields
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 STOP_REASONS: dict[str, StopReason] = {
@@ -206,6 +205,9 @@ class Completions(Api):
         reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
         fresh = max(0, (usage.get("prompt_tokens") or 0) - read - written)
         self.reply.count(fresh, usage.get("completion_tokens") or 0, read, written, reasoning=reasoning)
+        if self.model["provider"] == "openrouter" and usage.get("cost") is not None:
+            upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+            self.reply.bill(usage["cost"] + (upstream if usage.get("is_byok") else 0))
 
     def end(self) -> None:
         super().end()

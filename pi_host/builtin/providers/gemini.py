@@ -7,10 +7,9 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
+from pi_host.builtin.providers import content
 from pi_sdk.messages import StopReason
 from pi_sdk.providers import Api, StreamError, thinking_budget, thinking_effort
-
-from pi_host.builtin.providers import content
 
 # Google's stand-in for the signature that Gemini 3 demands on a call that another model made.
 UNSIGNED = "skip_thought_signature_validator"

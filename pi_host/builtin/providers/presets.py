@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pi_sdk import Context, PiError
-from pi_sdk.providers import Access, Provider, StreamError
+from pi_sdk.providers import Access, Provider, StreamError, known_models
 
 LISTING_TIMEOUT_MS = 3000
 
@@ -17,8 +17,6 @@ class Hosted(Provider):
     only: str = ""  # which of the vendor's ids this endpoint serves
 
     async def list_models(self, access: Access, wanted: str | None, ctx: Context) -> list[dict[str, Any]]:
-        from pi_sdk.providers.catalog import known_models
-
         models = known_models(self.vendor or self.name, wanted, ctx.agent_dir / "cache")
         return [model for model in models if wanted or re.match(self.only, model["id"])]
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pi_host.builtin.providers import content
 from pi_sdk import wire
 from pi_sdk.providers import Api, StreamError, thinking_effort
-
-from pi_host.builtin.providers import content
 
 FEWEST_OUTPUT_TOKENS = 16
 DELTAS = {

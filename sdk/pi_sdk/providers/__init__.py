@@ -1,6 +1,7 @@
 """What a provider is written with. Nothing here imports httpx until a request is made."""
 
 from pi_sdk.providers.api import Api, StreamError
+from pi_sdk.providers.catalog import known_models
 from pi_sdk.providers.handoff import hand_off
 from pi_sdk.providers.provider import Provider
 from pi_sdk.providers.reply import Reply
@@ -20,6 +21,7 @@ __all__ = [
     "Transport",
     "clamp_thinking",
     "hand_off",
+    "known_models",
     "thinking_budget",
     "thinking_effort",
     "thinking_levels",

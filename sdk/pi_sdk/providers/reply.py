@@ -86,6 +86,10 @@ class Reply:
         self.message["usage"] = {**tokens, **parts, "totalTokens": sum(tokens.values()), "cost": cost}
         self._events.append({"type": "usage", "usage": self.message["usage"]})
 
+    def bill(self, dollars: float) -> None:
+        """After `count`: the total that the provider says it charged, in place of our reckoning."""
+        self.message["usage"]["cost"].update(total=dollars, totalFromProvider=True)
+
     def stop(self, reason: StopReason | None, raw: str | None = None) -> None:
         """Record why the model stopped. None is for a reason that has no name here: an error."""
         self.message["stopReason"] = reason or "error"
@@ -158,4 +162,4 @@ def _cost(model: Model, tokens: dict[str, int], written_for_an_hour: int) -> dic
     prices = max(tiers, key=lambda tier: tier["inputTokensAbove"], default=model["cost"])
     cost = {kind: prices[kind] / 1e6 * count for kind, count in tokens.items()}
     cost["cacheWrite"] += (2 * prices["input"] - prices["cacheWrite"]) / 1e6 * written_for_an_hour
-    return {**cost, "total": sum(cost.values())}
+    return {**cost, "total": sum(cost.values()), "totalFromProvider": False}

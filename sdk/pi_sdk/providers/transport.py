@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from pi_sdk.providers.types import Access, StreamEvent
 
 CONNECT_SECONDS = 30
-KEEP_ALIVE_SECONDS = 60
 LINGER_SECONDS = 0.5
 ERROR_BYTES = 4000
 SHORTEST_SECRET = 8
@@ -30,7 +29,7 @@ class Transport:
     """Keeps a connection to each server open between turns. Redirects are not followed."""
 
     def __init__(self) -> None:
-        self._pools: dict[tuple[str, bytes], httpx.AsyncHTTPTransport] = {}
+        self._pools: dict[tuple[str, bytes], httpx.AsyncBaseTransport] = {}
 
     async def stream(self, api: Api, ctx: Context) -> AsyncGenerator[StreamEvent]:
         """One reply. It never raises: a failure is the last event. Cancelling closes the connection."""
@@ -94,7 +93,7 @@ class Transport:
         import httpx
 
         for name, value in headers.items():
-            if not (value.isascii() and value.isprintable()):  # httpx's own error would quote the secret
+            if not (f"{name}{value}".isascii() and f"{name}{value}".isprintable()):
                 raise StreamError(f"The {name} header holds a line break or a character that is not ASCII")
         silence = (access.get("timeoutMs") or 0) / 1000 or None
         timeout = {
@@ -111,26 +110,28 @@ class Transport:
         return await self._pools[origin].handle_async_request(request)
 
 
-def _pool(url: httpx.URL, default_proxy: str | None) -> httpx.AsyncHTTPTransport:
+def _pool(url: httpx.URL, default_proxy: str | None) -> httpx.AsyncBaseTransport:
     import ssl
     from urllib.request import getproxies, proxy_bypass
 
     import httpx
 
+    from pi_sdk.providers.direct import KEEP_ALIVE_SECONDS, Direct
+
+    tls = None
     if url.scheme == "https":
-        trusted = httpx.create_ssl_context()  # honours SSL_CERT_FILE and SSL_CERT_DIR
+        tls = httpx.create_ssl_context()  # honours SSL_CERT_FILE and SSL_CERT_DIR
         if extra := os.environ.get("NODE_EXTRA_CA_CERTS"):
-            trusted.load_verify_locations(extra)
-    else:
-        trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and costs nothing to load
+            tls.load_verify_locations(extra)
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or default_proxy or proxies.get("all")
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
     if not proxy or proxy_bypass(url.netloc.decode()):
-        proxy = None
-    limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
-    return httpx.AsyncHTTPTransport(verify=trusted, proxy=proxy, limits=limits)
+        return Direct(tls)
+    return httpx.AsyncHTTPTransport(
+        verify=tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),  # which trusts nobody, and so loads nothing
+        proxy=proxy if "://" in proxy else f"http://{proxy}",
+        limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS),
+    )
 
 
 def _lowered(headers: Mapping[str, str | None]) -> dict[str, str]:
@@ -138,7 +139,7 @@ def _lowered(headers: Mapping[str, str | None]) -> dict[str, str]:
     return {name: value.strip() for name, value in merged.items() if value is not None}
 
 
-async def _hook(api: Api, ctx: Context, name: str, **fields: Any) -> Any:
+async def _hook(api: Api, ctx: Context, name: str, /, **fields: Any) -> Any:
     if name not in api.request.get("hooks", ()):
         return fields
     return await ctx._link.ask("hook", event={"type": name, **fields})

@@ -92,12 +92,10 @@ class ProviderContract:
         fields = {"provider": self.provider.name, "api": self.provider.api, "baseUrl": url}
         return new_model({**fields, "reasoning": True, "input": ["text", "image"], **self.model_fields})
 
-    async def events(
-        self, url: str, messages: Sequence[Any], timeout_ms: int = 0
-    ) -> AsyncGenerator[StreamEvent]:
+    async def events(self, url: str, messages: Sequence[Any], **changes: Any) -> AsyncGenerator[StreamEvent]:
         ctx = Context(_link=cast(Any, None), cwd=Path(), agent_dir=Path())
         speaker = self.speaker or self.provider
-        access: Any = {"baseUrl": url, "apiKey": KEY, "headers": {}, "env": {}, "timeoutMs": timeout_ms}
+        access: Any = {"baseUrl": url, "apiKey": KEY, "headers": {}, "env": {}, **changes}
         request = {
             "model": self.model(url),
             "access": await self.provider.authorize(access, ctx),
@@ -115,15 +113,13 @@ class ProviderContract:
         finally:
             await speaker.transport(access).aclose()
 
-    async def exchange(
-        self, answer: Answer | Said, *history: Any, timeout_ms: int = 0
-    ) -> tuple[Any, Received]:
-        """The final message and the request, both checked."""
+    async def exchange(self, answer: Answer | Said, *history: Any, **changes: Any) -> tuple[Any, Received]:
+        """The final message and the request, both checked. `changes` are to the request's `access`."""
         messages = [prompt("Hi"), *history]
         before = copy.deepcopy(messages)
         answer = Answer(self.wire.encode(answer)) if isinstance(answer, Said) else answer
         async with ProviderServer(answer) as server:
-            events = [event async for event in self.events(server.url, messages, timeout_ms)]
+            events = [event async for event in self.events(server.url, messages, **changes)]
         assert messages == before, "the session's messages were changed"
         _check_events(events)
         (request,) = server.requests
@@ -176,7 +172,7 @@ class ProviderContract:
     async def test_a_stream_that_stops_early_is_an_error_that_keeps_its_text(self, then: Any) -> None:
         body = self.wire.encode(Said(text=["word "] * 20))
         answer = Answer(body[: len(body) // 2], then=then)
-        message, _ = await self.exchange(answer, timeout_ms=400 if then == "stall" else 0)
+        message, _ = await self.exchange(answer, timeoutMs=400 if then == "stall" else 0)
         assert message["stopReason"] == "error"
         assert text_of(message["content"]).startswith("word word")
         assert will_pass(message["errorMessage"])

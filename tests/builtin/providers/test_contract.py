@@ -3,9 +3,9 @@
 from itertools import permutations
 
 import pytest
-from pi_sdk.testing.providers import FULL, HELLO, IMAGE, ProviderContract, calls_in, result
 
 from pi_host.builtin.providers import pi_providers
+from pi_sdk.testing.providers import FULL, HELLO, IMAGE, ProviderContract, calls_in, result
 from tests.support.vendor_requests import CHECKS
 
 PROVIDERS = {provider.name: provider for provider in pi_providers()}

@@ -5,20 +5,19 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pi_sdk.errors import PiError
-from pi_sdk.providers import Access, Model
-from pi_sdk.providers.types import new_model
-
 from pi_host.agent.credentials import EXPIRY_MARGIN_MS, Credential, Credentials
 from pi_host.agent.models_file import merged
 from pi_host.agent.secrets import reveal, unset_variables
+from pi_sdk.errors import PiError
+from pi_sdk.providers import Access, Model
+from pi_sdk.providers.types import new_model
 
 Call = Callable[[str, str, dict[str, Any]], AsyncIterator[Any]]
 _KEY_HEADERS = {"authorization", "x-api-key", "api-key", "x-goog-api-key"}
 
 
 @dataclass
-class Source:
+class Account:
     name: str
     declared: Mapping[str, Any]
     config: Mapping[str, Any]
@@ -27,6 +26,11 @@ class Source:
     network: Mapping[str, Any]
     given_key: str | None = None
     _listed: list[dict[str, Any]] | None = field(default=None, init=False)
+
+    @property
+    def variables(self) -> list[str]:
+        """Setting any one of these sets the provider up."""
+        return [*self.declared.get("keyVariables", ()), *self.declared.get("enabledBy", ())]
 
     def can(self, method: str) -> bool:
         return method in self.declared.get("methods", ())
@@ -45,9 +49,9 @@ class Source:
             return "auth.json"
         if self.config.get("apiKey") and not unset_variables(self.config["apiKey"], env):
             return "models.json"
-        for name in (*self.declared.get("keyVariables", ()), *self.declared.get("enabledBy", ())):
+        for name in self.variables:
             if env.get(name):
-                return str(name)
+                return name
         if _KEY_HEADERS & {name.lower() for name in self.config.get("headers", ())}:
             return "models.json"
         if not self.declared.get("needsKey", True) and (self.config or not self.declared["enabledBy"]):
@@ -58,8 +62,7 @@ class Source:
         return not self.declared.get("needsKey", True) or self.key_origin() is not None
 
     def no_key(self) -> PiError:
-        variables = unset_variables(self.config.get("apiKey", ""), os.environ)
-        variables += [*self.declared.get("keyVariables", ()), *self.declared.get("enabledBy", ())]
+        variables = unset_variables(self.config.get("apiKey", ""), os.environ) + self.variables
         other = (
             f"set {variables[0]}"
             if variables

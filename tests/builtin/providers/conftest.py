@@ -1,0 +1,1 @@
+from tests.support.model_bench import bench  # noqa: F401
