@@ -1,4 +1,4 @@
-"""What an extension imports. `pi_sdk.providers` has the parts of a provider, `pi_sdk.testing` the fixtures."""
+"""What an extension imports. Providers also use `pi_sdk.providers`, and tests `pi_sdk.testing`."""
 
 import pluggy
 

@@ -168,3 +168,12 @@ def text_of(content: Any) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in content if block["type"] == "text")
+
+
+def add_usage(first: Usage, second: Usage) -> Usage:
+    def add(left: Any, right: Any, names: Any) -> Any:
+        return {name: left.get(name, 0) + right.get(name, 0) for name in names if name != "cost"}
+
+    blank = no_usage()
+    total: Usage = add(first, second, blank) | {"cost": add(first["cost"], second["cost"], blank["cost"])}
+    return total

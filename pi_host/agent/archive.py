@@ -1,0 +1,135 @@
+"""The saved sessions: where they are kept, which one is meant, and copies of them."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pi_host.agent.options import Options
+from pi_host.config.places import Places
+from pi_host.kernel.batch import STARTS_RECORDED
+from pi_host.kernel.inbox import QUEUED
+from pi_host.kernel.journal import Journal
+from pi_host.kernel.session import Node, Session, read_header
+from pi_sdk import PiError, text_of
+
+_SESSION_ID = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,150}[A-Za-z0-9])?")
+
+
+class Listing(NamedTuple):
+    path: Path
+    cwd: str
+    title: str  # its name, or else the first thing that the user said
+    messages: int
+    modified: float
+
+
+class Archive:
+    def __init__(self, places: Places, options: Options, configured: str | None) -> None:
+        self._cwd, self._options = places.cwd, options
+        chosen = options.get("session_dir") or os.environ.get("PI_CODING_AGENT_SESSION_DIR") or configured
+        self._root = None if chosen else places.agent_dir / "sessions"
+        own = f"--{re.sub(r'[/:]', '-', str(places.cwd).replace(chr(92), '/').removeprefix('/'))}--"
+        self.folder = self._root / own if self._root else places.cwd / os.path.expanduser(chosen or "")
+
+    def open(self) -> Session:
+        """The session that the options ask for."""
+        options, session_id = self._options, self._options.get("session_id")
+        if session_id and not _SESSION_ID.fullmatch(session_id):
+            raise PiError(f"{session_id!r} cannot be a session id", "Use letters, digits, '.', '_' and '-'.")
+        same_id = [path for path in self.files() if _id_of(path) == session_id] if session_id else []
+        if "fork" in options:
+            if same_id:
+                raise PiError(f"there is already a session {session_id} here")
+            with closing(source := Session.open(self.find(options["fork"]), write=False)):
+                return self.copy(source, source.nodes, session_id)
+        if "session" in options:
+            return self.load(self.find(options["session"], may_be_new=True))
+        recent = self.files() if options.get("continue_recent") else same_id
+        found = next((path for path in recent if self._is_here(path)), None)
+        return self.load(found) if found else self.new(session_id)
+
+    def new(self, session_id: str | None = None, parent: str | None = None) -> Session:
+        return Session.create(
+            self._cwd, None if self._options.get("no_session") else self.folder, session_id, parent=parent
+        )
+
+    def load(self, path: Path) -> Session:
+        if not path.exists() or not path.stat().st_size:
+            return Session.create(self._cwd, None, path=None if self._options.get("no_session") else path)
+        if self._options.get("no_session"):
+            with closing(source := Session.open(path, write=False)):
+                return self.copy(source, source.nodes)
+        return Session.open(path)
+
+    def copy(self, source: Session, nodes: Iterable[Node], session_id: str | None = None) -> Session:
+        """A new session with these entries. It takes over no waiting call or queued message."""
+        copy = self.new(session_id, str(source.path) if source.path else None)
+        for node in nodes:
+            entry = {key: value for key, value in source.entry(node).items() if key != STARTS_RECORDED}
+            copy.adopt(
+                entry | {"data": {"steering": [], "followUp": []}}
+                if node.kind == f"custom/{QUEUED}"
+                else entry
+            )
+        if any(node.kind == "message/user" for node in copy.nodes):
+            copy.journal.start()
+        return copy
+
+    def find(self, name: str | Path, *, may_be_new: bool = False) -> Path:
+        """A session by its path, its id, or the start of its id."""
+        name = str(name)
+        if os.sep in name or name.endswith(".jsonl"):
+            path = Path(os.path.normpath(self._cwd / os.path.expanduser(name)))
+            if not may_be_new and not path.is_file():
+                raise PiError(f"{name}: no such session file")
+            return path
+        for everywhere in (False, True):
+            found = [path for path in self.files(everywhere) if _id_of(path).startswith(name)]
+            found = [path for path in found if _id_of(path) == name][:1] or found
+            if len(found) > 1:
+                raise PiError(
+                    f"{name} starts the ids of several sessions: {', '.join(map(_id_of, found[:5]))}"
+                )
+            if found:
+                return found[0]
+        raise PiError(f"there is no session {name}", "Give the path of its file, or choose one with pi -r.")
+
+    def files(self, everywhere: bool = False) -> list[Path]:
+        """Newest first."""
+        paths = self._root.glob("*/*.jsonl") if everywhere and self._root else self.folder.glob("*.jsonl")
+        return sorted(filter(Path.is_file, paths), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+
+    def listings(self, everywhere: bool = False) -> Iterable[Listing]:
+        for path in self.files(everywhere):
+            with suppress(PiError, OSError), closing(Session.open(path, write=False)) as session:
+                if everywhere or self._is_here(path):
+                    said = next(
+                        (text_of(e["message"].get("content") or "") for e in session.every("message/user")),
+                        "",
+                    )
+                    count = sum(node.kind in ("message/user", "message/assistant") for node in session.nodes)
+                    cwd = str(session.header.get("cwd", ""))
+                    yield Listing(path, cwd, name_of(session) or said, count, path.stat().st_mtime)
+
+    def _is_here(self, path: Path) -> bool:
+        """A folder that the user chose may hold other projects' sessions, and any folder may hold junk."""
+        header = header_of(path)
+        return bool(header) and (self._root is not None or header.get("cwd") == str(self._cwd))
+
+
+def header_of(path: Path) -> dict[str, Any]:
+    with suppress(PiError, OSError), closing(Journal.open(path, write=False)) as journal:
+        return read_header(journal)
+    return {}
+
+
+def name_of(session: Session) -> str | None:
+    names = [entry.get("name") for entry in session.every("session_info")]
+    return names[-1] or None if names else None
+
+
+def _id_of(path: Path) -> str:
+    return path.stem.partition("_")[2] or path.stem

@@ -1,0 +1,123 @@
+"""Which model a session uses, and how hard it thinks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pi_host.agent.settings import THINKING_LEVELS
+from pi_sdk import PiError, ThinkingLevel
+from pi_sdk.providers import Model, clamp_thinking, thinking_levels
+
+if TYPE_CHECKING:
+    from pi_host.agent.session import AgentSession
+
+
+class Choice:
+    def __init__(self, agent: AgentSession) -> None:
+        self._agent = agent
+        self.model: Model | None = None
+        self.thinking_level: ThinkingLevel = "off"
+        self._why_none = PiError("No model is selected.")
+
+    def require(self) -> Model:
+        if not self.model:
+            raise self._why_none
+        return self.model
+
+    async def restore(self, reason: str) -> None:
+        """At start-up flags come first. Then the branch's own choice, the one in use, and the default."""
+        workspace, tree = self._agent.workspace, self._agent.tree
+        options = workspace.options if reason == "startup" else {}
+        level = None
+        if options.get("model") or options.get("provider"):
+            self.model, level = await workspace.models.select(options.get("model"), options.get("provider"))
+        else:
+            self.model = await self._of_branch() or self.model
+        if not self.model:
+            try:
+                self.model, level = await workspace.models.select(next(iter(options.get("models", ())), None))
+            except PiError as error:
+                self._why_none = error
+                return
+        saved = (tree.latest("thinking_level_change") or {}).get("thinkingLevel")
+        wanted = (
+            options.get("thinking")
+            or level
+            or (saved if saved in THINKING_LEVELS else self._usual(self.model))
+        )
+        self.thinking_level = clamp_thinking(self.model, wanted)
+        self._record()
+
+    def set_model(self, model: Model, level: ThinkingLevel | None = None, source: str = "set") -> None:
+        previous, self.model = self.model, model
+        self._record()
+        could_think = previous and previous["reasoning"]
+        self.set_thinking_level(level or (self.thinking_level if could_think else self._usual(model)))
+        self._tell({"type": "model_select", "model": model, "previousModel": previous, "source": source})
+
+    def set_thinking_level(self, level: ThinkingLevel) -> None:
+        if level not in THINKING_LEVELS:
+            raise PiError(f"{level!r} is not a thinking level", f"There are: {', '.join(THINKING_LEVELS)}.")
+        previous, self.thinking_level = self.thinking_level, clamp_thinking(self.require(), level)
+        if self.thinking_level != previous:
+            self._record()
+            self._agent.publish({"type": "thinking_level_changed", "level": self.thinking_level})
+            self._tell(
+                {"type": "thinking_level_select", "level": self.thinking_level, "previousLevel": previous}
+            )
+
+    @property
+    def scope(self) -> list[str]:
+        """The patterns of --models, or of the `enabledModels` setting."""
+        workspace = self._agent.workspace
+        return list(workspace.options.get("models") or workspace.settings.get("enabledModels", ()))
+
+    async def cycle_model(self, step: int = 1) -> bool:
+        models = await self._agent.workspace.models.available(self.scope)
+        names = [(model["provider"], model["id"]) for model in models]
+        if len(models) < 2:
+            return False
+        place = names.index(self._name) + step if self._name in names else 0
+        self.set_model(models[place % len(models)], source="cycle")
+        return True
+
+    def cycle_thinking_level(self) -> bool:
+        levels = thinking_levels(self.require())
+        self.set_thinking_level(levels[(levels.index(self.thinking_level) + 1) % len(levels)])
+        return len(levels) > 1
+
+    @property
+    def _name(self) -> tuple[str, str] | None:
+        return (self.model["provider"], self.model["id"]) if self.model else None
+
+    def _name_on_branch(self) -> tuple[str, str] | None:
+        match self._agent.tree.latest("model_change", "message/assistant"):
+            case {"provider": str(provider), "modelId": str(name)} | {
+                "message": {"provider": str(provider), "model": str(name)}
+            }:
+                return provider, name
+        return None
+
+    async def _of_branch(self) -> Model | None:
+        name = self._name_on_branch()
+        model = await self._agent.workspace.models.get(*name) if name else None
+        if name and not model:
+            self._agent.workspace.view.warn(f"This session's model, {'/'.join(name)}, is not available.")
+        return model
+
+    def _usual(self, model: Model) -> ThinkingLevel:
+        settings = self._agent.workspace.settings
+        level: ThinkingLevel = settings.get("modelThinkingLevels", {}).get(
+            f"{model['provider']}/{model['id']}"
+        )
+        return level or settings.get("defaultThinkingLevel", "medium")
+
+    def _record(self) -> None:
+        tree = self._agent.tree
+        if self._name and self._name != self._name_on_branch():
+            tree.append("model_change", provider=self._name[0], modelId=self._name[1])
+        if self.thinking_level != (tree.latest("thinking_level_change") or {}).get("thinkingLevel"):
+            tree.append("thinking_level_change", thinkingLevel=self.thinking_level)
+
+    def _tell(self, event: dict[str, object]) -> None:
+        self._agent.spawn(self._agent.workspace.plugins.dispatch(event))

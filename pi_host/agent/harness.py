@@ -1,0 +1,127 @@
+"""The kernel's harness: the session's model, prompt and tools, with every step shown to the plugins."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+from pi_host.agent.prompt import for_model, system_text
+from pi_host.kernel.harness import Event, Turn
+from pi_host.kernel.history import current_system, system_change
+from pi_sdk import (
+    AssistantMessage,
+    Message,
+    SystemMessage,
+    ThinkingLevel,
+    ToolCall,
+    ToolResult,
+    ToolResultMessage,
+)
+from pi_sdk.messages import ToolSpec, no_usage, now
+from pi_sdk.providers import Model
+
+if TYPE_CHECKING:
+    from pi_host.agent.session import AgentSession
+
+ANSWERED = ("message_end", "turn_end")  # hooks hear these earlier than listeners, while they can still answer
+PROVIDER_HOOKS = (
+    "before_provider_headers",
+    "before_provider_request",
+    "after_provider_response",
+    "provider_stream_event",
+)
+
+
+class SessionHarness:
+    def __init__(self, agent: AgentSession) -> None:
+        self._agent, self._plugins = agent, agent.workspace.plugins
+
+    async def emit(self, event: Event) -> None:
+        self._agent.publish(event)
+        if event["type"] in self._plugins.hooks and event["type"] not in ANSWERED:
+            await self._plugins.dispatch(event)
+
+    def emit_soon(self, event: Event) -> None:
+        self._agent.publish(event)
+        if event["type"] in self._plugins.hooks:
+            self._agent.spawn(self._plugins.dispatch(event))
+
+    async def prepare(self) -> None:
+        assert self._agent.run
+        await self._agent.run.before_turn()
+
+    def next_turn(self) -> Turn:
+        agent = self._agent
+        model, thinking, tools = agent.require_model(), agent.thinking_level, agent.toolbox.active
+        sections = agent.system_prompt.sections(tools)
+        specs: list[ToolSpec] = [
+            {"name": name, "description": tool.spec["description"], "parameters": tool.spec["parameters"]}
+            for name, tool in tools.items()
+        ]
+        system: SystemMessage = {"role": "system", "content": "", "toolsAdded": specs, "timestamp": now()}
+        if agent.run and agent.run.forced_prompt is not None:
+            system["content"] = agent.run.forced_prompt
+        else:
+            system["sections"] = dict(sections)
+        blank: AssistantMessage = {
+            "role": "assistant",
+            "content": [],
+            "api": model["api"],
+            "provider": model["provider"],
+            "model": model["id"],
+            "usage": no_usage(),
+            "stopReason": "pending",
+            "timestamp": now(),
+            "thinkingLevel": thinking,
+        }
+        change = system_change(current_system(agent.history.messages), sections, specs)
+        return Turn(agent.toolbox.bound(tools), change, partial(self._stream, model, thinking, system), blank)
+
+    async def _stream(
+        self, model: Model, thinking: ThinkingLevel, system: SystemMessage, messages: list[Message]
+    ) -> AsyncIterator[Any]:
+        workspace = self._agent.workspace
+        messages = [message for message in messages if message["role"] != "system"]
+        messages = (await self._plugins.dispatch({"type": "context", "messages": messages}))["messages"]
+        event = await self._plugins.dispatch({"type": "context_with_system", "messages": [system, *messages]})
+        system = current_system(event["messages"])
+        images = not workspace.settings.get("images", {}).get("blockImages")
+        events = workspace.models.stream(
+            model,
+            system=system_text(system),
+            messages=list(for_model(event["messages"], images=images)),
+            tools=system["toolsAdded"],
+            thinking=thinking,
+            session_id=self._agent.tree.id,
+            hooks=[hook for hook in PROVIDER_HOOKS if hook in self._plugins.hooks],
+        )
+        async with aclosing(events):
+            async for each in events:
+                yield each
+
+    async def revise(self, message: Message) -> Message:
+        event = await self._plugins.dispatch({"type": "message_end", "message": message})
+        return cast(Message, event["message"])
+
+    async def before_call(self, call: ToolCall, parent: str | None) -> Mapping[str, Any]:
+        return await self._plugins.dispatch(_tool_event("tool_call", call, parent))
+
+    async def after_call(self, call: ToolCall, parent: str | None, result: ToolResult) -> ToolResult:
+        if "tool_result" not in self._plugins.hooks:
+            return result
+        before = {"details": None, "isError": False, **result}
+        event = await self._plugins.dispatch(_tool_event("tool_result", call, parent) | before)
+        return cast(ToolResult, {k: event[k] for k in ToolResult.__annotations__ if event.get(k) is not None})
+
+    async def after_turn(
+        self, reply: AssistantMessage, results: list[ToolResultMessage]
+    ) -> Literal["stop", "continue"] | None:
+        assert self._agent.run
+        return await self._agent.run.after_turn(reply, results)
+
+
+def _tool_event(kind: str, call: ToolCall, parent: str | None) -> Event:
+    names = {"toolName": call["name"], "toolCallId": call["id"], "parentToolCallId": parent}
+    return {"type": kind, **names, "input": call["arguments"]}

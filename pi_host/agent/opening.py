@@ -1,0 +1,47 @@
+"""From options to an AgentSession."""
+
+from typing import Unpack
+
+from pi_host.agent.archive import Archive
+from pi_host.agent.navigation import working_folder
+from pi_host.agent.options import Options
+from pi_host.agent.session import AgentSession
+from pi_host.agent.view import View
+from pi_host.agent.workspace import Workspace
+from pi_host.kernel.harness import Event
+
+
+async def open_session(options: Options, view: View) -> AgentSession:
+    """A session that has yet to be started. One that was named opens in its own working folder."""
+    workspace = await Workspace.load(options, view)
+    try:
+        tree = Archive(workspace.places, options, workspace.settings.get("sessionDir")).open()
+    except BaseException:
+        await workspace.close()
+        raise
+    cwd = working_folder(tree.path) if tree.path and "session" in options else None
+    if cwd and cwd != str(workspace.places.cwd):
+        await workspace.close()
+        workspace = await Workspace.load(workspace.options_in(cwd), view)
+    return AgentSession(workspace, tree)
+
+
+async def create_agent_session(**options: Unpack[Options]) -> AgentSession:
+    """Start a session, as `pi` would with these flags. Close it, or use it in `async with`."""
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"create_agent_session() has no option {', '.join(sorted(unknown))}")
+    view = View()
+    agent = await open_session(options, view)
+    unsubscribe = agent.subscribe(lambda event: warn_of_failure(view, event))
+    try:
+        await agent.start()
+    except BaseException:
+        await agent.close()
+        raise
+    unsubscribe()
+    return agent
+
+
+def warn_of_failure(view: View, event: Event) -> None:
+    if event["type"] == "extension_error":
+        view.warn(f"extension {event['package']} failed in {event['event']}: {event['error']}")

@@ -1,0 +1,356 @@
+"""AgentSession: the one object that every mode, and every program that embeds the agent, drives."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, Self, cast
+
+from pi_host.agent import compaction
+from pi_host.agent.archive import Archive, name_of
+from pi_host.agent.choice import Choice
+from pi_host.agent.harness import SessionHarness
+from pi_host.agent.prompt import SystemPrompt
+from pi_host.agent.requests import Requests
+from pi_host.agent.run import Run
+from pi_host.agent.stats import Stats
+from pi_host.agent.toolbox import Toolbox
+from pi_host.agent.workspace import Workspace
+from pi_host.kernel.abort import Abort, Aborted
+from pi_host.kernel.batch import open_calls
+from pi_host.kernel.calls import Caller
+from pi_host.kernel.harness import Event
+from pi_host.kernel.history import History
+from pi_host.kernel.inbox import Inbox, Lane
+from pi_host.kernel.session import Session
+from pi_host.kernel.transcript import save_message
+from pi_sdk import (
+    AssistantMessage,
+    ImageContent,
+    Message,
+    PiError,
+    ThinkingLevel,
+    Usage,
+    UserMessage,
+    text_of,
+)
+from pi_sdk.messages import now
+from pi_sdk.providers import Model
+
+Listener = Callable[[Event], object]
+Disposition = Literal["started", "queued", "handled"]
+
+
+class AgentSession:
+    def __init__(self, workspace: Workspace, tree: Session) -> None:
+        self.run: Run | None = None
+        self.is_compacting = False
+        self._listeners: list[Listener] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._failure: BaseException | None = None
+        self._occupation: Abort | None = None
+        self._free = asyncio.Event()
+        self._free.set()
+        self.choice = Choice(self)
+        self.requests = Requests(self)
+        self._attach(workspace, tree)
+
+    # What a program that embeds the agent may rely on.
+
+    async def prompt(self, text: str, *, images: Sequence[ImageContent] = ()) -> str:
+        """Say something, wait until the agent is idle, and return the text of its last reply."""
+        await self.submit(text, images=images)
+        await self.wait()
+        return self.last_text or ""
+
+    async def submit(
+        self,
+        text: str,
+        *,
+        images: Sequence[ImageContent] = (),
+        when_busy: str | None = None,
+        source: str = "interactive",
+    ) -> Disposition:
+        """Say something without waiting. During a run, `when_busy` must be "steer" or "followUp"."""
+        plugins = self.workspace.plugins
+        name, arguments = split_command(text)
+        if name in plugins.named["commands"] and source != "extension":
+            if output := await plugins.run("commands", name, {"args": arguments}):
+                self.workspace.view.output(output)
+            return "handled"
+        said = {"text": text, "images": list(images), "source": source}
+        event = await plugins.dispatch(
+            {"type": "input", **said, "streamingBehavior": (self.is_busy and when_busy) or None}
+        )
+        if event.get("action") == "handled":
+            return "handled"
+        text = self.workspace.library.expand(*split_command(event["text"])) or event["text"]
+        message: UserMessage = {
+            "role": "user",
+            "content": [{"type": "text", "text": text}, *event["images"]],
+            "timestamp": now(),
+        }
+        if not self.is_busy:
+            self._start(message)
+            return "started"
+        if when_busy not in ("steer", "followUp"):
+            raise PiError("The agent is busy.", 'Queue the message as "steer" or "followUp", or wait.')
+        self.inbox.put("steering" if when_busy == "steer" else "followUp", message)
+        return "queued"
+
+    async def wait(self) -> None:
+        """Wait until the agent and its extensions are idle. Raises what stopped the run, if anything did."""
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    async def abort(self) -> None:
+        """Stop the run, compaction or summary under way. The session can go on afterwards."""
+        if self._occupation:
+            self._occupation.request()
+            await self._free.wait()
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether the last run was cut short, so that `resume` has something to finish."""
+        said = [
+            message["role"]
+            for message in self.history.messages
+            if message["role"] in ("user", "assistant", "toolResult")
+        ]
+        return not self.is_busy and bool(
+            said[-1:] in (["user"], ["toolResult"]) or open_calls(self.history) or self.inbox
+        )
+
+    def resume(self) -> None:
+        """Start finishing an interrupted run."""
+        if self.is_interrupted:
+            self._start(None)
+
+    async def compact(self, instructions: str | None = None) -> dict[str, Any]:
+        """Summarise the older messages now."""
+        await self.abort()
+        with self.occupied() as abort:
+            try:
+                return await compaction.compact(self, "manual", abort, instructions)
+            except Aborted:
+                raise PiError("The compaction was cancelled.") from None
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Have every event, as in `--mode json`, passed to `listener`. Returns what undoes that."""
+        self._listeners = [*self._listeners, listener]
+        return lambda: setattr(self, "_listeners", [each for each in self._listeners if each is not listener])
+
+    async def set_model(self, pattern: str) -> None:
+        """Switch model from the next turn. `pattern` is as for `--model`."""
+        self.choice.set_model(*await self.workspace.models.select(pattern))
+
+    def set_thinking_level(self, level: ThinkingLevel) -> None:
+        self.choice.set_thinking_level(level)
+
+    def set_name(self, name: str) -> None:
+        name = " ".join(name.split())
+        self.tree.append("session_info", name=name)
+        self.harness.emit_soon({"type": "session_info_changed", "name": name})
+
+    @property
+    def model(self) -> Model | None:
+        return self.choice.model
+
+    @property
+    def thinking_level(self) -> ThinkingLevel:
+        return self.choice.thinking_level
+
+    @property
+    def name(self) -> str | None:
+        return name_of(self.tree)
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation as it stands: the current branch, after any compaction."""
+        return self.history.messages
+
+    @property
+    def last_text(self) -> str | None:
+        replies = (each for each in reversed(self.messages) if each["role"] == "assistant")
+        return next(filter(None, (text_of(reply["content"]).strip() for reply in replies)), None)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._occupation is not None
+
+    def stats(self) -> dict[str, Any]:
+        """Counts of messages, tokens and cost, with the session's id and file."""
+        return self._stats.report(self.model)
+
+    async def close(self) -> None:
+        await self._detach("quit")
+        self.tree.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    # For the host's own modules.
+
+    async def start(self, reason: str = "startup", previous: str | None = None) -> None:
+        """Tell the view and the extensions that the session is open. Subscribe first, to hear of failures."""
+        workspace, plugins = self.workspace, self.workspace.plugins
+        for error in workspace.errors:
+            self.publish(error)
+        await self.choice.restore(reason)
+        if reason == "startup" and (name := workspace.options.get("name")):
+            self.tree.append("session_info", name=" ".join(name.split()))
+        await plugins.dispatch({"type": "session_start", "reason": reason, "previousSessionFile": previous})
+        found = await plugins.dispatch(
+            {"type": "resources_discover", "cwd": str(workspace.places.cwd), "reason": reason}
+        )
+        workspace.add_discovered(found)
+        unknown = [f"--tools names {name}, and there is no such tool" for name in self.toolbox.unknown()]
+        for warning in (*workspace.warnings, *self.tree.warnings, *unknown):
+            workspace.view.warn(warning)
+        self.tree.warnings.clear()
+
+    async def reopen(self, reason: str, tree: Session | None = None, cwd: str | None = None) -> None:
+        """Read settings, packages and resources afresh, and go on with `tree` or with the same session."""
+        old = self.tree
+        await self.abort()
+        try:
+            workspace = await Workspace.load(self.workspace.options_in(cwd), self.workspace.view)
+        except BaseException:
+            if tree:
+                tree.close()
+            raise
+        await self._detach(reason)
+        if tree:
+            old.close()
+        self._attach(workspace, tree or old)
+        await self.start(reason, str(old.path) if tree and old.path else None)
+
+    async def follow_branch(self) -> None:
+        self.inbox.clear()
+        await self.choice.restore("resume")
+
+    def publish(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+        """Do something in the background. `wait` waits for it, and raises what it raised."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+
+    @contextmanager
+    def occupied(self) -> Iterator[Abort]:
+        """Hold off runs while the tree is being changed. What was queued meanwhile starts afterwards."""
+        abort = self._occupy(Abort())
+        try:
+            yield abort
+        finally:
+            self._release()
+            if self.inbox and not abort.requested:
+                self._start(None)
+
+    async def wait_for_run(self) -> None:
+        await self._free.wait()
+
+    def add_aside(self, message: Message) -> None:
+        """Add a message that starts no run. It waits, so as not to part a call from its result."""
+        self._asides.append(message)
+        if not self.is_busy:
+            self.add_asides()
+
+    def add_asides(self) -> None:
+        while self._asides and not open_calls(self.history):
+            save_message(self.tree, message := self._asides.pop(0))
+            if message["role"] == "custom":
+                self.publish({"type": "message_start", "message": message})
+                self.publish({"type": "message_end", "message": message})
+
+    def require_model(self) -> Model:
+        return self.choice.require()
+
+    def spend(self, usage: Usage | None) -> None:
+        if self.run:
+            self.run.budget.count(usage)
+
+    async def complete(self, prompt: str, *, system: str, model: str | None = None) -> AssistantMessage:
+        """One question to a model, outside the conversation."""
+        models = self.workspace.models
+        chosen = (await models.select(model))[0] if model else self.require_model()
+        question: UserMessage = {"role": "user", "content": prompt, "timestamp": now()}
+        events = models.stream(
+            chosen, system=system, messages=[question], tools=[], thinking="off", session_id=self.tree.id
+        )
+        return cast(AssistantMessage, [event async for event in events][-1]["message"])
+
+    def _attach(self, workspace: Workspace, tree: Session) -> None:
+        self.workspace, self.tree = workspace, tree
+        workspace.plugins.host = self.requests
+        self.archive = Archive(workspace.places, workspace.options, workspace.settings.get("sessionDir"))
+        self.history = History(tree)
+        self.toolbox = Toolbox(workspace)
+        self.system_prompt = SystemPrompt(workspace)
+        self.harness = SessionHarness(self)
+        self.caller = Caller(self.harness, workspace.places.cwd)
+        self.inbox = Inbox(tree, self.publish, self._delivers_all)
+        self._stats = Stats(self.history)
+        self._asides: list[Message] = []
+
+    async def _detach(self, reason: str) -> None:
+        await self.abort()
+        await self.workspace.plugins.dispatch({"type": "session_shutdown", "reason": reason})
+        for task in self._tasks:
+            task.cancel()
+        with suppress(PiError):
+            await self.wait()
+        await self.workspace.close()
+
+    def _delivers_all(self, lane: Lane) -> bool:
+        return self.workspace.settings.get(f"{lane}Mode") == "all"
+
+    def _start(self, prompt: UserMessage | None) -> None:
+        self.require_model()
+        self.run = Run(self)
+        self._occupy(self.run.abort)
+        self.spawn(self._run(self.run, prompt))
+
+    async def _run(self, run: Run, prompt: UserMessage | None) -> None:
+        try:
+            await run.go(prompt)
+            self.add_asides()
+        except PiError as error:
+            self.publish({"type": "run_failed", "error": str(error)})
+            raise
+        finally:
+            self.run = None
+            self._release()
+            await self.harness.emit({"type": "agent_settled", "aborted": run.abort.requested})
+
+    def _occupy(self, abort: Abort) -> Abort:
+        if self._occupation:
+            raise PiError("The agent is busy.", "Wait for it, or abort it first.")
+        self._occupation = abort
+        self._free.clear()
+        return abort
+
+    def _release(self) -> None:
+        self._occupation = None
+        self._free.set()
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            self._failure = task.exception() or self._failure
+
+
+def split_command(text: str) -> tuple[str, str]:
+    """The name and the rest of `/name rest`. Other text has no name."""
+    name, *rest = text[1:].split(None, 1) or [""] if text.startswith("/") else [""]
+    return name, "".join(rest).strip()

@@ -1,0 +1,103 @@
+"""`pi` with no subcommand: run the agent in the mode that the flags and the terminal call for."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pi_host.agent.attachments import attach
+from pi_host.agent.opening import open_session
+from pi_host.agent.options import Options
+from pi_host.agent.session import AgentSession
+from pi_host.agent.view import View
+from pi_host.cli.flags import GROUPS, options_from, take_extension_flags
+from pi_sdk import ImageContent, PiError
+
+MAX_STDIN_BYTES = 64 << 20
+
+
+class AgentCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """What follows `--` is kept apart, so that it is never taken for an extension's flag."""
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["literal"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from pi_host.cli.help import write_help
+
+        write_help(ctx, formatter)
+
+
+@click.command(
+    cls=AgentCommand,
+    params=[option for group in GROUPS.values() for option in group],
+    context_settings={
+        "ignore_unknown_options": True,
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 110,
+    },
+)
+@click.version_option(None, "-v", "--version", package_name="pi-host", message="%(version)s")
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[@FILE...] [PROMPT...]")
+@click.pass_context
+def agent_command(ctx: click.Context, /, words: tuple[str, ...], **flags: Any) -> None:
+    """A coding agent. In a terminal it talks with you; with -p, or in a pipe, it answers and exits."""
+    os.environ.update(AI_AGENT="pi", PI_CODING_AGENT="true")
+    if flags["agent_dir"]:
+        os.environ["PI_CODING_AGENT_DIR"] = os.path.abspath(os.path.expanduser(flags["agent_dir"]))
+    if flags["offline"]:
+        os.environ["PI_OFFLINE"] = "1"
+    if flags["list_models"] is not None:
+        _list_models(options_from(flags), flags["list_models"])
+        return
+    ctx.exit(asyncio.run(_run(options_from(flags), flags, list(words), ctx.meta["literal"])))
+
+
+async def _run(options: Options, flags: dict[str, Any], words: list[str], literal: list[str]) -> int:
+    interactive = (
+        flags["mode"] == "text" and not flags["print"] and sys.stdin.isatty() and sys.stdout.isatty()
+    )
+    if flags["resume"] and not interactive:
+        raise click.UsageError("--resume needs a terminal. Use --continue, or --session with an id.")
+    from pi_host.modes.print import PrintMode, PrintView
+
+    view = PrintView("json" if flags["mode"] == "json" else "print")
+    agent = await _open(options, view, words)
+    return await PrintMode(agent, view).run(*_prompts(agent, words + literal, _piped()))
+
+
+async def _open(options: Options, view: View, words: list[str]) -> AgentSession:
+    agent = await open_session(options, view)
+    workspace = agent.workspace
+    declared = {name: flag.spec for name, flag in workspace.plugins.named["flags"].items()}
+    workspace.options["flags"] = take_extension_flags(words, declared)
+    workspace.flags |= workspace.options["flags"]
+    return agent
+
+
+def _piped() -> str:
+    data = b"" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
+    if len(data) > MAX_STDIN_BYTES:
+        raise PiError(f"stdin holds more than the limit of {MAX_STDIN_BYTES >> 20} MiB")
+    return data.decode("utf-8-sig", "replace").strip()
+
+
+def _prompts(agent: AgentSession, words: list[str], piped: str) -> tuple[list[str], list[ImageContent]]:
+    """Piped text and attached files go before the first prompt."""
+    names = [word[1:] for word in words if word.startswith("@")]
+    said = [word for word in words if not word.startswith("@")]
+    resize = agent.workspace.settings.get("images", {}).get("autoResize", True)
+    attached, images = attach(names, Path.cwd(), resize=resize)
+    first = "\n\n".join(filter(None, [piped, attached + "".join(said[:1])]))
+    return list(filter(None, [first, *said[1:]])), images
+
+
+def _list_models(options: Options, search: str) -> None:
+    from pi_host.agent.workspace import Workspace
+    from pi_host.cli.models import list_models
+
+    list_models(asyncio.run(Workspace.load(options)).models, search)

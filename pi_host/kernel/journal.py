@@ -1,0 +1,137 @@
+"""A session's lines on disk: one writer, only ever appended to, and durable before `append` returns."""
+
+import fcntl
+import io
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pi_sdk import PiError
+
+MAX_LINE_BYTES = 256 << 20
+
+
+class SessionBusy(PiError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is open in {_holder(path)}",
+            f"Close it there, or go on in a copy of it: pi --fork {path}",
+        )
+        self.path = path
+
+
+class SessionNotSaved(PiError):
+    """Ends a run: nothing may happen that the session does not record."""
+
+
+class Journal:
+    """Lines stay in memory until `start` gives them a file, so an unused session leaves none behind."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._file: BinaryIO = io.BytesIO()
+        self._torn = False
+
+    @classmethod
+    def open(cls, path: Path, *, write: bool) -> "Journal":
+        """Without `write` there is no lock, and appending is an error."""
+        journal = cls(path)
+        journal._file = _claim(path, 0) if write else path.open("rb")
+        return journal
+
+    @property
+    def started(self) -> bool:
+        return not isinstance(self._file, io.BytesIO)
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        """Each line, with where it starts."""
+        offset = self._file.seek(0)
+        while line := self._file.readline(MAX_LINE_BYTES):
+            self._torn = not line.endswith(b"\n")
+            yield offset, line
+            offset += len(line)
+
+    def line_at(self, offset: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.readline(MAX_LINE_BYTES)
+
+    def append(self, line: bytes) -> int:
+        """Add a line and return where it starts. On failure the file is as it was."""
+        end = self._file.seek(0, os.SEEK_END)
+        data = b"\n" * self._torn + line + b"\n"
+        if self.started:
+            self._write(self._file, end, data)
+        else:
+            self._file.write(data)
+        offset, self._torn = end + self._torn, False
+        return offset
+
+    def start(self) -> None:
+        """Create the file, whole or not at all, from the lines so far."""
+        if self.path and isinstance(self._file, io.BytesIO):
+            self.replace([self._file.getvalue()])
+
+    def replace(self, chunks: Iterable[bytes]) -> None:
+        assert self.path
+        draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.tmp")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            file = _claim(draft, os.O_CREAT | os.O_TRUNC)
+            self._write(file, 0, b"".join(chunks))
+            draft.replace(self.path.resolve())
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+        except OSError as error:
+            raise self._not_saved(error) from None
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+        self._file.close()
+        self._file, self._torn = file, False
+
+    def close(self) -> None:
+        if self.started:
+            self._file.close()
+
+    def _write(self, file: BinaryIO, end: int, data: bytes) -> None:
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(file.fileno(), rest) :]
+            os.fsync(file.fileno())
+        except OSError as error:
+            with suppress(OSError):
+                os.ftruncate(file.fileno(), end)
+            raise self._not_saved(error) from None
+
+    def _not_saved(self, error: OSError) -> SessionNotSaved:
+        return SessionNotSaved(
+            f"cannot save to {self.path}: {error.strerror}",
+            "The run was stopped. What was saved before is whole; once that is mended, go on with pi -c.",
+        )
+
+
+def _claim(path: Path, flags: int) -> BinaryIO:
+    """The system holds the lock, so it ends with the process however that ends."""
+    file = open(os.open(path, os.O_RDWR | os.O_APPEND | flags, 0o600), "rb", buffering=1 << 16)  # noqa: SIM115
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            raise BlockingIOError  # its holder replaced it just now
+    except BlockingIOError:
+        file.close()
+        raise SessionBusy(path) from None
+    return file
+
+
+def _holder(path: Path) -> str:
+    import psutil
+
+    name = str(path.resolve())
+    for process in psutil.process_iter(["open_files", "username"]):
+        if any(file.path == name for file in process.info["open_files"] or ()):
+            return f"process {process.pid} of {process.info['username']}"
+    return "another process"

@@ -1,0 +1,197 @@
+"""The session tree. Only its shape is kept in memory; an entry is read when it is wanted."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from pi_host.kernel.journal import Journal
+from pi_sdk import PiError
+from pi_sdk.wire import dumps, loads
+
+VERSION = 3
+BOM = b"\xef\xbb\xbf"
+Entry = dict[str, Any]
+
+
+class Node(NamedTuple):
+    id: str
+    parent: int  # a place in Session.nodes, always an earlier one; -1 for a root
+    kind: str  # the entry's type, with its role or custom type: "message/user", "custom/todo", "label"
+    offset: int  # -1 for the stand-in of a damaged line
+
+
+class Session:
+    def __init__(self, journal: Journal, header: Entry) -> None:
+        self.journal = journal
+        self.header = header
+        self.nodes: list[Node] = []
+        self.leaf: Node | None = None
+        self.warnings: list[str] = []
+        self._places: dict[str, int] = {}
+
+    @classmethod
+    def create(
+        cls,
+        cwd: Path,
+        folder: Path | None,
+        session_id: str | None = None,
+        *,
+        path: Path | None = None,
+        parent: str | None = None,
+    ) -> Self:
+        """A new session, to be saved at `path`, or in `folder`, or with neither not at all."""
+        stamp = timestamp()
+        header = {"type": "session", "version": VERSION, "id": session_id or _uuid7(), "timestamp": stamp}
+        if folder and not path:
+            path = folder / f"{re.sub('[:.]', '-', stamp)}_{header['id']}.jsonl"
+        session = cls(
+            Journal(path), header | {"cwd": str(cwd)} | ({"parentSession": parent} if parent else {})
+        )
+        session.journal.append(dumps(session.header))
+        return session
+
+    @classmethod
+    def open(cls, path: Path, *, write: bool = True) -> Self:
+        journal = Journal.open(path, write=write)
+        try:
+            header = read_header(journal)
+            if header.get("version", 1) < VERSION:
+                from pi_host.kernel.versions import upgrade
+
+                journal = upgrade(journal, header, write=write)
+                header = read_header(journal)
+        except PiError:
+            journal.close()
+            raise
+        session = cls(journal, header)
+        session._scan()
+        return session
+
+    @property
+    def id(self) -> str:
+        return str(self.header["id"])
+
+    @property
+    def path(self) -> Path | None:
+        return self.journal.path
+
+    def append(self, type: str, /, **fields: Any) -> Entry:
+        """Save an entry as a child of the leaf, and make it the leaf."""
+        return self.adopt(self.draft(type, **fields))
+
+    def draft(self, type: str, /, **fields: Any) -> Entry:
+        while (entry_id := os.urandom(4).hex()) in self._places:
+            pass
+        parent = self.leaf.id if self.leaf else None
+        return {"type": type, "id": entry_id, "parentId": parent, "timestamp": timestamp(), **fields}
+
+    def adopt(self, entry: Entry) -> Entry:
+        """Save an entry that already has its id and parent."""
+        self._add(entry["id"], entry.get("parentId"), _kind(entry), self.journal.append(dumps(entry)))
+        return entry
+
+    def close(self) -> None:
+        self.journal.close()
+
+    def node(self, entry_id: str) -> Node:
+        if entry_id not in self._places:
+            raise PiError(f"this session has no entry {entry_id!r}")
+        return self.nodes[self._places[entry_id]]
+
+    def parent(self, node: Node) -> Node | None:
+        return self.nodes[node.parent] if node.parent >= 0 else None
+
+    def entry(self, node: Node) -> Entry:
+        if node.offset < 0:
+            parent = self.parent(node)
+            links = {
+                "id": node.id,
+                "parentId": parent and parent.id,
+                "timestamp": self.header.get("timestamp"),
+            }
+            return {"type": "custom", **links, "customType": "pi-host.damaged"}
+        entry: Entry = loads(self.journal.line_at(node.offset))
+        return entry
+
+    def ancestry(self, start: Node | None = None) -> Iterator[Node]:
+        """From `start`, or the leaf, up to its root."""
+        node = start or self.leaf
+        while node:
+            yield node
+            node = self.nodes[node.parent] if node.parent >= 0 else None
+
+    def branch(self) -> list[Entry]:
+        """The entries from the root to the leaf."""
+        return [self.entry(node) for node in reversed(list(self.ancestry()))]
+
+    def latest(self, *kinds: str) -> Entry | None:
+        """The last entry on the branch that is of one of these kinds."""
+        return next((self.entry(node) for node in self.ancestry() if node.kind in kinds), None)
+
+    def every(self, *kinds: str) -> Iterator[Entry]:
+        """The entries of these kinds, on any branch, in the order that they were written."""
+        return (self.entry(node) for node in self.nodes if node.kind in kinds)
+
+    def _add(self, entry_id: str, parent_id: str | None, kind: str, offset: int) -> None:
+        self.leaf = Node(entry_id, self._places.get(parent_id or "", -1), kind, offset)
+        self._places[entry_id] = len(self.nodes)
+        self.nodes.append(self.leaf)
+
+    def _scan(self) -> None:
+        """Index the file. A damaged line gets a stand-in, so that its children keep their ancestors."""
+        lost_parents: list[str | None] = []
+        lines = ((number, *line) for number, line in enumerate(self.journal.lines(), 1) if line[1].strip())
+        next(lines)
+        for number, offset, line in lines:
+            try:
+                entry = loads(line)
+                entry_id, parent_id, kind = sys.intern(entry["id"]), entry.get("parentId"), _kind(entry)
+                orphan = parent_id and parent_id not in self._places
+            except (ValueError, LookupError, TypeError):
+                if len(self.warnings) < 10:
+                    self.warnings.append(f"{self.path}:{number}: this line is damaged, and was left out")
+                named = re.search(rb'"parentId": ?"([\w-]+)"', line[:200])
+                known = named and named[1].decode() in self._places
+                lost_parents.append(named[1].decode() if named and known else self.leaf and self.leaf.id)
+                continue
+            if orphan and lost_parents:
+                self._add(parent_id, lost_parents.pop(), "damaged", -1)
+            self._add(entry_id, parent_id, kind, offset)
+
+
+def read_header(journal: Journal) -> Entry:
+    first = next((line for _, line in journal.lines() if line.removeprefix(BOM).strip()), b"")
+    try:
+        header: Entry = loads(first.removeprefix(BOM))
+        if (
+            header["type"] == "session"
+            and isinstance(header["id"], str)
+            and header.get("version", 1) <= VERSION
+        ):
+            return header
+    except (ValueError, LookupError, TypeError):
+        pass
+    raise PiError(f"{journal.path}:1: not the header of a session of version {VERSION} or older")
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _kind(entry: Entry) -> str:
+    kind = entry["type"]
+    if kind == "message":
+        kind = "message/" + entry["message"]["role"]
+    elif kind == "custom":
+        kind = f"custom/{entry.get('customType')}"
+    return sys.intern(kind)
+
+
+def _uuid7() -> str:
+    digits = f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+    return f"{digits[:8]}-{digits[8:12]}-7{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"

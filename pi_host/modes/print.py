@@ -1,0 +1,90 @@
+"""`pi -p` and `--mode json`: run the prompts, write the answer or the events, and exit."""
+
+import signal
+from collections.abc import Sequence
+from typing import Any
+
+from pi_host.agent.opening import warn_of_failure
+from pi_host.agent.session import AgentSession
+from pi_host.agent.view import View
+from pi_host.kernel.harness import Event
+from pi_host.modes.signals import Signals
+from pi_host.modes.stdout import Stdout
+from pi_sdk import ImageContent, PiError, text_of
+from pi_sdk.text import printable
+
+
+class PrintView(View):
+    def __init__(self, mode: str) -> None:
+        self.mode = mode
+        self.stdout = Stdout()
+
+    def output(self, text: str) -> None:
+        if self.mode == "json":
+            super().output(text)
+        else:
+            text = printable(text) if self.stdout.is_terminal else text
+            self.stdout.write(f"{text}\n".encode(errors="replace"))
+
+
+class PrintMode:
+    def __init__(self, agent: AgentSession, view: PrintView) -> None:
+        self._agent, self._view = agent, view
+        self._reply: Any = None
+        self._stopped: str | None = None
+
+    async def run(self, prompts: Sequence[str], images: Sequence[ImageContent]) -> int:
+        agent, stdout = self._agent, self._view.stdout
+        signals = Signals(lambda: agent.spawn(agent.abort()))
+        stdout.on_closed = lambda: signals.receive(signal.SIGPIPE)
+        if self._view.mode == "json":
+            stdout.write_json(agent.tree.header)
+            agent.subscribe(stdout.write_json)
+        agent.subscribe(self._watch)
+        try:
+            await agent.start()
+            if not prompts:
+                await self._resume()
+            for place, prompt in enumerate(prompts):
+                if not signals.exit_code:
+                    await agent.prompt(prompt, images=() if place else images)
+            return signals.exit_code or self._conclude()
+        finally:
+            await agent.close()
+            stdout.flush()
+
+    async def _resume(self) -> None:
+        """With nothing to say, finish what a crash cut short, or give the last answer again."""
+        self._agent.resume()
+        await self._agent.wait()
+        self._reply = next(
+            (each for each in reversed(self._agent.messages) if each["role"] == "assistant"), None
+        )
+        if not self._reply and self._view.mode != "json":
+            raise PiError("There is no prompt, and no run to finish.", 'Give one: pi -p "what to do"')
+
+    def _watch(self, event: Event) -> None:
+        kind = event["type"]
+        if kind == "turn_end":
+            self._reply = event["message"]
+        elif kind == "budget_exceeded":
+            self._stopped = event["message"]
+        elif kind == "extension_error":
+            warn_of_failure(self._view, event)
+        elif kind == "auto_retry_start" and self._view.mode != "json":
+            self._view.warn(f"{event['errorMessage']}; trying again in {event['delayMs'] / 1000:g} s")
+        elif kind == "compaction_end" and "errorMessage" in event:
+            self._view.warn(event["errorMessage"])
+
+    def _conclude(self) -> int:
+        """As in Pi, a failed reply is an event in JSON mode, and not a failure of the program."""
+        if self._stopped:
+            raise PiError(self._stopped, "Go on with pi -c -p.")
+        if not self._reply or self._view.mode == "json":
+            return 0
+        if self._reply["stopReason"] in ("error", "aborted"):
+            raise PiError(self._reply.get("errorMessage") or "The request was aborted.")
+        self._view.output(text_of(self._reply["content"]))
+        if self._reply["stopReason"] == "length":
+            raise PiError("The answer is cut short: the model reached its limit of output tokens.")
+        return 0

@@ -1,0 +1,46 @@
+"""Keeping stdout for results alone."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from pi_sdk.wire import dumps
+
+
+class Stdout:
+    """Takes the real stdout, and points descriptor 1 at stderr: no `print` or child process can write to it.
+
+    Writes block when the reader is behind, so a slow reader slows the run and memory does not grow.
+    """
+
+    def __init__(self, on_closed: Callable[[], None] = lambda: None) -> None:
+        sys.stdout.flush()
+        self._file = open(os.dup(1), "wb", buffering=1 << 16)  # noqa: SIM115
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        self.on_closed = on_closed
+        self.is_terminal = self._file.isatty()
+        self._flush_is_due = False
+
+    def write_json(self, value: Any) -> None:
+        self.write(dumps(value) + b"\n")
+
+    def write(self, data: bytes) -> None:
+        """Lines written in one go of the event loop leave together."""
+        self._guarded(self._file.write, data)
+        if not self._flush_is_due:
+            self._flush_is_due = True
+            asyncio.get_running_loop().call_soon(self.flush)
+
+    def flush(self) -> None:
+        self._flush_is_due = False
+        self._guarded(self._file.flush)
+
+    def _guarded(self, action: Callable[..., Any], *arguments: bytes) -> None:
+        try:
+            action(*arguments)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
+            self.on_closed()

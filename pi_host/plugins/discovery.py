@@ -1,0 +1,73 @@
+"""Finding extensions without importing any."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+
+from pi_host.config.cache import Cache, stamp_of, stamp_of_code
+from pi_host.config.owners import Owner, Reach
+from pi_host.packages.installed import InstalledPackage
+from pi_host.plugins.extension import Extension
+
+GROUP = "pi_host"
+
+
+def from_entry_points(cache: Cache) -> list[Extension]:
+    """The built-ins, and whatever else was installed into the host's own environment."""
+    key, stamp = f"entry points:{sys.prefix}", stamp_of(*sys.path)
+    found = cache.get(key, stamp)
+    if found is None:
+        cache.put(key, stamp, found := list(_entry_points()))
+    return [
+        Extension(
+            Owner(f"builtin:{name}", "builtin") if project == "pi-host" else Owner(project, "user", True),
+            target,
+            stamp_of_code(os.path.dirname(file)) if file.endswith("__init__.py") else stamp_of(file),
+        )
+        for name, target, project, file in found
+    ]
+
+
+def _entry_points() -> Iterator[tuple[str, str, str, str]]:
+    from importlib.machinery import PathFinder
+
+    from importlib_metadata import entry_points
+
+    for point in entry_points(group=GROUP):
+        search, file = None, ""
+        for part in point.module.split("."):  # importlib.util.find_spec would run the parent packages
+            if not (spec := PathFinder.find_spec(part, search)):
+                break
+            file = spec.origin or ""
+            search = [os.path.dirname(file)] if file else list(spec.submodule_search_locations or ())
+        yield point.name, point.value, point.dist.name if point.dist else point.name, file
+
+
+def from_package(package: InstalledPackage) -> list[Extension]:
+    """Other languages' extensions are left out: installing and listing name them as not run."""
+    files = [path for path in package.resources.get("extensions", ()) if path.endswith(".py")]
+    owner = Owner(package.name, package.scope, True)
+    paths = tuple(map(str, package.import_paths))
+    permissions = (package.permissions or {}) if package.run == "isolated" else None
+    return [
+        Extension(owner, target, package.digest, paths, str(package.root), permissions)
+        for target in (*package.modules, *files)
+    ]
+
+
+def from_files(paths: Iterable[str], scope: Reach, warnings: list[str]) -> Iterator[Extension]:
+    stamps: dict[str, str] = {}
+    for path in paths:
+        if not path.endswith(".py"):
+            warnings.append(f"{path}: not run: only extensions written in Python are")
+            continue
+        folder = os.path.dirname(path)  # a file may import its neighbours
+        if folder not in stamps:
+            stamps[folder] = stamp_of_code(folder, deep=path.endswith("__init__.py"))
+        yield Extension(Owner(path, scope), path, stamps[folder])
+
+
+def from_objects(plugins: Iterable[object]) -> Iterator[Extension]:
+    for place, plugin in enumerate(plugins):
+        name = getattr(plugin, "__name__", type(plugin).__name__)
+        yield Extension(Owner(name, "temporary", True), f"<{name} {place}>", "", plugin=plugin)

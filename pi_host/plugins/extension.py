@@ -1,0 +1,46 @@
+"""An extension before any of it has run, and the protocol of what runs one."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pi_host.config.owners import Owner
+from pi_sdk import PiError
+from pi_sdk.context import Link
+
+Declarations = dict[str, list[Any]]  # by the declaring hook's name without "pi_", and "hooks"
+Facts = dict[str, Any]  # the attributes of a Context, as JSON
+
+
+class Broken(PiError):
+    """The extension as a whole failed: it would not import, or it hung or crashed."""
+
+
+@dataclass(frozen=True)
+class Extension:
+    owner: Owner
+    target: str  # the path of a file, or an entry point's `module` or `module:object`
+    stamp: str  # changes when its code does
+    import_paths: tuple[str, ...] = ()
+    root: str | None = None  # its package's folder
+    permissions: Mapping[str, Any] | None = None  # enforced on it; None if it runs in the host's process
+    plugin: object = None  # already in memory, from a program that embeds the agent
+
+    @property
+    def is_file(self) -> bool:
+        return os.path.isabs(self.target)
+
+
+class Runner(Protocol):
+    """Runs one extension's code, here or in a worker. Everything that passes is JSON."""
+
+    async def load(self) -> Declarations: ...
+
+    async def call(self, kind: str, name: str, payload: Any, facts: Facts, link: Link) -> Any:
+        """Run one of the "tools", "hooks", "commands", "shortcuts" or "renderers" that it declared."""
+
+    def stream(self, name: str, payload: Any, facts: Facts, link: Link) -> AsyncIterator[Any]:
+        """Call one of its providers."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,139 @@
+"""All of a session's plugins: who has which name, and who hears which event."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from pi_host.config.cache import Cache
+from pi_host.config.owners import Owner, by_name
+from pi_host.kernel.harness import BoundTool, Invocation
+from pi_host.plugins import events
+from pi_host.plugins.extension import Broken, Extension, Runner
+from pi_host.plugins.plugin import Host, Plugin, Visit
+from pi_host.plugins.shapes import check_declarations, check_declared, is_usage
+from pi_sdk import PiError, ToolResult
+from pi_sdk.errors import describe
+from pi_sdk.tools import is_result
+
+NAMED = ("tools", "commands", "providers", "flags", "shortcuts", "renderers")
+HOOK_TIMEOUT_MS = 30_000
+TOOL_TIMEOUT_MS = 600_000
+
+
+class Declared(NamedTuple):
+    name: str
+    plugin: Plugin
+    spec: dict[str, Any]
+
+    @property
+    def owner(self) -> Owner:
+        return self.plugin.owner
+
+
+class Plugins:
+    def __init__(self, host: Host, settings: Mapping[str, Any]) -> None:
+        self.host = host
+        self.all: list[Plugin] = []
+        self.named: dict[str, dict[str, Declared]] = {kind: {} for kind in NAMED}
+        self.hooks: dict[str, list[tuple[Plugin, str]]] = {}
+        self._hook_seconds = settings.get("extensionTimeoutMs", HOOK_TIMEOUT_MS) / 1000 or None
+        self._tool_seconds = settings.get("toolTimeoutMs", TOOL_TIMEOUT_MS) / 1000 or None
+
+    async def load(
+        self,
+        extensions: Iterable[Extension],
+        runner: Callable[[Extension], Runner],
+        cache: Cache,
+        warnings: list[str],
+    ) -> None:
+        """Learn what each extension declares. Only those that the cache does not know are run for it."""
+        for extension in sorted(extensions, key=lambda extension: extension.owner.order):
+            plugin = Plugin(extension, runner)
+            key = f"extension:{extension.root}:{extension.target}"
+            if (declared := cache.get(key, extension.stamp)) is None:
+                try:
+                    declared = await Visit(plugin, self.host, self._hook_seconds).load()
+                    check_declarations(declared)
+                except Exception as error:
+                    self.host.report(plugin, "load", describe(error))
+                    await plugin.close()
+                    continue
+                if not extension.plugin:
+                    cache.put(key, extension.stamp, declared)
+            plugin.declared = declared
+            self.all.append(plugin)
+            for hook in declared.get("hooks", ()):
+                self.hooks.setdefault(hook.partition("#")[0], []).append((plugin, hook))
+        for kind in NAMED:
+            found = (
+                Declared(spec["name"], each, spec)
+                for each in self.all
+                for spec in each.declared.get(kind, ())
+            )
+            self.named[kind] = by_name(kind.removesuffix("s"), found, warnings)
+
+    async def close(self) -> None:
+        for plugin in self.all:
+            await plugin.close()
+
+    async def dispatch(self, event: events.Event) -> events.Event:
+        """Pass an event through its hooks, and return it as their answers left it."""
+        for plugin, hook in self.hooks.get(event["type"], ()):
+            try:
+                answer = await Visit(plugin, self.host, self._hook_seconds).call(
+                    "hooks", hook, {"event": event}
+                )
+                event = events.apply(event, answer)
+            except Exception as error:
+                self.host.report(plugin, event["type"], describe(error))
+                if event["type"] == "tool_call":
+                    reason = f"Blocked: the guard in {plugin.owner.name} failed: {describe(error)}"
+                    return event | {"block": True, "reason": reason}
+            if events.is_settled(event):
+                break
+        return event
+
+    async def run(self, kind: str, name: str, payload: dict[str, Any]) -> str | None:
+        """Run a command, shortcut or renderer, and return the text that it gave."""
+        plugin = self.named[kind][name].plugin
+        patience = self._hook_seconds if kind == "renderers" else self._tool_seconds
+        try:
+            text = await Visit(plugin, self.host, patience).call(kind, name, payload)
+        except Exception as error:
+            self.host.report(plugin, kind.removesuffix("s"), describe(error))
+            return None
+        return text if isinstance(text, str) else None
+
+    def call_provider(self, name: str, method: str, params: dict[str, Any]) -> AsyncIterator[Any]:
+        visit = Visit(self.named["providers"][name].plugin, self.host, None)
+        return visit.stream(name, {"method": method, "params": params})
+
+    def add_tool(self, plugin: Plugin, spec: dict[str, Any]) -> None:
+        check_declared("tools", spec)
+        name = spec["name"]
+        if (rival := self.named["tools"].get(name)) and rival.plugin is not plugin:
+            raise PiError(f"{rival.owner.name} already has a tool named {name!r}")
+        self.named["tools"][name] = Declared(name, plugin, spec)
+
+    def remove_tool(self, plugin: Plugin, name: str) -> None:
+        if (tool := self.named["tools"].get(name)) and tool.plugin is plugin:
+            del self.named["tools"][name]
+
+    def bind(self, tool: Declared) -> BoundTool:
+        spec = tool.spec
+        options = bool(spec.get("alone")), bool(spec.get("repeatable")), spec["writes"]
+        return BoundTool(
+            tool.name, spec["description"], spec["parameters"], partial(self._run_tool, tool), *options
+        )
+
+    async def _run_tool(self, tool: Declared, invocation: Invocation) -> ToolResult:
+        patience = None if tool.owner.scope == "builtin" else self._tool_seconds  # bash has its own limit
+        visit = Visit(tool.plugin, self.host, patience, invocation)
+        try:
+            result: ToolResult = await visit.call("tools", tool.name, invocation.arguments)
+            if not is_result(result) or ("usage" in result and not is_usage(result["usage"])):
+                raise Broken("its result is malformed")
+        except Broken as error:
+            self.host.report(tool.plugin, f"tool {tool.name}", str(error))
+            raise PiError(f"{tool.owner.name} failed: {error}") from None
+        return result

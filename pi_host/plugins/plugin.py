@@ -1,0 +1,115 @@
+"""One extension as the host sees it: what it declared, and calls to it that cannot hang."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+from pi_host.config.owners import Owner
+from pi_host.kernel.harness import Invocation
+from pi_host.plugins.extension import Broken, Declarations, Extension, Facts, Runner
+from pi_sdk.errors import describe
+
+
+class Host(Protocol):
+    """The session, as far as plugins know it."""
+
+    def facts(self) -> Facts: ...
+
+    def serve(self, visit: Visit, method: str, params: dict[str, Any]) -> Any:
+        """Do what a method of `Context` asks. The answer may be an awaitable."""
+
+    def report(self, plugin: Plugin, during: str, error: str) -> None:
+        """Tell the user that an extension failed."""
+
+
+@dataclass(eq=False)
+class Plugin:
+    extension: Extension
+    make_runner: Callable[[Extension], Runner]
+    declared: Declarations = field(default_factory=dict)
+
+    @property
+    def owner(self) -> Owner:
+        return self.extension.owner
+
+    @cached_property
+    def runner(self) -> Runner:
+        return self.make_runner(self.extension)
+
+    def failure(self, during: str, error: str) -> dict[str, Any]:
+        where = {"package": self.owner.name, "extensionPath": self.extension.target}
+        return {"type": "extension_error", **where, "event": during, "error": error}
+
+    async def close(self) -> None:
+        if "runner" in vars(self):
+            await self.runner.close()
+
+
+class Visit:
+    """One call into a plugin, and the link on which the plugin talks back.
+
+    Its time runs out after `patience` seconds of silence. Waiting for the host, as for an answer to a
+    dialog, does not count.
+    """
+
+    def __init__(
+        self, plugin: Plugin, host: Host, patience: float | None, invocation: Invocation | None = None
+    ):
+        self.plugin, self.invocation = plugin, invocation
+        self._host, self._patience = host, patience
+        self._clock = asyncio.timeout(patience)
+        self._questions = 0
+        self.calls = 0  # of other tools
+        self.is_provider = False
+
+    async def load(self) -> Declarations:
+        declared: Declarations = await self._timed(self.plugin.runner.load())
+        return declared
+
+    async def call(self, kind: str, name: str, payload: Any) -> Any:
+        facts = self._host.facts()
+        if self.invocation:
+            facts |= {"tool_call_id": self.invocation.id, "idempotency_key": self.invocation.key}
+        return await self._timed(self.plugin.runner.call(kind, name, payload, facts, self))
+
+    def stream(self, name: str, payload: Any) -> AsyncIterator[Any]:
+        self.is_provider = True
+        return self.plugin.runner.stream(name, payload, self._host.facts(), self)
+
+    def tell(self, method: str, /, **params: Any) -> None:
+        self._restart_clock()
+        try:
+            self._host.serve(self, method, params)
+        except Exception as error:
+            self._host.report(self.plugin, method, describe(error))
+
+    async def ask(self, method: str, /, **params: Any) -> Any:
+        self._questions += 1
+        self._restart_clock()
+        try:
+            answer = self._host.serve(self, method, params)
+            return await answer if inspect.isawaitable(answer) else answer
+        finally:
+            self._questions -= 1
+            self._restart_clock()
+
+    async def _timed(self, work: Awaitable[Any]) -> Any:
+        try:
+            async with self._clock:
+                return await work
+        except TimeoutError:
+            if not self._clock.expired():
+                raise
+            raise Broken(f"no answer within {self._patience:g} seconds") from None
+
+    def _restart_clock(self) -> None:
+        if self._patience is not None:
+            with suppress(RuntimeError):  # a context may be used after its call has ended
+                deadline = asyncio.get_running_loop().time() + self._patience
+                self._clock.reschedule(None if self._questions else deadline)

@@ -1,0 +1,62 @@
+"""Running an extension's plain functions so that one which never returns holds nothing up."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pi_sdk import PiError
+
+GRACE_SECONDS = 0.5
+
+
+async def invoke(function: Callable[..., Any], keywords: dict[str, Any], abort: threading.Event) -> Any:
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(**keywords)
+        value = await _in_thread(lambda: function(**keywords), abort)
+        return await value if inspect.isawaitable(value) else value
+    except asyncio.CancelledError:
+        abort.set()
+        raise
+    except SystemExit as error:
+        raise PiError(f"it tried to exit the program, with {error.code!r}") from None
+
+
+async def _in_thread(function: Callable[[], Any], abort: threading.Event) -> Any:
+    """A daemon thread of its own: a pool would fill up with hung calls, and wait for them at exit."""
+    loop = asyncio.get_running_loop()
+    outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def run() -> None:
+        try:
+            ending: tuple[Any, BaseException | None] = (function(), None)
+        except BaseException as error:
+            ending = (None, error)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(outcome.set_result, ending)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        value, error = await asyncio.shield(outcome)
+    except asyncio.CancelledError:
+        abort.set()
+        _kill_children(thread)
+        await asyncio.wait([outcome], timeout=GRACE_SECONDS)
+        raise
+    if error:
+        raise error
+    return value
+
+
+def _kill_children(thread: threading.Thread) -> None:
+    """Linux knows which thread started a process. Elsewhere only `run_process` can clean up."""
+    with suppress(OSError):
+        if pids := Path(f"/proc/self/task/{thread.native_id}/children").read_text().split():
+            from pi_sdk.process import kill_trees
+
+            kill_trees(map(int, pids))

@@ -1,0 +1,48 @@
+"""Prompt templates: Markdown files that become `/commands`, with Pi's syntax for arguments."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pi_host.resources.frontmatter import read_body, read_fields
+
+# A quote opens only at the start of an argument and only if it is closed, so "doesn't" stays whole.
+_ARGUMENT = re.compile(r"""(["'])((?:\\\1|(?!\1).)*+)\1(\S*)|\S+""", re.DOTALL)
+_PLACEHOLDER = re.compile(
+    r"\$\{(?P<optional>\d{1,9}|ARGUMENTS|@):-(?P<default>[^}]{0,10000}+)\}"
+    r"|\$\{@:(?P<start>\d{1,9})(?::(?P<count>\d{1,9}))?\}"
+    r"|\$(?P<plain>ARGUMENTS|@|\d{1,9})",
+    re.ASCII,
+)
+
+
+def read_prompt(path: Path) -> dict[str, Any]:
+    fields = read_fields(path)
+    description, hint = fields.get("description"), fields.get("argument-hint", "")
+    if not description or not isinstance(description, str):
+        first_line = read_body(path).partition("\n")[0]
+        description = first_line[:60] + "..." * (len(first_line) > 60)
+    if isinstance(hint, list):  # `[focus]` is a list to YAML
+        hint = f"[{', '.join(each for each in hint if isinstance(each, str))}]"
+    return {"name": path.stem, "description": description, "hint": hint if isinstance(hint, str) else ""}
+
+
+def split_arguments(text: str) -> list[str]:
+    return [
+        match[2].replace("\\" + match[1], match[1]) + match[3] if match[1] else match[0]
+        for match in _ARGUMENT.finditer(text)
+    ]
+
+
+def fill(template: str, arguments: list[str]) -> str:
+    """One pass, so a `$1` inside an argument stays as it was typed."""
+
+    def value(match: re.Match[str]) -> str:
+        if match["start"]:
+            start = max(int(match["start"]) - 1, 0)
+            return " ".join(arguments[start:][: int(match["count"]) if match["count"] else None])
+        name = match["optional"] or match["plain"]
+        chosen = arguments[int(name) - 1 : int(name)] if name.isdigit() else arguments
+        return " ".join(chosen) or match["default"] or ""
+
+    return _PLACEHOLDER.sub(value, template)
