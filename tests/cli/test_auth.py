@@ -58,15 +58,15 @@ def test_a_broken_auth_json_is_invalid_and_is_left_alone(pi, auth):
     assert (pi.agent_dir / "auth.json").read_text() == '{"groq": '
 
 
-def test_an_extension_signs_in_on_a_terminal_and_its_token_is_renewed(pi, auth):
+def test_an_extension_signs_in_on_a_terminal_and_its_token_is_renewed(pi, auth, monkeypatch):
     (pi.agent_dir / "extensions").mkdir()
     (pi.agent_dir / "extensions" / "acme.py").write_text(SIGN_IN)
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"1234\n")
-    with pi.start("auth", "login", "acme", stdin=terminal) as login:
-        assert login.wait() == 0, login.stderr.read()
+    with open(terminal) as stdin, monkeypatch.context() as patch:
+        patch.setattr("sys.stdin", stdin)
+        auth_command(["login", "acme"], standalone_mode=False)
     os.close(keyboard)
-    os.close(terminal)
     assert auth("print-bearer-token", "--model", "acme/m") == (0, "for-1234")
 
 

@@ -63,6 +63,9 @@ class Responses(Api):
 
     def read(self, event: Any) -> None:
         reply, kind, index = self.reply, event.get("type"), event.get("output_index")
+        if index is None:  # llama.cpp names items only by their ids
+            item = event.get("item") or {}
+            index = event.get("item_id") or item.get("id") or item.get("call_id")
         if kind in DELTAS:
             if index in reply:
                 reply.add(index, event["delta"])
@@ -81,7 +84,7 @@ class Responses(Api):
         elif kind == "error" or event.get("error"):
             raise StreamError(event.get("error") or event)
 
-    def _open(self, index: int, item: dict[str, Any]) -> None:
+    def _open(self, index: int | str, item: dict[str, Any]) -> None:
         if item["type"] == "reasoning":
             self.reply.open_thinking(index)
         elif item["type"] == "message":
@@ -89,7 +92,7 @@ class Responses(Api):
         elif item["type"] == "function_call":
             self.reply.open_call(index, f"{item['call_id']}|{item.get('id') or ''}", item["name"])
 
-    def _close(self, index: int, item: dict[str, Any]) -> None:
+    def _close(self, index: int | str, item: dict[str, Any]) -> None:
         if index not in self.reply:
             self._open(index, item)
         if item["type"] == "reasoning":
@@ -146,7 +149,7 @@ def _output(block: Any) -> dict[str, Any] | None:
     signature = block.get("textSignature", "")
     identity = wire.loads(signature) if signature.startswith("{") else {"id": signature}
     if not identity.get("id"):
-        return {"role": "assistant", "content": block["text"]}
+        return {"type": "message", "role": "assistant", "content": block["text"]}
     text = {"type": "output_text", "text": block["text"], "annotations": []}
     named = {key: identity[key] for key in ("id", "phase") if key in identity}
     return {"type": "message", "role": "assistant", "content": [text], "status": "completed", **named}

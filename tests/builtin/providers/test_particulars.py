@@ -173,3 +173,19 @@ async def test_openrouters_own_bill_is_the_total(bench):
     bench.server.answers = [events({"choices": [{"finish_reason": "stop"}], "usage": {"cost": 0.25}})]
     cost = (await bench.reply())["usage"]["cost"]
     assert (cost["total"], cost["totalFromProvider"]) == (0.25, True)
+
+
+async def test_responses_items_that_have_no_index_are_told_apart_by_id(bench):
+    bench.describe("openai-responses")
+    items = [{"type": "reasoning", "id": "rs_1"}, {"type": "message", "id": "msg_1"}]
+    bench.server.answers = [
+        events(
+            *({"type": "response.output_item.added", "item": item} for item in items),
+            {"type": "response.reasoning_text.delta", "item_id": "rs_1", "delta": "Hm"},
+            {"type": "response.output_text.delta", "item_id": "msg_1", "delta": "Yes"},
+            *({"type": "response.output_item.done", "item": item} for item in items),
+            {"type": "response.completed", "response": {}},
+        )
+    ]
+    thinking, text = (await bench.reply())["content"]
+    assert (thinking["thinking"], text["text"]) == ("Hm", "Yes")
