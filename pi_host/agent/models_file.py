@@ -70,7 +70,9 @@ def read_providers(path: Path, declared: Mapping[str, Any]) -> dict[str, dict[st
 def _check(value: Any, shape: Any, where: str) -> None:
     kind = type(shape) if isinstance(shape, dict | list) else shape
     if kind in (int, float):
-        fits = type(value) in (int, kind) and (value > 0 if kind is int else 0 <= value < float("inf"))
+        fits = (
+            type(value) in (int, float) and 0 <= value < 2**53 and (kind is float or value == int(value) > 0)
+        )
     else:
         fits = isinstance(value, kind)
     if not fits:

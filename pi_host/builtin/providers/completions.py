@@ -1,7 +1,7 @@
 """OpenAI Chat Completions, which most other servers speak too."""
 
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from itertools import groupby
 from typing import Any
 
@@ -45,7 +45,7 @@ class Completions(Api):
 
     def body(self) -> dict[str, Any]:
         request, compat = self.request, self.compat
-        body: dict[str, Any] = {"model": self.model["id"], "messages": list(self._messages()), "stream": True}
+        body: dict[str, Any] = {"model": self.model["id"], "messages": self._messages(), "stream": True}
         if compat.get("supportsUsageInStreaming", True):
             body["stream_options"] = {"include_usage": True}
         if compat.get("supportsStore", True):
@@ -68,64 +68,71 @@ class Completions(Api):
             function["strict"] = False
         return {"type": "function", "function": function}
 
-    def _messages(self) -> Iterator[dict[str, Any]]:
+    def _messages(self) -> list[dict[str, Any]]:
+        written: list[dict[str, Any]] = []
         if system := self.request["system"]:
             developer = self.model["reasoning"] and self.compat.get("supportsDeveloperRole")
-            yield {"role": "developer" if developer else "system", "content": system}
-        last = None
-        for role, group in groupby(self.request["messages"], key=lambda message: message["role"]):
-            write = (
-                self._results if role == "toolResult" else self._replies if role == "assistant" else _prompts
-            )
-            for message in write(group):
-                if (
-                    last == "tool"
-                    and message["role"] == "user"
-                    and self.compat.get("requiresAssistantAfterToolResult")
-                ):
-                    yield {"role": "assistant", "content": "Noted."}
-                last = message["role"]
-                yield message
-
-    def _results(self, results: Iterator[Any]) -> Iterator[dict[str, Any]]:
-        """A tool message holds only text, so the images of a batch follow it as the user's."""
-        pictures = []
-        for result in results:
-            text, images = content.split_result(result)
-            pictures += images
-            message = {"role": "tool", "content": text, "tool_call_id": result["toolCallId"]}
-            if self.compat.get("requiresToolResultName"):
-                message["name"] = result["toolName"]
-            yield message
+            written.append({"role": "developer" if developer else "system", "content": system})
+        pictures: list[Any] = []  # a tool message holds only text, so a batch's images follow it
+        for message in self.request["messages"]:
+            if message["role"] == "toolResult":
+                text, images = content.split_result(message)
+                pictures += images
+                written.append({"role": "tool", "content": text, "tool_call_id": message["toolCallId"]})
+                if self.compat.get("requiresToolResultName"):
+                    written[-1]["name"] = message["toolName"]
+                continue
+            if pictures:
+                self._add_pictures(written, pictures)
+            if message["role"] == "user":
+                self._add_prompt(written, message)
+            else:
+                self._add_reply(written, message)
         if pictures:
-            yield from _prompts(
-                iter([{"content": [{"type": "text", "text": content.IMAGES_FOLLOW}, *pictures]}])
-            )
+            self._add_pictures(written, pictures)
+        return written
 
-    def _replies(self, replies: Iterator[Any]) -> Iterator[dict[str, Any]]:
-        compat = self.compat
-        never_null = compat.get("requiresAssistantAfterToolResult") or compat.get(
-            "requiresNonNullAssistantContent"
-        )
-        for reply in replies:
-            text, calls = "", []
-            fields: dict[str, Any] = {}
-            for block in reply["content"]:
-                if block["type"] == "toolCall":
-                    function = {"name": block["name"], "arguments": content.json_text(block["arguments"])}
-                    calls.append({"id": block["id"], "type": "function", "function": function})
-                elif block["type"] == "text":
-                    text += "" if content.is_blank(block["text"]) else block["text"]
-                elif compat.get("requiresThinkingAsText"):
-                    text += f"{block['thinking']}\n\n"
-                else:
-                    fields |= _replayed(block)
-            if calls:
-                fields["tool_calls"] = calls
-            if compat.get("requiresReasoningContentOnAssistantMessages") and self.model["reasoning"]:
-                fields.setdefault("reasoning_content", "")
-            if text or calls:
-                yield {"role": "assistant", "content": text if text or never_null else None, **fields}
+    def _add_pictures(self, written: list[Any], pictures: list[Any]) -> None:
+        self._add_prompt(written, {"content": [{"type": "text", "text": content.IMAGES_FOLLOW}, *pictures]})
+        pictures.clear()
+
+    def _add_prompt(self, written: list[Any], prompt: Any) -> None:
+        said = prompt["content"]
+        if not isinstance(said, str):
+            said = [_part(block) for block in content.blocks_of(prompt)]
+        if said:
+            if (
+                self.compat.get("requiresAssistantAfterToolResult")
+                and written
+                and written[-1]["role"] == "tool"
+            ):
+                written.append({"role": "assistant", "content": "Noted."})
+            written.append({"role": "user", "content": said})
+
+    def _add_reply(self, written: list[Any], reply: Any) -> None:
+        compat, text = self.compat, ""
+        message: dict[str, Any] = {"role": "assistant", "content": None}
+        for block in reply["content"]:
+            if block["type"] == "toolCall":
+                function = {"name": block["name"], "arguments": content.json_text(block["arguments"])}
+                call = {"id": block["id"], "type": "function", "function": function}
+                message.setdefault("tool_calls", []).append(call)
+            elif block["type"] == "text":
+                text += "" if content.is_blank(block["text"]) else block["text"]
+            elif compat.get("requiresThinkingAsText"):
+                text += f"{block['thinking']}\n\n"
+            else:
+                message |= _replayed(block)
+        if (
+            text
+            or compat.get("requiresAssistantAfterToolResult")
+            or compat.get("requiresNonNullAssistantContent")
+        ):
+            message["content"] = text
+        if compat.get("requiresReasoningContentOnAssistantMessages") and self.model["reasoning"]:
+            message.setdefault("reasoning_content", "")
+        if text or "tool_calls" in message:
+            written.append(message)
 
     def read(self, event: Any) -> None:
         if event.get("error"):
@@ -217,14 +224,6 @@ class Completions(Api):
             "supportsFinishReason", True
         ):
             self.reply.stop("stop")
-
-
-def _prompts(prompts: Iterator[Any]) -> Iterator[dict[str, Any]]:
-    for prompt in prompts:
-        if isinstance(prompt["content"], str):
-            yield {"role": "user", "content": prompt["content"]}
-        elif blocks := content.blocks_of(prompt):
-            yield {"role": "user", "content": [_part(block) for block in blocks]}
 
 
 def _part(block: Any) -> dict[str, Any]:

@@ -23,8 +23,11 @@ def is_blank(text: str) -> bool:
 def split_result(result: Any) -> tuple[str, list[Any]]:
     """A tool result's text, which is never blank, and its images."""
     content = result["content"]
-    text = "\n".join([block["text"] for block in content if block["type"] == "text"])
-    images = [block for block in content if block["type"] == "image"]
+    if len(content) == 1 and content[0]["type"] == "text":  # nearly always, and every turn sends them all
+        text, images = content[0]["text"], []
+    else:
+        text = "\n".join([block["text"] for block in content if block["type"] == "text"])
+        images = [block for block in content if block["type"] == "image"]
     if is_blank(text):
         text = "(an image)" if images else "(nothing)"
     return text, images

@@ -1,7 +1,7 @@
 """Turns any session's messages into ones that a given model's API accepts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pi_sdk.messages import ModelMessage
@@ -23,62 +23,48 @@ def hand_off(messages: Sequence[ModelMessage], model: Model) -> list[ModelMessag
     valid_id = _MISTRAL_ID if "mistral" in model["provider"] + model["baseUrl"] else _PORTABLE_ID
     author = (model["provider"], model["api"], model["id"])
     used_ids: set[str] = set()
-    converted: list[Any] = []
-    for first, results in _turns(messages):
-        if first["role"] == "user":
-            converted.append(first if sees_images else _without_images(first))
-        elif first.get("stopReason") not in ("error", "aborted"):
-            own = (first.get("provider"), first.get("api"), first.get("model")) == author
-            reply = first if own else {**first, "content": _foreign(first["content"], valid_id, used_ids)}
-            converted.append(reply)
-            for old, new in zip(_calls(first), _calls(reply), strict=True):
-                used_ids.add(new["id"])
-                result = _result_of(old, new["id"], results)
-                converted.append(result if sees_images else _without_images(result))
-    return converted
-
-
-def _turns(messages: Sequence[Any]) -> Iterator[tuple[Any, dict[str, list[Any]]]]:
-    """Each user or assistant message. A reply has the results that came before the next reply."""
-    held: list[Any] = []
-    results: dict[str, list[Any]] = {}
+    converted: list[Any] = []  # a call stands in the place of its result until that comes
+    places: dict[str, list[int]] = {}  # of the last reply's calls, by their original ids
+    message: Any
     for message in messages:
-        if message["role"] == "toolResult":
-            results.setdefault(message["toolCallId"], []).append(message)
-            continue
-        if message["role"] == "assistant":
-            yield from ((each, results) for each in held)
-            held, results = [], {}
-        held.append(message)
-    yield from ((each, results) for each in held)
+        if message["role"] == "user":
+            converted.append(message if sees_images else _without_images(message))
+        elif message["role"] == "toolResult":
+            if waiting := places.get(message["toolCallId"]):
+                place = waiting.pop(0)
+                if (call_id := converted[place]["id"]) != message["toolCallId"]:
+                    message = {**message, "toolCallId": call_id}
+                converted[place] = message if sees_images else _without_images(message)
+        elif message.get("stopReason") in ("error", "aborted"):
+            places = {}
+        else:
+            places, original = {}, message["content"]
+            if (message.get("provider"), message.get("api"), message.get("model")) != author:
+                original = [block for block in original if block["type"] in ("text", "toolCall")]
+                message = {**message, "content": [_foreign(block, valid_id, used_ids) for block in original]}
+            converted.append(message)
+            for old, new in zip(original, message["content"], strict=True):
+                if old["type"] == "toolCall":
+                    used_ids.add(new["id"])
+                    places.setdefault(old["id"], []).append(len(converted))
+                    converted.append(new)
+    return [each if "role" in each else _no_result(each) for each in converted]
 
 
-def _calls(message: Any) -> list[Any]:
-    return [block for block in message["content"] if block["type"] == "toolCall"]
+def _foreign(block: Any, valid_id: re.Pattern[str], used_ids: set[str]) -> Any:
+    if block["type"] == "text":
+        return {"type": "text", "text": block["text"]}
+    call_id, position = block["id"], len(used_ids)
+    while call_id in used_ids or not valid_id.fullmatch(call_id):
+        call_id = f"c{position:08}"  # by position, so that the prompt cache holds between turns
+        position += 1
+    used_ids.add(call_id)
+    return {"type": "toolCall", "id": call_id, "name": block["name"], "arguments": block["arguments"]}
 
 
-def _foreign(content: list[Any], valid_id: re.Pattern[str], used_ids: set[str]) -> list[Any]:
-    blocks = []
-    for block in content:
-        if block["type"] == "text":
-            blocks.append({"type": "text", "text": block["text"]})
-        elif block["type"] == "toolCall":
-            call_id = block["id"]
-            if call_id in used_ids or not valid_id.fullmatch(call_id):
-                call_id = f"c{len(used_ids):08}"  # by position, so that the prompt cache holds between turns
-            used_ids.add(call_id)
-            blocks.append(
-                {"type": "toolCall", "id": call_id, "name": block["name"], "arguments": block["arguments"]}
-            )
-    return blocks
-
-
-def _result_of(call: Any, call_id: str, results: dict[str, list[Any]]) -> Any:
-    if found := results.get(call["id"]):
-        result = found.pop(0)
-        return result if call_id == call["id"] else {**result, "toolCallId": call_id}
+def _no_result(call: Any) -> Any:
     content = [{"type": "text", "text": NO_RESULT}]
-    names = {"toolCallId": call_id, "toolName": call["name"]}
+    names = {"toolCallId": call["id"], "toolName": call["name"]}
     return {"role": "toolResult", **names, "content": content, "isError": True, "timestamp": 0}
 
 

@@ -68,5 +68,6 @@ def new_model(fields: Mapping[str, Any]) -> Model:
         "maxTokens": 16_384,
     }
     cost = {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, **fields.get("cost", {})}
-    model: Model = {**defaults, **fields, "cost": cost}  # type: ignore[typeddict-item]
+    sizes = {name: int(fields[name]) for name in ("contextWindow", "maxTokens") if name in fields}
+    model: Model = {**defaults, **fields, **sizes, "cost": cost}  # type: ignore[typeddict-item]
     return model

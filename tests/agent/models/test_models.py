@@ -87,7 +87,7 @@ async def test_a_level_that_a_model_lacks_becomes_the_nearest_that_it_has(bench)
 
 
 async def test_the_reply_asked_for_fits_in_what_is_left_of_the_window(bench):
-    bench.describe(model={"contextWindow": 32_768})
+    bench.describe(model={"contextWindow": 32_768.0})
     await bench.reply(messages=[prompt("x" * 70_000)])
     assert bench.sent.json["max_completion_tokens"] == 32_768 - 20_000 - 4096
 
