@@ -13,6 +13,7 @@ from pi_sdk.providers import Access, Model
 from pi_sdk.providers.types import new_model
 
 Call = Callable[[str, str, dict[str, Any]], AsyncIterator[Any]]
+KEYLESS = "no key needed"
 _KEY_HEADERS = {"authorization", "x-api-key", "api-key", "x-goog-api-key"}
 
 
@@ -55,7 +56,7 @@ class Account:
         if _KEY_HEADERS & {name.lower() for name in self.config.get("headers", ())}:
             return "models.json"
         if not self.declared.get("needsKey", True) and (self.config or not self.declared["enabledBy"]):
-            return "no key needed"
+            return KEYLESS
         return None
 
     def usable(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping, 
 from contextlib import aclosing, suppress
 from typing import Any, cast
 
-from pi_host.agent.account import Account, Call
+from pi_host.agent.account import KEYLESS, Account, Call
 from pi_host.agent.credentials import Credentials
 from pi_host.agent.model_patterns import exact, full_name, matching, split_level
 from pi_host.agent.models_file import read_providers
@@ -109,9 +109,7 @@ class Models:
     async def available(self, patterns: Sequence[str] = ()) -> list[Model]:
         """The models that have credentials, narrowed as by `--models`. It reads models.json afresh."""
         self._accounts = None
-        models = await self._models_of(
-            [account for account in self.accounts.values() if account.key_origin()]
-        )
+        models = await self._models_of(self._ready())
         if not patterns:
             return models
         chosen = (model for pattern in patterns for model in matching(split_level(pattern)[0], models))
@@ -208,6 +206,11 @@ class Models:
         )
         raise PiError(f'No installed provider speaks the API "{model["api"]}"', f"There are: {known}.")
 
+    def _ready(self) -> list[Account]:
+        """Those that are set up. A key shows more intent than a bare mention in models.json."""
+        ready = [each for each in self.accounts.values() if each.key_origin()]
+        return sorted(ready, key=lambda each: each.key_origin() == KEYLESS and not each.config.get("models"))
+
     def _named(self, name: str) -> Account | None:
         alike = (account for account in self.accounts.values() if account.name.lower() == name.lower())
         return self.accounts.get(name) or next(alike, None)
@@ -230,7 +233,7 @@ class Models:
         return models
 
     async def _search(self, name: str, account: Account | None) -> Model | None:
-        ready = [each for each in self.accounts.values() if each.key_origin()]
+        ready = self._ready()
         prefix, _, rest = name.partition("/")
         named = self._named(prefix) if rest else None
         if named and account is None:
@@ -269,10 +272,9 @@ class Models:
             if found := await self.available([pattern]):
                 return found[0], split_level(pattern)[1]
         failures = []
-        for account in sorted(self.accounts.values(), key=lambda each: each.name != provider):
+        for account in sorted(self._ready(), key=lambda each: each.name != provider):
             try:
-                if account.key_origin():
-                    return await self._default_of(account), None
+                return await self._default_of(account), None
             except PiError as error:
                 failures.append(error)
         raise failures[0] if failures else self.nothing_set_up()

@@ -141,3 +141,11 @@ def test_declaring_providers_loads_no_http_client_api_or_price_list():
     script = "import sys, pi_host.builtin.providers as p; p.pi_providers(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"httpx", "genai_prices", "pydantic", "pi_host.builtin.providers.completions"} & set(loaded)
+
+
+async def test_a_provider_with_a_key_is_preferred_to_one_that_only_needs_none(bench, monkeypatch):
+    monkeypatch.setenv("KEYED", "k")
+    keyless = Provider("keyless", api="a", models=[{"id": "big-1"}], needs_key=False)
+    keyed = Provider("keyed", api="a", models=[{"id": "big-1"}], key_variables=["KEYED"])
+    for pattern in ("big", None):
+        assert (await bench.models(keyless, keyed).select(pattern))[0]["provider"] == "keyed"
