@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pi_sdk.errors import PiError
-
 from pi_host.config.files import read_json
 from pi_host.packages.patterns import is_glob, is_override, select
+from pi_sdk.errors import PiError
 
 Kind = Literal["extensions", "skills", "prompts", "themes"]
 KINDS: tuple[Kind, ...] = ("extensions", "skills", "prompts", "themes")
 
-_SUFFIXES = {"extensions": (".py", ".ts", ".js"), "skills": ".md", "prompts": ".md", "themes": ".json"}
+_SUFFIXES = dict(zip(KINDS, [(".py", ".ts", ".js"), (".md",), (".md",), (".json",)], strict=True))
 _IGNORE_FILES = (".gitignore", ".ignore", ".fdignore")
 _MAX_DEPTH = 32
 _Rule = Callable[[Path, bool], bool | None]
@@ -118,6 +117,7 @@ def _visible(folder: Path, rules: list[_Rule]) -> tuple[list[Path], list[Path], 
 
 def _ignore_rule(file: Path) -> _Rule:
     from pathspec import GitIgnoreSpec
+
     from pi_sdk.text import read_text
 
     try:

@@ -1,17 +1,36 @@
-"""The packages that the agent may load. This is the start-up path."""
+"""The packages that the agent may load.
 
-from collections.abc import Mapping
+This is the start-up path. It never touches the network, and while no file that the last answer
+rested on has changed, it reads one index and calls `stat`.
+"""
+
+import os
+import sys
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import orjson
+
+from pi_host.config.files import write_atomically
 from pi_host.config.places import Places
-from pi_host.packages.contents import Kind
+from pi_host.packages.marks import Watch, marks
+from pi_sdk.errors import PiError
+
+if TYPE_CHECKING:
+    from pi_host.packages.contents import Kind
+
+# File times move in ticks, so a second write within one would leave a mark as it was.
+_SETTLED_NS = 20_000_000
 
 
 @dataclass(frozen=True)
 class InstalledPackage:
-    name: str
+    name: str  # two packages of different sources may share one
     version: str | None
     source: str
     scope: Literal["user", "project", "temporary"]
@@ -19,14 +38,86 @@ class InstalledPackage:
     digest: str
     modules: tuple[str, ...]
     import_paths: tuple[Path, ...]
-    resources: Mapping[Kind, tuple[str, ...]]
-    permissions: Mapping[str, Any] | None
+    resources: Mapping["Kind", tuple[str, ...]]
+    permissions: Mapping[str, Any] | None  # None is full access
     run: Literal["in-process", "isolated"]
 
 
 def installed_packages(places: Places, *, project_trusted: bool) -> tuple[list[InstalledPackage], list[str]]:
-    return [], []
+    """What may load, the user's first, and a warning for each that may not."""
+    project = project_trusted and any(
+        os.path.lexists(places.project_dir / name) for name in ("settings.json", "policy.json")
+    )
+    scopes = [places.agent_dir, places.project_dir] if project else [places.agent_dir]
+    if not (places.agent_dir / "installed").exists() and not any(map(_may_list_packages, scopes)):
+        return [], []
+    key = repr(
+        [
+            1,
+            *map(str, scopes),
+            sys.executable,
+            sys.version,
+            *map(os.environ.get, ("HOME", "PI_SYSTEM_POLICY")),
+        ]
+    )
+    path = places.cache_dir / "packages" / f"{zlib.crc32(key.encode()):08x}.json"
+    try:
+        index = orjson.loads(path.read_bytes())
+        is_current = index["key"] == key and marks(index["paths"]) == index["marks"]
+    except (OSError, ValueError, KeyError, TypeError):
+        is_current = False
+    if not is_current:
+        index = _make_index(places, project, key, path)
+    return [_package(fields) for fields in index["packages"]], index["warnings"]
 
 
-def temporary_packages(places: Places, source: str) -> list[InstalledPackage]:
-    raise NotImplementedError
+def temporary_packages(
+    places: Places, source: str, *, note: Callable[[str], None] = lambda text: None, offline: bool = False
+) -> list[InstalledPackage]:
+    """A source to try for one run, and what it brings. `note` is told what each may touch."""
+    from pi_host.packages.temporary import try_source
+
+    return [_package(fields) for fields in try_source(places, source, note, offline=offline)]
+
+
+def _may_list_packages(folder: Path) -> bool:
+    try:
+        return (
+            b'"packages"' in (folder / "settings.json").read_bytes()
+            if (folder / "settings.json").is_file()
+            else False
+        )
+    except OSError:
+        return True
+
+
+def _make_index(places: Places, project: bool, key: str, path: Path) -> dict[str, Any]:
+    from pi_host.packages.loading import loadable, survey_scopes
+
+    watch, started = Watch(), time.time_ns()
+    try:
+        packages, warnings = loadable(survey_scopes(places, watch, project=project))
+    except PiError as error:
+        return {"packages": [], "warnings": [f"No package was loaded: {error}"]}
+    seen = list(watch.marks.values())
+    index = {
+        "key": key,
+        "paths": list(watch.marks),
+        "marks": seen,
+        "packages": packages,
+        "warnings": warnings,
+    }
+    if watch.is_reliable and max(seen) < started - _SETTLED_NS:
+        with suppress(OSError, orjson.JSONEncodeError):
+            write_atomically(path, orjson.dumps(index), 0o600, durable=False)
+    return index
+
+
+def _package(fields: dict[str, Any]) -> InstalledPackage:
+    typed: dict[str, Any] = {
+        "root": Path(fields["root"]),
+        "modules": tuple(fields["modules"]),
+        "import_paths": tuple(map(Path, fields["import_paths"])),
+        "resources": {kind: tuple(files) for kind, files in fields["resources"].items()},
+    }
+    return InstalledPackage(**fields | typed)

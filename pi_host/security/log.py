@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,15 @@ def log_path(places: Places) -> Path:
 
 
 def record(places: Places, event: str, **details: Any) -> None:
-    """Add one line. It is a single appending write, so lines from several processes never mix."""
-    entry = {"time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "event": event, **details}
-    line = json.dumps(entry, default=str).encode() + b"\n"
+    record_all(places, [{"event": event, **details}])
+
+
+def record_all(places: Places, events: Sequence[Mapping[str, Any]]) -> None:
+    """Add a line for each. It is a single appending write, so lines from several processes never mix."""
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    lines = "".join(json.dumps({"time": now, **event}, default=str) + "\n" for event in events).encode()
     places.agent_dir.mkdir(parents=True, exist_ok=True)
     with open(os.open(log_path(places), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "ab", 0) as file:
         end = file.seek(0, os.SEEK_END)
         was_cut_short = end > 0 and os.pread(file.fileno(), 1, end - 1) != b"\n"
-        file.write(b"\n" * was_cut_short + line)
+        file.write(b"\n" * was_cut_short + lines)

@@ -9,11 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pi_sdk.errors import PiError
-from pi_sdk.text import read_text
-
 from pi_host.config.files import read_json
 from pi_host.config.places import Places
+from pi_sdk.errors import PiError
+from pi_sdk.text import read_text
 
 MAX_FILES = 50_000
 MAX_BYTES = 1 << 30

@@ -1,0 +1,177 @@
+"""The commands that change what is installed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from pi_host.cli.package_options import (
+    F,
+    approve_option,
+    complete_names,
+    dry_run_option,
+    has_terminal,
+    json_option,
+    local_option,
+    open_manager,
+    source_options,
+    stop_progress,
+)
+from pi_host.cli.report import note, result, result_json
+from pi_host.packages.consent import describe_request
+from pi_host.packages.manager import Manager
+from pi_host.packages.plan import Plan
+from pi_sdk.errors import PiError
+
+
+def _change_options(command: F) -> F:
+    options: list[Callable[[F], F]] = [
+        local_option,
+        click.option("-y", "--yes", is_flag=True, help="Agree to what this command installs."),
+        click.option(
+            "--accept-signer", multiple=True, metavar="NAME", help="Accept that its signer has changed."
+        ),
+        click.option("--allow-build", "builds", multiple=True, metavar="NAME", help="Build it from source."),
+        dry_run_option,
+        json_option,
+        source_options,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The flags that say how to fetch, and those that say how to carry a plan out."""
+    deciding = {name: flags.pop(name) for name in ("yes", "accept_signer", "dry_run", "as_json")}
+    return flags, deciding
+
+
+@click.command("install")
+@click.argument("sources", nargs=-1, type=click.Path())
+@click.option(
+    "--frozen", is_flag=True, help="Install exactly what the lock holds, or fail. Writes neither file."
+)
+@_change_options
+def install_command(sources: tuple[str, ...], frozen: bool, local: bool, **flags: Any) -> None:
+    """Install packages or, with no source, all that the settings and locks list.
+
+    \b
+    name  name@1.2.3  name@^1.2  'name>=1,<2'   from a Python index
+    git:host/owner/repo@ref  https://...         from git
+    npm:@scope/name@range                        from npm
+    ./folder  ./x.whl                            from this machine
+    """
+    if frozen and sources:
+        raise click.UsageError("--frozen installs what the lock holds, and takes no source.")
+    fetching, deciding = _split(flags)
+    with open_manager(**fetching) as manager:
+        if sources:
+            plans = [manager.install(manager.project if local else manager.user, sources)]
+        else:
+            plans = [manager.sync(scope, frozen=frozen) for scope in manager.scopes_for(local)]
+        _carry_out(manager, plans, **deciding)
+
+
+@click.command("update")
+@click.argument("names", nargs=-1, shell_complete=complete_names)
+@click.option("--extensions", is_flag=True, hidden=True, expose_value=False)  # as Pi's users type it
+@_change_options
+def update_command(names: tuple[str, ...], local: bool, **flags: Any) -> None:
+    """Move branches and ranges to their newest. Tags, commits and exact versions stay."""
+    fetching, deciding = _split(flags)
+    with open_manager(**fetching) as manager:
+        _carry_out(manager, manager.update(manager.scopes_for(local), names), **deciding)
+
+
+@click.command("remove")
+@click.argument("names", nargs=-1, required=True, shell_complete=complete_names)
+@local_option
+@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@dry_run_option
+@json_option
+@approve_option
+def remove_command(names: tuple[str, ...], local: bool, approve: bool | None, **deciding: Any) -> None:
+    """Remove packages, by name or source, and whatever only they needed."""
+    with open_manager(offline=True, approve=approve) as manager:
+        _carry_out(manager, [manager.remove(manager.project if local else manager.user, names)], **deciding)
+
+
+@click.command("uninstall", params=remove_command.params)
+def uninstall_command(**arguments: Any) -> None:
+    """The same as remove."""
+    click.get_current_context().invoke(remove_command, **arguments)
+
+
+@click.command("rollback")
+@_change_options
+def rollback_command(local: bool, **flags: Any) -> None:
+    """Undo the last install, update or removal."""
+    fetching, deciding = _split(flags)
+    with open_manager(**fetching) as manager:
+        _carry_out(manager, [manager.rollback(manager.project if local else manager.user)], **deciding)
+
+
+@click.group("store")
+def store_command() -> None:
+    """Look after the store of downloaded packages."""
+
+
+@store_command.command("prune")
+@dry_run_option
+@json_option
+def prune_command(dry_run: bool, as_json: bool) -> None:
+    """Delete what no scope uses, and no rollback would need."""
+    with open_manager(offline=True) as manager:
+        count, size = manager.prune(dry_run=dry_run)
+    if as_json:
+        result_json({"artefacts": count, "bytes": size, "dryRun": dry_run})
+    else:
+        result(f"{'Would delete' if dry_run else 'Deleted'} {count} unused artefacts, {size / 1e6:.1f} MB.")
+
+
+def _carry_out(
+    manager: Manager,
+    plans: Sequence[Plan],
+    *,
+    dry_run: bool,
+    as_json: bool,
+    yes: bool = False,
+    accept_signer: Sequence[str] = (),
+) -> None:
+    stop_progress()
+    for plan in plans:
+        plan.check_signers(accept_signer)
+    requests = [request for plan in plans for request in plan.requests]
+    if requests:
+        note("\n".join(map(describe_request, requests)))
+    for text in (text for plan in plans for text in plan.notes):
+        note(text)
+    if requests and not (yes or dry_run):
+        _ask_consent(sorted({request.installation.pin.name for request in requests}))
+    for plan in [] if dry_run else plans:
+        manager.apply(plan)
+    _report(plans, dry_run, as_json)
+    gained = any(change.new for plan in plans if plan.scope.name == "project" for change in plan.changes)
+    if gained and not dry_run and not manager.is_project_trusted:
+        note("This project is not trusted, so its packages will not load. Run `pi trust`, or pass --approve.")
+
+
+def _ask_consent(names: Sequence[str]) -> None:
+    if not has_terminal():
+        raise PiError(f"your consent is needed for {', '.join(names)}", "Review the above, then pass --yes.")
+    if not click.confirm("Install?", err=True):
+        raise PiError("nothing was installed")
+
+
+def _report(plans: Sequence[Plan], dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        result_json(
+            {"dryRun": dry_run, "changes": [c.event(plan.scope) for plan in plans for c in plan.changes]}
+        )
+    elif lines := [f"{change} ({plan.scope.name})" for plan in plans for change in plan.changes]:
+        result("\n".join(lines))
+    elif not any(plan.settings or plan.writes_lock or plan.notes for plan in plans):
+        note("Everything is up to date.")
+    if dry_run:
+        note("This was a dry run: nothing was changed.")

@@ -1,0 +1,164 @@
+"""`pi.lock`: what a scope's settings resolved to."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pi_sdk.errors import PiError
+from pi_sdk.manifest import Permissions, check_keys, parse_permissions, parse_toml, strings
+from pi_sdk.signatures import Signer
+
+VERSION = 1
+_HEADER = "# Written by `pi install`. Commit it; after a merge conflict, run `pi install`.\n"
+_CONFLICT = re.compile(r"^<{7}.*\n((?:.*\n)*?)(?:\|{7}.*\n(?:.*\n)*?)?={7}\n((?:.*\n)*?)>{7}.*\n?", re.M)
+_SHAPES = {
+    "id": r"pypi:[a-z0-9][a-z0-9-]*|(npm|git|path):.+",
+    "version": r"\w[\w.+!-]*",
+    "commit": r"[0-9a-f]{40}",
+    "digest": r"sha256:[0-9a-f]{64}",
+    "follows": r"tag|branch|commit",
+}
+_HASH = re.compile(r"sha256:[0-9a-f]{64}|sha(1|256|384|512)-[\w+/=]+")
+_NEEDED = {"pypi": ("version", "files"), "npm": ("version", "files"), "git": ("commit", "follows", "digest")}
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    id: str
+    version: str | None = None
+    requested: str | None = None  # its entry in the settings; none for what another package brings
+    library: bool = False  # a Python dependency that is not itself a package
+    index: str | None = None
+    marker: str | None = None  # only where platforms need different versions
+    url: str | None = None
+    ref: str | None = None
+    follows: str | None = None
+    commit: str | None = None
+    digest: str | None = None  # of the unpacked content
+    dependencies: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)  # archive name -> hash, for every platform
+    signer: Signer | None = None
+    permissions: Permissions | None = None
+
+    @property
+    def kind(self) -> str:
+        prefix = self.id.partition(":")[0]
+        return {"pypi": "index" if self.index else "wheel", "path": "folder"}.get(prefix, prefix)
+
+    @property
+    def release(self) -> str:
+        """Which one it is, in a word or two."""
+        if self.commit:
+            return (
+                self.commit[:10] if self.follows == "commit" else f"{self.ref or 'HEAD'} ({self.commit[:10]})"
+            )
+        return self.version or "local"
+
+    def same_content(self, other: "Pin") -> bool:
+        return (self.version, self.commit, self.files) == (other.version, other.commit, other.files)
+
+    def table(self) -> dict[str, Any]:
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        values["dependencies"], values["files"] = list(self.dependencies), dict(sorted(self.files.items()))
+        if self.signer:
+            name, issuer = self.signer.name, self.signer.issuer
+            values["signer"] = {"identity": name, "issuer": issuer} if issuer else {"key": name}
+        return {key: value for key, value in values.items() if value}
+
+    @classmethod
+    def from_table(cls, table: Any, where: str) -> Self:
+        if not isinstance(table, dict) or not isinstance(table.get("id"), str):
+            raise PiError(f"{where}: a package has no `id`")
+        where = f"{where}: {table['id']}"
+        check_keys(table, _FIELDS, where)
+        for key in ("name", *_NEEDED.get(table["id"].partition(":")[0], ())):
+            if not table.get(key):
+                raise PiError(f"{where}: `{key}` is missing")
+        for key, value in table.items():
+            if not _is_valid(key, value):
+                raise PiError(f"{where}: `{key}` is not valid")
+        signer, permissions = table.get("signer"), table.get("permissions")
+        parsed: dict[str, Any] = {
+            "dependencies": strings(table, "dependencies", where),
+            "signer": signer and Signer(signer.get("key") or signer["identity"], signer.get("issuer")),
+            "permissions": None if permissions is None else parse_permissions(permissions, where),
+        }
+        return cls(**table | parsed)
+
+
+_FIELDS = [f.name for f in fields(Pin)]
+
+
+def _is_valid(key: str, value: Any) -> bool:
+    if key == "files":
+        return isinstance(value, dict) and all(
+            re.fullmatch(r"\w[\w.+!-]*", name) and _HASH.fullmatch(str(sum_)) for name, sum_ in value.items()
+        )
+    if key == "signer":
+        shaped = isinstance(value, dict) and set(value) in ({"key"}, {"identity", "issuer"})
+        return shaped and all(part and isinstance(part, str) for part in value.values())
+    if key in ("library", "dependencies", "permissions"):
+        return key != "library" or isinstance(value, bool)
+    return isinstance(value, str) and re.fullmatch(_SHAPES.get(key, ".+"), value) is not None
+
+
+def format_lock(pins: Iterable[Pin]) -> str:
+    import tomli_w
+
+    tables = []
+    for pin in sorted(pins, key=lambda pin: (pin.id, pin.version or "")):
+        body = re.sub(r"^\[(?=\w+\]$)", "[package.", tomli_w.dumps(pin.table()), flags=re.M)
+        tables.append("\n[[package]]\n" + body.replace("\n\n", "\n"))
+    return f"{_HEADER}version = {VERSION}\n{''.join(tables)}"
+
+
+def parse_lock(text: str, path: Path) -> list[Pin]:
+    if has_conflict(text):
+        raise PiError(f"{path} has git conflict markers", "Run `pi install` to repair it.")
+    try:
+        document = parse_toml(text, str(path))
+        version = document.get("version", None if document else VERSION)
+        packages = document.get("package", [])
+        if type(version) is not int or not isinstance(packages, list):
+            raise PiError(f"{path}: not a pi lock")
+        pins = [Pin.from_table(table, str(path)) for table in packages] if version <= VERSION else []
+    except PiError as error:
+        raise PiError(error.message, "Restore the lock, or delete it and run `pi install`.") from None
+    if version > VERSION:
+        raise PiError(f"{path} has format {version}, newer than this pi-host reads", "Upgrade pi-host.")
+    return pins
+
+
+def has_conflict(text: str) -> bool:
+    return "<<<<<<<" in text and _CONFLICT.search(text) is not None
+
+
+def parse_both_sides(text: str, path: Path) -> list[Pin]:
+    """Every pin of a lock, even one with merge conflicts; ours come before theirs."""
+    if not has_conflict(text):
+        return parse_lock(text, path)
+    ours, theirs = (parse_lock(_CONFLICT.sub(side, text), path) for side in (r"\1", r"\2"))
+    return ours + [pin for pin in theirs if pin not in ours]
+
+
+def reachable(pins: Sequence[Pin], roots: Iterable[str]) -> set[str]:
+    """The ids of the roots and of all that they depend on."""
+    edges: dict[str, list[str]] = {}
+    for pin in pins:
+        edges.setdefault(pin.id, []).extend(pin.dependencies)
+    found, pending = set(), list(roots)
+    while pending:
+        if (id_ := pending.pop()) not in found:
+            found.add(id_)
+            pending += edges.get(id_, ())
+    return found
+
+
+def without(pins: Sequence[Pin], ids: set[str]) -> list[Pin]:
+    """The lock once these are no longer requested: what only they needed goes with them."""
+    pins = [replace(pin, requested=None) if pin.id in ids else pin for pin in pins]
+    needed = reachable(pins, (pin.id for pin in pins if pin.requested))
+    return [pin for pin in pins if pin.id in needed]

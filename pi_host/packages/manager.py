@@ -1,0 +1,255 @@
+"""The package manager's operations. Each returns a plan; `apply` is the one place that carries one out."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pi_host.config.places import Places
+from pi_host.packages.entries import (
+    Listed,
+    find_entries,
+    matching_ids,
+    read_entries,
+    typed_source,
+    with_source,
+)
+from pi_host.packages.host import PYTHON
+from pi_host.packages.indexes import Index, Indexes, settings_indexes
+from pi_host.packages.installation import installations
+from pi_host.packages.lock import Pin, format_lock, parse_both_sides, parse_lock, reachable, without
+from pi_host.packages.network import Network, Progress
+from pi_host.packages.npmrc import NpmConfig
+from pi_host.packages.plan import Plan, changes_between
+from pi_host.packages.planner import Planner
+from pi_host.packages.scope import ScopeFiles, Snapshot, State, all_states, spec_of, with_spec
+from pi_host.packages.source import canonical
+from pi_host.packages.store import Store
+from pi_host.packages.supply import Supply
+from pi_host.security import log
+from pi_host.security.policy import Policy
+from pi_host.security.trust import default_trust, own_change, project_trust
+from pi_sdk.errors import PiError
+
+
+@dataclass(frozen=True)
+class Options:
+    offline: bool = False
+    indexes: Sequence[str] = ()
+    builds: Sequence[str] = ()
+    approve: bool | None = None
+    note: Callable[[str], None] = lambda text: None
+    progress: Progress | None = None
+
+
+@contextmanager
+def managing(places: Places, options: Options) -> Iterator["Manager"]:
+    """Hold the store, and finish whatever change an earlier command was stopped in."""
+    with (
+        Store(places).held(options.note),
+        Network(offline=options.offline, progress=options.progress) as network,
+    ):
+        manager = Manager(places, options, network)
+        for scope in manager.scopes:
+            scope.finish()
+        yield manager
+
+
+class Manager:
+    def __init__(self, places: Places, options: Options, network: Network) -> None:
+        self.places, self._options, self.network = places, options, network
+        self.user, self.project = ScopeFiles.of(places, "user"), ScopeFiles.of(places, "project")
+        self.scopes = [self.user] if self.user.folder == self.project.folder else [self.user, self.project]
+
+    def scopes_for(self, local: bool) -> list[ScopeFiles]:
+        """The scopes that a command with no source works on."""
+        if local:
+            return [self.project]
+        return [self.user] if self._options.approve is False else self.scopes
+
+    def install(self, scope: ScopeFiles, specs: Sequence[str]) -> Plan:
+        """Add sources. Other entries that were never installed are left for a plain `pi install`."""
+        planner = self.planner(scope)
+        sources = [typed_source(spec, scope) for spec in specs]
+        listed = planner.listed
+        for source in sources:
+            listed = with_source(listed, source)
+        bare = {source.id for source in sources if source.kind in ("index", "npm") and not source.want}
+        ids = {source.id for source in sources} | {pin.id for pin in planner.locked if pin.requested}
+        renewed = bare | {source.id for source in sources if source.kind == "wheel"}
+        return planner.plan(listed, only=ids, unlocked=renewed, save_versions=bare)
+
+    def sync(self, scope: ScopeFiles, *, frozen: bool = False) -> Plan:
+        planner = self.planner(scope, frozen=frozen)
+        return planner.plan(planner.listed)
+
+    def update(self, scopes: Sequence[ScopeFiles], targets: Sequence[str]) -> list[Plan]:
+        """Move the named packages and what they bring or, with no name, everything."""
+        found = {(scope, target): self.find(scope, target) for scope in scopes for target in targets}
+        for target in targets:
+            if not any(found[scope, target] for scope in scopes):
+                raise PiError(f"{target} is not installed", "`pi list` shows what is.")
+        plans = []
+        for scope in scopes:
+            planner = self.planner(scope)
+            pins, named = planner.locked, {id_ for target in targets for id_ in found[scope, target]}
+            if any(
+                pin.index or pin.kind == "npm" or pin.url for pin in pins if pin.id in named or not targets
+            ):
+                self.network.require("an update")
+            if not targets:
+                plans.append(planner.plan(planner.listed, unlocked={pin.id for pin in pins}))
+            elif named:
+                requested = {pin.id for pin in pins if pin.requested}
+                brought = reachable(pins, named) - requested - {pin.id for pin in pins if pin.library}
+                plans.append(planner.plan(planner.listed, only=requested | named, unlocked=named | brought))
+        return plans
+
+    def find(self, scope: ScopeFiles, target: str) -> set[str]:
+        """The ids in a scope that a name or a source means."""
+        state = scope.state()
+        pins = parse_both_sides(scope.lock_text(state), scope.lock_path)
+        entries = find_entries(read_entries(scope.entries(state), scope), pins, target, self.places.cwd)
+        return {item.source.id for item in entries if item.source} | matching_ids(
+            pins, target, self.places.cwd
+        )
+
+    def remove(self, scope: ScopeFiles, targets: Sequence[str]) -> Plan:
+        """This resolves, fetches and reads no package, so nothing that is broken can stop it."""
+        state = scope.state()
+        listed, installed = read_entries(scope.entries(state), scope), installations(state.now)
+        text, locked = "", None
+        with suppress(PiError):  # a lock that cannot be read is left as it is
+            locked = parse_lock(text := scope.lock_text(state), scope.lock_path)
+        pins = [*(locked or ()), *(item.pin for item in installed.values())]
+        gone = [item for target in targets for item in self._entries_to_remove(scope, listed, pins, target)]
+        ids = {item.source.id for item in gone if item.source}
+        entries = [item.entry for item in listed if item not in gone]
+        kept = {
+            pin.id: replace(installed[pin.id], pin=pin)
+            for pin in without([i.pin for i in installed.values()], ids)
+        }
+        lock = format_lock(without(locked, ids)) if locked else state.now.lock
+        after = Snapshot(entries, lock, {id_: item.table() for id_, item in kept.items()})
+        notes = [
+            f"{kept[id_].pin.name} stays, because another package needs it." for id_ in ids & kept.keys()
+        ]
+        notes += [
+            f"Removed {item.spec} from the settings."
+            for item in gone
+            if not item.source or item.source.id not in installed
+        ]
+        changes = changes_between(installed, kept)
+        return Plan(
+            scope, state, after, {"packages": entries}, bool(locked) and lock != text, changes, notes=notes
+        )
+
+    def rollback(self, scope: ScopeFiles) -> Plan:
+        """Go back to before the last change. Doing so is itself a change, so twice is a redo."""
+        planner = self.planner(scope)
+        before = planner.state.before
+        if before is None:
+            raise PiError(f"the {scope.name} scope has no earlier state to go back to")
+        filters = {item.source.id: item.entry for item in planner.listed if item.source}
+        listed = [
+            replace(item, entry=with_spec(filters.get(item.source.id, item.entry), spec_of(item.entry)))
+            if item.source
+            else item
+            for item in read_entries(before.entries, scope)
+        ]
+        planner = replace(
+            planner, locked=parse_lock(before.lock, scope.lock_path), agreed=installations(before)
+        )
+        return planner.plan(listed, only={pin.id for pin in planner.locked if pin.requested})
+
+    def apply(self, plan: Plan) -> None:
+        scope, old = plan.scope, plan.state
+        is_same = (old.now.lock, old.now.packages) == (plan.after.lock, plan.after.packages)
+        python = PYTHON if plan.is_resolved else old.python
+        if (
+            is_same
+            and not plan.settings
+            and not plan.writes_lock
+            and (old.python == python or not old.change)
+        ):
+            return
+        log.record_all(self.places, plan.decisions())
+        before = old.now if plan.changes or plan.settings else old.before
+        if not old.change:
+            before = Snapshot(scope.entries(old))
+        state = State(str(scope.folder), os.urandom(8).hex(), python, plan.after, before)
+        writes_project = scope.name == "project" and (plan.settings or plan.writes_lock)
+        with own_change(self.places) if writes_project else nullcontext():
+            scope.switch(state, plan.settings, plan.after.lock if plan.writes_lock else None)
+        log.record_all(self.places, [change.event(scope) for change in plan.changes])
+
+    def prune(self, *, dry_run: bool) -> tuple[int, int]:
+        """Delete what no scope that still exists uses now, or used before its last change."""
+        keep: set[str] = set()
+        for path, state in all_states(self.places).items():
+            if os.path.isdir(state.folder):
+                snapshots = [state.now, state.before or state.now]
+                keep |= {table["key"] for snapshot in snapshots for table in snapshot.packages.values()}
+            elif not dry_run:
+                path.unlink()
+        return Store(self.places).prune(keep, dry_run=dry_run)
+
+    def supply(self, scope: ScopeFiles, policy: Policy | None = None) -> Supply:
+        is_project = scope.name == "project"
+        users = settings_indexes(self.user.settings(State()), self.user.settings_path)
+        projects = settings_indexes(scope.settings(State()), scope.settings_path) if is_project else []
+        has_npmrc = is_project and (self.places.cwd / ".npmrc").exists()
+        # A project's own index or .npmrc may use the user's secrets only once the project is trusted.
+        is_trusted = bool(projects or has_npmrc) and self.is_project_trusted
+        projects = [index.with_users_login() if is_trusted else index for index in projects]
+        return Supply(
+            self.places,
+            policy or Policy.load(self.places, project=is_project),
+            self.network,
+            Indexes(self._given_indexes, users, projects),
+            NpmConfig(self.places.cwd if has_npmrc else None, trusted=is_trusted),
+            [canonical(name) for name in self._options.builds],
+            self._options.note,
+        )
+
+    @property
+    def is_project_trusted(self) -> bool:
+        return project_trust(
+            self.places, override=self._options.approve, default=default_trust(self.places)
+        ).trusted
+
+    @cached_property
+    def _given_indexes(self) -> list[Index]:
+        """A server's bare address means its `/simple`, if it has one."""
+        indexes = [Index.parse(text) for text in self._options.indexes]
+        for position, index in enumerate(indexes):
+            if index.url.count("/") == 2 and self.network.exists(
+                f"{index.url}/simple/", index.headers(index.url)
+            ):
+                indexes[position] = Index.parse(self._options.indexes[position].rstrip("/") + "/simple")
+        return indexes
+
+    def planner(self, scope: ScopeFiles, *, frozen: bool = False) -> Planner:
+        state = scope.state()
+        listed, text = read_entries(scope.entries(state), scope), scope.lock_text(state)
+        locked = (parse_lock if frozen else parse_both_sides)(text, scope.lock_path)
+        return Planner(scope, state, self.supply(scope), listed, text, locked, frozen)
+
+    def _entries_to_remove(
+        self, scope: ScopeFiles, listed: Sequence[Listed], pins: Sequence[Pin], target: str
+    ) -> Collection[Listed]:
+        if found := find_entries(listed, pins, target, self.places.cwd):
+            return found
+        if ids := matching_ids(pins, target, self.places.cwd):
+            if leftover := {pin.requested for pin in pins if pin.id in ids and pin.requested}:
+                return read_entries(sorted(leftover), scope)  # already taken out of the settings by hand
+            roots = sorted({pin.name for pin in pins if pin.requested and reachable(pins, [pin.id]) & ids})
+            raise PiError(
+                f"{target} is there because of {', '.join(roots)}",
+                "Remove that instead, or switch its resources off with `pi config`.",
+            )
+        hint = (
+            "Leave out -l for the user's packages." if scope.flag else "Pass -l for this project's packages."
+        )
+        raise PiError(f"{target} is not in {scope.settings_path}", f"`pi list` shows what is. {hint}")

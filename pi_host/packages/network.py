@@ -1,0 +1,154 @@
+"""HTTP for the package manager: retries, size limits, and errors that hold no credentials."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Self
+
+from pi_host.packages.urls import redact
+from pi_sdk.errors import PiError
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_DOWNLOAD_BYTES = 1 << 30
+MAX_DOCUMENT_BYTES = 128 << 20
+MAX_SIGNATURE_BYTES = 4 << 20
+_PAUSES = (0.2, 1.0, None)
+
+Headers = Mapping[str, str]
+Progress = Callable[[str, int, int | None], None]  # what, bytes so far, bytes in all
+
+
+class HttpError(PiError):
+    def __init__(self, url: str, status: int) -> None:
+        hint = "Check its credentials: see docs/packages.md." if status in (401, 403) else None
+        super().__init__(f"{redact(url)} answered {status}", hint)
+        self.status = status
+
+
+def offline_by_default() -> bool:
+    return os.environ.get("PI_OFFLINE", "").lower() in ("1", "true", "yes")
+
+
+class Network:
+    def __init__(self, *, offline: bool, progress: Progress | None = None) -> None:
+        self.offline = offline
+        self.progress: Progress = progress or (lambda *_: None)
+        self._client: httpx.Client | None = None
+        self._opening = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._client:
+            self._client.close()
+
+    def require(self, what: str) -> None:
+        if self.offline:
+            raise PiError(
+                f"{redact(what)} cannot be fetched offline", "Go online, without --offline or PI_OFFLINE."
+            )
+
+    def download(self, url: str, headers: Headers, path: Path) -> Path:
+        with open(path, "wb") as file:
+            self._fetch(url, headers, file, MAX_DOWNLOAD_BYTES, label=redact(url).rpartition("/")[2])
+        return path
+
+    def text(self, url: str, headers: Headers, limit: int = MAX_DOCUMENT_BYTES) -> tuple[str, str]:
+        """A document, and the URL that it came from after redirects."""
+        body = BytesIO()
+        final_url = self._fetch(url, headers, body, limit)
+        return body.getvalue().decode(errors="replace"), final_url
+
+    def json(self, url: str, headers: Headers, limit: int = MAX_DOCUMENT_BYTES, post: Any = None) -> Any:
+        body = BytesIO()
+        self._fetch(url, headers, body, limit, post=post)
+        try:
+            return json.loads(body.getvalue())
+        except (ValueError, RecursionError):
+            raise PiError(f"{redact(url)} did not answer with JSON") from None
+
+    def signature(self, url: str, headers: Headers) -> Any:
+        """A signature, or None if the server has none. Object stores say that with 403."""
+        try:
+            return self.json(url, headers, MAX_SIGNATURE_BYTES)
+        except HttpError as error:
+            if error.status in (400, 403, 404, 405, 410):
+                return None
+            raise
+
+    def exists(self, url: str, headers: Headers) -> bool:
+        import httpx
+
+        with suppress(httpx.HTTPError):
+            if not self.offline:
+                with self._open().stream("GET", url, headers=headers) as response:
+                    return response.is_success or response.status_code == 401
+        return False
+
+    def _fetch(
+        self, url: str, headers: Headers, into: IO[bytes], limit: int, label: str = "", post: Any = None
+    ) -> str:
+        self.require(url)
+        import httpx
+
+        for pause in _PAUSES:
+            into.seek(0)
+            into.truncate()
+            try:
+                with self._open().stream(
+                    "POST" if post else "GET", url, headers=headers, json=post
+                ) as response:
+                    if response.is_success:
+                        return self._read(response, into, limit, label)
+                    failure: PiError = HttpError(url, response.status_code)
+                    if response.status_code < 500 and response.status_code != 429:
+                        break
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                failure = PiError(
+                    redact(f"could not fetch {url} ({error or type(error).__name__})"), "Try again."
+                )
+            if pause:
+                time.sleep(pause)
+        raise failure
+
+    def _read(self, response: "httpx.Response", into: IO[bytes], limit: int, label: str) -> str:
+        length = response.headers.get("content-length", "")
+        total = int(length) if length.isdecimal() else None
+        for chunk in response.iter_bytes():
+            into.write(chunk)
+            if max(into.tell(), total or 0) > limit:
+                raise PiError(f"{redact(str(response.url))} is larger than the limit of {limit >> 20} MiB")
+            if label:
+                self.progress(label, response.num_bytes_downloaded, total)
+        return str(response.url)
+
+    def _open(self) -> "httpx.Client":
+        import httpx
+
+        with self._opening:
+            if self._client is None:
+                self._client = httpx.Client(follow_redirects=True, timeout=httpx.Timeout(60, connect=15))
+            return self._client
+
+
+def basic_auth(user: str, password: str) -> Headers:
+    import base64
+
+    return {"Authorization": f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"}
+
+
+def netrc_login(host: str) -> tuple[str, str] | None:
+    import netrc
+
+    with suppress(OSError, netrc.NetrcParseError):
+        if found := netrc.netrc(os.environ.get("NETRC")).hosts.get(host):
+            return found[0], found[2] or ""
+    return None

@@ -1,0 +1,166 @@
+"""One scope's three files, and the switch that changes them together.
+
+`settings.json` says what was asked for and `pi.lock` what that resolved to. The state, kept in the
+agent folder where no repository can plant one, says what was installed and agreed to. Replacing the
+state is the moment of change: it names drafts of the other two, which are already on disk, count as
+the real files from then on, and are moved into place by this command or the next.
+"""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+
+from pi_host.config.files import editing_json, format_json, locked, read_json, write_atomically
+from pi_host.config.places import Places
+from pi_sdk.errors import PiError
+from pi_sdk.text import read_text
+
+Entry = str | dict[str, Any]
+_OWN_KEYS = ("packages", "packageIndexes")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    entries: Sequence[Entry] = ()
+    lock: str = ""
+    packages: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # id -> an Installation
+
+
+@dataclass(frozen=True)
+class State:
+    folder: str = ""
+    change: str = ""
+    python: str = ""
+    now: Snapshot = Snapshot()
+    before: Snapshot | None = None
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class ScopeFiles:
+    places: Places
+    name: str
+    folder: Path
+
+    @classmethod
+    def of(cls, places: Places, name: str) -> Self:
+        return cls(places, name, places.agent_dir if name == "user" else places.project_dir)
+
+    @property
+    def settings_path(self) -> Path:
+        return self.folder / "settings.json"
+
+    @property
+    def lock_path(self) -> Path:
+        return self.folder / "pi.lock"
+
+    @property
+    def state_path(self) -> Path:
+        digest = hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:32]
+        return self.places.agent_dir / "installed" / f"{'user' if self.name == 'user' else digest}.json"
+
+    @property
+    def flag(self) -> str:
+        return " -l" if self.name == "project" else ""
+
+    def state(self) -> State:
+        return read_state(self.state_path)
+
+    def settings(self, state: State) -> dict[str, Any]:
+        return read_json(self._current(self.settings_path, state))
+
+    def entries(self, state: State) -> list[Entry]:
+        entries = self.settings(state).get("packages") or []
+        if not isinstance(entries, list) or not all(map(_is_entry, entries)):
+            raise PiError(
+                f"{self.settings_path}: `packages` must be a list of sources",
+                'Each is a string, or an object such as {"source": "./x", "skills": ["!old"]}.',
+            )
+        return entries
+
+    def lock_text(self, state: State) -> str:
+        path = self._current(self.lock_path, state)
+        return read_text(path) if os.path.lexists(path) else ""
+
+    def switch(self, state: State, settings: Mapping[str, Any], lock: str | None) -> None:
+        """Make `state` current, with these settings and this lock. Call it with the store held."""
+        try:
+            if lock is not None:
+                self._write_draft(self.lock_path, state, lock.encode())
+            if settings:
+                with locked(self.settings_path):
+                    merged = read_json(self.settings_path) | dict(settings)
+                    draft = self._write_draft(self.settings_path, state, format_json(merged))
+                    write_atomically(self.state_path, orjson.dumps(state), 0o600)
+                    draft.replace(os.path.realpath(self.settings_path))
+            else:
+                write_atomically(self.state_path, orjson.dumps(state), 0o600)
+        finally:
+            self.finish()
+
+    def finish(self) -> None:
+        """Move the current state's drafts into place, and drop those of a change that never happened."""
+        drafts = [
+            (path, draft)
+            for path in (self.settings_path, self.lock_path)
+            for draft in path.resolve().parent.glob(f".*{path.name}.*.draft*")
+        ]
+        state = self.state() if drafts else State()
+        for path, draft in drafts:
+            if draft == self._draft(path, state) and path == self.lock_path:
+                draft.replace(os.path.realpath(path))
+            elif draft == self._draft(path, state):
+                with editing_json(path) as settings:  # others may have changed their keys since
+                    settings |= {key: value for key, value in read_json(draft).items() if key in _OWN_KEYS}
+            draft.unlink(missing_ok=True)
+
+    def _current(self, path: Path, state: State) -> Path:
+        draft = self._draft(path, state)
+        return draft if state.change and draft.exists() else path
+
+    def _draft(self, path: Path, state: State) -> Path:
+        return path.resolve().with_name(f".{path.name}.{state.change}.draft")
+
+    def _write_draft(self, path: Path, state: State, data: bytes) -> Path:
+        draft = self._draft(path, state)
+        write_atomically(draft, data, path.stat().st_mode & 0o777 if path.exists() else None)
+        return draft
+
+
+def read_state(path: Path) -> State:
+    """A state that is missing or damaged is an empty one: `pi install` makes it again."""
+    try:
+        saved = orjson.loads(path.read_bytes())
+        if saved["version"] != 1:
+            raise PiError(f"{path} was written by a newer pi-host", "Upgrade pi-host.")
+        before = saved["before"] and Snapshot(**saved["before"])
+        return State(**saved | {"now": Snapshot(**saved["now"]), "before": before})
+    except (FileNotFoundError, ValueError, TypeError, KeyError):
+        return State()
+
+
+def all_states(places: Places) -> dict[Path, State]:
+    return {path: read_state(path) for path in sorted((places.agent_dir / "installed").glob("*.json"))}
+
+
+def spec_of(entry: Entry) -> str:
+    return entry if isinstance(entry, str) else str(entry["source"])
+
+
+def with_spec(entry: Entry, spec: str) -> Entry:
+    return spec if isinstance(entry, str) else entry | {"source": spec}
+
+
+def _is_entry(entry: object) -> bool:
+    if not isinstance(entry, dict):
+        return isinstance(entry, str)
+    filters = [entry.get(kind, []) for kind in ("extensions", "skills", "prompts", "themes")]
+    are_lists = all(
+        isinstance(patterns, list) and all(isinstance(p, str) for p in patterns) for patterns in filters
+    )
+    return are_lists and isinstance(entry.get("source"), str)

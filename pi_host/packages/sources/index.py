@@ -1,0 +1,116 @@
+"""Python indexes: their files, hashes and signatures. Choosing versions together is the solver's job."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pi_host.packages.indexes import Index, Indexes
+from pi_host.packages.lock import Pin
+from pi_host.packages.network import MAX_SIGNATURE_BYTES, Network
+from pi_host.packages.ranges import is_exact, specifier
+from pi_host.packages.source import Source
+from pi_host.packages.sources.interface import is_too_young
+from pi_host.packages.sources.wheel import best_file, wheel_key
+from pi_host.packages.store import Store, file_hash
+from pi_host.security.policy import Policy
+from pi_host.security.verification import Evidence
+from pi_sdk.errors import PiError
+from pi_sdk.signatures import attestation_bundles
+
+if TYPE_CHECKING:
+    from pi_host.packages.sources.index_page import IndexFile
+
+
+class PythonIndexes:
+    def __init__(
+        self, indexes: Indexes, network: Network, store: Store, policy: Policy, builds: Collection[str]
+    ) -> None:
+        self.indexes, self._network, self._store, self._policy = indexes, network, store, policy
+        self.builds = builds  # the names whose source archives the user lets us build
+        self._pages: dict[tuple[str, str], list[IndexFile]] = {}
+
+    def accepts(self, source: Source, pin: Pin) -> bool:
+        if not source.want or source.want == pin.version:
+            return True
+        from packaging.specifiers import SpecifierSet
+
+        return SpecifierSet(specifier(source.want)).contains(pin.version or "0", prereleases=True)
+
+    def key(self, pin: Pin) -> str:
+        return wheel_key(pin)
+
+    def choose(self, sources: Sequence[Source]) -> Pin | None:
+        from packaging.specifiers import SpecifierSet
+
+        name, wanted = sources[0].name, ",".join(filter(None, (specifier(s.want) for s in sources)))
+        index = next((index for index in self.indexes.ordered if self.page(index, name)), None)
+        if index is None:
+            raise PiError(f"no index has {name}")
+        files = self.page(index, name)
+        if not is_exact(wanted):
+            files = [
+                file for file in files if not file.yanked and not is_too_young(file.published, self._policy)
+            ]
+        version = max(SpecifierSet(wanted).filter({file.version for file in files}), default=None)
+        return Pin(name, sources[0].id, str(version), index=index.name) if version else None
+
+    def pin(self, index: Index, name: str, version: str) -> Pin:
+        """A release with the hash of each platform's file."""
+        files = self.release(index, name, version)
+        files = [file for file in files if file.name.endswith(".whl") or name in self.builds]
+        hashes = {
+            file.name: file.hash
+            or file_hash(self._network.download(file.url, index.headers(file.url), self._store.scratch()))
+            for file in [file for file in files if not file.yanked] or files
+        }
+        if not hashes:
+            raise PiError(f"{index.url} lists no wheel of {name} {version}")
+        return Pin(name, f"pypi:{name}", version, index=index.name, files=hashes)
+
+    def download(self, source: Source, pin: Pin, into: Path) -> Path:
+        index, file = self._find(pin)
+        return self._network.download(file.url, index.headers(file.url), into)
+
+    def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
+        index, file = self._find(pin)
+        url, mark, query = file.url.partition("?")
+        beside = self._network.signature(f"{url}.sigstore.json{mark}{query}", index.headers(url))
+        bundles = [] if beside is None else [beside]
+        if file.provenance:
+            headers = index.headers(file.provenance)
+            bundles += attestation_bundles(self._network.json(file.provenance, headers, MAX_SIGNATURE_BYTES))
+        return [{"bundle": bundle, "subject": file.name} for bundle in bundles]
+
+    def latest(self, source: Source) -> str | None:
+        pin = self.choose([Source("index", source.name, source.id, source.name)])
+        return pin.version if pin else None
+
+    def withdrawn(self, source: Source, pin: Pin) -> str | None:
+        reason = self._find(pin)[1].yanked
+        return reason and f"yanked: {reason}"
+
+    def page(self, index: Index, name: str) -> "list[IndexFile]":
+        self._network.require(name)
+        from pi_host.packages.sources.index_page import read_page
+
+        if (index.url, name) not in self._pages:
+            self._pages[index.url, name] = read_page(self._network, index, name)
+        return self._pages[index.url, name]
+
+    def release(self, index: Index, name: str, version: str) -> "list[IndexFile]":
+        from packaging.version import Version
+
+        wanted = Version(version)
+        return [file for file in self.page(index, name) if file.version == wanted]
+
+    def _find(self, pin: Pin) -> "tuple[Index, IndexFile]":
+        name = best_file(pin)
+        self._network.require(name)
+        for index in self.indexes.holding(pin.index):
+            for file in self.page(index, pin.id.removeprefix("pypi:")):
+                if file.name == name:
+                    return index, file
+        raise PiError(
+            f"{name} was not found; it was locked from the index named {pin.index}",
+            f"Pass --index {pin.index}=URL if it is not configured here, or run `pi update {pin.name}`.",
+        )

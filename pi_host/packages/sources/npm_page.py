@@ -1,0 +1,47 @@
+"""What an npm registry says about a package."""
+
+import base64
+import re
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from pi_sdk.errors import PiError
+
+
+class Attestations(BaseModel):
+    url: str
+
+
+class Dist(BaseModel):
+    tarball: str
+    integrity: str | None = None
+    shasum: str | None = None
+    attestations: Attestations | None = None
+
+    @property
+    def hash(self) -> str:
+        if found := re.findall(r"sha(?:512|384|256)-[\w+/=]+", self.integrity or ""):
+            return str(max(found))
+        if self.shasum and re.fullmatch(r"[0-9a-f]{40}", self.shasum):
+            return f"sha1-{base64.b64encode(bytes.fromhex(self.shasum)).decode()}"
+        raise PiError("the registry gives no hash for it")
+
+
+class Release(BaseModel):
+    dist: Dist
+    deprecated: str | bool | None = None
+
+
+class Packument(BaseModel):
+    versions: dict[str, Release] = {}
+    tags: dict[str, str] = Field({}, alias="dist-tags")
+    time: dict[str, Any] = {}
+
+
+def parse_packument(document: Any, name: str) -> Packument:
+    try:
+        return Packument.model_validate(document)
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise PiError(f"the registry's answer for {name} is not valid at `{place}`") from None

@@ -1,0 +1,38 @@
+"""Running uv, with none of the working folder's configuration and none of the user's overrides."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from functools import cache
+
+from pi_host.packages.urls import redact
+from pi_host.security.programs import search_path
+from pi_sdk.errors import PiError
+
+_KEPT = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES", "UV_INSECURE_HOST")
+
+
+def run_uv(*args: str, env: Mapping[str, str] | None = None) -> str:
+    from uv import find_uv_bin
+
+    inherited = {name: value for name, value in os.environ.items() if name in _KEPT or name[:3] != "UV_"}
+    done = subprocess.run(
+        [find_uv_bin(), *args, f"--python={sys.executable}", "--no-config", "--color=never", "--no-progress"],
+        env={**inherited, "PATH": search_path(), "UV_NO_WRAP": "1", **(env or {})},
+        cwd="/",
+        input="",
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise PiError(redact(done.stderr.strip()))
+    return done.stdout
+
+
+@cache
+def public_index() -> str:
+    """The index that uv uses when none is configured."""
+    return run_uv(
+        "pip", "compile", "-", "--offline", "--no-cache", "--no-header", "--emit-index-url"
+    ).split()[1]

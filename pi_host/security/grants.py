@@ -1,0 +1,75 @@
+"""What a package may touch and how it runs: in words, and against what its user agreed to before."""
+
+import importlib
+from dataclasses import dataclass
+from typing import Literal
+
+from pi_host.security.policy import Verdict
+from pi_sdk.errors import PiError
+from pi_sdk.manifest import AGENT_PERMISSIONS, Permissions, parse_permissions
+
+NOT_ENFORCED = "not enforced here"
+
+
+@dataclass(frozen=True)
+class Grant:
+    has_code: bool
+    permissions: Permissions | None  # None is full access
+    run: Literal["in-process", "isolated"]
+    unenforced: bool = False  # it asks to be confined, and nothing on this machine can do that
+
+    def beyond(self, earlier: "Grant") -> list[str]:
+        """What this allows that the earlier grant did not."""
+        if not self.has_code:
+            return []
+        if not earlier.has_code:
+            return ["to run code"]
+        more = ["to run without a sandbox"] if (earlier.run, self.run) == ("isolated", "in-process") else []
+        if earlier.permissions is None:
+            return more
+        if self.permissions is None:
+            return ["full access"]
+        had = _items(earlier.permissions)
+        had += [f"{item}:read" for item in had if item.startswith("filesystem")]
+        return more + [item for item in _items(self.permissions) if item not in had]
+
+    def __str__(self) -> str:
+        if not self.has_code:
+            return "runs no code of its own"
+        if self.permissions is None:
+            return "full access"
+        how = self.run if not self.unenforced else f"{NOT_ENFORCED}: it runs with full access"
+        if self.run == "in-process" and not self.unenforced:
+            how = "not confined: policy runs it in process"
+        return f"{'; '.join(_items(self.permissions)) or 'none'} ({how})"
+
+    def explained(self) -> list[str]:
+        """The `agent` permissions, whose names do not speak for themselves."""
+        names = self.permissions["agent"] if self.has_code and self.permissions else []
+        return [f"{name}: {AGENT_PERMISSIONS[name]}" for name in names]
+
+
+def grant_for(name: str, has_code: bool, permissions: Permissions | None, verdict: Verdict) -> Grant:
+    if not has_code or verdict.run == "in-process" or (permissions is None and verdict.run is None):
+        return Grant(has_code, permissions, "in-process")
+    if enforcer():
+        return Grant(has_code, permissions or parse_permissions({}, name), "isolated")
+    if verdict.run == "isolated":
+        raise PiError(
+            f"{name} is refused by {verdict.rule}: it must run isolated, and that is {NOT_ENFORCED}",
+            "Install bubblewrap, or use a system that has a sandbox.",
+        )
+    return Grant(has_code, permissions, "in-process", unenforced=True)
+
+
+def enforcer() -> str | None:
+    try:
+        name: str | None = importlib.import_module("pi_host.security.sandbox").enforcer()
+    except ModuleNotFoundError:
+        return None
+    return name
+
+
+def _items(permissions: Permissions) -> list[str]:
+    lists = [f"{key} {value}" for key, values in permissions.items() if key != "process" for value in values]
+    return lists + ["process"] * permissions["process"]

@@ -1,0 +1,146 @@
+"""The verdict of the system's, the user's and the project's policy on one package.
+
+Each file is applied knowing only itself and those above it, so a lower one can only tighten.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Self
+
+from pi_host.config.places import Places
+from pi_host.security.policy_file import LEVELS, PolicyFile, read_policy_file
+from pi_sdk.errors import PiError
+from pi_sdk.signatures import Signer
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    version: str | None
+    origins: Sequence[str]  # such as `pypi:name` and `index:URL`, or `git:host/owner/repo`
+    signer: Signer | None = None
+    is_library: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    level: str
+    run: str | None = None  # None leaves it to the package's permissions
+    rule: str | None = None  # what set `run`, and in which file
+
+
+class Refused(PiError):
+    def __init__(self, subject: Subject, rule: str, file: PolicyFile, why: str) -> None:
+        super().__init__(f"{subject.name} is refused by `{rule}` in {file.path}: {why}")
+
+
+@dataclass(frozen=True)
+class Policy:
+    files: tuple[PolicyFile, ...]  # highest first
+
+    @classmethod
+    def load(cls, places: Places, *, project: bool) -> Self:
+        own = places.project_dir / "policy.json"
+        files = [read_policy_file(p, is_project=p == own) for p in policy_paths(places, project=project)]
+        return cls(tuple(filter(None, files)))
+
+    @property
+    def keys(self) -> list[str]:
+        return [rule.key for file in self.files for rule in file.signers if rule.key]
+
+    @property
+    def trusted_root(self) -> Path | None:
+        """The highest file that names signers or a root decides whom identities are checked against."""
+        for file in self.files:
+            if file.trusted_root or any(rule.signer.issuer for rule in file.signers):
+                return file.trusted_root
+        return None
+
+    @property
+    def strictest_age(self) -> PolicyFile | None:
+        return max((f for f in self.files if f.min_age_days), key=lambda f: f.min_age_days, default=None)
+
+    @property
+    def signs_libraries(self) -> bool:
+        return any(file.require_signed_libraries for file in self.files)
+
+    def admit(self, subject: Subject) -> None:
+        """The rules that need only a name and a source, and so come before any download."""
+        for file in self.files:
+            for pattern in file.deny:
+                if _names(subject, [pattern]):
+                    raise Refused(subject, "deny", file, f"it matches {pattern}")
+            allowed = file.allowed_sources
+            if allowed is not None and not any(
+                fnmatchcase(origin.lower(), pattern.lower().rstrip("/"))
+                for origin in subject.origins
+                for pattern in allowed
+            ):
+                raise Refused(subject, "allowedSources", file, f"{subject.origins[-1]} is not listed")
+
+    def judge(self, subject: Subject) -> Verdict:
+        self.admit(subject)
+        level = _level(subject, self.files) or "untrusted"
+        verdict = Verdict(level)
+        for count, file in enumerate(self.files, 1):
+            known = _level(subject, self.files[:count])
+            if known is None:
+                _demand_signature(subject, file)
+            own_level = min(level, known or "untrusted", key=LEVELS.index)
+            run, rule = None if subject.is_library else file.run.get(own_level), f"run.{own_level}"
+            if run == "refuse":
+                raise Refused(subject, rule, file, f"{_signed(subject)}, which makes it {own_level}")
+            if run == "isolated" or (run and not verdict.run and not file.is_project):
+                verdict = Verdict(level, run, f"`{rule}` in {file.path}")
+        return verdict
+
+
+def policy_paths(places: Places, *, project: bool) -> list[Path]:
+    """`PI_SYSTEM_POLICY` adds a file. It cannot take the system's own away."""
+    extra = os.environ.get("PI_SYSTEM_POLICY")
+    paths = [Path("/etc/pi/policy.json"), *([Path(extra)] if extra else []), places.agent_dir / "policy.json"]
+    if extra and not os.path.lexists(extra):
+        raise PiError(f"{extra}: PI_SYSTEM_POLICY names a file that does not exist")
+    return [*paths, places.project_dir / "policy.json"] if project else paths
+
+
+def signer_matches(wanted: Signer, signer: Signer | None) -> bool:
+    if signer is None or signer.issuer != wanted.issuer:
+        return False
+    return fnmatchcase(signer.name, re.sub(r"[\[?]", r"[\g<0>]", wanted.name))
+
+
+def _level(subject: Subject, files: Sequence[PolicyFile]) -> str | None:
+    """The lowest level among the files that speak of this package; None unless all accept its signer."""
+    levels = []
+    for file in files:
+        if rules := [rule for rule in file.signers if _names(subject, rule.packages)]:
+            accepted = [rule.level for rule in rules if signer_matches(rule.signer, subject.signer)]
+            if not accepted:
+                return None
+            levels.append(max(accepted, key=LEVELS.index))
+    return min(levels, key=LEVELS.index, default=None)
+
+
+def _demand_signature(subject: Subject, file: PolicyFile) -> None:
+    if file.require_signed_libraries if subject.is_library else file.require_signature:
+        rule = "requireSignedLibraries" if subject.is_library else "requireSignature"
+        unlisted = ", whom `signers` does not list for it" if subject.signer else ""
+        raise Refused(subject, rule, file, _signed(subject) + unlisted)
+
+
+def _signed(subject: Subject) -> str:
+    return f"it is signed by {subject.signer}" if subject.signer else "it has no signature by a known signer"
+
+
+def _names(subject: Subject, patterns: Sequence[str]) -> bool:
+    names = [_fold(name) for name in (subject.name, f"{subject.name}@{subject.version}", *subject.origins)]
+    return any(fnmatchcase(name, _fold(pattern)) for pattern in patterns for name in names)
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()

@@ -1,0 +1,90 @@
+"""From the signatures that came with an artefact to its signer, under one trusted root and set of keys."""
+
+import base64
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pi_sdk.errors import PiError
+from pi_sdk.signatures import Signer, Unverifiable, verify_bundle
+
+if TYPE_CHECKING:
+    from sigstore.models import ClientTrustConfig, TrustedRoot
+
+# {"bundle": a Sigstore bundle, "subject": what it must name} or {"git": a signed object, in base64}
+Evidence = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Verified:
+    """An archive whose signatures have been checked. Only this can enter the store."""
+
+    archive: Path
+    evidence: Sequence[Evidence]
+    signers: tuple[Signer, ...]
+    doubt: str | None  # why a signature that is present proves nothing
+
+
+class Verifier:
+    def __init__(self, keys: Sequence[str], trusted_root: Path | None, *, offline: bool) -> None:
+        self._keys = keys
+        self._root_file = trusted_root
+        self._offline = offline
+        self._root: TrustedRoot | None = None
+        self._loading = threading.Lock()
+
+    def verify(
+        self, archive: Path, evidence: Sequence[Evidence], commit: str | None = None, tag: str | None = None
+    ) -> Verified:
+        """Raises BadSignature if any one signature is wrong."""
+        signers, doubt = [], None
+        for item in evidence:
+            try:
+                signers.append(self._signer(archive, item, commit or "", tag))
+            except Unverifiable as error:
+                doubt = error.message
+        return Verified(archive, evidence, tuple(signers), doubt)
+
+    def _signer(self, archive: Path, item: Evidence, commit: str, tag: str | None) -> Signer:
+        if "git" in item:
+            from pi_host.security.git_signatures import verify_object
+
+            return verify_object(base64.b64decode(item["git"]), commit=commit, tag=tag, keys=self._keys)
+        keys = [key for key in self._keys if "BEGIN PUBLIC KEY" in key]
+        data = archive.read_bytes()
+        return verify_bundle(
+            data, item["bundle"], keys=keys, root=self._trusted_root, subject=item["subject"]
+        )
+
+    def _trusted_root(self) -> "TrustedRoot":
+        with self._loading:
+            self._root = self._root or load_root(self._root_file, offline=self._offline)
+            return self._root
+
+
+def load_root(file: Path | None, *, offline: bool) -> "TrustedRoot":
+    from sigstore.errors import Error
+    from sigstore.models import TrustedRoot
+
+    if file is None:
+        return public_instance(offline=offline).trusted_root
+    try:
+        return TrustedRoot.from_file(str(file))
+    except (Error, ValueError, OSError):
+        raise PiError(f"{file}: cannot be read as a Sigstore trusted root") from None
+
+
+def public_instance(*, offline: bool) -> "ClientTrustConfig":
+    """Sigstore's public instance: refreshed if it can be reached, else as last seen or as bundled."""
+    from sigstore.errors import TUFError
+    from sigstore.models import ClientTrustConfig
+
+    logging.getLogger("sigstore").setLevel(logging.ERROR)
+    if not offline:
+        with suppress(TUFError):
+            return ClientTrustConfig.production()
+    return ClientTrustConfig.production(offline=True)
