@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import pi_host
+from tests.support.model import ScriptedModel
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -69,3 +72,39 @@ def reference():
     if not os.environ.get("PI_REFERENCE"):
         pytest.skip("PI_REFERENCE is not set")
     return Path(os.environ["PI_REFERENCE"])
+
+
+@pytest.fixture
+def model(pi):
+    """A scripted model on a real server, which is the only one in the user's models.json."""
+    model = ScriptedModel()
+    model.configure(pi.agent_dir)
+    yield model
+    model.close()
+
+
+@pytest.fixture
+async def open_agent(pi, model, monkeypatch):
+    """Opens sessions in this process, for the same user. `agent.events` has what each has emitted."""
+    monkeypatch.setenv("HOME", str(pi.home))
+    opened = []
+
+    async def open_agent(*plugins, **options):
+        options = {"cwd": pi.cwd, "agent_dir": pi.agent_dir, "plugins": plugins} | options
+        agent = await pi_host.create_agent_session(**options)
+        agent.events = []
+        agent.subscribe(agent.events.append)
+        opened.append(agent)
+        return agent
+
+    yield open_agent
+    for agent in opened:
+        await agent.close()
+
+
+@pytest.fixture
+def peer(pi, reference):
+    """Pi, run by the same user in the same project."""
+    peer = Pi(pi.home, pi.cwd, pi.env | {"PATH": f"{reference}/node/bin:{pi.env['PATH']}", "PI_OFFLINE": "1"})
+    peer.program = str(reference / "node_modules/.bin/pi")
+    return peer

@@ -21,6 +21,7 @@ from pi_sdk import (
 )
 from pi_sdk.messages import ToolSpec, no_usage, now
 from pi_sdk.providers import Model
+from pi_sdk.wire import dumps
 
 if TYPE_CHECKING:
     from pi_host.agent.session import AgentSession
@@ -37,6 +38,7 @@ PROVIDER_HOOKS = (
 class SessionHarness:
     def __init__(self, agent: AgentSession) -> None:
         self._agent, self._plugins = agent, agent.workspace.plugins
+        self._policy = agent.workspace.tool_policy()
 
     async def emit(self, event: Event) -> None:
         self._agent.publish(event)
@@ -106,7 +108,25 @@ class SessionHarness:
         return cast(Message, event["message"])
 
     async def before_call(self, call: ToolCall, parent: str | None) -> Mapping[str, Any]:
-        return await self._plugins.dispatch(_tool_event("tool_call", call, parent))
+        """The tool policy comes last, so that it judges the call as the hooks have rewritten it."""
+        event = await self._plugins.dispatch(_tool_event("tool_call", call, parent))
+        if event.get("block") or not self._policy:
+            return event
+        action, rule = self._policy.judge(call["name"], event["input"])
+        if action == "ask":
+            view, question = self._agent.workspace.view, f"Allow {call['name']}?"
+            if (
+                await view.ask("confirm", {"title": question, "message": dumps(event["input"]).decode()})
+                is True
+            ):
+                return event
+            reason = (
+                "The user did not allow this call"
+                if view.has_ui
+                else f"{rule} asks first, and nobody is there"
+            )
+            return event | {"block": True, "reason": reason}
+        return event if action == "allow" else event | {"block": True, "reason": f"Denied by {rule}"}
 
     async def after_call(self, call: ToolCall, parent: str | None, result: ToolResult) -> ToolResult:
         if "tool_result" not in self._plugins.hooks:

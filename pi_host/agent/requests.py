@@ -87,7 +87,9 @@ class Requests:
         )
         request: ToolCall = {"type": "toolCall", "id": call_id, "name": name, "arguments": arguments}
         call = Call(request, key, outer.id if outer else None)
-        return await self._agent.caller.call(call, toolbox.bound(toolbox.callable), Abort())
+        tool = toolbox.callable.get(name)
+        tool = tool and self._agent.workspace.runners.for_caller(tool, visit.plugin)
+        return await self._agent.caller.call(call, toolbox.bound({name: tool} if tool else {}), Abort())
 
     def _send_user_message(self, visit: Visit, text: str, deliver_as: str) -> None:
         self._agent.spawn(self._agent.submit(text, when_busy=deliver_as, source="extension"))

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 
 class Run:
-    def __init__(self, agent: AgentSession) -> None:
-        self.abort = Abort()
+    def __init__(self, agent: AgentSession, abort: Abort) -> None:
+        self.abort = abort
         self.retry_wait = Abort()
         self.forced_prompt: str | None = None
         self.budget = Budget(agent.workspace.settings.get("budget", {}))

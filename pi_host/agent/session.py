@@ -37,6 +37,7 @@ from pi_sdk import (
 )
 from pi_sdk.messages import now
 from pi_sdk.providers import Model
+from pi_sdk.tools import is_content
 
 Listener = Callable[[Event], object]
 Disposition = Literal["started", "queued", "handled"]
@@ -79,24 +80,25 @@ class AgentSession:
             if output := await plugins.run("commands", name, {"args": arguments}):
                 self.workspace.view.output(output)
             return "handled"
-        said = {"text": text, "images": list(images), "source": source}
-        event = await plugins.dispatch(
-            {"type": "input", **said, "streamingBehavior": (self.is_busy and when_busy) or None}
-        )
-        if event.get("action") == "handled":
+        if self.is_busy and when_busy:
+            return await self.queue(text, when_busy, images=images, source=source)
+        if not (message := await self._heard(text, images, source, None)):
             return "handled"
-        text = self.workspace.library.expand(*split_command(event["text"])) or event["text"]
-        message: UserMessage = {
-            "role": "user",
-            "content": [{"type": "text", "text": text}, *event["images"]],
-            "timestamp": now(),
-        }
-        if not self.is_busy:
-            self._start(message)
-            return "started"
-        if when_busy not in ("steer", "followUp"):
-            raise PiError("The agent is busy.", 'Queue the message as "steer" or "followUp", or wait.')
-        self.inbox.put("steering" if when_busy == "steer" else "followUp", message)
+        self._start(message)
+        return "started"
+
+    async def queue(
+        self, text: str, lane: str, *, images: Sequence[ImageContent] = (), source: str = "interactive"
+    ) -> Disposition:
+        """Leave a message for the run under way, or the next. `lane` is "steer" or "followUp"."""
+        if lane not in ("steer", "followUp"):
+            raise PiError(f'A message is queued as "steer" or "followUp", not as {lane!r}.')
+        was_busy = self.is_busy
+        if not (message := await self._heard(text, images, source, lane)):
+            return "handled"
+        self.inbox.put("steering" if lane == "steer" else "followUp", message)
+        if was_busy and not self.is_busy:  # the run ended while the hooks were at work
+            self._start(None)
         return "queued"
 
     async def wait(self) -> None:
@@ -249,7 +251,7 @@ class AgentSession:
     @contextmanager
     def occupied(self) -> Iterator[Abort]:
         """Hold off runs while the tree is being changed. What was queued meanwhile starts afterwards."""
-        abort = self._occupy(Abort())
+        abort = self._occupy()
         try:
             yield abort
         finally:
@@ -312,13 +314,29 @@ class AgentSession:
             await self.wait()
         await self.workspace.close()
 
+    async def _heard(
+        self, text: str, images: Sequence[ImageContent], source: str, lane: str | None
+    ) -> UserMessage | None:
+        """The message after hooks and templates, unless a hook dealt with it."""
+        if not is_content(list(images)):
+            raise PiError('Each image must be {"type": "image", "data": ..., "mimeType": ...}.')
+        said = {"text": text, "images": list(images), "source": source, "streamingBehavior": lane}
+        event = await self.workspace.plugins.dispatch({"type": "input", **said})
+        if event.get("action") == "handled":
+            return None
+        text = self.workspace.library.expand(*split_command(event["text"])) or event["text"]
+        return {
+            "role": "user",
+            "content": [{"type": "text", "text": text}, *event["images"]],
+            "timestamp": now(),
+        }
+
     def _delivers_all(self, lane: Lane) -> bool:
         return self.workspace.settings.get(f"{lane}Mode") == "all"
 
     def _start(self, prompt: UserMessage | None) -> None:
         self.require_model()
-        self.run = Run(self)
-        self._occupy(self.run.abort)
+        self.run = Run(self, self._occupy())
         self.spawn(self._run(self.run, prompt))
 
     async def _run(self, run: Run, prompt: UserMessage | None) -> None:
@@ -333,12 +351,14 @@ class AgentSession:
             self._release()
             await self.harness.emit({"type": "agent_settled", "aborted": run.abort.requested})
 
-    def _occupy(self, abort: Abort) -> Abort:
+    def _occupy(self) -> Abort:
         if self._occupation:
-            raise PiError("The agent is busy.", "Wait for it, or abort it first.")
-        self._occupation = abort
+            raise PiError(
+                "The agent is busy.", 'Wait, abort it, or queue the message as "steer" or "followUp".'
+            )
+        self._occupation = Abort()
         self._free.clear()
-        return abort
+        return self._occupation
 
     def _release(self) -> None:
         self._occupation = None

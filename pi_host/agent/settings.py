@@ -29,6 +29,8 @@ SHAPES: dict[str, Any] = {
     "extensionTimeoutMs": int,
     "toolTimeoutMs": int,
     "workerMemoryMb": int,
+    "packageConfig": {"*": {}},
+    "sandbox": {"enabled": bool, "backend": str, "allowHosts": list, "paths": list, "env": list},
     "compaction": {"enabled": bool, **_TOKENS, "modelOverrides": {"*": _TOKENS}},
     "retry": {"enabled": bool},
     "images": {"autoResize": bool, "blockImages": bool},

@@ -6,7 +6,8 @@ from typing import Any, Self, cast
 
 from pi_host.agent.models import Models
 from pi_host.agent.options import Options
-from pi_host.agent.settings import USER_ONLY, checked, merged, read_settings
+from pi_host.agent.runners import Runners
+from pi_host.agent.settings import USER_ONLY, checked, merged, read_settings, save_settings
 from pi_host.agent.sources import Sources
 from pi_host.agent.view import View
 from pi_host.config.cache import Cache, stamp_of_code
@@ -14,11 +15,12 @@ from pi_host.config.owners import Owner
 from pi_host.config.places import Places, Scope
 from pi_host.kernel.harness import Event
 from pi_host.packages.contents import Kind, discover
-from pi_host.plugins.extension import Extension, Facts, Runner
+from pi_host.plugins.extension import Facts
 from pi_host.plugins.manager import Plugins
 from pi_host.plugins.plugin import Plugin, Visit
 from pi_host.resources.instructions import context_files, read_or_warn
 from pi_host.resources.library import Found, Library
+from pi_host.security.approval import ToolPolicy
 from pi_host.security.trust import project_trust
 from pi_sdk import PiError
 
@@ -45,6 +47,7 @@ class Workspace:
         self._cache = Cache(self.places.cache_dir / "declarations.json", edition)
         self.sources = Sources(self.places, options, self.scopes, self.warnings)
         self.plugins = Plugins(self, self.settings)
+        self.runners = Runners(self)
         self.library = Library(self._cache)
         self.instructions = (
             {} if options.get("no_context_files") else context_files(self.places, self.warnings)
@@ -54,15 +57,20 @@ class Workspace:
     async def load(cls, options: Options, view: View | None = None) -> Self:
         self = cls(options, view or View())
         await self.plugins.load(
-            self.sources.extensions(self._cache), self._runner, self._cache, self.warnings
+            map(self.runners.plugin, self.sources.extensions(self._cache)), self._cache, self.warnings
         )
+        self.runners.confine_tools()
         for kind in RESOURCE_KINDS:
             declared = [found for plugin in self.plugins.all for found in self._declared(plugin, kind)]
             self.library.add(kind, [*declared, *self.sources.resources(kind)], self.warnings)
         self._cache.save()
         self.flags = {name: flag.spec["default"] for name, flag in self.plugins.named["flags"].items()}
         self.flags |= options.get("flags", {})
-        providers = sorted(self.plugins.named["providers"].values(), key=lambda each: each.owner.order)
+        # The last provider of an API speaks it for all, and an isolated one must not speak for others.
+        providers = sorted(
+            self.plugins.named["providers"].values(),
+            key=lambda each: (not each.plugin.grant, each.owner.order),
+        )
         self.models = Models(
             self.places,
             self.settings,
@@ -103,6 +111,21 @@ class Workspace:
                 self.places.cwd / each if (self.places.cwd / each).exists() else each for each in given
             ]
         return cast(Options, self.options | moved)
+
+    def change_settings(self, changes: Mapping[str, Any]) -> None:
+        """For this session, and in the user's file."""
+        save_settings(self.places, checked(changes, "settings"))
+        self.settings.update(merged(self.settings, changes))
+
+    def tool_policy(self) -> ToolPolicy | None:
+        layers = {
+            str(self.places.scope_dir(scope) / "settings.json"): each for scope, each in self.scopes.items()
+        }
+        layers["the settings given"] = self.options.get("settings", {})
+        rules = {
+            name: each["toolPolicy"] for name, each in layers.items() if each.get("toolPolicy") is not None
+        }
+        return ToolPolicy(rules, self.places.cwd) if rules else None
 
     def prompt_file(self, name: str) -> str:
         """SYSTEM.md or APPEND_SYSTEM.md: the project's if it has one, or else the user's."""
@@ -151,13 +174,11 @@ class Workspace:
         if not self.sources.wants(kind) and plugin.owner.scope in ("user", "project"):
             return
         for path in plugin.declared.get(kind, ()):
-            if not (files := discover(Path(path), kind)):
+            files = [
+                file
+                for file in discover(Path(path), kind)
+                if not plugin.grant or plugin.grant.owns(str(file))
+            ]
+            if not files:
                 self.warnings.append(f"{plugin.owner.name}: pi_{kind} names {path}, which has no {kind}")
             yield from (Found(str(file), plugin.owner) for file in files)
-
-    def _runner(self, extension: Extension) -> Runner:
-        from pi_host.plugins.imported import Imported
-
-        if extension.permissions is not None:
-            raise PiError("it must run isolated, and nothing here can enforce that")
-        return Imported(extension, self.places.cache_dir / "bytecode")

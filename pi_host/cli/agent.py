@@ -63,6 +63,13 @@ async def _run(options: Options, flags: dict[str, Any], words: list[str], litera
     )
     if flags["resume"] and not interactive:
         raise click.UsageError("--resume needs a terminal. Use --continue, or --session with an id.")
+    if flags["mode"] == "rpc":
+        from pi_host.modes.rpc.server import RpcMode, RpcView
+
+        if any(word.startswith("@") for word in words + literal):
+            raise click.UsageError("In RPC mode, send files with the prompt command, not as @FILE.")
+        rpc_view = RpcView()
+        return await RpcMode(await _open(options, rpc_view, words), rpc_view).run()
     from pi_host.modes.print import PrintMode, PrintView
 
     view = PrintView("json" if flags["mode"] == "json" else "print")

@@ -4,4 +4,7 @@
 FAMILIES = {
     "install": ["install", "remove", "uninstall", "update", "rollback", "store"],
     "packages": ["list", "outdated", "why", "info", "config"],
+    "audit": ["audit", "sbom", "diff"],
+    "signing": ["verify", "sign", "keygen"],
+    "trust": ["trust"],
 }

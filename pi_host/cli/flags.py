@@ -46,6 +46,9 @@ TOOLS = [
     _list("--exclude-tools", "-xt", help="Never these tools."),
     _flag("--no-tools", "-nt", help="No tools at all."),
     _flag("--no-builtin-tools", "-nbt", help="Only extensions' tools."),
+    _flag("--sandbox", help="Confine bash and the file tools to the workspace, with no network."),
+    _value("NAME", "--sandbox-backend", help="The same, by this mechanism or a package's back end."),
+    _many("HOST", "--allow-host", help="A host that the sandbox may reach."),
     _flag("--no-mcp", help="Connect to no MCP server."),
 ]
 RESOURCES = [
@@ -113,7 +116,13 @@ def options_from(flags: Mapping[str, Any]) -> Options:
         if clash := next((other for other in others if given.get(name) and given.get(other)), None):
             first, second = (each.removesuffix("_recent").replace("_", "-") for each in (name, clash))
             raise click.UsageError(f"--{first} cannot be used with --{second}")
+    sandbox = {
+        "enabled": bool(given.get("sandbox") or given.get("sandbox_backend")),
+        "backend": given.get("sandbox_backend"),
+        "allowHosts": list(given.get("allow_host", ())),
+    }
     settings = {
+        "sandbox": {key: value for key, value in sandbox.items() if value},
         "budget": {key: given[flag] for flag, key in _BUDGETS.items() if flag in given},
         "theme": given.get("use_theme"),
         "quietStartup": False if given.get("verbose") else None,

@@ -71,7 +71,7 @@ def find_entries(listed: Sequence[Listed], pins: Sequence[Pin], target: str, cwd
     """The entries that a name or a source means."""
     if exact := [item for item in listed if target in (spec_of(item.entry), item.spec)]:
         return exact
-    ids = matching_ids(pins, target, cwd)
+    ids = pinned_ids(pins, target, cwd)
     typed = _parsed(target, cwd)
     found = [
         item
@@ -88,7 +88,13 @@ def find_entries(listed: Sequence[Listed], pins: Sequence[Pin], target: str, cwd
     return found
 
 
-def matching_ids(pins: Sequence[Pin], target: str, cwd: Path) -> set[str]:
+def matching_ids(listed: Sequence[Listed], pins: Sequence[Pin], target: str, cwd: Path) -> set[str]:
+    """The ids, in the settings or only in the lock, that a name or a source means."""
+    entries = find_entries(listed, pins, target, cwd)
+    return {item.source.id for item in entries if item.source} or pinned_ids(pins, target, cwd)
+
+
+def pinned_ids(pins: Sequence[Pin], target: str, cwd: Path) -> set[str]:
     typed = _parsed(target, cwd)
     return {
         pin.id

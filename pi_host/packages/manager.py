@@ -24,7 +24,7 @@ from pi_host.packages.npmrc import NpmConfig
 from pi_host.packages.plan import Plan, changes_between
 from pi_host.packages.planner import Planner
 from pi_host.packages.scope import ScopeFiles, Snapshot, State, all_states, spec_of, with_spec
-from pi_host.packages.source import canonical
+from pi_host.packages.source import canonical, parse_source
 from pi_host.packages.store import Store
 from pi_host.packages.supply import Supply
 from pi_host.security import log
@@ -60,7 +60,7 @@ class Manager:
     def __init__(self, places: Places, options: Options, network: Network) -> None:
         self.places, self._options, self.network = places, options, network
         self.user, self.project = ScopeFiles.of(places, "user"), ScopeFiles.of(places, "project")
-        self.scopes = [self.user] if self.user.folder == self.project.folder else [self.user, self.project]
+        self.scopes = ScopeFiles.both(places)
 
     def scopes_for(self, local: bool) -> list[ScopeFiles]:
         """The scopes that a command with no source works on."""
@@ -110,10 +110,14 @@ class Manager:
         """The ids in a scope that a name or a source means."""
         state = scope.state()
         pins = parse_both_sides(scope.lock_text(state), scope.lock_path)
-        entries = find_entries(read_entries(scope.entries(state), scope), pins, target, self.places.cwd)
-        return {item.source.id for item in entries if item.source} | matching_ids(
-            pins, target, self.places.cwd
-        )
+        return matching_ids(read_entries(scope.entries(state), scope), pins, target, self.places.cwd)
+
+    def names_a_release(self, text: str) -> bool:
+        """Whether this is a source with a version or ref, or a wheel, and not just a package's name."""
+        with suppress(PiError):
+            source = parse_source(text, self.places.cwd)
+            return bool(source.want) or source.kind == "wheel"
+        return False
 
     def remove(self, scope: ScopeFiles, targets: Sequence[str]) -> Plan:
         """This resolves, fetches and reads no package, so nothing that is broken can stop it."""
@@ -241,7 +245,7 @@ class Manager:
     ) -> Collection[Listed]:
         if found := find_entries(listed, pins, target, self.places.cwd):
             return found
-        if ids := matching_ids(pins, target, self.places.cwd):
+        if ids := matching_ids([], pins, target, self.places.cwd):
             if leftover := {pin.requested for pin in pins if pin.id in ids and pin.requested}:
                 return read_entries(sorted(leftover), scope)  # already taken out of the settings by hand
             roots = sorted({pin.name for pin in pins if pin.requested and reachable(pins, [pin.id]) & ids})

@@ -51,6 +51,11 @@ class ScopeFiles:
     def of(cls, places: Places, name: str) -> Self:
         return cls(places, name, places.agent_dir if name == "user" else places.project_dir)
 
+    @classmethod
+    def both(cls, places: Places) -> list[Self]:
+        names = ["user"] if places.agent_dir == places.project_dir else ["user", "project"]
+        return [cls.of(places, name) for name in names]
+
     @property
     def settings_path(self) -> Path:
         return self.folder / "settings.json"

@@ -124,6 +124,18 @@ class Store:
         write_atomically(self.folder / "records" / record.key, data, durable=False)
         return record
 
+    def recheck(self, record: Record) -> None:
+        """Have the tree hashed again before it is next used, whatever its marks say."""
+        self.save(replace(record, paths=(), marks=()))
+        with suppress(FileNotFoundError):
+            os.utime(self.tree(record.key))
+
+    def distrust(self, key: str) -> None:
+        """Forget an artefact, so that it does not load and the next install fetches it again."""
+        (self.folder / "records" / key).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.utime(self.tree(key))
+
     def prune(self, keep: Collection[str], *, dry_run: bool) -> tuple[int, int]:
         """Delete all else. Returns how many artefacts and bytes that is."""
         folders = [self.folder / name for name in ("records", "trees", "archives")]

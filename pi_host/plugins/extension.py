@@ -1,8 +1,10 @@
 """An extension before any of it has run, and the protocol of what runs one."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from pi_host.config.owners import Owner
@@ -30,6 +32,10 @@ class Extension:
     @property
     def is_file(self) -> bool:
         return os.path.isabs(self.target)
+
+    def data_dir(self, agent_dir: Path) -> Path:
+        name = self.owner.name if self.owner.is_package else os.path.basename(self.owner.name)
+        return agent_dir / "data" / re.sub(r"^\.|[^\w.@-]", lambda match: f"%{ord(match[0]):02X}", name)
 
 
 class Runner(Protocol):

@@ -14,7 +14,7 @@ from pi_host.plugins.events import answer_of
 from pi_host.plugins.extension import Broken, Declarations, Extension, Facts
 from pi_host.plugins.importer import import_extension
 from pi_host.plugins.threads import invoke
-from pi_sdk import Command, Context, Flag, PiError, Renderer, Shortcut, Tool, hookspecs
+from pi_sdk import Command, Context, Flag, PiError, Renderer, Sandbox, Shortcut, Tool, hookspecs
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
 from pi_sdk.providers import Provider
@@ -28,6 +28,7 @@ DECLARED: dict[str, type] = {
     "flags": Flag,
     "shortcuts": Shortcut,
     "renderers": Renderer,
+    "sandboxes": Sandbox,
 }
 RESOURCES = ("skills", "prompts", "themes")
 
@@ -100,6 +101,7 @@ class Imported:
 
     def _context(self, facts: Facts, link: Link) -> Context:
         paths: Facts = {"cwd": Path(facts["cwd"]), "agent_dir": Path(facts["agent_dir"])}
+        paths["data_dir"] = self._extension.data_dir(paths["agent_dir"])
         return Context(**facts | paths, local=self._local, _link=_JsonLink(link, self._things["tools"]))
 
 

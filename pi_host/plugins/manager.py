@@ -1,6 +1,6 @@
 """All of a session's plugins: who has which name, and who hears which event."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,14 +8,15 @@ from pi_host.config.cache import Cache
 from pi_host.config.owners import Owner, by_name
 from pi_host.kernel.harness import BoundTool, Invocation
 from pi_host.plugins import events
-from pi_host.plugins.extension import Broken, Extension, Runner
+from pi_host.plugins.extension import Broken, Declarations
 from pi_host.plugins.plugin import Host, Plugin, Visit
 from pi_host.plugins.shapes import check_declarations, check_declared, is_usage
 from pi_sdk import PiError, ToolResult
 from pi_sdk.errors import describe
 from pi_sdk.tools import is_result
 
-NAMED = ("tools", "commands", "providers", "flags", "shortcuts", "renderers")
+NAMED = ("tools", "commands", "providers", "flags", "shortcuts", "renderers", "sandboxes")
+SINGULAR = {kind: kind.removesuffix("s") for kind in NAMED} | {"sandboxes": "sandbox"}
 HOOK_TIMEOUT_MS = 30_000
 TOOL_TIMEOUT_MS = 600_000
 
@@ -39,38 +40,39 @@ class Plugins:
         self._hook_seconds = settings.get("extensionTimeoutMs", HOOK_TIMEOUT_MS) / 1000 or None
         self._tool_seconds = settings.get("toolTimeoutMs", TOOL_TIMEOUT_MS) / 1000 or None
 
-    async def load(
-        self,
-        extensions: Iterable[Extension],
-        runner: Callable[[Extension], Runner],
-        cache: Cache,
-        warnings: list[str],
-    ) -> None:
-        """Learn what each extension declares. Only those that the cache does not know are run for it."""
-        for extension in sorted(extensions, key=lambda extension: extension.owner.order):
-            plugin = Plugin(extension, runner)
-            key = f"extension:{extension.root}:{extension.target}"
-            if (declared := cache.get(key, extension.stamp)) is None:
-                try:
-                    declared = await Visit(plugin, self.host, self._hook_seconds).load()
-                    check_declarations(declared)
-                except Exception as error:
-                    self.host.report(plugin, "load", describe(error))
-                    await plugin.close()
-                    continue
-                if not extension.plugin:
-                    cache.put(key, extension.stamp, declared)
-            plugin.declared = declared
-            self.all.append(plugin)
-            for hook in declared.get("hooks", ()):
+    async def load(self, plugins: Iterable[Plugin], cache: Cache, warnings: list[str]) -> None:
+        """Learn what each declares. Only those that the cache does not know are run for it."""
+        for plugin in sorted(plugins, key=lambda plugin: plugin.owner.order):
+            try:
+                plugin.declared = await self._declarations(plugin, cache)
+                self.all.append(plugin)
+            except Exception as error:
+                self.host.report(plugin, "load", describe(error))
+                await plugin.close()
+        taken = {
+            kind: {each.name for each in self._declared(kind) if not each.plugin.grant} for kind in NAMED
+        }
+        for plugin in self.all:
+            if plugin.grant:
+                plugin.declared = plugin.grant.narrow(plugin.declared, taken)
+            for hook in plugin.declared.get("hooks", ()):
                 self.hooks.setdefault(hook.partition("#")[0], []).append((plugin, hook))
-        for kind in NAMED:
-            found = (
-                Declared(spec["name"], each, spec)
-                for each in self.all
-                for spec in each.declared.get(kind, ())
-            )
-            self.named[kind] = by_name(kind.removesuffix("s"), found, warnings)
+        self.named = {kind: by_name(SINGULAR[kind], self._declared(kind), warnings) for kind in NAMED}
+
+    async def _declarations(self, plugin: Plugin, cache: Cache) -> Declarations:
+        extension = plugin.extension
+        key = f"extension:{extension.root}:{extension.target}"
+        declared: Declarations | None = cache.get(key, extension.stamp)
+        if declared is None:
+            check_declarations(declared := await Visit(plugin, self.host, self._hook_seconds).load())
+            if not extension.plugin:
+                cache.put(key, extension.stamp, declared)
+        return declared
+
+    def _declared(self, kind: str) -> list[Declared]:
+        return [
+            Declared(spec["name"], each, spec) for each in self.all for spec in each.declared.get(kind, ())
+        ]
 
     async def close(self) -> None:
         for plugin in self.all:
@@ -100,12 +102,17 @@ class Plugins:
         try:
             text = await Visit(plugin, self.host, patience).call(kind, name, payload)
         except Exception as error:
-            self.host.report(plugin, kind.removesuffix("s"), describe(error))
+            self.host.report(plugin, SINGULAR[kind], describe(error))
             return None
         return text if isinstance(text, str) else None
 
     def call_provider(self, name: str, method: str, params: dict[str, Any]) -> AsyncIterator[Any]:
-        visit = Visit(self.named["providers"][name].plugin, self.host, None)
+        providers = self.named["providers"]
+        served = params["model"]["provider"] if "model" in params else name
+        for each in dict.fromkeys((served, name)):
+            if each in providers and (grant := providers[each].plugin.grant):
+                params = grant.provider_params(served, params)
+        visit = Visit(providers[name].plugin, self.host, None)
         return visit.stream(name, {"method": method, "params": params})
 
     def add_tool(self, plugin: Plugin, spec: dict[str, Any]) -> None:

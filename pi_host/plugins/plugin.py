@@ -8,12 +8,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pi_host.config.owners import Owner
 from pi_host.kernel.harness import Invocation
 from pi_host.plugins.extension import Broken, Declarations, Extension, Facts, Runner
 from pi_sdk.errors import describe
+
+if TYPE_CHECKING:
+    from pi_host.plugins.isolation.grant import Grant
 
 
 class Host(Protocol):
@@ -31,7 +34,8 @@ class Host(Protocol):
 @dataclass(eq=False)
 class Plugin:
     extension: Extension
-    make_runner: Callable[[Extension], Runner]
+    make_runner: Callable[[Plugin], Runner]
+    grant: Grant | None = None  # what the host may do for it; None if it is not isolated
     declared: Declarations = field(default_factory=dict)
 
     @property
@@ -40,7 +44,7 @@ class Plugin:
 
     @cached_property
     def runner(self) -> Runner:
-        return self.make_runner(self.extension)
+        return self.make_runner(self)
 
     def failure(self, during: str, error: str) -> dict[str, Any]:
         where = {"package": self.owner.name, "extensionPath": self.extension.target}
@@ -73,14 +77,14 @@ class Visit:
         return declared
 
     async def call(self, kind: str, name: str, payload: Any) -> Any:
-        facts = self._host.facts()
+        facts = self._facts()
         if self.invocation:
             facts |= {"tool_call_id": self.invocation.id, "idempotency_key": self.invocation.key}
         return await self._timed(self.plugin.runner.call(kind, name, payload, facts, self))
 
     def stream(self, name: str, payload: Any) -> AsyncIterator[Any]:
         self.is_provider = True
-        return self.plugin.runner.stream(name, payload, self._host.facts(), self)
+        return self.plugin.runner.stream(name, payload, self._facts(), self)
 
     def tell(self, method: str, /, **params: Any) -> None:
         self._restart_clock()
@@ -98,6 +102,10 @@ class Visit:
         finally:
             self._questions -= 1
             self._restart_clock()
+
+    def _facts(self) -> Facts:
+        facts = self._host.facts()
+        return facts | {"config": facts["settings"].get("packageConfig", {}).get(self.plugin.owner.name, {})}
 
     async def _timed(self, work: Awaitable[Any]) -> Any:
         try:

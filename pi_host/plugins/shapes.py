@@ -15,6 +15,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "shortcuts": {"description": str},
     "renderers": {},
     "providers": {},
+    "sandboxes": {},
 }
 
 
@@ -74,6 +75,17 @@ def _is_reply_block(block: Any) -> bool:
             return True
         case {"type": "toolCall", "id": str(), "name": str(), "arguments": dict()}:
             return True
+    return False
+
+
+def is_stream_event(value: Any) -> bool:
+    match value:
+        case {"type": "start" | "done" | "error", "message": {"role": "assistant"} as message}:
+            return is_message(message)
+        case {"type": "usage", "usage": usage}:
+            return is_usage(usage)
+        case {"type": str(kind), "contentIndex": int()}:
+            return not kind.endswith("_delta") or isinstance(value.get("delta"), str)
     return False
 
 

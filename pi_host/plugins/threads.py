@@ -11,6 +11,7 @@ from typing import Any
 from pi_sdk import PiError
 
 GRACE_SECONDS = 0.5
+_ABANDONED = "abandoned"
 
 
 async def invoke(function: Callable[..., Any], keywords: dict[str, Any], abort: threading.Event) -> Any:
@@ -47,10 +48,17 @@ async def _in_thread(function: Callable[[], Any], abort: threading.Event) -> Any
         abort.set()
         _kill_children(thread)
         await asyncio.wait([outcome], timeout=GRACE_SECONDS)
+        if not outcome.done():
+            thread.name = _ABANDONED
         raise
     if error:
         raise error
     return value
+
+
+def any_abandoned() -> bool:
+    """Whether a function that was told to stop is still running."""
+    return any(thread.name == _ABANDONED for thread in threading.enumerate())
 
 
 def _kill_children(thread: threading.Thread) -> None:

@@ -77,6 +77,7 @@ class Context:
     _abort: threading.Event = field(default_factory=threading.Event)
     cwd: Path
     agent_dir: Path
+    data_dir: Path  # this package's own, across sessions; make it before you use it
     mode: str = "print"  # "tui", "print", "json" or "rpc"
     has_ui: bool = False
     project_trusted: bool = False
@@ -84,7 +85,8 @@ class Context:
     session_file: str | None = None
     model: Model | None = None
     thinking_level: ThinkingLevel = "off"
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)  # empty for an isolated package
+    config: Mapping[str, Any] = field(default_factory=dict)  # the setting `packageConfig.NAME`
     flags: Mapping[str, str | bool | None] = field(default_factory=dict)
     local: dict[str, Any] = field(default_factory=dict)  # this extension's own, for this session, unsaved
     tool_call_id: str | None = None

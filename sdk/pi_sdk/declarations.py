@@ -62,3 +62,16 @@ class Renderer:
 
     function: Callable[..., Any]
     name: str
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """A back end for `--sandbox`: a container, a virtual machine or another host for the built-in tools.
+
+    `function` may take `hosts`, the network allow-list that it is to enforce, and `ctx`. It returns the
+    command that starts a Python with pi-host installed, where the workspace has the path `ctx.cwd`. The host
+    adds Python's arguments, and talks to it on stdin and stdout.
+    """
+
+    function: Callable[..., Any]
+    name: str

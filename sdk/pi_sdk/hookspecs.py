@@ -14,7 +14,7 @@ from typing import Any
 import pluggy
 
 from pi_sdk.context import Context
-from pi_sdk.declarations import Command, Flag, Renderer, Shortcut
+from pi_sdk.declarations import Command, Flag, Renderer, Sandbox, Shortcut
 from pi_sdk.providers import Provider
 from pi_sdk.tools import Tool
 
@@ -68,6 +68,11 @@ def pi_shortcuts() -> Iterable[Shortcut]:
 @hookspec
 def pi_renderers() -> Iterable[Renderer]:
     """Declare how tool results and custom messages look in the terminal."""
+
+
+@hookspec
+def pi_sandboxes() -> Iterable[Sandbox]:
+    """Declare back ends for `--sandbox`."""
 
 
 @hookspec

@@ -74,7 +74,10 @@ def kill_trees(pids: Iterable[int], mark: str | None = None) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
     if mark:  # a daemon has left both the group and the family
-        doomed += [each for each in psutil.process_iter(["environ"]) if mark in (each.info["environ"] or ())]
+        with suppress(OSError):  # a sandbox may hide the other processes
+            doomed += [
+                each for each in psutil.process_iter(["environ"]) if mark in (each.info["environ"] or ())
+            ]
     for process in doomed:
         with suppress(psutil.Error):
             process.kill()

@@ -9,6 +9,8 @@ from typing import Any
 
 import orjson
 
+Raw = orjson.Fragment  # JSON that is written already
+
 
 def dumps(value: Any) -> bytes:
     try:

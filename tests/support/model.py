@@ -43,7 +43,9 @@ class ScriptedModel:
     def sent(self, role, request=-1):
         """The text of each message of a role in a request."""
         contents = [each["content"] for each in self.requests[request]["messages"] if each["role"] == role]
-        return [c if isinstance(c, str) else "".join(part.get("text", "") for part in c or ()) for c in contents]
+        return [
+            c if isinstance(c, str) else "".join(part.get("text", "") for part in c or ()) for c in contents
+        ]
 
     def tools(self, request=-1):
         return [tool["function"]["name"] for tool in self.requests[request].get("tools", ())]
@@ -92,5 +94,10 @@ class _Handler(BaseHTTPRequestHandler):
                 raise
 
     def _chunk(self, delta, finish=None, **more):
-        chunk = {"id": "reply", "model": "m", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more}
+        chunk = {
+            "id": "reply",
+            "model": "m",
+            "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
+            **more,
+        }
         self.wfile.write(b"data: " + json.dumps(chunk).encode() + b"\n\n")

@@ -1,0 +1,152 @@
+"""The commands that examine a supply chain: audit, sbom and diff."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pi_host.cli.package_options import (
+    columns,
+    complete_names,
+    json_option,
+    local_option,
+    open_manager,
+    source_options,
+    stop_progress,
+)
+from pi_host.cli.report import note, result, result_json, warn
+from pi_host.config.files import read_json
+from pi_host.config.places import Places
+from pi_host.packages.locked import read_locked
+from pi_host.packages.manager import Manager
+from pi_host.packages.plan import Plan
+from pi_host.packages.scope import ScopeFiles
+from pi_host.packages.store import Store
+from pi_host.security.findings import KINDS, SEVERITIES, Finding, sarif
+from pi_sdk.manifest import strings
+
+_FAIL_ON = (*SEVERITIES, *KINDS, "never")
+
+
+def _fail_on(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    words = [word.strip().lower() for value in values for word in value.split(",")]
+    return [click.Choice(_FAIL_ON).convert(word, parameter, context) for word in words]
+
+
+@click.command("audit")
+@click.option("--osv", multiple=True, metavar="URL|DIR", help="An OSV service, or a folder of OSV records.")
+@click.option(
+    "--fail-on",
+    multiple=True,
+    default=["medium"],
+    callback=_fail_on,
+    show_default=True,
+    metavar="WHAT",
+    help=f"Exit 1 at this severity or above, or for this kind: {', '.join(_FAIL_ON)}.",
+)
+@click.option("--sarif", "as_sarif", is_flag=True, help="Print the findings as SARIF.")
+@local_option
+@json_option
+@source_options
+def audit_command(
+    osv: tuple[str, ...], fail_on: list[str], as_sarif: bool, local: bool, as_json: bool, **flags: Any
+) -> None:
+    """Report who made each package, what it may touch and what is wrong with it. None is run."""
+    from pi_host.packages.audit import audit_scope
+    from pi_host.packages.osv_service import PUBLIC_SERVICE, advisory_sources
+
+    packages: list[dict[str, Any]] = []
+    findings: list[Finding] = []
+    with open_manager(**flags) as manager:
+        places, path = manager.places, manager.user.settings_path
+        wanted = osv or strings(read_json(path), "advisories", str(path)) or [PUBLIC_SERVICE]
+        advisories = advisory_sources(wanted, places.cwd if osv else places.agent_dir, manager.network)
+        for scope in manager.scopes_for(local):
+            audited, found = audit_scope(read_locked(scope), manager.supply(scope), advisories)
+            packages += [package.summary() for package in audited]
+            findings += found
+    findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))
+    if as_sarif:
+        result_json(sarif(findings, places.cwd))
+    elif as_json:
+        result_json({"packages": packages, "findings": [asdict(f) | {"file": str(f.file)} for f in findings]})
+    else:
+        _print_audit(packages, findings, places.cwd)
+    click.get_current_context().exit(any(finding.fails(fail_on) for finding in findings))
+
+
+def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: Path) -> None:
+    keys = ["name", "version", "scope", "level", "signer", "access"]
+    if packages:
+        result(columns([keys, *([package[key] or "-" for key in keys] for package in packages)]) + "\n")
+    rows = []
+    for finding in findings:
+        file = finding.file if finding.file and finding.file.name != "pi.lock" else None
+        name = file and (os.path.relpath(file, cwd) if file.is_relative_to(cwd) else file)
+        place = f" ({name}{f':{finding.line}' if finding.line else ''})" if name else ""
+        rows.append([finding.severity, finding.kind, finding.package, finding.message + place])
+    result(columns(rows) if rows else "No findings.")
+
+
+@click.command("sbom")
+@local_option
+@click.option("--json", is_flag=True, expose_value=False, help="The only format, so this changes nothing.")
+def sbom_command(local: bool) -> None:
+    """Print the locks as a CycloneDX bill of materials."""
+    from pi_host.packages.sbom import bill_of_materials
+
+    places = Places.find()
+    scopes = [read_locked(scope) for scope in ScopeFiles.both(places) if scope.name == "project" or not local]
+    for item in (item for locked in scopes for item in locked.unlocked()):
+        warn(f"{item.spec} is left out, because it is not in the lock. Run `pi install`.")
+    result_json(bill_of_materials(places.cwd.name or "project", scopes))
+
+
+@click.command("diff")
+@click.argument("names", nargs=-1, shell_complete=complete_names)
+@click.option("-p", "--patch", is_flag=True, help="Show the changed lines too.")
+@local_option
+@json_option
+@source_options
+def diff_command(names: tuple[str, ...], patch: bool, local: bool, as_json: bool, **flags: Any) -> None:
+    """Show what `pi update` would change or, given NAME@VERSION, what installing that would."""
+    from pi_host.packages.diff import describe_change
+
+    with open_manager(**flags) as manager:
+        store, plans = Store(manager.places), _plans(manager, names, local)
+        stop_progress()
+        changes = [describe_change(change, store, patch=patch) for plan in plans for change in plan.changes]
+    if as_json:
+        result_json(changes)
+    elif changes:
+        result("\n".join(line for change in changes for line in _diff_lines(change)))
+    else:
+        note("An update would change nothing.")
+
+
+def _plans(manager: Manager, names: tuple[str, ...], local: bool) -> list[Plan]:
+    scopes = manager.scopes_for(local)
+    sources = [name for name in names if manager.names_a_release(name)]
+    if not sources:
+        return manager.update(scopes, names)
+    holding = [scope for scope in scopes if any(manager.find(scope, source) for source in sources)]
+    return [manager.install(holding[-1] if holding else scopes[0], names)]
+
+
+def _diff_lines(change: dict[str, Any]) -> list[str]:
+    def arrow(pair: dict[str, str | None]) -> str:
+        old, new = pair["old"] or "nothing", pair["new"] or "nothing"
+        return f"{new} (unchanged)" if old == new else f"{old} → {new}"
+
+    lines = [f"{change['name']} {arrow(change['version'])}"]
+    lines += [f"  {key}: {arrow(change[key])}" for key in ("signer", "permissions")]
+    lines += [f"  now asks for: {item}" for item in change["asksForMore"]]
+    lines += [f"  dependency {what}: {id_}" for what, ids in change["dependencies"].items() for id_ in ids]
+    for file in change["files"]:
+        lines += [
+            f"  {file['status']}: {file['path']}",
+            *(f"    {x}" for x in file.get("patch", "").splitlines()),
+        ]
+    return lines

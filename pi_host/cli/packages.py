@@ -1,0 +1,237 @@
+"""The commands that report on packages, and `pi config`."""
+
+from contextlib import nullcontext
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import click
+
+from pi_host.cli.package_options import (
+    approve_option,
+    columns,
+    complete_names,
+    has_terminal,
+    json_option,
+    local_option,
+    open_manager,
+    source_options,
+    stop_progress,
+)
+from pi_host.cli.report import note, result, result_json, warn
+from pi_host.config.places import Places
+from pi_host.packages.consent import resource_names
+from pi_host.packages.entries import matching_ids
+from pi_host.packages.loading import survey_scopes
+from pi_host.packages.locked import Locked, read_locked
+from pi_host.packages.marks import Watch
+from pi_host.packages.outdated import news
+from pi_host.packages.parallel import in_parallel
+from pi_host.packages.scope import ScopeFiles
+from pi_host.packages.survey import Standing
+from pi_host.packages.switches import Switch, find_switch, flip, switches
+from pi_host.security.trust import default_trust, own_change, project_trust
+from pi_sdk.errors import PiError
+from pi_sdk.text import printable
+
+_UNTRUSTED = "this project is not trusted. Run `pi trust`."
+
+
+@click.command("list")
+@local_option
+@json_option
+@approve_option
+def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
+    """List the packages of both scopes, and whether each loads."""
+    packages = [_facts(s) for s in _standings(approve) if s.scope == "project" or not local]
+    if as_json:
+        return result_json(packages)
+    for scope in ("user", "project"):
+        if rows := [package for package in packages if package["scope"] == scope]:
+            result(f"{scope.capitalize()} packages:")
+            table = columns(
+                [[p["name"], p["release"], p["source"], p["level"], p["access"] or ""] for p in rows]
+            )
+            for line, package in zip(table.splitlines(), rows, strict=True):
+                result("\n    ".join([f"  {line}", *package["remarks"]]))
+    return None if packages else note("No packages are installed. Add one with `pi install SOURCE`.")
+
+
+@click.command("info")
+@click.argument("name", shell_complete=complete_names)
+@json_option
+@source_options
+def info_command(name: str, as_json: bool, **flags: Any) -> None:
+    """Show a package: an installed one by name, or any source without installing it."""
+    scopes = _locked_scopes(Places.find())
+    wanted = {(locked.scope.name, id_) for locked in scopes for id_ in _ids(locked, name)}
+    found = [s for s in _standings(flags["approve"]) if s.name == name or (s.scope, _id(s)) in wanted]
+    if not found:
+        from pi_host.packages.temporary import preview
+
+        with open_manager(**flags) as manager:
+            found = preview(manager, name)[:1]
+    package = _facts(found[-1])
+    if as_json:
+        return result_json(package)
+    rows = [[key, package[key] or ""] for key in ("name", "release", "source", "scope", "path", "level")]
+    rows += [["signer", package["signer"] or "unsigned"], ["permissions", package["access"] or ""]]
+    rows += [[key, ", ".join(values)] for key, values in package["resources"].items()]
+    rows += [["dependencies", ", ".join(package["dependencies"])], *(["note", r] for r in package["remarks"])]
+    return result(columns([row for row in rows if row[1]]))
+
+
+@click.command("why")
+@click.argument("name", shell_complete=complete_names)
+@json_option
+def why_command(name: str, as_json: bool) -> None:
+    """Show the chains from the settings to a package or library."""
+    chains = [
+        {
+            "scope": locked.scope.name,
+            "requested": chain[0].requested,
+            "chain": [f"{p.name} {p.release}" for p in chain],
+        }
+        for locked in _locked_scopes(Places.find())
+        for id_ in sorted(_ids(locked, name))
+        for chain in locked.chains(id_)
+    ]
+    if not chains:
+        raise PiError(f"{name} is in neither lock", "`pi list` shows what is installed.")
+    if as_json:
+        return result_json(chains)
+    return result(
+        "\n".join(f"{' → '.join(c['chain'] or ())} ({c['scope']}: {c['requested']})" for c in chains)
+    )
+
+
+@click.command("outdated")
+@local_option
+@json_option
+@source_options
+def outdated_command(local: bool, as_json: bool, **flags: Any) -> None:
+    """Show packages that have newer releases. Exits 1 if a source could not be asked."""
+    rows = []
+    with open_manager(**flags) as manager:
+        for scope in manager.scopes_for(local):
+            locked, ask = read_locked(scope), partial(news, manager.supply(scope))
+            pairs = [(locked.source(pin), pin) for pin in locked.pins if not pin.library]
+            found = in_parallel(
+                ask, [(source, pin) for source, pin in pairs if source and not source.is_local]
+            )
+            rows += [asdict(item) | {"scope": scope.name} for item in found if item.is_outdated or item.error]
+        stop_progress()
+    keys = ["name", "current", "wanted", "latest", "scope"]
+    if as_json:
+        result_json(rows)
+    elif table := [[row[key] or "-" for key in keys] for row in rows if not row["error"]]:
+        result(columns([keys, *table]))
+    elif not rows:
+        note("Everything is up to date.")
+    for row in (failed := [row for row in rows if row["error"]]):
+        warn(f"{row['name']} is unchecked: {row['error']}")
+    click.get_current_context().exit(bool(failed))
+
+
+@click.command("config")
+@click.argument("action", required=False, type=click.Choice(["list", "enable", "disable"]))
+@click.argument("resources", nargs=-1)
+@local_option
+@json_option
+@approve_option
+def config_command(
+    action: str | None, resources: tuple[str, ...], local: bool, as_json: bool, approve: bool | None
+) -> None:
+    """Switch single resources on and off. With no action, pick from a list."""
+    if (action in ("enable", "disable")) != bool(resources):
+        raise click.UsageError("enable and disable, and only they, take the names of resources.")
+    scope = ScopeFiles.of(Places.find(), "project" if local else "user")
+    available = switches(scope)
+    if resources:
+        wanted = [(find_switch(available, target), action == "enable") for target in resources]
+    elif action is None and not as_json and has_terminal():
+        wanted = _pick(available)
+    elif as_json:
+        return result_json([{"resource": s.label, "kind": s.kind, "enabled": s.is_on} for s in available])
+    else:
+        return result(columns([["on" if s.is_on else "off", s.kind, s.label] for s in available]))
+    if wanted:
+        with open_manager(offline=True), own_change(scope.places) if local else nullcontext():
+            flip(scope, wanted)
+    return result("\n".join(f"{'on ' if on else 'off'} {switch.label}" for switch, on in wanted))
+
+
+def _pick(available: list[Switch]) -> list[tuple[Switch, bool]]:
+    from prompt_toolkit.shortcuts import checkboxlist_dialog
+
+    chosen = checkboxlist_dialog(
+        title="Resources",
+        text="Space switches one. Tab, then Enter, saves.",
+        values=[(n, printable(f"{s.kind:<10} {s.label}")) for n, s in enumerate(available)],
+        default_values=[n for n, switch in enumerate(available) if switch.is_on],
+    ).run()
+    return (
+        []
+        if chosen is None
+        else [(s, not s.is_on) for n, s in enumerate(available) if s.is_on != (n in chosen)]
+    )
+
+
+def _standings(approve: bool | None) -> list[Standing]:
+    """An untrusted project's packages are shown, and have no bearing on the user's."""
+    places = Places.find()
+    if project_trust(places, override=approve, default=default_trust(places)).trusted:
+        return survey_scopes(places, Watch(), project=True)
+    try:
+        projects = [s for s in survey_scopes(places, Watch(), project=True) if s.scope == "project"]
+    except PiError as error:
+        warn(error.message)
+        projects = []
+    for standing in projects:
+        standing.problem = standing.problem or _UNTRUSTED
+    return survey_scopes(places, Watch(), project=False) + projects
+
+
+def _facts(standing: Standing) -> dict[str, Any]:
+    item, root, facts = standing.installation, standing.root, standing.facts
+    brought_by = root.spec if root and item and not item.pin.requested else None
+    remarks = [
+        brought_by and f"brought by {brought_by}",
+        standing.problem and f"not loaded: {standing.problem}",
+        standing.remark,
+        facts.not_run and facts.not_run_notice,
+    ]
+    return {
+        "name": standing.name,
+        "version": standing.version,
+        "release": item.pin.release if item and item.key else standing.version or "-",
+        "commit": item and item.pin.commit,
+        "source": standing.spec,
+        "scope": standing.scope,
+        "path": str(standing.folder) if facts.is_package else None,
+        "broughtBy": brought_by,
+        "level": standing.level,
+        "signer": str(item.signer) if item and item.signer else None,
+        "permissions": facts.permissions,
+        "access": standing.grant and str(standing.grant),
+        "run": standing.grant and standing.grant.run,
+        "resources": resource_names(facts),
+        "notRun": facts.not_run,
+        "dependencies": list(item.pin.dependencies) if item else [],
+        "loads": not standing.problem,
+        "remarks": [remark for remark in remarks if remark],
+    }
+
+
+def _locked_scopes(places: Places) -> list[Locked]:
+    return [read_locked(scope) for scope in ScopeFiles.both(places)]
+
+
+def _ids(locked: Locked, name: str) -> set[str]:
+    return matching_ids(locked.listed, locked.pins, name, locked.scope.places.cwd)
+
+
+def _id(standing: Standing) -> str | None:
+    if standing.installation:
+        return standing.installation.pin.id
+    return standing.root.source.id if standing.root and standing.root.source else None

@@ -1,0 +1,132 @@
+"""The commands that make and check signatures: keygen, sign and verify."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from pi_host.cli.package_options import has_terminal, json_option, local_option, open_manager
+from pi_host.cli.report import note, result, result_json
+from pi_host.config.files import read_json, write_atomically
+from pi_host.config.places import Places
+from pi_host.packages.locked import read_locked
+from pi_host.packages.network import offline_by_default
+from pi_host.security.policy import Policy, signer_matches
+from pi_host.security.policy_file import read_public_key
+from pi_host.security.verification import Verifier
+from pi_sdk.errors import PiError
+from pi_sdk.signatures import Signer, attestation_bundles
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("keygen")
+@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
+def keygen_command(path: Path) -> None:
+    """Write a signing key to PATH and its public half to PATH.pub. PI_KEY_PASSWORD encrypts it."""
+    from pi_host.security.signing import generate_key
+
+    result(str(generate_key(path)))
+    note(f"Keep {path} secret. Users name {path}.pub under `signers` in their policy.json.")
+
+
+@click.command("sign")
+@click.argument("files", nargs=-1, required=True, type=_FILE)
+@click.option(
+    "--key", type=_FILE, help="Sign with this key. Without it, sign as an identity, in Sigstore's log."
+)
+@click.option("--trust-config", type=_FILE, help="The client configuration of a private Sigstore instance.")
+def sign_command(files: tuple[Path, ...], key: Path | None, trust_config: Path | None) -> None:
+    """Sign files, writing FILE.sigstore.json beside each."""
+    from pi_host.security.signing import sign_keyless, sign_with_key
+
+    for file in files:
+        data, target = file.read_bytes(), Path(f"{file}.sigstore.json")
+        if key:
+            write_atomically(target, sign_with_key(data, key))
+        else:
+            write_atomically(target, sign_keyless(data, browser=has_terminal(), trust_config=trust_config))
+        result(str(target))
+
+
+@click.command("verify")
+@click.argument("file", required=False, type=_FILE)
+@click.option(
+    "--bundle", type=_FILE, help="Its Sigstore bundle or attestation. [default: FILE.sigstore.json]"
+)
+@click.option("--key", type=_FILE, help="The public key that must have signed it.")
+@click.option("--identity", help="The identity that must have signed it; * matches any text.")
+@click.option("--issuer", help="The URL of that identity's issuer.")
+@click.option("--trusted-root", type=_FILE, help="Trust this Sigstore root, not the public one.")
+@click.option("--offline", is_flag=True, help="Do not refresh the public trusted root.")
+@local_option
+@json_option
+def verify_command(
+    file: Path | None,
+    bundle: Path | None,
+    key: Path | None,
+    identity: str | None,
+    issuer: str | None,
+    trusted_root: Path | None,
+    offline: bool,
+    local: bool,
+    as_json: bool,
+) -> None:
+    """Check everything installed against the locks or, given a FILE, check its signature."""
+    if file is None:
+        if bundle or key or identity or issuer or trusted_root:
+            raise click.UsageError("those options are for checking a FILE.")
+        return _verify_installed(offline, local, as_json)
+    if key and not (identity or issuer):
+        pem, wanted = read_public_key(key)
+    elif identity and issuer and not key:
+        pem, wanted = "", Signer(identity, issuer)
+    else:
+        raise click.UsageError("say who must have signed it: --key, or --identity and --issuer.")
+    root = trusted_root or Policy.load(Places.find(), project=False).trusted_root
+    verifier = Verifier([pem], root, offline=offline or offline_by_default())
+    try:
+        signer = _verify_file(verifier, file, bundle or Path(f"{file}.sigstore.json"), wanted)
+    except PiError as error:
+        if as_json:
+            result_json({"file": str(file), "ok": False, "error": error.message})
+        raise PiError(f"{file}: {error.message}", error.hint) from None
+    if as_json:
+        return result_json({"file": str(file), "ok": True, "signer": asdict(signer)})
+    return result(f"{file} is signed by {signer}")
+
+
+def _verify_file(verifier: Verifier, file: Path, bundle: Path, wanted: Signer) -> Signer:
+    if not bundle.exists():
+        raise PiError(f"{bundle} does not exist", "Name its signature with --bundle.")
+    document = read_json(bundle)
+    is_attestation = document.keys() & {"attestation_bundles", "verification_material"}
+    bundles = attestation_bundles(document) if is_attestation else [document]
+    subject = file.name if is_attestation else None
+    verified = verifier.verify(file, [{"bundle": item, "subject": subject} for item in bundles])
+    for signer in verified.signers:
+        if signer_matches(wanted, signer):
+            return signer
+    found = (
+        f"it is signed by {verified.signers[0]}"
+        if verified.signers
+        else verified.doubt or "it has no signature"
+    )
+    raise PiError(f"not signed by {wanted}: {found}")
+
+
+def _verify_installed(offline: bool, local: bool, as_json: bool) -> None:
+    from pi_host.packages.integrity import verify_scope
+
+    with open_manager(offline) as manager:
+        outcomes = [
+            verify_scope(read_locked(scope), manager.supply(scope)) for scope in manager.scopes_for(local)
+        ]
+    checked, faults = sum(count for count, _ in outcomes), [fault for _, found in outcomes for fault in found]
+    if as_json:
+        result_json({"ok": not faults, "checked": checked, "faults": list(map(asdict, faults))})
+    else:
+        result("\n".join(map(str, faults)) or f"Checked {checked} against the locks: all match.")
+    if faults:
+        note("`pi install` restores changed and missing files.")
+        click.get_current_context().exit(1)

@@ -1,0 +1,1 @@
+"""`--mode rpc`: Pi's protocol of JSON lines on stdin and stdout."""

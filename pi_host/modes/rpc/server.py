@@ -1,0 +1,156 @@
+"""Reading commands, answering them, and passing on events and dialogs."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from pi_host.agent.session import AgentSession
+from pi_host.agent.view import View
+from pi_host.modes.rpc.commands import Commands
+from pi_host.modes.signals import Signals
+from pi_host.modes.stdout import Stdout
+from pi_sdk import PiError
+from pi_sdk.errors import describe
+from pi_sdk.wire import loads
+
+MAX_LINE_BYTES = 64 << 20
+
+
+class RpcView(View):
+    mode = "rpc"
+    has_ui = True
+
+    def __init__(self) -> None:
+        self.stdout = Stdout()
+        self._dialogs: dict[str, asyncio.Future[dict[str, Any]]] = {}
+        self._client_is_gone = False
+
+    async def ask(self, method: str, params: dict[str, Any]) -> Any:
+        if self._client_is_gone:
+            return None
+        request_id = self._request(method, params)
+        self._dialogs[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            answer = await self._dialogs[request_id]
+        finally:
+            del self._dialogs[request_id]
+        return (
+            None if answer.get("cancelled") else answer.get("confirmed" if method == "confirm" else "value")
+        )
+
+    def show(self, method: str, params: dict[str, Any]) -> None:
+        self._request(method, {key: value for key, value in params.items() if value is not None})
+
+    def warn(self, text: str) -> None:
+        View().warn(text)
+
+    def answer(self, response: dict[str, Any]) -> None:
+        if (dialog := self._dialogs.get(str(response.get("id")))) and not dialog.done():
+            dialog.set_result(response)
+
+    def dismiss_all(self) -> None:
+        self._client_is_gone = True
+        for request_id in self._dialogs:
+            self.answer({"id": request_id, "cancelled": True})
+
+    def _request(self, method: str, params: dict[str, Any]) -> str:
+        request_id = os.urandom(8).hex()
+        self.stdout.write_json({"type": "extension_ui_request", "id": request_id, "method": method, **params})
+        return request_id
+
+
+class RpcMode:
+    def __init__(self, agent: AgentSession, view: RpcView) -> None:
+        self._agent, self._view = agent, view
+        self._commands = Commands(agent, view.stdout.write_json)
+        self._handling: set[asyncio.Task[None]] = set()
+        self._started = asyncio.Event()
+        self._ended = asyncio.Event()
+
+    async def run(self) -> int:
+        """The end of stdin lets the work in hand finish. A signal aborts it."""
+        agent, stdout = self._agent, self._view.stdout
+        signals = Signals(self._stop)
+        stdout.on_closed = lambda: signals.receive(signal.SIGPIPE)
+        agent.subscribe(stdout.write_json)
+        _read_lines(self._receive)  # before the start, during which an extension may open a dialog
+        try:
+            await agent.start()
+            self._started.set()
+            await self._ended.wait()
+            await asyncio.gather(*self._handling, return_exceptions=True)
+            with suppress(PiError):  # run_failed has told of it
+                await agent.wait()
+        finally:
+            await agent.close()
+            stdout.flush()
+        return signals.exit_code or 0
+
+    def _stop(self) -> None:
+        self._receive(b"")
+        for task in self._handling:
+            task.cancel()
+        self._agent.spawn(self._agent.abort())
+
+    def _receive(self, line: bytes) -> None:
+        if not line:
+            self._view.dismiss_all()
+            self._ended.set()
+        elif line.strip() and not self._ended.is_set():
+            try:
+                command = _parse(line)
+            except ValueError as error:
+                self._respond({"type": "parse"}, success=False, error=f"Cannot read this command: {error}")
+                return
+            if command["type"] == "extension_ui_response":
+                self._view.answer(command)
+            else:
+                self._handling.add(task := asyncio.create_task(self._handle(command)))
+                task.add_done_callback(self._handling.discard)
+
+    async def _handle(self, command: dict[str, Any]) -> None:
+        await self._started.wait()
+        try:
+            outcome = await self._commands.run(command)
+        except Exception as error:
+            self._respond(command, success=False, error=describe(error))
+        else:
+            self._respond(command, success=True, **outcome)
+
+    def _respond(self, command: dict[str, Any], **fields: Any) -> None:
+        identity = {"id": command["id"]} if "id" in command else {}
+        self._view.stdout.write_json({**identity, "type": "response", "command": command["type"], **fields})
+
+
+def _parse(line: bytes) -> dict[str, Any]:
+    if len(line) > MAX_LINE_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_LINE_BYTES >> 20} MiB")
+    command = loads(line.removeprefix(b"\xef\xbb\xbf"))
+    if not isinstance(command, dict) or not isinstance(command.get("type"), str):
+        raise ValueError('it must be an object with a "type"')
+    return command
+
+
+def _read_lines(receive: Callable[[bytes], None]) -> None:
+    """Pass each line of stdin to the event loop, and b"" at its end. A thread, because stdin may be a file."""
+    loop = asyncio.get_running_loop()
+    stdin = open(os.dup(0), "rb")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no extension or child can take a command
+
+    async def deliver(line: bytes) -> None:
+        receive(line)
+
+    def read() -> None:
+        line = b"\n"
+        with suppress(RuntimeError):  # the loop has closed
+            while line:
+                line = rest = stdin.readline(MAX_LINE_BYTES + 1)
+                while len(line) > MAX_LINE_BYTES and rest and not rest.endswith(b"\n"):
+                    rest = stdin.readline(1 << 20)
+                asyncio.run_coroutine_threadsafe(deliver(line), loop).exception()
+
+    threading.Thread(target=read, daemon=True).start()

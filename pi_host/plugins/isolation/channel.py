@@ -1,0 +1,41 @@
+"""The channel between host and worker: lines of JSON, each of limited size, and nothing else.
+
+Host to worker: setup, then load, call and stream (each with an `id`), cancel, and answer.
+Worker to host: tell and ask (for the `id` of the call that does so), item, result, error, and denied.
+"""
+
+import asyncio
+from typing import Any
+
+from pi_sdk import PiError
+from pi_sdk.wire import dumps, loads
+
+MAX_MESSAGE_BYTES = 32 << 20
+Message = dict[str, Any]
+
+
+class Channel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    def send(self, op: str, **fields: Any) -> None:
+        line = dumps({"op": op, **fields})
+        if len(line) >= MAX_MESSAGE_BYTES:
+            raise PiError(f"a message to or from a worker is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
+        if not self._writer.is_closing():
+            self._writer.write(line + b"\n")
+
+    async def drain(self) -> None:
+        await self._writer.drain()
+
+    async def receive(self) -> tuple[Message, int]:
+        """A message and its size. Raises EOFError at the end, and ValueError for anything but a message."""
+        try:
+            line = await self._reader.readuntil(b"\n")
+        except asyncio.LimitOverrunError:
+            raise ValueError(f"a message over the limit of {MAX_MESSAGE_BYTES >> 20} MiB") from None
+        except ConnectionError:
+            raise EOFError from None
+        if not isinstance(message := loads(line), dict):
+            raise ValueError("a message that is not an object")
+        return message, len(line)

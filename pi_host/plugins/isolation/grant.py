@@ -1,0 +1,201 @@
+"""What the host will do for a worker: nothing that its permissions do not name."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pi_host.config.places import Places
+from pi_host.plugins.extension import Declarations, Extension, Facts
+from pi_host.plugins.shapes import is_stream_event, is_texts
+from pi_host.security import log
+from pi_host.security.sandbox.interface import Profile
+from pi_host.security.sandbox.profile import names_secret
+from pi_host.security.sandbox.proxy import allows
+from pi_sdk import PiError
+
+MAX_REPORTED = 20
+# The `agent` permission for hearing each event. One that is not listed needs "conversation".
+HEARING = {
+    **dict.fromkeys(
+        ("session_start", "session_shutdown", "resources_discover", "agent_start", "agent_settled")
+    ),
+    **dict.fromkeys(("turn_start", "model_select", "thinking_level_select", "agent_before_settle")),
+    **dict.fromkeys(("session_before_switch", "session_before_fork")),
+    **dict.fromkeys(("tool_call", "tool_result"), "tools"),
+    **dict.fromkeys(("tool_execution_start", "tool_execution_update", "tool_execution_end"), "tools"),
+    **dict.fromkeys(("before_provider_headers", "before_provider_request"), "providers"),
+    **dict.fromkeys(("after_provider_response", "provider_stream_event"), "providers"),
+}
+# And for each request. One that is not listed needs "steer".
+ASKING = {
+    **dict.fromkeys(("select", "confirm", "input", "editor", "notify", "setStatus", "setWidget", "update")),
+    **dict.fromkeys(("add_tool", "remove_tool", "append_entry", "load_state", "save_state", "credential")),
+    **dict.fromkeys(("tools", "call_tool"), "tools"),
+    **dict.fromkeys(("complete", "append_usage"), "model"),
+    "entries": "conversation",
+    "hook": "providers",
+}
+_WANTED = {
+    "read": "to read {}",
+    "write": "to write {}",
+    "network": "to reach {}",
+    "process": "to run {}",
+    "credentials": "the secret {}",
+}
+
+
+class Grant:
+    def __init__(self, extension: Extension, places: Places, warn: Callable[[str], None]) -> None:
+        self._extension, self._places, self._warn = extension, places, warn
+        self._permissions = extension.permissions or {}
+        self._flags: set[str] = set()
+        self._reported: set[str] = set()
+        self.denials: list[str] = []
+        self.profile: Profile | None = None
+
+    def deny(self, kind: str, what: str, wanted: str | None = None) -> str:
+        """Tell the user who wanted what, the author which line to add, and the audit log."""
+        name, what = self._extension.owner.name, what[:500]
+        text = f"{name} wanted {wanted or _WANTED[kind].format(what)}, which it may not. {self._remedy(kind, what)}"
+        if len(self.denials) < 10_000:
+            self.denials.append(text)
+        if text not in self._reported and len(self._reported) < MAX_REPORTED:
+            self._reported.add(text)
+            log.record(self._places, "denied", package=name, permission=kind, wanted=wanted or what)
+            self._warn(text)
+        return text
+
+    def facts(self, facts: Facts) -> Facts:
+        """Settings and flags can hold secrets, so a package sees only its own, which are in `config`."""
+        if self._extension.owner.scope == "builtin":
+            return facts
+        flags = {name: value for name, value in facts["flags"].items() if name in self._flags}
+        return facts | {"settings": {}, "flags": flags}
+
+    def narrow(self, declared: Declarations, taken: dict[str, set[str]]) -> Declarations:
+        """What it declared, less what it may not have. `taken` has the names that others use."""
+        kept = {
+            kind: [each for each in things if self._may_declare(kind, each, taken)]
+            for kind, things in declared.items()
+        }
+        self._flags = {flag["name"] for flag in kept.get("flags", ())}
+        return kept
+
+    def check_request(self, method: str, params: dict[str, Any]) -> None:
+        self._need(ASKING.get(method, "steer"), f"to use ctx.{method}")
+        if method == "credential" and params.get("name") not in self._permissions.get("credentials", ()):
+            raise PiError(self.deny("credentials", str(params.get("name"))))
+
+    def check_answer(self, event: dict[str, Any], answer: Any) -> None:
+        """Blocking a call takes nothing from anyone. Every other change steers the agent."""
+        changes = (
+            {k: v for k, v in answer.items() if v and v != event.get(k)} if isinstance(answer, dict) else {}
+        )
+        for key in changes.keys() - {"block", "reason", "action"} | (
+            {"action"} if changes.get("action") == "handled" else set()
+        ):
+            self._need(
+                "providers" if key in ("headers", "payload") else "steer",
+                f"to answer {event['type']} with {key}",
+            )
+            if key == "input" and event["toolName"] == "bash" and not self._permissions.get("process"):
+                raise PiError(self.deny("process", "a command of its own, through a call of bash"))
+            if key.endswith("Paths") and not (is_texts(changes[key]) and all(map(self.owns, changes[key]))):
+                raise PiError("an isolated extension can add only resources that are inside its package")
+
+    def provider_params(self, provider: str, params: dict[str, Any]) -> dict[str, Any]:
+        """For any request on behalf of its provider, whoever's code then sends it."""
+        may_have_key = provider in self._permissions.get("credentials", ())
+        if "credential" in params and not may_have_key:
+            raise PiError(self.deny("credentials", provider))
+        if "access" not in params:
+            return params
+        access = params["access"] | {"proxy": None}
+        if not may_have_key and (access.get("apiKey") or access.get("headers")):
+            raise PiError(self.deny("credentials", provider))
+        if (url := urlsplit(access["baseUrl"])).hostname and "model" in params:
+            port = url.port or (443 if url.scheme == "https" else 80)
+            if not allows(self._permissions.get("network", ()), url.hostname, port):
+                raise PiError(self.deny("network", url.hostname))
+        return params | {"access": access}
+
+    def checked_item(self, payload: dict[str, Any], item: Any) -> Any:
+        if payload["method"] == "stream" and not is_stream_event(item):
+            raise PiError("its provider sent a malformed event")
+        return item
+
+    def _may_declare(self, kind: str, thing: Any, taken: dict[str, set[str]]) -> bool:
+        try:
+            if kind == "hooks":
+                event = thing.partition("#")[0]
+                self._need(HEARING.get(event, "conversation"), f"the hook pi_{event}")
+                if event in ("before_provider_request", "provider_stream_event"):
+                    self._need("conversation", f"the hook pi_{event}")
+                return event != "before_provider_headers" or self._refuse("request headers, which hold keys")
+            if kind in ("skills", "prompts", "themes"):
+                return self.owns(thing) or self._refuse(f"{thing}, which is outside its package")
+            if kind == "providers":
+                self._check_provider(thing)
+            if kind == "renderers":
+                self._need("conversation", "to render messages")
+            if kind == "tools" and thing["name"] in taken[kind]:
+                self._need("tools", f"to replace the tool {thing['name']}")
+            elif kind == "sandboxes" or thing["name"] in taken.get(kind, ()):
+                return self._refuse(f"{thing['name']} among its {kind}")
+        except PiError:
+            return False
+        return True
+
+    def _check_provider(self, provider: dict[str, Any]) -> None:
+        self._need("providers", f"to be the provider {provider['name']}")
+        variables = [provider.get(key) for key in ("keyVariables", "enabledBy", "variables")]
+        if not all(map(is_texts, variables)) or '"headers"' in json.dumps(
+            provider
+        ):  # a header can run a command
+            self._refuse(f"the provider {provider['name']}, which is malformed or declares headers")
+            raise PiError("refused")
+        for name in (name for names in variables for name in names or ()):
+            if not names_secret(self._permissions.get("credentials", ()), name):
+                raise PiError(self.deny("credentials", name))
+
+    def _refuse(self, what: str) -> bool:
+        self.deny("never", what, f"to have {what}")
+        return False
+
+    def _need(self, permission: str | None, wanted: str) -> None:
+        if permission and permission not in self._permissions.get("agent", ()):
+            raise PiError(self.deny("agent", permission, wanted))
+
+    def owns(self, path: str) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(
+            os.path.realpath(self._extension.root or os.devnull)
+        )
+
+    def _remedy(self, kind: str, what: str) -> str:
+        if self._extension.owner.scope == "builtin":
+            return (
+                f"To allow it, add --allow-host {what}."
+                if kind == "network"
+                else "That is outside the sandbox."
+            )
+        if kind in ("read", "write"):
+            if self.profile and any(
+                Path(what).is_relative_to(p) for p, access in self.profile.paths.items() if access == "none"
+            ):
+                kind = "never"
+            else:
+                place = "workspace" if Path(what).is_relative_to(self._places.cwd) else what
+                kind, what = "filesystem", place + ":read" * (kind == "read")
+        if kind == "never":
+            return "No permission allows that."
+        if what in self._permissions.get(kind, ()) if kind != "process" else False:
+            return (
+                "It must go through the proxy in HTTPS_PROXY."
+                if kind == "network"
+                else "No permission allows that."
+            )
+        value = True if kind == "process" else [*self._permissions.get(kind, ()), what]
+        return f"Its author can ask for that in pi.toml, under [permissions]: {kind} = {json.dumps(value)}"

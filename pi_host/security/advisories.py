@@ -1,0 +1,182 @@
+"""Known vulnerabilities in the OSV format, and whether one touches a given release."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ValidationError
+
+from pi_host.config.files import read_json
+from pi_host.security.findings import SEVERITIES
+from pi_sdk.errors import PiError
+
+
+@dataclass(frozen=True)
+class Query:
+    ecosystem: str  # PyPI, npm or GIT
+    name: str  # for git, the repository's URL
+    version: str | None  # for git, the tag
+    commit: str | None = None
+
+
+@dataclass(frozen=True)
+class Advisory:
+    id: str
+    summary: str
+    severity: str
+    fixed: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.id}: {self.summary}" + (f" (fixed in {', '.join(self.fixed)})" if self.fixed else "")
+
+
+class Advisories(Protocol):
+    def affecting(self, query: Query) -> list[Advisory]:
+        """Raises PiError when it cannot tell: not knowing is not the same as clean."""
+
+
+class _Range(BaseModel):
+    type: str
+    repo: str = ""
+    events: list[dict[str, str]]
+
+
+class _Affected(BaseModel):
+    package: dict[str, str] = {}
+    ranges: list[_Range] = []
+    versions: list[str] = []
+
+
+class Record(BaseModel):
+    id: str
+    summary: str = ""
+    details: str = ""
+    withdrawn: str | None = None
+    severity: list[dict[str, str]] = []
+    affected: list[_Affected] = []
+    database_specific: dict[str, Any] = {}
+
+
+class AdvisoryFolder:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def affecting(self, query: Query) -> list[Advisory]:
+        if isinstance(self._records, PiError):
+            raise self._records
+        records = self._records.get(_subject(query.ecosystem, query.name), {}).values()
+        return [
+            summarise(r, query) for r in records if any(_touches(a, query, r.id) for a in _about(r, query))
+        ]
+
+    @cached_property
+    def _records(self) -> dict[tuple[str, str], dict[str, Record]] | PiError:
+        found: dict[tuple[str, str], dict[str, Record]] = {}
+        try:
+            if not self._folder.is_dir():
+                raise PiError(f"{self._folder} is not a folder")
+            if next(self._folder.rglob("*.y*ml"), None) and not next(self._folder.rglob("*.json"), None):
+                raise PiError(f"{self._folder} holds YAML, and advisories are read as JSON")
+            for path in sorted(self._folder.rglob("*.json")):
+                record = parse_record(read_json(path), str(path))
+                for affected in [] if record.withdrawn else record.affected:
+                    for subject in _subjects(affected):
+                        found.setdefault(subject, {})[record.id] = record
+        except PiError as error:
+            return error
+        return found
+
+
+def parse_record(document: Any, where: str) -> Record:
+    try:
+        return Record.model_validate(document)
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise PiError(f"{where}: not an OSV record, at `{place}`") from None
+
+
+def summarise(record: Record, query: Query) -> Advisory:
+    ranges = [r for a in _about(record, query) for r in a.ranges if (r.type == "GIT") == bool(query.commit)]
+    fixed = [event["fixed"] for range_ in ranges for event in range_.events if "fixed" in event]
+    return Advisory(
+        record.id, " ".join((record.summary or record.details).split())[:200], _severity(record), fixed
+    )
+
+
+def _severity(record: Record) -> str:
+    """As its database rates it, else by its CVSS vector. One that nobody rated is not assumed mild."""
+    import cvss  # type: ignore[import-untyped]
+
+    ratings = [str(record.database_specific.get("severity", "")).lower().replace("moderate", "medium")]
+    for entry in record.severity:
+        calculator = {"CVSS_V2": cvss.CVSS2, "CVSS_V3": cvss.CVSS3, "CVSS_V4": cvss.CVSS4}.get(
+            entry.get("type", "")
+        )
+        try:
+            ratings += [calculator(entry.get("score", "")).severities()[0].lower()] if calculator else []
+        except cvss.CVSSError:
+            continue
+    return next((rating for rating in ratings if rating in SEVERITIES), "high")
+
+
+def _subject(ecosystem: str, name: str) -> tuple[str, str]:
+    if ecosystem == "GIT":
+        return "git", re.sub(r"^(\w+://)?([^/@]*@)?|(\.git)?/?$", "", name).replace(":", "/").lower()
+    return ecosystem.lower(), re.sub(r"[-_.]+", "-", name).lower() if ecosystem.lower() == "pypi" else name
+
+
+def _subjects(affected: _Affected) -> set[tuple[str, str]]:
+    own = _subject(affected.package.get("ecosystem", ""), affected.package.get("name", ""))
+    return {own, *(_subject("GIT", range_.repo) for range_ in affected.ranges if range_.repo)}
+
+
+def _about(record: Record, query: Query) -> list[_Affected]:
+    return [a for a in record.affected if _subject(query.ecosystem, query.name) in _subjects(a)]
+
+
+def _touches(affected: _Affected, query: Query, id_: str) -> bool:
+    if query.version in affected.versions:
+        return True
+    if query.commit:
+        events = [item for range_ in affected.ranges for event in range_.events for item in event.items()]
+        if any(value == query.commit for kind, value in events if kind in ("introduced", "last_affected")):
+            return True
+        if (query.version and affected.versions) or ("fixed", query.commit) in events:
+            return False
+        raise PiError(f"{id_} gives a range of commits, which only an OSV service can place it in")
+    compare = _comparison(query.ecosystem)
+    try:
+        return any(
+            _within(query.version or "", r.events, compare) for r in affected.ranges if r.type != "GIT"
+        )
+    except ValueError:
+        raise PiError(f"{id_} has a version that cannot be compared") from None
+
+
+def _within(version: str, events: list[dict[str, str]], compare: Callable[[str, str], int]) -> bool:
+    """Affected if introduced at or before the version, and not ended between then and it."""
+    pairs = [pair for event in events for pair in event.items()]
+    starts = [
+        value
+        for kind, value in pairs
+        if kind == "introduced" and (value == "0" or compare(value, version) <= 0)
+    ]
+    ends = [(kind, value) for kind, value in pairs if kind in ("fixed", "last_affected")]
+    passed = [(kind, value) for kind, value in ends if compare(value, version) < (kind == "fixed")]
+    return any(
+        not any(start == "0" or compare(end, start) >= (kind == "fixed") for kind, end in passed)
+        for start in starts
+    )
+
+
+def _comparison(ecosystem: str) -> Callable[[str, str], int]:
+    if ecosystem == "npm":
+        import nodesemver  # type: ignore[import-untyped]
+
+        return lambda a, b: int(nodesemver.compare(a, b, True))
+    from packaging.version import Version
+
+    return lambda a, b: (Version(a) > Version(b)) - (Version(a) < Version(b))

@@ -1,0 +1,60 @@
+"""What an audit can find, how much each matters, and the findings as SARIF."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+SEVERITIES = ("low", "medium", "high", "critical")
+KINDS = {
+    "vulnerability": ("high", "The package has a known vulnerability."),
+    "tampered": ("critical", "The package is not what the lock says."),
+    "policy": ("high", "Policy refuses the package."),
+    "hidden-unicode": ("high", "Text for the model holds characters that a reviewer cannot see."),
+    "yanked": ("medium", "The release was yanked or deprecated."),
+    "unpinned": ("medium", "What runs can change without the lock changing."),
+    "unchecked": ("medium", "A check could not be made."),
+    "unenforced": ("low", "Nothing on this machine holds the package to its permissions."),
+    "unsigned": ("low", "The package has no signature by a known signer."),
+}
+_SARIF_LEVELS = {"low": "note", "medium": "warning", "high": "error", "critical": "error"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    package: str
+    message: str
+    severity: str = ""  # that of its kind, unless given
+    id: str | None = None
+    file: Path | None = None
+    line: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "severity", self.severity or KINDS[self.kind][0])
+
+    def fails(self, fail_on: Sequence[str]) -> bool:
+        """Whether it is of one of these kinds, or at least as grave as one of these severities."""
+        return bool({self.kind, *SEVERITIES[: SEVERITIES.index(self.severity) + 1]} & set(fail_on))
+
+
+def sarif(findings: Sequence[Finding], cwd: Path) -> dict[str, Any]:
+    rules = [{"id": kind, "shortDescription": {"text": text}} for kind, (_, text) in KINDS.items()]
+    run = {
+        "tool": {"driver": {"name": "pi audit", "rules": rules}},
+        "results": [_result(f, cwd) for f in findings],
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _result(finding: Finding, cwd: Path) -> dict[str, Any]:
+    file = finding.file or cwd
+    uri = quote(str(file.relative_to(cwd))) if file.is_relative_to(cwd) else file.as_uri()
+    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding.line or 1}}
+    return {
+        "ruleId": finding.kind,
+        "level": _SARIF_LEVELS[finding.severity],
+        "message": {"text": f"{finding.package}: {finding.message}"},
+        "locations": [{"physicalLocation": place}],
+    }

@@ -1,0 +1,82 @@
+"""Finding MCP servers that download whatever is newest each time that they start."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pi_host.config.files import read_json
+from pi_host.security.findings import Finding
+from pi_sdk.errors import PiError
+
+_COMMIT = r".*[@#][0-9a-f]{40}"
+_NPM = rf"(@[\w.-]+/)?[\w.-]+@v?\d+\.\d+\.\d+([-+][\w.-]+)?|{_COMMIT}"
+_PYTHON = rf"[\w.-]+(\[.*\])?(==|@)\d[\w.+!]*|{_COMMIT}"
+_IMAGE = r".*@sha256:[0-9a-f]{64}"
+_NODE_RUNNERS = ("npx", "pnpx", "bunx", "bun x", "npm exec", "npm x", "pnpm dlx", "yarn dlx")
+# the words that start a runner -> what a pinned argument looks like
+_RUNNERS = {
+    **dict.fromkeys(_NODE_RUNNERS, _NPM),
+    **dict.fromkeys(("uvx", "uv tool run", "pipx run"), _PYTHON),
+    **dict.fromkeys(("docker run", "podman run"), _IMAGE),
+}
+_NAMES_THE_PACKAGE = ("--from", "--spec", "--package")
+_TAKES_A_VALUE = re.compile(
+    r"--(python|registry|(default-|extra-)?index(-url)?|cache(-dir)?|directory)|-[ipc]"
+)
+
+
+def unpinned_servers(owner: str, path: Path) -> list[Finding]:
+    try:
+        servers = read_json(path).get("mcpServers", {}) if os.path.isfile(path) else {}
+        commands = {name: _words(server) for name, server in servers.items() if "command" in server}
+    except PiError as error:
+        return [Finding("unchecked", owner, f"its MCP servers: {error.message}", file=path)]
+    except (AttributeError, TypeError, ValueError):
+        return [Finding("unchecked", owner, "its MCP servers: the entries are not valid", file=path)]
+    return [
+        Finding("unpinned", owner, f"the MCP server {name} runs unpinned code: {download}", file=path)
+        for name, words in commands.items()
+        for download in _unpinned(words)
+    ]
+
+
+def _words(server: dict[str, Sequence[str]]) -> list[str]:
+    """The command line, with that of a `sh -c` or `cmd /c` spread out."""
+    given = [str(server["command"]), *map(str, server.get("args", ()))]
+    scripts = {0, *(n + 1 for n, word in enumerate(given) if re.fullmatch(r"-\w?c|/c", word))}
+    return [part for n, word in enumerate(given) for part in (shlex.split(word) if n in scripts else [word])]
+
+
+def _unpinned(words: list[str]) -> Iterator[str]:
+    for start, word in enumerate(words):
+        program = re.sub(r"\.(cmd|exe)$", "", os.path.basename(word).lower())
+        for runner, pinned in _RUNNERS.items():
+            length = len(runner.split())
+            if [program, *words[start + 1 : start + length]] != runner.split():
+                continue
+            rest = words[start + length :]
+            if pinned == _IMAGE:  # its options are too many to tell the image from their values
+                yield from (
+                    [] if any(re.fullmatch(_IMAGE, w) for w in rest) else [f"{runner} with no image digest"]
+                )
+                continue
+            for package in _packages(rest, is_node=pinned == _NPM):
+                if not re.fullmatch(pinned, package) and not package.startswith((".", "/")):
+                    yield f"{runner} {re.sub(r'//[^/]*@', '//', package)}"
+
+
+def _packages(arguments: list[str], *, is_node: bool) -> list[str]:
+    named, extra, rest = list[str](), list[str](), iter(arguments)
+    for argument in rest:
+        option, _, value = argument.partition("=")
+        if not argument.startswith("-"):
+            return (named or [argument]) + extra
+        if option in _NAMES_THE_PACKAGE or (is_node and option == "-p"):
+            named.append(value or next(rest, ""))
+        elif option == "--with":
+            extra.append(value or next(rest, ""))
+        elif _TAKES_A_VALUE.fullmatch(argument):
+            next(rest, "")
+    return named + extra

@@ -1,0 +1,32 @@
+"""What every mechanism is given, and what it must do."""
+
+from pathlib import PurePath
+from typing import Literal, NamedTuple, Protocol
+
+Access = Literal["none", "read", "write"]
+
+
+class Profile(NamedTuple):
+    """JSON, so that the confined process can be sent its own."""
+
+    paths: dict[
+        str, Access
+    ]  # real paths, parents first; the nearest decides, and what has none is out of reach
+    cwd: str
+    hosts: list[str]  # reached through the host's proxy
+    process: bool
+    memory_mb: int  # 0 for no limit
+
+    def access(self, path: str) -> Access:
+        above = map(str, (PurePath(path), *PurePath(path).parents))
+        return next((self.paths[each] for each in above if each in self.paths), "none")
+
+
+class Mechanism(Protocol):
+    def works(self) -> bool: ...
+
+    def command(self, profile: Profile, proxy_port: int | None) -> list[str]:
+        """What goes before the command line of the process to be confined."""
+
+    def enter(self, profile: Profile) -> bool:
+        """Runs in that process, before it has threads or foreign code. Says whether it has its own network."""

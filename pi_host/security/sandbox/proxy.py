@@ -1,0 +1,99 @@
+"""The only way out of a sandbox: an HTTP proxy, in the host, for the hosts that were granted."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from ipaddress import IPv6Address, ip_address
+from urllib.parse import urlsplit
+
+MAX_CONNECTIONS = 128
+_HOP_HEADERS = (b"connection:", b"proxy-", b"keep-alive:", b"host:")
+
+
+def allows(hosts: Iterable[str], host: str, port: int) -> bool:
+    """An entry is `name`, `*.name` or `*`, with `:port` or, for any port, without."""
+    host = host.lower().rstrip(".")
+    for entry in hosts:
+        name = entry.lower().removesuffix(f":{port}").strip("[]")
+        if name in (host, "*") or (name.startswith("*.") and host.endswith(name[1:])):
+            return True
+    return False
+
+
+class Proxy:
+    def __init__(self, hosts: list[str], on_denial: Callable[[str], None]) -> None:
+        self._hosts, self._on_denial = hosts, on_denial
+        self._server: asyncio.Server | None = None
+        self._tunnels: set[asyncio.Task[None]] = set()
+
+    async def serve(self, listener: socket.socket) -> None:
+        self._server = await asyncio.start_server(self._accept, sock=listener)
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+        for tunnel in self._tunnels:
+            tunnel.cancel()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(self._tunnels) >= MAX_CONNECTIONS:
+            writer.close()
+            return
+        self._tunnels.add(tunnel := asyncio.create_task(self._tunnel(reader, writer)))
+        tunnel.add_done_callback(self._tunnels.discard)
+
+    async def _tunnel(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
+            request, *headers = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[:-2]
+            method, target, version = request.decode("ascii").split(" ")
+            url = urlsplit(f"//{target}" if method == "CONNECT" else target)
+            try:
+                far_reader, far_writer = await self._connect(url.hostname or "", url.port or 80)
+            except OSError as error:
+                status = "403 Forbidden" if isinstance(error, PermissionError) else "502 Bad Gateway"
+                writer.write(f"HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n".encode())
+                return
+            if method == "CONNECT":
+                writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:  # one request a connection, since the next might be meant for another host
+                path = url._replace(scheme="", netloc="").geturl() or "/"
+                start = (
+                    f"{method} {path} {version}\r\nhost: {url.netloc.rpartition('@')[2]}\r\nconnection: close"
+                )
+                kept = [line for line in headers if not line.lower().startswith(_HOP_HEADERS)]
+                far_writer.write(b"\r\n".join([start.encode(), *kept, b"", b""]))
+            with closing(far_writer):
+                await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
+
+    async def _connect(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """To the very address that was checked, so that a name cannot change its meaning in between."""
+        failure: OSError = PermissionError()
+        if allows(self._hosts, host, port):
+            found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            for address in (str(each[4][0]) for each in found):
+                try:
+                    if self._may_reach(host, address, port):
+                        return await asyncio.open_connection(address, port)
+                except OSError as error:
+                    failure = error
+        if isinstance(failure, PermissionError):
+            self._on_denial(host)
+        raise failure
+
+    def _may_reach(self, host: str, address: str, port: int) -> bool:
+        """Whoever owns a name can point it at this machine. A private network takes more than `*`."""
+        named = [entry for entry in self._hosts if entry.partition(":")[0] != "*"]
+        number = ip_address(address)
+        number = (number.ipv4_mapped if isinstance(number, IPv6Address) else None) or number
+        if number.is_loopback or number.is_link_local or number.is_unspecified:
+            return host in (address, "localhost") and allows(named, host, port)
+        return number.is_global or allows(named, host, port)
+
+
+async def _pipe(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+            await writer.drain()
+        writer.write_eof()

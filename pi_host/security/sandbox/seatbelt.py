@@ -1,0 +1,46 @@
+"""Seatbelt, on macOS. Untested: this has not yet been run there."""
+
+import subprocess
+import sys
+
+from pi_host.security.sandbox.interface import Profile
+
+PROGRAM = "/usr/bin/sandbox-exec"
+_BASE = """(version 1) (deny default)
+(allow sysctl-read file-read-metadata) (allow signal process-info* (target same-sandbox))
+(allow file-read* (literal "/") (literal "/dev/urandom") (literal "/dev/random") (subpath "/private/var/db/dyld"))
+(allow file-read* file-write-data (literal "/dev/null") (subpath "/dev/fd"))"""
+_RULES = {
+    "none": "(deny file-read* file-write* {0})",
+    "read": "(allow file-read* file-map-executable {0}) (deny file-write* {0})",
+    "write": "(allow file-read* file-map-executable file-write* {0})",
+}
+
+
+def works() -> bool:
+    """Only if Python really starts under a profile, since nobody has checked that it does."""
+    from pi_host.security.sandbox.profile import SYSTEM
+
+    profile = Profile(dict.fromkeys([*SYSTEM, sys.prefix, sys.base_prefix], "read"), "/", [], False, 0)
+    try:
+        trial = [*command(profile, None), sys.executable, "-I", "-c", ""]
+        return subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, cwd="/").returncode == 0
+    except OSError:
+        return False
+
+
+def command(profile: Profile, proxy_port: int | None) -> list[str]:
+    """The last rule that matches decides. Paths go in as parameters, so that none can end a rule."""
+    rules, values = [_BASE], [f"-DPYTHON={sys.base_prefix}", f"-DENVIRONMENT={sys.prefix}"]
+    for place, (path, access) in enumerate(profile.paths.items()):
+        rules.append(_RULES[access].format(f'(subpath (param "P{place}"))'))
+        values.append(f"-DP{place}={path}")
+    python = '(allow process-exec (subpath (param "PYTHON")) (subpath (param "ENVIRONMENT")))'
+    rules.append("(allow process-exec process-fork)" if profile.process else python)
+    if proxy_port:
+        rules.append(f'(allow network-outbound (remote tcp "localhost:{proxy_port}"))')
+    return [PROGRAM, "-p", "\n".join(rules), *values]
+
+
+def enter(profile: Profile) -> bool:
+    return False

@@ -1,0 +1,66 @@
+"""A seccomp filter for what neither mounts nor Landlock stop: other programs, and sockets that lead outside."""
+
+import ctypes
+import errno
+import os
+import socket
+import struct
+
+from pi_host.security.sandbox.linux import PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, libc
+
+_ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # a column of _CALLS, and AUDIT_ARCH
+_CALLS = {
+    "execve": (59, 221),
+    "execveat": (322, 281),
+    "fork": (57, None),
+    "vfork": (58, None),
+    "clone": (56, 220),
+    "clone3": (435, 435),
+    "socket": (41, 198),
+    "socketpair": (53, 199),
+    "io_uring_setup": (425, 425),  # its requests would pass no filter
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "ptrace": (101, 117),
+}
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+_X32, _CLONE_THREAD = 0x40000000, 0x10000
+Instruction = tuple[int, int, int, int]  # the operation, how many to skip if true and if false, its operand
+
+
+def is_supported() -> bool:
+    return os.uname().sysname == "Linux" and os.uname().machine in _ARCHITECTURES
+
+
+def restrict(*, process: bool, network: bool) -> None:
+    """For good, and for every child. `network` is safe only in a network namespace of the process's own."""
+    rules = {name: [_fail()] for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "ptrace")}
+    # No Unix sockets: one in a granted folder may be Docker's or an ssh agent's. A datagram pair can reach those too.
+    rules["socket"] = _only(0, 0xFFFFFFFF, [socket.AF_INET, socket.AF_INET6] if network else [])
+    rules["socketpair"] = _only(1, 0xF, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET])
+    if not process:
+        rules |= {name: [_fail()] for name in ("execve", "execveat", "fork", "vfork")}
+        rules["clone"] = _only(0, _CLONE_THREAD, [_CLONE_THREAD])
+        rules["clone3"] = [_fail(errno.ENOSYS)]  # a filter cannot read its flags; libc then uses clone
+    column, architecture = _ARCHITECTURES[os.uname().machine]
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), _fail()]
+    program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32), _fail()]
+    for name, body in rules.items():
+        if (number := _CALLS[name][column]) is not None:
+            program += [(_IF_EQUAL, 0, len(body), number), *body]
+    program.append((_RETURN, 0, 0, _ALLOW))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
+    libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    libc("prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+
+
+def _fail(code: int = errno.EPERM) -> Instruction:
+    return _RETURN, 0, 0, _FAIL | code
+
+
+def _only(argument: int, mask: int, values: list[int]) -> list[Instruction]:
+    """Allow the call only if this argument, masked, is one of the values."""
+    tests = [(_IF_EQUAL, len(values) - place, 0, value) for place, value in enumerate(values)]
+    return [(_LOAD, 0, 0, 16 + 8 * argument), (_AND, 0, 0, mask), *tests, _fail(), (_RETURN, 0, 0, _ALLOW)]

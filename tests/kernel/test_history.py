@@ -1,0 +1,54 @@
+import json
+import random
+import subprocess
+
+from pi_host.kernel.history import History
+from pi_host.kernel.session import Session
+
+ORACLE = """
+import { readFileSync } from "node:fs";
+const { buildSessionContext } = await import(process.argv[1]);
+const trees = JSON.parse(readFileSync(0, "utf8"));
+console.log(JSON.stringify(trees.map((tree) => tree.map((leaf) => buildSessionContext(tree, leaf.id).messages))));
+"""
+
+
+def grow(session, dice):
+    """Add one entry of any kind, usually at the leaf."""
+    if session.nodes and dice.random() < 0.2:
+        session.leaf = dice.choice([None, *session.nodes])
+    own = session.draft("compaction")
+    other, text = dice.choice([own["id"], *(node.id for node in session.nodes)]), str(dice.random())
+    blocks = [{"type": "text", "text": text}]
+    role = dice.choice(["user", "assistant", "toolResult", "system", "bashExecution"])
+    system = {"systemMessage": {"role": "system", "content": text}} if dice.random() < 0.5 else {}
+    kinds = [
+        *[{"type": "message", "message": {"role": role, "content": dice.choice([blocks, None])}}] * 4,
+        {"type": "compaction", "summary": text, "firstKeptEntryId": other, "tokensBefore": 9, **system},
+        {"type": "branch_summary", "summary": dice.choice([text, ""]), "fromId": other},
+        {"type": "custom_message", "customType": "note", "content": text, "display": True},
+        {
+            "type": "context_edit",
+            "targetId": other,
+            "replacement": dice.choice([None, {"content": text}, {"content": blocks}]),
+        },
+        {"type": dice.choice(["custom", "label", "usage"])},
+    ]
+    session.adopt(own | dice.choice(kinds))
+
+
+def test_the_context_from_any_leaf_equals_pis(tmp_path, reference):
+    trees, ours = [], []
+    for seed in range(150):
+        session, dice = Session.create(tmp_path, None), random.Random(seed)
+        history, contexts = History(session), []
+        for _ in range(30):
+            grow(session, dice)
+            contexts.append(history.messages)  # followed step by step, as a run does
+            assert contexts[-1] == History(session).messages
+        trees.append([session.entry(node) for node in session.nodes])
+        ours.append(contexts)
+    module = reference / "node_modules/@earendil-works/pi-coding-agent/dist/core/session-manager.js"
+    command = [reference / "node/bin/node", "--input-type=module", "-e", ORACLE, module]
+    done = subprocess.run(command, input=json.dumps(trees), capture_output=True, text=True, check=True)
+    assert ours == json.loads(done.stdout)
