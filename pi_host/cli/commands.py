@@ -7,4 +7,7 @@ FAMILIES = {
     "audit": ["audit", "sbom", "diff"],
     "signing": ["verify", "sign", "keygen"],
     "trust": ["trust"],
+    "author": ["new", "check", "pack"],
+    "registry": ["publish", "login", "yank", "search"],
+    "auth": ["auth"],
 }

@@ -35,9 +35,11 @@ def open_calls(history: History) -> list[Call]:
         elif message["role"] == "assistant" and message.get("stopReason") not in ("error", "aborted"):
             requests = [block for block in message["content"] if block["type"] == "toolCall"]
             calls = [Call(request, f"{entry_id}.{place}") for place, request in enumerate(requests)]
-            if message.get("stopReason") == "length":
-                for call in calls:
+            for call in calls:
+                if message.get("stopReason") == "length":
                     call.result = failure(CUT_OFF)
+                elif error := call.request.get("argumentsError"):
+                    call.result = failure(error)
             return calls[answered:]
         else:
             break

@@ -1,4 +1,4 @@
-"""Tool approval: may this call run? It judges what a call says. What a call can reach is the sandbox's matter."""
+"""Tool approval: may this call run? It judges what a call says; the sandbox limits what it can reach."""
 
 import os
 import re
@@ -30,17 +30,14 @@ class ToolPolicy:
             arguments.get("path", "." if tool in ("ls", "grep", "find") else None),
             arguments.get("command"),
         )
-        paths = self._forms(path) if isinstance(path, str) else [None]
-        parts = (
-            [" ".join(part.split()) for part in _BETWEEN_COMMANDS.split(line)]
-            if isinstance(line, str)
-            else []
-        )
+        paths: Sequence[str | None] = self._forms(path) if isinstance(path, str) else [None]
+        parts = _BETWEEN_COMMANDS.split(line) if isinstance(line, str) else []
+        commands: list[str | None] = [" ".join(part.split()) for part in parts if part.strip()]
         verdicts = [
             self._first(name, tool, each, command)
             for name in self._files
             for each in paths
-            for command in list(filter(None, parts)) or [None]
+            for command in commands or [None]
         ]
         return max(verdicts, key=lambda verdict: ACTIONS.index(verdict.action), default=Verdict("allow"))
 
@@ -87,6 +84,6 @@ def _checked(rules: Any, name: str) -> Sequence[Mapping[str, str]]:
         ):
             raise PiError(
                 f"{name}: toolPolicy[{place}] is not a rule",
-                'A rule has an "action" (allow, ask or deny) and any of "tool", "path" and "command", all text.',
+                'A rule has an "action" (allow, ask or deny) and any of "tool", "path" and "command".',
             )
     return rules

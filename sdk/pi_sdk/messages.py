@@ -32,6 +32,7 @@ class ToolCall(TypedDict):
     name: str
     arguments: dict[str, Any]
     thoughtSignature: NotRequired[str]
+    argumentsError: NotRequired[str]  # why they could not be read; such a call never runs
 
 
 Content = TextContent | ImageContent
@@ -45,6 +46,7 @@ class Cost(TypedDict):
     cacheRead: float
     cacheWrite: float
     total: float
+    totalFromProvider: NotRequired[bool]  # the server named this total, so it is no estimate
 
 
 class Usage(TypedDict):
@@ -98,6 +100,7 @@ class AssistantMessage(TypedDict):
     responseId: NotRequired[str]
     responseModel: NotRequired[str]
     rawStopReason: NotRequired[str]
+    retryAfterMs: NotRequired[int]
     thinkingLevel: NotRequired[ThinkingLevel]
     durationMs: NotRequired[int]
 

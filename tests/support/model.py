@@ -16,7 +16,7 @@ def failure(status, message):
 class ScriptedModel:
     """Each step of `script` is one reply: text, a call, a failure, or a list of text, calls and events.
 
-    A `threading.Event` in a list holds the stream until it is set. A function gets the request and gives a step.
+    A `threading.Event` in a list holds the stream until it is set. A function makes a step of the request.
     """
 
     def __init__(self):

@@ -136,7 +136,7 @@ def _parse(line: bytes) -> dict[str, Any]:
 
 
 def _read_lines(receive: Callable[[bytes], None]) -> None:
-    """Pass each line of stdin to the event loop, and b"" at its end. A thread, because stdin may be a file."""
+    """Pass each line of stdin to the event loop, and b"" at its end. A thread, as stdin may be a file."""
     loop = asyncio.get_running_loop()
     stdin = open(os.dup(0), "rb")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no extension or child can take a command

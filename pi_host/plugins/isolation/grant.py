@@ -59,7 +59,8 @@ class Grant:
     def deny(self, kind: str, what: str, wanted: str | None = None) -> str:
         """Tell the user who wanted what, the author which line to add, and the audit log."""
         name, what = self._extension.owner.name, what[:500]
-        text = f"{name} wanted {wanted or _WANTED[kind].format(what)}, which it may not. {self._remedy(kind, what)}"
+        phrase = wanted or _WANTED[kind].format(what)
+        text = f"{name} wanted {phrase}, which it may not. {self._remedy(kind, what)}"
         if len(self.denials) < 10_000:
             self.denials.append(text)
         if text not in self._reported and len(self._reported) < MAX_REPORTED:

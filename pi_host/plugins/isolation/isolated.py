@@ -93,10 +93,8 @@ class Isolated:
                 raise
             self._grant.profile = process.profile
             self._worker = process, asyncio.create_task(self._supervise(process))
-            for (
-                link,
-                request,
-            ) in self._session_start:  # so that a new worker has the tools that the old one added
+            # So that a new worker has the tools that the old one added.
+            for link, request in self._session_start:
                 await self._result("call", link, request, process.channel)
             return process.channel
 

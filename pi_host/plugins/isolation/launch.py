@@ -41,7 +41,9 @@ class Process:
     channel: Channel
     profile: Profile
 
-    def __init__(self, extension: Extension, confinement: Confinement, on_denial: Callable[[str, str], None]):
+    def __init__(
+        self, extension: Extension, confinement: Confinement, on_denial: Callable[[str, str], object]
+    ):
         self._extension, self._confinement = extension, confinement
         self._scratch = tempfile.mkdtemp(prefix="pi-worker-")
         self._home = extension.data_dir(confinement.places.agent_dir)

@@ -110,9 +110,7 @@ def _confine(setup: Message, profile: Profile) -> None:
 async def _serve(setup: Message, profile: Profile, incoming: int, outgoing: int) -> None:
     loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_MESSAGE_BYTES)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(incoming, "rb", 0))
-    pipe = await loop.connect_write_pipe(
-        lambda: asyncio.StreamReaderProtocol(None), os.fdopen(outgoing, "wb", 0)
-    )  # type: ignore[arg-type]
+    pipe = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, os.fdopen(outgoing, "wb", 0))
     channel = Channel(reader, asyncio.StreamWriter(*pipe, None, loop))
     if setup["mechanism"]:
         explain_denials(

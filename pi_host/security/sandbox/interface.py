@@ -9,9 +9,8 @@ Access = Literal["none", "read", "write"]
 class Profile(NamedTuple):
     """JSON, so that the confined process can be sent its own."""
 
-    paths: dict[
-        str, Access
-    ]  # real paths, parents first; the nearest decides, and what has none is out of reach
+    # Real paths, parents first. The nearest decides, and what has none above it is out of reach.
+    paths: dict[str, Access]
     cwd: str
     hosts: list[str]  # reached through the host's proxy
     process: bool
@@ -29,4 +28,4 @@ class Mechanism(Protocol):
         """What goes before the command line of the process to be confined."""
 
     def enter(self, profile: Profile) -> bool:
-        """Runs in that process, before it has threads or foreign code. Says whether it has its own network."""
+        """Runs in that process, before any thread or foreign code. Says whether it has its own network."""

@@ -15,9 +15,9 @@ from pi_sdk import PiError
 
 SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /nix/store /opt/homebrew /System /Library/Frameworks /etc/alternatives
-    /etc/ca-certificates /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/tls/certs
+    /etc/ca-certificates /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust
     /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group /etc/hosts /etc/nsswitch.conf /etc/mime.types
-    /etc/os-release /etc/gitconfig
+    /etc/os-release /etc/gitconfig /etc/pki/tls/certs
 """.split()  # noqa: SIM905
 KEYS = """
     .ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .git-credentials .password-store .pi .agents
@@ -105,7 +105,7 @@ def _repositories(cwd: Path) -> list[str]:
 
 
 def _pin_parents(profile: Profile) -> None:
-    """A folder with a rule of its own cannot be renamed, so nothing can be swapped in for what it protects."""
+    """A folder with a rule of its own cannot be renamed, so nothing can be swapped for what it protects."""
     for path, access in list(profile.paths.items()):
         for parent in map(str, Path(path).parents) if access != "write" else ():
             if profile.access(parent) == "write":

@@ -22,7 +22,7 @@ def allows(hosts: Iterable[str], host: str, port: int) -> bool:
 
 
 class Proxy:
-    def __init__(self, hosts: list[str], on_denial: Callable[[str], None]) -> None:
+    def __init__(self, hosts: list[str], on_denial: Callable[[str], object]) -> None:
         self._hosts, self._on_denial = hosts, on_denial
         self._server: asyncio.Server | None = None
         self._tunnels: set[asyncio.Task[None]] = set()

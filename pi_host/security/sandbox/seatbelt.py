@@ -8,7 +8,8 @@ from pi_host.security.sandbox.interface import Profile
 PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """(version 1) (deny default)
 (allow sysctl-read file-read-metadata) (allow signal process-info* (target same-sandbox))
-(allow file-read* (literal "/") (literal "/dev/urandom") (literal "/dev/random") (subpath "/private/var/db/dyld"))
+(allow file-read* (literal "/") (literal "/dev/urandom") (literal "/dev/random"))
+(allow file-read* (subpath "/private/var/db/dyld"))
 (allow file-read* file-write-data (literal "/dev/null") (subpath "/dev/fd"))"""
 _RULES = {
     "none": "(deny file-read* file-write* {0})",

@@ -1,4 +1,4 @@
-"""A seccomp filter for what neither mounts nor Landlock stop: other programs, and sockets that lead outside."""
+"""A seccomp filter for what neither mounts nor Landlock stop: other programs, and sockets that lead out."""
 
 import ctypes
 import errno
@@ -37,7 +37,8 @@ def is_supported() -> bool:
 def restrict(*, process: bool, network: bool) -> None:
     """For good, and for every child. `network` is safe only in a network namespace of the process's own."""
     rules = {name: [_fail()] for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "ptrace")}
-    # No Unix sockets: one in a granted folder may be Docker's or an ssh agent's. A datagram pair can reach those too.
+    # No Unix sockets: one in a granted folder may be Docker's or an ssh agent's.
+    # A pair of datagram sockets could reach those too.
     rules["socket"] = _only(0, 0xFFFFFFFF, [socket.AF_INET, socket.AF_INET6] if network else [])
     rules["socketpair"] = _only(1, 0xF, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET])
     if not process:
