@@ -9,7 +9,8 @@ ORACLE = """
 import { readFileSync } from "node:fs";
 const { buildSessionContext } = await import(process.argv[1]);
 const trees = JSON.parse(readFileSync(0, "utf8"));
-console.log(JSON.stringify(trees.map((tree) => tree.map((leaf) => buildSessionContext(tree, leaf.id).messages))));
+const contexts = (tree) => tree.map((leaf) => buildSessionContext(tree, leaf.id).messages);
+console.log(JSON.stringify(trees.map(contexts)));
 """
 
 

@@ -7,8 +7,24 @@ import time
 from types import SimpleNamespace
 
 import psutil
+import tomli_w
 
-from pi_sdk import hookimpl
+from pi_host.agent.view import View
+from pi_sdk import hookimpl, text_of
+from tests.support.model import call
+
+PRELUDE = """\
+import asyncio, os, pathlib, subprocess, sys, time
+from pi_sdk import *
+
+@hookimpl
+def pi_tools():
+    return [each for each in globals().values() if isinstance(each, Tool)]
+
+@hookimpl
+def pi_commands():
+    return [each for each in globals().values() if isinstance(each, Command)]
+"""
 
 
 def plugin(*tools, **hooks):
@@ -58,3 +74,35 @@ def is_gone(pid):
         return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def package(folder, code, permissions=None):
+    """A folder package with one extension. With `permissions`, it runs isolated."""
+    write(folder / "extensions/main.py", PRELUDE + textwrap.dedent(code))
+    if permissions is not None:
+        write(folder / "pi.toml", tomli_w.dumps({"api": 1, "permissions": permissions}))
+    return folder
+
+
+async def outcome(agent, model, tool, /, **arguments):
+    """Have the model call a tool, and give whether it failed and what it said."""
+    model.script += [call(tool, **arguments), "done"]
+    await agent.prompt("go")
+    result = results(agent)[-1]
+    return result["isError"], text_of(result["content"])
+
+
+class Screen(View):
+    """Somebody who gives the prepared answers, and remembers what was shown."""
+
+    has_ui = True
+
+    def __init__(self, *answers):
+        self.answers, self.shown = list(answers), []
+
+    async def ask(self, method, params):
+        self.shown.append((method, params))
+        return self.answers.pop(0)
+
+    def show(self, method, params):
+        self.shown.append((method, params))

@@ -1,0 +1,71 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.packages import folder, skill
+
+
+@pytest.mark.parametrize(
+    ("want", "version"),
+    [("", "1.3.0"), ("@^0.1.0", "0.1.5"), ("@~1.2", "1.2.3"), ("@next", "2.0.0-rc.1"), ("@0.1 || 0.2", "0.2.0")],
+)
+def test_ranges_and_dist_tags_choose_as_npm_does(user, server, want, version):
+    for each in ("0.1.0", "0.1.5", "0.2.0", "1.2.3", "1.3.0"):
+        server.npm("@acme/kit", each, skill("kit"))
+    server.npm("@acme/kit", "2.0.0-rc.1", skill("kit"), tag="next")
+    user.install("-l", f"npm:@acme/kit{want}")
+    assert user.versions() == {"@acme/kit": version}
+    assert user.settings(True)["packages"] == [f"npm:@acme/kit{want or '@1.3.0'}"]
+    user.colleague().install("--frozen")
+
+
+def test_a_package_for_pi_loads_its_resources_and_names_the_extension_that_is_not_run(user, server, tmp_path):
+    files = {"src/index.ts": "", "say/hi.md": "Hi", "looks/dark.json": "{}", **skill("kit")}
+    manifest = {"extensions": ["./src/index.ts"], "skills": ["skills"], "prompts": ["say/*.md"], "themes": ["looks"]}
+    server.npm("kit", "1.0.0", files, pi=manifest, scripts={"postinstall": f"touch {tmp_path}/ran"})
+    for text in (user.install("npm:kit").stderr, user("list").stdout):
+        assert "not run: src/index.ts" in text
+    assert all(user.loaded()["kit"].resources[kind] for kind in ("skills", "prompts", "themes"))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_manifest_cannot_name_files_outside_its_package(user, server):
+    folder(user.home, {"secret.md": "secret"})
+    server.npm("kit", "1.0.0", {}, pi={"prompts": [str(user.home / "secret.md")]})
+    assert "outside the package" in user.refused("install", "npm:kit", "--yes")
+
+
+def test_a_tarball_that_fails_its_integrity_is_refused(user, server):
+    server.npm("kit", "1.0.0", skill("kit"))
+    server.documents["/npm/kit/-/1.0.0.tgz"] += b"x"
+    assert "does not match its pinned hash" in user.refused("install", "npm:kit", "--yes")
+
+
+def test_npmrc_gives_a_scope_its_registry_and_token(user, new_server):
+    private = new_server("private")
+    private.npm("@acme/kit", "1.0.0", skill("kit"))
+    private.authorization, user.env["TOKEN"] = "Bearer hunter2", "hunter2"
+    npmrc = f"\ufeff; ours\r\n@acme:registry = {private.url}/npm/\r\n//{private.host}/npm/:_authToken=${{TOKEN}}\r\n"
+    folder(user.cwd, {".npmrc": npmrc})
+    user.write("settings.json", {"packages": ["npm:@acme/kit"]}, True)
+    assert "401" in user.refused("install", "--yes")  # an untrusted project cannot spend the user's variables
+    user.install("--approve")
+    folder(user.home, {".npmrc": npmrc})
+    user.install("npm:@acme/kit")
+    assert "@acme/kit" in user.lock()
+
+
+def test_young_and_deprecated_versions_are_passed_over(user, server):
+    server.npm("kit", "1.0.0", skill("kit"))
+    server.npm("kit", "1.1.0", skill("kit"))["deprecated"] = "buggy"
+    server.npm("kit", "1.2.0", skill("kit"), published=datetime.now(UTC).isoformat())
+    user.policy(minReleaseAgeDays=2)
+    user.install("npm:kit@^1")
+    assert user.versions() == {"kit": "1.0.0"}
+    assert "deprecated: buggy" in user.install("npm:kit@1.1.0").stderr
+
+
+def test_a_missing_package_or_version_says_what_there_is(user, server):
+    server.npm("kit", "1.0.0", skill("kit"))
+    assert "latest is 1.0.0" in user.refused("install", "npm:kit@^2")
+    assert "404" in user.refused("install", "npm:absent")
