@@ -1,0 +1,1 @@
+"""An author's path: scaffolding, checking, packing and publishing a package."""

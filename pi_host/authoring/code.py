@@ -1,0 +1,88 @@
+"""Checking a package's Python: reading it for slips that fail in silence, then loading it as users would."""
+
+import ast
+import asyncio
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import jsonschema_rs
+
+from pi_host.agent.view import View
+from pi_host.agent.workspace import Workspace
+from pi_host.authoring.report import Report
+from pi_host.config.files import format_json, read_json, write_atomically
+from pi_host.config.places import Places
+from pi_host.packages.facts import Facts
+from pi_sdk import hookspecs
+
+
+def check_source(report: Report, top: Path, facts: Facts) -> bool:
+    """Whether there is code, and all of it can be read."""
+    files = [top / file for file in (*facts.modules.values(), *facts.resources.get("extensions", ()))]
+    files = [file for file in files if file.suffix == ".py" and file.is_file() and file.stat().st_size]
+    for path in files:
+        try:
+            tree = ast.parse(path.read_bytes())
+        except (SyntaxError, ValueError) as error:
+            report.add("hooks", f"{path}:{getattr(error, 'lineno', 1)}: {getattr(error, 'msg', error)}")
+            return False
+        for node in tree.body:
+            is_bare = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not node.decorator_list
+            if is_bare and (name := vars(node)["name"]).startswith("pi_") and hasattr(hookspecs, name):
+                report.add("hooks", f"{path}:{node.lineno}: {name} lacks @hookimpl, so it is never called")
+    if files and facts.permissions is None:
+        report.add("manifest", "pi.toml has no [permissions], so users must grant full access", "warning")
+    return bool(files)
+
+
+def check_loading(report: Report, wheel: Path, scratch: Path) -> None:
+    """For a new user who has the author's indexes and nothing else. It runs the package's imports."""
+    own, agent_dir = Places.find().agent_dir, scratch / "agent"
+    indexes = read_json(own / "settings.json").get("packageIndexes", {})
+    logins = {key: value for key, value in read_json(own / "auth.json").items() if key.startswith("registry:")}
+    write_atomically(agent_dir / "settings.json", format_json({"packageIndexes": indexes}))
+    write_atomically(agent_dir / "auth.json", format_json(logins), 0o600)
+    (scratch / "workspace").mkdir()
+    with redirect_stdout(sys.stderr):
+        asyncio.run(_load(report, wheel, scratch / "workspace", agent_dir))
+
+
+class _Listener(View):
+    def __init__(self, report: Report) -> None:
+        self._report = report
+
+    def warn(self, text: str) -> None:
+        self._report.add("permissions", text)
+
+
+async def _load(report: Report, wheel: Path, cwd: Path, agent_dir: Path) -> None:
+    options: Any = {"cwd": cwd, "agent_dir": agent_dir, "extensions": [str(wheel)], "no_extensions": True}
+    workspace = await Workspace.load(options | {"no_skills": True}, _Listener(report))
+    await workspace.close()
+    report.folders[:0] = [package.root.parent for package in workspace.sources.packages]
+    for failure in workspace.errors:
+        report.add("hooks", f"{failure['extensionPath']} does not load: {failure['error']}")
+    for plugin in (plugin for plugin in workspace.plugins.all if plugin.owner.name == report.name):
+        if not plugin.declared and ":" not in plugin.extension.target and not report.contents:
+            report.add("hooks", f"{plugin.extension.target} declares nothing and has no hooks", "warning")
+        for kind, things in plugin.declared.items():
+            if kind not in workspace.library.named and things:
+                names = [f"pi_{it.partition('#')[0]}" if kind == "hooks" else it["name"] for it in things]
+                report.contents.setdefault(kind, []).extend(names)
+        for tool in plugin.declared.get("tools", ()):
+            _check_tool(report, tool)
+    for warning in workspace.warnings:  # a resource's own faults are already reported, by its source file
+        if not any(warning.startswith(str(package.root)) for package in workspace.sources.packages):
+            report.add("loading", warning, "warning")
+
+
+def _check_tool(report: Report, tool: dict[str, Any]) -> None:
+    try:
+        jsonschema_rs.validator_for(tool["parameters"], offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        reason = str(error).partition("\n")[0]
+        report.add("tools", f"the parameters of {tool['name']} are not a valid JSON Schema: {reason}")
+    if not tool["description"].strip():
+        report.add("tools", f"{tool['name']} has no docstring, so the model cannot tell what it is for")

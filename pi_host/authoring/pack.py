@@ -1,0 +1,65 @@
+"""`pi pack`: a wheel whose bytes depend only on the package's files."""
+
+import os
+import stat
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from pi_host.authoring.layout import lay_out
+from pi_host.packages.facts import Facts, folder_facts
+from pi_host.packages.urls import redact
+from pi_sdk.errors import PiError
+
+_EPOCH = (1980, 1, 1, 0, 0, 0)  # the earliest time that a zip file holds
+
+
+def package_facts(top: Path) -> Facts:
+    facts = folder_facts(top)
+    if top.is_file() or not facts.is_package:
+        raise PiError(
+            f"{top} is not a package",
+            "It needs a `pi_host` entry point in pyproject.toml, a folder named extensions, skills, prompts "
+            "or themes, or `packages` in pi.toml. `pi new NAME` makes one.",
+        )
+    return facts
+
+
+def build(top: Path, out: Path, *, name: str | None = None, version: str | None = None) -> Path:
+    """A Python project is built by its own back end. Any other folder is first laid out as one."""
+    facts = package_facts(top)
+    with tempfile.TemporaryDirectory() as scratch:
+        project, built = top, Path(scratch, "built")
+        if not facts.import_root:
+            lay_out(top, facts, project := Path(scratch, "project"), name=name, version=version)
+        elif name or version:
+            raise PiError(f"{top / 'pyproject.toml'} sets the name and version", "Change them there.")
+        done = subprocess.run(
+            [find_uv_bin(), "build", "--wheel", "--color=never", "--python", sys.executable, "-o", built],
+            cwd=project,
+            env=os.environ | {"SOURCE_DATE_EPOCH": "315532800"},
+            input="",
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise PiError(f"{top} does not build:\n{redact(done.stderr.strip())}")
+        wheel = next(built.glob("*.whl"))
+        _normalise(wheel, out / wheel.name)
+        return out / wheel.name
+
+
+def _normalise(wheel: Path, target: Path) -> None:
+    """Fix the order, times and modes, with the metadata last, as the wheel format advises."""
+    with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(target, "w") as archive:
+        for member in sorted(source.infolist(), key=lambda each: (".dist-info/" in each.filename, each.filename)):
+            if not member.is_dir():
+                entry = zipfile.ZipInfo(member.filename, _EPOCH)
+                entry.create_system = 3
+                is_program = member.external_attr >> 16 & stat.S_IXUSR
+                entry.external_attr = (stat.S_IFREG | (0o755 if is_program else 0o644)) << 16
+                archive.writestr(entry, source.read(member), zipfile.ZIP_DEFLATED)

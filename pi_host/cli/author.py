@@ -1,0 +1,82 @@
+"""The commands that make a package: new, check and pack."""
+
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pi_host.authoring.scaffold import KINDS, scaffold
+from pi_host.cli.package_options import json_option
+from pi_host.cli.report import note, result, result_json
+from pi_host.config.files import write_atomically
+
+secrets_option = click.option("--allow-secrets", is_flag=True, help="What looks like a secret is not one.")
+
+
+class Kind(click.Choice[str]):
+    """Also takes the plural, and `tool` for an extension."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        word = str(value).lower().removesuffix("s")
+        return super().convert("extension" if word == "tool" else word, param, ctx)
+
+
+@click.command("new")
+@click.argument("name", type=click.Path(file_okay=False, path_type=Path))
+@click.option("-k", "--kind", type=Kind(KINDS), default="extension", show_default=True)
+def new_command(name: Path, kind: str) -> None:
+    """Start a package in the folder NAME, with a passing test and a release workflow."""
+    folder = name if name.name not in ("", "..") else name.resolve()
+    result("\n".join(map(str, scaffold(folder, kind))))
+    note(f"\nNext, in {name}: `pytest` tests it, `pi -e .` tries it, and `pi publish` shares it.")
+
+
+@click.command("check")
+@click.argument("path", default=".", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@json_option
+def check_command(path: Path, strict: bool, as_json: bool) -> None:
+    """Find what would fail for users of the folder or wheel at PATH. This builds and imports it."""
+    from pi_host.authoring.check import check
+
+    report = check(path)
+    ok = not report.problems if strict else report.ok
+    if as_json:
+        result_json({"ok": ok} | {key: value for key, value in asdict(report).items() if key != "folders"})
+    else:
+        for problem in report.problems:
+            result(f"{problem.level}: {problem.message}")
+        if ok:
+            contents = "".join(f"\n  {kind}: {', '.join(names)}" for kind, names in report.contents.items())
+            result(f"{report.name} {report.version} is ready to publish.{contents}")
+    click.get_current_context().exit(not ok)
+
+
+@click.command("pack")
+@click.argument(
+    "folder", default=".", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+)
+@click.option("-o", "--out", type=click.Path(file_okay=False, path_type=Path), help="[default: FOLDER/dist]")
+@click.option("--name", help="For a folder with no pyproject.toml. [default: package.json's, or its own]")
+@click.option("--version", help="For a folder with no pyproject.toml. [default: package.json's, or 0.1.0]")
+@secrets_option
+def pack_command(folder: Path, out: Path | None, allow_secrets: bool, **about: str | None) -> None:
+    """Build a wheel. The same files always give the same bytes."""
+    result(str(pack(folder, out, allow_secrets, **about)))
+
+
+def pack(folder: Path, out: Path | None, allow_secrets: bool, **about: str | None) -> Path:
+    from pi_host.authoring.pack import build
+    from pi_host.authoring.secrets import refuse_secrets
+
+    with tempfile.TemporaryDirectory() as scratch:
+        wheel = build(folder, Path(scratch), **about)
+        if not allow_secrets:
+            refuse_secrets(wheel)
+        target, data = (out or folder / "dist") / wheel.name, wheel.read_bytes()
+    if target.exists() and target.read_bytes() != data:
+        Path(f"{target}.sigstore.json").unlink(missing_ok=True)  # it signs bytes that are gone
+    write_atomically(target, data)
+    return target
