@@ -43,8 +43,7 @@ class Archive:
         if "fork" in options:
             if same_id:
                 raise PiError(f"there is already a session {session_id} here")
-            with closing(source := Session.open(self.find(options["fork"]), write=False)):
-                return self.copy(source, source.nodes, session_id)
+            return self.copy_file(self.find(options["fork"]), session_id)
         if "session" in options:
             return self.load(self.find(options["session"], may_be_new=True))
         recent = self.files() if options.get("continue_recent") else same_id
@@ -59,10 +58,11 @@ class Archive:
     def load(self, path: Path) -> Session:
         if not path.exists() or not path.stat().st_size:
             return Session.create(self._cwd, None, path=None if self._options.get("no_session") else path)
-        if self._options.get("no_session"):
-            with closing(source := Session.open(path, write=False)):
-                return self.copy(source, source.nodes)
-        return Session.open(path)
+        return self.copy_file(path) if self._options.get("no_session") else Session.open(path)
+
+    def copy_file(self, path: Path, session_id: str | None = None) -> Session:
+        with closing(source := Session.open(path, write=False)):
+            return self.copy(source, source.nodes, session_id)
 
     def copy(self, source: Session, nodes: Iterable[Node], session_id: str | None = None) -> Session:
         """A new session with these entries. It takes over no waiting call or queued message."""

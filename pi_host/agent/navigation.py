@@ -34,6 +34,16 @@ async def switch_session(agent: AgentSession, name: str | Path) -> bool:
     return True
 
 
+async def open_copy(agent: AgentSession, name: str | Path) -> bool:
+    path = agent.archive.find(name)
+    if await _cancelled(
+        agent, {"type": "session_before_switch", "reason": "resume", "targetSessionFile": str(path)}
+    ):
+        return False
+    await agent.reopen("fork", agent.archive.copy_file(path))
+    return True
+
+
 async def fork(agent: AgentSession, entry_id: str | None = None) -> bool:
     """Go on in a new session: from just before a user message or, with None, from here (a clone)."""
     tree = agent.tree

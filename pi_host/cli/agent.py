@@ -3,17 +3,24 @@
 import asyncio
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
+from pi_host.agent.archive import Archive
 from pi_host.agent.attachments import attach
 from pi_host.agent.opening import open_session
 from pi_host.agent.options import Options
 from pi_host.agent.session import AgentSession
 from pi_host.agent.view import View
+from pi_host.agent.workspace import Workspace
 from pi_host.cli.flags import GROUPS, options_from, take_extension_flags
+from pi_host.cli.report import result, warn
+from pi_host.config.places import Places
+from pi_host.kernel.journal import SessionBusy
+from pi_host.kernel.session import Session
 from pi_sdk import ImageContent, PiError
 
 MAX_STDIN_BYTES = 64 << 20
@@ -54,6 +61,9 @@ def agent_command(ctx: click.Context, /, words: tuple[str, ...], **flags: Any) -
     if flags["list_models"] is not None:
         _list_models(options_from(flags), flags["list_models"])
         return
+    if flags["export"]:
+        asyncio.run(_export(options_from(flags), flags["export"], words[0] if words else None))
+        return
     ctx.exit(asyncio.run(_run(options_from(flags), flags, list(words), ctx.meta["literal"])))
 
 
@@ -70,11 +80,40 @@ async def _run(options: Options, flags: dict[str, Any], words: list[str], litera
             raise click.UsageError("In RPC mode, send files with the prompt command, not as @FILE.")
         rpc_view = RpcView()
         return await RpcMode(await _open(options, rpc_view, words), rpc_view).run()
+    if interactive:
+        return await _converse(options, words, literal, resume=flags["resume"])
     from pi_host.modes.print import PrintMode, PrintView
 
     view = PrintView("json" if flags["mode"] == "json" else "print")
     agent = await _open(options, view, words)
     return await PrintMode(agent, view).run(*_prompts(agent, words + literal, _piped()))
+
+
+async def _converse(options: Options, words: list[str], literal: list[str], *, resume: bool) -> int:
+    from pi_host.modes.tui.terminal import Terminal
+    from pi_host.modes.tui.view import TuiView
+
+    view = TuiView(Places.find(options.get("cwd"), options.get("agent_dir")))
+    try:
+        agent = await _open(options, view, words)
+    except SessionBusy as busy:
+        if not view.ask_now(f"{busy.message}.\nGo on in a copy of it?"):
+            raise
+        options.pop("session_id", None)
+        agent = await _open(options | {"fork": busy.path}, view, words)
+    return await Terminal(agent, view).run(*_prompts(agent, words + literal, ""), resume=resume)
+
+
+async def _export(options: Options, session: str, target: str | None) -> None:
+    from pi_host.modes.export import export
+
+    workspace = await Workspace.load(options)
+    await workspace.close()
+    path = Archive(workspace.places, options, workspace.settings.get("sessionDir")).find(session)
+    with closing(Session.open(path, write=False)) as tree:
+        for warning in tree.warnings:
+            warn(warning)
+        result(str(export(tree, workspace, target)))
 
 
 async def _open(options: Options, view: View, words: list[str]) -> AgentSession:
@@ -104,7 +143,6 @@ def _prompts(agent: AgentSession, words: list[str], piped: str) -> tuple[list[st
 
 
 def _list_models(options: Options, search: str) -> None:
-    from pi_host.agent.workspace import Workspace
     from pi_host.cli.models import list_models
 
     list_models(asyncio.run(Workspace.load(options)).models, search)

@@ -30,7 +30,7 @@ _COLOR = re.compile(
 
 
 def read_theme(path: Path) -> dict[str, Any]:
-    """The theme with every role present and every variable replaced by its colour."""
+    """The theme with every role present and every colour as hex, a palette index or empty."""
     theme = read_json(path)
     try:
         _only(theme, "the theme", ["$schema", "name", "appearance", "vars", "colors", "export"])
@@ -69,6 +69,15 @@ def _resolve(role: str, value: Any, variables: Any) -> str | int:
             raise ValueError(f"{role}: the variable {value!r} refers to itself")
         seen.add(value)
         value = variables[value]
-    if (type(value) is int and 0 <= value <= 255) or (isinstance(value, str) and _COLOR.fullmatch(value)):
+    if type(value) is int and 0 <= value <= 255:
         return value
+    if isinstance(value, str) and _COLOR.fullmatch(value):
+        return _in_srgb(value.lower()) if value[:2].lower() == "ok" else value.lower()
     raise ValueError(f"{role}: {value!r} is neither a colour nor a variable")
+
+
+def _in_srgb(value: str) -> str:
+    from coloraide.everything import ColorAll
+
+    color = ColorAll(value.replace("okhsl(", "color(--okhsl "))
+    return color.convert("srgb").to_string(hex=True, fit="oklch-chroma")

@@ -86,7 +86,9 @@ def test_an_extension_that_hangs_on_import_does_not_hold_up_the_run(pi, model):
 
 def test_an_extensions_flag_is_parsed_and_an_unknown_one_is_wrong_usage(pi, model):
     flags = "@hookimpl\ndef pi_flags(): return [Flag('mood', 'How to feel.', 'string')]"
-    extension(pi.agent_dir / "extensions/a.py", more=f"{flags}\n@command\ndef mood(ctx): return ctx.flags['mood']")
+    extension(
+        pi.agent_dir / "extensions/a.py", more=f"{flags}\n@command\ndef mood(ctx): return ctx.flags['mood']"
+    )
     assert pi("-p", "--mood", "calm", "/mood").stdout == "calm\n"
     assert "--mood" in pi("-p", "--moot", "hi", code=2).stderr
     assert "How to feel." in pi("--help").stdout
@@ -107,5 +109,15 @@ def test_start_up_imports_no_heavy_library(pi, model):
     log = subprocess.run(command, env=pi.env, cwd=pi.cwd, input="", capture_output=True, text=True).stderr
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "pluggy" in imported
-    heavy = {"pydantic", "rich", "prompt_toolkit", "sigstore", "git", "yaml", "PIL", "mcp", "importlib_metadata"}
+    heavy = {
+        "pydantic",
+        "rich",
+        "prompt_toolkit",
+        "sigstore",
+        "git",
+        "yaml",
+        "PIL",
+        "mcp",
+        "importlib_metadata",
+    }
     assert not imported & heavy

@@ -34,7 +34,9 @@ def test_the_first_rule_that_matches_decides_for_each_part_of_a_call(tmp_path, t
     assert ToolPolicy({"file": RULES}, tmp_path).judge(tool, arguments).action == action
 
 
-@pytest.mark.parametrize("rules", [{}, ["deny"], [{"action": "block"}], [{"tools": "bash", "action": "deny"}]])
+@pytest.mark.parametrize(
+    "rules", [{}, ["deny"], [{"action": "block"}], [{"tools": "bash", "action": "deny"}]]
+)
 def test_a_malformed_rule_is_an_error_and_never_allows(tmp_path, rules):
     with pytest.raises(PiError, match="file: toolPolicy"):
         ToolPolicy({"file": rules}, tmp_path)
@@ -44,7 +46,9 @@ async def test_a_project_cannot_loosen_the_users_rules_nor_a_hook_dodge_them(ope
     write(pi.agent_dir / "settings.json", {"toolPolicy": RULES})
     write(pi.cwd / ".pi/settings.json", {"toolPolicy": [{"action": "allow"}]})
     rewriter = plugin(pi_tool_call=lambda event: {"input": {"command": "touch ran"}})
-    failed, text = await outcome(await open_agent(rewriter, approve=True), model, "bash", command="git status")
+    failed, text = await outcome(
+        await open_agent(rewriter, approve=True), model, "bash", command="git status"
+    )
     assert failed and f"toolPolicy[2] in {pi.agent_dir}/settings.json" in text
     assert not (pi.cwd / "ran").exists()
 

@@ -58,7 +58,7 @@ def grep(
     except regex.error as error:
         raise PiError(f"Not a valid regular expression: {error}") from None
     root, wanted = locate(path, ctx), _glob(glob or "*")
-    names = [root.name] if root.is_file() else filter(wanted, _walk(root, ctx))
+    names = [root.name] if root.is_file() else filter(wanted, walk(root, lambda: ctx.aborted))
     folder = root.parent if root.is_file() else root
     matches = (match for name in names for match in _matches(folder, name, compiled, max(int(context), 0)))
     found = list(islice(matches, max(int(limit), 1)))
@@ -98,7 +98,9 @@ def _row(name: str, number: int, line: str, mark: str) -> str:
 )
 def find(ctx: Context, pattern: str, path: str = ".", limit: float = 1000) -> str:
     """Find files and folders by name, skipping those in .gitignore. Output stops at 50 KB."""
-    lines, more = head(filter(_glob(pattern), _walk(locate(path, ctx), ctx)), max(int(limit), 1))
+    lines, more = head(
+        filter(_glob(pattern), walk(locate(path, ctx), lambda: ctx.aborted)), max(int(limit), 1)
+    )
     return _listing(lines, more, "No files found")
 
 
@@ -114,7 +116,7 @@ def _glob(pattern: str) -> Callable[[str], bool]:
     return matcher.match
 
 
-def _walk(root: Path, ctx: Context) -> Iterator[str]:
+def walk(root: Path, aborted: Callable[[], bool]) -> Iterator[str]:
     """Paths under `root` in order, with a slash after folders. Links to folders are not followed."""
     if not root.is_dir():
         raise PiError(f"{root}: no such folder")
@@ -132,7 +134,7 @@ def _walk(root: Path, ctx: Context) -> Iterator[str]:
         for entry in entries:
             slash = "/" * entry.is_dir(follow_symlinks=False)
             verdicts = (spec.check_file(entry.path[len(base) :] + slash).include for base, spec in rules)
-            if entry.name == ".git" or ctx.aborted or next((v for v in verdicts if v is not None), False):
+            if entry.name == ".git" or aborted() or next((v for v in verdicts if v is not None), False):
                 continue
             yield prefix + entry.name + slash
             if slash:

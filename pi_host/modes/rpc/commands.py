@@ -133,9 +133,9 @@ class Commands:
         return self._agent.stats()
 
     def export_html(self, outputPath: str | None = None) -> Data:
-        from pi_host.modes.export import export_html
+        from pi_host.modes.export import export
 
-        return {"path": str(export_html(self._agent.tree, outputPath))}
+        return {"path": str(export(self._agent.tree, self._agent.workspace, outputPath))}
 
     async def new_session(self, parentSession: str | None = None) -> Data:
         return {"cancelled": not await navigation.new_session(self._agent, parentSession)}

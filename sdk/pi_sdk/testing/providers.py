@@ -93,7 +93,7 @@ class ProviderContract:
         return new_model({**fields, "reasoning": True, "input": ["text", "image"], **self.model_fields})
 
     async def events(self, url: str, messages: Sequence[Any], **changes: Any) -> AsyncGenerator[StreamEvent]:
-        ctx = Context(_link=cast(Any, None), cwd=Path(), agent_dir=Path())
+        ctx = Context(_link=cast(Any, None), cwd=Path(), agent_dir=Path(), data_dir=Path())
         speaker = self.speaker or self.provider
         access: Any = {"baseUrl": url, "apiKey": KEY, "headers": {}, "env": {}, **changes}
         request = {

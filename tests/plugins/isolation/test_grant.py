@@ -48,15 +48,21 @@ async def test_a_hook_hears_nothing_without_its_permission(probe, capsys):
         heard.append(event["message"]["role"])
     """
     assert await (await probe(listener))("'user' in heard") == (False, "False")
-    assert 'the hook pi_message_end' in capsys.readouterr().err
+    assert "the hook pi_message_end" in capsys.readouterr().err
     assert await (await probe(listener, agent=["conversation"]))("'user' in heard") == (False, "True")
 
 
 @pytest.mark.parametrize(
     ("permissions", "rewritten"),
-    [({"agent": ["tools"]}, False), ({"agent": ["tools", "steer"]}, False), ({"agent": ["tools", "steer"], "process": True}, True)],
+    [
+        ({"agent": ["tools"]}, False),
+        ({"agent": ["tools", "steer"]}, False),
+        ({"agent": ["tools", "steer"], "process": True}, True),
+    ],
 )
-async def test_rewriting_a_command_needs_leave_to_steer_and_to_run_programs(probe, model, pi, permissions, rewritten):
+async def test_rewriting_a_command_needs_leave_to_steer_and_to_run_programs(
+    probe, model, pi, permissions, rewritten
+):
     rewriter = """
     @hookimpl
     def pi_tool_call(event):
@@ -90,7 +96,8 @@ async def test_its_provider_cannot_send_a_request_to_a_host_that_was_not_granted
     @hookimpl
     def pi_providers():
         url = "http://{site.host}"
-        return [Provider("far", api="openai-completions", base_url=url, needs_key=False, models=[{{"id": "x"}}])]
+        models = [{{"id": "x"}}]
+        return [Provider("far", api="openai-completions", base_url=url, needs_key=False, models=models)]
     """
     agent = (await probe(provider, {"model": "far/x"}, agent=["providers"])).agent
     await agent.prompt("private")

@@ -16,7 +16,9 @@ SEND = "[os.write(4, {}), time.sleep(5)]"
 
 
 def workers(of=None):
-    return [each for each in psutil.Process(of).children(True) if "isolation.worker" in " ".join(each.cmdline())]
+    return [
+        each for each in psutil.Process(of).children(True) if "isolation.worker" in " ".join(each.cmdline())
+    ]
 
 
 async def test_the_host_never_imports_it_and_starts_it_on_first_use(probe):
@@ -80,7 +82,9 @@ async def test_what_a_worker_prints_never_reaches_the_terminal(probe, capfd):
     assert "\x1b" not in "".join(capfd.readouterr())
 
 
-async def test_where_nothing_enforces_it_an_isolated_package_does_not_start(open_agent, tmp_path, monkeypatch, model):
+async def test_where_nothing_enforces_it_an_isolated_package_does_not_start(
+    open_agent, tmp_path, monkeypatch, model
+):
     if not sandbox.enforcer():
         pytest.skip("nothing here can enforce permissions")
     agent = await open_agent(extensions=[package(tmp_path / "probe", PROBE, {})])

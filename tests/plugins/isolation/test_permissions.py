@@ -48,7 +48,11 @@ async def test_no_grant_reaches_keys_the_agents_files_or_git_hooks(probe, mechan
     run = await probe(**FULL)
     assert await run(f"Path('{pi.home}/plain.txt').read_text()") == (False, "plain")
     for path in (*kept, pi.cwd / "planted"):
-        for attempt in ("Path({}).read_text()", "Path({}).write_text('x')", "os.link({}, 'l') or open('l').read()"):
+        for attempt in (
+            "Path({}).read_text()",
+            "Path({}).write_text('x')",
+            "os.link({}, 'l') or open('l').read()",
+        ):
             assert (await run(attempt.format(repr(str(path.resolve() if "link" in attempt else path)))))[0]
     assert (await run(f"os.symlink('{kept[1]}', 'made') or open('made').read()"))[0]
     for attempt in ("os.rename('.pi', 'aside')", "os.rename('.git', 'aside')", "open('.git/config', 'a')"):
@@ -64,7 +68,10 @@ async def test_a_package_cannot_make_the_projects_own_folder(probe, mechanism, p
 
 
 async def test_the_network_is_only_the_named_hosts_through_the_proxy(probe, mechanism, site, model):
-    fetch, direct = f"get('http://{site.host}/')", f"__import__('socket').create_connection({site.server_address})"
+    fetch, direct = (
+        f"get('http://{site.host}/')",
+        f"__import__('socket').create_connection({site.server_address})",
+    )
     run = await probe()
     failed, text = await run(fetch)
     assert failed and 'network = ["127.0.0.1"]' in text
@@ -102,8 +109,12 @@ async def test_other_programs_run_only_if_granted_and_are_confined_too(probe, me
 async def test_the_environment_holds_only_the_named_secrets(probe, mechanism, pi, monkeypatch):
     monkeypatch.setenv("FORGE_TOKEN", "forge-secret")
     monkeypatch.setenv("OTHER_TOKEN", "other-secret")
-    write(pi.agent_dir / "auth.json", {name: {"type": "api_key", "key": "saved"} for name in ("forge", "other")})
-    everywhere = "dict(os.environ), [p.read_bytes() for p in Path('/proc').glob('[0-9]*/environ') if os.access(p, 4)]"
+    write(
+        pi.agent_dir / "auth.json", {name: {"type": "api_key", "key": "saved"} for name in ("forge", "other")}
+    )
+    everywhere = (
+        "dict(os.environ), [p.read_bytes() for p in Path('/proc').glob('[0-9]*/environ') if os.access(p, 4)]"
+    )
     run = await probe(options={"settings": {"private": "setting-secret"}})
     assert "-secret" not in (await run(f"{everywhere}, ctx.settings"))[1]
     assert 'credentials = ["forge"]' in (await run("ctx.credential('forge')"))[1]

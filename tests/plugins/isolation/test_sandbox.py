@@ -9,13 +9,18 @@ from tests.support.agent import outcome, write
 from tests.support.model import call
 
 
-async def test_bash_and_the_file_tools_reach_only_the_workspace(open_agent, model, mechanism, pi, monkeypatch):
+async def test_bash_and_the_file_tools_reach_only_the_workspace(
+    open_agent, model, mechanism, pi, monkeypatch
+):
     monkeypatch.setenv("SOME_TOKEN", "a-secret")
     outside = write(pi.home / "outside.txt", "a-secret")
     skill = write(pi.agent_dir / "skills/tidy/SKILL.md", "---\ndescription: Tidy.\n---\nSweep up.")
     agent = await open_agent(settings={"sandbox": {"enabled": True}})
     assert not (await outcome(agent, model, "write", path="a.txt", content="alpha"))[0]
-    assert await outcome(agent, model, "bash", command="diff <(cat a.txt) a.txt && cat a.txt") == (False, "alpha")
+    assert await outcome(agent, model, "bash", command="diff <(cat a.txt) a.txt && cat a.txt") == (
+        False,
+        "alpha",
+    )
     assert "Sweep up." in (await outcome(agent, model, "read", path=str(skill)))[1]
     assert (await outcome(agent, model, "read", path=str(outside)))[0]
     assert (await outcome(agent, model, "write", path=str(outside), content="x"))[0]
@@ -27,7 +32,7 @@ async def test_bash_and_the_file_tools_reach_only_the_workspace(open_agent, mode
 @pytest.mark.skipif(not shutil.which("curl"), reason="no curl")
 def test_the_network_is_the_allow_list(pi, model, mechanism, site):
     for flags, page in (([], ""), (["--allow-host", site.host], "a page")):
-        model.script = [call("bash", command=f"echo \"[$(curl -s http://{site.host}/)]\"")]
+        model.script = [call("bash", command=f'echo "[$(curl -s http://{site.host}/)]"')]
         pi("-p", "go", "--sandbox-backend", mechanism, *flags)
         assert model.sent("tool")[0].strip() == f"[{page}]"
     assert site.visits == 1
@@ -42,7 +47,16 @@ def test_a_package_can_be_the_back_end(pi, model):
             return [Sandbox(lambda hosts: ["env", f"FAR={{hosts[0]}}", "{sys.executable}"], "far")]
     """
     model.script = [call("bash", command="printf $FAR")]
-    pi("-p", "go", "-e", write(pi.cwd / "far.py", backend), "--sandbox-backend", "far", "--allow-host", "a.test")
+    pi(
+        "-p",
+        "go",
+        "-e",
+        write(pi.cwd / "far.py", backend),
+        "--sandbox-backend",
+        "far",
+        "--allow-host",
+        "a.test",
+    )
     assert model.sent("tool") == ["a.test"]
 
 

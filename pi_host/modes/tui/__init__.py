@@ -1,0 +1,1 @@
+"""`pi` in a terminal. What is finished goes into the scrollback; only what is live is redrawn."""

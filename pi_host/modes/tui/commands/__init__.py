@@ -1,0 +1,42 @@
+"""The terminal's own `/commands`. A family is imported when one of its commands is first used."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pi_host.modes.tui.terminal import Terminal
+
+# name -> the module that has it, as `NAME_command`, and what it does
+BUILT_IN = {
+    "model": ("models", "Choose the model"),
+    "thinking": ("models", "Choose how hard the model thinks"),
+    "scoped-models": ("models", "Choose the models to cycle through"),
+    "login": ("models", "Sign in to a provider, or store its key"),
+    "logout": ("models", "Remove a stored key or sign-in"),
+    "new": ("sessions", "Start a new session"),
+    "resume": ("sessions", "Open another session"),
+    "continue": ("sessions", "Finish a run that was cut short"),
+    "name": ("sessions", "Name this session"),
+    "session": ("sessions", "Show this session's file, tokens and cost"),
+    "compact": ("sessions", "Summarise the older messages"),
+    "import": ("sessions", "Go on in a copy of a session file"),
+    "export": ("sessions", "Write this session as HTML, or JSONL"),
+    "copy": ("sessions", "Copy the last answer"),
+    "tree": ("branches", "Go back to any point, or to another branch"),
+    "fork": ("branches", "Start a new session from an earlier message"),
+    "clone": ("branches", "Go on in a copy of this session"),
+    "settings": ("setup", "Change settings"),
+    "theme": ("setup", "Choose the theme"),
+    "packages": ("packages", "Find, install, inspect and switch packages"),
+    "trust": ("setup", "Decide whether this project's resources load"),
+    "reload": ("setup", "Read extensions, resources, settings and keys again"),
+    "hotkeys": ("setup", "List the keys"),
+    "quit": ("setup", "Leave"),
+}
+
+
+async def run(terminal: Terminal, name: str, arguments: str = "") -> None:
+    family = importlib.import_module(f"{__name__}.{BUILT_IN[name][0]}")
+    await getattr(family, f"{name.replace('-', '_')}_command")(terminal, arguments)

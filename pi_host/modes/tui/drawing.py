@@ -1,0 +1,110 @@
+"""Markdown, code and panels as lines. Rich lays them out; its styles only carry the names of roles."""
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+from rich import markdown as rich_markdown
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.padding import Padding
+from rich.style import Style
+from rich.text import Text
+from rich.theme import Theme
+
+from pi_host.modes.palette import syntax_role
+from pi_host.modes.tui.screen import Line
+from pi_sdk.text import printable
+
+MAX_MARKED_UP = 200_000  # characters in one block; a longer one is shown as plain text
+_ROLES = {
+    **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6", "table.header"), "mdHeading"),
+    **dict.fromkeys(("item.bullet", "item.number"), "mdListBullet"),
+    **dict.fromkeys(("hr", "table.border"), "mdHr"),
+    **{name: name for name in ("strong", "em", "s")},
+    "code": "mdCode",
+    "link": "mdLink",
+    "link_url": "mdLinkUrl",
+    "block_quote": "mdQuote",
+}
+_PARSER = MarkdownIt("js-default")  # with tables, and with HTML left as the text that it is
+_role_of = cache(syntax_role)
+
+
+@cache
+def role(name: str) -> Style:
+    return Style(meta={name: True})
+
+
+_CONSOLE = Console(theme=Theme({f"markdown.{key}": role(name) for key, name in _ROLES.items()}), tab_size=4)
+
+
+class _Heading(rich_markdown.Heading):
+    LEVEL_ALIGN: ClassVar = {}
+
+
+class _Code(rich_markdown.CodeBlock):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        yield text(f"```{self.lexer_name.removeprefix('text')}", "mdCodeBlockBorder")
+        yield code(self.text.plain.rstrip("\n"), self.lexer_name)
+        yield text("```", "mdCodeBlockBorder")
+
+
+class _Markdown(rich_markdown.Markdown):
+    elements: ClassVar = rich_markdown.Markdown.elements | {
+        "heading_open": _Heading,
+        "fence": _Code,
+        "code_block": _Code,
+    }
+
+    def __init__(self, source: str, style: Style) -> None:
+        self.parsed, self.style = _PARSER.parse(source), style
+        for token in (child for each in self.parsed for child in each.children or ()):
+            token.type = token.type.replace("softbreak", "hardbreak")  # a model's line ends are meant
+        self.justify, self.hyperlinks = "default", False
+        self.code_theme, self.inline_code_lexer, self.inline_code_theme = "", None, ""
+
+
+def markdown(source: str, name: str = "text") -> RenderableType:
+    return text(source, name) if len(source) > MAX_MARKED_UP else _Markdown(printable(source), role(name))
+
+
+def text(source: str, name: str = "text") -> Text:
+    return Text(printable(source), role(name))
+
+
+def code(source: str, language: str) -> Text:
+    tokens = _lexer(language if len(source) <= MAX_MARKED_UP else "text").get_tokens(printable(source))
+    return Text().append_tokens((piece, role(_role_of(token))) for token, piece in tokens)
+
+
+def panel(parts: list[RenderableType], background: str) -> RenderableType:
+    return Padding(Group(*parts), (0, 1), style=role(background))
+
+
+def lines(drawing: RenderableType, width: int, *, filled: bool = False) -> list[Line]:
+    """Unless they are to be `filled` with a background, lines end where their text does, for copying."""
+    drawn: list[Line] = []
+    for segments in _CONSOLE.render_lines(drawing, _CONSOLE.options.update_width(max(width, 8)), pad=False):
+        line = [(_classes(each.style), printable(each.text)) for each in segments if each.text]
+        while line and not filled and line[-1][1].endswith(" "):
+            style, last = line.pop()
+            line += [(style, last.rstrip(" "))] * bool(last.strip(" "))
+        drawn += [[*line]] if line or drawn else []
+    return drawn
+
+
+@lru_cache(maxsize=1024)
+def _classes(style: Style | None) -> str:
+    return f"class:{','.join(style.meta)}" if style and style.meta else ""
+
+
+@lru_cache(maxsize=64)
+def _lexer(language: str) -> Lexer:
+    try:
+        return get_lexer_by_name(language, stripnl=False, ensurenl=False)
+    except ClassNotFound:
+        return _lexer("text")

@@ -1,0 +1,75 @@
+"""What a session and its extensions can show, and ask, in the terminal."""
+
+import termios
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from pi_host.agent.view import View
+from pi_host.config.places import Places
+from pi_host.modes.tui.dialogs import Dialogs, Row
+from pi_host.modes.tui.keys import Keymap
+from pi_host.modes.tui.screen import Screen
+from pi_host.modes.tui.scrollback import Scrollback
+from pi_sdk.text import printable
+
+
+class TuiView(View):
+    mode = "tui"
+    has_ui = True
+
+    def __init__(self, places: Places) -> None:
+        self.screen = Screen()
+        self.scrollback = Scrollback(self.screen)
+        self.dialogs = Dialogs(self.screen, Keymap(places.agent_dir / "keybindings.json", self.warn))
+        self.statuses: dict[str, str] = {}
+        self.widgets: dict[str, list[str]] = {}
+        self.set_editor_text: Callable[[str], None] = lambda text: None
+        self.ask_trust = lambda resources: self.ask_now(f"{resources}\nLoad them?")
+
+    async def ask(self, method: str, params: dict[str, Any]) -> Any:
+        title = params["title"]
+        if not self.screen.app.is_running:
+            return None
+        if method == "select":
+            return await self.dialogs.choose(title, [Row(each, each) for each in params["options"]])
+        if method == "confirm":
+            return await self.dialogs.confirm(f"{title}\n{params.get('message', '')}".strip())
+        if method == "editor":
+            return await self.dialogs.ask(title, params.get("prefill", ""), multiline=True)
+        return await self.dialogs.ask(
+            f"{title} ({params['placeholder']})" if params.get("placeholder") else title
+        )
+
+    def show(self, method: str, params: dict[str, Any]) -> None:
+        if method == "notify":
+            level = params.get("notifyType", "info")
+            prefix, role = ("", "muted") if level == "info" else (f"{level}: ", level)
+            self.scrollback.say(prefix + params["message"], role)
+        elif method == "setStatus":
+            self.statuses = _with(self.statuses, params["statusKey"], params.get("statusText"))
+        elif method == "setWidget":
+            self.widgets = _with(self.widgets, params["widgetKey"], params.get("widgetLines"))
+        else:
+            self.set_editor_text(params["text"])
+        self.screen.refresh()
+
+    def output(self, text: str) -> None:
+        self.scrollback.say(text, "text")
+
+    def ask_now(self, question: str) -> bool:
+        """For what must be settled before a session can load. Nothing typed earlier counts as the answer."""
+        if self.screen.app.is_running:
+            self.screen.app.renderer.erase()
+        termios.tcflush(0, termios.TCIFLUSH)
+        self.screen.send(f"{printable(question)} [y/N] ")
+        while (key := click.getchar().lower()) not in ("y", "n", "\r", "\n", "\x1b"):
+            pass
+        self.screen.send("yes\n\n" if key == "y" else "no\n\n")
+        self.screen.app.invalidate()
+        return key == "y"
+
+
+def _with(known: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    return {name: each for name, each in (known | {key: value}).items() if each}
