@@ -8,6 +8,6 @@ FAMILIES = {
     "signing": ["verify", "sign", "keygen"],
     "trust": ["trust"],
     "author": ["new", "check", "pack"],
-    "registry": ["publish", "login", "yank", "search"],
+    "registry": ["publish", "login", "yank", "search", "registry"],
     "auth": ["auth"],
 }

@@ -77,6 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self._hold(part)
             elif isinstance(part, str):
                 self._chunk({"content": part})
+            elif "delta" in part:
+                self._chunk(part["delta"])
             elif "finish" in part:
                 reason = part["finish"]
             else:

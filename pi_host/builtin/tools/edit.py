@@ -79,6 +79,8 @@ def _details(path: str, before: str, after: str) -> dict[str, Any]:
     from difflib import unified_diff
 
     old, new = (_LINE_END.split(text.encode(errors="replace").decode()) for text in (before, after))
+    if not old[-1] and not new[-1]:  # what follows the last line end is no line
+        del old[-1], new[-1]
     patch = list(unified_diff(old, new, path, path, lineterm=""))
     rows, changed, numbers = [], [], {"-": 0, "+": 0}
     for line in patch[2:]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar, cast
 
 from markdown_it import MarkdownIt
 from pygments.lexer import Lexer
@@ -53,9 +53,19 @@ class _Code(rich_markdown.CodeBlock):
         yield text("```", "mdCodeBlockBorder")
 
 
+class _Table(rich_markdown.TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Any]:
+        for table in cast(Iterator[Any], super().__rich_console__(console, options)):
+            table.show_edge = False
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
 class _Markdown(rich_markdown.Markdown):
     elements: ClassVar = rich_markdown.Markdown.elements | {
         "heading_open": _Heading,
+        "table_open": _Table,
         "fence": _Code,
         "code_block": _Code,
     }

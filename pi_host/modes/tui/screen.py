@@ -24,13 +24,23 @@ _REPORT_CHORDS, _STOP_REPORTING = "\x1b[>4;1m", "\x1b[>4m"  # xterm's modifyOthe
 _HOLD_FRAME, _SHOW_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 
 
+class _Output(Vt100_Output):
+    """A frame leaves in one piece, so that nobody sees the editor erased and not yet drawn."""
+
+    in_frame = False
+
+    def flush(self) -> None:
+        if not self.in_frame:
+            super().flush()
+
+
 class Screen:
     def __init__(self) -> None:
         self.style = Style([])
         self.finished: Callable[[], list[Line]] = list  # asked before each frame for lines to print
         self.on_resize: Callable[[], None] = lambda: None
         self.is_handed_over = False
-        self.output = Vt100_Output.from_pty(sys.stdout, os.environ.get("TERM"))
+        self.output = cast(_Output, _Output.from_pty(sys.stdout, os.environ.get("TERM")))
         self.output.enable_cpr = False
         self.app: Application[None] = Application(
             style=DynamicStyle(lambda: self.style),
@@ -54,6 +64,7 @@ class Screen:
             await self.app.run_async(started, set_exception_handler=False, handle_sigint=False)
             self._print(self.finished())
         finally:
+            self._after_frame(self.app)
             self.send(_STOP_REPORTING)
 
     def refresh(self, seconds: float = FRAME_SECONDS) -> None:
@@ -95,6 +106,7 @@ class Screen:
             self.on_resize()
         lines = self.finished()
         if lines or self._wipe:
+            self.output.in_frame = True
             self.output.write_raw(_HOLD_FRAME)
             app.renderer.erase()
             self.output.write_raw("\x1b[H\x1b[J" * self._wipe)
@@ -102,7 +114,9 @@ class Screen:
             self._wipe = False
 
     def _after_frame(self, app: Application[None]) -> None:
-        self.send(_SHOW_FRAME)
+        if self.output.in_frame:
+            self.output.in_frame = False
+            self.send(_SHOW_FRAME)
 
     def _print(self, lines: list[Line]) -> None:
         print_formatted_text(self.output, joined([*lines, []]), self.style, color_depth=self.app.color_depth)

@@ -43,7 +43,7 @@ class Status:
         if self._counted != (agent.tree, agent.tree.leaf):
             self._counted = (agent.tree, agent.tree.leaf)
             self._count()
-        model = one_line(agent.model["id"]) if agent.model else "no model: /login"
+        model = one_line(agent.model["id"]) if agent.model else ""
         model += f" · {agent.thinking_level}" * bool(agent.model and agent.model["reasoning"])
         gap = " " * max(2, width - 1 - get_cwidth(self._usage + model))
         lines: list[Line] = [

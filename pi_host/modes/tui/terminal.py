@@ -57,6 +57,7 @@ class Terminal:
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupted, signals)
         self.agent.subscribe(self._watch)
         self._configure()
+        greet(self)
         stray = StrayOutput(self.say)
         try:
             with redirect_stdout(stray), redirect_stderr(stray), suppress(EOFError):
@@ -120,12 +121,13 @@ class Terminal:
         self.editor.bind(self.dialogs.keymap, self.submit, Actions(self).bind)
 
     async def _begin(self, prompts: Sequence[str], images: Sequence[ImageContent], resume: bool) -> None:
-        greet(self)
         try:
             await self.agent.start()
         finally:
             self._ready.set()
         self.screen.app.invalidate()
+        if not self.agent.model:
+            self.say("No model is set up yet. /login stores a key.", "warning")
         if self.agent.messages:
             self.show_session()
         if resume:

@@ -1,0 +1,166 @@
+import json
+
+from tests.support.agent import PRELUDE, lines, package, session_file, wait_for, write
+from tests.support.model import call
+
+
+def settings(pi):
+    path = pi.agent_dir / "settings.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def say(screen, text, answer):
+    screen.enter(text, then=answer)
+    screen.hides("Working")
+
+
+def test_models_settings_and_themes(pi, model, terminal):
+    screen = terminal(env={"COLORTERM": "truecolor"})
+    screen.enter("/model", then="local/other")
+    screen.type("oth")
+    screen.press("C-s")
+    screen.shows("other · medium")
+    screen.press("BTab")
+    screen.shows("other · high")
+    screen.enter("/settings", then="steeringMode")
+    screen.enter("compaction")
+    wait_for(lambda: "compaction" in settings(pi))
+    screen.shows("steeringMode")
+    screen.enter("theme", then="the terminal's own colours")
+    screen.type("light")
+    wait_for(lambda: "38;2;23;97;184" in screen.visible("-e"))
+    screen.press("Enter")
+    wait_for(lambda: "theme" in settings(pi))
+    chosen = {"defaultProvider": "local", "defaultModel": "other"}
+    assert settings(pi) == chosen | {"compaction": {"enabled": False}, "theme": "light"}
+
+
+def test_login_hides_the_key_and_picks_a_model(pi, terminal):
+    screen = terminal(until="/login stores a key")
+    screen.enter("/login anthropic", then="API key for anthropic")
+    screen.type("sk-secret")
+    screen.shows("*********")
+    screen.enter("", then="claude")
+    assert "sk-secret" in (pi.agent_dir / "auth.json").read_text() and "sk-secret" not in screen.text()
+    screen.enter("/logout anthropic", then="Removed the credentials")
+
+
+def test_the_tree_moves_and_a_fork_leaves_for_a_new_session(pi, model, terminal):
+    model.script += ["answer A", "answer B", "answer C"]
+    screen = terminal(height=60)
+    say(screen, "first", "answer A")
+    say(screen, "second", "answer B")
+    screen.enter("/tree", then="user: second")
+    screen.enter("second", then="No summary")
+    screen.enter("", then="── moved ──")
+    say(screen, " try", "answer C")
+    assert model.sent("user") == ["first", "second try"]
+    screen.enter("/tree", then="├ • user: second try")
+    screen.press("L")
+    screen.shows("Label")
+    screen.enter("good", then="[good] assistant: answer C")
+    screen.press("Escape")
+    screen.hides("Tree (")
+    screen.enter("/fork", then="Fork from before")
+    screen.enter("", then="── forked ──")
+    assert len(list(pi.agent_dir.glob("sessions/*/*.jsonl"))) == 2
+
+
+def test_sessions_are_named_resumed_compacted_and_exported(pi, model, terminal):
+    write(pi.agent_dir / "settings.json", {"compaction": {"keepRecentTokens": 1}})
+    model.script += ["an old answer", "the gist of it"]
+    pi("-p", "an old question", "--name", "Old work")
+    screen = terminal("-r", until="Old work")
+    screen.enter("", then="an old answer")
+    screen.enter("/compact", then="the gist of it")
+    screen.enter("/name New work", then="· New work")
+    screen.enter("/export out.html", then="Wrote")
+    screen.enter("/session", then="1 from you")
+    assert "an old question" in (pi.cwd / "out.html").read_text()
+    assert "compaction" in [entry["type"] for entry in lines(session_file(pi).read_text())]
+    screen.enter("/new", then="── new session ──")
+    screen.enter("hello", then="done")
+    assert model.sent("user") == ["hello"]
+
+
+def test_a_second_process_is_offered_a_copy(pi, model, terminal):
+    pi("-p", "hello")
+    terminal("-c", until="> hello")
+    second = terminal("-c", until="Go on in a copy of it? [y/N]", width=300)
+    assert "is open in process" in second.text()
+    second.press("y")
+    second.shows("> hello")
+    assert len(list(pi.agent_dir.glob("sessions/*/*.jsonl"))) == 2
+
+
+def test_a_project_is_asked_about_before_anything_of_it_loads(pi, model, terminal):
+    ran = pi.home / "ran"
+    write(pi.cwd / ".pi/extensions/local.py", f"open({str(ran)!r}, 'w')")
+    screen = terminal(until="Load them? [y/N]")
+    assert "extensions/local.py" in screen.text()
+    screen.press("n")
+    screen.shows("$0.000")
+    assert not ran.exists()
+    screen.enter("/trust", then="is not trusted")
+    screen.enter("", then="Reloaded.")
+    assert ran.exists()
+    write(pi.cwd / ".pi/extensions/local.py", "")
+    screen.enter("/reload", then="changed .pi/extensions/local.py")
+
+
+EXTENSION = """
+@command
+async def survey(ctx):
+    print("stray words")
+    ctx.ui.set_status("s", "in the footer")
+    ctx.ui.set_widget("w", ["above the editor"])
+    answers = [await ctx.ui.select("Colour?", ["red", "blue"]), await ctx.ui.confirm("Sure?")]
+    return f"got {answers} {await ctx.ui.input('Why?')} VERSION"
+
+@tool
+def ping() -> str:
+    "Ping."
+    return "pong"
+
+@hookimpl
+def pi_shortcuts():
+    return [Shortcut(lambda ctx: ctx.ui.notify("pressed", "warning"), "alt+k")]
+
+@hookimpl
+def pi_renderers():
+    return [Renderer(lambda message: f"**drawn** {text_of(message['content'])}", "ping")]
+"""
+
+
+def test_extensions_get_dialogs_status_widgets_shortcuts_and_renderers(pi, model, terminal):
+    path = write(pi.agent_dir / "extensions/mine.py", PRELUDE + EXTENSION)
+    model.script += [call("ping"), "done"]
+    screen = terminal(height=50)
+    shown = screen.enter("/survey", then="stray words")
+    assert "in the footer" in shown and "above the editor" in shown
+    screen.shows("Colour?")
+    screen.enter("blue", then="Sure?")
+    screen.enter("yes", then="Why?")
+    screen.enter("because", then="got ['blue', True] because VERSION")
+    screen.press("M-k")
+    screen.shows("warning: pressed")
+    say(screen, "go", "drawn pong")
+    path.write_text(path.read_text().replace('"pressed"', '"edited since"'))
+    screen.enter("/reload", then="Reloaded.")
+    screen.press("M-k")
+    screen.shows("warning: edited since")
+
+
+def test_packages_are_installed_inspected_and_removed_without_leaving(pi, model, terminal):
+    package(pi.home / "greeter", '@command\ndef greet():\n    return "hello from it"')
+    screen = terminal(height=60, width=160)
+    screen.enter("/packages", then="Install…")
+    screen.enter("install", then="Source:")
+    screen.enter(str(pi.home / "greeter"), then="Install it for")
+    screen.enter("", then="[y/N]")
+    screen.enter("y", then="Reloaded.")
+    screen.enter("/greet", then="hello from it")
+    screen.enter("/packages", then="Install…")
+    assert "unsigned" in screen.enter("greeter", then="Leave it")
+    screen.enter("remove")
+    wait_for(lambda: not settings(pi).get("packages"))
