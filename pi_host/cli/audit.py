@@ -62,7 +62,9 @@ def audit_command(
     with open_manager(**flags) as manager:
         places, path = manager.places, manager.user.settings_path
         wanted = osv or strings(read_json(path), "advisories", str(path)) or [PUBLIC_SERVICE]
-        advisories = advisory_sources(wanted, places.cwd if osv else places.agent_dir, manager.network)
+        advisories = advisory_sources(
+            wanted, places.cwd if osv else places.agent_dir, manager.supply(manager.user)
+        )
         for scope in manager.scopes_for(local):
             audited, found = audit_scope(read_locked(scope), manager.supply(scope), advisories)
             packages += [package.summary() for package in audited]

@@ -28,8 +28,10 @@ from pi_host.packages.marks import Watch
 from pi_host.packages.outdated import news
 from pi_host.packages.parallel import in_parallel
 from pi_host.packages.scope import ScopeFiles
+from pi_host.packages.source import parse_source
 from pi_host.packages.survey import Standing
 from pi_host.packages.switches import Switch, find_switch, flip, switches
+from pi_host.packages.temporary import preview
 from pi_host.security.trust import default_trust, own_change, project_trust
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
@@ -66,18 +68,21 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     scopes = _locked_scopes(Places.find())
     wanted = {(locked.scope.name, id_) for locked in scopes for id_ in _ids(locked, name)}
     found = [s for s in _standings(flags["approve"]) if s.name == name or (s.scope, _id(s)) in wanted]
-    if not found:
-        from pi_host.packages.temporary import preview
-
-        with open_manager(**flags) as manager:
-            found = preview(manager, name)[:1]
-    package = _facts(found[-1])
+    with open_manager(**flags) as manager:
+        standing = found[-1] if found else preview(manager, name)[0]
+        item, notices = standing.installation, []
+        if item and item.pin.kind in ("index", "npm"):
+            supply = manager.supply(manager.project if standing.scope == "project" else manager.user)
+            notices = supply.notices(parse_source(item.pin.id, manager.places.cwd), item.pin)
+    package = _facts(standing)
+    package["notices"] = list(map(str, notices))
     if as_json:
         return result_json(package)
     rows = [[key, package[key] or ""] for key in ("name", "release", "source", "scope", "path", "level")]
     rows += [["signer", package["signer"] or "unsigned"], ["permissions", package["access"] or ""]]
     rows += [[key, ", ".join(values)] for key, values in package["resources"].items()]
     rows += [["dependencies", ", ".join(package["dependencies"])], *(["note", r] for r in package["remarks"])]
+    rows += [["warning", text] for text in package["notices"]]
     return result(columns([row for row in rows if row[1]]))
 
 

@@ -1,5 +1,6 @@
 """Reading and changing JSON files that people edit and that several processes share."""
 
+import fcntl
 import json
 import os
 import time
@@ -12,6 +13,8 @@ from pi_sdk.errors import PiError
 from pi_sdk.text import read_text
 
 STALE_LOCK_SECONDS = 10
+_OUR_MODE = 0o500  # marks a lock whose maker holds `flock` on it for as long as it lives
+_OUR_STALE_SECONDS = 1
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -61,20 +64,37 @@ def locked(path: Path) -> Iterator[None]:
     deadline = time.monotonic() + 2 * STALE_LOCK_SECONDS
     while True:
         try:
-            lock.mkdir()
+            lock.mkdir(_OUR_MODE)
             break
         except FileExistsError:
             if time.monotonic() > deadline:
                 raise PiError(f"{path} is locked", f"If no other pi is running, remove {lock}.") from None
             with suppress(OSError):
-                if time.time() - lock.stat().st_mtime > STALE_LOCK_SECONDS:
-                    lock.rmdir()
+                _remove_if_stale(lock)
             time.sleep(0.01)
-    try:
-        yield
-    finally:
-        with suppress(FileNotFoundError):
+    with _claimed(lock, fcntl.LOCK_SH):
+        try:
+            yield
+        finally:
+            with suppress(FileNotFoundError):
+                lock.rmdir()
+
+
+def _remove_if_stale(lock: Path) -> None:
+    with _claimed(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) as status:
+        patience = _OUR_STALE_SECONDS if status.st_mode & 0o777 == _OUR_MODE else STALE_LOCK_SECONDS
+        if time.time() - status.st_mtime > patience and os.path.samestat(status, lock.stat()):
             lock.rmdir()
+
+
+@contextmanager
+def _claimed(folder: Path, how: int) -> Iterator[os.stat_result]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

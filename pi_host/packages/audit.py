@@ -79,17 +79,12 @@ def audit_scope(
 def _audit(pin: Pin, locked: Locked, supply: Supply, advisories: Sequence[Advisories]) -> Audited:
     package = Audited(pin, locked.scope.name, locked.source(pin))
     try:
-        _read(package, supply)
+        _read(package, supply, pin.id in locked.installed and pin.same_content(locked.installed[pin.id].pin))
     except PiError as error:
         package.add("unchecked", f"its content and signature: {error.message}")
     _judge(package, supply)
     _check_pinning(package)
-    if package.source and pin.kind in ("index", "npm"):
-        try:
-            if reason := supply.origins[pin.kind].withdrawn(package.source, pin):
-                package.add("yanked", reason)
-        except PiError as error:
-            package.add("unchecked", f"whether it is yanked: {error.message}")
+    package.findings += supply.notices(package.source, pin) if package.source else []
     _check_advisories(package, advisories)
     if package.top and package.facts:
         texts = [
@@ -101,10 +96,10 @@ def _audit(pin: Pin, locked: Locked, supply: Supply, advisories: Sequence[Adviso
     return package
 
 
-def _read(package: Audited, supply: Supply) -> None:
+def _read(package: Audited, supply: Supply, installed: bool) -> None:
     """Get its files, from the store or else its source, and verify its signature afresh."""
     pin, source = package.pin, package.source
-    if pin.library and not pin.signer:
+    if pin.library and not pin.signer and not installed:
         return
     if source is None:
         raise PiError("the lock does not say where on this machine it is")
@@ -173,13 +168,13 @@ def _check_advisories(package: Audited, advisories: Sequence[Advisories]) -> Non
         )
     if not pin.version and facts and facts.import_root and facts.name and facts.version and pin.commit:
         queries.append(Query("PyPI", facts.name, facts.version))
-    seen = set()
+    seen = {finding.id for finding in package.findings}
     for source, query in ((source, query) for source in advisories for query in queries):
         try:
             for advisory in source.affecting(query):
                 if advisory.id not in seen:
                     seen.add(advisory.id)
-                    package.add("vulnerability", str(advisory), severity=advisory.severity, id=advisory.id)
+                    package.findings.append(advisory.finding(pin.name))
         except PiError as error:
             package.add("unchecked", f"its vulnerabilities: {error.message}")
 

@@ -144,7 +144,9 @@ def _with_modules(top: Path, facts: Facts, targets: Sequence[str]) -> Facts:
     if any((home / "extensions/__init__.py").exists() for home in homes):  # an ordinary sub-package
         found["extensions"] = []
     found["extensions"] = [file for file in found["extensions"] if file not in files.values()]
-    facts = replace(facts, modules={module: os.path.relpath(file, top) for module, file in files.items()})
+    # An empty module only marks where the resources are. It is no code, and is never imported.
+    code = {module: file for module, file in files.items() if not file.is_file() or file.stat().st_size}
+    facts = replace(facts, modules={module: os.path.relpath(file, top) for module, file in code.items()})
     return _with_manifest(top, root, facts, found)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
+from pi_host.config.files import read_json
 from pi_host.packages.network import Headers, basic_auth, netrc_login
 from pi_host.packages.urls import redact
 from pi_sdk.errors import PiError
@@ -65,8 +66,10 @@ def settings_indexes(settings: Mapping[str, Any], path: Path) -> list[Index]:
 
 
 class Indexes:
-    def __init__(self, given: Sequence[Index], users: Sequence[Index], projects: Sequence[Index]) -> None:
-        self._given, self._users, self._projects = given, users, projects
+    def __init__(
+        self, given: Sequence[Index], users: Sequence[Index], projects: Sequence[Index], auth_file: Path
+    ) -> None:
+        self._given, self._users, self._projects, self._auth_file = given, users, projects, auth_file
 
     @cached_property
     def given(self) -> list[Index]:
@@ -75,7 +78,7 @@ class Indexes:
         return [
             replace(known[index.url], login=index.login or known[index.url].login)
             if index.url in known and index.name.startswith("index-")
-            else index.with_users_login()
+            else self._signed_in(index.with_users_login())
             for index in self._given
         ]
 
@@ -98,6 +101,10 @@ class Indexes:
     def named(self, name: str | None) -> Index | None:
         return next((index for index in [*self.given, *self._configured] if index.name == name), None)
 
+    def headers(self, url: str) -> Headers:
+        """The credentials of the user's index on the same server, if there is one."""
+        return next(filter(None, (index.headers(url) for index in [*self.given, *self._configured])), {})
+
     def holding(self, name: str | None) -> list[Index]:
         """Where to look for a locked file. Its hash is known, so a mirror will do."""
         own = self.named(name) or (self.ordered[-1] if name == DEFAULT else None)
@@ -113,7 +120,18 @@ class Indexes:
         ]
         users = [index.with_users_login() for index in self._users]
         taken = {index.name for index in users + tools}  # a project cannot redefine the user's names
-        return [*users, *(index for index in self._projects if index.name not in taken), *tools]
+        projects = [index for index in self._projects if index.name not in taken]
+        return [self._signed_in(index) for index in (*users, *projects, *tools)]
+
+    def _signed_in(self, index: Index) -> Index:
+        """With the token that `pi login` saved for its server, if it has no other login."""
+        saved = read_json(self._auth_file).get("registry:{}://{}".format(*urlsplit(index.url)[:2]))
+        token = saved.get("key") if isinstance(saved, dict) else None
+        return (
+            replace(index, login=("__token__", token))
+            if isinstance(token, str) and not index.login
+            else index
+        )
 
 
 def _config_home() -> Path:

@@ -29,7 +29,7 @@ from pi_host.packages.store import Store
 from pi_host.packages.supply import Supply
 from pi_host.security import log
 from pi_host.security.policy import Policy
-from pi_host.security.trust import default_trust, own_change, project_trust
+from pi_host.security.trust import default_trust, is_path_trusted, own_change, project_trust
 from pi_sdk.errors import PiError
 
 
@@ -204,17 +204,16 @@ class Manager:
         users = settings_indexes(self.user.settings(State()), self.user.settings_path)
         projects = settings_indexes(scope.settings(State()), scope.settings_path) if is_project else []
         has_npmrc = is_project and (self.places.cwd / ".npmrc").exists()
-        # A project's own index or .npmrc may use the user's secrets only once the project is trusted.
-        is_trusted = bool(projects or has_npmrc) and self.is_project_trusted
+        # A project's own index may use the user's secrets only once the project is trusted.
+        is_trusted = bool(projects) and self.is_project_trusted
         projects = [index.with_users_login() if is_trusted else index for index in projects]
         return Supply(
             self.places,
             policy or Policy.load(self.places, project=is_project),
             self.network,
-            Indexes(self._given_indexes, users, projects),
-            NpmConfig(self.places.cwd if has_npmrc else None, trusted=is_trusted),
+            Indexes(self._given_indexes, users, projects, self.places.agent_dir / "auth.json"),
+            NpmConfig(self.places.cwd if has_npmrc else None, trusted=has_npmrc and self._is_path_trusted),
             [canonical(name) for name in self._options.builds],
-            self._options.note,
         )
 
     @property
@@ -222,6 +221,11 @@ class Manager:
         return project_trust(
             self.places, override=self._options.approve, default=default_trust(self.places)
         ).trusted
+
+    @property
+    def _is_path_trusted(self) -> bool:
+        """Trust in a project's resources does not cover the files beside them, such as `.npmrc`."""
+        return is_path_trusted(self.places) if self._options.approve is None else self._options.approve
 
     @cached_property
     def _given_indexes(self) -> list[Index]:

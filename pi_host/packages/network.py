@@ -42,6 +42,7 @@ class Network:
         self.progress: Progress = progress or (lambda *_: None)
         self._client: httpx.Client | None = None
         self._opening = threading.Lock()
+        self._down: set[str] = set()  # hosts that took no connection: each is waited for once
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +100,9 @@ class Network:
         self.require(url)
         import httpx
 
+        host = "/".join(redact(url).split("/")[:3])
+        if host in self._down:
+            raise PiError(f"could not fetch {redact(url)} (no connection)", "Try again.")
         for pause in _PAUSES:
             into.seek(0)
             into.truncate()
@@ -115,6 +119,8 @@ class Network:
                 failure = PiError(
                     redact(f"could not fetch {url} ({error or type(error).__name__})"), "Try again."
                 )
+                if pause is None and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                    self._down.add(host)
             if pause:
                 time.sleep(pause)
         raise failure

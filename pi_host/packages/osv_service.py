@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pi_host.packages.network import Network
+from pi_host.packages.supply import Supply
 from pi_host.packages.urls import redact
 from pi_host.security.advisories import Advisories, Advisory, AdvisoryFolder, Query, parse_record, summarise
 from pi_sdk.errors import PiError
@@ -14,15 +14,16 @@ _MAX_PAGES = 100
 
 
 class OsvService:
-    def __init__(self, url: str, network: Network) -> None:
-        self._url, self._network = f"{url.rstrip('/').removesuffix('/v1/query')}/v1/query", network
+    def __init__(self, url: str, supply: Supply) -> None:
+        self._url = f"{url.rstrip('/').removesuffix('/v1/query')}/v1/query"
+        self._network, self._headers = supply.network, supply.python.indexes.headers(url)
 
     def affecting(self, query: Query) -> list[Advisory]:
         package = {"package": {"ecosystem": query.ecosystem, "name": query.name}, "version": query.version}
         question: dict[str, Any] = {"commit": query.commit} if query.commit else package
         found = []
         for _ in range(_MAX_PAGES):
-            answer = self._network.json(self._url, {}, post=question)
+            answer = self._network.json(self._url, self._headers, post=question)
             if not isinstance(answer, dict) or answer.keys() - {"vulns", "next_page_token"}:
                 break
             records = [parse_record(record, redact(self._url)) for record in answer.get("vulns") or ()]
@@ -33,9 +34,9 @@ class OsvService:
         raise PiError(f"{redact(self._url)} did not answer as an OSV service does")
 
 
-def advisory_sources(places: Sequence[str], base: Path, network: Network) -> list[Advisories]:
+def advisory_sources(places: Sequence[str], base: Path, supply: Supply) -> list[Advisories]:
     """Each place is the URL of a service, or a folder."""
     return [
-        OsvService(place, network) if "://" in place else AdvisoryFolder(base / Path(place).expanduser())
+        OsvService(place, supply) if "://" in place else AdvisoryFolder(base / Path(place).expanduser())
         for place in places
     ]

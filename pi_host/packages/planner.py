@@ -56,6 +56,11 @@ class Planner:
         lock = self.lock_text if self.frozen or not (pins or self.lock_text) else format_lock(pins.values())
         entries, changes = [item.entry for item in listed], changes_between(installed, after)
         notes = [note for c in changes if c.new for note in _notes(resolution.nodes[c.pin.id])]
+        notes += [
+            f"warning: {item.pin.name} {item.pin.release}: {notice}"
+            for item in after.values()
+            for notice in self.supply.asked.get(item.key or "", ())
+        ]
         notes += [f"{item.spec} is listed but not installed: run `pi install`." for item in skipped]
         return Plan(
             scope=self.scope,

@@ -57,7 +57,14 @@ def npm_satisfies(version: str, want: str) -> bool:
     import nodesemver  # type: ignore[import-untyped]
 
     try:
-        return bool(nodesemver.satisfies(version, want))
+        # npm ends `^1` at 2.0.0-0, before the prereleases of 2.0.0. This port of it ends at 2.0.0.
+        written = re.findall(r"<\s*v?(\d+\.\d+\.\d+)", want)
+        plain = re.sub(
+            r"<(\d+\.\d+\.\d+)(?![\d-])",
+            lambda bound: bound[0] if bound[1] in written else f"{bound[0]}-0",
+            nodesemver.make_range(want, False).range,
+        )
+        return bool(nodesemver.satisfies(version, plain))
     except ValueError:
         return False
 

@@ -121,7 +121,7 @@ class Solver:
         """If the chosen version is too young, all of that name that are."""
         if not self.supply.policy.strictest_age or self._locked(choice.name, choice.version):
             return choice.name, set()
-        files = self.supply.python.page(choice.index, choice.name)
+        files = self.supply.python.page(choice.index, choice.name).files
         young = {str(file.version) for file in files if is_too_young(file.published, self.supply.policy)}
         young = {version for version in young if not self._locked(choice.name, version)}
         return choice.name, young if choice.version in young else set()

@@ -17,7 +17,7 @@ _PYTHON = re.compile(
 )
 _NPM = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(?:@(.+))?", re.A)
 _GIT = re.compile(
-    r"(?:(?P<scheme>https?|ssh|git|file)://(?:[^/]*@)?(?P<host>\w[\w.-]*|\[[\w:]+\]|)(?P<port>:\d+)?/"
+    r"(?:(?P<scheme>https?|ssh|git|file)://(?:[^/-][^/]*@)?(?P<host>\w[\w.-]*|\[[\w:]+\]|)(?P<port>:\d+)?/"
     r"|\w[\w.-]*@(?P<scp>\w[\w.-]*):|(?P<short>(?:\w[\w-]*(?:\.[\w-]+)+|localhost)(?::\d+)?)/)"
     r"(?P<path>[^@#?-][^@#?]*)(?:[@#](?!subdirectory=)(?P<ref>[^#]+))?(?:#subdirectory=(?P<folder>.+))?",
     re.A,

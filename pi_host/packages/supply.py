@@ -1,6 +1,6 @@
 """Getting one pinned artefact into the store: download, check its hash, check its signature, unpack."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from pi_host.packages.sources.interface import Origin, hash_like
 from pi_host.packages.sources.npm import NpmRegistries
 from pi_host.packages.sources.wheel import LocalWheels, best_file
 from pi_host.packages.store import Record, Store, file_hash
+from pi_host.security.findings import Finding
 from pi_host.security.policy import Policy, Refused, Subject
 from pi_host.security.policy_file import LEVELS
 from pi_host.security.verification import Evidence, Verified, Verifier
@@ -43,10 +44,10 @@ class Supply:
         indexes: Indexes,
         npm: NpmConfig,
         builds: Collection[str],
-        note: Callable[[str], None],
     ) -> None:
-        self.places, self.policy, self.network, self.note = places, policy, network, note
+        self.places, self.policy, self.network = places, policy, network
         self.store = Store(places)
+        self.asked: dict[str, list[Finding]] = {}  # by key: the notices of each whose source was asked
         self.python = PythonIndexes(indexes, network, self.store, policy, builds)
         self.verifier = Verifier(policy.keys, policy.trusted_root, offline=network.offline)
         self.origins: Mapping[str, Origin] = {
@@ -96,6 +97,7 @@ class Supply:
             archive = archive or self._download(source, pin)
             evidence = origin.evidence(source, pin) if self._wants_signature(pin, archive) else []
             verified = self.verify(archive, evidence, pin)
+            self.asked[key] = self.notices(source, pin)
         record = self.store.intact(key)
         if (
             record is None
@@ -110,12 +112,16 @@ class Supply:
     def verify(self, archive: Path, evidence: Sequence[Evidence], pin: Pin) -> Verified:
         return self.verifier.verify(archive, evidence, pin.commit, pin.ref)
 
+    def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        try:
+            return [] if source.is_local else self.origins[source.kind].notices(source, pin)
+        except PiError as error:
+            return [Finding("unchecked", pin.name, f"what its source says of it: {error.message}")]
+
     def _download(self, source: Source, pin: Pin) -> Path:
         archive = self.origins[source.kind].download(source, pin, self.store.scratch())
         if pin.files:
             check_hash(pin, archive)
-        if reason := self.origins[source.kind].withdrawn(source, pin):
-            self.note(f"warning: {pin.name} {pin.release} is {reason}")
         return archive
 
     def _kept_archive(self, pin: Pin, record: Record | None) -> Path | None:

@@ -1,7 +1,7 @@
 """Known vulnerabilities in the OSV format, and whether one touches a given release."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel, ValidationError
 
 from pi_host.config.files import read_json
-from pi_host.security.findings import SEVERITIES
+from pi_host.security.findings import SEVERITIES, Finding
 from pi_sdk.errors import PiError
 
 
@@ -29,8 +29,9 @@ class Advisory:
     severity: str
     fixed: list[str]
 
-    def __str__(self) -> str:
-        return f"{self.id}: {self.summary}" + (f" (fixed in {', '.join(self.fixed)})" if self.fixed else "")
+    def finding(self, package: str) -> Finding:
+        fix = f" (fixed in {', '.join(self.fixed)})" if self.fixed else ""
+        return Finding("vulnerability", package, f"{self.id}: {self.summary}{fix}", self.severity, self.id)
 
 
 class Advisories(Protocol):
@@ -68,9 +69,7 @@ class AdvisoryFolder:
         if isinstance(self._records, PiError):
             raise self._records
         records = self._records.get(_subject(query.ecosystem, query.name), {}).values()
-        return [
-            summarise(r, query) for r in records if any(_touches(a, query, r.id) for a in _about(r, query))
-        ]
+        return matching(records, query)
 
     @cached_property
     def _records(self) -> dict[tuple[str, str], dict[str, Record]] | PiError:
@@ -82,7 +81,7 @@ class AdvisoryFolder:
                 raise PiError(f"{self._folder} holds YAML, and advisories are read as JSON")
             for path in sorted(self._folder.rglob("*.json")):
                 record = parse_record(read_json(path), str(path))
-                for affected in [] if record.withdrawn else record.affected:
+                for affected in record.affected:
                     for subject in _subjects(affected):
                         found.setdefault(subject, {})[record.id] = record
         except PiError as error:
@@ -96,6 +95,14 @@ def parse_record(document: Any, where: str) -> Record:
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise PiError(f"{where}: not an OSV record, at `{place}`") from None
+
+
+def matching(records: Iterable[Record], query: Query) -> list[Advisory]:
+    return [
+        summarise(record, query)
+        for record in records
+        if not record.withdrawn and any(_touches(a, query, record.id) for a in _about(record, query))
+    ]
 
 
 def summarise(record: Record, query: Query) -> Advisory:

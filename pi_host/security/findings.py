@@ -34,6 +34,9 @@ class Finding:
     def __post_init__(self) -> None:
         object.__setattr__(self, "severity", self.severity or KINDS[self.kind][0])
 
+    def __str__(self) -> str:
+        return f"unchecked: {self.message}" if self.kind == "unchecked" else self.message
+
     def fails(self, fail_on: Sequence[str]) -> bool:
         """Whether it is of one of these kinds, or at least as grave as one of these severities."""
         return bool({self.kind, *SEVERITIES[: SEVERITIES.index(self.severity) + 1]} & set(fail_on))

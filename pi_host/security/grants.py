@@ -1,9 +1,9 @@
 """What a package may touch and how it runs: in words, and against what its user agreed to before."""
 
-import importlib
 from dataclasses import dataclass
 from typing import Literal
 
+from pi_host.security import sandbox
 from pi_host.security.policy import Verdict
 from pi_sdk.errors import PiError
 from pi_sdk.manifest import AGENT_PERMISSIONS, Permissions, parse_permissions
@@ -38,9 +38,12 @@ class Grant:
             return "runs no code of its own"
         if self.permissions is None:
             return "full access"
-        how = self.run if not self.unenforced else f"{NOT_ENFORCED}: it runs with full access"
-        if self.run == "in-process" and not self.unenforced:
+        if self.unenforced:
+            how = f"{NOT_ENFORCED}: it runs with full access"
+        elif self.run == "in-process":
             how = "not confined: policy runs it in process"
+        else:
+            how = "isolated by Seatbelt, which is untested" if sandbox.enforcer() == "seatbelt" else self.run
         return f"{'; '.join(_items(self.permissions)) or 'none'} ({how})"
 
     def explained(self) -> list[str]:
@@ -52,7 +55,7 @@ class Grant:
 def grant_for(name: str, has_code: bool, permissions: Permissions | None, verdict: Verdict) -> Grant:
     if not has_code or verdict.run == "in-process" or (permissions is None and verdict.run is None):
         return Grant(has_code, permissions, "in-process")
-    if enforcer():
+    if sandbox.enforcer():
         return Grant(has_code, permissions or parse_permissions({}, name), "isolated")
     if verdict.run == "isolated":
         raise PiError(
@@ -60,14 +63,6 @@ def grant_for(name: str, has_code: bool, permissions: Permissions | None, verdic
             "Install bubblewrap, or use a system that has a sandbox.",
         )
     return Grant(has_code, permissions, "in-process", unenforced=True)
-
-
-def enforcer() -> str | None:
-    try:
-        name: str | None = importlib.import_module("pi_host.security.sandbox").enforcer()
-    except ModuleNotFoundError:
-        return None
-    return name
 
 
 def _items(permissions: Permissions) -> list[str]:

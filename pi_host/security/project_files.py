@@ -91,13 +91,16 @@ def _referenced(places: Places) -> list[Path]:
         if path not in found and path.is_relative_to(top) and os.path.exists(path):
             found[path] = None
             pending += [(path, member) for member in _members(path / "pi.toml")]
+            pending += [(path, entry) for entry in _entries(path / "package.json", "pi")]
     return sorted(found)
 
 
-def _entries(settings: Path) -> list[str]:
-    values: dict[str, Any] = {}
+def _entries(file: Path, table: str | None = None) -> list[str]:
+    values: Any = {}
     with suppress(PiError):  # a file that cannot be read loads nothing, and is hashed all the same
-        values = read_json(settings)
+        values = read_json(file).get(table) if table else read_json(file)
+    if not isinstance(values, dict):
+        return []
     lists = [values[key] for key in ("packages", *_KINDS) if isinstance(values.get(key), list)]
     entries = [item.get("source") if isinstance(item, dict) else item for items in lists for item in items]
     return [e for e in entries if isinstance(e, str) and "\0" not in e and not e.startswith(("!", "-"))]

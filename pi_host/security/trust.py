@@ -63,8 +63,15 @@ def project_trust(
 
 
 def standing(places: Places, default: str = "ask") -> Standing:
-    if not protected(places):
-        return Standing("empty")
+    return _standing(places, default) if protected(places) else Standing("empty")
+
+
+def is_path_trusted(places: Places) -> bool:
+    """Whether the folder is trusted whatever it holds, and not just in its resources."""
+    return _standing(places, default_trust(places)).basis in ("path", "default")
+
+
+def _standing(places: Places, default: str) -> Standing:
     folder, decision = _path_decision(places)
     known = _trusted_hashes(places)
     if decision is not None and (folder == places.cwd or known is None):

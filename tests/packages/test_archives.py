@@ -25,7 +25,9 @@ def link(target):
 
 
 @pytest.mark.parametrize("pack", [tarred, zipped])
-@pytest.mark.parametrize("name", ["../x", "p/../../x", "TMP/x", "C:/x", "p\\..\\x", "p/.git/config", "a/" * 99])
+@pytest.mark.parametrize(
+    "name", ["../x", "p/../../x", "TMP/x", "C:/x", "p\\..\\x", "p/.git/config", "a/" * 99]
+)
 def test_a_path_that_leaves_the_folder_is_refused(unpack, tmp_path, pack, name):
     with pytest.raises(PiError, match="unsafe path"):
         unpack(pack({name.replace("TMP", str(tmp_path)): "x"}), pack is zipped)

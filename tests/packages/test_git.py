@@ -51,7 +51,9 @@ def test_a_moved_tag_and_a_commit_stay_even_for_a_colleague(user, tools, ref):
 
 def test_content_that_differs_from_the_locked_digest_is_refused(user, tools):
     user.install("-l", tools.at("v1"))
-    user.write("pi.lock", user.lock_text(True).replace(user.lock(True)["tools"]["digest"][7:], "0" * 64), True)
+    user.write(
+        "pi.lock", user.lock_text(True).replace(user.lock(True)["tools"]["digest"][7:], "0" * 64), True
+    )
     assert "does not match its pinned hash" in user.colleague().refused("install", "--frozen", "--yes")
 
 
@@ -78,7 +80,10 @@ def test_a_file_url_works_and_leaves_no_path_in_the_lock(user, tmp_path):
 
 
 def test_ssh_goes_through_the_users_own_command(user, tools, tmp_path):
-    ssh = folder(tmp_path, {"ssh": f'for last; do :; done; cd {tools.path.parent.parent}; eval "$last"'}) / "ssh"
+    ssh = (
+        folder(tmp_path, {"ssh": f'for last; do :; done; cd {tools.path.parent.parent}; eval "$last"'})
+        / "ssh"
+    )
     user.env |= {"GIT_SSH_COMMAND": f"sh {shlex.quote(str(ssh))}", "GIT_SSH_VARIANT": "simple"}
     user.install("git:git@example.invalid:git/tools@v1")
     assert user.lock()["tools"]["url"] == "git@example.invalid:git/tools"

@@ -6,23 +6,11 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.agent import wait_for
-from tests.support.packages import extension, folder, tarred, wheel, wheel_file
-
-ADVISORY = {
-    "id": "PI-1",
-    "summary": "Leaks tokens",
-    "affected": [
-        {
-            "package": {"ecosystem": "PyPI", "name": "lint"},
-            "ranges": [{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": "1.1.0"}]}],
-        }
-    ],
-}
+from tests.support.packages import advisory, extension, folder, tarred, wheel, wheel_file
 
 
 @pytest.fixture
 def pypiserver(tmp_path):
-    pytest.importorskip("pypiserver")
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     wheel_file(tmp_path / "wheels", "lint", requires=["words"])
@@ -196,9 +184,8 @@ def test_a_release_that_is_too_young_is_skipped_unless_locked_or_exact(user, ser
 
 
 def test_install_info_and_audit_show_what_the_index_says_against_a_release(user, server, tmp_path):
-    server.wheel("lint")["_deprecated"] = "use 2"
-    server.page("lint")["project-status"] = {"status": "archived", "reason": "no time"}
-    server.page("lint")["_advisories"] = [ADVISORY]
+    server.wheel("lint")["_advisories"] = [advisory("lint")]
+    server.page("lint")["project-status"] = {"status": "deprecated", "reason": "use 2"}
     outputs = [
         user("info", "lint").stdout,
         user.install("lint").stderr,
@@ -207,8 +194,8 @@ def test_install_info_and_audit_show_what_the_index_says_against_a_release(user,
         user("audit", "--osv", user.cwd, code=1).stdout,
     ]
     for text in outputs:
-        for words in ("deprecated: use 2", "archived: no time", "PI-1: Leaks tokens (fixed in 1.1.0)"):
-            assert text.count(words) in (1, 2), text
+        for words in ("deprecated: use 2", "PI-1: Leaks tokens (fixed in 1.1.0)"):
+            assert text.count(words) == 1, text
     assert "unchecked" in user("info", "lint", "--offline").stdout
     server.wheel("lint", "1.1.0")
     assert "PI-1" not in user.install("lint").stderr
@@ -244,7 +231,8 @@ def test_a_source_archive_is_built_only_when_allowed_by_name(user, server, tmp_p
     name, data = wheel("words", library=True)
     backend = (
         f"open({str(tmp_path / 'ran')!r}, 'w')\n"
-        f"def build_wheel(folder, *_):\n    open(folder + '/{name}', 'wb').write({data!r})\n    return '{name}'\n"
+        "def build_wheel(folder, *_):\n"
+        f"    open(folder + '/{name}', 'wb').write({data!r})\n    return '{name}'\n"
     )
     files = {
         "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
@@ -269,3 +257,20 @@ def test_a_folders_python_dependencies_are_locked(user, server):
 
 def test_an_unknown_name_is_a_plain_error(user):
     assert "absent" in user.refused("install", "absent")
+
+
+def test_a_token_saved_by_login_opens_its_own_server_and_no_other(user, server):
+    server.wheel("lint")
+    server.demand_login("__token__", "hunter2")
+    server.documents["/v1/query"] = {}
+    user.write("auth.json", {"registry:http://127.0.0.1:1": {"type": "api_key", "key": "hunter2"}})
+    assert "401" in user.refused("install", "lint", "--yes")
+    user.write("auth.json", {f"registry:{server.url}": {"type": "api_key", "key": "hunter2"}})
+    user.install("lint")
+    user("audit", "--osv", server.url)
+
+
+def test_a_wheel_whose_module_is_empty_runs_no_code(user, server):
+    server.wheel("kit", files={"__init__.py": "", "prompts/hi.md": "Hi"})
+    assert "runs no code" in user.install("kit").stderr
+    assert (user.loaded()["kit"].modules, len(user.loaded()["kit"].resources["prompts"])) == ((), 1)

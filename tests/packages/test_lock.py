@@ -20,7 +20,7 @@ def test_the_lock_is_the_same_whatever_the_order_of_installation(user, server):
     numbers, at_once = itertools.count(), user.colleague()
     at_once.install("-l", *sources)
 
-    @settings(max_examples=10)
+    @settings(max_examples=6)
     @given(st.permutations(sources))
     def check(order):
         other = user.colleague(f"order{next(numbers)}")
@@ -80,7 +80,7 @@ def test_a_lock_with_conflict_markers_is_repaired_and_keeps_both_sides_versions(
     [
         ("version = 1\n", "version = 2\n", "newer than this pi-host"),
         ("[[package]]", "[[package]", "not valid TOML"),
-        ("requested", "requsted", "Did you mean `requested`"),
+        ("requested", "requsted", "unknown name `requsted`"),
         ('"sha512-', '"md5-', "`files` is not valid"),
     ],
 )

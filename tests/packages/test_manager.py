@@ -1,6 +1,7 @@
 """Daily use: scopes, filters, removal, rollback, working offline and the store."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -42,10 +43,18 @@ def test_a_users_package_that_cannot_share_the_projects_library_is_held_back(use
 
 @pytest.mark.parametrize(
     ("patterns", "on"),
-    [([], []), (["one"], ["one"]), (["!one"], ["two"]), (["!*", "+skills/two"], ["two"]), (["-skills/two"], ["one"])],
+    [
+        ([], []),
+        (["one"], ["one"]),
+        (["!one"], ["two"]),
+        (["!*", "+skills/two"], ["two"]),
+        (["-skills/two"], ["one"]),
+    ],
 )
 def test_filters_choose_resources_and_outlive_an_install(user, kit, patterns, on):
-    user.write("settings.json", {"theme": "dark", "packages": [{"source": "npm:kit@1.0.0", "skills": patterns}]})
+    user.write(
+        "settings.json", {"theme": "dark", "packages": [{"source": "npm:kit@1.0.0", "skills": patterns}]}
+    )
     user.install("npm:kit@2.0.0")
     assert user.settings() == {"theme": "dark", "packages": [{"source": "npm:kit@2.0.0", "skills": patterns}]}
     assert skills(user) == on
@@ -83,8 +92,12 @@ def test_a_folder_listed_by_hand_loads_without_an_install(user):
 
 def test_settings_with_a_trailing_comma_are_an_error_with_file_and_line(user, kit):
     path = user.write("settings.json", '{\n  "theme": "dark",\n}\n')
-    for command in (["install", "npm:kit", "--yes"], ["remove", "kit"], ["config", "disable", "builtin:tools"]):
-        assert f"{path}:" in user.refused(*command)
+    for command in (
+        ["install", "npm:kit", "--yes"],
+        ["remove", "kit"],
+        ["config", "disable", "builtin:tools"],
+    ):
+        assert re.search(rf"{path}:[23]:", user.refused(*command))  # Python 3.13 points at the comma
 
 
 def test_settings_that_are_a_link_stay_one(user, kit, tmp_path):

@@ -7,7 +7,13 @@ from tests.support.packages import folder, skill
 
 @pytest.mark.parametrize(
     ("want", "version"),
-    [("", "1.3.0"), ("@^0.1.0", "0.1.5"), ("@~1.2", "1.2.3"), ("@next", "2.0.0-rc.1"), ("@0.1 || 0.2", "0.2.0")],
+    [
+        ("", "1.3.0"),
+        ("@^0.1.0", "0.1.5"),
+        ("@~1.2", "1.2.3"),
+        ("@next", "2.0.0-rc.1"),
+        ("@0.1 || 0.2", "0.2.0"),
+    ],
 )
 def test_ranges_and_dist_tags_choose_as_npm_does(user, server, want, version):
     for each in ("0.1.0", "0.1.5", "0.2.0", "1.2.3", "1.3.0"):
@@ -21,7 +27,12 @@ def test_ranges_and_dist_tags_choose_as_npm_does(user, server, want, version):
 
 def test_a_package_for_pi_loads_its_resources_and_names_the_extension_that_is_not_run(user, server, tmp_path):
     files = {"src/index.ts": "", "say/hi.md": "Hi", "looks/dark.json": "{}", **skill("kit")}
-    manifest = {"extensions": ["./src/index.ts"], "skills": ["skills"], "prompts": ["say/*.md"], "themes": ["looks"]}
+    manifest = {
+        "extensions": ["./src/index.ts"],
+        "skills": ["skills"],
+        "prompts": ["say/*.md"],
+        "themes": ["looks"],
+    }
     server.npm("kit", "1.0.0", files, pi=manifest, scripts={"postinstall": f"touch {tmp_path}/ran"})
     for text in (user.install("npm:kit").stderr, user("list").stdout):
         assert "not run: src/index.ts" in text
@@ -45,10 +56,13 @@ def test_npmrc_gives_a_scope_its_registry_and_token(user, new_server):
     private = new_server("private")
     private.npm("@acme/kit", "1.0.0", skill("kit"))
     private.authorization, user.env["TOKEN"] = "Bearer hunter2", "hunter2"
-    npmrc = f"\ufeff; ours\r\n@acme:registry = {private.url}/npm/\r\n//{private.host}/npm/:_authToken=${{TOKEN}}\r\n"
+    npmrc = f"\ufeff; ours\r\n@acme:registry = {private.url}/npm/\r\n"
+    npmrc += f"//{private.host}/npm/:_authToken=${{TOKEN}}\r\n"
     folder(user.cwd, {".npmrc": npmrc})
+    assert "401" in user.refused("install", "-l", "npm:@acme/kit")  # a stranger cannot spend the variables
     user.write("settings.json", {"packages": ["npm:@acme/kit"]}, True)
-    assert "401" in user.refused("install", "--yes")  # an untrusted project cannot spend the user's variables
+    user("trust")
+    assert "--approve" in user.refused("install", "--yes")  # nor can one whose resources are trusted
     user.install("--approve")
     folder(user.home, {".npmrc": npmrc})
     user.install("npm:@acme/kit")

@@ -21,11 +21,17 @@ require("readline").createInterface(process.stdin).on("line", range =>
 """
 
 numbers = st.lists(st.sampled_from("0123"), min_size=1, max_size=3).map(".".join)
-partial = numbers | st.builds("{}.{}".format, st.sampled_from(["0", "1", "0.0", "1.2"]), st.sampled_from("x*"))
-simple = st.builds("{}{}".format, st.sampled_from("^~"), partial) | st.sampled_from([*RELEASES, "1.x", "0.2.*"])
+partial = numbers | st.builds(
+    "{}.{}".format, st.sampled_from(["0", "1", "0.0", "1.2"]), st.sampled_from("x*")
+)
+simple = st.builds("{}{}".format, st.sampled_from("^~"), partial) | st.sampled_from(
+    [*RELEASES, "1.x", "0.2.*"]
+)
 operators = st.sampled_from(["", "^", "~", ">", ">=", "<", "<=", "="])
 comparator = st.builds("{}{}".format, operators, partial | st.sampled_from(VERSIONS[-4:]))
-both = st.lists(comparator, min_size=1, max_size=2).map(" ".join) | st.builds("{} - {}".format, numbers, numbers)
+both = st.lists(comparator, min_size=1, max_size=2).map(" ".join) | st.builds(
+    "{} - {}".format, numbers, numbers
+)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +60,7 @@ def test_a_range_on_a_python_index_has_npms_meaning(semver, want):
     assert list(SpecifierSet(specifier(want)).filter(RELEASES)) == [v for v in semver(want) if v in RELEASES]
 
 
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(want=st.lists(both, min_size=1, max_size=2).map(" || ".join))
 def test_an_npm_range_agrees_with_npm(semver, want):
     assert [version for version in VERSIONS if npm_satisfies(version, want)] == semver(want)

@@ -32,7 +32,11 @@ def test_every_spelling_of_a_source_has_one_id(text, id_, want):
     [
         *("", "--index=x", "npm:-x", "pypi:-x", "git:--upload-pack=x", "git:example.com/a/b@--upload-pack=x"),
         *("git:ssh://-oProxyCommand=x/a/b", "git:git@example.com:-a/b", "git:ext::sh -c x", "lint\n--pre"),
-        *("git:example.com/../b", "git:example.com/a/b#subdirectory=../x", "lint @ https://example.com/x.whl"),
+        *(
+            "git:example.com/../b",
+            "git:example.com/a/b#subdirectory=../x",
+            "lint @ https://example.com/x.whl",
+        ),
         "ssh://-oProxyCommand=x@example.com/a/b",
     ],
 )
@@ -42,7 +46,8 @@ def test_a_source_or_ref_that_could_be_an_option_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    "url", ["https://me:secret@h/x", "https://secret@h/x", "https://me:se@cret@h/x", "https://h/x?token=secret"]
+    "url",
+    ["https://me:secret@h/x", "https://secret@h/x", "https://me:se@cret@h/x", "https://h/x?token=secret"],
 )
 def test_credentials_are_taken_out_of_a_url(url):
     assert redact(f"could not fetch {url} today") == "could not fetch https://h/x today"

@@ -50,6 +50,10 @@ class PackageServer:
         page["files"] = [other for other in page["files"] if other["filename"] != file] + [link]
         return link
 
+    def sign(self, link, signer):
+        """Publish the bundle that `signer` makes of a file's bytes."""
+        self.documents[f"{link['url']}.sigstore.json"] = signer(self.documents[link["url"]])
+
     def npm(self, name, version, files, *, tag="latest", published=LONG_AGO, **about):
         """Returns the version's entry in the packument, which may be changed."""
         files = {"package.json": json.dumps({"name": name, "version": version, **about}), **files}

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import sys
 import tomllib
 from pathlib import Path
@@ -105,6 +106,16 @@ class User:
     def policy(self, local=False, **rules):
         return self.write("policy.json", rules, local)
 
+    def key(self, name="acme"):
+        """A new private key. Its public half is beside it, in NAME.pub."""
+        self("keygen", self.home / name)
+        return self.home / name
+
+    def sign(self, data, key):
+        (self.home / "signed").write_bytes(data)
+        self("sign", self.home / "signed", "--key", key)
+        return json.loads((self.home / "signed.sigstore.json").read_text())
+
     def colleague(self, name="colleague"):
         """Another user on another machine, with a copy of this project."""
         top = self.home.parent / name
@@ -125,8 +136,16 @@ def server(new_server):
 
 
 @pytest.fixture
-def user(pi, server):
-    """The same user as `pi`, whose only index and npm registry is `server`."""
+def user(pi, server, monkeypatch):
+    """The same user as `pi`, whose only index and npm registry is `server`. No other host can be reached."""
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *args, **options):
+        if host not in ("127.0.0.1", "localhost"):
+            pytest.fail(f"{host} was about to be contacted")
+        return look_up(host, *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     pi.env |= {
         "UV_DEFAULT_INDEX": server.index,
         "UV_CONFIG_FILE": os.devnull,

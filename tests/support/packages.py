@@ -3,9 +3,12 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import tarfile
 import zipfile
+
+import pytest
 
 GIT_ENV = {
     "PATH": os.environ["PATH"],
@@ -13,6 +16,23 @@ GIT_ENV = {
     **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")},
 }
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+
+
+def overwrite(file, text):
+    """Change a file in the store, where files are read-only."""
+    file.parent.mkdir(exist_ok=True)
+    file.unlink(missing_ok=True)
+    file.write_text(text)
+
+
+def advisory(name, fixed="1.1.0", ecosystem="PyPI", **fields):
+    ranges = [{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": fixed}]}]
+    affected = [{"package": {"ecosystem": ecosystem, "name": name}, "ranges": ranges}]
+    return {"id": "PI-1", "summary": "Leaks tokens", "affected": affected} | fields
 
 
 def skill(name, body="Do it."):

@@ -14,6 +14,7 @@ from pi_host.packages.source import Source
 from pi_host.packages.sources.interface import key_of
 from pi_host.packages.store import Store
 from pi_host.packages.urls import redact
+from pi_host.security.findings import Finding
 from pi_host.security.verification import Evidence
 from pi_sdk.errors import PiError
 
@@ -65,8 +66,8 @@ class GitRepositories:
         tags = [tag for tag in self._open(source).tags() if re.fullmatch(r"v?\d{1,18}(\.\d{1,18})*", tag)]
         return max(tags, key=lambda tag: [int(part) for part in tag.lstrip("v").split(".")], default=None)
 
-    def withdrawn(self, source: Source, pin: Pin) -> str | None:
-        return None
+    def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        return []
 
     def _pinned(self, source: Source, pin: Pin) -> _Fetched:
         commit = pin.commit or ""

@@ -38,7 +38,8 @@ class Repository:
         self._git = Git(folder)
         self._command = [find_program("git"), *(part for c in _CONFIG + _PATIENCE for part in ("-c", c))]
         self._env = {
-            "GIT_DIR": str(folder),
+            "GIT_DIR": str(folder),  # these three are set for a git hook that runs `pi install`
+            "GIT_COMMON_DIR": str(folder),
             "GIT_OBJECT_DIRECTORY": str(folder / "objects"),
             "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
             "GIT_NO_REPLACE_OBJECTS": "1",

@@ -12,13 +12,14 @@ from pi_host.packages.source import Source
 from pi_host.packages.sources.interface import is_too_young
 from pi_host.packages.sources.wheel import best_file, wheel_key
 from pi_host.packages.store import Store, file_hash
+from pi_host.security.findings import Finding
 from pi_host.security.policy import Policy
 from pi_host.security.verification import Evidence
 from pi_sdk.errors import PiError
 from pi_sdk.signatures import attestation_bundles
 
 if TYPE_CHECKING:
-    from pi_host.packages.sources.index_page import IndexFile
+    from pi_host.packages.sources.index_page import IndexFile, Page
 
 
 class PythonIndexes:
@@ -27,7 +28,7 @@ class PythonIndexes:
     ) -> None:
         self.indexes, self._network, self._store, self._policy = indexes, network, store, policy
         self.builds = builds  # the names whose source archives the user lets us build
-        self._pages: dict[tuple[str, str], list[IndexFile]] = {}
+        self._pages: dict[tuple[str, str], Page] = {}
 
     def accepts(self, source: Source, pin: Pin) -> bool:
         if not source.want or source.want == pin.version:
@@ -43,10 +44,10 @@ class PythonIndexes:
         from packaging.specifiers import SpecifierSet
 
         name, wanted = sources[0].name, ",".join(filter(None, (specifier(s.want) for s in sources)))
-        index = next((index for index in self.indexes.ordered if self.page(index, name)), None)
+        index = next((index for index in self.indexes.ordered if self.page(index, name).files), None)
         if index is None:
             raise PiError(f"no index has {name}")
-        files = self.page(index, name)
+        files = self.page(index, name).files
         if not is_exact(wanted):
             files = [
                 file for file in files if not file.yanked and not is_too_young(file.published, self._policy)
@@ -68,11 +69,11 @@ class PythonIndexes:
         return Pin(name, f"pypi:{name}", version, index=index.name, files=hashes)
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
-        index, file = self._find(pin)
+        index, file = self._find(pin, [best_file(pin)])
         return self._network.download(file.url, index.headers(file.url), into)
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
-        index, file = self._find(pin)
+        index, file = self._find(pin, [best_file(pin)])
         url, mark, query = file.url.partition("?")
         beside = self._network.signature(f"{url}.sigstore.json{mark}{query}", index.headers(url))
         bundles = [] if beside is None else [beside]
@@ -85,11 +86,18 @@ class PythonIndexes:
         pin = self.choose([Source("index", source.name, source.id, source.name)])
         return pin.version if pin else None
 
-    def withdrawn(self, source: Source, pin: Pin) -> str | None:
-        reason = self._find(pin)[1].yanked
-        return reason and f"yanked: {reason}"
+    def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        index, file = self._find(pin, pin.files)
+        said = [file.yanked and f"yanked: {file.yanked}", self.page(index, source.name).status]
+        found = [Finding("yanked", pin.name, text) for text in said if text]
+        if file.advisories:
+            from pi_host.security.advisories import Query, parse_record, summarise
 
-    def page(self, index: Index, name: str) -> "list[IndexFile]":
+            query = Query("PyPI", source.name, pin.version)
+            found += [summarise(parse_record(r, index.url), query).finding(pin.name) for r in file.advisories]
+        return found
+
+    def page(self, index: Index, name: str) -> "Page":
         self._network.require(name)
         from pi_host.packages.sources.index_page import read_page
 
@@ -101,14 +109,14 @@ class PythonIndexes:
         from packaging.version import Version
 
         wanted = Version(version)
-        return [file for file in self.page(index, name) if file.version == wanted]
+        return [file for file in self.page(index, name).files if file.version == wanted]
 
-    def _find(self, pin: Pin) -> "tuple[Index, IndexFile]":
-        name = best_file(pin)
+    def _find(self, pin: Pin, names: Collection[str]) -> "tuple[Index, IndexFile]":
+        name = min(names)
         self._network.require(name)
         for index in self.indexes.holding(pin.index):
-            for file in self.page(index, pin.id.removeprefix("pypi:")):
-                if file.name == name:
+            for file in self.page(index, pin.id.removeprefix("pypi:")).files:
+                if file.name in names:
                     return index, file
         raise PiError(
             f"{name} was not found; it was locked from the index named {pin.index}",

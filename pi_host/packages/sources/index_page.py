@@ -1,7 +1,8 @@
-"""A project's page on a Python index, in JSON (PEP 691 and 700) or HTML (PEP 503)."""
+"""A project's page on a Python index, in JSON (PEP 691, 700 and 792) or HTML (PEP 503)."""
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from typing import Any
@@ -15,6 +16,7 @@ from pi_host.packages.indexes import Index
 from pi_host.packages.network import HttpError, Network
 from pi_sdk.errors import PiError
 
+_STATUS_TAGS = {"pypi:project-status": "status", "pypi:project-status-reason": "reason"}
 _ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
 
 
@@ -25,6 +27,12 @@ class _Link(BaseModel):
     yanked: bool | str | None = False
     upload_time: str | None = Field(None, alias="upload-time")
     provenance: str | None = None
+    advisories: list[Any] = Field([], alias="_advisories")
+
+
+class _Page(BaseModel):
+    files: list[_Link]
+    status: dict[str, str | None] = Field({}, alias="project-status")
 
 
 @dataclass(frozen=True)
@@ -36,23 +44,31 @@ class IndexFile:
     yanked: str | None
     published: str | None
     provenance: str | None
+    advisories: Sequence[Any]  # the OSV records that the index says affect it
 
 
-def read_page(network: Network, index: Index, name: str) -> list[IndexFile]:
-    """The project's files; none if the index does not have it."""
+@dataclass(frozen=True)
+class Page:
+    files: Sequence[IndexFile] = ()
+    status: str | None = None  # unless the project is active
+
+
+def read_page(network: Network, index: Index, name: str) -> Page:
+    """It has no files if the index does not have the project."""
     url = f"{index.url}/{name}/"
     try:
         text, base = network.text(url, {**_ACCEPT, **index.headers(url)})
     except HttpError as error:
         if error.status == 404:
-            return []
+            return Page()
         raise
     try:
-        links = json.loads(text)["files"] if text.lstrip().startswith("{") else _Anchors(text).links
-        files = [_file(_Link.model_validate(link), name, base) for link in links]
+        page = _Page.model_validate(json.loads(text) if text.lstrip().startswith("{") else _Html(text).page)
+        files = [_file(link, name, base) for link in page.files]
     except (ValueError, KeyError, TypeError, RecursionError):
         raise PiError(f"{url} is not the page of a Python index") from None
-    return [file for file in files if file]
+    status, reason = page.status.get("status") or "active", page.status.get("reason") or "no reason given"
+    return Page(list(filter(None, files)), None if status == "active" else f"{status}: {reason}")
 
 
 def _file(link: _Link, project: str, base: str) -> IndexFile | None:
@@ -72,21 +88,24 @@ def _file(link: _Link, project: str, base: str) -> IndexFile | None:
         yanked="no reason given" if link.yanked is True else link.yanked or None,
         published=link.upload_time,
         provenance=link.provenance and urljoin(base, link.provenance),
+        advisories=link.advisories,
     )
 
 
-class _Anchors(HTMLParser):
+class _Html(HTMLParser):
     def __init__(self, text: str) -> None:
         super().__init__()
-        self.links: list[dict[str, Any]] = []
+        self.page: dict[str, Any] = {"files": [], "project-status": {}}
         self.feed(text)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = dict(attrs)
+        if tag == "meta" and (key := _STATUS_TAGS.get(values.get("name") or "")):
+            self.page["project-status"][key] = values.get("content")
         if tag == "a" and (href := values.get("href")):
             url, _, fragment = href.partition("#")
             algorithm, _, digest = fragment.partition("=")
-            self.links.append(
+            self.page["files"].append(
                 {
                     "filename": unquote(url.partition("?")[0].rpartition("/")[2]),
                     "url": url,

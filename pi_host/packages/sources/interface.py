@@ -9,6 +9,7 @@ from typing import Protocol
 
 from pi_host.packages.lock import Pin
 from pi_host.packages.source import Source
+from pi_host.security.findings import Finding
 from pi_host.security.policy import Policy
 from pi_host.security.verification import Evidence
 from pi_sdk.errors import PiError
@@ -33,8 +34,8 @@ class Origin(Protocol):
     def latest(self, source: Source) -> str | None:
         """The newest release, whatever the source asks for."""
 
-    def withdrawn(self, source: Source, pin: Pin) -> str | None:
-        """Why its publisher yanked or deprecated it, if they did."""
+    def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        """What its source says against it: a yank, a deprecation, advisories."""
 
 
 def key_of(*parts: str | None) -> str:

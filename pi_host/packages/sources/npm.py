@@ -11,6 +11,7 @@ from pi_host.packages.ranges import is_npm_tag, npm_exact, npm_newest_first, npm
 from pi_host.packages.source import Source
 from pi_host.packages.sources.interface import is_too_young, key_of, too_young
 from pi_host.packages.urls import redact
+from pi_host.security.findings import Finding
 from pi_host.security.policy import Policy
 from pi_host.security.verification import Evidence
 from pi_sdk.errors import PiError
@@ -85,9 +86,9 @@ class NpmRegistries:
     def latest(self, source: Source) -> str | None:
         return self._page(source.name).tags.get("latest")
 
-    def withdrawn(self, source: Source, pin: Pin) -> str | None:
+    def notices(self, source: Source, pin: Pin) -> list[Finding]:
         reason = self._release(source, pin).deprecated
-        return f"deprecated: {reason}" if reason else None
+        return [Finding("yanked", pin.name, f"deprecated: {reason}")] if reason else []
 
     def _fitting(self, page: "Packument", want: str) -> set[str]:
         if want in ("", "latest"):  # earlier releases stand in while the latest is too young
@@ -115,7 +116,10 @@ class NpmRegistries:
                     url, {"Accept": "application/json", **self._config.headers(url)}
                 )
             except HttpError as error:
-                hint = "Check the name, and .npmrc for its scope's registry and token."
+                hint = (
+                    "Check the name, and .npmrc for its scope's registry and token. "
+                    "A project's .npmrc may use ${VARIABLES} only with --approve or `pi trust --always`."
+                )
                 raise PiError(error.message, hint) from None
             self._pages[name] = parse_packument(document, name)
         return self._pages[name]

@@ -10,6 +10,7 @@ from pi_host.packages.lock import Pin
 from pi_host.packages.source import Source
 from pi_host.packages.sources.interface import key_of
 from pi_host.packages.store import file_hash
+from pi_host.security.findings import Finding
 from pi_host.security.verification import Evidence
 from pi_sdk.errors import PiError
 from pi_sdk.signatures import attestation_bundles
@@ -48,8 +49,8 @@ class LocalWheels:
     def latest(self, source: Source) -> str | None:
         return None
 
-    def withdrawn(self, source: Source, pin: Pin) -> str | None:
-        return None
+    def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        return []
 
 
 def best_file(pin: Pin) -> str:
