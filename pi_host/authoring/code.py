@@ -41,7 +41,9 @@ def check_loading(report: Report, wheel: Path, scratch: Path) -> None:
     """For a new user who has the author's indexes and nothing else. It runs the package's imports."""
     own, agent_dir = Places.find().agent_dir, scratch / "agent"
     indexes = read_json(own / "settings.json").get("packageIndexes", {})
-    logins = {key: value for key, value in read_json(own / "auth.json").items() if key.startswith("registry:")}
+    logins = {
+        key: value for key, value in read_json(own / "auth.json").items() if key.startswith("registry:")
+    }
     write_atomically(agent_dir / "settings.json", format_json({"packageIndexes": indexes}))
     write_atomically(agent_dir / "auth.json", format_json(logins), 0o600)
     (scratch / "workspace").mkdir()

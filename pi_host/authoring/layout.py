@@ -92,7 +92,9 @@ def _project(
     try:
         project: dict[str, Any] = {"name": name, "version": str(Version(version))}
     except InvalidVersion:
-        raise PiError(f"{version!r} is not a version, such as 1.2.0", "Correct it, or pass --version.") from None
+        raise PiError(
+            f"{version!r} is not a version, such as 1.2.0", "Correct it, or pass --version."
+        ) from None
     if isinstance(about.get("description"), str):
         project["description"] = " ".join(about["description"].split())
     if isinstance(about.get("license"), str):

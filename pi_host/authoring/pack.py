@@ -56,7 +56,9 @@ def build(top: Path, out: Path, *, name: str | None = None, version: str | None 
 def _normalise(wheel: Path, target: Path) -> None:
     """Fix the order, times and modes, with the metadata last, as the wheel format advises."""
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(target, "w") as archive:
-        for member in sorted(source.infolist(), key=lambda each: (".dist-info/" in each.filename, each.filename)):
+        for member in sorted(
+            source.infolist(), key=lambda each: (".dist-info/" in each.filename, each.filename)
+        ):
             if not member.is_dir():
                 entry = zipfile.ZipInfo(member.filename, _EPOCH)
                 entry.create_system = 3

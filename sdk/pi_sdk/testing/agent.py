@@ -110,7 +110,9 @@ class Agent:
     def check(self) -> dict[str, list[str]]:
         """Pass `pi check`, and return the names of the package's tools, commands, skills and so on."""
         __tracebackhide__ = True
-        contents: dict[str, list[str]] = json.loads(self._pi("check", "--json", self.package).stdout)["contents"]
+        contents: dict[str, list[str]] = json.loads(self._pi("check", "--json", self.package).stdout)[
+            "contents"
+        ]
         return contents
 
     def _write(self, name: str, value: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ LAST_WORD = "Done."  # the reply once the script has run out
 
 @contextmanager
 def scripted_model(script: Sequence[Step], requests: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Gives the models.json that offers it as scripted/scripted, and appends to `requests` what it is sent."""
+    """Gives the models.json that offers scripted/scripted, and appends to `requests` what it is sent."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:

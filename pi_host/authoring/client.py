@@ -1,0 +1,161 @@
+"""Talking to a registry: which one, with whose token, and uploading."""
+
+import hashlib
+import ipaddress
+import json
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+import httpx
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+
+from pi_host.config.files import editing_json, read_json
+from pi_host.config.places import Places
+from pi_host.packages.indexes import Index, settings_indexes
+from pi_host.packages.urls import redact
+from pi_host.security.policy_file import read_public_key
+from pi_sdk.errors import PiError
+
+TOKEN_VARIABLE = "PI_REGISTRY_TOKEN"
+_PRIVATE = 0o600
+
+
+@dataclass
+class Registry:
+    name: str
+    url: str  # above /simple and /legacy
+    token: str | None = None
+
+    @classmethod
+    def configured(cls, places: Places) -> list[Self]:
+        """The user's own. A project's settings never choose where a token is sent."""
+        path = places.agent_dir / "settings.json"
+        return [cls._of(places, index) for index in settings_indexes(read_json(path), path)]
+
+    @classmethod
+    def find(cls, places: Places, given: str | None) -> Self:
+        """By URL or name or, given neither, the only one in the user's settings."""
+        known = cls.configured(places)
+        if given is None and len(known) != 1:
+            names = f" Yours are {', '.join(each.name for each in known)}." if known else ""
+            raise PiError("which registry?", f"Pass --index URL, or run `pi login URL`.{names}")
+        named = [each for each in known if given in (None, each.name)]
+        registry = named[0] if named else cls._of(places, Index.parse(given or ""))
+        registry.token = os.environ.get(TOKEN_VARIABLE, "").strip() or registry.token
+        return registry
+
+    @classmethod
+    def _of(cls, places: Places, index: Index) -> Self:
+        registry = cls(index.name, re.sub(r"/(simple|legacy)$", "", index.url))
+        saved = read_json(places.agent_dir / "auth.json").get(registry._entry)
+        login = index.with_users_login().login
+        registry.token = login[1] if login else saved.get("key") if isinstance(saved, dict) else None
+        return registry
+
+    @property
+    def _entry(self) -> str:
+        return "registry:{}://{}".format(*urlsplit(self.url)[:2])
+
+    def save(self, places: Places) -> None:
+        """Keep the token in auth.json, and name the index in the user's settings if they do not."""
+        known = {each.name: each.url for each in self.configured(places)}
+        if self.url not in known.values():
+            if self.name.startswith("index-"):  # a lock names it, so colleagues must come to the same name
+                self.name = Index.parse(f"{self.url}/simple").name
+            with editing_json(places.agent_dir / "settings.json") as settings:
+                settings.setdefault("packageIndexes", {})[self.name] = f"{self.url}/simple"
+        with editing_json(places.agent_dir / "auth.json", _PRIVATE) as entries:
+            entries[self._entry] = {"type": "api_key", "key": self.token}
+
+    def forget(self, places: Places) -> None:
+        with editing_json(places.agent_dir / "auth.json", _PRIVATE) as entries:
+            entries.pop(self._entry, None)
+
+    def api(self, method: str, *steps: str, **options: Any) -> Any:
+        path = "/".join(quote(step, safe="") for step in steps)
+        return self._request(method, f"/api/v1/{path}", **options)
+
+    def sign_in_as_job(self) -> None:
+        """Trusted publishing, for a CI job that has no token of the registry's."""
+        identity, issuer = (
+            os.environ.get(n) for n in ("PI_REGISTRY_ID_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL")
+        )
+        if not identity and issuer:
+            url = httpx.URL(issuer).copy_merge_params(self._request("GET", "/_/oidc/audience"))
+            identity = _send("GET", str(url), os.environ.get("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))["value"]
+        if not identity:
+            raise PiError(
+                f"you have no token for {self.url}", f"Run `pi login {self.url}`, or set {TOKEN_VARIABLE}."
+            )
+        _check_channel(self.url)
+        self.token = self._request("POST", "/_/oidc/mint-token", json={"token": identity})["token"]
+
+    def upload(self, file: Path, public_key: Path | None) -> dict[str, Any]:
+        """With the signature and the attestations that lie beside it."""
+        is_wheel = file.suffix == ".whl"
+        try:
+            name, version, *_ = (parse_wheel_filename if is_wheel else parse_sdist_filename)(file.name)
+        except ValueError:
+            raise PiError(f"{file} is not named like a wheel", "Make one with `pi pack`.") from None
+        bundle = Path(f"{file}.sigstore.json")
+        attestations = [read_json(path) for path in sorted(file.parent.glob(f"{file.name}.*.attestation"))]
+        with file.open("rb") as content:
+            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+            fields = {
+                ":action": "file_upload",
+                "protocol_version": "1",
+                "name": name,
+                "version": str(version),
+                "filetype": "bdist_wheel" if is_wheel else "sdist",
+                "sha256_digest": sha256,
+                "sigstore_bundle": bundle.exists() and json.dumps(read_json(bundle)),
+                "attestations": attestations and json.dumps(attestations),
+                "public_key": public_key and read_public_key(public_key)[0],
+            }
+            data = {key: value for key, value in fields.items() if value}
+            answer = self._request("POST", "/legacy/", data=data, files={"content": (file.name, content)})
+        own = {"name": name, "version": str(version), "filename": file.name, "sha256": sha256}
+        return {"created": True, "signers": []} | (answer if isinstance(answer, dict) else {}) | own
+
+    def _request(self, method: str, path: str, **options: Any) -> Any:
+        return _send(method, self.url + path, self.token, **options)
+
+
+def _send(method: str, url: str, token: str | None, **options: Any) -> Any:
+    if token:
+        _check_channel(url)
+        if not re.fullmatch(r"[!-~]+", token):
+            raise PiError("the token holds spaces or other characters that no token has")
+    headers = {"authorization": f"Bearer {token}"} if token else {}
+    try:
+        response = httpx.request(
+            method, url, headers=headers, timeout=httpx.Timeout(300, connect=15), **options
+        )
+    except httpx.HTTPError as error:
+        raise PiError(redact(f"could not reach {url} ({error or type(error).__name__})")) from None
+    answer = None
+    with suppress(ValueError):
+        answer = response.json()
+    if response.is_success and (answer is not None or method != "GET"):
+        return answer
+    message = answer.get("message") if isinstance(answer, dict) else None
+    hint = f"Run `pi login`, or set {TOKEN_VARIABLE}." if response.status_code == 401 else None
+    raise PiError(
+        str(message or f"{redact(url)} answered {response.status_code}, unlike a pi registry"), hint
+    )
+
+
+def _check_channel(url: str) -> None:
+    scheme, host = urlsplit(url).scheme, urlsplit(url).hostname or ""
+    with suppress(ValueError):
+        host = "localhost" if ipaddress.ip_address(host).is_loopback else host
+    if scheme != "https" and host != "localhost" and not os.environ.get("PI_REGISTRY_ALLOW_HTTP"):
+        raise PiError(
+            f"a token would travel to {host} unencrypted",
+            "Use https or, on a network that you trust, set PI_REGISTRY_ALLOW_HTTP=1.",
+        )

@@ -1,0 +1,3 @@
+from pi_registry.cli import main
+
+main()

@@ -1,0 +1,19 @@
+"""The `pi-registry` program, and the one place that prints its errors."""
+
+import sys
+
+from pi_sdk.errors import PiError
+
+
+def main() -> None:
+    try:
+        from pi_registry.commands import run
+
+        run()
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"error: the registry needs {error.name}, which is not installed.\n"
+            "Install pi-host with its [registry] extra. In a checkout: pip install '.[registry]'"
+        )
+    except (PiError, OSError) as error:
+        sys.exit(f"error: {error}")

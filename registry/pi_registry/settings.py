@@ -1,0 +1,21 @@
+"""How one replica behaves. Replicas of one registry should agree on all of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+GITHUB = "https://token.actions.githubusercontent.com"
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str | None = None  # as clients know it; None takes it from each request
+    title: str = "pi registry"
+    private: bool = False
+    require_signature: bool = False
+    max_upload_mb: int = 100
+    trusted_root: Path | None = None
+    oidc_issuers: tuple[str, ...] = (GITHUB, "https://gitlab.com")
+    # Requests a minute from one address; 0 is no limit.
+    write_limit: int = 600
+    browse_limit: int = 1200
+    install_limit: int = 0

@@ -1,0 +1,128 @@
+"""The schema. A change here needs a file in migrations/versions. Times are seconds since the epoch."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+# One row: the registry's identity, and a count of its changes.
+state = Table(
+    "state",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("generation", BigInteger, nullable=False),
+)
+projects = Table(
+    "projects",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("skeleton", String, nullable=False, unique=True),
+    Column("deprecated", Text),
+    # These repeat the latest release, for search.
+    Column("version", String),
+    Column("summary", Text),
+    Column("kinds", String),
+    Column("words", Text),
+    Column("signed", Boolean),
+    Column("updated", BigInteger),
+)
+owners = Table(
+    "owners",
+    metadata,
+    Column("project", ForeignKey("projects.name"), primary_key=True),
+    Column("user", String, primary_key=True),
+)
+prefixes = Table(
+    "prefixes",
+    metadata,
+    Column("prefix", String, primary_key=True),
+    Column("user", String, primary_key=True),
+)
+releases = Table(
+    "releases",
+    metadata,
+    Column("project", ForeignKey("projects.name"), primary_key=True),
+    Column("version", String, primary_key=True),
+    Column("about", JSON, nullable=False),
+    Column("contents", JSON(none_as_null=True)),
+    Column("yanked", Text),
+    Column("published", BigInteger, nullable=False),
+)
+files = Table(
+    "files",
+    metadata,
+    Column("filename", String, primary_key=True),
+    Column("project", String, nullable=False),
+    Column("version", String, nullable=False),
+    Column("variant", String, nullable=False),
+    Column("sha256", String, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("requires_python", String),
+    Column("metadata_sha256", String),
+    Column("core_metadata", LargeBinary),
+    Column("bundle", LargeBinary),
+    Column("provenance", LargeBinary),
+    Column("signers", JSON, nullable=False),
+    Column("user", String, nullable=False),
+    Column("published", BigInteger, nullable=False),
+    ForeignKeyConstraint(["project", "version"], ["releases.project", "releases.version"]),
+    UniqueConstraint("project", "version", "variant"),
+)
+advisories = Table(
+    "advisories",
+    metadata,
+    Column("project", ForeignKey("projects.name"), primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("record", JSON, nullable=False),
+)
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("sha256", String, nullable=False, unique=True),
+    Column("user", String, nullable=False, index=True),
+    Column("scopes", JSON, nullable=False),
+    Column("packages", JSON, nullable=False),
+    Column("expires", BigInteger, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+)
+publishers = Table(
+    "publishers",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("project", String, nullable=False, index=True),
+    Column("user", String, nullable=False),
+    Column("issuer", String, nullable=False, index=True),
+    Column("claims", JSON, nullable=False),
+)
+spent_identities = Table(
+    "spent_identities",
+    metadata,
+    Column("sha256", String, primary_key=True),
+    Column("expires", BigInteger, nullable=False),
+)
+events = Table(
+    "events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Column("action", String, nullable=False),
+    Column("project", String, index=True),
+    Column("user", String, nullable=False),
+    Column("token", String),
+    Column("address", String),
+    Column("details", JSON, nullable=False),
+)

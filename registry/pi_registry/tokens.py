@@ -1,0 +1,102 @@
+"""Who is asking: tokens, what each allows, and the log of what was done with them."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from pi_registry.database import now, timestamp
+from pi_registry.refusal import Refusal
+from pi_registry.tables import events, tokens
+
+SCOPES = ("read", "publish", "manage", "admin")
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Caller:
+    user: str
+    scopes: Sequence[str]
+    packages: Sequence[str] = ("*",)
+    token: str | None = None  # its id, which is no secret
+    expires: int = 0
+    address: str | None = None
+
+    @property
+    def is_admin(self) -> bool:
+        return "admin" in self.scopes
+
+    def need(self, scope: str, project: str | None = None) -> None:
+        if scope not in self.scopes and not self.is_admin:
+            raise Refusal(403, f"this token lacks the scope `{scope}`")
+        if project and not any(fnmatchcase(project, pattern) for pattern in self.packages):
+            raise Refusal(403, f"this token is only for {', '.join(self.packages)}, not {project}")
+
+    def log(self, db: Connection, action: str, project: str | None = None, **details: Any) -> None:
+        """In the transaction of the change itself, so that neither exists without the other."""
+        who = {"user": self.user, "token": self.token, "address": self.address}
+        db.execute(insert(events).values(time=now(), action=action, project=project, details=details, **who))
+
+
+OPERATOR = Caller("(operator)", ["admin"])  # whoever can run pi-registry against the database
+
+
+def digest(secret: str) -> str:
+    """A token is 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def user_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._@-]{0,99}", text.lower()):
+        raise Refusal(400, f"{text!r} is not a user's name: use letters, digits and . _ @ -")
+    return text.lower()
+
+
+def create_token(
+    db: Connection, by: Caller, user: str, scopes: Sequence[str], packages: Sequence[str], seconds: float
+) -> str:
+    secret = f"pir_{secrets.token_urlsafe(32)}"
+    fields = {
+        "id": secrets.token_hex(6),
+        "user": user_name(user),
+        "scopes": sorted(set(scopes)),
+        "packages": [re.sub(r"[-_.]+", "-", pattern).lower() for pattern in packages],
+        "expires": now() + int(seconds),
+    }
+    db.execute(insert(tokens).values(sha256=digest(secret), revoked=False, **fields))
+    by.log(db, "token.create", **fields)
+    return secret
+
+
+def authenticate(db: Connection, secret: str) -> Caller:
+    row = db.execute(select(tokens).where(tokens.c.sha256 == digest(secret))).first()
+    if row is None or row.revoked:
+        raise Refusal(401, "this token is not known here, or was revoked")
+    return Caller(row.user, row.scopes, row.packages, row.id, row.expires)
+
+
+def list_tokens(db: Connection, user: str | None) -> list[dict[str, Any]]:
+    query = select(*(column for column in tokens.c if column.name != "sha256")).order_by("user", "expires")
+    rows = db.execute(query.where(tokens.c.user == user) if user else query).mappings()
+    return [{**row, "expires": timestamp(row["expires"])} for row in rows]
+
+
+def revoke_token(db: Connection, by: Caller, id_: str) -> None:
+    """Any token may revoke itself."""
+    if id_ != by.token:
+        by.need("manage")
+    query = update(tokens).where(tokens.c.id == id_).values(revoked=True)
+    if not db.execute(query if by.is_admin else query.where(tokens.c.user == by.user)).rowcount:
+        raise Refusal(404, f"there is no token {id_} that you can revoke")
+    by.log(db, "token.revoke", id=id_)
+
+
+def read_log(db: Connection, project: str | None, after: int, limit: int | None) -> list[dict[str, Any]]:
+    query = select(events).where(events.c.id > after).order_by(events.c.id).limit(limit)
+    rows = db.execute(query.where(events.c.project == project) if project else query).mappings()
+    return [{**row, "time": timestamp(row["time"])} for row in rows]

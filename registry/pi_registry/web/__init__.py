@@ -1,0 +1,1 @@
+"""The registry over HTTP: the index, uploads, the JSON API and the gallery."""

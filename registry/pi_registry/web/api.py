@@ -1,0 +1,150 @@
+"""The JSON API: search, packages, what owners change, and OSV queries."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from packaging.version import InvalidVersion
+from pydantic import BaseModel, Field
+
+from pi_registry import advisories, catalog, names, publishers, releases, tokens
+from pi_registry.contents import Kind
+from pi_registry.database import timestamp
+from pi_registry.refusal import Refusal
+from pi_registry.web.replica import Here, Name, Who
+
+router = APIRouter(prefix="/api/v1", tags=["packages"])
+osv = APIRouter(tags=["advisories"])
+Count = Annotated[int, Query(ge=0, le=1 << 30)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+class Reason(BaseModel):
+    reason: str = Field("", max_length=500)
+
+
+class Publisher(BaseModel):
+    issuer: str
+    claims: dict[str, Annotated[str, Field(max_length=500)]] = Field(max_length=20)
+
+
+class Question(BaseModel):
+    package: advisories.Package | None = None
+    version: str | None = None
+
+
+@router.get("/search")
+def search(here: Here, q: str = "", kind: Kind | None = None, limit: Limit = 20, offset: Count = 0) -> Any:
+    with here.database.reading() as db:
+        return catalog.search(db, q, kind, limit, offset)
+
+
+@router.get("/packages/{name}")
+def show_package(here: Here, name: Name, version: str | None = None) -> Any:
+    with here.database.reading() as db:
+        return catalog.package(db, name, version)
+
+
+@router.put("/packages/{name}/releases/{version}/yank", status_code=204)
+def yank(here: Here, caller: Who, name: Name, version: str, body: Reason) -> None:
+    with here.database.writing() as db:
+        releases.yank(db, caller, name, version, body.reason)
+
+
+@router.delete("/packages/{name}/releases/{version}/yank", status_code=204)
+def unyank(here: Here, caller: Who, name: Name, version: str) -> None:
+    with here.database.writing() as db:
+        releases.yank(db, caller, name, version, None)
+
+
+@router.put("/packages/{name}/deprecation", status_code=204)
+def deprecate(here: Here, caller: Who, name: Name, body: Reason) -> None:
+    with here.database.writing() as db:
+        releases.deprecate(db, caller, name, body.reason)
+
+
+@router.delete("/packages/{name}/deprecation", status_code=204)
+def undeprecate(here: Here, caller: Who, name: Name) -> None:
+    with here.database.writing() as db:
+        releases.deprecate(db, caller, name, None)
+
+
+@router.post("/packages/{name}/advisories", status_code=204)
+def advise(here: Here, caller: Who, name: Name, record: advisories.Record) -> None:
+    with here.database.writing() as db:
+        advisories.advise(db, caller, name, record)
+
+
+@router.put("/packages/{name}/owners/{user}", status_code=204)
+def add_owner(here: Here, caller: Who, name: Name, user: str) -> None:
+    with here.database.writing() as db:
+        names.add_owner(db, caller, name, user)
+
+
+@router.delete("/packages/{name}/owners/{user}", status_code=204)
+def remove_owner(here: Here, caller: Who, name: Name, user: str) -> None:
+    with here.database.writing() as db:
+        names.remove_owner(db, caller, name, user)
+
+
+@router.get("/packages/{name}/publishers")
+def list_publishers(here: Here, caller: Who, name: Name) -> Any:
+    with here.database.reading() as db:
+        return publishers.trusted(db, caller, name)
+
+
+@router.post("/packages/{name}/publishers")
+def add_publisher(here: Here, caller: Who, name: Name, body: Publisher) -> Any:
+    with here.database.writing() as db:
+        return {
+            "id": publishers.trust(db, caller, name, body.issuer, body.claims, here.settings.oidc_issuers)
+        }
+
+
+@router.delete("/packages/{name}/publishers/{id}", status_code=204)
+def remove_publisher(here: Here, caller: Who, name: Name, id: str) -> None:
+    with here.database.writing() as db:
+        publishers.distrust(db, caller, name, id)
+
+
+@router.get("/log")
+def read_log(here: Here, caller: Who, package: str = "", after: Count = 0, limit: Limit = 1000) -> Any:
+    """The audit log, oldest first: a package's for its owners, and all of it for an admin."""
+    name = names.canonical(package) if package else None
+    with here.database.reading() as db:
+        if name:
+            names.need_owner(db, caller, name)
+        else:
+            caller.need("admin")
+        return tokens.read_log(db, name, after, limit)
+
+
+@router.get("/whoami")
+def whoami(caller: Who) -> Any:
+    about = {"user": caller.user, "token": caller.token, "scopes": caller.scopes, "packages": caller.packages}
+    return about | {"expires": timestamp(caller.expires)}
+
+
+@router.get("/tokens")
+def list_tokens(here: Here, caller: Who) -> Any:
+    caller.need("manage")
+    with here.database.reading() as db:
+        return tokens.list_tokens(db, caller.user)
+
+
+@router.delete("/tokens/{id}", status_code=204)
+def revoke_token(here: Here, caller: Who, id: str) -> None:
+    with here.database.writing() as db:
+        tokens.revoke_token(db, caller, id)
+
+
+@osv.post("/v1/query")
+def query(here: Here, question: Question) -> Any:
+    """OSV's query API, for the packages of this registry."""
+    if not question.package or question.package.ecosystem != "PyPI":
+        return {"vulns": []}
+    with here.database.reading() as db:
+        records = advisories.records_of(db, names.canonical(question.package.name))
+    try:
+        return {"vulns": advisories.affecting(records, question.version) if question.version else records}
+    except InvalidVersion as error:
+        raise Refusal(400, str(error)) from None

@@ -1,0 +1,65 @@
+"""The application: every route, behind the gate, and what operators watch."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from fastapi.responses import RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
+from sqlalchemy import func, select
+
+from pi_registry.blobs import Blobs
+from pi_registry.database import Database
+from pi_registry.settings import Settings
+from pi_registry.tables import files, projects
+from pi_registry.web import api, gallery, index, upload
+from pi_registry.web.cache import Cache
+from pi_registry.web.errors import FAILURES, explain
+from pi_registry.web.gate import Gate
+from pi_registry.web.replica import Name, Replica
+
+_CHECKERS = 4
+
+
+def create_app(settings: Settings, database: Database, blobs: Blobs) -> FastAPI:
+    # The interactive API pages would load their scripts from another site.
+    app = FastAPI(title="pi-registry", version="1", docs_url=None, redoc_url=None)
+    app.state.replica = Replica(settings, database, blobs, Cache(database), ThreadPoolExecutor(_CHECKERS))
+    metrics = CollectorRegistry()
+    ProcessCollector(registry=metrics)
+    totals = {
+        table: Gauge(f"pi_registry_{table}", f"Published {table}", registry=metrics)
+        for table in (projects, files)
+    }
+    app.add_middleware(Gate, app.state.replica, metrics)
+    for failure in FAILURES:
+        app.add_exception_handler(failure, explain)
+    for router in (index.router, upload.router, api.router, api.osv, gallery.router):
+        app.include_router(router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+
+    @app.get("/healthz", tags=["operation"])
+    async def alive() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/readyz", tags=["operation"])
+    def ready() -> dict[str, str]:
+        """503 unless the database and the file store both answer."""
+        database.generation()
+        blobs.ping()
+        return {"status": "ok"}
+
+    @app.get("/metrics", tags=["operation"])
+    def measure() -> Response:
+        with database.reading() as db:
+            for table, gauge in totals.items():
+                gauge.set(db.scalar(select(func.count()).select_from(table)) or 0)
+        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/{name}/", include_in_schema=False)
+    async def as_index(name: Name) -> Response:
+        """So that the registry's own address will do wherever an index's is asked for."""
+        return RedirectResponse(f"/simple/{name}/")
+
+    return app

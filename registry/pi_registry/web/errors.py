@@ -1,0 +1,51 @@
+"""Failures as responses: a page for a browser, and `{"message": ...}` for everything else."""
+
+import logging
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from sqlalchemy.exc import OperationalError, TimeoutError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from pi_registry.refusal import Refusal
+from pi_registry.web.gallery import render
+
+FAILURES = (
+    Refusal,
+    HTTPException,
+    RequestValidationError,
+    ClientDisconnect,
+    OperationalError,
+    TimeoutError,
+    OSError,
+)
+
+
+async def explain(request: Request, error: Exception) -> Response:
+    refusal = _as_refusal(error)
+    headers = refusal.headers | (
+        {"www-authenticate": 'Basic realm="pi-registry"'} if refusal.status == 401 else {}
+    )
+    if request.headers.get("accept", "").startswith("text/html"):
+        page = render(request, "error.html", status=refusal.status, message=refusal.message)
+        return Response(page, refusal.status, headers, "text/html")
+    return JSONResponse({"message": refusal.message}, refusal.status, headers)
+
+
+def _as_refusal(error: BaseException) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case HTTPException(__cause__=Refusal() as cause):  # raised while the framework read the body
+            return cause
+        case HTTPException():
+            return Refusal(error.status_code, error.detail, dict(error.headers or {}))
+        case RequestValidationError():
+            first = error.errors()[0]
+            return Refusal(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        case ClientDisconnect():
+            return Refusal(400, "the request was cut short")
+    logging.getLogger("uvicorn.error").error("storage failed: %s", error)
+    return Refusal(503, "the registry cannot reach its storage; try again")

@@ -1,0 +1,182 @@
+"""The Python index that installers read: PEP 503, 592, 658, 691, 700, 740 and 792."""
+
+import hashlib
+from html import escape
+from typing import Any, NamedTuple
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse, StreamingResponse
+from sqlalchemy import Connection, select
+
+from pi_registry.advisories import affecting, records_of
+from pi_registry.blobs import chunks
+from pi_registry.catalog import files_of
+from pi_registry.database import timestamp
+from pi_registry.names import canonical
+from pi_registry.refusal import Refusal
+from pi_registry.tables import files, projects
+from pi_registry.web.replica import Here, Replica
+
+API_VERSION = "1.4"
+JSON = "application/vnd.pypi.simple.v1+json"
+HTML = "application/vnd.pypi.simple.v1+html"
+_OFFERED = {  # of equal wishes, the first is granted
+    JSON: JSON,
+    JSON.replace("v1", "latest"): JSON,
+    HTML: HTML,
+    HTML.replace("v1", "latest"): HTML,
+    **dict.fromkeys(("text/html", "text/*", "*/*"), "text/html"),
+    "application/*": JSON,
+}
+_BESIDE = {
+    ".metadata": (files.c.core_metadata, "text/plain"),
+    ".sigstore.json": (files.c.bundle, "application/json"),
+    ".provenance": (files.c.provenance, "application/vnd.pypi.integrity.v1+json"),
+}
+
+router = APIRouter(tags=["index"])
+
+
+class Page(NamedTuple):
+    body: bytes
+    etag: str
+
+
+@router.get("/simple/")
+@router.head("/simple/", include_in_schema=False)
+async def list_projects(request: Request) -> Response:
+    """Every project, as HTML or JSON by the Accept header."""
+    return await _serve(request, _root_page)
+
+
+@router.get("/simple/{name}/")
+@router.head("/simple/{name}/", include_in_schema=False)
+async def list_files(name: str, request: Request) -> Response:
+    """A project's files. In JSON, `_advisories` has the OSV records that affect each."""
+    if name != (proper := canonical(name)):
+        return RedirectResponse(f"/simple/{proper}/", 301)
+    return await _serve(request, _project_page, name, request.app.state.replica.url(request))
+
+
+@router.get("/files/{name}/{filename}")
+@router.head("/files/{name}/{filename}", include_in_schema=False)
+def download(name: str, filename: str, request: Request, here: Here) -> Response:
+    """A file or, with `.metadata`, `.sigstore.json` or `.provenance` after its name, what goes with it."""
+    suffix = next((suffix for suffix in _BESIDE if filename.endswith(suffix)), "")
+    column, media_type = _BESIDE.get(suffix, (files.c.size, "application/octet-stream"))
+    key = {"project": name, "filename": filename.removesuffix(suffix)}
+    with here.database.reading() as db:
+        sha256, value = db.execute(select(files.c.sha256, column).filter_by(**key)).first() or (None, None)
+    if value is None:
+        raise Refusal(404, f"there is no file {filename}")
+    headers = {"etag": f'"{sha256}{suffix}"', "cache-control": f"{_reach(here)}, max-age=31536000, immutable"}
+    if _is_unchanged(request, headers["etag"]):
+        return Response(None, 304, headers)
+    if suffix:
+        return Response(value, 200, headers, media_type)
+    body = chunks(here.blobs.open(str(sha256))) if request.method == "GET" else iter(())
+    return StreamingResponse(body, 200, headers | {"content-length": str(value)}, media_type)
+
+
+async def _serve(request: Request, make: Any, *key: str) -> Response:
+    here: Replica = request.app.state.replica
+    media_type = _negotiate(request.headers.get("accept") or "*/*")
+    page: Page = await (await here.cache.current()).get(make, media_type == JSON, *key)
+    headers = {"etag": page.etag, "vary": "Accept", "cache-control": f"{_reach(here)}, no-cache"}
+    if _is_unchanged(request, page.etag):
+        return Response(None, 304, headers)
+    return Response(page.body, 200, headers, media_type)
+
+
+def _reach(here: Replica) -> str:
+    return "private" if here.settings.private else "public"
+
+
+def _is_unchanged(request: Request, etag: str) -> bool:
+    return etag in request.headers.get("if-none-match", "")
+
+
+def _negotiate(accept: str) -> str:
+    wishes = {}
+    for item in accept.lower().replace(" ", "").split(","):
+        try:
+            wishes[item.partition(";")[0]] = float(item.partition(";q=")[2].partition(";")[0] or 1)
+        except ValueError:
+            continue
+    best = max(_OFFERED, key=lambda offer: wishes.get(offer, 0))
+    if not wishes.get(best):
+        raise Refusal(406, f"the index is served as {JSON}, {HTML} or text/html")
+    return _OFFERED[best]
+
+
+def _root_page(db: Connection, as_json: bool) -> Page:
+    names = sorted(db.scalars(select(projects.c.name)))
+    if as_json:
+        return _json({"projects": [{"name": name} for name in names]})
+    return _html("Simple index", {}, [(name, {"href": f"{name}/"}) for name in names])
+
+
+def _project_page(db: Connection, as_json: bool, name: str, url: str) -> Page:
+    rows = files_of(db, name)
+    reason = rows[0].deprecated
+    status = {"status": "active"} if reason is None else {"status": "deprecated", "reason": reason}
+    links = [_link(row, url) for row in rows]
+    if not as_json:
+        meta = {"project-status": status["status"], "project-status-reason": reason}
+        return _html(f"Links for {name}", meta, [(link["filename"], _attributes(link)) for link in links])
+    records, versions = records_of(db, name), list(dict.fromkeys(row.version for row in rows))
+    for row, link in zip(rows, links, strict=True):
+        link["_advisories"] = affecting(records, row.version)
+    return _json({"name": name, "project-status": status, "versions": versions, "files": links})
+
+
+def _link(row: Any, url: str) -> dict[str, Any]:
+    path = f"files/{row.project}/{row.filename}"
+    return {
+        "filename": row.filename,
+        "url": f"../../{path}",
+        "hashes": {"sha256": row.sha256},
+        "size": row.size,
+        "upload-time": timestamp(row.published),
+        "requires-python": row.requires_python,
+        "core-metadata": bool(row.metadata_sha256) and {"sha256": row.metadata_sha256},
+        "yanked": row.yanked is not None and (row.yanked or True),
+        "provenance": f"{url}/{path}.provenance" if row.is_attested else None,
+    }
+
+
+def _attributes(link: dict[str, Any]) -> dict[str, str | None]:
+    metadata = f"sha256={link['core-metadata']['sha256']}" if link["core-metadata"] else None
+    return {
+        "href": f"{link['url']}#sha256={link['hashes']['sha256']}",
+        "data-requires-python": link["requires-python"],
+        "data-core-metadata": metadata,
+        "data-dist-info-metadata": metadata,
+        "data-yanked": {False: None, True: ""}.get(link["yanked"], link["yanked"]),
+        "data-provenance": link["provenance"],
+    }
+
+
+def _json(document: dict[str, Any]) -> Page:
+    return _page(orjson.dumps({"meta": {"api-version": API_VERSION}, **document}))
+
+
+def _html(title: str, meta: dict[str, Any], links: list[tuple[str, dict[str, str | None]]]) -> Page:
+    def tag(name: str, attributes: dict[str, str | None]) -> str:
+        pairs = (f' {key}="{escape(value)}"' for key, value in attributes.items() if value is not None)
+        return f"<{name}{''.join(pairs)}>"
+
+    meta = {"repository-version": API_VERSION, **meta}
+    lines = [
+        f"<!DOCTYPE html>\n<html><head><title>{title}</title>",
+        *(tag("meta", {"name": f"pypi:{key}", "content": value}) for key, value in meta.items() if value),
+        "</head><body>",
+        *(f"{tag('a', attributes)}{escape(text)}</a><br>" for text, attributes in links),
+        "</body></html>\n",
+    ]
+    return _page("\n".join(lines).encode())
+
+
+def _page(body: bytes) -> Page:
+    return Page(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')
