@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -108,3 +109,21 @@ def peer(pi, reference):
     peer = Pi(pi.home, pi.cwd, pi.env | {"PATH": f"{reference}/node/bin:{pi.env['PATH']}", "PI_OFFLINE": "1"})
     peer.program = str(reference / "node_modules/.bin/pi")
     return peer
+
+
+@pytest.fixture
+def node(pi, reference):
+    """Runs JavaScript with `input` and Pi's `dist` folder defined, and gives the JSON that it prints."""
+    dist = reference / "node_modules/@earendil-works/pi-coding-agent/dist"
+
+    def node(script, input=None):
+        given = 'const input = JSON.parse((await import("node:fs")).readFileSync(0, "utf8"));'
+        script = f"const dist = {json.dumps(str(dist))}; {given}\n{script}"
+        command = [reference / "node/bin/node", "--input-type=module", "-e", script]
+        done = subprocess.run(
+            command, input=json.dumps(input), env=pi.env, cwd=pi.cwd, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return node

@@ -318,7 +318,7 @@ class AgentSession:
         self, text: str, images: Sequence[ImageContent], source: str, lane: str | None
     ) -> UserMessage | None:
         """The message after hooks and templates, unless a hook dealt with it."""
-        if not is_content(list(images)):
+        if not isinstance(images, Sequence) or not is_content(list(images)):
             raise PiError('Each image must be {"type": "image", "data": ..., "mimeType": ...}.')
         said = {"text": text, "images": list(images), "source": source, "streamingBehavior": lane}
         event = await self.workspace.plugins.dispatch({"type": "input", **said})

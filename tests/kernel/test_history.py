@@ -1,16 +1,12 @@
-import json
 import random
-import subprocess
 
 from pi_host.kernel.history import History
 from pi_host.kernel.session import Session
 
 ORACLE = """
-import { readFileSync } from "node:fs";
-const { buildSessionContext } = await import(process.argv[1]);
-const trees = JSON.parse(readFileSync(0, "utf8"));
+const { buildSessionContext } = await import(`${dist}/core/session-manager.js`);
 const contexts = (tree) => tree.map((leaf) => buildSessionContext(tree, leaf.id).messages);
-console.log(JSON.stringify(trees.map(contexts)));
+console.log(JSON.stringify(input.map(contexts)));
 """
 
 
@@ -38,7 +34,7 @@ def grow(session, dice):
     session.adopt(own | dice.choice(kinds))
 
 
-def test_the_context_from_any_leaf_equals_pis(tmp_path, reference):
+def test_the_context_from_any_leaf_equals_pis(tmp_path, node):
     trees, ours = [], []
     for seed in range(150):
         session, dice = Session.create(tmp_path, None), random.Random(seed)
@@ -47,9 +43,6 @@ def test_the_context_from_any_leaf_equals_pis(tmp_path, reference):
             grow(session, dice)
             contexts.append(history.messages)  # followed step by step, as a run does
             assert contexts[-1] == History(session).messages
-        trees.append([session.entry(node) for node in session.nodes])
+        trees.append([session.entry(each) for each in session.nodes])
         ours.append(contexts)
-    module = reference / "node_modules/@earendil-works/pi-coding-agent/dist/core/session-manager.js"
-    command = [reference / "node/bin/node", "--input-type=module", "-e", ORACLE, module]
-    done = subprocess.run(command, input=json.dumps(trees), capture_output=True, text=True, check=True)
-    assert ours == json.loads(done.stdout)
+    assert ours == node(ORACLE, trees)

@@ -176,3 +176,10 @@ async def test_a_result_can_end_the_run(open_agent, model):
         "go"
     )
     assert len(model.requests) == 1
+
+
+async def test_a_call_whose_arguments_are_not_json_never_runs(pi, open_agent, model):
+    model.script.append({"name": "bash", "arguments": '{"command": "touch ran"'})
+    agent = await open_agent()
+    await agent.prompt("go")
+    assert results(agent)[0]["isError"] and not (pi.cwd / "ran").exists()

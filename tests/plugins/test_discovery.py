@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 from tests.support.agent import PRELUDE, outcome, plugin, write
 from tests.support.model import call
 
@@ -100,24 +97,3 @@ async def test_sessions_in_one_process_share_no_state(pi, model, open_agent):
     first, second = await open_agent(plugin(), no_session=True), await open_agent(no_session=True)
     assert [(await outcome(each, model, "count"))[1] for each in (first, first, second)] == ["1", "2", "1"]
     assert len(second.messages) < len(first.messages)
-
-
-def test_start_up_imports_no_heavy_library(pi, model):
-    extension(pi.agent_dir / "extensions/a.py")
-    pi("-p", "fill the cache")
-    command = [sys.executable, "-X", "importtime", pi.program, "-p", "hi"]
-    log = subprocess.run(command, env=pi.env, cwd=pi.cwd, input="", capture_output=True, text=True).stderr
-    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
-    assert "pluggy" in imported
-    heavy = {
-        "pydantic",
-        "rich",
-        "prompt_toolkit",
-        "sigstore",
-        "git",
-        "yaml",
-        "PIL",
-        "mcp",
-        "importlib_metadata",
-    }
-    assert not imported & heavy

@@ -240,18 +240,21 @@ async def test_a_provider_streams_a_reply(extended):
         """
         from pi_sdk.providers import Provider, Reply
 
-        async def stream(request, ctx):
-            reply = Reply(request["model"])
-            yield reply.start()
-            for word in text_of(request["messages"][-1]["content"]).split():
-                for event in reply.text(word[::-1]):
+        class Mirror(Provider):
+            async def stream(self, request, ctx):
+                reply = Reply(request["model"])
+                reply.start()
+                reply.open_text(0)
+                for word in text_of(request["messages"][-1]["content"]).split():
+                    reply.add(0, word[::-1])
+                reply.stop("stop")
+                reply.finish()
+                for event in reply.take():
                     yield event
-            for event in reply.finish("stop"):
-                yield event
 
         @hookimpl
         def pi_providers():
-            return [Provider("mirror", stream=stream, models=[{"id": "one"}])]
+            return [Mirror("mirror", api="mirror", needs_key=False, models=[{"id": "one"}])]
         """,
         model="mirror/one",
     )

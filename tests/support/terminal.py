@@ -52,7 +52,7 @@ class Tmux:
     def until(self, condition):
         deadline = time.monotonic() + 30
         while not condition(screen := self.visible()):
-            assert time.monotonic() < deadline, self.text()
+            assert time.monotonic() < deadline and "icanon" not in screen, self.text()
             time.sleep(0.03)
         return screen
 

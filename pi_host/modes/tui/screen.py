@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, cast
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.formatted_text import StyleAndTextTuples

@@ -1,0 +1,31 @@
+import json
+
+import pytest
+
+from pi_sdk import PiError
+from tests.support.agent import write
+
+
+async def test_two_sessions_that_change_different_keys_keep_both(pi, open_agent):
+    path = write(pi.agent_dir / "settings.json", {"someoneElses": [1]})
+    first, second = await open_agent(), await open_agent()
+    first.workspace.change_settings({"retry": {"enabled": False}})
+    second.workspace.change_settings({"theme": "light"})
+    assert json.loads(path.read_text()) == {
+        "someoneElses": [1],
+        "retry": {"enabled": False},
+        "theme": "light",
+    }
+
+
+async def test_a_trailing_comma_is_named_and_the_file_is_untouched(pi, open_agent):
+    agent = await open_agent()
+    path = write(pi.agent_dir / "settings.json", text := '{\n"theme": "dark",}')
+    with pytest.raises(PiError, match=r"settings\.json:2:"):
+        agent.workspace.change_settings({"theme": "light"})
+    assert path.read_text() == text
+
+
+def test_a_value_of_the_wrong_kind_is_named(pi, model):
+    write(pi.agent_dir / "settings.json", {"compaction": {"reserveTokens": "lots"}})
+    assert "settings.json: compaction.reserveTokens must be a whole number" in pi("-p", "hi", code=1).stderr
