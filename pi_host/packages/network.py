@@ -27,7 +27,7 @@ Progress = Callable[[str, int, int | None], None]  # what, bytes so far, bytes i
 
 class HttpError(PiError):
     def __init__(self, url: str, status: int) -> None:
-        hint = "Check its credentials: see docs/packages.md." if status in (401, 403) else None
+        hint = "Check its credentials, or run `pi login`." if status in (401, 403) else None
         super().__init__(f"{redact(url)} answered {status}", hint)
         self.status = status
 

@@ -52,7 +52,9 @@ class Solver:
         while True:
             try:
                 choices = self._choose(requirements, [f"{n}!={v}" for n in young for v in sorted(young[n])])
-            except NoSolution:
+            except NoSolution as error:
+                for name in re.findall(r"([\w.-]+)\S* was not found in the package registry", error.message):
+                    self.supply.python.first_with(name)  # uv says that of an index that wants a login, too
                 if young:
                     raise too_young(", ".join(sorted(young)), self.supply.policy) from None
                 raise

@@ -15,18 +15,20 @@ import pi_host.packages.parallel
 import pi_host.packages.sources.git_repository
 from pi_host.cli.main import main
 
-CHANGES = ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.symlink", "subprocess.Popen")
+CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.symlink", "subprocess.Popen")
 FINISHED = 99
 
 
 def run(step, fault, arguments):
     def count(event, details):
         nonlocal step
-        if event in CHANGES or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)):
+        is_write = event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)
+        is_growth = is_write or (event == "os.mkdir" and not os.path.exists(details[0]))
+        if is_growth or (fault == "kill" and event in CHANGES):
             step -= 1
             if step == 0 and fault == "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
-            if step <= 0 and event in ("open", "os.mkdir"):
+            if step <= 0:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     os.dup2(2, 1)

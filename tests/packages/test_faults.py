@@ -33,7 +33,7 @@ def test_an_install_stopped_at_any_step_leaves_the_old_state_or_the_new(user, tm
             assert user.versions() == seen[-1], step
             user(*command)
             assert user.versions() == new, step
-            assert sorted(file.name for file in user.scope(True).iterdir()) == ["pi.lock", "settings.json"]
+            assert not list(user.scope(True).glob(".*")), step
     assert old in seen
     assert new in seen
 

@@ -143,6 +143,9 @@ def test_a_public_namesake_cannot_replace_a_private_package(user, server, new_se
     user("update")
     assert user.versions() == {"lint": "1.0.0"}
     assert user.lock()["lint"]["index"] == "acme"
+    private.demand_login("me", "hunter2")
+    assert "401" in user.refused("install", "-l", "lint", "--yes")
+    private.authorization = None
     private.documents.clear()
     assert "locked from the index acme" in user.refused("update", "--yes")
 
@@ -191,7 +194,7 @@ def test_install_info_and_audit_show_what_the_index_says_against_a_release(user,
         user.install("lint").stderr,
         user.install("-l", "lint").stderr,
         user("info", "lint").stdout,
-        user("audit", "--osv", user.cwd, code=1).stdout,
+        user("audit", "-l", "--osv", server.url, code=1).stdout,
     ]
     for text in outputs:
         for words in ("deprecated: use 2", "PI-1: Leaks tokens (fixed in 1.1.0)"):
@@ -256,7 +259,7 @@ def test_a_folders_python_dependencies_are_locked(user, server):
 
 
 def test_an_unknown_name_is_a_plain_error(user):
-    assert "absent" in user.refused("install", "absent")
+    assert "no index has absent" in user.refused("install", "absent")
 
 
 def test_a_token_saved_by_login_opens_its_own_server_and_no_other(user, server):

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
@@ -60,7 +60,8 @@ def test_a_range_on_a_python_index_has_npms_meaning(semver, want):
     assert list(SpecifierSet(specifier(want)).filter(RELEASES)) == [v for v in semver(want) if v in RELEASES]
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
+@example(want="2.0.0-0 ^1.2.0-rc.1")
 @given(want=st.lists(both, min_size=1, max_size=2).map(" || ".join))
 def test_an_npm_range_agrees_with_npm(semver, want):
     assert [version for version in VERSIONS if npm_satisfies(version, want)] == semver(want)

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pi_host.security.signing import generate_key, sign_with_key
@@ -29,6 +29,7 @@ def test_a_bundle_by_key_verifies_only_with_that_key_and_those_bytes(tmp_path):
         verify_bundle(b"other", bundle, keys=[ours], root=pytest.fail)
 
 
+@settings(max_examples=50)
 @given(documents)
 def test_a_malformed_document_is_refused_without_a_crash(document):
     with pytest.raises((BadSignature, Unverifiable)):

@@ -44,9 +44,7 @@ class PythonIndexes:
         from packaging.specifiers import SpecifierSet
 
         name, wanted = sources[0].name, ",".join(filter(None, (specifier(s.want) for s in sources)))
-        index = next((index for index in self.indexes.ordered if self.page(index, name).files), None)
-        if index is None:
-            raise PiError(f"no index has {name}")
+        index = self.first_with(name)
         files = self.page(index, name).files
         if not is_exact(wanted):
             files = [
@@ -54,6 +52,13 @@ class PythonIndexes:
             ]
         version = max(SpecifierSet(wanted).filter({file.version for file in files}), default=None)
         return Pin(name, sources[0].id, str(version), index=index.name) if version else None
+
+    def first_with(self, name: str) -> Index:
+        for index in self.indexes.ordered:
+            if self.page(index, name).files:
+                return index
+        asked = ", ".join(index.url for index in self.indexes.ordered)
+        raise PiError(f"no index has {name}", f"Check the name, or pass --index URL. Asked: {asked}")
 
     def pin(self, index: Index, name: str, version: str) -> Pin:
         """A release with the hash of each platform's file."""
