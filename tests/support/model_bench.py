@@ -15,7 +15,7 @@ from pi_sdk.testing.providers import HELLO, WIRES, Answer, ProviderServer, promp
 class Bench:
     def __init__(self, folder, shared_dir, server):
         self.folder, self.server, self.made = folder, server, []
-        self.ctx = Context(_link=self, cwd=folder, agent_dir=shared_dir)
+        self.ctx = Context(_link=self, cwd=folder, agent_dir=shared_dir, data_dir=folder)
         self.hook = None
 
     async def ask(self, method, event):
