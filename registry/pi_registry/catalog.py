@@ -53,7 +53,7 @@ def search(db: Connection, text: str, kind: str | None, limit: int, offset: int 
     rank = case((projects.c.name == name, 0), (projects.c.name.contains(name, autoescape=True), 1), else_=2)
     order = (projects.c.deprecated.is_not(None), rank, projects.c.updated.desc(), projects.c.name)
     shown = projects.c["name", "version", "summary", "kinds", "signed", "deprecated", "updated"]
-    rows = db.execute(select(shown).where(*wanted).order_by(*order).limit(limit).offset(offset)).mappings()
+    rows = db.execute(select(*shown).where(*wanted).order_by(*order).limit(limit).offset(offset)).mappings()
     return {
         "packages": [{**r, "kinds": r["kinds"].split(), "updated": timestamp(r["updated"])} for r in rows],
         "total": db.scalar(select(func.count()).select_from(projects).where(*wanted)),

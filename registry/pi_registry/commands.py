@@ -21,23 +21,24 @@ from pi_registry.tables import files
 from pi_registry.tokens import OPERATOR
 from pi_sdk.errors import PiError
 
+_Command = Callable[..., None]
 _LIMIT = click.IntRange(0)
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
-def _option(flag: str, *more: str, **fields: Any) -> Any:
+def _option(flag: str, *more: str, **fields: Any) -> Callable[[_Command], _Command]:
     variable = f"PI_REGISTRY_{flag[2:].upper().replace('-', '_')}"
-    return click.option(flag, *more, envvar=variable, show_default=True, **fields)
+    return click.option(flag, *more, envvar=variable, show_default=flag != "--data", **fields)
 
 
-def _with_storage(command: Callable[..., None]) -> Callable[..., None]:
+def _with_storage(command: _Command) -> _Command:
     """Adds the options that say where the registry is, and hands over its database and its files' place."""
 
     @_option(
         "--data",
         type=click.Path(file_okay=False, path_type=Path),
-        default=click.get_app_dir("pi-registry"),
-        help="Holds the SQLite database and the files.",
+        default=lambda: click.get_app_dir("pi-registry"),
+        help="Holds the SQLite database and the files. [default: pi-registry in your configuration folder]",
     )
     @_option("--database", metavar="URL", help="Use this PostgreSQL database instead.")
     @_option("--files", metavar="DIR|s3://BUCKET/PREFIX", help="Keep the files here instead.")

@@ -47,9 +47,11 @@ def may_publish(db: Connection, caller: Caller, name: str) -> bool:
         _check_reserved(db, caller, name)
     own = skeleton(name)
     is_prone = len(own) >= _SLIP_FROM and not caller.is_admin
-    slips = set(map(skeleton, _slips(name.replace("-", "")))) if is_prone else set()
-    for other in db.scalars(select(projects.c.name).where(projects.c.skeleton.in_({own, *slips}))).all():
-        if skeleton(other) == own or caller.user not in owners_of(db, other):
+    slips = _slips(name.replace("-", "")) if is_prone else set()
+    near = projects.c.skeleton.in_({own, *map(skeleton, slips)})
+    for other in db.scalars(select(projects.c.name).where(near, projects.c.name != name)).all():
+        is_slip = other.replace("-", "") in slips and caller.user not in owners_of(db, other)
+        if is_slip or skeleton(other) == own:
             raise Refusal(403, f"the name {name} is too similar to {other}, which exists; choose another")
     return True
 

@@ -33,7 +33,7 @@ def publish(database: Database, blobs: Blobs, settings: Settings, caller: Caller
     """The file is stored before the one transaction that lists it, so a crash leaves all or nothing."""
     content = upload.content
     content.seek(0)
-    sha256, size = hashlib.file_digest(content, "sha256").hexdigest(), content.seek(0, io.SEEK_END)  # type: ignore[arg-type]
+    sha256, size = hashlib.file_digest(content, "sha256").hexdigest(), content.seek(0, io.SEEK_END)  # type: ignore[call-overload]
     if upload.claims.get("sha256_digest", sha256).lower() != sha256:
         raise Refusal(400, f"{upload.filename} does not have the SHA-256 that was sent with it")
     content.seek(0)

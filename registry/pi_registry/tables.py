@@ -42,7 +42,7 @@ projects = Table(
 owners = Table(
     "owners",
     metadata,
-    Column("project", ForeignKey("projects.name"), primary_key=True),
+    Column("project", String, ForeignKey("projects.name"), primary_key=True),
     Column("user", String, primary_key=True),
 )
 prefixes = Table(
@@ -54,7 +54,7 @@ prefixes = Table(
 releases = Table(
     "releases",
     metadata,
-    Column("project", ForeignKey("projects.name"), primary_key=True),
+    Column("project", String, ForeignKey("projects.name"), primary_key=True),
     Column("version", String, primary_key=True),
     Column("about", JSON, nullable=False),
     Column("contents", JSON(none_as_null=True)),
@@ -84,7 +84,7 @@ files = Table(
 advisories = Table(
     "advisories",
     metadata,
-    Column("project", ForeignKey("projects.name"), primary_key=True),
+    Column("project", String, ForeignKey("projects.name"), primary_key=True),
     Column("id", String, primary_key=True),
     Column("record", JSON, nullable=False),
 )

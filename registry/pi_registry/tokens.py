@@ -61,7 +61,7 @@ def create_token(
     db: Connection, by: Caller, user: str, scopes: Sequence[str], packages: Sequence[str], seconds: float
 ) -> str:
     secret = f"pir_{secrets.token_urlsafe(32)}"
-    fields = {
+    fields: dict[str, Any] = {
         "id": secrets.token_hex(6),
         "user": user_name(user),
         "scopes": sorted(set(scopes)),

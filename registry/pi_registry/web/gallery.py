@@ -72,7 +72,9 @@ def show(request: Request, here: Here, name: Name, version: str | None = None) -
         package = catalog.package(db, name, version)
         sources = (package["contents"] or {}).get("packages", ())
         named = {each: re.split(r"[@<>=~! ]", each.removeprefix("pypi:"))[0] for each in sources}
-        rows = db.execute(select(projects.c["name", "summary"]).where(projects.c.name.in_(named.values())))
+        rows = db.execute(
+            select(projects.c.name, projects.c.summary).where(projects.c.name.in_(named.values()))
+        )
         known = {row.name: row for row in rows}
     members = {source: known.get(member) for source, member in named.items()}
     return render(request, "package.html", package=package, members=members, meanings=AGENT_PERMISSIONS)

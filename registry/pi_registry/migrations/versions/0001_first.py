@@ -41,7 +41,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "owners",
-        Column("project", ForeignKey("projects.name"), primary_key=True),
+        Column("project", String, ForeignKey("projects.name"), primary_key=True),
         Column("user", String, primary_key=True),
     )
     op.create_table(
@@ -51,7 +51,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "releases",
-        Column("project", ForeignKey("projects.name"), primary_key=True),
+        Column("project", String, ForeignKey("projects.name"), primary_key=True),
         Column("version", String, primary_key=True),
         Column("about", JSON, nullable=False),
         Column("contents", JSON(none_as_null=True)),
@@ -79,7 +79,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "advisories",
-        Column("project", ForeignKey("projects.name"), primary_key=True),
+        Column("project", String, ForeignKey("projects.name"), primary_key=True),
         Column("id", String, primary_key=True),
         Column("record", JSON, nullable=False),
     )
