@@ -40,9 +40,8 @@ async def main(home: Path) -> None:
             times[name].append(time.perf_counter() - began)
             assert result["content"] == [{"type": "text", "text": "hi"}]
     isolated, inside = (statistics.median(each) * 1000 for each in times.values())
-    print(
-        f"a tool call | {enforcer()} {isolated:.2f} ms | in process {inside:.2f} ms | +{isolated - inside:.2f} ms"
-    )
+    added = isolated - inside
+    print(f"a tool call | {enforcer()} {isolated:.2f} ms | in process {inside:.2f} ms | +{added:.2f} ms")
 
 
 if __name__ == "__main__":
