@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -51,11 +52,12 @@ def git_packages(top: Path, server: PackageServer) -> None:
         assert len(list(checkout.rglob("SKILL.md"))) == len(names)
         return sample
 
-    compare("restore 20 git packages, warm", {"ours": lambda: restore(top, env, team, 20), "Pi": theirs})
-    compare(
-        "restore 20 git packages, cold",
-        {"ours": lambda: restore(top, env, team, 20, cold=True), "Pi": theirs},
-    )
+    warm, cold = (partial(restore, top, env, team, len(names), cold=cold) for cold in (False, True))
+    compare("restore 20 git packages, warm", {"ours": warm, "Pi": theirs})
+    compare("restore 20 git packages, cold", {"ours": cold, "Pi": theirs})
+    server.delay = 0.03
+    compare("the same, from a server 30 ms away", {"ours": cold, "Pi": theirs}, runs=3)
+    server.delay = 0
 
 
 def wheels(top: Path, server: PackageServer) -> None:

@@ -30,14 +30,15 @@ class Index:
     @classmethod
     def parse(cls, text: str, name: str | None = None) -> Self:
         """From `URL` or `NAME=URL`. An index with no name is named by a hash of its URL."""
-        match = re.fullmatch(r"(?:([\w.-]+)=)?(https?://[^\s?#]+)", text.strip(), re.A)
+        text = re.sub(r"^([\w.-]+=)?/", r"\1file:///", text.strip())  # pip and uv take a folder's path
+        match = re.fullmatch(r"(?:([\w.-]+)=)?((?:https?://|file:///)[^\s?#]+)", text, re.A)
         try:
             parts = urlsplit(match[2] if match else "")
-            is_valid = bool(parts.hostname) and parts.port != 0
+            is_valid = bool(parts.hostname or parts.scheme == "file") and parts.port != 0
         except ValueError:
             is_valid = False
         if not match or not is_valid:
-            raise PiError(f"not the http or https URL of an index: {redact(text)}")
+            raise PiError(f"not the http, https or file URL of an index: {redact(text)}")
         url = redact(match[2]).rstrip("/")
         login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         return cls(name or match[1] or f"index-{hashlib.sha256(url.encode()).hexdigest()[:8]}", url, login)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -9,6 +10,7 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
+from urllib.parse import unquote, urlsplit
 
 from pi_host.packages.urls import redact
 from pi_sdk.errors import PiError
@@ -130,8 +132,7 @@ class Network:
         total = int(length) if length.isdecimal() else None
         for chunk in response.iter_bytes():
             into.write(chunk)
-            if max(into.tell(), total or 0) > limit:
-                raise PiError(f"{redact(str(response.url))} is larger than the limit of {limit >> 20} MiB")
+            _check_size(str(response.url), max(into.tell(), total or 0), limit)
             if label:
                 self.progress(label, response.num_bytes_downloaded, total)
         return str(response.url)
@@ -143,6 +144,32 @@ class Network:
             if self._client is None:
                 self._client = httpx.Client(follow_redirects=True, timeout=httpx.Timeout(60, connect=15))
             return self._client
+
+
+class WithFiles(Network):
+    """Also reads file URLs. It is for an index on this machine: no server may name a file here."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__(offline=network.offline)
+        self._network = network
+
+    def _fetch(
+        self, url: str, headers: Headers, into: IO[bytes], limit: int, label: str = "", post: Any = None
+    ) -> str:
+        if not url.startswith("file:"):
+            return self._network._fetch(url, headers, into, limit, label, post)
+        path = Path(unquote(urlsplit(url).path), "index.html" if url.endswith("/") else "")
+        if not path.is_file():
+            raise HttpError(url, 404)
+        _check_size(url, path.stat().st_size, limit)
+        with open(path, "rb") as file:
+            shutil.copyfileobj(file, into)
+        return url
+
+
+def _check_size(url: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise PiError(f"{redact(url)} is larger than the limit of {limit >> 20} MiB")
 
 
 def basic_auth(user: str, password: str) -> Headers:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
@@ -41,7 +42,7 @@ class Source:
     def is_local(self) -> bool:
         return self.kind in ("folder", "wheel")
 
-    @property
+    @cached_property
     def origin(self) -> str:
         """Where it comes from, as policies name it and as the two scopes compare it."""
         if self.is_local:

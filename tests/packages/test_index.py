@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -277,3 +278,15 @@ def test_a_wheel_whose_module_is_empty_runs_no_code(user, server):
     server.wheel("kit", files={"__init__.py": "", "prompts/hi.md": "Hi"})
     assert "runs no code" in user.install("kit").stderr
     assert (user.loaded()["kit"].modules, len(user.loaded()["kit"].resources["prompts"])) == ((), 1)
+
+
+@pytest.mark.parametrize("spelling", [str, Path.as_uri])
+def test_an_index_may_be_a_folder_and_a_server_may_not_name_a_file(user, server, spelling):
+    file = wheel_file(user.home / "simple/lint", "lint", requires=["words"])
+    folder(file.parent, {"index.html": f'<a href="{file.name}">{file.name}</a>'})
+    server.wheel("words", library=True)
+    user.env["PIP_EXTRA_INDEX_URL"] = spelling(user.home / "simple")
+    user.install("lint")
+    assert str(user.home) not in user.lock_text()
+    server.npm("kit", "1.0.0", {})["dist"]["tarball"] = file.as_uri()
+    assert "could not fetch" in user.refused("install", "npm:kit", "--yes")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pi_host.packages.indexes import Index, Indexes
 from pi_host.packages.lock import Pin
-from pi_host.packages.network import MAX_SIGNATURE_BYTES, Network
+from pi_host.packages.network import MAX_SIGNATURE_BYTES, Network, WithFiles
 from pi_host.packages.ranges import is_exact, specifier
 from pi_host.packages.source import Source
 from pi_host.packages.sources.interface import is_too_young
@@ -66,7 +66,7 @@ class PythonIndexes:
         files = [file for file in files if file.name.endswith(".whl") or name in self.builds]
         hashes = {
             file.name: file.hash
-            or file_hash(self._network.download(file.url, index.headers(file.url), self._store.scratch()))
+            or file_hash(self._via(index).download(file.url, index.headers(file.url), self._store.scratch()))
             for file in [file for file in files if not file.yanked] or files
         }
         if not hashes:
@@ -75,16 +75,18 @@ class PythonIndexes:
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
         index, file = self._find(pin, [best_file(pin)])
-        return self._network.download(file.url, index.headers(file.url), into)
+        return self._via(index).download(file.url, index.headers(file.url), into)
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
         index, file = self._find(pin, [best_file(pin)])
         url, mark, query = file.url.partition("?")
-        beside = self._network.signature(f"{url}.sigstore.json{mark}{query}", index.headers(url))
+        beside = self._via(index).signature(f"{url}.sigstore.json{mark}{query}", index.headers(url))
         bundles = [] if beside is None else [beside]
         if file.provenance:
             headers = index.headers(file.provenance)
-            bundles += attestation_bundles(self._network.json(file.provenance, headers, MAX_SIGNATURE_BYTES))
+            bundles += attestation_bundles(
+                self._via(index).json(file.provenance, headers, MAX_SIGNATURE_BYTES)
+            )
         return [{"bundle": bundle, "subject": file.name} for bundle in bundles]
 
     def latest(self, source: Source) -> str | None:
@@ -107,7 +109,7 @@ class PythonIndexes:
         from pi_host.packages.sources.index_page import read_page
 
         if (index.url, name) not in self._pages:
-            self._pages[index.url, name] = read_page(self._network, index, name)
+            self._pages[index.url, name] = read_page(self._via(index), index, name)
         return self._pages[index.url, name]
 
     def release(self, index: Index, name: str, version: str) -> "list[IndexFile]":
@@ -115,6 +117,9 @@ class PythonIndexes:
 
         wanted = Version(version)
         return [file for file in self.page(index, name).files if file.version == wanted]
+
+    def _via(self, index: Index) -> Network:
+        return WithFiles(self._network) if index.url.startswith("file:") else self._network
 
     def _find(self, pin: Pin, names: Collection[str]) -> "tuple[Index, IndexFile]":
         name = min(names)
