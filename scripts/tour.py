@@ -6,6 +6,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -48,7 +49,7 @@ class Tour:
         is_unexpected = check and bool(done.returncode) != fails
         if not quiet or is_unexpected:
             self.show(f"$ {shlex.join([program, *args])}", "  ")
-            self.show(done.stderr + done.stdout, "    ")
+            self.show(done.stderr + done.stdout if "install" in args else done.stdout + done.stderr, "    ")
         if is_unexpected:
             sys.exit(f"The tour stops: that should have {'been refused' if fails else 'worked'}.")
         return done
@@ -227,7 +228,11 @@ def in_own_environment(folder):
     print("Installing pi-host into a temporary virtual environment. This takes a minute.", flush=True)
     if subprocess.run([sys.executable, "-m", "venv", folder / "venv"]).returncode:
         sys.exit("Python's venv module does not work here. On Debian and Ubuntu: apt install python3-venv")
-    python = folder / "venv/bin/python"
+    python, pins = folder / "venv/bin/python", folder / "pins.txt"
+    # Only the versions: given one hash, pip wants one for this folder too.
+    pins.write_text(
+        "\n".join(re.findall(r"^\w[^\\\n]*", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
+    )
     pip = [
         python,
         "-m",
@@ -236,7 +241,7 @@ def in_own_environment(folder):
         "--quiet",
         "--disable-pip-version-check",
         "-c",
-        "constraints.txt",
+        pins,
         ".[registry]",
     ]
     if subprocess.run(pip, cwd=ROOT).returncode:

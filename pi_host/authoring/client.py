@@ -87,7 +87,8 @@ class Registry:
         )
         if not identity and issuer:
             url = httpx.URL(issuer).copy_merge_params(self._request("GET", "/_/oidc/audience"))
-            identity = _send("GET", str(url), os.environ.get("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))["value"]
+            bearer = {"authorization": f"Bearer {os.environ.get('ACTIONS_ID_TOKEN_REQUEST_TOKEN')}"}
+            identity = _send("GET", str(url), headers=bearer)["value"]
         if not identity:
             raise PiError(
                 f"you have no token for {self.url}", f"Run `pi login {self.url}`, or set {TOKEN_VARIABLE}."
@@ -123,19 +124,15 @@ class Registry:
         return {"created": True, "signers": []} | (answer if isinstance(answer, dict) else {}) | own
 
     def _request(self, method: str, path: str, **options: Any) -> Any:
-        return _send(method, self.url + path, self.token, **options)
+        if self.token:
+            _check_channel(self.url)
+            options["auth"] = (b"__token__", self.token.encode(errors="replace"))
+        return _send(method, self.url + path, **options)
 
 
-def _send(method: str, url: str, token: str | None, **options: Any) -> Any:
-    if token:
-        _check_channel(url)
-        if not re.fullmatch(r"[!-~]+", token):
-            raise PiError("the token holds spaces or other characters that no token has")
-    headers = {"authorization": f"Bearer {token}"} if token else {}
+def _send(method: str, url: str, **options: Any) -> Any:
     try:
-        response = httpx.request(
-            method, url, headers=headers, timeout=httpx.Timeout(300, connect=15), **options
-        )
+        response = httpx.request(method, url, timeout=httpx.Timeout(300, connect=15), **options)
     except httpx.HTTPError as error:
         raise PiError(redact(f"could not reach {url} ({error or type(error).__name__})")) from None
     answer = None

@@ -34,16 +34,12 @@ def read_member(archive: zipfile.ZipFile, path: str) -> bytes:
 
 def describe_contents(archive: zipfile.ZipFile, dist_info: str) -> dict[str, Any]:
     paths = sorted(archive.namelist())
-    homes, entries = _entry_points(archive, dist_info, set(paths))
+    homes, is_imported = _entry_points(archive, dist_info, set(paths))
     manifests = [path for home in [*homes, ""] if homes and (path := f"{home}pi.toml") in paths]
     manifest = parse_manifest(read_member(archive, manifests[0]).decode() if manifests else "")
     homes += [path.removesuffix("pi.toml") for path in manifests[:1]]
     own = {path: path.removeprefix(home) for home in homes[::-1] for path in paths if path.startswith(home)}
-    has_code = any(
-        archive.getinfo(path).file_size
-        for path in paths
-        if path in entries or re.fullmatch(r"extensions/.+\.py", own.get(path, ""))
-    ) or any(path.endswith((".so", ".pyd")) for path in own)
+    has_code = is_imported or any(re.fullmatch(r"extensions/.+\.py", inside) for inside in own.values())
     found: dict[str, list[Any]] = {
         k: [] for k in ("tools", "commands", "hooks", "skills", "prompts", "themes")
     }
@@ -72,8 +68,8 @@ def describe_contents(archive: zipfile.ZipFile, dist_info: str) -> dict[str, Any
     }
 
 
-def _entry_points(archive: zipfile.ZipFile, dist_info: str, paths: set[str]) -> tuple[list[str], set[str]]:
-    """The folders of the entry points' modules, each ending in a slash, and the modules' files."""
+def _entry_points(archive: zipfile.ZipFile, dist_info: str, paths: set[str]) -> tuple[list[str], bool]:
+    """The folders of the entry points' modules, each ending in a slash, and whether any is not empty."""
     parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
     try:
         if (path := f"{dist_info}/entry_points.txt") in paths:
@@ -84,15 +80,17 @@ def _entry_points(archive: zipfile.ZipFile, dist_info: str, paths: set[str]) -> 
     modules = sorted({target.partition(":")[0].strip().replace(".", "/") for target in targets})
     if len(modules) > _MAX_SHOWN:
         raise ValueError(f"it has over the limit of {_MAX_SHOWN} entry points")
-    homes = []
+    homes, files = [], []
     for module in modules:
         if any(path.startswith(f"{module}/") for path in paths):
             homes.append(f"{module}/")
+            files.append(f"{module}/__init__.py")
         elif any(path.startswith(f"{module}.") for path in paths):
             homes.append("".join(module.rpartition("/")[:2]))
+            files.append(f"{module}.py")
         else:
             raise ValueError(f"its entry point names {module.replace('/', '.')}, which it does not contain")
-    return homes, {f"{module}{end}" for module in modules for end in (".py", "/__init__.py")}
+    return homes, any(file not in paths or archive.getinfo(file).file_size for file in files)
 
 
 def _declared(source: bytes) -> Iterator[tuple[str, dict[str, Any]]]:

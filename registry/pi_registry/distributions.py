@@ -1,6 +1,7 @@
 """Reading an uploaded wheel or source archive. Nothing in it is run or unpacked."""
 
 import gzip
+import hashlib
 import lzma
 import re
 import stat
@@ -70,7 +71,7 @@ def _wheel(filename: str, content: IO[bytes]) -> Distribution:
             raise ValueError("a wheel needs one .dist-info folder, with METADATA, WHEEL and RECORD")
         metadata = read_member(archive, f"{folders[0]}/METADATA")
         contents = describe_contents(archive, folders[0])
-    variant = " ".join([*map(str, build), *sorted(map(str, tags))])
+    variant = hashlib.sha256(repr((build, sorted(map(str, tags)))).encode()).hexdigest()
     return Distribution(
         filename, name, version, variant, *_about(metadata, name, version), metadata, contents
     )

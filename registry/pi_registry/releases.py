@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import IO, Any
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 from sqlalchemy import Connection, insert, select, update
 
 from pi_registry import names, signing
@@ -94,7 +94,7 @@ def yank(db: Connection, caller: Caller, name: str, version: str, reason: str | 
     names.need_owner(db, caller, name)
     try:
         spelling = _spelling(db, name, Version(version))
-    except InvalidVersion:
+    except ValueError:
         spelling = None
     if spelling is None:
         raise Refusal(404, f"{name} has no release {version}")
@@ -117,7 +117,7 @@ def _check_claims(found: Distribution, claims: Mapping[str, str]) -> None:
         name, version = claims.get("name", found.name), Version(claims.get("version", str(found.version)))
         if (names.canonical(name), version) == (found.name, found.version):
             return
-    except (InvalidVersion, Refusal):
+    except (ValueError, Refusal):
         pass
     raise Refusal(400, f"{found.filename} is not of the name and version that were sent with it")
 

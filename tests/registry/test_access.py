@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.registry import services
 from tests.registry.site import Site
-from tests.support.packages import wheel, wheel_file
+from tests.support.packages import advisory, wheel, wheel_file
 
 
 def test_the_first_publisher_owns_a_name_and_may_share_it(site, name):
@@ -181,3 +181,26 @@ def test_only_the_trusted_job_gets_a_token_once_and_for_its_package(site, name, 
     site.change("DELETE", f"{name}/publishers/{id_}")
     site.publish(name, "3", by=exchange(identity(), 200)["token"], status=403)
     assert json.loads(site.operate("log", name).splitlines()[-1])["action"] == "publisher.remove"
+
+
+@pytest.mark.parametrize("odd", ["\0", "\ud800", "9" * 5000, json.loads("[" * 252 + "]" * 252)], ids=range(4))
+def test_odd_values_are_refused_or_kept_harmlessly(site, name, outside, odd):
+    site.publish(name)
+    package, question = f"/api/v1/packages/{name}", {"package": {"name": name}}
+    for method, path, body in (
+        ("PUT", f"{package}/deprecation", {"reason": odd}),
+        ("POST", f"{package}/advisories", advisory(name, summary=odd)),
+        ("POST", f"{package}/advisories", advisory(name, more=odd)),
+        ("POST", f"{package}/advisories", advisory(name, fixed=odd)),
+        ("POST", f"{package}/publishers", {"issuer": outside.url, "claims": {"sub": "a", str(odd): "b"}}),
+        ("POST", "/v1/query", question | {"version": odd}),
+        ("POST", "/v1/query", {"package": {"name": odd}}),
+        ("POST", "/_/oidc/mint-token", {"token": odd}),
+    ):
+        headers = {"content-type": "application/json"}
+        assert (
+            site.ask(method, path, None, "owner", content=json.dumps(body), headers=headers).status_code < 500
+        )
+    for path in (package, f"{package}/publishers", f"/api/v1/log?package={name}", f"/packages/{name}"):
+        site.get(path, by="owner")
+    site.page(name), site.ask("POST", "/v1/query", json=question)

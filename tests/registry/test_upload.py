@@ -80,6 +80,7 @@ def test_nothing_in_a_wheel_is_run_and_unreadable_parts_are_only_left_out(site, 
     files = {
         "__init__.py": f"open({str(tmp_path / 'ran')!r}, 'w')",
         "deep.py": "(" * 5000,
+        "long.py": "1+" * 100_000 + "1",
         "themes/t.json": "[]",
     }
     site.publish(name, files=files | {"prompts/p.md": "---\n- a list\n---\n", "prompts/q.md": "\0"})

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from packaging.version import InvalidVersion
 from pydantic import BaseModel, Field
 
 from pi_registry import advisories, catalog, names, publishers, releases, tokens
@@ -146,5 +145,5 @@ def query(here: Here, question: Question) -> Any:
         records = advisories.records_of(db, names.canonical(question.package.name))
     try:
         return {"vulns": advisories.affecting(records, question.version) if question.version else records}
-    except InvalidVersion as error:
+    except ValueError as error:
         raise Refusal(400, str(error)) from None
