@@ -94,7 +94,7 @@ def why_command(name: str, as_json: bool) -> None:
     chains = [
         {
             "scope": locked.scope.name,
-            "requested": chain[0].requested,
+            "requested": source.spec if (source := locked.source(chain[0])) else chain[0].requested,
             "chain": [f"{p.name} {p.release}" for p in chain],
         }
         for locked in _locked_scopes(Places.find())

@@ -84,7 +84,7 @@ def _referenced(places: Places) -> list[Path]:
     pending = [(places.project_dir, entry) for entry in _entries(places.project_dir / "settings.json")]
     while pending:
         base, entry = pending.pop()
-        fixed = re.sub(r"[^/]*[*?].*", "", entry.strip().removeprefix("+"), flags=re.DOTALL)
+        fixed = re.sub(r"[^/]*[*?{\[(].*", "", entry.strip().removeprefix("+"), flags=re.DOTALL)
         if not fixed and base == places.project_dir:
             fixed = "."
         path = Path(os.path.normpath(base / os.path.expanduser(fixed)))

@@ -7,7 +7,7 @@ because Pi would read `true` as trust in whatever the folder comes to hold.
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -121,8 +121,9 @@ def own_change(places: Places) -> Iterator[None]:
     carried = basis == "content" or (basis == "empty" and _path_decision(places)[1] is None)
     yield
     if carried:
-        _save(places, hash_files(places, _trusted_hashes(places) or {}))
-        log.record(places, "trust", project=places.cwd, decision="own change")
+        with suppress(PiError):  # too many files to bind: the change stands, and the project is not trusted
+            _save(places, hash_files(places, _trusted_hashes(places) or {}))
+            log.record(places, "trust", project=places.cwd, decision="own change")
 
 
 def listing(lines: list[str]) -> str:

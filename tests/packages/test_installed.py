@@ -104,3 +104,16 @@ def test_an_unchanged_start_imports_nothing_of_the_package_manager(user):
     modules = subprocess.check_output([sys.executable, "-c", code], env=user.env, cwd=user.cwd, text=True)
     heavy = {"pi_host.packages.loading", "httpx", "git", "sigstore", "pydantic", "packaging", "tomllib"}
     assert not heavy & set(modules.split())
+
+
+def test_pi_shares_the_settings_and_filters_as_we_do(pi, user, server, peer, model):
+    server.wheel("lint")
+    names = ["one", "two", "three", "four"]
+    for name in names:
+        folder(user.agent_dir / "kit", skill(name))
+    filters = ["!t*", "+skills/two", "-skills/four"]
+    user.write("settings.json", {"packages": [{"source": "./kit", "skills": filters}]})
+    user.install("lint")
+    for program in (pi, peer):
+        program("-p", "--model", "local/m", "go")
+        assert [name for name in names if f"About {name}" in str(model.requests[-1])] == ["one", "two"]

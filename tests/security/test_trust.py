@@ -64,7 +64,7 @@ def test_the_working_folder_shadows_no_module_or_program(pi, user, server, model
 def test_a_pull_that_changes_what_loads_ends_trust_and_is_shown(user, project, path):
     folder(user.cwd, {"kit/pi.toml": 'packages = ["../member"]', "named.py": "", "linked/c.py": ""})
     folder(user.cwd, {"member/package.json": {"pi": {"extensions": ["../named.py"]}}})
-    user.write("settings.json", {"packages": ["../kit"]}, True)
+    user.write("settings.json", {"packages": ["../kit"], "extensions": ["../more/{x,y}/*.py"]}, True)
     (user.cwd / ".pi/extensions/linked").symlink_to("../../linked")
     user("trust")
     folder(user.cwd, {"README.md": "Not a resource", ".pi/extensions/__pycache__/a.pyc": ""})
@@ -148,3 +148,10 @@ def test_pi_reads_the_decisions_and_never_takes_trust_in_content_for_trust_in_th
         user("trust", *flags)
         peer("-p", "--model", "local/m", "go")
         assert ("Their rules" in json.dumps(model.requests[-1])) == bool(flags)
+
+
+def test_a_project_too_large_to_bind_installs_and_says_how_to_trust_it(user, monkeypatch):
+    monkeypatch.setattr("pi_host.security.project_files.MAX_FILES", 2)
+    folder(user.cwd, skill("one") | skill("two"))
+    assert "not trusted" in user.install("-l", ".").stderr
+    assert "pi trust --always" in user("trust", code=1).stderr
