@@ -7,10 +7,10 @@ from typing import Any
 
 from pi_host.agent.credentials import EXPIRY_MARGIN_MS, Credential, Credentials
 from pi_host.agent.models_file import merged
-from pi_host.agent.secrets import reveal, unset_variables
 from pi_sdk.errors import PiError
 from pi_sdk.providers import Access, Model
 from pi_sdk.providers.types import new_model
+from pi_sdk.secrets import reveal, unset_variables
 
 Call = Callable[[str, str, dict[str, Any]], AsyncIterator[Any]]
 KEYLESS = "no key needed"

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pi_host.agent.secrets import reveal
 from pi_host.config.files import (
     STALE_LOCK_SECONDS,
     editing_json,
@@ -19,6 +18,7 @@ from pi_host.config.files import (
 )
 from pi_sdk.errors import PiError
 from pi_sdk.messages import now
+from pi_sdk.secrets import reveal
 
 PRIVATE = 0o600
 EXPIRY_MARGIN_MS = 60_000

@@ -133,6 +133,8 @@ class SessionHarness:
             return result
         before = {"details": None, "isError": False, **result}
         event = await self._plugins.dispatch(_tool_event("tool_result", call, parent) | before)
+        if event["content"] != result["content"]:  # or else a script could read what a hook took out
+            event["structuredContent"] = None
         return cast(ToolResult, {k: event[k] for k in ToolResult.__annotations__ if event.get(k) is not None})
 
     async def after_turn(

@@ -68,9 +68,9 @@ class Requests:
         self._agent.workspace.plugins.remove_tool(visit.plugin, name)
 
     def _tools(self, visit: Visit) -> list[dict[str, Any]]:
-        active = self._agent.toolbox.active
+        active, can_call = self._agent.toolbox.active, self._agent.toolbox.callable
         return [
-            tool.spec | {"active": name in active, "owner": tool.owner.name}
+            tool.spec | {"active": name in active, "callable": name in can_call, "owner": tool.owner.name}
             for name, tool in self._agent.toolbox.allowed.items()
         ]
 

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 TOOLS = "builtin:tools"
 WORKER_MEMORY_MB = 1024
+START_SECONDS = 300
+
+
+class NoSandbox(PiError):
+    """The sandbox that was asked for cannot be had."""
 
 
 class Runners:
@@ -58,19 +63,28 @@ class Runners:
                 name: tool._replace(plugin=confined) for name, tool in tools.items() if tool.plugin is plugin
             }
 
+    async def start_sandbox(self) -> None:
+        """Start the tools' worker now, not at the first call, to learn whether it can be."""
+        for plugin in self._workspace.plugins.all:
+            if plugin.grant and plugin.owner.name == TOOLS:
+                try:
+                    await Visit(plugin, self._workspace.plugins.host, START_SECONDS).load()
+                except PiError as error:
+                    raise NoSandbox(f"the sandbox did not start: {error}") from None
+
     def backend(self) -> str:
         """The name of the tools' sandbox. One that cannot be had is an error, never a weaker one."""
         from pi_host.security import sandbox
 
         name: str | None = self._sandbox.get("backend") or sandbox.enforcer()
         if name is None:
-            raise PiError(
+            raise NoSandbox(
                 "--sandbox is not enforced here", "Install bubblewrap, or a package with a back end."
             )
         if name not in self._workspace.plugins.named["sandboxes"] and not (
             name in sandbox.MECHANISMS and sandbox.mechanism(name).works()
         ):
-            raise PiError(f"the sandbox back end {name} is not installed, or does not work here")
+            raise NoSandbox(f"the sandbox back end {name} is not installed, or does not work here")
         return name
 
     def for_caller(self, tool: Declared, caller: Plugin) -> Declared | None:

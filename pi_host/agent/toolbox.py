@@ -35,12 +35,11 @@ class Toolbox:
     def callable(self) -> dict[str, Declared]:
         """What a tool may call: the active tools, and those kept from the model only to save room."""
         waiting = {name: tool for name, tool in self.allowed.items() if not tool.spec.get("active")}
-        return {
-            name: tool for name, tool in waiting.items() if tool.owner.name != "builtin:tools"
-        } | self.active
+        return {name: tool for name, tool in waiting.items() if not _needs_asking(tool)} | self.active
 
     def choose(self, names: Collection[str]) -> None:
-        self._chosen = {name: name in names for name in self.allowed}
+        active = self.active
+        self._chosen |= {name: name in names for name in self.allowed if (name in names) != (name in active)}
 
     def bound(self, tools: dict[str, Declared]) -> dict[str, BoundTool]:
         return {name: self._plugins.bind(tool) for name, tool in tools.items()}
@@ -73,6 +72,11 @@ class Toolbox:
         return _adjusted(
             tool.name, on and not (builtin and self._options.get("no_builtin_tools")), self._asked
         )
+
+
+def _needs_asking(tool: Declared) -> bool:
+    """A built-in tool that is off stays off until the user turns it on."""
+    return tool.owner.name in ("builtin:tools", "builtin:codemode") or tool.name == "tool_search"
 
 
 def _plain(entries: Iterable[str]) -> list[str]:

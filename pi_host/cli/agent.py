@@ -86,7 +86,7 @@ async def _run(options: Options, flags: dict[str, Any], words: list[str], litera
 
     view = PrintView("json" if flags["mode"] == "json" else "print")
     agent = await _open(options, view, words)
-    return await PrintMode(agent, view).run(*_prompts(agent, words + literal, _piped()))
+    return await PrintMode(agent, view).run(*_prompts(agent, words + literal, piped()))
 
 
 async def _converse(options: Options, words: list[str], literal: list[str], *, resume: bool) -> int:
@@ -125,20 +125,20 @@ async def _open(options: Options, view: View, words: list[str]) -> AgentSession:
     return agent
 
 
-def _piped() -> str:
+def piped() -> str:
     data = b"" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
     if len(data) > MAX_STDIN_BYTES:
         raise PiError(f"stdin holds more than the limit of {MAX_STDIN_BYTES >> 20} MiB")
     return data.decode("utf-8-sig", "replace").strip()
 
 
-def _prompts(agent: AgentSession, words: list[str], piped: str) -> tuple[list[str], list[ImageContent]]:
+def _prompts(agent: AgentSession, words: list[str], stdin: str) -> tuple[list[str], list[ImageContent]]:
     """Piped text and attached files go before the first prompt."""
     names = [word[1:] for word in words if word.startswith("@")]
     said = [word for word in words if not word.startswith("@")]
     resize = agent.workspace.settings.get("images", {}).get("autoResize", True)
     attached, images = attach(names, Path.cwd(), resize=resize)
-    first = "\n\n".join(filter(None, [piped, attached + "".join(said[:1])]))
+    first = "\n\n".join(filter(None, [stdin, attached + "".join(said[:1])]))
     return list(filter(None, [first, *said[1:]])), images
 
 

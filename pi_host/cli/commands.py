@@ -10,4 +10,6 @@ FAMILIES = {
     "author": ["new", "check", "pack"],
     "registry": ["publish", "login", "yank", "search", "registry"],
     "auth": ["auth"],
+    "mcp": ["mcp"],
+    "run": ["run"],
 }

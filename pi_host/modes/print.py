@@ -20,7 +20,7 @@ class PrintView(View):
         self.stdout = Stdout()
 
     def output(self, text: str) -> None:
-        if self.mode == "json":
+        if self.mode != "print":
             super().output(text)
         else:
             text = printable(text) if self.stdout.is_terminal else text

@@ -78,7 +78,7 @@ class Context:
     cwd: Path
     agent_dir: Path
     data_dir: Path  # this package's own, across sessions; make it before you use it
-    mode: str = "print"  # "tui", "print", "json" or "rpc"
+    mode: str = "print"  # "tui", "print", "json", "rpc" or, for `pi run`, "worker"
     has_ui: bool = False
     project_trusted: bool = False
     session_id: str = ""
@@ -114,7 +114,7 @@ class Context:
         self._link.tell("remove_tool", name=name)
 
     async def tools(self) -> list[dict[str, Any]]:
-        """Every tool: its name, description and parameters, and whether it is `active`."""
+        """Every tool: its name, description and parameters, and whether it is `active` and `callable`."""
         tools: list[dict[str, Any]] = await self._link.ask("tools")
         return tools
 

@@ -73,3 +73,17 @@ class Tail:
         except OSError:
             self.close()
             self.path = None
+
+
+def without_middle(text: str, limit: int) -> str:
+    """At most about `limit` characters: the start and the end, and where to find the whole."""
+    if len(text) <= limit:
+        return text
+    import tempfile
+
+    with tempfile.NamedTemporaryFile(
+        "w", errors="replace", prefix="pi-", suffix=".txt", delete=False
+    ) as file:
+        file.write(text)
+    gap = f"[{len(text) - limit} characters left out. All of it is in {file.name}]"
+    return f"{text[: limit // 2]}\n{gap}\n{text[len(text) - limit // 2 :]}"

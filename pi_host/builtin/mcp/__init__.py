@@ -1,0 +1,78 @@
+"""MCP servers' tools, and `tool_search`. With no `mcp.json`, nothing past this file is imported."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pi_sdk import Command, Context, PiError, Tool, command, hookimpl, tool
+
+if TYPE_CHECKING:
+    from pi_host.builtin.mcp.hub import Hub
+
+
+@tool(active=False, repeatable=True)
+async def tool_search(ctx: Context, query: str, limit: int = 5) -> str:
+    """Find tools that are not in your list yet. Those found can be called from your next turn on.
+
+    Args:
+        query: A few words on what the tool should do, or its name.
+        limit: How many to load.
+    """
+    from pi_host.builtin.mcp.loading import load_matches
+
+    if hub := _hub(ctx):
+        await hub.wait()
+    return await load_matches(ctx, query, max(1, min(limit, 20)))
+
+
+@command
+async def mcp(args: str, ctx: Context) -> str:
+    """Show the MCP servers; or login, logout or reconnect NAME"""
+    if not (hub := _hub(ctx)):
+        return "No MCP server is set up. Add one with `pi mcp add`, then /reload."
+    try:
+        return await hub.manage(*args.split()[:2])
+    except PiError as error:
+        return f"error: {error}"
+
+
+@hookimpl
+def pi_tools() -> list[Tool]:
+    return [tool_search]
+
+
+@hookimpl
+def pi_commands() -> list[Command]:
+    return [mcp]
+
+
+@hookimpl
+async def pi_session_start(ctx: Context) -> None:
+    files = [ctx.agent_dir / "mcp.json", *[ctx.cwd / ".pi/mcp.json"] * ctx.project_trusted]
+    if any(file.exists() for file in files):
+        from pi_host.builtin.mcp.hub import Hub
+
+        ctx.local["hub"] = hub = Hub(ctx, files)
+        await hub.start(tool_search)
+
+
+@hookimpl
+async def pi_input(ctx: Context) -> None:
+    if hub := _hub(ctx):
+        await hub.wait(direct_only=True)
+
+
+@hookimpl
+async def pi_tool_call(event: dict[str, Any], ctx: Context) -> None:
+    if event["toolName"] == "codemode" and (hub := _hub(ctx)):
+        await hub.wait()
+
+
+@hookimpl
+async def pi_session_shutdown(ctx: Context) -> None:
+    if hub := ctx.local.pop("hub", None):
+        await hub.stop()
+
+
+def _hub(ctx: Context) -> Hub | None:
+    return ctx.local.get("hub")

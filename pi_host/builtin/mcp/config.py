@@ -1,0 +1,123 @@
+"""`mcp.json`: the user's servers, with a trusted project's laid over them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pi_sdk import PiError
+from pi_sdk.files import read_json
+
+EXPOSURES = ("codemode", "deferred", "direct", "hidden")
+_OVERRIDABLE = ("enabled", "exposure", "toolExposure")
+_KINDS: dict[str, Any] = {
+    **dict.fromkeys(("command", "cwd", "url", "description", "exposure", "protocol", "type"), (str, "text")),
+    **dict.fromkeys(("env", "headers", "toolExposure", "auth"), (dict, "an object of texts")),
+    "args": (list, "a list of texts"),
+    "oauth": (dict, "an object"),
+    "enabled": (bool, "true or false"),
+    "timeout": (int | float, "a number of seconds"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    file: Path
+    fields: dict[str, Any]
+
+    @property
+    def prefix(self) -> str:
+        return f"mcp__{self.name.replace('-', '_')}__"
+
+    @property
+    def seconds(self) -> float:
+        return float(self.fields.get("timeout") or 60)
+
+    @property
+    def exposures(self) -> set[str]:
+        return set(
+            map(_exposure, [self.fields.get("exposure"), *self.fields.get("toolExposure", {}).values()])
+        )
+
+    def exposure_of(self, tool: str) -> str:
+        rules = self.fields.get("toolExposure", {})
+        matching = (value for pattern, value in rules.items() if fnmatchcase(tool, pattern))
+        return _exposure(rules.get(tool) or next(matching, self.fields.get("exposure")))
+
+
+@dataclass
+class Config:
+    entries: dict[str, Entry]
+    problems: list[str]  # each is an entry or a file that was left out
+    enables_codemode: bool = True
+
+
+def read_config(files: Sequence[Path]) -> Config:
+    """The first of `files` is the user's."""
+    config = Config({}, [])
+    for file in files:
+        try:
+            whole = read_json(file)
+            if not isinstance(servers := whole.get("mcpServers", {}), dict) or "servers" in whole:
+                raise PiError(f'{file}: the servers must be in an object named "mcpServers"')
+        except PiError as error:
+            config.problems.append(error.message)
+            continue
+        config.enables_codemode = whole.get("autoEnableCodemode", config.enables_codemode) is not False
+        for name, fields in servers.items():
+            try:
+                config.entries[name] = checked(name, file, fields, config.entries, is_users=file == files[0])
+            except PiError as error:
+                config.problems.append(error.message)
+                config.entries.pop(name, None)
+    return config
+
+
+def checked(name: str, file: Path, fields: Any, known: dict[str, Entry], *, is_users: bool) -> Entry:
+    def need(condition: object, problem: str) -> None:
+        if not condition:
+            raise PiError(f"{file}: server {name}: {problem}")
+
+    need(re.fullmatch(r"[A-Za-z0-9_-]+", name), "a name may hold only letters, digits, _ and -")
+    need(isinstance(fields, dict), "it must be an object")
+    fields = {key: value for key, value in fields.items() if value is not None}
+    for key in fields.keys() & _KINDS.keys():
+        (kind, words), value = _KINDS[key], fields[key]
+        inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        need(
+            isinstance(value, kind) and (key == "oauth" or all(isinstance(each, str) for each in inside)),
+            f"{key} must be {words}",
+        )
+    entry = Entry(name, file, fields)
+    need(entry.exposures <= set(EXPOSURES), f"an exposure must be one of {', '.join(EXPOSURES)}")
+    if name in known and not fields.keys() & {"command", "url", "type"}:
+        changes = {key: fields[key] for key in _OVERRIDABLE if key in fields}
+        return Entry(name, known[name].file, known[name].fields | changes)
+    need(
+        all(each.prefix != entry.prefix or each.name == name for each in known.values()), "its name is taken"
+    )
+    need(("command" in fields) != ("url" in fields), "it needs either a command or a url")
+    need(
+        fields.get("type", "http").lower() in ("stdio", "http", "streamable-http"),
+        "type must be stdio or http",
+    )
+    need(
+        re.match(r"https?://[^/\[\]]|https?://\[[\da-f:]+\]", fields.get("url", "http://x"), re.I),
+        "url must be an http or https address",
+    )
+    if "auth" in fields:
+        url = urlsplit(fields.get("url", ""))
+        need(
+            is_users and "provider" in fields["auth"],
+            "auth names a provider, and only in the user's own file",
+        )
+        need(url.scheme == "https" or url.hostname in ("localhost", "127.0.0.1", "::1"), "auth needs https")
+    return entry
+
+
+def _exposure(value: str | None) -> str:
+    return (value or "codemode").lower().removesuffix("-deferred")

@@ -1,0 +1,197 @@
+"""Talking to one server through the `mcp` library, over stdio or streamable HTTP."""
+
+import asyncio
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
+
+from pi_host.builtin.mcp.config import Entry
+from pi_host.builtin.mcp.server import Setting
+from pi_host.builtin.mcp.signin import SignInNeeded, stored_auth
+from pi_sdk import PiError
+from pi_sdk.secrets import reveal
+
+MAX_LISTED, MAX_PAGES = 10_000, 1000
+SIGN_IN_SECONDS = 300
+Json = dict[str, Any]
+
+for _name in ("mcp", "client"):  # or else the library's tracebacks land on the user's screen
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Connection:
+    client: Client
+
+    def __init__(self, entry: Entry, setting: Setting, auth: httpx2.Auth | None) -> None:
+        self._entry, self._fields, self._setting, self._auth = entry, entry.fields, setting, auth
+        self._stale = asyncio.Event()
+        self._secrets = [urlsplit(self._fields.get("url", "")).query]
+        self._stderr = ""
+        self._status = 0
+
+    async def follow(self, listed: Callable[[list[Json]], None]) -> None:
+        """Stay connected, and report the tools each time that they change.
+
+        The older handshake is tried first, since some servers stop answering after a request they don't know.
+        """
+        try:
+            await self._follow(listed, "auto" if self._fields.get("protocol", "auto") != "auto" else "legacy")
+        except Exception as error:
+            cause = _first(error)
+            if hasattr(self, "client") or not isinstance(cause, MCPError) or self.is_lost(cause):
+                raise
+            await self._follow(listed, "auto")
+
+    async def call(self, name: str, arguments: Json, on_progress: Callable[[str], None]) -> Json:
+        """Each report of progress gives the server its whole time again."""
+
+        async def progress(done: float, total: float | None, message: str | None) -> None:
+            clock.reschedule(asyncio.get_running_loop().time() + self._entry.seconds)
+            on_progress(message or f"{done:g}{f' of {total:g}' if total else ''}")
+
+        async with asyncio.timeout(self._entry.seconds) as clock:
+            return _json(await self.client.call_tool(name, arguments, progress_callback=progress))
+
+    @property
+    def has_resources(self) -> bool:
+        return self.client.server_capabilities.resources is not None
+
+    async def resources(self) -> Json:
+        async with asyncio.timeout(self._entry.seconds):
+            found = {"resources": await _all(self.client.list_resources, "resources")}
+            with suppress(MCPError):  # many a server has resources and no templates
+                found["templates"] = await _all(self.client.list_resource_templates, "resourceTemplates")
+        return found
+
+    async def read(self, uri: str) -> Json:
+        async with asyncio.timeout(self._entry.seconds):
+            return _json(await self.client.read_resource(uri))
+
+    def is_lost(self, error: BaseException) -> bool:
+        cause = _first(error)
+        closed = isinstance(cause, MCPError) and cause.code == types.CONNECTION_CLOSED
+        return closed or self._status in (401, 404) or isinstance(cause, httpx2.TransportError)
+
+    def explain(self, error: BaseException) -> str:
+        cause = _first(error)
+        if isinstance(cause, SignInNeeded) or (self._status == 401 and not self._auth):
+            return f"it refused the credentials. To sign in: pi mcp login {self._entry.name}"
+        words = (
+            f"no answer within {self._entry.seconds:g} s" if isinstance(cause, TimeoutError) else str(cause)
+        )
+        words = f"{words or type(cause).__name__}\n{self._stderr}".strip()
+        for secret in filter(lambda each: len(each) > 3, self._secrets):
+            words = words.replace(secret, "***")
+        return words[:2000]
+
+    async def _follow(self, listed: Callable[[list[Json]], None], mode: str) -> None:
+        async with AsyncExitStack() as stack:
+            clock = await stack.enter_async_context(
+                asyncio.timeout(SIGN_IN_SECONDS if self._auth else self._entry.seconds)
+            )
+            transport = await (self._http if "url" in self._fields else self._stdio)(stack)
+            client = Client(transport, mode=mode, message_handler=self._heard, cache=None)
+            self.client = await stack.enter_async_context(client)
+            tools = client.server_capabilities.tools
+            if tools and tools.list_changed and client.protocol_version >= "2026":
+                changes = await stack.enter_async_context(client.listen(tools_list_changed=True))
+                stack.callback(asyncio.create_task(self._listen(changes)).cancel)
+            clock.reschedule(None)
+            while True:
+                self._stale.clear()
+                async with asyncio.timeout(SIGN_IN_SECONDS if self._auth else self._entry.seconds):
+                    listed(await _all(client.list_tools, "tools") if tools else [])
+                await self._stale.wait()
+
+    async def _stdio(self, stack: AsyncExitStack) -> Any:
+        env = os.environ | await self._revealed("env")
+        folders = os.pathsep.join(filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)))
+        command = os.path.expanduser(self._fields["command"])
+        if not (program := command if os.sep in command else shutil.which(command, path=folders)):
+            raise PiError(f"there is no program {command}")
+        stderr = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
+
+        @stack.callback
+        def keep_last_words() -> None:
+            stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 100_000))
+            self._stderr = "\n".join(stderr.read().splitlines()[-5:])
+
+        parameters = StdioServerParameters(
+            command=program,
+            args=[
+                os.path.expanduser(each) if each.startswith("~/") else each
+                for each in self._fields.get("args", ())
+            ],
+            env=env,
+            cwd=self._setting.cwd / os.path.expanduser(self._fields.get("cwd", "")),
+        )
+        return stdio_client(parameters, stderr)
+
+    async def _http(self, stack: AsyncExitStack) -> Any:
+        async def authorize(request: httpx2.Request) -> None:
+            if not (key := await self._setting.credential(provider)):
+                raise PiError(f"it needs `pi auth login {provider}`")
+            request.headers["authorization"] = f"Bearer {key}"
+
+        async def note(response: httpx2.Response) -> None:
+            if response.request.method == "POST" and response.url == self._fields["url"]:
+                self._status = response.status_code
+
+        headers, provider = await self._revealed("headers"), self._fields.get("auth", {}).get("provider")
+        has_own = provider or "authorization" in map(str.lower, headers)
+        http = httpx2.AsyncClient(
+            headers=headers,
+            auth=None if has_own else self._auth or stored_auth(self._entry, self._setting.agent_dir),
+            timeout=httpx2.Timeout(30, read=None),
+            event_hooks={"request": [authorize] * bool(provider), "response": [note]},
+        )
+        return streamable_http_client(self._fields["url"], http_client=await stack.enter_async_context(http))
+
+    async def _revealed(self, field: str) -> dict[str, str]:
+        values = {
+            name: await reveal(value, os.environ, f"{field}.{name}")
+            for name, value in self._fields.get(field, {}).items()
+        }
+        self._secrets += [part for value in values.values() for part in (value, *value.split()[-1:])]
+        return values
+
+    async def _heard(self, message: Any) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._stale.set()
+
+    async def _listen(self, changes: AsyncIterator[Any]) -> None:
+        with suppress(Exception):  # the next request finds out what became of the server
+            async for _ in changes:
+                self._stale.set()
+
+
+async def _all(list_page: Callable[..., Awaitable[Any]], key: str) -> list[Json]:
+    items: list[Json] = []
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = _json(await list_page(cursor=cursor))
+        items += page[key]
+        if len(items) > MAX_LISTED:
+            break
+        if not (cursor := page.get("nextCursor")):
+            return items
+    raise PiError(f"its list of {key} is over the limit of {MAX_LISTED} items or {MAX_PAGES} pages")
+
+
+def _json(model: Any) -> Json:
+    return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))
+
+
+def _first(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

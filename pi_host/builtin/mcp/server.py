@@ -1,0 +1,100 @@
+"""One server over a session's life: connecting in the background, following its tools, coming back."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pi_host.builtin.mcp.config import Entry
+from pi_sdk import PiError
+
+if TYPE_CHECKING:
+    from pi_host.builtin.mcp.connection import Connection
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a connection needs from around it."""
+
+    cwd: Path
+    agent_dir: Path
+    credential: Callable[[str], Awaitable[str | None]]
+
+
+class Server:
+    def __init__(self, entry: Entry, setting: Setting, changed: Callable[[Server], None]) -> None:
+        self.entry, self.setting = entry, setting
+        self.state, self.error = "disabled", ""
+        self.tools: list[dict[str, Any]] = []
+        self.connection: Connection | None = None
+        self._changed = changed
+        self._task: asyncio.Task[None] | None = None
+        self._settled, self._began = asyncio.Event(), 0.0
+
+    def start(self, auth: Any = None) -> None:
+        """`auth` is a sign-in under way, which takes the place of a stored one."""
+        if self.entry.fields.get("enabled", True):
+            self.state, self.error, self._began = "connecting", "", time.monotonic()
+            self._settled.clear()
+            self._task = asyncio.create_task(self._serve(auth))
+
+    async def stop(self) -> None:
+        if task := self._task:
+            self._task = None
+            task.cancel()
+            await asyncio.wait([task])
+            self._settled.set()
+
+    async def wait(self, seconds: float | None = None) -> None:
+        """Until it has connected or failed, or `seconds` have passed since it began to."""
+        if self.state == "connecting":
+            left = seconds and self._began + seconds - time.monotonic()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), left)
+
+    async def ask(self, request: Callable[[Connection], Awaitable[Any]]) -> Any:
+        """A request is never sent twice, since the server may have acted on it. The next one reconnects."""
+        if self.state not in ("connected", "connecting"):
+            await self.stop()
+            self.start()
+        await self.wait()
+        if self.state != "connected" or not (connection := self.connection):
+            raise PiError(self.summary)
+        try:
+            return await request(connection)
+        except Exception as error:
+            if connection.is_lost(error):
+                self.state = "disconnected"
+            raise PiError(f"{self.entry.name}: {connection.explain(error)}") from None
+
+    @property
+    def summary(self) -> str:
+        detail = (
+            f", {len(self.tools)} tools"
+            if self.state == "connected"
+            else f": {self.error}" * bool(self.error)
+        )
+        return f"{self.entry.name}: {self.state}{detail}"
+
+    async def _serve(self, auth: Any) -> None:
+        # In a thread, because the library takes longer to import than the agent does to start.
+        module = await asyncio.to_thread(importlib.import_module, "pi_host.builtin.mcp.connection")
+        self.connection = connection = module.Connection(self.entry, self.setting, auth)
+        try:
+            await connection.follow(self._listed)
+        except Exception as error:
+            self.state, self.error = "failed", connection.explain(error)
+            self._changed(self)
+        finally:
+            self._settled.set()
+
+    def _listed(self, tools: list[dict[str, Any]]) -> None:
+        self.state, self.tools = "connected", tools
+        self._changed(self)
+        self._settled.set()

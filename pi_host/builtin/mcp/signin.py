@@ -1,0 +1,174 @@
+"""OAuth for HTTP servers. The library does the protocol; this keeps the tokens and meets the browser."""
+
+import asyncio
+import os
+import threading
+import webbrowser
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from mcp.client.auth import OAuthClientProvider
+from mcp.shared.auth import (
+    AuthorizationCodeResult,
+    OAuthClientInformationFull,
+    OAuthClientMetadata,
+    OAuthMetadata,
+    OAuthToken,
+)
+
+from pi_host.builtin.mcp.config import Entry
+from pi_host.builtin.mcp.server import Server
+from pi_sdk import PiError
+from pi_sdk.files import editing_json, read_json
+from pi_sdk.secrets import reveal
+
+FILE = "mcp-sign-ins.json"
+_PAGE = b"HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\nYou can go back to pi.\n"
+
+
+class SignInNeeded(PiError):
+    pass
+
+
+class _Storage:
+    """A sign-in belongs to a server's name and address together."""
+
+    provider: OAuthClientProvider
+
+    def __init__(self, entry: Entry, agent_dir: Path) -> None:
+        self.path, self.key = agent_dir / FILE, f"{entry.name} {entry.fields.get('url')}"
+        self.saved: dict[str, Any] = read_json(self.path).get(self.key, {})
+
+    async def get_tokens(self) -> OAuthToken | None:
+        return OAuthToken.model_validate(self.saved["tokens"]) if "tokens" in self.saved else None
+
+    async def get_client_info(self) -> OAuthClientInformationFull | None:
+        return (
+            OAuthClientInformationFull.model_validate(self.saved["client"])
+            if "client" in self.saved
+            else None
+        )
+
+    async def set_client_info(self, client_info: OAuthClientInformationFull) -> None:
+        self.saved["client"] = client_info.model_dump(mode="json", exclude_none=True)
+
+    async def set_tokens(self, tokens: OAuthToken) -> None:
+        """With what a refresh needs in another process, which the library does not keep."""
+        context = self.provider.context
+        self.saved |= {
+            "tokens": tokens.model_dump(mode="json", exclude_none=True),
+            "expires": context.token_expiry_time,
+            "server": context.oauth_metadata
+            and context.oauth_metadata.model_dump(mode="json", exclude_none=True),
+        }
+        with editing_json(self.path, 0o600) as everything:
+            everything[self.key] = self.saved
+
+
+def stored_auth(entry: Entry, agent_dir: Path) -> OAuthClientProvider | None:
+    """It refreshes its token, and never opens a browser."""
+
+    async def refuse(*url: str) -> Any:
+        raise SignInNeeded("")
+
+    storage = _Storage(entry, agent_dir)
+    if "tokens" not in storage.saved:
+        return None
+    provider = _provider(entry, storage, storage.saved["client"]["redirect_uris"][0], refuse, refuse)
+    provider.context.token_expiry_time = storage.saved["expires"]
+    provider.context.oauth_metadata = storage.saved["server"] and OAuthMetadata.model_validate(
+        storage.saved["server"]
+    )
+    return provider
+
+
+def sign_out(server: Server) -> str:
+    storage = _Storage(server.entry, server.setting.agent_dir)
+    with editing_json(storage.path, 0o600) as everything:
+        was_there = everything.pop(storage.key, None)
+    return (
+        f"Signed out of {server.entry.name}."
+        if was_there
+        else f"You are not signed in to {server.entry.name}."
+    )
+
+
+async def sign_in(server: Server, tell: Callable[[str], None]) -> str:
+    entry, options = server.entry, server.entry.fields.get("oauth", {})
+    if "url" not in entry.fields:
+        raise PiError(f"{entry.name} is a local program, so there is nothing to sign in to.")
+    wanted = urlsplit(options.get("callbackUrl", "http://127.0.0.1/callback"))
+    if wanted.scheme != "http" or wanted.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise PiError(f"{entry.file}: server {entry.name}: oauth.callbackUrl must be http, on this machine")
+    answers: asyncio.Queue[dict[str, str]] = asyncio.Queue()
+
+    async def receive(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, EOFError, ValueError, LookupError, asyncio.LimitOverrunError):
+            query = dict(parse_qsl(urlsplit((await reader.readuntil(b"\r\n\r\n")).split()[1].decode()).query))
+            if "state" in query:
+                answers.put_nowait(query)
+            writer.write(_PAGE)
+
+    async def send_user(url: str) -> None:
+        tell(f"To sign in to {entry.name}, open:\n{url}")
+        if url.startswith(("https://", "http://")):
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    async def answer() -> AuthorizationCodeResult:
+        query = await answers.get()
+        if "error" in query:
+            raise PiError(f"the sign-in was refused: {query.get('error_description', query['error'])}")
+        return AuthorizationCodeResult(code=query.get("code", ""), state=query["state"], iss=query.get("iss"))
+
+    port = wanted.port or options.get("callbackPort", 0)
+    with closing(
+        await asyncio.start_server(receive, wanted.hostname.replace("localhost", "127.0.0.1"), port)
+    ) as listener:
+        bound = "" if wanted.port else f":{listener.sockets[0].getsockname()[1]}"
+        redirect = wanted._replace(netloc=wanted.netloc + bound).geturl()
+        storage = _Storage(entry, server.setting.agent_dir)
+        storage.saved = {"client": await _known_client(options, redirect)} if "clientId" in options else {}
+        await server.stop()
+        server.start(_provider(entry, storage, redirect, send_user, answer))
+        await server.wait()
+    if server.state != "connected":
+        raise PiError(server.summary)
+    return server.summary
+
+
+async def _known_client(options: dict[str, Any], redirect: str) -> dict[str, Any]:
+    secret = await reveal(options.get("clientSecret", ""), os.environ, "oauth.clientSecret") or None
+    method = "client_secret_post" if secret else "none"
+    return {
+        "client_id": options["clientId"],
+        "client_secret": secret,
+        "redirect_uris": [redirect],
+        "token_endpoint_auth_method": method,
+    }
+
+
+def _provider(
+    entry: Entry, storage: _Storage, redirect: str, *handlers: Callable[..., Awaitable[Any]]
+) -> OAuthClientProvider:
+    options = entry.fields.get("oauth", {})
+
+    async def scopes(advertised: list[str]) -> list[str]:
+        return [*options.get("scope", "").split(), *advertised]
+
+    client = {
+        "client_name": options.get("clientName", "pi"),
+        "redirect_uris": [redirect],
+        "token_endpoint_auth_method": "none",
+    }
+    storage.provider = OAuthClientProvider(
+        entry.fields["url"],
+        OAuthClientMetadata.model_validate(client),
+        storage,
+        handlers[0],
+        handlers[1],
+        select_scopes=scopes,
+    )
+    return storage.provider

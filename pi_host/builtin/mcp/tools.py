@@ -1,0 +1,89 @@
+"""A server's tools and resources as the agent's tools."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any
+
+from pi_host.builtin.mcp.server import Server
+from pi_sdk import Context, PiError, Tool, ToolResult, tool
+from pi_sdk.messages import Content
+from pi_sdk.output import without_middle
+from pi_sdk.wire import dumps
+
+MAX_NAME, MAX_TEXT = 64, 20_000
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+class _Remote(Tool):
+    def keywords(self, arguments: dict[str, Any], ctx: Context) -> dict[str, Any]:
+        """Whole, since a server may name a parameter anything, `ctx` included."""
+        return {"arguments": arguments, "ctx": ctx}
+
+
+def tools_of(server: Server, loaded: Collection[str]) -> list[Tool]:
+    listed = {
+        each["name"]: each for each in server.tools if server.entry.exposure_of(each["name"]) != "hidden"
+    }
+    plain = {name: server.entry.prefix + re.sub(r"[^A-Za-z0-9_]", "_", name) for name in listed}
+    uses, tools = Counter(plain.values()), list[Tool]()
+    for own, name in plain.items():
+        if uses[name] > 1 or len(name) > MAX_NAME:
+            name = f"{name[: MAX_NAME - 9]}_{hashlib.sha256(dumps([server.entry.name, own])).hexdigest()[:8]}"
+        active = name in loaded or server.entry.exposure_of(own) == "direct"
+        schema = {"properties": {}, **listed[own]["inputSchema"]}
+        tools.append(
+            _Remote(partial(_call, server, own), name, listed[own].get("description", ""), schema, active)
+        )
+    return tools
+
+
+def resource_tools(servers: Mapping[str, Server], *, active: bool) -> list[Tool]:
+    def named(name: str) -> Server:
+        if name not in servers:
+            raise PiError(f"{name} is not one of: {', '.join(servers)}")
+        return servers[name]
+
+    async def list_mcp_resources(server: str) -> ToolResult:
+        found = await named(server).ask(lambda connection: connection.resources())
+        return _result([{"type": "text", "text": dumps(found).decode()}], found)
+
+    async def read_mcp_resource(server: str, uri: str) -> ToolResult:
+        found = await named(server).ask(lambda connection: connection.read(uri))
+        return _result([{"type": "resource", "resource": each} for each in found["contents"]], found)
+
+    about = {list_mcp_resources: "List the resources of", read_mcp_resource: "Read a resource from"}
+    return [
+        tool(
+            function,
+            description=f"{words} an MCP server: {', '.join(servers)}.",
+            active=active,
+            repeatable=True,
+        )
+        for function, words in about.items()
+    ]
+
+
+async def _call(server: Server, name: str, arguments: dict[str, Any], ctx: Context) -> ToolResult:
+    answer = await server.ask(lambda connection: connection.call(name, arguments, ctx.update))
+    blocks = answer["content"] or [
+        {"type": "text", "text": dumps(answer.get("structuredContent", "")).decode()}
+    ]
+    return _result(blocks, answer) | {"isError": answer.get("isError", False)}
+
+
+def _result(blocks: list[dict[str, Any]], whole: Any) -> ToolResult:
+    texts: list[str] = []
+    images: list[Content] = []
+    for block in blocks:
+        inner = block.get("resource", block)
+        if "text" in inner:
+            texts.append(inner["text"])
+        elif inner.get("mimeType") in _IMAGES and (data := inner.get("data") or inner.get("blob")):
+            images.append({"type": "image", "data": data, "mimeType": inner["mimeType"]})
+        else:
+            texts.append(f"[{block['type']}: {inner.get('uri') or inner.get('mimeType')}]")
+    said: list[Content] = [{"type": "text", "text": without_middle("\n".join(texts), MAX_TEXT)}]
+    return {"content": said * bool(texts) + images, "structuredContent": whole}
