@@ -173,3 +173,10 @@ def test_a_git_tag_or_commit_is_signed_and_a_tag_cannot_be_renamed(user, signing
     commit = repo.git("hash-object", "-tcommit", "-w", folder(user.home, {"forged": forged}) / "forged")
     repo.git("update-ref", "refs/heads/main", commit)
     assert "signature does not verify" in user.refused("update", "--yes")
+
+
+def test_an_npm_tarball_may_be_signed_with_a_key(user, server, acme):
+    server.npm("kit", "1.0.0", skill("kit"))
+    server.sign({"url": "/npm/kit/-/1.0.0.tgz"}, acme)
+    user.install("npm:kit")
+    assert user.json("list")[0]["level"] == "verified"

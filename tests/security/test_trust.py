@@ -59,6 +59,7 @@ def test_the_working_folder_shadows_no_module_or_program(pi, user, server, model
     [
         *(".pi/extensions/a.py", ".pi/extensions/new.py", ".pi/pi.lock", ".pi/settings.json", ".pi/mcp.json"),
         *(".agents/skills/one/SKILL.md", "kit/extensions/b.py", "member/x.py", "named.py", "linked/c.py"),
+        "more/x/d.py",
     ],
 )
 def test_a_pull_that_changes_what_loads_ends_trust_and_is_shown(user, project, path):
