@@ -4,6 +4,7 @@ import ast
 import asyncio
 import sys
 from contextlib import redirect_stdout
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from pi_host.config.places import Places
 from pi_host.packages.facts import Facts
 from pi_sdk import hookspecs
 
+_HOOKS = [name for name in vars(hookspecs) if name.startswith("pi_")]
+
 
 def check_source(report: Report, top: Path, facts: Facts) -> bool:
     """Whether there is code, and all of it can be read."""
@@ -28,13 +31,21 @@ def check_source(report: Report, top: Path, facts: Facts) -> bool:
         except (SyntaxError, ValueError) as error:
             report.add("hooks", f"{path}:{getattr(error, 'lineno', 1)}: {getattr(error, 'msg', error)}")
             return False
+        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         for node in tree.body:
-            is_bare = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not node.decorator_list
-            if is_bare and (name := vars(node)["name"]).startswith("pi_") and hasattr(hookspecs, name):
-                report.add("hooks", f"{path}:{node.lineno}: {name} lacks @hookimpl, so it is never called")
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name not in used:
+                _check_unused(report, f"{path}:{node.lineno}", node)
     if files and facts.permissions is None:
         report.add("manifest", "pi.toml has no [permissions], so users must grant full access", "warning")
     return bool(files)
+
+
+def _check_unused(report: Report, place: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    marks = {ast.unparse(each).partition("(")[0].rpartition(".")[2] for each in function.decorator_list}
+    if not marks and function.name.startswith("pi_") and get_close_matches(function.name, _HOOKS, 1, 0.85):
+        report.add("hooks", f"{place}: {function.name} lacks @hookimpl, so it is never called")
+    for mark in marks & {"tool", "command"}:
+        report.add("tools", f"{place}: {function.name} is not returned by pi_{mark}s", "warning")
 
 
 def check_loading(report: Report, wheel: Path, scratch: Path) -> None:
@@ -68,7 +79,7 @@ async def _load(report: Report, wheel: Path, cwd: Path, agent_dir: Path) -> None
         report.add("hooks", f"{failure['extensionPath']} does not load: {failure['error']}")
     for plugin in (plugin for plugin in workspace.plugins.all if plugin.owner.name == report.name):
         if not plugin.declared and ":" not in plugin.extension.target and not report.contents:
-            report.add("hooks", f"{plugin.extension.target} declares nothing and has no hooks", "warning")
+            report.add("hooks", f"{plugin.extension.target} declares nothing and has no hooks")
         for kind, things in plugin.declared.items():
             if kind not in workspace.library.named and things:
                 names = [f"pi_{it.partition('#')[0]}" if kind == "hooks" else it["name"] for it in things]

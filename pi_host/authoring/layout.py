@@ -16,7 +16,7 @@ from pi_host.config.files import read_json
 from pi_host.packages.facts import ENTRY_POINT_GROUP, Facts
 from pi_host.packages.source import canonical
 from pi_sdk.errors import PiError
-from pi_sdk.manifest import strings
+from pi_sdk.manifest import parse_toml, strings
 from pi_sdk.text import read_text
 
 FIRST_VERSION = "0.1.0"
@@ -25,8 +25,12 @@ _NEVER = (".*", "__pycache__/", "*.pyc", "node_modules/", "/dist/", "/tests/")
 
 
 def lay_out(top: Path, facts: Facts, into: Path, *, name: str | None, version: str | None) -> None:
-    about = read_json(top / "package.json")
-    project = _project(top, facts, about, name, version)
+    about, pyproject = read_json(top / "package.json"), top / "pyproject.toml"
+    if pyproject.is_file() and isinstance(
+        own := parse_toml(read_text(pyproject), str(pyproject)).get("project"), dict
+    ):
+        about = own | about
+    project = _project(top, facts, about, name or str(about.get("name") or top.name), version)
     module = module_name(project["name"])
     home = into / "src" / module
     home.mkdir(parents=True)
@@ -83,9 +87,9 @@ def _resource_places(top: Path, facts: Facts, project: dict[str, Any]) -> Iterat
 
 
 def _project(
-    top: Path, facts: Facts, about: dict[str, Any], name: str | None, version: str | None
+    top: Path, facts: Facts, about: dict[str, Any], name: str, version: str | None
 ) -> dict[str, Any]:
-    name = canonical((name or facts.name or top.name).lstrip("@").replace("/", "-").replace(" ", "-"))
+    name = canonical(name.lstrip("@").replace("/", "-").replace(" ", "-"))
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise PiError(f"{name!r} cannot name a wheel", "Pass --name, or set `name` in package.json.")
     version = version or str(about.get("version", FIRST_VERSION))

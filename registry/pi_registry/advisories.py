@@ -16,6 +16,7 @@ from pi_registry.tokens import Caller
 
 MAX_PER_PACKAGE = 200
 MAX_RECORD_BYTES = 64 << 10
+MAX_DEPTH = 20
 _OF_PROJECT = select(advisories.c.record).where(advisories.c.project == bindparam("name")).order_by("id")
 _Version = Annotated[str, AfterValidator(lambda text: str(Version(text)))]
 _Event = Annotated[
@@ -61,10 +62,12 @@ def advise(db: Connection, caller: Caller, name: str, record: Record) -> None:
             raise Refusal(400, f"{record.id} may speak only of {name}, in the ecosystem PyPI")
         if not affected.versions and not any("introduced" in e for r in affected.ranges for e in r.events):
             raise Refusal(400, f"{record.id} needs `versions`, or a range with an `introduced` event")
+    if _is_deeper(dict(record), MAX_DEPTH):
+        raise Refusal(400, f"{record.id} is nested over the limit of {MAX_DEPTH} deep")
     try:
         data = orjson.dumps(record.model_dump(exclude_none=True) | {"modified": timestamp(now())})
     except (TypeError, ValueError):
-        raise Refusal(400, f"{record.id} is nested too deeply, or holds what JSON cannot") from None
+        raise Refusal(400, f"{record.id} holds text or a number that JSON cannot") from None
     db.execute(delete(advisories).filter_by(project=name, id=record.id))
     if len(data) > MAX_RECORD_BYTES or len(records_of(db, name)) >= MAX_PER_PACKAGE:
         raise Refusal(413, f"the limit is {MAX_PER_PACKAGE} advisories of {MAX_RECORD_BYTES >> 10} KiB each")
@@ -80,6 +83,11 @@ def affecting(records: Sequence[Any], version: str) -> list[Any]:
     return [
         record for record in records if any(_covers(each, Version(version)) for each in record["affected"])
     ]
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth < 0 or any(_is_deeper(child, depth - 1) for child in children)
 
 
 def _covers(affected: Any, version: Version) -> bool:

@@ -37,6 +37,8 @@ FAULTS = {
     "No module named 'absent'": {CODE: "print('noise')\nimport absent"},
     "is it pi_tools?": {CODE: extension("answer").replace("pi_tools", "pi_tols")},
     "pi_tools lacks @hookimpl": {CODE: extension("answer").replace("@hookimpl", "")},
+    "pi_tols lacks @hookimpl": {CODE: "def pi_tols(): pass"},
+    "declares nothing": {CODE: "from pi_sdk import tool"},
     '"conversation"': {CODE: HEAD + "@hookimpl\ndef pi_message_end(): pass", MANIFEST: "[permissions]"},
     "not a valid JSON Schema": tool(
         '@tool(parameters={"type": "object", "properties": {"a": {"type": "text"}}})'
@@ -78,6 +80,14 @@ def test_a_sound_package_passes_and_full_access_is_a_warning(user):
         "src",
     ]
     assert not any(user.agent_dir.iterdir())
+
+
+def test_a_tool_that_no_hook_returns_is_a_warning(user):
+    code = extension("answer") + "\n@tool\ndef forgotten(): pass"
+    assert (
+        "forgotten is not returned by pi_tools"
+        in user("check", folder(user.cwd, SOUND | {CODE: code})).stdout
+    )
 
 
 def test_a_wheel_can_be_checked_and_what_is_no_package_is_told_so(user):

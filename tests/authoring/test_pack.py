@@ -78,3 +78,14 @@ def test_a_signature_outlives_a_repack_only_if_the_bytes_do(user):
     assert signature.exists()
     user("pack", folder(top, skill("b")))
     assert not signature.exists()
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        {"package.json": {"name": "@acme/kit", "version": "2.0"}},
+        {"pyproject.toml": 'project = {name = "acme.kit", version = "2.0"}'},
+    ],
+)
+def test_a_folder_is_named_by_the_file_that_describes_it(user, about):
+    assert packed(user, folder(user.cwd, skill("a") | about))[0].name == "acme_kit-2.0-py3-none-any.whl"

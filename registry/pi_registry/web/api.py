@@ -14,16 +14,17 @@ from pi_registry.web.replica import Here, Name, Who
 router = APIRouter(prefix="/api/v1", tags=["packages"])
 osv = APIRouter(tags=["advisories"])
 Count = Annotated[int, Query(ge=0, le=1 << 30)]
+Text = Annotated[str, Field(max_length=500)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class Reason(BaseModel):
-    reason: str = Field("", max_length=500)
+    reason: Text = ""
 
 
 class Publisher(BaseModel):
     issuer: str
-    claims: dict[str, Annotated[str, Field(max_length=500)]] = Field(max_length=20)
+    claims: dict[Text, Text] = Field(max_length=20)
 
 
 class Question(BaseModel):
