@@ -17,6 +17,7 @@ from pi_host.packages.parallel import in_parallel
 from pi_host.packages.ranges import is_exact
 from pi_host.packages.source import canonical
 from pi_host.packages.sources.interface import is_too_young, too_young
+from pi_host.packages.sources.wheel import suitable_files
 from pi_host.packages.supply import Supply
 from pi_host.packages.uv import run_uv
 from pi_sdk.errors import PiError
@@ -138,6 +139,9 @@ class Solver:
         if pin is None:
             self._check_index(choice)
             pin = replace(self.supply.python.pin(choice.index, choice.name, choice.version), library=True)
+        elif pin not in self.kept and not suitable_files(pin):  # wheels for a new Python come later
+            published = self.supply.python.pin(choice.index, choice.name, choice.version)
+            pin = replace(pin, files={**published.files, **pin.files})
         is_forked = sum(other.name == choice.name for other in choices) > 1
         needs = {f"pypi:{other.name}" for other in choices if choice.name in other.needed_by}
         return replace(pin, marker=choice.marker if is_forked else None, dependencies=tuple(sorted(needs)))

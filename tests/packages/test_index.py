@@ -290,3 +290,15 @@ def test_an_index_may_be_a_folder_and_a_server_may_not_name_a_file(user, server,
     assert str(user.home) not in user.lock_text()
     server.npm("kit", "1.0.0", {})["dist"]["tarball"] = file.as_uri()
     assert "could not fetch" in user.refused("install", "npm:kit", "--yes")
+
+
+def test_update_takes_a_wheel_that_was_added_later_only_if_no_locked_one_suits(user, server):
+    server.wheel("fast", tag="py30-none-any")
+    user.install("-l", "fast")
+    server.wheel("fast", tag="py311-none-any")
+    assert user("update").stdout == ""
+    user.write("pi.lock", user.lock_text(True).replace("py30-none-any", "cp39-cp39-win32"), True)
+    assert "Try `pi update fast`" in user.refused("install")
+    user("update", "fast")
+    assert "fast-1.0.0-py311-none-any.whl" in user.lock(True)["fast"]["files"]
+    assert user.versions() == {"fast": "1.0.0"}

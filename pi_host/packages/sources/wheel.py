@@ -54,18 +54,21 @@ class LocalWheels:
 
 
 def best_file(pin: Pin) -> str:
-    """The locked wheel that suits this Python best or, failing that, a source archive."""
+    if not (suitable := suitable_files(pin)):
+        raise PiError(f"{pin.name} {pin.version} has no wheel for {PYTHON}", f"Try `pi update {pin.name}`.")
+    return suitable[0]
+
+
+def suitable_files(pin: Pin) -> list[str]:
+    """The locked wheels that suit this Python, best first, and then any source archive."""
     names = sorted(pin.files)
     if len(names) == 1 and names[0].endswith("py3-none-any.whl"):
-        return names[0]
+        return names
     from packaging.tags import parse_tag, sys_tags
 
     wheels = [name for name in names if name.endswith(".whl") and name.count("-") >= 4]
     by_tag = {tag: name for name in wheels for tag in parse_tag("-".join(name[:-4].split("-")[-3:]))}
-    suitable = [by_tag[tag] for tag in sys_tags() if tag in by_tag] + [n for n in names if n not in wheels]
-    if not suitable:
-        raise PiError(f"{pin.name} {pin.version} has no wheel for {PYTHON}", f"Try `pi update {pin.name}`.")
-    return suitable[0]
+    return [by_tag[tag] for tag in sys_tags() if tag in by_tag] + [n for n in names if n not in wheels]
 
 
 def wheel_key(pin: Pin) -> str:
