@@ -54,12 +54,12 @@ class Connection:
     async def call(self, name: str, arguments: Json, on_progress: Callable[[str], None]) -> Json:
         """Each report of progress gives the server its whole time again."""
 
-        async def progress(done: float, total: float | None, message: str | None) -> None:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
             clock.reschedule(asyncio.get_running_loop().time() + self._entry.seconds)
-            on_progress(message or f"{done:g}{f' of {total:g}' if total else ''}")
+            on_progress(message or f"{progress:g}{f' of {total:g}' if total else ''}")
 
         async with asyncio.timeout(self._entry.seconds) as clock:
-            return _json(await self.client.call_tool(name, arguments, progress_callback=progress))
+            return _json(await self.client.call_tool(name, arguments, progress_callback=report))
 
     @property
     def has_resources(self) -> bool:

@@ -35,7 +35,7 @@ class Hub:
             names = "; ".join(
                 f"{each.prefix}* {each.fields.get('description', '')}".strip() for each in unlisted
             )
-            rule = f"These MCP servers have tools that are not in your list until tool_search finds them: {names}"
+            rule = f"These MCP servers' tools are not in your list until tool_search finds them: {names}"
             self._ctx.add_tool(replace(search, active=True, guidelines=(rule,)))
         if self._config.enables_codemode and any("codemode" in each.exposures for each in entries):
             await activate(self._ctx, ["codemode"])

@@ -54,7 +54,10 @@ def resource_tools(servers: Mapping[str, Server], *, active: bool) -> list[Tool]
         found = await named(server).ask(lambda connection: connection.read(uri))
         return _result([{"type": "resource", "resource": each} for each in found["contents"]], found)
 
-    about = {list_mcp_resources: "List the resources of", read_mcp_resource: "Read a resource from"}
+    about: dict[Any, str] = {
+        list_mcp_resources: "List the resources of",
+        read_mcp_resource: "Read a resource from",
+    }
     return [
         tool(
             function,
@@ -71,7 +74,7 @@ async def _call(server: Server, name: str, arguments: dict[str, Any], ctx: Conte
     blocks = answer["content"] or [
         {"type": "text", "text": dumps(answer.get("structuredContent", "")).decode()}
     ]
-    return _result(blocks, answer) | {"isError": answer.get("isError", False)}
+    return {**_result(blocks, answer), "isError": answer.get("isError", False)}
 
 
 def _result(blocks: list[dict[str, Any]], whole: Any) -> ToolResult:
