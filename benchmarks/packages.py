@@ -55,9 +55,6 @@ def git_packages(top: Path, server: PackageServer) -> None:
     warm, cold = (partial(restore, top, env, team, len(names), cold=cold) for cold in (False, True))
     compare("restore 20 git packages, warm", {"ours": warm, "Pi": theirs})
     compare("restore 20 git packages, cold", {"ours": cold, "Pi": theirs})
-    server.delay = 0.03
-    compare("the same, from a server 30 ms away", {"ours": cold, "Pi": theirs}, runs=3)
-    server.delay = 0
 
 
 def wheels(top: Path, server: PackageServer) -> None:

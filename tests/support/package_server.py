@@ -5,7 +5,6 @@ import hashlib
 import json
 import subprocess
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -20,7 +19,6 @@ class PackageServer:
         self.documents = {}  # path -> bytes, or what is sent as JSON
         self.requests = []
         self.authorization = None  # the header that it demands
-        self.delay = 0  # seconds before each answer
         self.cuts = 0  # how many of the next downloads are cut short
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.owner = self
@@ -80,7 +78,6 @@ class _Handler(BaseHTTPRequestHandler):
         owner, (path, _, query) = self.server.owner, self.path.partition("?")
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         owner.requests.append(self.path)
-        time.sleep(owner.delay)
         document = owner.documents.get(unquote(path))
         if owner.authorization not in (None, self.headers.get("authorization")):
             self._send(401, b"", {"www-authenticate": 'Basic realm="test"'})
