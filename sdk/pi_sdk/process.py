@@ -1,6 +1,5 @@
 """Running a program so that nothing of it survives an abort."""
 
-import asyncio
 import os
 import signal
 import threading
@@ -23,6 +22,8 @@ async def run_process(
     It returns when the program exits, even if a background job still holds the output. If it is
     cancelled, the program and everything that it started are killed. `env` adds to the environment.
     """
+    import asyncio  # here, since commands that never run the agent import this package too
+
     loop = asyncio.get_running_loop()
     mark = f"PI_TREE_{os.urandom(6).hex()}"
     reader, writer = os.pipe()
