@@ -8,7 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import (
+from pi_sdk.errors import PiError
+from pi_sdk.files import (
     STALE_LOCK_SECONDS,
     editing_json,
     format_json,
@@ -16,7 +17,6 @@ from pi_host.config.files import (
     read_json,
     write_atomically,
 )
-from pi_sdk.errors import PiError
 from pi_sdk.messages import now
 from pi_sdk.secrets import reveal
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import parse_json
 from pi_sdk.errors import PiError
+from pi_sdk.files import parse_json
 from pi_sdk.text import read_text
 
 _STRING = r'"(?:\\.|[^"\\\n])*+"?'

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import editing_json, read_json
 from pi_host.config.places import Places
 from pi_sdk import PiError
+from pi_sdk.files import editing_json, read_json
 
 THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 USER_ONLY = ("defaultProjectTrust", "httpProxy")

@@ -14,12 +14,12 @@ from urllib.parse import quote, urlsplit
 import httpx
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 
-from pi_host.config.files import editing_json, read_json
 from pi_host.config.places import Places
 from pi_host.packages.indexes import Index, settings_indexes
 from pi_host.packages.urls import redact
 from pi_host.security.policy_file import read_public_key
 from pi_sdk.errors import PiError
+from pi_sdk.files import editing_json, read_json
 
 TOKEN_VARIABLE = "PI_REGISTRY_TOKEN"
 _PRIVATE = 0o600

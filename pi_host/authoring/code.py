@@ -13,10 +13,10 @@ import jsonschema_rs
 from pi_host.agent.view import View
 from pi_host.agent.workspace import Workspace
 from pi_host.authoring.report import Report
-from pi_host.config.files import format_json, read_json, write_atomically
 from pi_host.config.places import Places
 from pi_host.packages.facts import Facts
 from pi_sdk import hookspecs
+from pi_sdk.files import format_json, read_json, write_atomically
 
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("pi_")]
 

@@ -12,10 +12,10 @@ from packaging.version import InvalidVersion, Version
 from pathspec import GitIgnoreSpec
 
 from pi_host.authoring.scaffold import module_name
-from pi_host.config.files import read_json
 from pi_host.packages.facts import ENTRY_POINT_GROUP, Facts
 from pi_host.packages.source import canonical
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 from pi_sdk.manifest import parse_toml, strings
 from pi_sdk.text import read_text
 

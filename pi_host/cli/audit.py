@@ -17,7 +17,6 @@ from pi_host.cli.package_options import (
     stop_progress,
 )
 from pi_host.cli.report import note, result, result_json, warn
-from pi_host.config.files import read_json
 from pi_host.config.places import Places
 from pi_host.packages.locked import read_locked
 from pi_host.packages.manager import Manager
@@ -25,6 +24,7 @@ from pi_host.packages.plan import Plan
 from pi_host.packages.scope import ScopeFiles
 from pi_host.packages.store import Store
 from pi_host.security.findings import KINDS, SEVERITIES, Finding, sarif
+from pi_sdk.files import read_json
 from pi_sdk.manifest import strings
 
 _FAIL_ON = (*SEVERITIES, *KINDS, "never")

@@ -10,7 +10,7 @@ import click
 from pi_host.authoring.scaffold import KINDS, scaffold
 from pi_host.cli.package_options import json_option
 from pi_host.cli.report import note, result, result_json
-from pi_host.config.files import write_atomically
+from pi_sdk.files import write_atomically
 
 secrets_option = click.option("--allow-secrets", is_flag=True, help="What looks like a secret is not one.")
 

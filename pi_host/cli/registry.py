@@ -13,9 +13,9 @@ from pi_host.authoring.secrets import refuse_secrets
 from pi_host.cli.author import Kind, pack, secrets_option
 from pi_host.cli.package_options import columns, has_terminal, json_option
 from pi_host.cli.report import note, result, result_json, warn
-from pi_host.config.files import read_json, write_atomically
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json, write_atomically
 
 GITHUB = "https://token.actions.githubusercontent.com"
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -7,7 +7,6 @@ import click
 
 from pi_host.cli.package_options import has_terminal, json_option, local_option, open_manager
 from pi_host.cli.report import note, result, result_json
-from pi_host.config.files import read_json, write_atomically
 from pi_host.config.places import Places
 from pi_host.packages.locked import read_locked
 from pi_host.packages.network import offline_by_default
@@ -15,6 +14,7 @@ from pi_host.security.policy import Policy, signer_matches
 from pi_host.security.policy_file import read_public_key
 from pi_host.security.verification import Verifier
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json, write_atomically
 from pi_sdk.signatures import Signer, attestation_bundles
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

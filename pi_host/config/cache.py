@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import write_atomically
+from pi_sdk.files import write_atomically
 from pi_sdk.wire import dumps, loads
 
 MAX_UNUSED = 2000

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pi_host.config.files import read_json
 from pi_host.packages.patterns import is_glob, is_override, select
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 
 Kind = Literal["extensions", "skills", "prompts", "themes"]
 KINDS: tuple[Kind, ...] = ("extensions", "skills", "prompts", "themes")

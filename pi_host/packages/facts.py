@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import read_json
 from pi_host.packages.contents import KINDS, Kind, discover, listed
 from pi_host.packages.source import canonical
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 from pi_sdk.manifest import API, Permissions, parse_toml, read_manifest, strings
 from pi_sdk.text import read_text
 

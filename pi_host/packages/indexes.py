@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from pi_host.config.files import read_json
 from pi_host.packages.network import Headers, basic_auth, netrc_login
 from pi_host.packages.urls import redact
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 from pi_sdk.manifest import parse_toml
 from pi_sdk.text import read_text
 

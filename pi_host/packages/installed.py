@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
-from pi_host.config.files import write_atomically
 from pi_host.config.places import Places
 from pi_host.packages.marks import Watch, marks
 from pi_sdk.errors import PiError
+from pi_sdk.files import write_atomically
 
 if TYPE_CHECKING:
     from pi_host.packages.contents import Kind

@@ -15,9 +15,9 @@ from typing import Any, Self
 
 import orjson
 
-from pi_host.config.files import editing_json, format_json, locked, read_json, write_atomically
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
+from pi_sdk.files import editing_json, format_json, locked, read_json, write_atomically
 from pi_sdk.text import read_text
 
 Entry = str | dict[str, Any]

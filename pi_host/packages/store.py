@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from pi_host.config.files import write_atomically
 from pi_host.config.places import Places
 from pi_host.packages.facts import Facts, confined, folder_facts, wheel_facts
 from pi_host.packages.marks import marks
 from pi_sdk.errors import PiError
+from pi_sdk.files import write_atomically
 
 if TYPE_CHECKING:
     from pi_host.security.verification import Verified

@@ -7,7 +7,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import editing_json, read_json
 from pi_host.config.places import Places
 from pi_host.packages.contents import KINDS, Kind, configured
 from pi_host.packages.entries import read_entries
@@ -19,6 +18,7 @@ from pi_host.packages.patterns import is_override
 from pi_host.packages.scope import ScopeFiles
 from pi_host.packages.survey import Standing
 from pi_sdk.errors import PiError
+from pi_sdk.files import editing_json, read_json
 from pi_sdk.manifest import strings
 
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import read_json
 from pi_sdk import PiError
+from pi_sdk.files import read_json
 
 ROLES = """
     accent border borderAccent borderMuted success error warning muted dim text thinkingText selectedBg

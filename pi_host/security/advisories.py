@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
 
-from pi_host.config.files import read_json
 from pi_host.security.findings import SEVERITIES, Finding
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 
 
 @dataclass(frozen=True)

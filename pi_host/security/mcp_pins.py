@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pi_host.config.files import read_json
 from pi_host.security.findings import Finding
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 
 _COMMIT = r".*[@#][0-9a-f]{40}"
 _NPM = rf"(@[\w.-]+/)?[\w.-]+@v?\d+\.\d+\.\d+([-+][\w.-]+)?|{_COMMIT}"

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pi_host.config.files import read_json
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 from pi_sdk.text import read_text
 
 MAX_FILES = 50_000

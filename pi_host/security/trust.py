@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pi_host.config.files import editing_json, format_json, read_json, write_atomically
 from pi_host.config.places import Places
 from pi_host.security import log
 from pi_host.security.project_files import Hashes, hash_files, protected
 from pi_sdk.errors import PiError
+from pi_sdk.files import editing_json, format_json, read_json, write_atomically
 from pi_sdk.text import printable
 
 _MAX_LISTED = 40

@@ -33,7 +33,7 @@ def test_a_key_that_a_session_changes_during_an_install_is_kept(user, server):
 
 
 def test_an_old_lock_is_taken_over_only_once_its_holder_is_dead(tmp_path):
-    code = "import sys, pathlib; from pi_host.config.files import locked\n"
+    code = "import sys, pathlib; from pi_sdk.files import locked\n"
     code += "with locked(pathlib.Path('a')): print(flush=True); sys.stdin.read()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as holder:

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from pi_host.agent.workspace import Workspace
-from pi_host.config.files import write_atomically
 from pi_host.kernel.session import Session
 from pi_host.modes.export.page import page
 from pi_host.modes.palette import theme_named
 from pi_sdk import PiError
+from pi_sdk.files import write_atomically
 from pi_sdk.wire import dumps
 
 

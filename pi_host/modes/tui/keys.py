@@ -10,8 +10,8 @@ from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.keys import ALL_KEYS, Keys
 
-from pi_host.config.files import read_json
 from pi_sdk import PiError
+from pi_sdk.files import read_json
 
 DEFAULTS = {
     "tui.editor.cursorUp": "up",

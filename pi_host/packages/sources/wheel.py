@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from pi_host.config.files import read_json
 from pi_host.packages.host import PYTHON
 from pi_host.packages.lock import Pin
 from pi_host.packages.source import Source
@@ -13,6 +12,7 @@ from pi_host.packages.store import file_hash
 from pi_host.security.findings import Finding
 from pi_host.security.verification import Evidence
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 from pi_sdk.signatures import attestation_bundles
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import pi_host
 import pi_sdk
 from pi_host.config.places import Places
 from pi_host.security.sandbox.interface import Access, Profile
@@ -47,7 +46,7 @@ def profile_for(
         bool(permissions.get("process")),
         memory_mb,
     )
-    runtime = [sys.prefix, sys.base_prefix, *pi_host.__path__, *pi_sdk.__path__]
+    runtime = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), *pi_sdk.__path__]
     for path in map(_real, [*guarded, *runtime, *_repositories(places.cwd)]):
         if draft.access(path) == "write" and not any(_within(path, each) for each in hidden):
             paths[path] = "read"
