@@ -91,11 +91,20 @@ def start(stack, server):
             CACHE / "wheels",
             "--backend=cached-dir",
             "--disable-fallback",
+            "--hash-algo=off",  # its best: opening a file to hash it empties its cache
         ],
         "devpi": [peers / "devpi-server", "--serverdir", CACHE / "devpi", "--offline-mode"],
     }[server]
     process = stack.enter_context(running([*command, "--host=127.0.0.1", f"--port={port}"], **QUIET))
-    eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/none/none"), process)
+
+    def is_idle():
+        """devpi works through its uploads in the background, which would slow it."""
+        answer = httpx.get(f"http://127.0.0.1:{port}/+status", headers={"accept": "application/json"})
+        assert (
+            server != "devpi" or answer.json()["result"]["event-serial"] == answer.json()["result"]["serial"]
+        )
+
+    eventually(is_idle, process)
     return port
 
 
@@ -107,16 +116,17 @@ class Answer:
         self.body += body
 
     def on_message_complete(self):
-        self.is_whole = True
+        self.is_whole, self.keeps_alive = True, self.parser.should_keep_alive()
 
 
 async def load(port, index, names):
-    """Each client keeps its connection and asks as pip does. Every page must list its wheel."""
+    """Each client asks as pip does, on one connection if the server lets it. Every page must list its wheel."""
 
     async def client():
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        count = 0
+        count, writer = 0, None
         while time.monotonic() < began + SECONDS:
+            if writer is None or writer.is_closing():
+                reader, writer = await asyncio.open_connection("127.0.0.1", port)
             name, answer = next(names), Answer()
             headers = f"Host: 127.0.0.1:{port}\r\nUser-Agent: pip/25.0\r\nAccept: {ACCEPT}"
             writer.write(f"GET {index}/{name}/ HTTP/1.1\r\n{headers}\r\n\r\n".encode())
@@ -126,6 +136,8 @@ async def load(port, index, names):
                 answer.parser.feed_data(data)
             assert f"{name.replace('-', '_')}-1.0.0-py3".encode() in answer.body, answer.body
             count += 1
+            if not answer.keeps_alive:
+                writer.close()
         writer.close()
         return count
 
