@@ -1,7 +1,7 @@
 """Index pages a second, with 10,000 packages and 50 clients: pi-registry, pypiserver and devpi.
 
 Each server is one process on loopback, and the clients share the machine with it. Times are seconds for
-1,000 pages. The first run installs the peers and fills all three, which takes several minutes; that is
+1,000 pages. The first run installs the peers and fills all three, which takes a quarter of an hour; that is
 kept in BENCH_CACHE (by default .tools/registry-benchmark).
 """
 
@@ -81,7 +81,20 @@ def fill_devpi():
             client.post("/root/bench/", data=fields, files={"content": wheel(name)}).raise_for_status()
 
 
+def let_devpi_settle():
+    """It works through its uploads in the background, which would slow its answers."""
+    with ExitStack() as stack:
+        url = f"http://127.0.0.1:{start(stack, 'devpi')}/+status"
+        for _ in range(900):
+            status = httpx.get(url, headers={"accept": "application/json"}, timeout=60).json()["result"]
+            if status["event-serial"] == status["serial"]:
+                return
+            time.sleep(2)
+    sys.exit("devpi did not settle in half an hour.")
+
+
 def start(stack, server):
+    """pypiserver gives no hashes, as opening a file to hash it would empty its cache."""
     (port,), peers = free_ports(1), CACHE / "venv/bin"
     command = {
         "pi-registry": [sys.executable, "-m", "pi_registry", "serve", "--data", CACHE / "ours"],
@@ -91,20 +104,12 @@ def start(stack, server):
             CACHE / "wheels",
             "--backend=cached-dir",
             "--disable-fallback",
-            "--hash-algo=off",  # its best: opening a file to hash it empties its cache
+            "--hash-algo=off",
         ],
         "devpi": [peers / "devpi-server", "--serverdir", CACHE / "devpi", "--offline-mode"],
     }[server]
     process = stack.enter_context(running([*command, "--host=127.0.0.1", f"--port={port}"], **QUIET))
-
-    def is_idle():
-        """devpi works through its uploads in the background, which would slow it."""
-        answer = httpx.get(f"http://127.0.0.1:{port}/+status", headers={"accept": "application/json"})
-        assert (
-            server != "devpi" or answer.json()["result"]["event-serial"] == answer.json()["result"]["serial"]
-        )
-
-    eventually(is_idle, process)
+    eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/none/none"), process)
     return port
 
 
@@ -147,7 +152,7 @@ async def load(port, index, names):
 
 
 def main():
-    for step in (install_peers, fill_ours_and_pypiserver, fill_devpi):
+    for step in (install_peers, fill_ours_and_pypiserver, fill_devpi, let_devpi_settle):
         once(step)
     indexes = {"pi-registry": "/simple", "pypiserver": "/simple", "devpi": "/root/bench/+simple"}
     with ExitStack() as stack:

@@ -39,7 +39,9 @@ def describe_contents(archive: zipfile.ZipFile, dist_info: str) -> dict[str, Any
     manifest = parse_manifest(read_member(archive, manifests[0]).decode() if manifests else "")
     homes += [path.removesuffix("pi.toml") for path in manifests[:1]]
     own = {path: path.removeprefix(home) for home in homes[::-1] for path in paths if path.startswith(home)}
-    has_code = is_imported or any(re.fullmatch(r"extensions/.+\.py", inside) for inside in own.values())
+    has_code = is_imported or any(
+        re.fullmatch(r"extensions/.+\.py|mcp\.json", inside) for inside in own.values()
+    )
     found: dict[str, list[Any]] = {
         k: [] for k in ("tools", "commands", "hooks", "skills", "prompts", "themes")
     }
