@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from pi_host.agent.models import NoModel
 from pi_host.agent.settings import THINKING_LEVELS
 from pi_sdk import PiError, ThinkingLevel
 from pi_sdk.providers import Model, clamp_thinking, thinking_levels
 
 if TYPE_CHECKING:
     from pi_host.agent.session import AgentSession
+
+
+_FIRST_RUN = "No model is set up yet. /login stores a key, and so does `pi auth login PROVIDER`."
 
 
 class Choice:
@@ -38,7 +42,10 @@ class Choice:
                 self.model, level = await workspace.models.select(next(iter(options.get("models", ())), None))
             except PiError as error:
                 self._why_none = error
+                if workspace.view.has_ui:  # without one, the first prompt fails with it
+                    workspace.view.warn(_FIRST_RUN if isinstance(error, NoModel) else str(error))
                 return
+            self._warn_unless_default(self.model)
         saved = (tree.latest("thinking_level_change") or {}).get("thinkingLevel")
         wanted = (
             options.get("thinking")
@@ -104,6 +111,17 @@ class Choice:
         if name and not model:
             self._agent.workspace.view.warn(f"This session's model, {'/'.join(name)}, is not available.")
         return model
+
+    def _warn_unless_default(self, model: Model) -> None:
+        """A prompt must not go to another provider than the user's own choice without a word."""
+        workspace, used = self._agent.workspace, f"{model['provider']}/{model['id']}"
+        wanted = [workspace.settings.get(key) for key in ("defaultProvider", "defaultModel")]
+        if not workspace.options.get("models") and any(
+            each and each.lower() not in used.lower() for each in wanted
+        ):
+            workspace.view.warn(
+                f"The default, {'/'.join(filter(None, wanted))}, is not available. Using {used}."
+            )
 
     def _usual(self, model: Model) -> ThinkingLevel:
         settings = self._agent.workspace.settings

@@ -22,6 +22,10 @@ __all__ = ["Models", "clamp_thinking", "thinking_levels"]
 Choice = tuple[Model, ThinkingLevel | None]
 
 
+class NoModel(PiError):
+    """Nothing is wrong, and nothing is set up yet."""
+
+
 class Models:
     def __init__(
         self,
@@ -261,6 +265,7 @@ class Models:
 
     async def _default(self) -> Choice:
         provider, model_id = self._settings.get("defaultProvider"), self._settings.get("defaultModel")
+        provider = named.name if provider and (named := self._named(provider)) else provider
         if provider and model_id and (model := await self.get(provider, model_id)):
             return model, None
         if self._api_key and self._api_key_owner is None:
@@ -285,7 +290,7 @@ class Models:
             return waiting[0].no_key()
         keyed = [each for each in self._declared.values() if each.get("needsKey") and each["keyVariables"]]
         variables = ", ".join(each["keyVariables"][0] for each in keyed[:4])
-        return PiError(
+        return NoModel(
             "No model is set up: no provider has an API key.",
             "Do one of these:\n"
             "  store a key:         pi auth login PROVIDER    (`pi auth status` lists them)\n"

@@ -25,7 +25,7 @@ def output_room(
             message.get("stopReason") in ("stop", "toolUse", "length")
             and message.get("timestamp", 0) >= since
         ):
-            counted = message.get("usage", {}).get("totalTokens", 0)
+            counted = (message.get("usage") or {}).get("totalTokens", 0)
             if counted:
                 break
         chars += _chars(message["content"])

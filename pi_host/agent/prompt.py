@@ -62,7 +62,8 @@ def for_model(messages: Iterable[Message], *, images: bool = True) -> Iterator[M
     for message in messages:
         role = message["role"]
         if role in _SUMMARY_LEADS:
-            message = _as_user(f"{_SUMMARY_LEADS[role]}\n\n<summary>\n{message['summary']}\n</summary>")
+            summary = f"{_SUMMARY_LEADS[role]}\n\n<summary>\n{message['summary']}\n</summary>"
+            message = _as_user(summary) | {"timestamp": message["timestamp"]}
         elif role == "bashExecution" and not message.get("excludeFromContext"):
             message = _as_user(_shell_report(message))
         elif role == "custom":

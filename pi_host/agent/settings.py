@@ -68,6 +68,10 @@ def _check(value: Any, shape: Any, source: str, place: str) -> Any:
             for key, each in value.items()
             if each is not None
         }
+    if isinstance(shape, tuple) and isinstance(value, str):
+        value = value.strip().lower()
+    if shape is int and type(value) is float and value.is_integer():
+        value = int(value)
     if shape is None or _fits(value, shape):
         return value
     wanted = f"one of {', '.join(shape)}" if isinstance(shape, tuple) else "an object"
@@ -80,7 +84,7 @@ def _fits(value: Any, shape: Any) -> bool:
     if shape is list:
         return isinstance(value, list) and all(isinstance(each, str) for each in value)
     if shape in (int, float):
-        return type(value) in (int, shape) and value >= 0
+        return type(value) in (int, shape) and 0 <= value < 2**53
     return type(value) is shape
 
 

@@ -115,7 +115,7 @@ def current_system(messages: Iterable[Message]) -> SystemMessage:
     tools: dict[str, ToolSpec] = {}
     for message in messages:
         if message["role"] == "system":
-            texts.append(text_of(message["content"]))
+            texts.append(text_of(message.get("content") or ""))
             sections |= message.get("sections", {})
             for removed in message.get("toolsRemoved", ()):
                 tools.pop(removed["name"], None)

@@ -144,24 +144,27 @@ class Session:
 
     def _scan(self) -> None:
         """Index the file. A damaged line gets a stand-in, so that its children keep their ancestors."""
+        from pi_host.kernel.soundness import checker
+
+        is_sound = checker()
         lost_parents: list[str | None] = []
         lines = ((number, *line) for number, line in enumerate(self.journal.lines(), 1) if line[1].strip())
         next(lines)
         for number, offset, line in lines:
             try:
-                entry = loads(line)
-                entry_id, parent_id, kind = sys.intern(entry["id"]), entry.get("parentId"), _kind(entry)
-                orphan = parent_id and parent_id not in self._places
-            except (ValueError, LookupError, TypeError):
+                if not is_sound(entry := loads(line)):
+                    raise ValueError
+            except ValueError:
                 if len(self.warnings) < 10:
                     self.warnings.append(f"{self.path}:{number}: this line is damaged, and was left out")
                 named = re.search(rb'"parentId": ?"([\w-]+)"', line[:200])
                 known = named and named[1].decode() in self._places
                 lost_parents.append(named[1].decode() if named and known else self.leaf and self.leaf.id)
                 continue
-            if orphan and lost_parents:
+            parent_id = entry.get("parentId")
+            if lost_parents and parent_id and parent_id not in self._places:
                 self._add(parent_id, lost_parents.pop(), "damaged", -1)
-            self._add(entry_id, parent_id, kind, offset)
+            self._add(sys.intern(entry["id"]), parent_id, _kind(entry), offset)
 
 
 def read_header(journal: Journal) -> Entry:

@@ -101,3 +101,13 @@ async def test_pi_goes_on_from_our_compaction(open_agent, model, peer):
     await agent.compact()
     peer("-p", "--fork", agent.tree.path, "--model", "local/m", "next")
     assert "the gist" in model.sent("user")[0] and model.sent("assistant") == ["kept answer"]
+
+
+async def test_after_a_compaction_the_reply_has_its_room_again(open_agent, model):
+    agent = await open_agent(settings=SMALL)
+    model.usage = {"prompt_tokens": 127_000, "completion_tokens": 5}
+    await agent.prompt("fill the window")
+    model.usage = {"prompt_tokens": 10, "completion_tokens": 5}
+    await agent.prompt("next")
+    limits = [request["max_completion_tokens"] for request in model.requests]
+    assert "result" in of_type(agent.events, "compaction_end")[0] and limits[-1] == limits[0]

@@ -29,3 +29,17 @@ async def test_a_trailing_comma_is_named_and_the_file_is_untouched(pi, open_agen
 def test_a_value_of_the_wrong_kind_is_named(pi, model):
     write(pi.agent_dir / "settings.json", {"compaction": {"reserveTokens": "lots"}})
     assert "settings.json: compaction.reserveTokens must be a whole number" in pi("-p", "hi", code=1).stderr
+
+
+def test_letter_case_does_not_matter_and_a_default_that_is_missing_is_named(pi, model):
+    chosen = {"defaultProvider": "Local", "defaultModel": "other", "defaultThinkingLevel": "High"}
+    write(pi.agent_dir / "settings.json", chosen | {"budget": {"turns": 9.0}})
+    assert pi("-p", "hi").stderr == ""
+    assert (model.requests[-1]["model"], model.requests[-1]["reasoning_effort"]) == ("other", "high")
+    write(pi.agent_dir / "settings.json", chosen | {"defaultProvider": "gone"})
+    assert "The default, gone/other, is not available. Using local/m." in pi("-p", "hi").stderr
+
+
+def test_a_client_is_told_at_once_why_there_is_no_model(pi):
+    write(pi.agent_dir / "models.json", '{"providers": 1}')
+    assert "models.json: providers must be an object" in pi("--mode", "rpc").stderr

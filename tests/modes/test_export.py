@@ -35,7 +35,6 @@ def hostile_session(path):
         {"role": "assistant", "content": reply, "errorMessage": x, "model": x},
         {"role": "toolResult", "toolName": x, "content": [text], "details": {"diff": x}},
         {"role": "bashExecution", "command": x, "output": x},
-        {"role": "user", "content": 7},
     ]
     entries = [{"type": "message", "message": each} for each in messages]
     entries += [{"type": kind, "summary": x} for kind in ("compaction", "branch_summary")]
@@ -59,7 +58,7 @@ def test_hostile_text_in_every_field_stays_text(pi, browse):
     assert page.evaluate("window.owned") is None and len(requests) == 1
     assert page.locator("img, svg, [onerror], a[href^=javascript]").count() == 0
     assert page.locator("script").count() == 1
-    assert page.locator("article:visible").count() == 8
+    assert page.locator("article:visible").count() == 7
     assert HOSTILE in page.locator("article.user").first.text_content()
 
 

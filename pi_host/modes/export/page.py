@@ -19,7 +19,6 @@ from pi_host.kernel.session import Session
 from pi_host.modes.outline import SPOKEN, call_title, gist, outline
 from pi_host.modes.palette import as_hex, syntax_role
 from pi_sdk.text import printable
-from pi_sdk.wire import dumps
 
 Theme = Mapping[str, Any] | None
 MAX_HIGHLIGHTED = 100_000
@@ -74,11 +73,8 @@ def _entries(tree: Session) -> tuple[list[Html], list[Html]]:
         entry, above = tree.entry(node), tree.ancestry(node)
         next(above)
         parent = next((each.id for each in above if each.kind in SPOKEN), "")
-        try:
-            who, start = gist(entry)
-            parts = [part for message in messages_in(entry)[-1:] for part in _message(message)]
-        except (LookupError, TypeError, AttributeError):  # sessions hold whatever other programs put there
-            who, start, parts = node.kind, "", [tag("pre", dumps(entry).decode())]
+        who, start = gist(entry)
+        parts = [part for message in messages_in(entry)[-1:] for part in _message(message)]
         label = [tag("mark", marks[node.id])] if node.id in marks else []
         kind = node.kind.removeprefix("message/")
         place = {"style": f"--depth:{min(depth, 12)}", "class_": f"{kind}{' fork' * forks}"}

@@ -126,8 +126,6 @@ class Terminal:
         finally:
             self._ready.set()
         self.screen.app.invalidate()
-        if not self.agent.model:
-            self.say("No model is set up yet. /login stores a key.", "warning")
         if self.agent.messages:
             self.show_session()
         if resume:

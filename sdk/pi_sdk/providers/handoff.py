@@ -19,7 +19,7 @@ def hand_off(messages: Sequence[ModelMessage], model: Model) -> list[ModelMessag
     Failed replies go. Another model's thinking and signatures go, and its call ids are made portable.
     Every call is followed by exactly one result, and every result follows its call.
     """
-    sees_images = "image" in model["input"]
+    kinds = {"text", "image"} if "image" in model["input"] else {"text"}
     valid_id = _MISTRAL_ID if "mistral" in model["provider"] + model["baseUrl"] else _PORTABLE_ID
     author = (model["provider"], model["api"], model["id"])
     used_ids: set[str] = set()
@@ -28,13 +28,13 @@ def hand_off(messages: Sequence[ModelMessage], model: Model) -> list[ModelMessag
     message: Any
     for message in messages:
         if message["role"] == "user":
-            converted.append(message if sees_images else _without_images(message))
+            converted.append(_readable(message, kinds))
         elif message["role"] == "toolResult":
             if waiting := places.get(message["toolCallId"]):
                 place = waiting.pop(0)
                 if (call_id := converted[place]["id"]) != message["toolCallId"]:
                     message = {**message, "toolCallId": call_id}
-                converted[place] = message if sees_images else _without_images(message)
+                converted[place] = _readable(message, kinds)
         elif message.get("stopReason") in ("error", "aborted"):
             places = {}
         else:
@@ -68,9 +68,10 @@ def _no_result(call: Any) -> Any:
     return {"role": "toolResult", **names, "content": content, "isError": True, "timestamp": 0}
 
 
-def _without_images(message: Any) -> Any:
+def _readable(message: Any, kinds: set[str]) -> Any:
     content = message["content"]
-    if isinstance(content, str) or "image" not in [block["type"] for block in content]:
+    if isinstance(content, str) or kinds.issuperset([block["type"] for block in content]):
         return message
     notice = {"type": "text", "text": NO_IMAGE}
-    return {**message, "content": [notice if block["type"] == "image" else block for block in content]}
+    known = (block for block in content if block["type"] in ("text", "image"))
+    return {**message, "content": [block if block["type"] in kinds else notice for block in known]}
