@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pi_host.agent.credentials import EXPIRY_MARGIN_MS, Credential, Credentials
-from pi_host.agent.models_file import merged
+from pi_host.agent.settings import merged
 from pi_sdk.errors import PiError
 from pi_sdk.providers import Access, Model
 from pi_sdk.providers.types import new_model

@@ -19,8 +19,8 @@ from pi_sdk import (
     ToolResult,
     ToolResultMessage,
 )
-from pi_sdk.messages import ToolSpec, no_usage, now
-from pi_sdk.providers import Model
+from pi_sdk.messages import ToolSpec, now
+from pi_sdk.providers import Model, Reply
 from pi_sdk.wire import dumps
 
 if TYPE_CHECKING:
@@ -67,17 +67,7 @@ class SessionHarness:
             system["content"] = agent.run.forced_prompt
         else:
             system["sections"] = dict(sections)
-        blank: AssistantMessage = {
-            "role": "assistant",
-            "content": [],
-            "api": model["api"],
-            "provider": model["provider"],
-            "model": model["id"],
-            "usage": no_usage(),
-            "stopReason": "pending",
-            "timestamp": now(),
-            "thinkingLevel": thinking,
-        }
+        blank = cast(AssistantMessage, Reply(model).message | {"thinkingLevel": thinking})
         change = system_change(current_system(agent.history.messages), sections, specs)
         return Turn(agent.toolbox.bound(tools), change, partial(self._stream, model, thinking, system), blank)
 

@@ -84,12 +84,3 @@ def _check(value: Any, shape: Any, where: str) -> None:
         for key, item in value.items():
             if inner := shape.get(key, shape.get("*")):
                 _check(item, inner, f"{where}.{key}")
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Objects merge field by field, and other values replace."""
-    result = dict(base)
-    for key, value in changes.items():
-        both = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = merged(result[key], value) if both else value
-    return result

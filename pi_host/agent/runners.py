@@ -40,9 +40,11 @@ class Runners:
             return Plugin(extension, self._in_process)
         from pi_host.plugins.isolation.grant import Grant
 
-        return Plugin(
-            extension, self._in_worker, Grant(extension, self._workspace.places, self._workspace.view.warn)
+        workspace = self._workspace
+        grant = Grant(
+            extension, workspace.places, workspace.view.warn, lambda: workspace.options.get("flags", {})
         )
+        return Plugin(extension, self._in_worker, grant)
 
     def confine_tools(self) -> None:
         """--sandbox: the built-in tools move into a worker that reaches only the workspace."""

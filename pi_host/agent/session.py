@@ -84,6 +84,9 @@ class AgentSession:
             return await self.queue(text, when_busy, images=images, source=source)
         if not (message := await self._heard(text, images, source, None)):
             return "handled"
+        if self.is_busy and when_busy:  # another run began while the hooks were at work
+            self.inbox.put(_lane(when_busy), message)
+            return "queued"
         self._start(message)
         return "started"
 
@@ -91,12 +94,10 @@ class AgentSession:
         self, text: str, lane: str, *, images: Sequence[ImageContent] = (), source: str = "interactive"
     ) -> Disposition:
         """Leave a message for the run under way, or the next. `lane` is "steer" or "followUp"."""
-        if lane not in ("steer", "followUp"):
-            raise PiError(f'A message is queued as "steer" or "followUp", not as {lane!r}.')
-        was_busy = self.is_busy
+        chosen, was_busy = _lane(lane), self.is_busy
         if not (message := await self._heard(text, images, source, lane)):
             return "handled"
-        self.inbox.put("steering" if lane == "steer" else "followUp", message)
+        self.inbox.put(chosen, message)
         if was_busy and not self.is_busy:  # the run ended while the hooks were at work
             self._start(None)
         return "queued"
@@ -368,6 +369,12 @@ class AgentSession:
         self._tasks.discard(task)
         if not task.cancelled():
             self._failure = task.exception() or self._failure
+
+
+def _lane(name: str) -> Lane:
+    if name not in ("steer", "followUp"):
+        raise PiError(f'A message is queued as "steer" or "followUp", not as {name!r}.')
+    return "steering" if name == "steer" else "followUp"
 
 
 def split_command(text: str) -> tuple[str, str]:

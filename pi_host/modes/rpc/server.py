@@ -68,7 +68,7 @@ class RpcMode:
         self._agent, self._view = agent, view
         self._commands = Commands(agent, view.stdout.write_json)
         self._handling: set[asyncio.Task[None]] = set()
-        self._started = asyncio.Event()
+        self._early: list[dict[str, Any]] | None = []  # commands that came before the session had started
         self._ended = asyncio.Event()
 
     async def run(self) -> int:
@@ -80,7 +80,9 @@ class RpcMode:
         _read_lines(self._receive)  # before the start, during which an extension may open a dialog
         try:
             await agent.start()
-            self._started.set()
+            early, self._early = self._early, None
+            for command in early or ():
+                self._take(command)
             await self._ended.wait()
             await asyncio.gather(*self._handling, return_exceptions=True)
             with suppress(PiError):  # run_failed has told of it
@@ -92,6 +94,7 @@ class RpcMode:
 
     def _stop(self) -> None:
         self._receive(b"")
+        self._early = self._early and []
         for task in self._handling:
             task.cancel()
         self._agent.spawn(self._agent.abort())
@@ -109,11 +112,16 @@ class RpcMode:
             if command["type"] == "extension_ui_response":
                 self._view.answer(command)
             else:
-                self._handling.add(task := asyncio.create_task(self._handle(command)))
-                task.add_done_callback(self._handling.discard)
+                self._take(command)
+
+    def _take(self, command: dict[str, Any]) -> None:
+        if self._early is None:
+            self._handling.add(task := asyncio.create_task(self._handle(command)))
+            task.add_done_callback(self._handling.discard)
+        else:
+            self._early.append(command)
 
     async def _handle(self, command: dict[str, Any]) -> None:
-        await self._started.wait()
         try:
             outcome = await self._commands.run(command)
         except Exception as error:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,7 +13,7 @@ from pi_host.plugins.shapes import is_stream_event, is_texts
 from pi_host.security import log
 from pi_host.security.sandbox.interface import Profile
 from pi_host.security.sandbox.profile import names_secret
-from pi_host.security.sandbox.proxy import allows
+from pi_host.security.sandbox.proxy import allows, hosts_for
 from pi_sdk import PiError
 
 MAX_REPORTED = 20
@@ -48,8 +48,15 @@ _WANTED = {
 
 
 class Grant:
-    def __init__(self, extension: Extension, places: Places, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        extension: Extension,
+        places: Places,
+        warn: Callable[[str], None],
+        typed_flags: Callable[[], Mapping[str, object]],
+    ) -> None:
         self._extension, self._places, self._warn = extension, places, warn
+        self._typed_flags = typed_flags
         self._permissions = extension.permissions or {}
         self._flags: set[str] = set()
         self._reported: set[str] = set()
@@ -68,6 +75,10 @@ class Grant:
             log.record(self._places, "denied", package=name, permission=kind, wanted=wanted or what)
             self._warn(text)
         return text
+
+    def hosts(self) -> list[str]:
+        """Those that it may reach. A flag's default names none, since the package chose that itself."""
+        return hosts_for(self._permissions.get("network", ()), self._typed_flags())
 
     def facts(self, facts: Facts) -> Facts:
         """Settings and flags can hold secrets, so a package sees only its own, which are in `config`."""
@@ -119,7 +130,7 @@ class Grant:
             raise PiError(self.deny("credentials", provider))
         if (url := urlsplit(access["baseUrl"])).hostname and "model" in params:
             port = url.port or (443 if url.scheme == "https" else 80)
-            if not allows(self._permissions.get("network", ()), url.hostname, port):
+            if not allows(self.hosts(), url.hostname, port):
                 raise PiError(self.deny("network", url.hostname))
         return params | {"access": access}
 

@@ -83,7 +83,7 @@ class Isolated:
         async with self._starting:
             if self._worker and not self._worker[1].done():
                 return self._worker[0].channel
-            process = Process(self._extension, self._confinement, self._grant.deny)
+            process = Process(self._extension, self._confinement, self._grant.hosts(), self._grant.deny)
             try:
                 await process.start()
             except BaseException as error:

@@ -42,16 +42,18 @@ class Process:
     profile: Profile
 
     def __init__(
-        self, extension: Extension, confinement: Confinement, on_denial: Callable[[str, str], object]
+        self,
+        extension: Extension,
+        confinement: Confinement,
+        hosts: list[str],
+        on_denial: Callable[[str, str], object],
     ):
         self._extension, self._confinement = extension, confinement
         self._scratch = tempfile.mkdtemp(prefix="pi-worker-")
         self._home = extension.data_dir(confinement.places.agent_dir)
-        self._permissions = extension.permissions or {}
+        self._permissions: dict[str, Any] = {**(extension.permissions or {}), "network": hosts}
         self._secrets = secrets_for(self._permissions.get("credentials", ()))
-        self._proxy = Proxy(
-            list(self._permissions.get("network", ())), lambda host: on_denial("network", host)
-        )
+        self._proxy = Proxy(hosts, lambda host: on_denial("network", host))
         self._process: asyncio.subprocess.Process | None = None
         self._last_words = b""
 

@@ -100,7 +100,7 @@ def _confine(setup: Message, profile: Profile) -> None:
                 socket.send_fds(handover, [b"."], [listener.fileno()])
                 setup["proxyPort"] = listener.getsockname()[1]
     if setup["proxyPort"]:
-        names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+        names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "PI_PROXY")
         os.environ.update(dict.fromkeys(names, f"http://127.0.0.1:{setup['proxyPort']}"))
     if profile.memory_mb:
         with suppress(ValueError):  # the user's own limit is lower

@@ -1,13 +1,15 @@
 """The only way out of a sandbox: an HTTP proxy, in the host, for the hosts that were granted."""
 
 import asyncio
+import os
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 MAX_CONNECTIONS = 128
+_PORTS = {"http": 80, "https": 443}
 _HOP_HEADERS = (b"connection:", b"proxy-", b"keep-alive:", b"host:")
 
 
@@ -19,6 +21,26 @@ def allows(hosts: Iterable[str], host: str, port: int) -> bool:
         if name in (host, "*") or (name.startswith("*.") and host.endswith(name[1:])):
             return True
     return False
+
+
+def hosts_for(entries: Iterable[str], flags: Mapping[str, object]) -> list[str]:
+    """`$VARIABLE` and `$--flag` stand for the host and port of each URL that the user put there.
+
+    The worker is told the result, so nothing else of a value may be in it: the variable could be a secret.
+    """
+    hosts = []
+    for entry in entries:
+        if not entry.startswith("$"):
+            hosts.append(entry)
+            continue
+        value = flags.get(entry[3:]) if entry.startswith("$--") else os.environ.get(entry[1:])
+        for text in str(value).replace(",", " ").split():
+            with suppress(ValueError):
+                url = urlsplit(text)
+                if url.scheme in _PORTS and url.hostname and "*" not in url.hostname:
+                    name = f"[{url.hostname}]" if ":" in url.hostname else url.hostname.rstrip(".")
+                    hosts.append(f"{name}:{url.port or _PORTS[url.scheme]}")
+    return hosts
 
 
 class Proxy:

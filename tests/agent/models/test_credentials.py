@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from pi_host.agent import secrets
-from pi_sdk import PiError
+from pi_sdk import PiError, secrets
 from pi_sdk.messages import now
 from pi_sdk.providers import Provider
 

@@ -82,3 +82,12 @@ def test_a_slow_reader_slows_the_run_and_memory_stays_flat(model, rpc):
     assert psutil.Process(process.pid).memory_info().rss - before < 2 << 20
     process.send(type="abort_bash")
     assert process.next("response")["success"]
+
+
+def test_a_burst_of_commands_is_taken_in_order_even_past_a_slow_hook(pi, model):
+    slow = write(
+        pi.home / "slow.py", PRELUDE + "@hookimpl\nasync def pi_input():\n    await asyncio.sleep(0.05)"
+    )
+    commands = [{"type": "prompt", "message": str(n), "streamingBehavior": "followUp"} for n in range(20)]
+    pi("--mode", "rpc", "-e", slow, input="\n".join(map(json.dumps, commands)))
+    assert model.sent("user") == [str(n) for n in range(20)]
