@@ -125,7 +125,7 @@ class Answer:
 
 
 async def load(port, index, names):
-    """Each client asks as pip does, on one connection if the server lets it. Every page must list its wheel."""
+    """Each client asks as pip does, on one connection if it may. Every page must list its wheel."""
 
     async def client():
         count, writer = 0, None

@@ -145,6 +145,6 @@ def test_search_finds_by_words_and_kind_with_the_name_first(site, name):
 def test_operators_have_health_metrics_and_openapi(site):
     site.get("/healthz"), site.get("/readyz")
     for _ in site.urls:
-        site.get("/simple/")
-    assert 'pi_registry_requests_total{route="/simple/",status="200"}' in site.get("/metrics").text
+        site.get("/simple/absent/", 404)
+    assert 'pi_registry_requests_total{route="/simple/{name}/",status="404"}' in site.get("/metrics").text
     assert {"/legacy/", "/simple/{name}/", "/v1/query"} <= site.get("/openapi.json").json()["paths"].keys()

@@ -35,6 +35,7 @@ def create_app(settings: Settings, database: Database, blobs: Blobs) -> FastAPI:
     app.add_middleware(Gate, app.state.replica, metrics)
     for failure in FAILURES:
         app.add_exception_handler(failure, explain)
+    app.router.routes.append(index.SHORT_CUT)
     for router in (index.router, upload.router, api.router, api.osv, gallery.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

@@ -8,6 +8,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse, StreamingResponse
 from sqlalchemy import Connection, select
+from starlette.routing import Route
 
 from pi_registry.advisories import affecting, records_of
 from pi_registry.blobs import chunks
@@ -51,12 +52,20 @@ async def list_projects(request: Request) -> Response:
 
 
 @router.get("/simple/{name}/")
-@router.head("/simple/{name}/", include_in_schema=False)
 async def list_files(name: str, request: Request) -> Response:
     """A project's files. In JSON, `_advisories` has the OSV records that affect each."""
     if name != (proper := canonical(name)):
         return RedirectResponse(f"/simple/{proper}/", 301)
     return await _serve(request, _project_page, name, request.app.state.replica.url(request))
+
+
+async def _list_files_directly(request: Request) -> Response:
+    """The busiest route, without the framework's handling of parameters, which costs more than the rest."""
+    request.scope["route"] = SHORT_CUT  # for the metrics
+    return await list_files(request.path_params["name"], request)
+
+
+SHORT_CUT = Route("/simple/{name}/", _list_files_directly)
 
 
 @router.get("/files/{name}/{filename}")
