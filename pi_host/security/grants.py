@@ -47,9 +47,13 @@ class Grant:
         return f"{'; '.join(_items(self.permissions)) or 'none'} ({how})"
 
     def explained(self) -> list[str]:
-        """The `agent` permissions, whose names do not speak for themselves."""
-        names = self.permissions["agent"] if self.has_code and self.permissions else []
-        return [f"{name}: {AGENT_PERMISSIONS[name]}" for name in names]
+        """The permissions whose names do not speak for themselves."""
+        if not (self.has_code and self.permissions):
+            return []
+        chosen = [entry for entry in self.permissions["network"] if entry.startswith("$")]
+        return [f"{name}: {AGENT_PERMISSIONS[name]}" for name in self.permissions["agent"]] + [
+            f"{entry}: reach the host of a URL that you put in {entry[1:]}" for entry in chosen
+        ]
 
 
 def grant_for(name: str, has_code: bool, permissions: Permissions | None, verdict: Verdict) -> Grant:

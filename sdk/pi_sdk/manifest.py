@@ -1,6 +1,7 @@
 """`pi.toml`: what a package says about itself, read without running any of it."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -61,6 +62,9 @@ def parse_permissions(table: object, where: str) -> Permissions:
         raise PiError(f"{where}: `process` must be true or false")
     lists = {key: sorted(set(strings(table, key, where))) for key in _LISTS}
     check_keys(lists["agent"], AGENT_PERMISSIONS, f"{where}: `agent`")
+    for entry in lists["network"]:
+        if entry.startswith("$") and not re.fullmatch(r"\$([A-Za-z_]\w*|--\w[\w-]*)", entry):
+            raise PiError(f"{where}: `network` has `{entry}`", 'Write "$VARIABLE" or "$--flag".')
     return {**lists, "process": table.get("process", False)}
 
 
