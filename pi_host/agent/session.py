@@ -35,6 +35,7 @@ from pi_sdk import (
     UserMessage,
     text_of,
 )
+from pi_sdk.errors import describe
 from pi_sdk.messages import now
 from pi_sdk.providers import Model
 from pi_sdk.tools import is_content
@@ -344,8 +345,8 @@ class AgentSession:
         try:
             await run.go(prompt)
             self.add_asides()
-        except PiError as error:
-            self.publish({"type": "run_failed", "error": str(error)})
+        except Exception as error:
+            self.publish({"type": "run_failed", "error": describe(error)})
             raise
         finally:
             self.run = None

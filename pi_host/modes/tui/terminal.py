@@ -123,8 +123,9 @@ class Terminal:
     async def _begin(self, prompts: Sequence[str], images: Sequence[ImageContent], resume: bool) -> None:
         try:
             await self.agent.start()
-        finally:
-            self._ready.set()
+        except PiError as error:
+            return self.screen.app.exit(exception=error)
+        self._ready.set()
         self.screen.app.invalidate()
         if self.agent.messages:
             self.show_session()

@@ -164,3 +164,7 @@ def test_packages_are_installed_inspected_and_removed_without_leaving(pi, model,
     assert "unsigned" in screen.enter("greeter", then="Leave it")
     screen.enter("remove")
     wait_for(lambda: not settings(pi).get("packages"))
+
+
+def test_a_model_that_does_not_exist_is_an_error_as_it_is_with_print(model, terminal):
+    assert 'No model matches "nope"' in terminal("--model", "nope", until="exit=1\nicanon").text()
