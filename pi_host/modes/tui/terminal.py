@@ -124,7 +124,8 @@ class Terminal:
         try:
             await self.agent.start()
         except PiError as error:
-            return self.screen.app.exit(exception=error)
+            self.screen.app.exit(exception=error)
+            return
         self._ready.set()
         self.screen.app.invalidate()
         if self.agent.messages:
