@@ -52,7 +52,11 @@ _WORDS = {
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    return checked(read_json(path), str(path))
+    settings = read_json(path)
+    if isinstance(skills := settings.get("skills"), dict):  # these two are older forms that Pi still reads
+        settings = {"enableSkillCommands": skills.get("enableSkillCommands")} | settings
+        settings["skills"] = skills.get("customDirectories")
+    return checked({"steeringMode": settings.get("queueMode")} | settings, str(path))
 
 
 def checked(settings: Mapping[str, Any], source: str) -> dict[str, Any]:

@@ -52,7 +52,10 @@ class AgentCommand(click.Command):
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[@FILE...] [PROMPT...]")
 @click.pass_context
 def agent_command(ctx: click.Context, /, words: tuple[str, ...], **flags: Any) -> None:
-    """A coding agent. In a terminal it talks with you; with -p, or in a pipe, it answers and exits."""
+    """A coding agent. In a terminal it talks with you; with -p, or in a pipe, it answers and exits.
+
+    `pi --version` prints the version.
+    """
     os.environ.update(AI_AGENT="pi", PI_CODING_AGENT="true")
     if flags["agent_dir"]:
         os.environ["PI_CODING_AGENT_DIR"] = os.path.abspath(os.path.expanduser(flags["agent_dir"]))

@@ -13,3 +13,15 @@ FAMILIES = {
     "mcp": ["mcp"],
     "run": ["run"],
 }
+PURPOSES = {
+    "install": "change packages",
+    "packages": "look at packages",
+    "trust": "allow a project",
+    "audit": "review packages",
+    "signing": "signatures",
+    "author": "write a package",
+    "registry": "use a registry",
+    "auth": "models' keys",
+    "mcp": "MCP servers",
+    "run": "work once, for CI",
+}

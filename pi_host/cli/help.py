@@ -6,7 +6,7 @@ from contextlib import suppress
 import click
 
 from pi_host.agent.workspace import Workspace
-from pi_host.cli.commands import FAMILIES
+from pi_host.cli.commands import FAMILIES, PURPOSES
 from pi_host.cli.flags import GROUPS
 from pi_sdk import PiError
 from pi_sdk.text import printable
@@ -14,7 +14,7 @@ from pi_sdk.text import printable
 
 def write_help(ctx: click.Context, formatter: click.HelpFormatter) -> None:
     with formatter.section("Commands (see pi COMMAND --help)"):
-        formatter.write_text(", ".join(name for names in FAMILIES.values() for name in names))
+        formatter.write_dl([(about, ", ".join(FAMILIES[family])) for family, about in PURPOSES.items()])
     for title, options in GROUPS.items():
         with formatter.section(title):
             formatter.write_dl(list(filter(None, (option.get_help_record(ctx) for option in options))))

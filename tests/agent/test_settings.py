@@ -43,3 +43,10 @@ def test_letter_case_does_not_matter_and_a_default_that_is_missing_is_named(pi, 
 def test_a_client_is_told_at_once_why_there_is_no_model(pi):
     write(pi.agent_dir / "models.json", '{"providers": 1}')
     assert "models.json: providers must be an object" in pi("--mode", "rpc").stderr
+
+
+async def test_pis_older_forms_are_read(pi, open_agent):
+    write(pi.home / "old/SKILL.md", "---\ndescription: Old\n---")
+    write(pi.agent_dir / "settings.json", {"queueMode": "all", "skills": {"customDirectories": ["~/old"]}})
+    workspace = (await open_agent()).workspace
+    assert (workspace.settings["steeringMode"], list(workspace.library.named["skills"])) == ("all", ["old"])
