@@ -87,11 +87,13 @@ async def clone_repo(github: GitHub, base: str, ctx: Context, branch: str = "", 
         *[f"--branch={branch}"] * bool(branch),
     ]
     url, output = f"{github.git.site}{base.removeprefix('/repos')}.git", Tail()
-    # Before `clone` too: a new repository's includes are not read in time for its first fetch.
-    command = ["git", "-c", options[1], "clone", "--quiet", *options, "--", url, str(folder)]
+    command = ["git", "clone", "--quiet", *options, "--", url, str(folder)]
     if await run_process(command, output.write, cwd=ctx.cwd, env={"GIT_TERMINAL_PROMPT": "0"}):
         raise PiError(f"git clone failed: {output.text}")
-    return {"path": str(folder), "note": "git fetch and git push work there for this session."}
+    return {
+        "path": str(folder),
+        "note": "git can log in there. If it is refused later, call github_refresh_git_auth.",
+    }
 
 
 async def refresh_git_auth(github: GitHub, ctx: Context, path: str):

@@ -17,8 +17,8 @@ MAX_URL = 2000
 def to_markdown(html: str, url: str) -> str:
     writer = _Writer(url)
     # Not closed: on some Pythons that takes quadratic time over unfinished tags. A last tag ends the text.
-    with suppress(AssertionError):  # how the parser refuses a malformed <![ section
-        writer.feed(html.replace("\r\n", "\n") + "</pre>")
+    # To a browser <![ starts a comment, where the parser would raise an error.
+    writer.feed(html.replace("\r\n", "\n").replace("<![", "<!-[") + "</pre>")
     return "".join(writer.pieces).strip()
 
 
