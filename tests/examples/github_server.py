@@ -121,6 +121,8 @@ class FakeGitHub:
             return 401, {}, {"message": f"Bad credentials: {token}"}
         if self.script.get(request.id):
             return self.script[request.id].pop(0)
+        if request.headers["accept"] == "application/vnd.github.diff":
+            return 200, {}, b"diff --git a/a b/a\n"
         status, body = self._description.example(operation)
         return status, {}, body
 
