@@ -75,7 +75,9 @@ class Worker:
             if not threads.any_abandoned():  # else the host hears nothing, and ends this process
                 self._channel.send("error", id=id, error="cancelled")
         except Exception as error:
-            self._channel.send("error", id=id, error=describe(error), broken=isinstance(error, Broken))
+            failure = {"error": describe(error), "broken": isinstance(error, Broken)}
+            # In turn after any denial that caused it, so that the host can put the two together.
+            asyncio.get_running_loop().call_soon(lambda: self._channel.send("error", id=id, **failure))
         finally:
             del self._calls[id]
 
