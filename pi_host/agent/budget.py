@@ -16,6 +16,7 @@ class Budget:
         self._limits = limits
         self._used: dict[str, float] = {"cost": 0, "tokens": 0, "turns": 0}
         self.exceeded: dict[str, Any] | None = None
+        self.within: Budget | None = None  # a child's run also ends with its parent's budget
 
     def count_turn(self, messages: Iterable[Mapping[str, Any]]) -> None:
         self._used["turns"] += 1
@@ -31,6 +32,8 @@ class Budget:
         for name, used in self._used.items():
             if name in self._limits and used >= self._limits[name]:
                 self._exceed(name, used)
+        if self.within and self.within.is_spent():
+            self.exceeded = self.exceeded or self.within.exceeded
         return self.exceeded is not None
 
     @contextmanager

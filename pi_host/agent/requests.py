@@ -9,6 +9,7 @@ from pi_host.agent import navigation
 from pi_host.agent.harness import PROVIDER_HOOKS
 from pi_host.kernel.abort import Abort
 from pi_host.kernel.calls import Call
+from pi_host.kernel.harness import Invocation
 from pi_host.plugins.extension import Facts
 from pi_host.plugins.plugin import Plugin, Visit
 from pi_host.plugins.shapes import check_request
@@ -21,11 +22,13 @@ if TYPE_CHECKING:
 DIALOGS = ("select", "confirm", "input", "editor")
 DISPLAYS = ("notify", "setStatus", "setWidget", "set_editor_text")
 MAX_CALL_DEPTH = 8
+MAX_CHILDREN = 8
 
 
 class Requests:
     def __init__(self, agent: AgentSession) -> None:
         self._agent = agent
+        self._children = 0
 
     def facts(self) -> Facts:
         agent = self._agent
@@ -103,11 +106,7 @@ class Requests:
         self._agent.publish({"type": "entry_appended", "entry": entry})
 
     def _append_usage(self, visit: Visit, kind: str, usage: Usage) -> None:
-        model = self._agent.require_model()
-        self._agent.tree.append(
-            "usage", kind=kind, provider=model["provider"], model=model["id"], usage=usage
-        )
-        self._agent.spend(usage)
+        self._agent.record_usage(kind, self._agent.require_model(), usage)
 
     def _entries(self, visit: Visit) -> list[dict[str, Any]]:
         return self._agent.tree.branch()
@@ -137,6 +136,25 @@ class Requests:
         reply = await self._agent.complete(prompt, system=system, model=model)
         self._append_usage(visit, visit.plugin.owner.name, reply["usage"])
         return reply
+
+    async def _run_child(
+        self, visit: Visit, prompt: str, model: str | None, tools: list[str] | None, budget: dict[str, float]
+    ) -> Message:
+        from pi_host.agent.child import MARK, Child
+
+        name = os.urandom(4).hex()
+        outer = visit.invocation or Invocation(name, name, {}, lambda progress: None)
+        if MARK in outer.key:
+            raise PiError("a child session cannot start another")
+        if self._children >= MAX_CHILDREN:
+            raise PiError(f"{MAX_CHILDREN} child sessions are at work, which is the limit")
+        visit.calls += 1
+        child = Child(self._agent, outer, visit.calls, visit.plugin.owner.name, tools, budget)
+        self._children += 1
+        try:
+            return await child.answer(prompt, model)
+        finally:
+            self._children -= 1
 
     async def _credential(self, visit: Visit, name: str) -> str | None:
         return await self._agent.workspace.models.credential(name)

@@ -284,6 +284,11 @@ class AgentSession:
         if self.run:
             self.run.budget.count(usage)
 
+    def record_usage(self, kind: str, model: Model, usage: Usage) -> None:
+        """Count model work that was done outside the conversation."""
+        self.tree.append("usage", kind=kind, provider=model["provider"], model=model["id"], usage=usage)
+        self.spend(usage)
+
     async def complete(self, prompt: str, *, system: str, model: str | None = None) -> AssistantMessage:
         """One question to a model, outside the conversation."""
         models = self.workspace.models

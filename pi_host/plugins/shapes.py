@@ -141,6 +141,12 @@ _REQUESTS: dict[str, dict[str, Any]] = {  # by the methods of Context: a type or
     "set_model": {"pattern": str},
     "set_thinking_level": {"level": str},
     "complete": {"prompt": str, "system": str, "model": str | None},
+    "run_child": {
+        "prompt": str,
+        "model": str | None,
+        "tools": lambda names: names is None or is_texts(names),
+        "budget": dict,
+    },
     "credential": {"name": str},
     "compact": {"instructions": str | None},
     "abort": {},

@@ -172,6 +172,23 @@ class Context:
         reply: AssistantMessage = await self._link.ask("complete", prompt=prompt, system=system, model=model)
         return reply
 
+    async def run_child(
+        self,
+        prompt: str,
+        *,
+        model: str | None = None,
+        tools: Sequence[str] | None = None,
+        budget: Mapping[str, float] | None = None,
+    ) -> AssistantMessage:
+        """Have a [child session](sessions.md#child-sessions) do a task, and return its last reply.
+
+        `tools` are some of the active ones; by default, the built-in. `budget` is like the setting. The
+        reply has the whole run's `usage`, and an `errorMessage` if it failed or met a budget.
+        """
+        limits = {"tools": None if tools is None else list(tools), "budget": dict(budget or {})}
+        reply: AssistantMessage = await self._link.ask("run_child", prompt=prompt, model=model, **limits)
+        return reply
+
     async def credential(self, name: str) -> str | None:
         """The key that the user saved in auth.json under `name`, if any."""
         key: str | None = await self._link.ask("credential", name=name)
