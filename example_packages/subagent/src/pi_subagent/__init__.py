@@ -1,0 +1,47 @@
+"""Tasks for child sessions, which keep their reading out of the parent's context."""
+
+from pi_sdk import Context, Tool, ToolResult, hookimpl, text_of, tool
+
+CEILINGS = {"cost": 2.0, "turns": 40, "seconds": 900}
+BRIEFING = (
+    "Another agent gave you this task, and will read only your last reply. Nobody can answer questions. "
+    "End with a report that stands by itself.\n\n"
+)
+
+
+@tool(guidelines=("To do independent tasks at the same time, call subagent several times in one reply.",))
+async def subagent(
+    ctx: Context,
+    task: str,
+    tools: list[str] | None = None,
+    model: str | None = None,
+    max_turns: int | None = None,
+    max_cost: float | None = None,
+) -> ToolResult:
+    """Give a task to a child agent, and get its report. It shares your files, and not your conversation.
+
+    Args:
+        task: Everything that it needs to know, and what to report.
+        tools: Those of your tools that it may use. By default, the file and shell tools.
+        model: Another model for it, as provider/id. Leave this out unless the user named one.
+        max_turns: Stop it after this many replies.
+        max_cost: Stop it once it has cost this many dollars.
+    """
+    budget = CEILINGS | ctx.config.get("budget", {})
+    for name, asked in (("turns", max_turns), ("cost", max_cost)):
+        if asked is not None:
+            budget[name] = min(budget[name], asked)
+    model = model or ctx.config.get("model")
+    reply = await ctx.run_child(BRIEFING + task, model=model, tools=tools, budget=budget)
+    problem = reply.get("errorMessage") or ("Its reply was cut short." * (reply["stopReason"] == "length"))
+    parts = [problem and f"The child did not finish. {problem}", text_of(reply["content"])]
+    return {
+        "content": [{"type": "text", "text": "\n\n".join(filter(None, parts)) or "It gave no report."}],
+        "details": {"model": f"{reply['provider']}/{reply['model']}", "usage": reply["usage"]},
+        "isError": bool(problem),
+    }
+
+
+@hookimpl
+def pi_tools() -> list[Tool]:
+    return [subagent]
