@@ -1,5 +1,6 @@
 """`pi -p` and `--mode json`: run the prompts, write the answer or the events, and exit."""
 
+import asyncio
 import signal
 from collections.abc import Sequence
 from typing import Any
@@ -32,26 +33,31 @@ class PrintMode:
         self._agent, self._view = agent, view
         self._reply: Any = None
         self._stopped: str | None = None
+        self._command_failed = False
 
     async def run(self, prompts: Sequence[str], images: Sequence[ImageContent]) -> int:
         agent, stdout = self._agent, self._view.stdout
-        signals = Signals(lambda: agent.spawn(agent.abort()))
+        work = asyncio.create_task(self._work(prompts, images))
+        signals = Signals(work.cancel)  # which stops an extension's command; closing then aborts any run
         stdout.on_closed = lambda: signals.receive(signal.SIGPIPE)
         if self._view.mode == "json":
             stdout.write_json(agent.tree.header)
             agent.subscribe(stdout.write_json)
         agent.subscribe(self._watch)
         try:
-            await agent.start()
-            if not prompts:
-                await self._resume()
-            for place, prompt in enumerate(prompts):
-                if not signals.exit_code:
-                    await agent.prompt(prompt, images=() if place else images)
-            return signals.exit_code or self._conclude()
+            await asyncio.wait([work])
+            return signals.exit_code or work.result()
         finally:
             await agent.close()
             stdout.flush()
+
+    async def _work(self, prompts: Sequence[str], images: Sequence[ImageContent]) -> int:
+        await self._agent.start()
+        if not prompts:
+            await self._resume()
+        for place, prompt in enumerate(prompts):
+            await self._agent.prompt(prompt, images=() if place else images)
+        return self._conclude()
 
     async def _resume(self) -> None:
         """With nothing to say, finish what a crash cut short, or give the last answer again."""
@@ -71,6 +77,7 @@ class PrintMode:
             self._stopped = event["message"]
         elif kind == "extension_error":
             warn_of_failure(self._view, event)
+            self._command_failed |= event["event"] == "command"
         elif kind == "auto_retry_start" and self._view.mode != "json":
             self._view.warn(f"{event['errorMessage']}; trying again in {event['delayMs'] / 1000:g} s")
         elif kind == "compaction_end" and "errorMessage" in event:
@@ -81,10 +88,10 @@ class PrintMode:
         if self._stopped:
             raise PiError(self._stopped, "Go on with pi -c -p.")
         if not self._reply or self._view.mode == "json":
-            return 0
+            return int(self._command_failed and self._view.mode != "json")
         if self._reply["stopReason"] in ("error", "aborted"):
             raise PiError(self._reply.get("errorMessage") or "The request was aborted.")
         self._view.output(text_of(self._reply["content"]))
         if self._reply["stopReason"] == "length":
             raise PiError("The answer is cut short: the model reached its limit of output tokens.")
-        return 0
+        return int(self._command_failed)

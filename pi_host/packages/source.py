@@ -67,8 +67,8 @@ def parse_source(text: str, base: Path) -> Source:
     text = text.strip()
     if not text or text.startswith("-") or len(text) > MAX_LENGTH or not text.isprintable():
         raise _invalid(text)
-    prefix, _, rest = text.partition(":")
-    prefix, rest = prefix.lower(), rest.strip()
+    prefix, colon, rest = text.partition(":")
+    prefix, rest = prefix.lower() if colon else "", rest.strip()
     if prefix == "npm":
         if not (match := _NPM.fullmatch(rest)):
             raise _invalid(text)

@@ -68,7 +68,7 @@ def install_from_registry(pi, name):
         user = _user(pi, f"{site.url}/simple")
         user("check", "--strict", wheel)
         site.upload((wheel.name, wheel.read_bytes()))
-        done = user.install(f"{name}@0.1.0")
+        done = user.install(name)
     return done.stdout + done.stderr
 
 

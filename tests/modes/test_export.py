@@ -33,7 +33,7 @@ def hostile_session(path):
     messages = [
         {"role": "user", "content": [text, image, {"type": x}]},
         {"role": "assistant", "content": reply, "errorMessage": x, "model": x},
-        {"role": "toolResult", "toolName": x, "content": [text], "details": {"diff": x}},
+        {"role": "toolResult", "toolName": x, "toolCallId": x, "content": [text], "details": {"diff": x}},
         {"role": "bashExecution", "command": x, "output": x},
     ]
     entries = [{"type": "message", "message": each} for each in messages]

@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image
 
-from tests.support.agent import lines, of_type, session_file, write
+from tests.support.agent import PRELUDE, is_gone, lines, of_type, session_file, wait_for, write
 from tests.support.model import call, failure
 
 # What differs between any two runs, or is each program's own wording.
@@ -126,3 +126,23 @@ def test_a_warm_start_imports_nothing_that_it_does_not_use(pi, model):
         "psutil",
         "jsonschema_rs",
     }
+
+
+COMMANDS = """
+@command
+async def slow(ctx):
+    await run_process(["sh", "-c", "echo $$ > new; mv new pid; exec sleep 600"], print, cwd=ctx.cwd)
+
+@command
+def broken():
+    raise ValueError("no good")
+"""
+
+
+def test_a_command_that_fails_exits_1_and_a_signal_stops_one_that_is_running(pi, model):
+    extension = write(pi.home / "commands.py", PRELUDE + COMMANDS)
+    assert "no good" in pi("-e", extension, "-p", "/broken", code=1).stderr
+    with pi.start("-e", extension, "-p", "/slow") as process:
+        wait_for((pi.cwd / "pid").exists)
+        process.terminate()
+    assert process.returncode == 143 and is_gone((pi.cwd / "pid").read_text())

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pi_host.config import files
+from pi_sdk import files
 
 
 def test_sessions_that_change_different_keys_at_once_keep_them_all(tmp_path):

@@ -51,3 +51,8 @@ def test_a_source_or_ref_that_could_be_an_option_is_refused(text):
 )
 def test_credentials_are_taken_out_of_a_url(url):
     assert redact(f"could not fetch {url} today") == "could not fetch https://h/x today"
+
+
+@pytest.mark.parametrize("name", ["github", "npm", "pypi", "git", "file"])
+def test_a_prefix_without_its_colon_is_a_name(name, tmp_path):
+    assert parse_source(name, tmp_path).id == f"pypi:{name}"

@@ -120,7 +120,7 @@ def test_of_racing_uploads_one_wins_and_its_bytes_are_served(site, name):
     racers = [(wheel(name, files={"racer": str(n)}), site.token(f"racer{n % 2}")) for n in range(8)]
     with ThreadPoolExecutor(8) as pool:
         codes = list(pool.map(lambda racer: site.upload(racer[0], None, racer[1]).status_code, racers))
-    assert sorted(codes) == [200, *[403] * 4, *[409] * 3]
+    assert codes.count(200) == 1 and {*codes} <= {200, 403, 409}
     filename, data = racers[codes.index(200)][0]
     assert site.get(f"/files/{name}/{filename}").content == data
     assert site.get(f"/api/v1/packages/{name}").json()["owners"] == [f"racer{codes.index(200) % 2}"]

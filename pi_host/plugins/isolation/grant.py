@@ -23,7 +23,7 @@ HEARING = {
         ("session_start", "session_shutdown", "resources_discover", "agent_start", "agent_settled")
     ),
     **dict.fromkeys(("turn_start", "model_select", "thinking_level_select", "agent_before_settle")),
-    **dict.fromkeys(("session_before_switch", "session_before_fork")),
+    **dict.fromkeys(("session_before_switch", "session_before_fork", "session_tree")),
     **dict.fromkeys(("tool_call", "tool_result"), "tools"),
     **dict.fromkeys(("tool_execution_start", "tool_execution_update", "tool_execution_end"), "tools"),
     **dict.fromkeys(("before_provider_headers", "before_provider_request"), "providers"),
@@ -86,6 +86,12 @@ class Grant:
             return facts
         flags = {name: value for name, value in facts["flags"].items() if name in self._flags}
         return facts | {"settings": {}, "flags": flags}
+
+    def heard(self, event: dict[str, Any]) -> dict[str, Any]:
+        """Anyone may hear of a move in the tree. Its summary is a part of the conversation."""
+        if event["type"] == "session_tree" and "conversation" not in self._permissions.get("agent", ()):
+            return event | {"summaryEntry": None}
+        return event
 
     def narrow(self, declared: Declarations, taken: dict[str, set[str]]) -> Declarations:
         """What it declared, less what it may not have. `taken` has the names that others use."""

@@ -45,6 +45,7 @@ class Isolated:
         return declared
 
     async def call(self, kind: str, name: str, payload: Any, facts: Facts, link: Link) -> Any:
+        payload = {"event": self._grant.heard(payload["event"])} if kind == "hooks" else payload
         request = {"kind": kind, "name": name, "payload": payload, "facts": self._grant.facts(facts)}
         denials = len(self._grant.denials)
         try:

@@ -101,7 +101,7 @@ def test_a_project_is_asked_about_before_anything_of_it_loads(pi, model, termina
     screen.press("n")
     screen.shows("$0.000")
     assert not ran.exists()
-    screen.enter("/trust", then="is not trusted")
+    screen.enter("/trust", then="Trust it as it is now")
     screen.enter("", then="Reloaded.")
     assert ran.exists()
     write(pi.cwd / ".pi/extensions/local.py", "")

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.agent import of_type, outcome, write
+from pi_host.agent import navigation
+from tests.support.agent import of_type, outcome, package, write
 
 
 @pytest.mark.parametrize(
@@ -119,3 +120,12 @@ async def test_it_cannot_make_the_host_read_a_file_as_a_skill(probe, pi, model):
     await run("1")
     assert "private matter" not in model.sent("system")[0]
     assert not of_type(run.agent.events, "extension_error")
+
+
+@pytest.mark.parametrize("agent", [[], ["conversation"]])
+async def test_a_move_is_heard_by_all_and_its_summary_needs_conversation(open_agent, model, tmp_path, agent):
+    code = "@hookimpl\ndef pi_session_tree(event, ctx):\n    ctx.append_entry('heard', event['summaryEntry'])"
+    session = await open_agent(extensions=[package(tmp_path / "sample", code, {"agent": agent})])
+    await session.prompt("hello")
+    await navigation.move_to(session, session.tree.nodes[0].id, summarize=True)
+    assert bool(session.tree.latest("custom/heard")["data"]) == bool(agent)
