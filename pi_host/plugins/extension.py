@@ -49,4 +49,7 @@ class Runner(Protocol):
     def stream(self, name: str, payload: Any, facts: Facts, link: Link) -> AsyncIterator[Any]:
         """Call one of its providers."""
 
+    def wake(self) -> None:
+        """Begin to get ready, in the background, for a call that is about to come."""
+
     async def close(self) -> None: ...

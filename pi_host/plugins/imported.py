@@ -67,6 +67,9 @@ class Imported:
         finally:
             await items.aclose()
 
+    def wake(self) -> None:
+        pass
+
     async def close(self) -> None:
         pass
 

@@ -80,7 +80,10 @@ class Plugins:
 
     async def dispatch(self, event: events.Event) -> events.Event:
         """Pass an event through its hooks, and return it as their answers left it."""
-        for plugin, hook in self.hooks.get(event["type"], ()):
+        hooks = self.hooks.get(event["type"], [])
+        for plugin, _ in hooks[1:]:  # so that their workers start side by side, not each in its turn
+            plugin.runner.wake()
+        for plugin, hook in hooks:
             try:
                 answer = await Visit(plugin, self.host, self._hook_seconds).call(
                     "hooks", hook, {"event": event}

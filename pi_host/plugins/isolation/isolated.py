@@ -32,6 +32,7 @@ class Isolated:
     def __init__(self, extension: Extension, confinement: Confinement, grant: Grant) -> None:
         self._extension, self._confinement, self._grant = extension, confinement, grant
         self._starting = asyncio.Lock()
+        self._waking: asyncio.Task[None] | None = None
         self._worker: tuple[Process, asyncio.Task[None]] | None = None
         self._calls: dict[int, _Call] = {}
         self._between_calls = _Call(None)  # for a `ctx` that is used after its call has ended
@@ -67,7 +68,16 @@ class Isolated:
                 if reply["op"] == "item":
                     yield self._grant.checked_item(payload, reply.get("value"))
 
+    def wake(self) -> None:
+        async def start() -> None:
+            with suppress(PiError):  # the call that follows tries again, and reports it
+                await self._channel()
+
+        self._waking = self._waking or asyncio.create_task(start())
+
     async def close(self) -> None:
+        if self._waking and self._waking.cancel():
+            await asyncio.wait([self._waking])
         if self._worker:
             self._worker[1].cancel()
             await asyncio.wait([self._worker[1]])
