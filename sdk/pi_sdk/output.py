@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO
 
+__all__ = ["MAX_BYTES", "Tail"]
+
 MAX_LINES = 2000
 MAX_BYTES = 50 * 1024
 MAX_SAVED_BYTES = 1 << 30

@@ -10,6 +10,7 @@ import click
 import pi_host
 import pi_sdk.context
 import pi_sdk.hookspecs
+import pi_sdk.output
 import pi_sdk.providers
 import pi_sdk.testing.providers
 from pi_host.agent.options import Options
@@ -29,7 +30,7 @@ def surface():
     found = {"pi_host.AgentSession": [], "pi_host.create_agent_session": list(Options.__annotations__)}
     things = {
         f"{module.__name__}.{name}": getattr(module, name)
-        for module in (pi_sdk, pi_sdk.providers, pi_sdk.testing, pi_sdk.testing.providers)
+        for module in (pi_sdk, pi_sdk.output, pi_sdk.providers, pi_sdk.testing, pi_sdk.testing.providers)
         for name in module.__all__
     }
     things |= {

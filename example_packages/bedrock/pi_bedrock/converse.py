@@ -10,7 +10,7 @@ from urllib.parse import quote
 from botocore.eventstream import EventStreamBuffer
 
 from pi_bedrock.signing import region, signed
-from pi_sdk.messages import StopReason
+from pi_sdk import StopReason
 from pi_sdk.providers import Api, Reply, Request, StreamError, thinking_budget, thinking_effort
 
 CACHE_POINT = {"cachePoint": {"type": "default"}}
