@@ -14,7 +14,7 @@ def attach(names: Iterable[str], cwd: Path, *, resize: bool = True) -> tuple[str
     for name in names:
         path = Path(os.path.normpath(cwd / os.path.expanduser(name)))
         if not path.is_file():
-            raise PiError(f"@{name}: no such file")
+            raise PiError(f"@{name}: {'not a regular file' if path.exists() else 'no such file'}")
         with path.open("rb") as file:
             start = file.read(16)
         if is_image(start):

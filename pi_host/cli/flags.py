@@ -144,6 +144,8 @@ def take_extension_flags(
     while word := next((each for each in words if each.startswith("-") and len(each) > 1), None):
         place = words.index(word)
         name, equals, value = words.pop(place).removeprefix("--").partition("=")
+        if " " in name:
+            raise click.UsageError("a prompt that starts with - goes last, after --.")
         if name not in declared:
             known = [flag for group in GROUPS.values() for option in group for flag in option.opts]
             raise click.NoSuchOption(

@@ -75,7 +75,7 @@ def install_command(sources: tuple[str, ...], frozen: bool, local: bool, **flags
 
 @click.command("update")
 @click.argument("names", nargs=-1, shell_complete=complete_names)
-@click.option("--extensions", is_flag=True, hidden=True, expose_value=False)  # as Pi's users type it
+@click.option("--extensions", "--all", is_flag=True, hidden=True, expose_value=False)  # as Pi's users type it
 @_change_options
 def update_command(names: tuple[str, ...], local: bool, **flags: Any) -> None:
     """Move branches and ranges to their newest. Tags, commits and exact versions stay."""
@@ -172,6 +172,8 @@ def _report(plans: Sequence[Plan], dry_run: bool, as_json: bool) -> None:
     elif lines := [f"{change} ({plan.scope.name})" for plan in plans for change in plan.changes]:
         result("\n".join(lines))
     elif not any(plan.settings or plan.writes_lock or plan.notes for plan in plans):
-        note("Everything is up to date.")
+        files = " or ".join(str(plan.scope.settings_path) for plan in plans)
+        is_empty = plans and not any(plan.after.entries for plan in plans)
+        note(f"No packages are listed in {files}." if is_empty else "Everything is up to date.")
     if dry_run:
         note("This was a dry run: nothing was changed.")

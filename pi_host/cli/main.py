@@ -11,6 +11,10 @@ from pi_host.cli.report import note
 from pi_sdk.errors import PiError
 
 _MODULES = {name: module for module, names in FAMILIES.items() for name in names}
+_LEADING_FLAGS = {
+    *("-l", "--local", "-y", "--yes", "-a", "--approve", "-na", "--no-approve"),
+    *("--json", "--offline", "--frozen", "--dry-run"),
+}
 
 
 class Commands(click.Group):
@@ -25,6 +29,16 @@ class Commands(click.Group):
         return command
 
 
+def _command_first(args: list[str]) -> list[str]:
+    """Read `pi -l install` and `pi help install` as commands, which would otherwise go to the model."""
+    if args[:1] == ["help"] and all(arg in _MODULES for arg in args[1:]):
+        return [*args[1:2], "--help"]
+    place = next((place for place, arg in enumerate(args) if arg not in _LEADING_FLAGS), 0)
+    if place and args[place] in _MODULES:
+        return [args[place], *args[:place], *args[place + 1 :]]
+    return args
+
+
 def main() -> None:
     # httpx imports its own command line, and with it rich and pygments, unless it cannot.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -32,6 +46,7 @@ def main() -> None:
     if len(args) > 2 and args[0] == "--agent-dir":
         os.environ["PI_CODING_AGENT_DIR"] = os.path.abspath(os.path.expanduser(args[1]))
         args = args[2:]
+    args = _command_first(args)
     command: click.Command
     if (args and args[0] in _MODULES) or "_PI_COMPLETE" in os.environ:
         command = Commands(context_settings={"help_option_names": ["-h", "--help"]})
@@ -40,5 +55,8 @@ def main() -> None:
     try:
         command.main(args, prog_name="pi")
     except (PiError, OSError) as error:
-        note(f"error: {error}")
+        if isinstance(error, OSError) and error.filename:
+            note(f"error: {error.filename}: {error.strerror}")
+        else:
+            note(f"error: {error}")
         sys.exit(1)

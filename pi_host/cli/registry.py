@@ -59,8 +59,9 @@ def publish_command(
             refuse_secrets(file)
         if key:
             from pi_host.security.signing import sign_with_key
+            from pi_host.security.verification import read_signed
 
-            write_atomically(Path(f"{file}.sigstore.json"), sign_with_key(file.read_bytes(), key))
+            write_atomically(Path(f"{file}.sigstore.json"), sign_with_key(read_signed(file), key))
     answers = []
     for file in files:
         answers.append(answer := registry.upload(file, public_key))

@@ -12,7 +12,7 @@ from pi_host.packages.locked import read_locked
 from pi_host.packages.network import offline_by_default
 from pi_host.security.policy import Policy, signer_matches
 from pi_host.security.policy_file import read_public_key
-from pi_host.security.verification import Verifier
+from pi_host.security.verification import Verifier, read_signed
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, write_atomically
 from pi_sdk.signatures import Signer, attestation_bundles
@@ -41,7 +41,7 @@ def sign_command(files: tuple[Path, ...], key: Path | None, trust_config: Path |
     from pi_host.security.signing import sign_keyless, sign_with_key
 
     for file in files:
-        data, target = file.read_bytes(), Path(f"{file}.sigstore.json")
+        data, target = read_signed(file), Path(f"{file}.sigstore.json")
         if key:
             write_atomically(target, sign_with_key(data, key))
         else:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from pi_sdk.errors import PiError
+
 Scope = Literal["user", "project"]
 
 
@@ -16,7 +18,10 @@ class Places:
     @classmethod
     def find(cls, cwd: str | Path | None = None, agent_dir: str | Path | None = None) -> Self:
         agent_dir = agent_dir or os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-        return cls(Path(cwd or ".").resolve(), Path(agent_dir).expanduser().resolve())
+        try:
+            return cls(Path(cwd or ".").resolve(), Path(agent_dir).expanduser().resolve())
+        except FileNotFoundError:
+            raise PiError("the current folder no longer exists", "Change to another.") from None
 
     @property
     def project_dir(self) -> Path:

@@ -41,6 +41,8 @@ class Stdout:
     def _guarded(self, action: Callable[..., Any], *arguments: bytes) -> None:
         try:
             action(*arguments)
-        except BrokenPipeError:
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                print(f"error: stdout: {error.strerror}", file=sys.stderr)
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
             self.on_closed()

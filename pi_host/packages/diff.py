@@ -16,13 +16,14 @@ _MAX_PATCH_LINES = 20_000
 
 def describe_change(change: Change, store: Store, *, patch: bool) -> dict[str, Any]:
     old, new = change.old, change.new
-    files = []
-    for status, path in differences(_files(old, store), _files(new, store)):
+    files, before = [], _files(old, store)
+    earlier = {_in_new_release(path, change): path for path in before}
+    for status, path in differences({now: before[was] for now, was in earlier.items()}, _files(new, store)):
         files.append({"path": path, "status": "removed" if status == "missing" else status})
         if patch:
-            files[-1]["patch"] = _patch(
-                path, *(store.tree(i.key) if i and i.key else None for i in (old, new))
-            )
+            sides = [(old, earlier.get(path, path)), (new, path)]
+            places = [store.tree(item.key) / name if item and item.key else None for item, name in sides]
+            files[-1]["patch"] = _patch(path, *places)
     was, now = (set(item.pin.dependencies if item else ()) for item in (old, new))
     return {
         "name": change.pin.name,
@@ -33,6 +34,12 @@ def describe_change(change: Change, store: Store, *, patch: bool) -> dict[str, A
         "dependencies": {"added": sorted(now - was), "removed": sorted(was - now)},
         "files": files,
     }
+
+
+def _in_new_release(path: str, change: Change) -> str:
+    """A wheel's metadata moves to another folder with each version, and is still the same file."""
+    old, new = (f"-{item and item.pin.version}.dist-info/" for item in (change.old, change.new))
+    return path.replace(old, new, 1) if change.new else path
 
 
 def _signer(item: Installation | None) -> str | None:
@@ -46,9 +53,7 @@ def _files(item: Installation | None, store: Store) -> Mapping[str, str]:
 
 def _patch(path: str, old: Path | None, new: Path | None) -> str:
     try:
-        sides = [
-            read_text(top / path).splitlines() if top and (top / path).exists() else [] for top in (old, new)
-        ]
+        sides = [read_text(file).splitlines() if file and file.exists() else [] for file in (old, new)]
     except PiError:
         return "(not text)"
     if max(map(len, sides)) > _MAX_PATCH_LINES:

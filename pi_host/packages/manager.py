@@ -154,7 +154,7 @@ class Manager:
         planner = self.planner(scope)
         before = planner.state.before
         if before is None:
-            raise PiError(f"the {scope.name} scope has no earlier state to go back to")
+            raise PiError(f"the {scope.name} scope has no earlier state to go back to", _other_scope(scope))
         filters = {item.source.id: item.entry for item in planner.listed if item.source}
         listed = [
             replace(item, entry=with_spec(filters.get(item.source.id, item.entry), spec_of(item.entry)))
@@ -257,7 +257,10 @@ class Manager:
                 f"{target} is there because of {', '.join(roots)}",
                 "Remove that instead, or switch its resources off with `pi config`.",
             )
-        hint = (
-            "Leave out -l for the user's packages." if scope.flag else "Pass -l for this project's packages."
+        raise PiError(
+            f"{target} is not in {scope.settings_path}", f"`pi list` shows what is. {_other_scope(scope)}"
         )
-        raise PiError(f"{target} is not in {scope.settings_path}", f"`pi list` shows what is. {hint}")
+
+
+def _other_scope(scope: ScopeFiles) -> str:
+    return "Leave out -l for the user's packages." if scope.flag else "Pass -l for this project's packages."

@@ -10,9 +10,8 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
-from urllib.parse import unquote, urlsplit
 
-from pi_host.packages.urls import redact
+from pi_host.packages.urls import file_path, redact
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
@@ -158,7 +157,7 @@ class WithFiles(Network):
     ) -> str:
         if not url.startswith("file:"):
             return self._network._fetch(url, headers, into, limit, label, post)
-        path = Path(unquote(urlsplit(url).path), "index.html" if url.endswith("/") else "")
+        path = Path(file_path(url), "index.html" if url.endswith("/") else "")
         if not path.is_file():
             raise HttpError(url, 404)
         _check_size(url, path.stat().st_size, limit)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pi_host.packages.indexes import Index
 from pi_host.packages.supply import Supply
-from pi_host.packages.urls import redact
+from pi_host.packages.urls import file_path, redact
 from pi_host.security.advisories import Advisories, Advisory, AdvisoryFolder, Query, parse_record, summarise
 from pi_sdk.errors import PiError
 
@@ -15,6 +16,10 @@ _MAX_PAGES = 100
 
 class OsvService:
     def __init__(self, url: str, supply: Supply) -> None:
+        try:
+            Index.parse(url)
+        except PiError:
+            raise PiError(f"not the URL of an OSV service: {redact(url)}") from None
         self._url = f"{url.rstrip('/').removesuffix('/v1/query')}/v1/query"
         self._network, self._headers = supply.network, supply.python.indexes.headers(url)
 
@@ -38,5 +43,5 @@ def advisory_sources(places: Sequence[str], base: Path, supply: Supply) -> list[
     """Each place is the URL of a service, or a folder."""
     return [
         OsvService(place, supply) if "://" in place else AdvisoryFolder(base / Path(place).expanduser())
-        for place in places
+        for place in (file_path(p) if p.startswith("file:") else p for p in places)
     ]

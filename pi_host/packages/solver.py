@@ -24,6 +24,7 @@ from pi_sdk.errors import PiError
 
 OLDEST_PYTHON = "3.11"
 _PIN = re.compile(r"^([\w.-]+)==(\S+)(?: ; (.*))?\n((?:[ \t]+#.*\n)*)", re.M)
+_NOISE = re.compile(r"(?m)^(warning: Requirements|.*(error sending request|client error \(|tcp connect)).*\n")
 
 
 class NoSolution(PiError):
@@ -76,7 +77,8 @@ class Solver:
                 return self._parse(self._compile(requirements, [*constraints, *hold], python))
             except PiError as error:
                 if "No solution" not in error.message:
-                    raise PiError(f"could not resolve the Python packages: {error.message}") from None
+                    reason = _NOISE.sub("", error.message).removeprefix("error: ")
+                    raise PiError(f"could not resolve the Python packages: {reason}") from None
                 failure = NoSolution(_explanation(error.message))
         raise failure
 

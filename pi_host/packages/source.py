@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
-from pi_host.packages.urls import redact
+from pi_host.packages.urls import file_path, redact
 from pi_sdk.errors import PiError
 
 MAX_LENGTH = 2000
@@ -78,11 +78,11 @@ def parse_source(text: str, base: Path) -> Source:
     if prefix == "github":
         return _git(text, f"github.com/{rest}")
     if prefix == "file" and rest.startswith("//") and not _is_repository_url(text):
-        return _local(text, unquote(urlsplit(text).path), base)
+        return _local(text, file_path(text), base)
     if rest.startswith("//"):
         return _git(text, f"{prefix.removeprefix('git+')}:{rest}")
     if prefix == "git" and rest:
-        return _git(text, rest)
+        return _git(text, f"file://{rest}" if rest[0] == "/" else rest)
     if re.match(r"git@[\w.-]+:", text):
         return _git(text, text)
     is_file_name = text.endswith((".whl", ".py", ".ts", ".js"))
@@ -148,7 +148,7 @@ def _local(spec: str, text: str, base: Path) -> Source:
 
 def _is_repository_url(url: str) -> bool:
     """Pi reads a file URL as a folder. It is one to us too, unless it is a repository or has a ref."""
-    path = unquote(urlsplit(url).path)
+    path = file_path(url)
     return not os.path.exists(path) or any(os.path.exists(f"{path}/{name}") for name in (".git", "HEAD"))
 
 

@@ -195,6 +195,8 @@ def naming(source: Source) -> Iterator[None]:
     except Refused:
         raise
     except PiError as error:
+        if source.is_local and error.message.startswith(source.location):
+            raise
         raise PiError(f"{source.spec}: {error.message}", error.hint) from None
 
 

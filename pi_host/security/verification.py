@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # {"bundle": a Sigstore bundle, "subject": what it must name} or {"git": a signed object, in base64}
 Evidence = Mapping[str, Any]
+MAX_SIGNED_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Verifier:
 
             return verify_object(base64.b64decode(item["git"]), commit=commit, tag=tag, keys=self._keys)
         keys = [key for key in self._keys if "BEGIN PUBLIC KEY" in key]
-        data = archive.read_bytes()
+        data = read_signed(archive)
         return verify_bundle(
             data, item["bundle"], keys=keys, root=self._trusted_root, subject=item["subject"]
         )
@@ -64,6 +65,13 @@ class Verifier:
         with self._loading:
             self._root = self._root or load_root(self._root_file, offline=self._offline)
             return self._root
+
+
+def read_signed(file: Path) -> bytes:
+    """The bytes to sign or to check, which are held in memory."""
+    if file.stat().st_size > MAX_SIGNED_BYTES:
+        raise PiError(f"{file}: larger than the limit of {MAX_SIGNED_BYTES >> 30} GiB for a signed file")
+    return file.read_bytes()
 
 
 def load_root(file: Path | None, *, offline: bool) -> "TrustedRoot":

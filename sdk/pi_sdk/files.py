@@ -27,8 +27,9 @@ def parse_json(text: str, path: Path) -> dict[str, Any]:
     try:
         value = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as error:
+        cause = "it has git conflict markers" if text.startswith("<<<<<<<", error.pos) else error.msg
         raise PiError(
-            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}",
+            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {cause}",
             "Correct the file and try again; it was not changed.",
         ) from None
     except (RecursionError, ValueError):

@@ -1,10 +1,15 @@
 import itertools
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pi_host.packages.lock import Pin, format_lock, parse_both_sides, parse_lock
+from pi_sdk import PiError
+from pi_sdk.signatures import Signer
 from tests.support.packages import bundle, folder, skill, wheel_file
 
 
@@ -107,3 +112,30 @@ def test_the_lock_holds_no_path_of_this_machine(user, tmp_path):
     user.install(folder(tmp_path / "mine", skill("mine")), wheel_file(tmp_path, "lint"))
     assert user.lock().keys() == {"mine", "lint"}
     assert str(tmp_path) not in user.lock_text()
+
+
+TEXT = st.text(st.sampled_from("a[]\"'\\=#<é \t\r\u2028"), min_size=1, max_size=8)
+PINS = st.builds(
+    Pin,
+    name=TEXT,
+    id=TEXT.map("npm:{}".format),
+    version=st.just("1.0"),
+    requested=st.none() | TEXT,
+    dependencies=st.lists(TEXT.map("npm:{}x".format), max_size=2).map(tuple),
+    files=st.just({"a.tgz": "sha512-AA=="}),
+    signer=st.none() | st.builds(Signer, TEXT, st.none() | TEXT),
+)
+LINES = ["<<<<<<< a", "=======", ">>>>>>> b", "[[package]]", "[package]", "[package.permissions]", "id = 1"]
+LINES += ["signer = []", "files = 1", "dependencies = [1]", "permissions = 1", "network = 1", "version = 2"]
+
+
+@given(st.lists(PINS, max_size=3, unique_by=lambda pin: pin.id), st.data())
+def test_a_lock_reads_back_as_written_and_any_damage_is_a_clear_error(pins, data):
+    text = format_lock(pins)
+    assert parse_lock(text, Path("pi.lock")) == sorted(pins, key=lambda pin: pin.id)
+    lines = text.split("\n")
+    for line in data.draw(st.lists(st.sampled_from([*LINES, *lines]), max_size=4)):
+        place = data.draw(st.integers(0, len(lines)))
+        lines[place : place + data.draw(st.integers(0, 1))] = [line]
+    with suppress(PiError):
+        parse_both_sides("\n".join(lines), Path("pi.lock"))

@@ -1,6 +1,8 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pi_host.packages.source import parse_source
 from pi_host.packages.urls import redact
@@ -56,3 +58,19 @@ def test_credentials_are_taken_out_of_a_url(url):
 @pytest.mark.parametrize("name", ["github", "npm", "pypi", "git", "file"])
 def test_a_prefix_without_its_colon_is_a_name(name, tmp_path):
     assert parse_source(name, tmp_path).id == f"pypi:{name}"
+
+
+STARTS = ["", "git:", "npm:", "pypi:", "github:", "file://", "git:file:///", "https://", "ssh://", "./", "~"]
+PIECES = [*"@/:#[]%.-^~ \\é", "h.io", "a", "..", "1.2", ">=", "%00", ".whl", "#subdirectory=", "x" * 300]
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES), max_size=8))
+def test_any_text_is_refused_or_is_a_source_that_reads_back_the_same(start, pieces):
+    try:
+        source = parse_source(start + "".join(pieces), Path("/base"))
+    except PiError:
+        return
+    again = parse_source(source.spec, Path("/base"))
+    assert (again.id, again.want, again.origin) == (source.id, source.want, source.origin)
+    assert not source.location.startswith("-")

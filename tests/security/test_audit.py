@@ -188,6 +188,9 @@ def test_diff_shows_files_permissions_signer_and_dependencies_and_changes_nothin
     ):
         assert words in shown
     assert "+process = true" in shown
+    assert "changed: lint-1.1.0.dist-info/METADATA" in shown
+    assert "    -Version: 1.0.0\n    +Version: 1.1.0\n" in shown
+    assert "lint-1.0.0.dist-info" not in shown
     assert user.json("diff", "lint@2.0.0")[0]["version"] == {"old": "1.0.0", "new": "2.0.0"}
     assert user.snapshot() == before
 
