@@ -96,7 +96,8 @@ def list_servers(as_json: bool) -> None:
                 lines = (
                     "\n  ".join([each.summary, *(t["name"] for t in each.tools)]) for each in servers.values()
                 )
-                result("\n".join(lines) or "No MCP server is set up. Add one with `pi mcp add`.")
+                if servers or not problems:
+                    result("\n".join(lines) or "No MCP server is set up. Add one with `pi mcp add`.")
             return bool(problems) or any(each.state == "failed" for each in servers.values())
 
     sys.exit(int(asyncio.run(work())))

@@ -100,7 +100,7 @@ def _visible(folder: Path, rules: list[_Rule]) -> tuple[list[Path], list[Path], 
     """A folder's files and folders, less the hidden and the ignored, and the rules for those below."""
     try:
         names = sorted(os.listdir(folder))
-    except OSError:
+    except (OSError, ValueError):  # the second is for a NUL in the path
         return [], [], rules
     rules = [*rules, *(_ignore_rule(folder / name) for name in _IGNORE_FILES if name in names)]
     files, folders = list[Path](), list[Path]()

@@ -15,7 +15,7 @@ from pi_host.packages.indexes import Index
 from pi_host.packages.lock import Pin
 from pi_host.packages.parallel import in_parallel
 from pi_host.packages.ranges import is_exact
-from pi_host.packages.source import canonical
+from pi_host.packages.source import canonical, parse_source
 from pi_host.packages.sources.interface import is_too_young, too_young
 from pi_host.packages.sources.wheel import suitable_files
 from pi_host.packages.supply import Supply
@@ -55,6 +55,8 @@ class Solver:
             try:
                 choices = self._choose(requirements, [f"{n}!={v}" for n in young for v in sorted(young[n])])
             except NoSolution as error:
+                if stranded := self._stranded(error.message):
+                    return replace(self, kept=[*self.kept, *stranded]).solve(requirements)
                 for name in re.findall(r"([\w.-]+)\S* was not found in the package registry", error.message):
                     self.supply.python.first_with(name)  # uv says that of an index that wants a login, too
                 if young:
@@ -66,6 +68,18 @@ class Solver:
                 return in_parallel(partial(self._pin, choices=choices), choices)
             for name, versions in found:
                 young.setdefault(name, set()).update(versions)
+
+    def _stranded(self, explanation: str) -> list[Pin]:
+        """Locked releases that were yanked with nothing to move to. They stay, so that the rest can move."""
+        names = set(re.findall(r"[\w-]+", explanation)) if "yanked" in explanation else set()
+        stranded = []
+        for pin in (pin for pin in self.locked if pin.index and pin.id[5:] in names and pin not in self.kept):
+            notices = self.supply.notices(parse_source(pin.id, Path()), pin)
+            if any(notice.kind == "yanked" for notice in notices):
+                stranded.append(pin)
+                if suitable_files(pin):
+                    self.supply.asked[self.supply.origins["index"].key(pin)] = notices
+        return stranded
 
     def _choose(self, requirements: Sequence[str], constraints: list[str]) -> list[_Choice]:
         """Hold every kept version if that can be done, else only packages', else just prefer them."""

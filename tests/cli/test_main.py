@@ -85,3 +85,14 @@ def test_an_index_that_is_down_is_named_in_few_words(user, new_server):
     assert f"{down.index}/lint/" in said
     assert "refused" in said
     assert len(said.splitlines()) <= 3
+
+
+def test_a_path_with_a_nul_in_the_settings_is_no_path(pi, model, user):
+    user.write("settings.json", {kind: ["a\0b"] for kind in ("skills", "extensions", "prompts", "themes")})
+    assert pi("-p", "Hi").stdout == "done\n"
+
+
+def test_a_broken_mcp_file_is_not_called_empty(user):
+    user.write("mcp.json", "{,}")
+    done = user("mcp", "list", code=1)
+    assert (done.stdout, "mcp.json:1:2" in done.stderr) == ("", True)

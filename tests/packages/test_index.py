@@ -175,6 +175,19 @@ def test_a_yanked_release_is_skipped_unless_locked_or_exact(user, server):
     assert "yanked: broken" in user.colleague().install("--frozen").stderr
 
 
+def test_a_locked_release_that_is_yanked_with_no_successor_holds_up_no_other_update(user, server):
+    lint, words = server.wheel("lint"), server.wheel("words", library=True)
+    server.wheel("other", requires=["words"])
+    user.install("lint@^1", "other@^1")
+    lint["yanked"] = words["yanked"] = "broken"
+    server.wheel("other", "1.1.0", requires=["words"])
+    assert "yanked: broken" in user("update").stderr
+    assert user.versions() == {"lint": "1.0.0", "other": "1.1.0"}
+    server.wheel("lint", "1.0.1")
+    user("update")
+    assert user.versions()["lint"] == "1.0.1"
+
+
 def test_a_release_that_is_too_young_is_skipped_unless_locked_or_exact(user, server):
     server.wheel("lint")
     for name, version in (("lint", "1.1.0"), ("fresh", "1.0.0")):

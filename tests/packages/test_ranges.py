@@ -2,6 +2,7 @@ import itertools
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,13 @@ def test_an_npm_range_agrees_with_npm(semver, want):
 def test_a_range_that_means_nothing_is_an_error(want):
     with pytest.raises(PiError, match="not a valid version"):
         specifier(want)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([*"^~<>=!*x., -+v0é٣", "1.2", "||", "rc", "9" * 300]), max_size=6).map("".join)
+)
+def test_any_text_is_a_range_or_is_refused(want):
+    assert npm_satisfies("1.2.0", want) in (True, False)
+    with suppress(PiError):
+        SpecifierSet(specifier(want)).contains("1.2.0")

@@ -40,8 +40,8 @@ class Status:
 
     def footer(self, width: int, statuses: list[str]) -> list[Line]:
         agent = self._agent
-        if self._counted != (agent.tree, agent.tree.leaf):
-            self._counted = (agent.tree, agent.tree.leaf)
+        if self._counted != (now := (agent.tree, agent.tree.leaf, agent.model)):
+            self._counted = now
             self._count()
         model = one_line(agent.model["id"]) if agent.model else ""
         model += f" · {agent.thinking_level}" * bool(agent.model and agent.model["reasoning"])

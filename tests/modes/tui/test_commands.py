@@ -168,3 +168,8 @@ def test_packages_are_installed_inspected_and_removed_without_leaving(pi, model,
 
 def test_a_model_that_does_not_exist_is_an_error_as_it_is_with_print(model, terminal):
     assert 'No model matches "nope"' in terminal("--model", "nope", until="exit=1\nicanon").text()
+
+
+def test_a_continued_session_shows_how_full_its_context_is(pi, model, terminal):
+    pi("-p", "an old question")
+    terminal("-c", until="%/128k")
