@@ -39,7 +39,7 @@ class Terminal:
         self.agent, self.view = agent, view
         self.screen, self.dialogs, self.say = view.screen, view.dialogs, view.scrollback.say
         self.transcript, self.status = Transcript(agent, view.scrollback), Status(agent)
-        self.editor = Editor(Completions(self._command_names, lambda: agent.workspace.places.cwd))
+        self.editor = Editor(Completions(self.command_names, lambda: agent.workspace.places.cwd))
         self.shell: dict[str, Any] | None = None  # the `!command` under way, as a message
         self.shell_abort = Abort()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -200,7 +200,7 @@ class Terminal:
         if not self.screen.is_handed_over:
             signals.receive(signal.SIGINT)
 
-    def _command_names(self) -> dict[str, str]:
+    def command_names(self) -> dict[str, str]:
         added = {
             each["name"]: f"{each.get('argumentHint', '')} {each['description']}".strip()
             for each in slash_commands(self.agent.workspace)

@@ -160,6 +160,8 @@ def test_packages_are_installed_inspected_and_removed_without_leaving(pi, model,
     screen.enter("", then="[y/N]")
     screen.enter("y", then="Reloaded.")
     screen.enter("/greet", then="hello from it")
+    screen.enter("/hotkeys", then="editor cursor up")
+    assert "/greet" in screen.enter("/help", then="/scoped-models")
     screen.enter("/packages", then="Install…")
     assert "unsigned" in screen.enter("greeter", then="Leave it")
     screen.enter("remove")

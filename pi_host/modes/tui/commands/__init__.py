@@ -33,6 +33,7 @@ BUILT_IN = {
     "trust": ("setup", "Decide whether this project's resources load"),
     "reload": ("setup", "Read extensions, resources, settings and keys again"),
     "hotkeys": ("setup", "List the keys"),
+    "help": ("setup", "List the commands"),
     "quit": ("setup", "Leave"),
 }
 

@@ -102,6 +102,12 @@ async def hotkeys_command(terminal: Terminal, _: str) -> None:
     terminal.view.output("\n".join(f"{keys:<32} {meaning}" for keys, meaning in rows))
 
 
+async def help_command(terminal: Terminal, _: str) -> None:
+    terminal.view.output(
+        "\n".join(f"/{name:<20} {about}" for name, about in terminal.command_names().items())
+    )
+
+
 async def quit_command(terminal: Terminal, _: str) -> None:
     terminal.quit()
 
