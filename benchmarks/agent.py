@@ -1,4 +1,4 @@
-"""The agent against Pi. Name workloads to run only those; BENCH_SCALE multiplies their sizes."""
+"""The agent against Pi. Name workloads to run only those. BENCH_SCALE multiplies their sizes, without Pi."""
 
 import json
 import os
@@ -171,7 +171,7 @@ def side_by_side(workloads: dict[str, Workload]) -> None:
     for name, workload in workloads.items():
         if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
             with tempfile.TemporaryDirectory() as folder:
-                programs = {"ours": OURS, "Pi": peer()}
+                programs = {"ours": OURS} if SCALE > 1 else {"ours": OURS, "Pi": peer()}
                 compare(
                     name,
                     {
