@@ -25,9 +25,7 @@ async def new_session(agent: AgentSession, parent: str | None = None) -> bool:
 
 async def switch_session(agent: AgentSession, name: str | Path) -> bool:
     path = agent.archive.find(name)
-    if await _cancelled(
-        agent, {"type": "session_before_switch", "reason": "resume", "targetSessionFile": str(path)}
-    ):
+    if await _cancelled(agent, _before_opening(path)):
         return False
     if path != agent.tree.path:
         await agent.reopen("resume", agent.archive.load(path), cwd=working_folder(path))
@@ -36,9 +34,7 @@ async def switch_session(agent: AgentSession, name: str | Path) -> bool:
 
 async def open_copy(agent: AgentSession, name: str | Path) -> bool:
     path = agent.archive.find(name)
-    if await _cancelled(
-        agent, {"type": "session_before_switch", "reason": "resume", "targetSessionFile": str(path)}
-    ):
+    if await _cancelled(agent, _before_opening(path)):
         return False
     await agent.reopen("fork", agent.archive.copy_file(path))
     return True
@@ -145,6 +141,10 @@ def working_folder(path: Path) -> str | None:
     """Where a session was at work, if that is still there."""
     cwd = header_of(path).get("cwd")
     return cwd if isinstance(cwd, str) and Path(cwd).is_dir() else None
+
+
+def _before_opening(path: Path) -> dict[str, Any]:
+    return {"type": "session_before_switch", "reason": "resume", "targetSessionFile": str(path)}
 
 
 async def _cancelled(agent: AgentSession, event: dict[str, Any]) -> bool:
