@@ -1,15 +1,17 @@
 """Files that the user attaches to a prompt with `@path`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from pi_sdk import ImageContent, PiError
 from pi_sdk.images import is_image, read_image
 from pi_sdk.text import read_text
 
 
-def attach(names: Iterable[str], cwd: Path, *, resize: bool = True) -> tuple[str, list[ImageContent]]:
+def attach(names: Iterable[str], cwd: Path, settings: Mapping[str, Any]) -> tuple[str, list[ImageContent]]:
+    resize = settings.get("images", {}).get("autoResize", True)
     text, images = "", []
     for name in names:
         path = Path(os.path.normpath(cwd / os.path.expanduser(name)))

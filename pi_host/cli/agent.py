@@ -139,8 +139,7 @@ def _prompts(agent: AgentSession, words: list[str], stdin: str) -> tuple[list[st
     """Piped text and attached files go before the first prompt."""
     names = [word[1:] for word in words if word.startswith("@")]
     said = [word for word in words if not word.startswith("@")]
-    resize = agent.workspace.settings.get("images", {}).get("autoResize", True)
-    attached, images = attach(names, Path.cwd(), resize=resize)
+    attached, images = attach(names, Path.cwd(), agent.workspace.settings)
     first = "\n\n".join(filter(None, [stdin, attached + "".join(said[:1])]))
     return list(filter(None, [first, *said[1:]])), images
 

@@ -17,12 +17,11 @@ from pi_host.agent.navigation import labels
 from pi_host.kernel.history import messages_in
 from pi_host.kernel.session import Session
 from pi_host.modes.outline import SPOKEN, call_title, gist, outline
-from pi_host.modes.palette import as_hex, syntax_role
+from pi_host.modes.palette import as_hex, diff_role, syntax_role
 from pi_sdk.text import printable
 
 Theme = Mapping[str, Any] | None
 MAX_HIGHLIGHTED = 100_000
-_DIFF_ROLES = {"+": "toolDiffAdded", "-": "toolDiffRemoved"}
 _IMAGE = re.compile(r"image/(png|jpeg|gif|webp);base64,[\w+/=]*", re.ASCII)
 
 
@@ -94,7 +93,7 @@ def _message(message: Any) -> Iterator[Html]:
         yield _part(part, message)
     if isinstance(details, dict) and isinstance(details.get("diff"), str):
         rows = details["diff"].split("\n")
-        yield tag("pre", *(_colored(f"{row}\n", _DIFF_ROLES.get(row[:1], "toolDiffContext")) for row in rows))
+        yield tag("pre", *(_colored(f"{row}\n", diff_role(row)) for row in rows))
     if message.get("errorMessage"):
         yield tag("p", message["errorMessage"], class_="error")
 

@@ -8,14 +8,13 @@ from typing import Any
 from rich.console import RenderableType
 
 from pi_host.modes.outline import call_title
-from pi_host.modes.palette import Color
+from pi_host.modes.palette import Color, diff_role
 from pi_host.modes.tui import drawing
 from pi_host.modes.tui.drawing import markdown, text
 from pi_host.modes.tui.screen import Line
 from pi_sdk import text_of
 
 FOLDED_LINES, FOLDED_DIFF_LINES, FOLDED_LINE_CHARS = 6, 40, 400
-_DIFF_ROLES = {"+": "toolDiffAdded", "-": "toolDiffRemoved"}
 Message = Mapping[str, Any]
 
 
@@ -64,7 +63,7 @@ class Look:
         output = _text_with_images(result.get("content", "")).rstrip()
         if state == "Success" and isinstance(details, dict) and isinstance(details.get("diff"), str):
             rows = self._fold(details["diff"], FOLDED_DIFF_LINES).split("\n")
-            return text("\n").join(text(row, _DIFF_ROLES.get(row[:1], "toolDiffContext")) for row in rows)
+            return text("\n").join(text(row, diff_role(row)) for row in rows)
         if state == "Success" and call["name"] in ("read", "write"):
             shown = str(arguments.get("content", output)).rstrip()
             return drawing.code(self._fold(shown), PurePath(str(arguments.get("path"))).suffix[1:])

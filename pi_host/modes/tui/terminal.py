@@ -143,12 +143,9 @@ class Terminal:
         elif name in commands.BUILT_IN:
             await commands.run(self, name, arguments)
         else:
-            cwd, resize = (
-                self.agent.workspace.places.cwd,
-                self.settings.get("images", {}).get("autoResize", True),
-            )
+            cwd = self.agent.workspace.places.cwd
             try:
-                mentioned = attach(mentioned_images(text, cwd), cwd, resize=resize)[1]
+                mentioned = attach(mentioned_images(text, cwd), cwd, self.settings)[1]
                 await self.agent.submit(text, images=[*images, *mentioned], when_busy=lane)
             except PiError:
                 self.editor.text = self.editor.buffer.text or text

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from pi_host.agent.retry import setting
 from pi_host.agent.settings import SHAPES
 from pi_host.modes.tui.dialogs import Row
 from pi_host.modes.tui.terminal import Terminal
@@ -31,7 +32,7 @@ OFFERED: dict[str, Any] = {
 
 async def settings_command(terminal: Terminal, _: str) -> None:
     def now(name: str) -> Any:
-        return _at(terminal.settings, name, OFFERED[name])
+        return setting(terminal.settings, name, OFFERED[name])
 
     name = None
     while name := await terminal.dialogs.choose(
@@ -110,8 +111,3 @@ async def help_command(terminal: Terminal, _: str) -> None:
 
 async def quit_command(terminal: Terminal, _: str) -> None:
     terminal.quit()
-
-
-def _at(settings: dict[str, Any], name: str, default: Any) -> Any:
-    group, _, key = name.rpartition(".")
-    return (settings.get(group, {}) if group else settings).get(key, default)
