@@ -11,6 +11,7 @@ from typing import BinaryIO, Protocol
 from pi_sdk import PiError
 from pi_sdk.files import beside
 from pi_sdk.sessions import Writer
+from pi_sdk.system import sync
 
 MAX_LINE_BYTES = 256 << 20
 
@@ -100,7 +101,7 @@ class Journal:
             self._write(file, 0, b"".join(chunks))
             draft.replace(self.path.resolve())
             folder = os.open(self.path.parent, os.O_RDONLY)
-            os.fsync(folder)
+            sync(folder)
             os.close(folder)
         except OSError as error:
             raise self._not_saved(error) from None
@@ -148,7 +149,7 @@ class Journal:
             rest = memoryview(data)
             while rest:
                 rest = rest[os.write(file.fileno(), rest) :]
-            os.fsync(file.fileno())
+            sync(file.fileno())
         except OSError as error:
             with suppress(OSError):
                 os.ftruncate(file.fileno(), end)

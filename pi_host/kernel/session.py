@@ -18,6 +18,7 @@ VERSION = 3
 DAMAGED = "pi-host.damaged"
 BOM = b"\xef\xbb\xbf"
 Entry = dict[str, Any]
+_new_tuple = tuple.__new__  # twice as fast as calling a NamedTuple, which opening does for every entry
 
 
 class Node(NamedTuple):
@@ -35,6 +36,7 @@ class Session:
         self.leaf: Node | None = None
         self.warnings: list[str] = []
         self._places: dict[str, int] = {}
+        self._kinds: set[str] = set()
         self._mended: dict[int, Entry] = {}  # by offset
 
     @classmethod
@@ -136,6 +138,8 @@ class Session:
 
     def latest(self, *kinds: str) -> Entry | None:
         """The last entry on the branch that is of one of these kinds."""
+        if self._kinds.isdisjoint(kinds):
+            return None
         return next((self.entry(node) for node in self.ancestry() if node.kind in kinds), None)
 
     def every(self, *kinds: str) -> Iterator[Entry]:
@@ -143,9 +147,10 @@ class Session:
         return (self.entry(node) for node in self.nodes if node.kind in kinds)
 
     def _add(self, entry_id: str, parent_id: str | None, kind: str, offset: int) -> None:
-        self.leaf = Node(entry_id, self._places.get(parent_id or "", -1), kind, offset)
+        self.leaf = _new_tuple(Node, (entry_id, self._places.get(parent_id or "", -1), kind, offset))
         self._places[entry_id] = len(self.nodes)
         self.nodes.append(self.leaf)
+        self._kinds.add(kind)
 
     def _scan(self) -> None:
         """Index the file. A damaged line gets a stand-in, so that its children keep their ancestors."""
@@ -153,15 +158,17 @@ class Session:
 
         is_sound = checker()
         lost_parents: list[str | None] = []
-        lines = ((number, *line) for number, line in enumerate(self.journal.lines(), 1) if line[1].strip())
-        next(lines)
-        for number, offset, line in lines:
+        lines = enumerate(self.journal.lines(), 1)
+        next(line for _, (_, line) in lines if line.removeprefix(BOM).strip())  # the header
+        for number, (offset, line) in lines:
             try:
                 if not is_sound(entry := loads(line)):
                     if not is_sound(mend(entry)):
                         raise ValueError
                     self._mended[offset] = entry
             except ValueError:
+                if line.isspace():
+                    continue
                 if len(self.warnings) < 10:
                     self.warnings.append(f"{self.path}:{number}: this line is damaged, and was left out")
                 named = re.search(rb'"parentId": ?"([\w-]+)"', line[:200])
@@ -171,7 +178,7 @@ class Session:
             parent_id = entry.get("parentId")
             if lost_parents and parent_id and parent_id not in self._places:
                 self._add(parent_id, lost_parents.pop(), "damaged", -1)
-            self._add(sys.intern(entry["id"]), parent_id, _kind(entry), offset)
+            self._add(entry["id"], parent_id, _kind(entry), offset)
 
 
 def read_header(journal: Journal) -> Entry:

@@ -1,5 +1,6 @@
 """What an entry read from a file must look like for the host to rely on it. Unknown types and fields pass."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -75,7 +76,15 @@ _ENTRY = _by(
 def checker() -> Callable[[Any], bool]:
     import jsonschema_rs
 
-    return jsonschema_rs.validator_for(_ENTRY).is_valid
+    is_valid = jsonschema_rs.validator_for(_ENTRY).is_valid
+
+    def is_sound(entry: Any) -> bool:
+        try:
+            return is_valid(entry)
+        except UnicodeEncodeError:  # half a surrogate pair, which JavaScript's strings may hold
+            return is_valid(json.loads(json.dumps(entry, ensure_ascii=False).encode(errors="replace")))
+
+    return is_sound
 
 
 def mend(entry: Any) -> Any:

@@ -170,11 +170,12 @@ class Context:
     model: Model | None = None
     thinking_level: ThinkingLevel = "off"
     settings: Mapping[str, Any] = field(default_factory=dict)  # empty for an isolated package
-    config: Mapping[str, Any] = field(default_factory=dict)  # the setting `packageConfig.NAME`
+    config: Mapping[str, Any] = field(default_factory=dict)  # `packageConfig.NAME`, over its defaults
     flags: Mapping[str, str | bool | None] = field(default_factory=dict)
     local: dict[str, Any] = field(default_factory=dict)  # this extension's own, for this session, unsaved
     tool_call_id: str | None = None
     idempotency_key: str | None = None  # the same whenever one tool call is run again after a crash
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # those that pi.toml declares
 
     @property
     def ui(self) -> UI:
@@ -294,7 +295,7 @@ class Context:
 
     @_request("steer")
     async def agents(self) -> list[dict[str, Any]]:
-        """The agents that packages define: `name`, `description`, `prompt`, and `tools` or None."""
+        """Packages' agents: `name`, `description`, `prompt`, and `tools` and `model` or None."""
 
     @_request("steer")
     def compact(self, instructions: str | None = None) -> None:

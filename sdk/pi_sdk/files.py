@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_sdk.errors import PiError
+from pi_sdk.system import sync
 from pi_sdk.text import read_text
 
 __all__ = ["beside", "editing_json", "format_json", "read_json", "write_atomically"]
@@ -17,11 +19,22 @@ __all__ = ["beside", "editing_json", "format_json", "read_json", "write_atomical
 STALE_LOCK_SECONDS = 10
 _OUR_MODE = 0o500  # marks a lock whose maker holds `flock` on it for as long as it lives
 _OUR_STALE_SECONDS = 1
+_STRING = r'"(?:\\.|[^"\\\n])*+"?'
+_COMMENT = rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+_LAST_COMMA = rf"({_STRING})|,(?=\s*+[}}\]])"
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """The object in a file. A file that is missing or empty holds an empty one."""
     text = read_text(path) if os.path.lexists(path) else ""
+    return parse_json(text, path)
+
+
+def read_jsonc(path: Path) -> dict[str, Any]:
+    """The same, with comments and trailing commas. They become spaces, so an error's place is right."""
+    text = read_text(path) if os.path.lexists(path) else ""
+    for pattern in (_COMMENT, _LAST_COMMA):
+        text = re.sub(pattern, lambda match: match[1] or re.sub(r".", " ", match[0]), text)
     return parse_json(text, path)
 
 
@@ -54,7 +67,7 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None, *, durabl
             file.write(data)
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -198,6 +198,12 @@ def text_of(content: Any) -> str:
     return "\n".join(block["text"] for block in content if block["type"] == "text")
 
 
+def blocks_of(content: Any, kind: str) -> list[Any]:
+    """Those of one type in a `content`, which may also be plain text or missing."""
+    blocks = content if isinstance(content, list) else ()
+    return [block for block in blocks if isinstance(block, dict) and block["type"] == kind]
+
+
 def add_usage(first: Usage, second: Usage) -> Usage:
     def add(left: Any, right: Any, names: Any) -> Any:
         return {name: left.get(name, 0) + right.get(name, 0) for name in names if name != "cost"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from pi_sdk.errors import PiError
+from pi_sdk.system import system_proxy
 
 if TYPE_CHECKING:
     import ssl
@@ -53,8 +53,8 @@ class NetworkRules:
         parts = urlsplit(url)
         secure = parts.scheme == "https"
         proxy = self.https_proxy if secure else self.http_proxy
-        if sys.platform == "darwin" and not (self.http_proxy or self.https_proxy):
-            proxy = _system_proxy("https" if secure else "http", parts.hostname or "")
+        if not (self.http_proxy or self.https_proxy):
+            proxy = system_proxy("https" if secure else "http", parts.hostname or "")
         if not proxy or self._is_excepted(parts.hostname or "", parts.port or (443 if secure else 80)):
             return None
         proxy = proxy if "://" in proxy else f"http://{proxy}"
@@ -127,11 +127,3 @@ class NetworkRules:
                 if ip_address(host) in ip_network(name, strict=False):
                     return True
         return False
-
-
-def _system_proxy(scheme: str, host: str) -> str:
-    """The one in macOS's network settings, which have their own list of exceptions."""
-    from urllib.request import getproxies, proxy_bypass
-
-    proxy = getproxies().get(scheme)
-    return proxy if proxy and not proxy_bypass(host) else ""

@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,8 +28,19 @@ from typing import (
 from pi_sdk.errors import PiError
 from pi_sdk.wire import dumps
 
-__all__ = ["Amount", "Count", "Section", "about", "check", "parse", "section"]
+__all__ = [
+    "Amount",
+    "Count",
+    "Section",
+    "about",
+    "check",
+    "check_case",
+    "check_permissions_key",
+    "parse",
+    "section",
+]
 T = TypeVar("T")
+MAX_VALUES = 1_000_000  # pydantic takes up to 400 bytes for each, and aborts the process if it cannot
 _WANTED = {
     "bool": "true or false",
     "string": "text, in quotes",
@@ -70,6 +82,7 @@ class Section:
 @dataclass_transform(field_specifiers=(field,))
 def section(kind: type[T]) -> type[T]:
     """A frozen dataclass, without the methods that nobody would call and every start would pay for."""
+    kind.__doc__ = kind.__doc__ or f"{kind.__name__}()"  # which dataclasses would work out from every field
     return dataclass(frozen=True, eq=False, repr=False)(kind)
 
 
@@ -103,6 +116,23 @@ def build(kind: type[T], checked: Any) -> T:
 
 def parse(kind: type[T], data: Any, source: str, cache_dir: Path | None = None) -> T:
     return build(kind, check(kind, data, source, cache_dir))
+
+
+def check_case(found: Iterable[str], known: Iterable[str], source: str) -> None:
+    """Where unknown keys pass, for those that it would do harm to pass over for a capital letter."""
+    spellings = {key.lower(): key for key in known}
+    for key in found:
+        if (meant := spellings.get(key.lower(), key)) != key:
+            raise PiError(f"{source}: `{key}` must be written `{meant}`")
+
+
+def check_permissions_key(found: Iterable[str], source: str) -> None:
+    """Where unknown keys pass, a near miss of this one does not, as it would mean full access."""
+    from difflib import get_close_matches
+
+    for key in set(found) - {"permissions"}:
+        if get_close_matches(key.lower(), ["permissions", "perms"], cutoff=0.85):
+            raise PiError(f"{source}: unknown name `{key}`", "Did you mean `permissions`?")
 
 
 def fields_of(kind: Any) -> dict[str, Any]:
@@ -143,6 +173,8 @@ def _walk(hint: Any, value: Any, *, build: bool) -> Any:
 def _validate(kind: type, text: bytes, source: str) -> None:
     from pydantic import TypeAdapter, ValidationError
 
+    if sum(map(text.count, b",[{")) > MAX_VALUES:
+        raise PiError(f"{source}: more than the limit of {MAX_VALUES:,} values")
     try:  # half a surrogate pair is JSON to Pi, and not to pydantic
         TypeAdapter(kind).validate_json(re.sub(rb"(?i)\\ud[89a-f]", rb"\\u01", text))
     except ValidationError as errors:
@@ -160,6 +192,8 @@ def _complaint(place: str, error: Any) -> str:
     kind, limits = error["type"], error.get("ctx", {})
     if kind.startswith("unexpected"):
         return f"unknown name `{place}`"
+    if kind == "json_invalid":  # it was JSON a moment ago, so nothing else can be wrong with it
+        return "nested deeper than the limit of 200 levels"
     if kind == "missing":
         return f"`{place}` is missing"
     if kind == "literal_error":

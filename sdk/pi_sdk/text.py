@@ -26,10 +26,14 @@ def read_text(path: Path) -> str:
             raise PiError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise PiError(f"{path}:{line}: not UTF-8 text", "Save the file as UTF-8.") from None
+        raise not_utf8(path, error) from None
     except OSError as error:
         raise PiError(f"{path}: {error.strerror}") from None
+
+
+def not_utf8(where: Path | str, error: UnicodeDecodeError) -> PiError:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return PiError(f"{where}:{line}: not UTF-8 text", "Save the file as UTF-8.")
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NotRequired, TypedDict, Unpack, overload
 
@@ -62,7 +62,7 @@ class Tool:
     alone: bool = False
     repeatable: bool = False
     writes: str | None = None
-    guidelines: tuple[str, ...] = field(default=())
+    guidelines: tuple[str, ...] = ()
     render_call: Callable[..., Any] | None = None
     render_result: Callable[..., Any] | None = None
 

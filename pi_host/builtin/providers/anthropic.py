@@ -1,7 +1,7 @@
 """Anthropic Messages."""
 
+import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import Any
 
 from pi_host.builtin.providers import content
@@ -30,6 +30,8 @@ STOP_REASONS: dict[str, StopReason] = {
 
 
 class Messages(Api):
+    only_reads = True
+
     def __init__(self, request: Request, reply: Reply) -> None:
         super().__init__(request, reply)
         self._usage: dict[str, Any] = {}
@@ -47,7 +49,8 @@ class Messages(Api):
     def url(self) -> str:
         if self._at_vertex:
             return f"{self.access['baseUrl']}/models/{self.model['id']}:streamRawPredict"
-        return f"{self.access['baseUrl'].removesuffix('/v1')}/v1/messages"
+        base = self.access["baseUrl"]
+        return f"{base}/messages" if re.match(r"[^?#]*/v1/?($|[?#])", base) else f"{base}/v1/messages"
 
     def headers(self) -> dict[str, str]:
         headers = {"anthropic-version": "2023-06-01"}
@@ -74,9 +77,11 @@ class Messages(Api):
     def body(self) -> dict[str, Any]:
         request = self.request
         mark = {"cache_control": content.cache_control(request, self.compat)}
-        messages = _changes_before_replies(message for message in self._messages() if message["content"])
+        written = content.with_batched_results(self, self._message, _results)
+        messages = _changes_before_replies(message for message in written if message["content"])
         if messages and messages[-1]["role"] != "assistant":
-            messages[-1]["content"][-1] |= mark
+            *earlier, last = messages[-1]["content"]
+            messages[-1] = messages[-1] | {"content": [*earlier, last | mark]}
         body = {
             "model": self.model["id"],
             "messages": messages,
@@ -120,14 +125,9 @@ class Messages(Api):
         )
         return {"name": tool["name"], "description": tool["description"], "input_schema": schema, **eager}
 
-    def _messages(self) -> Iterator[dict[str, Any]]:
-        for role, group in groupby(self.request["messages"], key=lambda message: message["role"]):
-            if role == "toolResult":
-                yield {"role": "user", "content": _results(group)}
-                continue
-            for message in group:
-                parts = [part for block in content.blocks_of(message) if (part := self._part(block))]
-                yield {"role": role, "content": [*parts, *self._tool_changes(message)]}
+    def _message(self, message: Any) -> dict[str, Any]:
+        parts = [part for block in content.blocks_of(message) if (part := self._part(block))]
+        return {"role": message["role"], "content": [*parts, *self._tool_changes(message)]}
 
     def _tool_changes(self, message: Any) -> Iterator[dict[str, Any]]:
         for tool in message.get("toolsRemoved", ()):
@@ -224,7 +224,7 @@ def _plain(block: Any) -> dict[str, Any]:
     }
 
 
-def _results(results: Iterator[Any]) -> list[dict[str, Any]]:
+def _results(results: list[Any]) -> list[dict[str, Any]]:
     """An error result may hold only text, so its images follow the batch."""
     blocks, later = [], []
     for result in results:
@@ -240,6 +240,6 @@ def _results(results: Iterator[Any]) -> list[dict[str, Any]]:
             "is_error": bool(result.get("isError")),
         }
         blocks.append({"type": "tool_result", **fields})
-    return (
-        [*blocks, {"type": "text", "text": content.IMAGES_FOLLOW}, *map(_plain, later)] if later else blocks
-    )
+    if later:
+        blocks += [{"type": "text", "text": content.IMAGES_FOLLOW}, *map(_plain, later)]
+    return [{"role": "user", "content": blocks}]

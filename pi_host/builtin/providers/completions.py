@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable
+from copy import deepcopy
 from itertools import groupby
 from typing import Any
 
@@ -24,6 +25,8 @@ STOP_REASONS: dict[str, StopReason] = {
 
 
 class Completions(Api):
+    only_reads = True
+
     def __init__(self, request: Request, reply: Reply) -> None:
         super().__init__(request, reply)
         self.compat = dialect(self.model)
@@ -69,31 +72,26 @@ class Completions(Api):
         return {"type": "function", "function": function}
 
     def _messages(self) -> list[dict[str, Any]]:
-        written: list[dict[str, Any]] = []
-        if system := self.request["system"]:
-            developer = self.model["reasoning"] and self.compat.get("supportsDeveloperRole")
-            written.append({"role": "developer" if developer else "system", "content": system})
-        pictures: list[Any] = []  # a tool message holds only text, so a batch's images follow it
-        for message in self.request["messages"]:
-            if message["role"] == "toolResult":
-                text, images = content.split_result(message)
-                pictures += images
-                written.append({"role": "tool", "content": text, "tool_call_id": message["toolCallId"]})
-                if self.compat.get("requiresToolResultName"):
-                    written[-1]["name"] = message["toolName"]
-                continue
-            if pictures:
-                self._add_pictures(written, pictures)
-            if message["role"] == "user":
-                self._add_prompt(written, message)
-            else:
-                self._add_reply(written, message)
+        written, pictures = map(list, self.written((list[Any](), list[Any]()), self._add))
         if pictures:
             self._add_pictures(written, pictures)
-        if "generativelanguage.googleapis.com" in self.access["baseUrl"]:
-            for reply in (each for each in written if "tool_calls" in each):
-                reply["tool_calls"][0] = _extra(content.UNSIGNED) | reply["tool_calls"][0]
+        if system := self.request["system"]:
+            developer = self.model["reasoning"] and self.compat.get("supportsDeveloperRole")
+            written.insert(0, {"role": "developer" if developer else "system", "content": system})
         return written
+
+    def _add(self, so_far: tuple[list[Any], list[Any]], message: Any) -> None:
+        written, pictures = so_far  # a tool message holds only text, so a batch's images follow it
+        if message["role"] == "toolResult":
+            text, images = content.split_result(message)
+            pictures += images
+            written.append({"role": "tool", "content": text, "tool_call_id": message["toolCallId"]})
+            if self.compat.get("requiresToolResultName"):
+                written[-1]["name"] = message["toolName"]
+            return
+        if pictures:
+            self._add_pictures(written, pictures)
+        (self._add_prompt if message["role"] == "user" else self._add_reply)(written, message)
 
     def _add_pictures(self, written: list[Any], pictures: list[Any]) -> None:
         self._add_prompt(written, {"content": [{"type": "text", "text": content.IMAGES_FOLLOW}, *pictures]})
@@ -136,6 +134,8 @@ class Completions(Api):
             message["content"] = text
         if compat.get("requiresReasoningContentOnAssistantMessages") and self.model["reasoning"]:
             message.setdefault("reasoning_content", "")
+        if "tool_calls" in message and "generativelanguage.googleapis.com" in self.access["baseUrl"]:
+            message["tool_calls"][0] = _extra(content.UNSIGNED) | message["tool_calls"][0]
         if text or "tool_calls" in message:
             written.append(message)
 
@@ -273,8 +273,12 @@ def _joined(details: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _mark_for_cache(body: dict[str, Any], mark: dict[str, str]) -> None:
     if body.get("tools"):
         body["tools"][-1]["cache_control"] = mark
-    spoken = [message for message in body["messages"] if message["content"]]
-    for message in [each for each in spoken[:1] if each["role"] in ("system", "developer")] + spoken[-1:]:
+    messages = body["messages"]
+    spoken = [place for place, message in enumerate(messages) if message["content"]]
+    for place in [each for each in spoken[:1] if messages[each]["role"] in ("system", "developer")] + spoken[
+        -1:
+    ]:
+        message = messages[place] = deepcopy(messages[place])  # the next turn marks another
         if isinstance(message["content"], str):
             message["content"] = [{"type": "text", "text": message["content"]}]
         for part in [part for part in message["content"] if part["type"] == "text"][-1:]:

@@ -1,8 +1,9 @@
 """What the APIs have in common when they write messages."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from pi_sdk.providers import Request
+from pi_sdk.providers import Api, Request
 from pi_sdk.providers.api import encode
 
 IMAGES_FOLLOW = "These images are from the tool results above."
@@ -18,6 +19,23 @@ def blocks_of(message: Any) -> list[Any]:
     return [block for block in blocks if block["type"] != "text" or not is_blank(block["text"])]
 
 
+def with_batched_results(
+    api: Api, write: Callable[[Any], Any], write_results: Callable[[list[Any]], Iterable[Any]]
+) -> list[Any]:
+    """The messages for an API that takes a batch's results as one. Later turns reuse them: change none."""
+
+    def add(so_far: tuple[list[Any], list[Any]], message: Any) -> None:
+        written, results = so_far
+        if message["role"] == "toolResult":
+            results.append(message)
+        else:
+            written += [*(write_results(results) if results else ()), write(message)]
+            results.clear()
+
+    written, results = api.written((list[Any](), list[Any]()), add)
+    return [*written, *(write_results(results) if results else ())]
+
+
 def is_blank(text: str) -> bool:
     return not text or text.isspace()
 
@@ -25,11 +43,8 @@ def is_blank(text: str) -> bool:
 def split_result(result: Any) -> tuple[str, list[Any]]:
     """A tool result's text, which is never blank, and its images."""
     content = result["content"]
-    if len(content) == 1 and content[0]["type"] == "text":  # nearly always, and every turn sends them all
-        text, images = content[0]["text"], []
-    else:
-        text = "\n".join([block["text"] for block in content if block["type"] == "text"])
-        images = [block for block in content if block["type"] == "image"]
+    text = "\n".join([block["text"] for block in content if block["type"] == "text"])
+    images = [block for block in content if block["type"] == "image"]
     if is_blank(text):
         text = "(an image)" if images else "(nothing)"
     return text, images

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +16,8 @@ SIGNATURES = {"text": "textSignature", "thinking": "thinkingSignature", "toolCal
 
 
 class Gemini(Api):
+    only_reads = True
+
     @property
     def _modern(self) -> bool:
         """From Gemini 3, calls have ids and signatures, results hold images, and thinking has levels."""
@@ -29,9 +31,10 @@ class Gemini(Api):
         return {"x-goog-api-key": key} if (key := self.access["apiKey"]) else {}
 
     def body(self) -> dict[str, Any]:
-        request = self.request
-        contents = [each for each in self._contents() if each["parts"]]
-        if self._modern:
+        request, modern = self.request, self._modern
+        writers = partial(_content, modern=modern), partial(_results, modern=modern)
+        contents = [each for each in content.with_batched_results(self, *writers) if each["parts"]]
+        if modern:
             _sign_current_turn(contents)
         config = {"maxOutputTokens": request["maxTokens"], **self._thinking()}
         body: dict[str, Any] = {"contents": contents, "generationConfig": config}
@@ -53,17 +56,6 @@ class Gemini(Api):
         else:
             amount = {"thinkingBudget": thinking_budget(self.request)}
         return {"thinkingConfig": {"includeThoughts": True, **amount}}
-
-    def _contents(self) -> Iterator[dict[str, Any]]:
-        modern = self._modern
-        for role, group in groupby(self.request["messages"], key=lambda message: message["role"]):
-            if role == "toolResult":
-                yield from _results(group, modern)
-                continue
-            for message in group:
-                blocks: Any = message["content"] if role == "assistant" else content.blocks_of(message)
-                parts = [part for block in blocks if (part := _part(block, modern))]
-                yield {"role": "model" if role == "assistant" else "user", "parts": parts}
 
     def read(self, event: Any) -> None:
         if event.get("error"):
@@ -117,6 +109,13 @@ def _declaration(tool: Any) -> dict[str, Any]:
     }
 
 
+def _content(message: Any, modern: bool) -> dict[str, Any]:
+    is_reply = message["role"] == "assistant"
+    blocks = message["content"] if is_reply else content.blocks_of(message)
+    parts = [part for block in blocks if (part := _part(block, modern))]
+    return {"role": "model" if is_reply else "user", "parts": parts}
+
+
 def _part(block: Any, modern: bool) -> dict[str, Any] | None:
     kind = block["type"]
     if kind == "image":
@@ -130,7 +129,7 @@ def _part(block: Any, modern: bool) -> dict[str, Any] | None:
     return {"text": block[kind], **({"thought": True} if kind == "thinking" else {}), **signed}
 
 
-def _results(results: Iterator[Any], modern: bool) -> Iterator[dict[str, Any]]:
+def _results(results: list[Any], modern: bool) -> Iterator[dict[str, Any]]:
     parts, later = [], []
     for result in results:
         text, images = content.split_result(result)
@@ -151,8 +150,11 @@ def _results(results: Iterator[Any], modern: bool) -> Iterator[dict[str, Any]]:
 
 def _sign_current_turn(contents: list[dict[str, Any]]) -> None:
     """Only the first call of each step since the user last spoke is checked."""
-    for step in reversed(contents):
+    for place in reversed(range(len(contents))):
+        step = contents[place]
         if step["role"] == "user" and "functionResponse" not in step["parts"][0]:
             return
-        for call in [part for part in step["parts"] if "functionCall" in part][:1]:
-            call.setdefault("thoughtSignature", content.UNSIGNED)
+        call = next((part for part in step["parts"] if "functionCall" in part), None)
+        if call and "thoughtSignature" not in call:
+            signed = call | {"thoughtSignature": content.UNSIGNED}
+            contents[place] = step | {"parts": [signed if part is call else part for part in step["parts"]]}

@@ -21,6 +21,8 @@ DELTAS = {
 
 
 class Responses(Api):
+    only_reads = True
+
     def url(self) -> str:
         return f"{self.access['baseUrl']}/responses"
 
@@ -50,16 +52,7 @@ class Responses(Api):
         if system := self.request["system"]:
             developer = self.model["reasoning"] and self.compat.get("supportsDeveloperRole", True)
             yield {"role": "developer" if developer else "system", "content": system}
-        for message in self.request["messages"]:
-            if message["role"] == "assistant":
-                yield from filter(None, map(_output, content.blocks_of(message)))
-            elif message["role"] == "toolResult":
-                text, images = content.split_result(message)
-                output = [{"type": "input_text", "text": text}, *map(_input, images)] if images else text
-                call_id = message["toolCallId"].partition("|")[0]
-                yield {"type": "function_call_output", "call_id": call_id, "output": output}
-            elif blocks := content.blocks_of(message):
-                yield {"role": "user", "content": list(map(_input, blocks))}
+        yield from self.written(list[Any](), lambda items, message: items.extend(_items_of(message)))
 
     def read(self, event: Any) -> None:
         reply, kind, index = self.reply, event.get("type"), event.get("output_index")
@@ -130,6 +123,18 @@ class Responses(Api):
             item = loads(block.get("thinkingSignature", "{}"))
             if item and not item.get("encrypted_content") and (late := encrypted.get(item.get("id"))):
                 block["thinkingSignature"] = content.json_text({**item, "encrypted_content": late})
+
+
+def _items_of(message: Any) -> Iterator[dict[str, Any]]:
+    if message["role"] == "assistant":
+        yield from filter(None, map(_output, content.blocks_of(message)))
+    elif message["role"] == "toolResult":
+        text, images = content.split_result(message)
+        output = [{"type": "input_text", "text": text}, *map(_input, images)] if images else text
+        call_id = message["toolCallId"].partition("|")[0]
+        yield {"type": "function_call_output", "call_id": call_id, "output": output}
+    elif blocks := content.blocks_of(message):
+        yield {"role": "user", "content": list(map(_input, blocks))}
 
 
 def _input(block: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pi_sdk import PiError
 from pi_sdk.files import beside, write_atomically
+from pi_sdk.system import sync
 
 
 def regular(path: Path) -> Path:
@@ -90,4 +91,4 @@ def _fill(path: Path, data: bytes) -> None:
     with path.open("r+b") as file:
         file.write(data)
         file.truncate()
-        os.fsync(file.fileno())
+        sync(file.fileno())

@@ -7,8 +7,9 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_LINE_CHARS = 500
 MAX_SEARCHED_BYTES = 64 << 20
+SMALL_BYTES = 1 << 16
 MATCH_SECONDS = 5
 GLOB = "such as 'src/**/*.py'; one without a slash matches names at any depth"
 GLOB_HINT = "A glob starts from path, and lists choices as *.{py,js}."
@@ -65,17 +67,21 @@ def grep(
     names = [root.name] if is_one_file else walk.matching(glob or "*")
     searched = False
 
-    def matches() -> Iterator[list[str]]:
+    def texts() -> Iterator[tuple[str, str]]:
         nonlocal searched
         for name in _allowed(ctx, walk.root, names, walk.skipped):
-            searched = True
+            searched, is_plain = True, not (is_one_file or name in walk.special)
             try:
-                text = _text(f"{walk.root}/{name}", is_named=is_one_file)
+                yield name, _text(f"{walk.root}/{name}", is_plain=is_plain, is_named=is_one_file)
+            except OSError as error:
+                walk.skipped[name] = error.strerror or str(error)
+
+    def matches() -> Iterator[list[str]]:
+        for name, text in _candidates(texts(), compiled):
+            try:
                 yield from _matches(name, text, compiled, max(int(context), 0))
             except TimeoutError:
                 raise PiError(f"The pattern took over {MATCH_SECONDS} seconds in {name}.") from None
-            except OSError as error:
-                walk.skipped[name] = error.strerror or str(error)
 
     found = matches()
     lines, cut = head((line for match in islice(found, max(int(limit), 1)) for line in match), limit=-1)
@@ -107,26 +113,53 @@ def _allowed(ctx: Context, folder: Path, names: Iterable[str], skipped: dict[str
         yield from batch.values()
 
 
-def _text(path: str, *, is_named: bool) -> str:
+def _text(path: str, *, is_plain: bool, is_named: bool) -> str:
     """With as few system calls as will do: they are most of a search."""
-    try:
-        status = os.stat(path)
-    except FileNotFoundError:  # a link that leads nowhere
-        return ""
-    if not stat.S_ISREG(status.st_mode):
-        return ""
-    if status.st_size > MAX_SEARCHED_BYTES:
-        raise OSError(f"over {MAX_SEARCHED_BYTES >> 20} MiB")
-    file = os.open(path, os.O_RDONLY)
-    try:
-        data = os.read(file, status.st_size or 1 << 20)  # those in /proc give no size
-    finally:
-        os.close(file)
+    data = _read(path, SMALL_BYTES) if is_plain else None
+    if data is None or len(data) == SMALL_BYTES:
+        try:
+            status = os.stat(path)
+        except FileNotFoundError:  # a link that leads nowhere
+            return ""
+        if status.st_size > MAX_SEARCHED_BYTES:
+            raise OSError(f"over {MAX_SEARCHED_BYTES >> 20} MiB")
+        # Those in /proc give no size.
+        data = _read(path, status.st_size or 1 << 20) if stat.S_ISREG(status.st_mode) else b""
     if b"\0" in data:
         if is_named:
             raise OSError("not UTF-8 text")
         return ""
-    return data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
+    text = data.decode(errors="replace").removeprefix("\ufeff")
+    return text.replace("\r\n", "\n") if "\r" in text else text
+
+
+def _read(path: str, size: int) -> bytes:
+    try:
+        file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:  # deleted just now
+        return b""
+    try:
+        return os.read(file, size)
+    finally:
+        os.close(file)
+
+
+def _candidates(files: Iterable[tuple[str, str]], pattern: Pattern[str]) -> Iterator[tuple[str, str]]:
+    """Small files are tried together, since setting a search's time limit costs more than searching one."""
+    batch: dict[str, str] = {}
+    size = 0
+    for name, text in chain(files, [("", "")]):
+        batch[name], size = text, size + len(text)
+        if size >= SMALL_BYTES or not name:
+            if len(text) >= SMALL_BYTES or _may_match("\n".join(batch.values()), pattern):
+                yield from batch.items()
+            batch, size = {}, 0
+
+
+def _may_match(text: str, pattern: Pattern[str]) -> bool:
+    with suppress(TimeoutError):  # the search of each file names the slow one
+        return _sees_past_its_line(pattern.pattern) or bool(pattern.search(text, timeout=1, concurrent=True))
+    return True
 
 
 def _matches(name: str, text: str, pattern: Pattern[str], context: int) -> Iterator[list[str]]:
@@ -143,7 +176,8 @@ def _matches(name: str, text: str, pattern: Pattern[str], context: int) -> Itera
 
 @cache
 def _sees_past_its_line(pattern: str) -> bool:
-    return bool(re.search(r"\\[AZz]|\(\?<?!", pattern))
+    """Whether the text around a line could undo its match: by an anchor, a negation, or no going back."""
+    return bool(re.search(r"\\[AZzGX]|\(\?(?:<?!|>|\(|\w*-|\w*w)|[*+?}]\+|\(\*", pattern))
 
 
 def _row(name: str, number: int, line: str, mark: str) -> str:
@@ -175,6 +209,6 @@ def _listing(lines: list[str], more: bool, nothing: str, skipped: Mapping[str, s
     if skipped:
         some = ", ".join(f"{name[:150]} ({why})" for name, why in islice(skipped.items(), 5))
         notes.append(f"[Not searched: {some}{f' and {len(skipped) - 5} more' * (len(skipped) > 5)}]")
-        if not lines:
+        if not lines and skipped.keys() != {".pi/"}:  # which every sandbox hides
             raise PiError(f"The search was not complete, and the rest has no match.\n{notes[-1]}")
-    return "\n\n".join(["\n".join(lines), *notes]) or nothing
+    return "\n\n".join(["\n".join(lines) or nothing, *notes])

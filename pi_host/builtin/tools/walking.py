@@ -40,6 +40,7 @@ class Walk:
             raise PiError(f"{root}: no such folder")
         self.root, self._aborted = root.resolve(), aborted
         self.skipped: dict[str, str] = {}  # path -> why
+        self.special: set[str] = set()  # links, pipes and devices
 
     def paths(self) -> Iterator[str]:
         """In order, with a slash after folders."""
@@ -90,6 +91,8 @@ class Walk:
             slash = "/" * (os.path.isdir(entry) if may_follow else entry.is_dir(follow_symlinks=False))
             if entry.name == ".git" or self._aborted() or _is_ignored(entry.path + slash, rules or []):
                 continue
+            if not (slash or entry.is_file(follow_symlinks=False)):
+                self.special.add(prefix + entry.name)
             yield prefix + entry.name + slash
             if slash:
                 yield from self._visit(entry.path, f"{prefix}{entry.name}/", rules)

@@ -1,4 +1,4 @@
-"""What a provider is written with. Nothing here imports httpx until a request is made."""
+"""What a provider is written with."""
 
 from pi_sdk.messages import Model
 from pi_sdk.providers.api import Api, StreamError

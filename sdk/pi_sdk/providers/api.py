@@ -2,12 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import orjson
 
 from pi_sdk import wire
+from pi_sdk.providers.growing import Growing
 from pi_sdk.providers.refusals import with_some_thinking, within_allowance, without_stale_thinking
 from pi_sdk.providers.reply import Reply
 from pi_sdk.providers.sse import EventSource
@@ -15,6 +16,7 @@ from pi_sdk.providers.types import Request
 
 __all__ = ["encode"]
 
+State = TypeVar("State")
 _FILLER = (b"", b"null", b"ping", b"keep-alive", b"keepalive")
 
 
@@ -29,6 +31,8 @@ class StreamError(Exception):
 class Api(ABC):
     """Made anew for each request. The transport does the rest: hooks, HTTP, errors and abort."""
 
+    only_reads = False  # set it if the request's messages are never changed: the next turn then reuses them
+
     def __init__(self, request: Request, reply: Reply) -> None:
         self.request = request
         self.reply = reply
@@ -36,7 +40,7 @@ class Api(ABC):
         self.access = request["access"]
         self.compat = self.model.get("compat", {})
         self.finished = False  # set it on the last event, so that a server that lingers is not waited for
-        self._source = EventSource()
+        self._source, self._growing = EventSource(), Growing()
 
     @abstractmethod
     def url(self) -> str: ...
@@ -47,6 +51,14 @@ class Api(ABC):
     @abstractmethod
     def read(self, event: Any) -> None:
         """Add one of the server's events to `self.reply`, or raise StreamError."""
+
+    def written(self, blank: State, add: Callable[[State, Any], object]) -> State:
+        """`blank`, after `add` has written each message into it. Only those that are new are written.
+
+        So `add` may depend only on the model, `compat` and the base URL, and the result must not be changed.
+        """
+        key = type(self), self.model, self.compat, self.access["baseUrl"]
+        return self._growing.fold(key, self.request["messages"], blank, add)
 
     def headers(self) -> dict[str, str]:
         key = self.access["apiKey"]

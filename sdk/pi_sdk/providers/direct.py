@@ -1,46 +1,46 @@
-"""An httpx transport for HTTP/1.1 without a proxy, on asyncio and httptools.
+"""HTTP/1.1 without a proxy, on asyncio and httptools.
 
-Model servers send each delta as its own HTTP chunk. httpx's own transport parses chunks in Python and
-hands them up one at a time, which costs several times all that we then do with a delta.
+Model servers send each delta as its own HTTP chunk. httpx parses chunks in Python and hands them up one at a
+time, which costs several times all that we then do with a delta. Importing it is a seventh of a start.
 """
 
 import asyncio
 import ssl
 import time
 from collections.abc import AsyncIterator
+from urllib.parse import SplitResult, quote, urlsplit
 
 import httptools
-import httpx
 
-KEEP_ALIVE_SECONDS = 60
+from pi_sdk.providers.connections import KEEP_ALIVE_SECONDS, Outgoing
+
 READ_BYTES = 1 << 16
 MAX_HEAD_BYTES = 1 << 20
+_UNQUOTED = "!$%&'()*+,/:;=?@[]|"
 
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
-class Direct(httpx.AsyncBaseTransport):
+class Direct:
     """The connections to one server."""
 
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self._tls = tls
         self._idle: list[tuple[Connection, float]] = []
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        timeout = request.extensions["timeout"]
-        connection = await self._reuse() or await self._connect(request.url, timeout["connect"])
-        incoming = _Incoming(connection, self._idle, timeout["read"])
+    async def send(self, request: Outgoing) -> "_Incoming":
+        url = urlsplit(request.url)
+        head = _head(request, url)
+        connection = await self._reuse() or await self._connect(url, request.connect_seconds)
+        incoming = _Incoming(connection, self._idle, request.silence)
         try:
-            first = b"%b %b HTTP/1.1\r\n" % (request.method.encode(), request.url.raw_path)
-            connection[1].write(
-                first + b"".join(b"%b: %b\r\n" % pair for pair in request.headers.raw) + b"\r\n"
-            )
-            connection[1].write(request.content)
+            connection[1].write(head)
+            connection[1].write(memoryview(request.body or b""))
             await incoming.read_head()
         except BaseException:
             await incoming.aclose()
             raise
-        return httpx.Response(incoming.status, headers=incoming.headers, stream=incoming)
+        return incoming
 
     async def aclose(self) -> None:
         while self._idle:
@@ -56,21 +56,32 @@ class Direct(httpx.AsyncBaseTransport):
             writer.transport.abort()
         return None
 
-    async def _connect(self, url: httpx.URL, seconds: float) -> Connection:
-        host, port = url.raw_host.decode(), url.port or (443 if self._tls else 80)
+    async def _connect(self, url: SplitResult, seconds: float) -> Connection:
+        host, port = url.hostname, url.port or (443 if self._tls else 80)
         try:
             async with asyncio.timeout(seconds):
                 return await asyncio.open_connection(host, port, ssl=self._tls, happy_eyeballs_delay=0.25)
         except OSError as error:
-            raise httpx.ConnectError(str(error) or "timed out") from None
+            raise ConnectionError(str(error) or "timed out") from None
 
 
-class _Incoming(httpx.AsyncByteStream):
+def _head(request: Outgoing, url: SplitResult) -> bytes:
+    host = url.netloc.rpartition("@")[2].removesuffix(":443" if url.scheme == "https" else ":80")
+    headers = {"host": host if host.isascii() else host.encode("idna").decode()}
+    headers |= {name.lower(): value for name, value in request.headers.items()}
+    if request.body is not None:
+        headers["content-length"] = str(len(request.body))
+    target = quote((url.path or "/") + f"?{url.query}" * bool(url.query), _UNQUOTED)
+    lines = [f"{request.method} {target} HTTP/1.1", *map(": ".join, headers.items())]
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+class _Incoming:
     """One response. The `on_` methods are called by the parser."""
 
     def __init__(self, connection: Connection, idle: list[tuple[Connection, float]], silence: float | None):
         self.status = 0
-        self.headers: list[tuple[bytes, bytes]] = []
+        self.headers: dict[str, str] = {}
         self._connection, self._idle, self._silence = connection, idle, silence
         self._pieces: list[bytes] = []
         self._complete = self._reusable = False
@@ -78,7 +89,8 @@ class _Incoming(httpx.AsyncByteStream):
         self._parser = httptools.HttpResponseParser(self)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers.append((name, value))
+        key, text = name.decode().lower(), value.decode(errors="replace").strip()
+        self.headers[key] = f"{self.headers[key]}, {text}" if key in self.headers else text
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
@@ -95,9 +107,17 @@ class _Incoming(httpx.AsyncByteStream):
         while not self.status:
             size += (received := await self._read())
             if not received or size > MAX_HEAD_BYTES:
-                raise httpx.RemoteProtocolError("the server sent no response")
+                raise ConnectionError("the server sent no response")
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    def chunks(self) -> AsyncIterator[bytes]:
+        if "content-encoding" not in self.headers:
+            return self._as_sent()
+        import httpx
+
+        encoding = {"content-encoding": self.headers["content-encoding"]}
+        return httpx.Response(self.status, headers=encoding, content=self._as_sent()).aiter_bytes()
+
+    async def _as_sent(self) -> AsyncIterator[bytes]:
         while True:
             if self._pieces:
                 yield b"".join(self._pieces)
@@ -105,8 +125,8 @@ class _Incoming(httpx.AsyncByteStream):
             if self._complete:
                 return
             if not await self._read():
-                if any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers):
-                    raise httpx.RemoteProtocolError("the server hung up in the middle of its response")
+                if self.headers.keys() & {"content-length", "transfer-encoding"}:
+                    raise ConnectionError("the server hung up in the middle of its response")
                 return
 
     async def aclose(self) -> None:
@@ -122,7 +142,7 @@ class _Incoming(httpx.AsyncByteStream):
                 data = await self._connection[0].read(READ_BYTES)
             self._parser.feed_data(data)
         except TimeoutError:
-            raise httpx.ReadTimeout("timed out") from None
+            raise
         except (OSError, httptools.HttpParserError) as error:
-            raise httpx.ReadError(str(error)) from None
+            raise ConnectionError(str(error)) from None
         return len(data)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pi_sdk.messages import Model, ModelMessage
+from pi_sdk.providers.growing import Growing
 
 NO_RESULT = "This call was interrupted, and has no result."
 NO_IMAGE = "[An image was here, but this model reads only text.]"
@@ -18,38 +19,51 @@ def hand_off(messages: Sequence[ModelMessage], model: Model) -> list[ModelMessag
     Failed replies go. Another model's thinking and signatures go, and its call ids are made portable.
     Every call is followed by exactly one result, and every result follows its call.
     """
-    kinds = {"text", "image"} if "image" in model["input"] else {"text"}
-    valid_id = _MISTRAL_ID if "mistral" in model["provider"] + model["baseUrl"] else _PORTABLE_ID
-    author = (model["provider"], model["api"], model["id"])
-    used_ids: set[str] = set()
-    converted: list[Any] = []  # a call stands in the place of its result until that comes
-    places: dict[str, list[int]] = {}  # of the last reply's calls, by their original ids
-    message: Any
-    for message in _honoured(messages):
+    return hand_off_growing(messages, model, Growing())
+
+
+def hand_off_growing(messages: Sequence[ModelMessage], model: Model, earlier: Growing) -> list[ModelMessage]:
+    return list(earlier.fold(model, _honoured(messages), _HandOff(model), _HandOff.add).converted)
+
+
+class _HandOff:
+    def __init__(self, model: Model) -> None:
+        self.converted: list[Any] = []
+        self._kinds = {"text", "image"} if "image" in model["input"] else {"text"}
+        self._valid_id = _MISTRAL_ID if "mistral" in model["provider"] + model["baseUrl"] else _PORTABLE_ID
+        self._author = (model["provider"], model["api"], model["id"])
+        self._used_ids: set[str] = set()
+        self._waiting: dict[str, list[int]] = {}  # the places of the last reply's results, by original id
+
+    def add(self, message: Any) -> None:
         if message["role"] == "system":
-            converted.append(message)
+            self.converted.append(message)
         elif message["role"] == "user":
-            converted.append(_readable(message, kinds))
-        elif message["role"] == "toolResult":
-            if waiting := places.get(message["toolCallId"]):
-                place = waiting.pop(0)
-                if (call_id := converted[place]["id"]) != message["toolCallId"]:
-                    message = {**message, "toolCallId": call_id}
-                converted[place] = _readable(message, kinds)
-        elif message.get("stopReason") in ("error", "aborted"):
-            places = {}
-        else:
-            places, original = {}, message["content"]
-            if (message.get("provider"), message.get("api"), message.get("model")) != author:
-                original = [block for block in original if block["type"] in ("text", "toolCall")]
-                message = {**message, "content": [_foreign(block, valid_id, used_ids) for block in original]}
-            converted.append(message)
-            for old, new in zip(original, message["content"], strict=True):
-                if old["type"] == "toolCall":
-                    used_ids.add(new["id"])
-                    places.setdefault(old["id"], []).append(len(converted))
-                    converted.append(new)
-    return [each if "role" in each else _no_result(each) for each in converted]
+            self.converted.append(_readable(message, self._kinds))
+        elif message["role"] != "toolResult":
+            self._waiting = {}
+            if message.get("stopReason") not in ("error", "aborted"):
+                self._add_reply(message)
+        elif waiting := self._waiting.get(message["toolCallId"]):
+            place = waiting.pop(0)
+            if (call_id := self.converted[place]["toolCallId"]) != message["toolCallId"]:
+                message = {**message, "toolCallId": call_id}
+            self.converted[place] = _readable(message, self._kinds)
+
+    def _add_reply(self, reply: Any) -> None:
+        original = reply["content"]
+        if (reply.get("provider"), reply.get("api"), reply.get("model")) != self._author:
+            original = [block for block in original if block["type"] in ("text", "toolCall")]
+            reply = {
+                **reply,
+                "content": [_foreign(each, self._valid_id, self._used_ids) for each in original],
+            }
+        self.converted.append(reply)
+        for old, new in zip(original, reply["content"], strict=True):
+            if old["type"] == "toolCall":
+                self._used_ids.add(new["id"])
+                self._waiting.setdefault(old["id"], []).append(len(self.converted))
+                self.converted.append(_no_result(new))
 
 
 def disowned(message: Any) -> Any:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pi_sdk.errors import PiError
 from pi_sdk.json_schema import object_schema
-from pi_sdk.providers.handoff import hand_off
+from pi_sdk.providers.growing import Growing
+from pi_sdk.providers.handoff import hand_off_growing
 from pi_sdk.providers.reply import Reply
 from pi_sdk.providers.transport import Transport
 
@@ -52,9 +53,7 @@ class Provider:
 
     async def stream(self, request: Request, ctx: Context) -> AsyncGenerator[StreamEvent]:
         """One reply. Override it, and use a `Reply`, for a model that is not behind HTTP."""
-        api = self.apis[request["model"]["api"]]
-        api_class: type[Api] = pkgutil.resolve_name(api) if isinstance(api, str) else api
-        exchange = api_class(request, Reply(request["model"]))
+        exchange = self._api_class(request["model"]["api"])(request, Reply(request["model"]))
         async with aclosing(self.transport(request["access"]).stream(exchange, ctx)) as events:
             async for event in events:
                 yield event
@@ -91,7 +90,10 @@ class Provider:
     async def call(self, method: str, params: dict[str, Any], ctx: Context) -> AsyncGenerator[Any]:
         """The one door for the host: JSON in and JSON out, so that it may lead to another process."""
         if method == "stream":
-            messages = hand_off(params["messages"], params["model"])
+            model = params["model"]
+            may_keep = type(self).stream is Provider.stream and self._api_class(model["api"]).only_reads
+            earlier = self.transport(params["access"])._handed_off if may_keep else Growing()
+            messages = hand_off_growing(params["messages"], model, earlier)
             tools = [{**tool, "parameters": object_schema(tool["parameters"])} for tool in params["tools"]]
             request = cast("Request", {**params, "messages": messages, "tools": tools})
             async with aclosing(self.stream(request, ctx)) as events:
@@ -103,3 +105,7 @@ class Provider:
             yield await getattr(self, method)(**params, ctx=ctx)
         else:
             raise PiError(f"The provider {self.name} has no method {method}")
+
+    def _api_class(self, name: str) -> type[Api]:
+        api = self.apis[name]
+        return cast("type[Api]", pkgutil.resolve_name(api)) if isinstance(api, str) else api

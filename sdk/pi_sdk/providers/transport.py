@@ -9,19 +9,19 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
+from urllib.parse import SplitResult, urlsplit
 
 from pi_sdk import wire
 from pi_sdk.errors import describe
 from pi_sdk.network import CA_HINT, NetworkRules
 from pi_sdk.providers.api import Api, StreamError, encode
+from pi_sdk.providers.connections import Connections, Outgoing, Response
+from pi_sdk.providers.growing import Growing
 
 if TYPE_CHECKING:
-    import httpx
-
     from pi_sdk.context import Context
     from pi_sdk.providers.types import Access, StreamEvent
 
-CONNECT_SECONDS = 30
 LINGER_SECONDS = 0.5
 ERROR_BYTES = 4000
 SHORTEST_SECRET = 8
@@ -32,11 +32,12 @@ class Transport:
     """Keeps a connection to each server open between turns. Redirects are not followed."""
 
     def __init__(self) -> None:
-        self._pools: dict[tuple[str, bytes], httpx.AsyncBaseTransport] = {}
+        self._pools: dict[tuple[str, str], Connections] = {}
+        self._handed_off, self._growing = Growing(), Growing()
 
     async def stream(self, api: Api, ctx: Context) -> AsyncGenerator[StreamEvent]:
         """One reply. It never raises: a failure is the last event. Cancelling closes the connection."""
-        reply, model = api.reply, api.model
+        reply, model, api._growing = api.reply, api.model, self._growing
         watched = "provider_stream_event" in api.request.get("hooks", ())
         source = {"provider": model["provider"], "api": model["api"], "model": model["id"]}
         patience = (api.access.get("timeoutMs") or 0) / 1000
@@ -44,7 +45,7 @@ class Transport:
             async with aclosing(await self._accepted(api, ctx)) as response:
                 reply.start()
                 yield reply.take()[0]
-                chunks, progressed = response.aiter_bytes(), time.monotonic()
+                chunks, progressed = response.chunks(), time.monotonic()
                 async for chunk in chunks:
                     for data in api.decode(chunk):
                         if watched:
@@ -79,10 +80,11 @@ class Transport:
     async def _json(
         self, method: str, url: str, access: Access, headers: Mapping[str, str], body: bytes | None
     ) -> Any:
+        url = _query_last(url, access["baseUrl"])
         try:
             async with aclosing(await self._send(method, url, access, headers, body)) as response:
                 await _check(response)
-                return wire.loads(await response.aread())
+                return wire.loads(b"".join([chunk async for chunk in response.chunks()]))
         except Exception as error:
             raise StreamError(_explain(error, access)) from None
 
@@ -90,7 +92,7 @@ class Transport:
         while self._pools:
             await self._pools.popitem()[1].aclose()
 
-    async def _accepted(self, api: Api, ctx: Context) -> httpx.Response:
+    async def _accepted(self, api: Api, ctx: Context) -> Response:
         for _ in range(MOST_AMENDMENTS):
             try:
                 return await self._post(api, ctx)
@@ -99,8 +101,8 @@ class Transport:
                     raise
         return await self._post(api, ctx)
 
-    async def _post(self, api: Api, ctx: Context) -> httpx.Response:
-        url = api.url()
+    async def _post(self, api: Api, ctx: Context) -> Response:
+        url = _query_last(api.url(), api.access["baseUrl"])
         body = encode((await _hook(api, ctx, "before_provider_request", payload=api.body()))["payload"])
         ours = {"content-type": "application/json", "user-agent": "pi-host", **api.headers()}
         if name := api.compat.get("sessionHeader"):
@@ -109,8 +111,7 @@ class Transport:
         headers = _lowered((await _hook(api, ctx, "before_provider_headers", headers=headers))["headers"])
         response = await self._send("POST", url, api.access, await api.sign(url, headers, body), body)
         try:
-            status = response.status_code
-            await _hook(api, ctx, "after_provider_response", status=status, headers=dict(response.headers))
+            await _hook(api, ctx, "after_provider_response", status=response.status, headers=response.headers)
             await _check(response)
         except BaseException:
             await response.aclose()
@@ -119,36 +120,43 @@ class Transport:
 
     async def _send(
         self, method: str, url: str, access: Access, headers: Mapping[str, str], body: bytes | None = None
-    ) -> httpx.Response:
-        import httpx
-
+    ) -> Response:
         for name, value in headers.items():
             if not (f"{name}{value}".isascii() and f"{name}{value}".isprintable()):
                 raise StreamError(f"The {name} header holds a line break or a character that is not ASCII")
-        silence = (access.get("timeoutMs") or 0) / 1000 or None
-        timeout = {
-            "connect": min(silence or CONNECT_SECONDS, CONNECT_SECONDS),
-            "read": silence,
-            "write": silence,
-        }
-        request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
-        if request.url.scheme not in ("http", "https"):
-            raise StreamError("The provider's baseUrl must begin with http:// or https://")
-        origin = (request.url.scheme, request.url.netloc)
+        parts = _parts(url)
+        url, origin = parts.geturl(), (parts.scheme, parts.netloc)  # with its scheme in lower case
         if origin not in self._pools:
-            self._pools[origin] = _pool(str(request.url), NetworkRules.of(os.environ, access.get("proxy")))
-        return await self._pools[origin].handle_async_request(request)
+            self._pools[origin] = _pool(url, NetworkRules.of(os.environ, access.get("proxy")))
+        silence = (access.get("timeoutMs") or 0) / 1000 or None
+        return await self._pools[origin].send(Outgoing(method, url, headers, body, silence))
 
 
-def _pool(url: str, rules: NetworkRules) -> httpx.AsyncBaseTransport:
-    import httpx
+def _query_last(url: str, base: str) -> str:
+    """A path is added to the end of a base URL, which may have had a query or a fragment there."""
+    if not (url.startswith(f"{base}/") and (ending := re.search("[?#]", base))):
+        return url
+    path, _, more = url.removeprefix(base).partition("?")
+    query = "&".join(filter(None, [urlsplit(base[ending.start() :]).query, more]))
+    return f"{base[: ending.start()].rstrip('/')}{path}{'?' * bool(query)}{query}"
 
-    from pi_sdk.providers.direct import KEEP_ALIVE_SECONDS, Direct
 
-    if not rules.proxy_for(url):
-        return Direct(rules.tls() if url.startswith("https:") else None)
-    limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
-    return httpx.AsyncHTTPTransport(limits=limits, **rules.httpx_options(url, httpx.Proxy))
+def _parts(url: str) -> SplitResult:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    raise StreamError("The provider's baseUrl must begin with http:// or https://, then HOST or HOST:PORT")
+
+
+def _pool(url: str, rules: NetworkRules) -> Connections:
+    if rules.proxy_for(url):
+        from pi_sdk.providers.proxied import Proxied
+
+        return Proxied(url, rules)
+    from pi_sdk.providers.direct import Direct
+
+    return Direct(rules.tls() if url.startswith("https:") else None)
 
 
 def _lowered(headers: Mapping[str, str | None]) -> dict[str, str]:
@@ -164,26 +172,24 @@ async def _hook(api: Api, ctx: Context, name: str, /, **fields: Any) -> Any:
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:
     """Read to the end of the response, which frees its connection for the next turn."""
-    import httpx
-
-    with suppress(TimeoutError, httpx.HTTPError):
+    with suppress(TimeoutError, ConnectionError):
         async with asyncio.timeout(LINGER_SECONDS):
             async for _ in chunks:
                 pass
 
 
-async def _check(response: httpx.Response) -> None:
-    if response.is_success:
+async def _check(response: Response) -> None:
+    if 200 <= response.status < 300:
         return
     body = b""
-    async for chunk in response.aiter_bytes():
+    async for chunk in response.chunks():
         body += chunk
         if len(body) > ERROR_BYTES:
             break
     with suppress(ValueError, LookupError, TypeError):
         body = wire.dumps(wire.loads(body)["error"])
     text = body[:ERROR_BYTES].decode(errors="replace").strip() or "(no body)"
-    raise StreamError(f"{response.status_code}: {text}", _retry_after_ms(response.headers))
+    raise StreamError(f"{response.status}: {text}", _retry_after_ms(response.headers))
 
 
 def _retry_after_ms(headers: Mapping[str, str]) -> int | None:
@@ -204,17 +210,15 @@ def _retry_info_ms(error: str) -> int | None:
 
 
 def _explain(error: Exception, access: Access) -> str:
-    import httpx
-
-    server = access["baseUrl"].partition("://")[2].partition("/")[0].rpartition("@")[2]
+    server = re.split("[/?#]", access["baseUrl"].partition("://")[2])[0].rpartition("@")[2]
     if isinstance(error, StreamError):
         text = str(error)
-    elif isinstance(error, httpx.ReadTimeout):
+    elif isinstance(error, TimeoutError):
         text = f"Timed out: {server} sent nothing for {(access.get('timeoutMs') or 0) / 1000:g} s"
     elif "CERTIFICATE_VERIFY_FAILED" in str(error):
         text = f"The certificate of {server} is not trusted: {error}. {CA_HINT}"
-    elif isinstance(error, httpx.TransportError):
-        text = f"Connection error with {server}: {describe(error)}"
+    elif isinstance(error, ConnectionError):
+        text = f"Connection error with {server}: {error}"
     else:
         text = f"The exchange with {server} failed: {describe(error)}"
     # Servers quote the keys that they refuse.

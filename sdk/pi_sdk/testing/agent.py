@@ -78,6 +78,7 @@ class Agent:
         self.workspace, self.agent_dir = folder / "workspace", folder / "agent"
         self.settings: dict[str, Any] = {"retry": {"enabled": False}}
         self.env: dict[str, str] = {}
+        self.secrets: dict[str, str] = {}  # those that its pi.toml declares
         self.timeout = 120.0
         self.workspace.mkdir()
         self.agent_dir.mkdir()
@@ -98,6 +99,9 @@ class Agent:
         requests: list[dict[str, Any]] = []
         with scripted_model(script, requests) as models:
             self._write("models.json", models)
+            if self.secrets:
+                entry = {"type": "api_key", "env": self.secrets}
+                self._write("auth.json", {f"package:path:{self.package}": entry})
             options = ["--mode=json", "--no-session", f"--model={model}", f"--extension={self.package}"]
             done = self._pi(*options, *_ALONE, *flags, "--", *prompts)
         run = Run(list(map(json.loads, done.stdout.splitlines())), requests, done.stderr.decode())

@@ -20,7 +20,7 @@ from typing import Any, cast
 import pytest
 
 from pi_sdk.context import Context
-from pi_sdk.messages import text_of
+from pi_sdk.messages import blocks_of, text_of
 from pi_sdk.providers import Model, Provider, StreamEvent
 from pi_sdk.providers.failures import is_overflow, will_pass
 from pi_sdk.providers.handoff import NO_RESULT
@@ -64,7 +64,7 @@ def result(call: Mapping[str, Any], *content: Any, error: bool = False) -> dict[
 
 
 def calls_in(message: Mapping[str, Any]) -> list[Any]:
-    return [block for block in message["content"] if block["type"] == "toolCall"]
+    return blocks_of(message["content"], "toolCall")
 
 
 def _in_loop(test: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:

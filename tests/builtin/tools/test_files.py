@@ -1,5 +1,6 @@
 import base64
 import io
+import os
 
 import pytest
 from PIL import Image
@@ -97,6 +98,15 @@ async def test_grep_skips_what_git_ignores(use, tree):
     assert "Not a valid regular expression" in await use("grep", pattern="(")
 
 
+@pytest.mark.parametrize(
+    "pattern", [r"\Aa", r"\Ga", r"(?-m)^a", r"a(?!\s*b)", r"a\s*+$", r"(?>a\s*)$", r"a\s*(*PRUNE)$"]
+)
+async def test_a_line_matches_whatever_the_lines_and_files_beside_it(use, pi, pattern):
+    write(pi.cwd / "one", "x\na  \nb\n")
+    write(pi.cwd / "two", "x\n")
+    assert (await use("grep", pattern=pattern)).rstrip() == "one:2: a"
+
+
 async def test_find_and_ls(use, tree):
     assert await use("find", pattern="*.py") == "src/a.py"
     assert await use("find", pattern="src/**/*.log") == "src/keep.log"
@@ -130,9 +140,21 @@ async def test_a_search_honours_what_it_can(use, tree, pi, monkeypatch):
     assert await use("grep", pattern=r"\<fter", glob="src/*.py") == "No matches found"
     assert await use("find", pattern=f"{pi.cwd}/src/*.py") == "src/a.py"
     monkeypatch.setattr("pi_host.builtin.tools.search.MAX_SEARCHED_BYTES", 15)
+    monkeypatch.setattr("pi_host.builtin.tools.search.SMALL_BYTES", 10)
     assert await use("grep", pattern="needle", path="src") == (
         "keep.log:1: needle\n\n[Not searched: a.py (over 0 MiB)]"
     )
+
+
+async def test_small_files_are_searched_together_and_match_as_if_alone(use, pi):
+    for number in range(300):
+        write(pi.cwd / f"f{number:03}", "filler\n" * 100 + f"end{number}")
+    write(pi.cwd / "large", "filler\n" * 20_000 + "end7\n")
+    os.mkfifo(pi.cwd / "pipe")
+    (pi.cwd / "zero").symlink_to("/dev/zero")
+    found = "f007:101: end7\nf299:101: end299\nlarge:20001: end7"
+    assert await use("grep", pattern="^end(7|299)$") == found
+    assert await use("grep", pattern=r"end1\s+filler") == "No matches found"
 
 
 async def test_write_replaces_no_file_whose_name_is_visibly_another_and_makes_none_of_a_folder(use, pi):

@@ -1,5 +1,7 @@
 import asyncio
 import email.utils
+import gzip
+import socket
 import time
 
 import pytest
@@ -55,10 +57,11 @@ async def test_a_server_that_lingers_after_its_last_event_is_not_waited_for(benc
             b"HTTP/1.1 103 Early\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(BODY), BODY),
             "stop",
         ),
+        (b"HTTP/1.0 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(BODY), "stop"),
         (b"SSH-2.0-OpenSSH\r\n", "error"),
         (b"", "error"),
     ],
-    ids=["ends by closing", "early hints", "not HTTP", "nothing"],
+    ids=["ends by closing", "early hints", "compressed", "not HTTP", "nothing"],
 )
 async def test_other_ways_to_frame_a_response(bench, response, reason):
     async def serve(reader, writer):
@@ -71,6 +74,47 @@ async def test_other_ways_to_frame_a_response(bench, response, reason):
         message = await bench.reply()
     assert message["stopReason"] == reason
     assert reason == "stop" or will_pass(message["errorMessage"])
+
+
+async def test_a_url_is_sent_as_a_browser_would_send_it(bench):
+    bench.describe(baseUrl=f"{bench.server.url.replace('http', 'HTTP')}/caf\u00e9 1/a%3Ab")
+    await bench.reply()
+    assert bench.sent.target == "/caf%C3%A9%201/a%3Ab/chat/completions"
+    assert bench.sent.headers["host"] == bench.server.url.removeprefix("http://")
+
+
+@pytest.mark.parametrize(
+    ("api", "ending", "target"),
+    [
+        ("openai-completions", "/v1?api-version=1", "/v1/chat/completions?api-version=1"),
+        ("openai-completions", "/v1/?a=b/c#top", "/v1/chat/completions?a=b/c"),
+        ("openai-responses", "/v1?sig=abc/", "/v1/responses?sig=abc/"),
+        ("openai-responses", "/v1#top", "/v1/responses"),
+        ("anthropic-messages", "?team=a", "/v1/messages?team=a"),
+        ("anthropic-messages", "/v1?team=a", "/v1/messages?team=a"),
+        ("google-generative-ai", "/v1?team=a", "/v1/models/m:streamGenerateContent?team=a&alt=sse"),
+    ],
+)
+async def test_a_query_in_the_base_url_follows_the_path(bench, api, ending, target):
+    bench.describe(api, baseUrl=bench.server.url + ending)
+    await bench.reply()
+    assert bench.sent.target == target
+
+
+async def test_an_error_does_not_show_the_query_of_the_base_url(bench):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        server = f"127.0.0.1:{unheard.getsockname()[1]}"
+        bench.describe(baseUrl=f"http://{server}?key=hunter2")
+        said = (await bench.reply())["errorMessage"]
+    assert server in said and "hunter2" not in said
+
+
+@pytest.mark.parametrize("url", ["http://:{port}/v1", "http://127.0.0.1:{port}x/v1", "127.0.0.1:{port}"])
+async def test_a_url_with_no_host_or_a_bad_port_is_sent_nothing(bench, url):
+    bench.describe(baseUrl=url.format(port=bench.server.url.rpartition(":")[2]))
+    assert "baseUrl must begin" in (await bench.reply())["errorMessage"]
+    assert not bench.server.requests
 
 
 async def test_a_page_in_place_of_events_is_shown(bench):
