@@ -40,8 +40,8 @@ class Tour:
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("PI_")}
         self.project.mkdir()
 
-    def run(self, program, *args, who="team", fails=False, quiet=False, check=True):
-        """Show a command and what it says. `who` has an agent folder of their own."""
+    def run(self, program, *args, who="team", fails=False, quiet=False, check=True, last=99):
+        """Show a command and the `last` lines that it says. `who` has an agent folder of their own."""
         args = list(map(str, args))
         done = subprocess.run(
             [Path(sys.executable).with_name(program), *args],
@@ -54,18 +54,25 @@ class Tour:
         is_unexpected = check and bool(done.returncode) != fails
         if not quiet or is_unexpected:
             self.show(f"$ {shlex.join([program, *args])}", "  ")
-            self.show(done.stderr + done.stdout if "install" in args else done.stdout + done.stderr, "    ")
+            said = done.stderr + done.stdout if "install" in args else done.stdout + done.stderr
+            self.show(said if is_unexpected else ending(said, last), "    ")
         if is_unexpected:
             sys.exit(f"The tour stops: that should have {'been refused' if fails else 'worked'}.")
         return done
 
     def show(self, text, indent="  "):
         for line in text.splitlines():
+            line = re.sub(r"(sha256:\w{8})\w{56}", r"\1...", line).replace(f"{ROOT}{os.sep}", "")
             print(indent + line.replace(f"{self.folder}{os.sep}", "../"), flush=True)
 
     def write(self, name, value):
         (self.folder / name).parent.mkdir(exist_ok=True)
         (self.folder / name).write_text(json.dumps(value, indent=2))
+
+
+def ending(text, count):
+    lines = text.splitlines()
+    return "\n".join(["..."] * (len(lines) > count) + lines[-count:])
 
 
 def heading(text):
@@ -100,14 +107,14 @@ def publish(tour, url):
     tour.show("$ export PI_REGISTRY_TOKEN=$(pi-registry token create acme --data ../registry)")
     tour.env["PI_REGISTRY_TOKEN"] = token.stdout.strip()
     tour.run("pi", "keygen", tour.folder / "acme.key", who="author")
+    tour.show("$ for each in ../examples/*; do pi pack $each --out ../dist; done")
     for name in EXAMPLES:
         source = shutil.copytree(ROOT / "example_packages" / name, tour.folder / "examples" / name)
-        tour.run("pi", "pack", source, "--out", tour.folder / "dist", who="author")
+        tour.run("pi", "pack", source, "--out", tour.folder / "dist", who="author", quiet=True)
     wheels = sorted((tour.folder / "dist").glob("*.whl"))
     for command in (["sign", "--key", "../acme.key"], ["publish", "--index", url]):
         tour.show(f"$ pi {' '.join(command)} ../dist/*.whl")
-        tour.show(tour.run("pi", *command, *wheels, who="author", quiet=True).stdout, "    ")
-    tour.run("pi", "search", "--index", url)
+        tour.show(ending(tour.run("pi", *command, *wheels, who="author", quiet=True).stdout, 1), "    ")
 
 
 def install(tour, url):
@@ -117,7 +124,7 @@ def install(tour, url):
     for who in ("team", "colleague"):
         tour.write(f"{who}/policy.json", policy)
     tour.show(f"$ cat ../team/policy.json\n  {json.dumps(policy)}")
-    tour.run("pi", "install", "starter-bundle", "--index", f"{url}/simple", "--yes")
+    tour.run("pi", "install", "starter-bundle", "--index", f"{url}/simple", "--yes", last=12)
 
 
 def borrow_model(tour):
@@ -189,13 +196,14 @@ def use(tour, scripted):
 
 def audit(tour, url):
     heading("5. Audit: clean at first, and then with an advisory from the author")
-    tour.run("pi", "audit", "--osv", url)
+    tour.run("pi", "audit", "--osv", url, last=3)
     affected = [{"package": {"ecosystem": "PyPI", "name": "word-count"}, "versions": ["0.1.0"]}]
     tour.write(
         "advisory.json", {"id": "TOUR-1", "summary": "An example, not a real fault", "affected": affected}
     )
     tour.run("pi", "registry", "advise", "word-count", "../advisory.json", "--index", url, who="author")
-    expect("TOUR-1" in tour.run("pi", "audit", "--osv", url, fails=True).stdout, "the advisory was not shown")
+    said = tour.run("pi", "audit", "--osv", url, fails=True, last=1).stdout
+    expect("TOUR-1" in said, "the advisory was not shown")
 
 
 def tamper(tour, url):
@@ -239,13 +247,14 @@ def confine(tour):
     (tour.folder / "reader/extensions").mkdir(parents=True)
     (tour.folder / "reader/extensions/reader.ts").write_text(READER)
     tour.show(f"$ cat ../reader/extensions/reader.ts\n{READER}")
-    if "cannot run yet" in tour.run("pi", "install", "--confine", "--yes", "../reader", who="solo").stderr:
+    said = tour.run("pi", "install", "--confine", "--yes", "../reader", who="solo", last=2).stderr
+    if "cannot run yet" in said:
         tour.show("Skipped: it needs an npm registry.")
         return
     command = ["-e", ROOT / "example_packages/echo-provider", "--model", "echo/echo", "-p", "/first-line"]
-    said = tour.run("pi", *command, who="solo", check=False).stderr
+    said = tour.run("pi", *command, who="solo", check=False, last=1).stderr
     expect("pi grant" in said and "harbour" not in said, "the file was not kept from it")
-    tour.run("pi", "grant", "reader", "filesystem=workspace:read", who="solo")
+    tour.run("pi", "grant", "reader", "filesystem=workspace:read", who="solo", last=1)
     expect("harbour" in tour.run("pi", *command, who="solo").stderr, "the grant did not let it read")
 
 

@@ -18,6 +18,11 @@ SHARED = Path(__file__).parents[2] / "shared"
 KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since a third of the tests' time is spent waiting for servers."""
+    return (os.cpu_count() or 1) + 1
+
+
 @dataclass
 class Pi:
     """A user with an empty home and an empty project, who runs the real program."""

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.model import call
 
 TOUR = Path(__file__).parents[1] / "scripts/tour.py"
@@ -20,6 +22,7 @@ def tour(pi):
     return done.stdout
 
 
+@pytest.mark.long
 def test_the_tour_tries_the_users_model_and_goes_on_with_a_scripted_one_if_that_fails(pi, model):
     model.script = [call("file_word_count", path="absent.txt"), "I cannot."]
     said = tour(pi)

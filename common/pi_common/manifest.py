@@ -2,13 +2,15 @@
 
 import difflib
 import re
-import tomllib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from pi_sdk.errors import PiError
+from pi_sdk.parsing import check_permissions_key
 from pi_sdk.text import read_text
 
 API = 1
@@ -19,7 +21,16 @@ AGENT_PERMISSIONS = {
     "providers": "see or alter model requests",
     "model": "ask a model its own questions",
 }
+MAX_TOML_BYTES = 1 << 20  # tomllib takes seconds, and hundreds of MiB, for ten times as much
+MAX_KEY_PARTS = 64  # it takes the square of their number
+MAX_DOTS = 50_000  # in all of a file's names. A lock has up to four for a package
+_LONG_KEY = rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_KEY_PARTS}}}"
+_TEXT = (  # a string of each kind, or a comment. One that is not closed matches too, so none is read twice
+    r'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.)*+"?|'
+    r"'''(?:[^']++|'(?!''))*+'{0,5}|'[^'\n]*+'?|#.*"
+)
 _LISTS = ("agent", "credentials", "filesystem", "network")
+_FILTERS = ("extensions", "skills", "prompts", "themes")
 
 # Always holds `process`, a bool, and each of _LISTS, sorted.
 Permissions = Mapping[str, Any]
@@ -31,6 +42,8 @@ class Manifest:
     packages: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
     permissions: Permissions | None = None  # None is full access
+    terms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # of a member, by its source
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 def read_manifest(root: Path) -> Manifest:
@@ -49,9 +62,58 @@ def parse_manifest(text: str, where: str = "pi.toml") -> Manifest:
             f"{where}: written for extension api {api}, and this pi-host has api {API}",
             "Upgrade pi-host, or use an older version of the package.",
         )
-    check_keys(table, ("api", "packages", "requires", "permissions"), where)
+    check_keys(table, ("api", "packages", "requires", "permissions", "settings"), where)
     permissions = parse_permissions(table["permissions"], where) if "permissions" in table else None
-    return Manifest(api, strings(table, "packages", where), strings(table, "requires", where), permissions)
+    members = _members(table.get("packages", []), where)
+    terms = {source: each for source, each in members.items() if each}
+    settings = _settings(table["settings"], where) if "settings" in table else {}
+    return Manifest(api, tuple(members), strings(table, "requires", where), permissions, terms, settings)
+
+
+def _members(entries: object, where: str) -> dict[str, dict[str, Any]]:
+    """Each source, with the bundle's terms for it: filters, `permissions` and `config`."""
+    members: dict[str, dict[str, Any]] = {}
+    for entry in entries if isinstance(entries, list) else [None]:
+        terms = dict(entry) if isinstance(entry, dict) else {"source": entry}
+        if not isinstance(source := terms.pop("source", None), str) or not (source := source.strip()):
+            raise PiError(
+                f'{where}: `packages` must be a list of strings, such as ["a", "b"], or tables with `source`'
+            )
+        check_keys(terms, (*_FILTERS, "permissions", "config"), about := f"{where}: {source}")
+        terms |= {kind: list(strings(terms, kind, about)) for kind in _FILTERS if kind in terms}
+        if "permissions" in terms:
+            terms["permissions"] = parse_permissions(terms["permissions"], about)
+        if not isinstance(config := terms.get("config", {}), dict) or not _is_json(config):
+            raise PiError(f"{about}: `config` must be a table of what JSON can hold")
+        if members.setdefault(source, terms) != terms:
+            raise PiError(f"{about} is listed twice")
+    return members
+
+
+def _is_json(value: object) -> bool:
+    try:
+        return bool(orjson.loads(orjson.dumps(value)) == value)
+    except orjson.JSONEncodeError:
+        return False
+
+
+def _settings(tables: object, where: str) -> dict[str, Mapping[str, Any]]:
+    from pi_common import declared
+
+    if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
+        raise PiError(f"{where}: each setting is a table of its own, such as [settings.site]")
+    if len(tables) > declared.MAX_SETTINGS:
+        raise PiError(f"{where}: more than the limit of {declared.MAX_SETTINGS} settings")
+    found = {}
+    for name, table in tables.items():
+        check_keys(table, declared.KEYS, about := f"{where}: [settings.{name}]")
+        found[name] = declared.parse_setting(name, table, about)
+    return found
+
+
+def permissions_in(entry: Mapping[str, Any], where: str) -> Permissions | None:
+    check_permissions_key(entry, where)
+    return None if entry.get("permissions") is None else parse_permissions(entry["permissions"], where)
 
 
 def parse_permissions(table: object, where: str) -> Permissions:
@@ -68,7 +130,17 @@ def parse_permissions(table: object, where: str) -> Permissions:
     return {**lists, "process": table.get("process", False)}
 
 
-def parse_toml(text: str, where: str) -> dict[str, Any]:
+def parse_toml(text: str, where: str, max_bytes: int = MAX_TOML_BYTES) -> dict[str, Any]:
+    import tomllib  # a start that reads a policy, and no manifest, has no use for it
+
+    if len(text.encode(errors="replace")) > max_bytes:
+        raise PiError(f"{where}: larger than the limit of {max_bytes >> 20} MiB")
+    bare = re.sub(_TEXT, lambda found: "_" + "\n" * found[0].count("\n"), text)
+    if bare.count(".") > MAX_DOTS:
+        raise PiError(f"{where}: its names have more than the limit of {MAX_DOTS:,} dots")
+    if key := re.search(_LONG_KEY, bare):
+        line = bare.count("\n", 0, key.start()) + 1
+        raise PiError(f"{where}:{line}: a dotted name has more than the limit of {MAX_KEY_PARTS} parts")
     try:
         return tomllib.loads(text.removeprefix("\ufeff"))
     except ValueError as error:

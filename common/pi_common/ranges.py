@@ -25,7 +25,9 @@ def specifier(want: str) -> str:
     try:
         return str(SpecifierSet(_translate(want.strip())))
     except ValueError:
-        raise PiError(f"not a valid version or range: {want}", "Try 1.2.3, ^1.2, ~1.2 or >=1,<2.") from None
+        plugin = " For PLUGIN@MARKETPLACE, `pi marketplace search` gives the source." * want[:1].isalpha()
+        hint = f"Try 1.2.3, ^1.2, ~1.2 or >=1,<2.{plugin}"
+        raise PiError(f"not a valid version or range: {want}", hint) from None
 
 
 def _translate(want: str) -> str:

@@ -9,7 +9,7 @@ def ratings(stated: object, vectors: Iterable[Mapping[str, str]]) -> Iterator[tu
     import cvss  # type: ignore[import-untyped]
 
     if stated:
-        yield str(stated).lower().replace("moderate", "medium"), None
+        yield str(stated).strip().lower().replace("moderate", "medium"), None
     calculators = {"CVSS_V2": cvss.CVSS2, "CVSS_V3": cvss.CVSS3, "CVSS_V4": cvss.CVSS4}
     for entry in vectors:
         if calculator := calculators.get(entry.get("type", "")):

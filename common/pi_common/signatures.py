@@ -9,13 +9,15 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_sdk.errors import PiError, describe
 
 if TYPE_CHECKING:
-    from sigstore.models import TrustedRoot
+    from sigstore.models import ClientTrustConfig, TrustedRoot
 
 BUNDLE_TYPE = "application/vnd.dev.sigstore.bundle.v0.3+json"
 _STATEMENT_TYPE = "application/vnd.in-toto+json"
@@ -83,14 +85,47 @@ def attestation_bundles(document: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def key_signer(pem: str) -> Signer:
     """A public key's fingerprint: the SHA-256 of its DER form, which cosign calls the hint."""
+    return Signer(f"key:sha256:{hashlib.sha256(_der(pem)).hexdigest()}")
+
+
+def load_root(file: Path | None, *, offline: bool = False) -> "TrustedRoot":
+    from sigstore.errors import Error
+    from sigstore.models import TrustedRoot
+
+    if file is None:
+        return public_instance(offline=offline).trusted_root
+    try:
+        return TrustedRoot.from_file(str(file))
+    except (Error, ValueError, OSError):
+        raise PiError(f"{file}: cannot be read as a Sigstore trusted root") from None
+
+
+def public_instance(*, offline: bool) -> "ClientTrustConfig":
+    """Sigstore's public instance: refreshed if it can be reached, else as last seen or as bundled."""
+    import logging
+
+    from sigstore.errors import TUFError
+    from sigstore.models import ClientTrustConfig
+
+    logging.getLogger("sigstore").setLevel(logging.ERROR)
+    if not offline:
+        with suppress(TUFError):
+            return ClientTrustConfig.production()
+    return ClientTrustConfig.production(offline=True)
+
+
+def _der(pem: str) -> bytes:
     body = re.search(r"-----BEGIN PUBLIC KEY-----([A-Za-z0-9+/=\s]+)-----END PUBLIC KEY-----", pem)
     try:
         der = base64.b64decode(body[1]) if body else b""
     except ValueError:
         der = b""
-    if not der:
+    if len(der) < 2:
         raise PiError("not a PEM public key")
-    return Signer(f"key:sha256:{hashlib.sha256(der).hexdigest()}")
+    start = 2 + max(der[1] - 0x80, 0)  # DER begins with its own length, in one byte or several
+    if len(der) != start + (int.from_bytes(der[2:start]) or der[1]):
+        raise PiError("a PEM public key with a part missing or added", "Copy it again.")
+    return der
 
 
 def _as_bundle(attestation: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,7 +183,7 @@ def _key_signed(pem: str, signature: bytes, data: bytes) -> bool:
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
-    key = serialization.load_pem_public_key(pem.encode())
+    key = serialization.load_der_public_key(_der(pem))
     try:
         if isinstance(key, ec.EllipticCurvePublicKey):
             digest = {384: hashes.SHA384(), 521: hashes.SHA512()}.get(key.key_size, hashes.SHA256())

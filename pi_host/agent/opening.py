@@ -20,9 +20,8 @@ async def open_session(options: Options, view: View) -> AgentSession:
     async with AsyncExitStack() as undo:
         workspace = await Workspace.load(options, view)
         undo.push_async_callback(lambda: workspace.close())
-        mirror = (
-            None if options.get("no_session") and not options.keys() & _NAMING else await Mirror.of(workspace)
-        )
+        may_open_one = view.has_ui or any(map(options.get, _NAMING))
+        mirror = await Mirror.of(workspace) if may_open_one or not options.get("no_session") else None
         if mirror:
             undo.push_async_callback(mirror.close)
         tree = undo.enter_context(closing(Archive(workspace.config, mirror).open()))

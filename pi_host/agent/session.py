@@ -86,11 +86,11 @@ class AgentSession:
             await self.wait()
         finally:
             unsubscribe()
-        if replies and (error := _error_of(replies[-1])):
+        if replies and (error := error_of(replies[-1])):
             if check:
                 raise PiError(error)
             return _last_text(replies[-1:]) or ""
-        return _last_text([reply for reply in replies if not _error_of(reply)]) or ""
+        return _last_text([reply for reply in replies if not error_of(reply)]) or ""
 
     async def submit(
         self,
@@ -171,9 +171,7 @@ class AgentSession:
     @property
     def last_error(self) -> str | None:
         """Why the last reply failed or was aborted, if it did."""
-        return next(
-            (_error_of(each) for each in reversed(self.messages) if each["role"] == "assistant"), None
-        )
+        return error_of(reply) if (reply := self.conversation.last_reply) else None
 
     @property
     def is_busy(self) -> bool:
@@ -218,25 +216,20 @@ class AgentSession:
     async def reopen(self, reason: str, tree: Session | None = None, cwd: str | None = None) -> None:
         """Read settings, packages and resources afresh, and go on with `tree` or with the same session."""
         async with self._reopening:
-            await self._reopen(reason, tree, cwd)
-
-    async def _reopen(self, reason: str, tree: Session | None, cwd: str | None) -> None:
-        old = self.tree
-        await self.abort()
-        try:
-            workspace = await Workspace.load(
-                self.workspace.config.options_in(cwd), self.workspace.view, self.workspace
-            )
-            await workspace.require_guards()
-        except BaseException:
+            old, before = self.tree, self.workspace
+            await self.abort()
+            try:
+                workspace = await Workspace.load(before.config.options_in(cwd), before.view, before)
+                await workspace.require_guards()
+            except BaseException:
+                if tree:
+                    tree.close()
+                raise
+            await self._detach(reason)
             if tree:
-                tree.close()
-            raise
-        await self._detach(reason)
-        if tree:
-            old.close()
-        self._assemble(workspace, tree or old, self.model)
-        await self.start(reason, str(old.path) if tree and old.path else None)
+                old.close()
+            self._assemble(workspace, tree or old, self.model)
+            await self.start(reason, str(old.path) if tree and old.path else None)
 
     async def _detach(self, reason: str) -> None:
         await self.abort()
@@ -251,6 +244,6 @@ def _last_text(messages: Sequence[Message]) -> str | None:
     return next(filter(None, (text_of(reply["content"]).strip() for reply in replies)), None)
 
 
-def _error_of(reply: AssistantMessage) -> str | None:
+def error_of(reply: AssistantMessage) -> str | None:
     failed = reply.get("stopReason") in ("error", "aborted")
     return reply.get("errorMessage") or "The request was aborted." if failed else None

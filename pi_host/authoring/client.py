@@ -8,17 +8,22 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from email.parser import BytesHeaderParser
+from io import BytesIO
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 from urllib.parse import quote, urlsplit
 
 import httpx
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 
-from pi_host.config.logins import login_entry
+from pi_common.signatures import attestation_bundles
+from pi_host.config.logins import login_entry, variable_token
 from pi_host.config.places import Places
+from pi_host.packages.sources.index.carriers import carrier, metadata_of
 from pi_host.packages.sources.index.configuration import Index, settings_indexes
-from pi_host.packages.sources.network import http_client, users_rules
+from pi_host.packages.sources.index.page import read_page
+from pi_host.packages.sources.network import Network, http_client, netrc_login, users_rules
 from pi_host.packages.sources.urls import redact
 from pi_host.security.policy_file import read_public_key
 from pi_sdk.errors import PiError
@@ -26,10 +31,15 @@ from pi_sdk.files import editing_json, read_json
 
 TOKEN_VARIABLE = "PI_REGISTRY_TOKEN"
 _PRIVATE = 0o600
+_OTHERS = "Another kind of index takes a name and password from ~/.netrc."
 
 
 class NotFound(PiError):
     """The registry has no such thing, or does not offer it."""
+
+
+class Taken(PiError):
+    """An index has a file of that name. Our registry says more, in a message."""
 
 
 @dataclass
@@ -37,6 +47,7 @@ class Registry:
     name: str
     url: str  # above /simple and /legacy
     token: str | None = None
+    user: str = "__token__"  # other indexes take a name and a password
 
     @classmethod
     def configured(cls, places: Places) -> list[Self]:
@@ -47,13 +58,14 @@ class Registry:
     @classmethod
     def find(cls, places: Places, given: str | None) -> Self:
         """By URL or name or, given neither, the only one in the user's settings."""
-        known = cls.configured(places)
+        known, given = cls.configured(places), given or os.environ.get("PI_REGISTRY_URL", "").strip() or None
         if given is None and len(known) != 1:
             names = f" Yours are {', '.join(each.name for each in known)}." if known else ""
             raise PiError("which registry?", f"Pass --index URL, or run `pi login URL`.{names}")
         named = [each for each in known if given in (None, each.name)]
         registry = named[0] if named else cls._of(places, Index.parse(given or ""))
-        registry.token = os.environ.get(TOKEN_VARIABLE, "").strip() or registry.token
+        if registry.user == "__token__":
+            registry.token = variable_token(os.environ, registry.url, [registry.url]) or registry.token
         return registry
 
     @classmethod
@@ -63,10 +75,12 @@ class Registry:
 
     @classmethod
     def _of(cls, places: Places, index: Index) -> Self:
-        registry = cls(index.name, re.sub(r"/(simple|legacy)$", "", index.url))
+        registry = cls(index.name, re.sub(r"/(\+?simple|legacy)$", "", index.url))
         saved = read_json(places.agent_dir / "auth.json").get(registry._entry)
         login = index.with_users_login(places.env).login
         registry.token = login[1] if login else saved.get("key") if isinstance(saved, dict) else None
+        if login := login or (None if registry.token else netrc_login(urlsplit(index.url).hostname or "")):
+            registry.user, registry.token = login
         return registry
 
     @property
@@ -139,7 +153,8 @@ class Registry:
             identity = _send("GET", str(url), headers=bearer)["value"]
         if not identity:
             raise PiError(
-                f"you have no token for {self.url}", f"Run `pi login {self.url}`, or set {TOKEN_VARIABLE}."
+                f"you have no token for {self.url}",
+                f"Run `pi login {self.url}`, or set {TOKEN_VARIABLE}. {_OTHERS}",
             )
         _check_channel(self.url)
         self.token = self._request("POST", "/_/oidc/mint-token", json={"token": identity})["token"]
@@ -167,15 +182,71 @@ class Registry:
                 "public_key": public_key and read_public_key(public_key)[0],
             }
             data = {key: value for key, value in fields.items() if value}
-            answer = self._request("POST", "/legacy/", data=data, files={"content": (file.name, content)})
-        own = {"name": name, "version": str(version), "filename": file.name, "sha256": sha256}
-        return {"created": True, "signers": []} | (answer if isinstance(answer, dict) else {}) | own
+            data |= _described(file) if is_wheel else {"metadata_version": "2.1", "pyversion": "source"}
+            try:
+                answer = self._post(data, file.name, content)
+            except Taken:
+                if not self._lists(name, file.name, sha256):
+                    raise
+                answer = {"created": False}
+        own: dict[str, Any] = {"name": name, "version": str(version), "filename": file.name, "sha256": sha256}
+        answer = answer if isinstance(answer, dict) else {}
+        if "signers" not in answer:  # no registry of ours, so it has dropped any signature
+            bundles = [read_json(bundle)] if bundle.exists() else []
+            bundles += [each for attestation in attestations for each in attestation_bundles(attestation)]
+            if bundles and not is_wheel:
+                raise PiError(f"{file.name} was published unsigned: there, only a wheel's signature is kept")
+            own["carriers"] = [self._carry(file, data, each) for each in bundles]
+        return {"created": True, "signers": []} | answer | own
+
+    def _post(self, fields: dict[str, Any], name: str, content: IO[bytes]) -> Any:
+        """Most indexes take uploads at their own address."""
+        try:
+            return self._request("POST", "/legacy/", data=fields, files={"content": (name, content)})
+        except NotFound:
+            with suppress(NotFound):
+                content.seek(0)
+                return self._request("POST", "/", data=fields, files={"content": (name, content)})
+            raise
+
+    def _lists(self, project: str, file: str, sha256: str) -> bool:
+        with Network(offline=False) as network:
+            for path in ("+simple", "simple"):
+                index = Index(self.name, f"{self.url}/{path}", (self.user, self.token or ""))
+                with suppress(PiError):
+                    files = read_page(network, index, project).files
+                    if files:
+                        return (file, f"sha256:{sha256}") in [(each.name, each.hash) for each in files]
+        return False
+
+    def _carry(self, wheel: Path, fields: dict[str, Any], bundle: dict[str, Any]) -> str:
+        name, content = carrier(wheel, fields["sha256_digest"], bundle)
+        fields = {key: fields[key] for key in fields.keys() - {"sigstore_bundle", "attestations"}}
+        try:
+            with suppress(Taken):  # this signer's, for these bytes
+                self._post(
+                    fields | {"sha256_digest": hashlib.sha256(content).hexdigest()}, name, BytesIO(content)
+                )
+        except PiError as error:
+            raise PiError(
+                f"{wheel.name} was published, but its signature was not: {error.message}",
+                "Publish it again. An index that refuses unknown platforms cannot keep one.",
+            ) from None
+        return name
 
     def _request(self, method: str, path: str, **options: Any) -> Any:
         if self.token:
             _check_channel(self.url)
-            options["auth"] = (b"__token__", self.token.encode(errors="replace"))
+            options["auth"] = (self.user.encode(errors="replace"), self.token.encode(errors="replace"))
         return _send(method, self.url + path, **options)
+
+
+def _described(wheel: Path) -> dict[str, Any]:
+    """What other indexes take from the form, and not from the wheel."""
+    metadata = BytesHeaderParser().parsebytes(metadata_of(wheel))
+    keys = ("metadata_version", "summary", "requires_python")
+    fields = {key: str(value) for key in keys if (value := metadata[key.replace("_", "-")])}
+    return fields | {"pyversion": wheel.name.split("-")[-3]}
 
 
 def _send(method: str, url: str, *, raw: bool = False, timeout: float = 300, **options: Any) -> Any:
@@ -194,10 +265,11 @@ def _send(method: str, url: str, *, raw: bool = False, timeout: float = 300, **o
     if response.is_success and (answer is not None or method != "GET"):
         return answer
     message = answer.get("message") if isinstance(answer, dict) else None
-    hint = f"Run `pi login`, or set {TOKEN_VARIABLE}." if response.status_code == 401 else None
-    raise (NotFound if response.status_code in (404, 405, 501) else PiError)(
-        str(message or f"{redact(url)} answered {response.status_code}, unlike a pi registry"), hint
-    )
+    hint = f"Run `pi login`, or set {TOKEN_VARIABLE}. {_OTHERS}" if response.status_code == 401 else None
+    kind = NotFound if response.status_code in (404, 405, 501) else PiError
+    kind = Taken if response.status_code == 409 and not message else kind
+    said = ", unlike a pi registry" if kind is NotFound else f" {response.reason_phrase}"
+    raise kind(str(message or f"{redact(url)} answered {response.status_code}{said}"), hint)
 
 
 def _check_channel(url: str) -> None:

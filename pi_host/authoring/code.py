@@ -63,8 +63,13 @@ def check_loading(report: Report, wheel: Path, scratch: Path) -> None:
 
 
 class _Listener(View):
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, report: Report, wheel: Path) -> None:
+        self._report, self._wheel = report, wheel
+
+    def inform(self, text: str) -> None:
+        """Of what it brings, and not of the wheel itself, which is a draft and not yet signed."""
+        if str(self._wheel) not in text:
+            super().inform(text)
 
     def warn(self, text: str) -> None:
         self._report.add("permissions", text)
@@ -72,7 +77,7 @@ class _Listener(View):
 
 async def _load(report: Report, wheel: Path, cwd: Path, agent_dir: Path) -> None:
     options: Any = {"cwd": cwd, "agent_dir": agent_dir, "extensions": [str(wheel)], "no_extensions": True}
-    workspace = await Workspace.load(options | {"no_skills": True}, _Listener(report))
+    workspace = await Workspace.load(options | {"no_skills": True}, _Listener(report, wheel))
     await workspace.close()
     report.folders[:0] = [package.root.parent for package in workspace.sources.packages]
     for failure in workspace.errors:

@@ -11,8 +11,8 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from pi_common.layouts.interface import Contents
+from pi_common.layouts.plugins.adding import plugin_manifests
 from pi_common.layouts.reading import read_folder
-from pi_common.other_agents import plugin_manifests
 from pi_host.authoring.layout import lay_out
 from pi_host.packages.sources.urls import redact
 from pi_sdk.errors import PiError

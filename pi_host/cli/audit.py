@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +95,15 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
     if listed:
         more = f"\nand {len(packages) - len(listed)} npm libraries, which --json lists" * (listed != packages)
         result(columns([keys, *([package[key] or "-" for key in keys] for package in listed)]) + f"{more}\n")
-    rows = []
+    rows, alike = [], dict[tuple[str, str], list[str]]()
+    for each in (each for each in findings if each.kind == "unchecked"):  # one dead source is one line
+        alike.setdefault((each.severity, each.message), []).append(each.package)
     for finding in findings:
+        if finding.kind == "unchecked":
+            if not (names := alike.pop((finding.severity, finding.message), None)):
+                continue
+            others = len({*names}) - 1
+            finding = replace(finding, package=finding.package + f" and {others} more" * bool(others))
         file = finding.file if finding.file and finding.file.name != "pi.lock" else None
         name = file and (os.path.relpath(file, cwd) if file.is_relative_to(cwd) else file)
         place = f" ({name}{f':{finding.line}' if finding.line else ''})" if name else ""
@@ -161,6 +168,8 @@ def diff_command(
         result("\n".join(line for change in changes for line in _diff_lines(change)))
     else:
         note("The lock is as it was." if base else "An update would change nothing.")
+        for text in (text for plan in plans for text in plan.notes):
+            note(text)
 
 
 def _plans(manager: Manager, names: tuple[str, ...], local: bool) -> list[Plan]:
@@ -173,12 +182,13 @@ def _plans(manager: Manager, names: tuple[str, ...], local: bool) -> list[Plan]:
 
 
 def _diff_lines(change: dict[str, Any]) -> list[str]:
-    def arrow(pair: dict[str, str | None]) -> str:
-        old, new = pair["old"] or "nothing", pair["new"] or "nothing"
-        return f"{new} (unchanged)" if old == new and "not known" not in new else f"{old} → {new}"
+    def arrow(key: str) -> str:
+        old, new = (each or "nothing" for each in change[key].values())
+        may_differ = key == "signer" and change["hasUnknownSigner"]
+        return f"{new} (unchanged)" if old == new and not may_differ else f"{old} → {new}"
 
-    lines = [f"{change['name']} {arrow(change['version'])}"]
-    lines += [f"  {key}: {arrow(change[key])}" for key in ("signer", "permissions")]
+    lines = [f"{change['name']} {arrow('version')}"]
+    lines += [f"  {key}: {arrow(key)}" for key in ("signer", "permissions")]
     lines += [f"  now asks for: {item}" for item in change["asksForMore"]]
     lines += [f"  dependency {what}: {id_}" for what, ids in change["dependencies"].items() for id_ in ids]
     for file in change["files"]:

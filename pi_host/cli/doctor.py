@@ -2,19 +2,25 @@
 
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib.metadata import version
+from typing import NoReturn
 
 import click
 
+from pi_host.agent.models.registry import Models
 from pi_host.agent.workspace.configuration import Configuration
+from pi_host.builtin.providers import pi_providers
 from pi_host.cli.package_options import columns, json_option
 from pi_host.cli.report import result, result_json
 from pi_host.cli.unmanaged import unmanaged
 from pi_host.config.places import Places
+from pi_host.config.settings import Settings
 from pi_host.packages.load.installed import Loadable, installed_packages
+from pi_host.packages.load.servers import server_status
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.scopes.servers import servers_of
 from pi_host.plugins.node.runtime import find_node
 from pi_host.plugins.runtime import runtime_for
 from pi_host.security import sandbox
@@ -22,6 +28,7 @@ from pi_host.security.policy import Policy
 from pi_host.security.programs import find_program
 from pi_host.security.trust import is_project_trusted
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_jsonc
 
 
 class Doctor:
@@ -42,18 +49,40 @@ class Doctor:
     def packages(self) -> str:
         packages, warnings, _ = self._loadable
         if warnings:
-            raise PiError("; ".join(warnings))
-        for name, path in Policy.load(self._places, project=self._is_trusted).required.items():
+            raise PiError("\n".join(warnings))
+        policy = Policy.load(self._places, project=self._is_trusted)
+        entries = [(scope, each) for scope in self._scopes for each in servers_of(scope) if each.is_enabled]
+        servers = [server_status(scope, entry, policy) for scope, entry in entries]
+        if problems := [f"the MCP server {each.name}: {each.problem}" for each in servers if each.problem]:
+            raise PiError("\n".join(problems))
+        for name, path in policy.required.items():
             if name not in {package.name for package in packages}:
                 raise PiError(f"{path} requires the package {name}.", "Install it, or run `pi trust`.")
         confined = sum(package.run == "isolated" for package in packages)
-        return f"{len(packages)} load, {confined} of them confined; {len(self._loose)} more are in no lock"
+        loose = f"; in no lock: {len(self._loose)} more, which `pi list` shows" if self._loose else ""
+        return f"{len(packages)} load, {confined} of them confined{loose}"
+
+    def keys(self) -> str:
+        """None is revealed or tried. Having none is no fault: a machine may only install packages."""
+        declared = {provider.name: provider.declaration() for provider in pi_providers()}
+        written = read_jsonc(self._places.agent_dir / "models.json").get("providers")
+        packages = self._loadable.packages
+        has_code = self._loose or any(each.modules or each.resources.get("extensions") for each in packages)
+        if has_code and isinstance(written, dict):  # any of them may be an extension's, which is not asked
+            declared = {name: {"name": name} for name in written} | declared
+        models = Models(self._places, Settings, list(declared.values()), _never_called, [])
+        origins = {name: account.key_origin() for name, account in models.accounts.items()}
+        unasked = "\nExtensions were not asked for their providers: `pi auth status` asks." * bool(has_code)
+        if ready := [f"{name} ({origin})" for name, origin in origins.items() if origin]:
+            return f"{', '.join(ready)}; no model was tried{unasked}"
+        remedy = models.nothing_set_up()
+        return f"none, which is enough to manage packages but not to run the agent.\n{remedy}{unasked}"
 
     def sandbox(self) -> str:
         if not (name := sandbox.enforcer()):
             remedy = "Install bubblewrap." if sys.platform == "linux" else None
             raise PiError("nothing here can confine a package.", remedy)
-        return name + ", which is untested" * (name == "seatbelt")
+        return name + ", which is untested, and sets no limit on memory" * (name == "seatbelt")
 
     def node(self) -> str:
         packages = self._loadable.packages
@@ -78,9 +107,12 @@ class Doctor:
         return installed_packages(self._places, project_trusted=self._is_trusted)
 
     @cached_property
+    def _scopes(self) -> list[ScopeFiles]:
+        return [each for each in ScopeFiles.both(self._places) if each.name == "user" or self._is_trusted]
+
+    @cached_property
     def _loose(self) -> list[str]:
-        scopes = [each for each in ScopeFiles.both(self._places) if each.name == "user" or self._is_trusted]
-        return [each.name for scope in scopes for each in unmanaged(scope)]
+        return [each.name for scope in self._scopes for each in unmanaged(scope)]
 
 
 @click.command("doctor")
@@ -93,6 +125,7 @@ def doctor_command(as_json: bool) -> None:
         doctor.settings,
         doctor.policy,
         doctor.packages,
+        doctor.keys,
         doctor.sandbox,
         doctor.node,
         doctor.git,
@@ -101,14 +134,26 @@ def doctor_command(as_json: bool) -> None:
     if as_json:
         result_json(rows)
     else:
-        result(
-            columns([["ok" if row["ok"] else "WRONG", str(row["check"]), str(row["found"])] for row in rows])
-        )
+        result(columns(list(_lines(rows))))
     click.get_current_context().exit(not all(row["ok"] for row in rows))
+
+
+def _lines(rows: list[dict[str, object]]) -> Iterator[list[str]]:
+    """One fault can fail several checks, and is told once."""
+    told: dict[object, object] = {}
+    for row in rows:
+        check = row["check"] if row["ok"] else told.setdefault(row["found"], row["check"])
+        first, *rest = str(row["found"] if check == row["check"] else f"as for {check}").splitlines()
+        yield ["ok" if row["ok"] else "WRONG", str(row["check"]), first]
+        yield from (["", "", line] for line in rest)
 
 
 def _outcome(check: Callable[[], str]) -> dict[str, object]:
     try:
         return {"ok": True, "found": check()}
     except PiError as error:
-        return {"ok": False, "found": " ".join(filter(None, [error.message, error.hint]))}
+        return {"ok": False, "found": str(error)}
+
+
+def _never_called(provider: str, *call: object) -> NoReturn:
+    raise PiError(f"`pi doctor` does not call {provider}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -21,12 +22,14 @@ from pi_host.cli.package_options import (
 )
 from pi_host.cli.report import note, result, result_json
 from pi_host.cli.reporting import report_change
+from pi_host.config.places import Places
 from pi_host.packages.manager import Manager
 from pi_host.packages.report.plan_check import check_plan
 from pi_host.packages.resolve.consent import describe_request
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.installation import installations
 from pi_host.packages.sources.network import offline_by_default
+from pi_host.security import trust
 from pi_sdk.errors import PiError
 
 
@@ -66,8 +69,17 @@ def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     "--frozen", is_flag=True, help="Install exactly what the lock holds, or fail. Writes neither file."
 )
 @click.option("--confine", is_flag=True, help="Let it touch nothing, until `pi grant` allows more.")
+@click.option("--override", is_flag=True, help="Use this version, whichever a bundle asks for.")
+@click.option(
+    "--from",
+    "export",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Install the locks from what `pi store export` wrote, with no network.",
+)
 @_change_options
-def install_command(sources: tuple[str, ...], frozen: bool, confine: bool, local: bool, **flags: Any) -> None:
+def install_command(
+    sources: tuple[str, ...], frozen: bool, confine: bool, override: bool, local: bool, **flags: Any
+) -> None:
     """Install packages or, with no source, all that the settings and locks list.
 
     \b
@@ -78,17 +90,25 @@ def install_command(sources: tuple[str, ...], frozen: bool, confine: bool, local
     git:host/owner/repo#plugin=NAME              from that repository's marketplace
     mcp:NAME                                     lock that server of mcp.json
     """
+    if flags["export"]:
+        frozen = flags["offline"] = True
     if frozen and sources:
-        raise click.UsageError("--frozen installs what the lock holds, and takes no source.")
-    if confine and not sources:
-        raise click.UsageError("--confine needs the sources to confine.")
+        raise click.UsageError("--frozen and --from install what the lock holds, and take no source.")
+    if (confine or override) and not sources:
+        raise click.UsageError("--confine and --override need the sources that they are for.")
     fetching, deciding = _split(flags)
     with open_manager(**fetching) as manager:
         if sources:
-            plans = [manager.install(manager.project if local else manager.user, sources, confine=confine)]
+            plans = [
+                manager.install(
+                    manager.project if local else manager.user, sources, confine=confine, override=override
+                )
+            ]
         else:
             plans = [manager.sync(scope, frozen=frozen) for scope in manager.scopes_for(local)]
-        _carry_out(manager, plans, **deciding)
+        if fetching["export"] and (trees := manager.fetcher(manager.user).trees).is_runtime_exported:
+            trees.obtain_runtime()  # for loose extensions, which no lock names
+        _carry_out(manager, plans, offers_trust=not sources and fetching["approve"] is None, **deciding)
 
 
 @click.command("update")
@@ -215,6 +235,40 @@ def store_command() -> None:
     """Look after the store of downloaded packages."""
 
 
+@store_command.command("export")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--all-platforms", "everywhere", is_flag=True, help="Add the files for other systems and Pythons."
+)
+@local_option
+@json_option
+@source_options
+def export_command(folder: Path, everywhere: bool, local: bool, as_json: bool, **flags: Any) -> None:
+    """Write all that the locks name into a folder, for `pi install --from` on a machine with no network."""
+    from pi_host.cli.unmanaged import unmanaged
+    from pi_host.packages.exporting import export
+
+    with open_manager(**flags) as manager:
+        plans = [manager.sync(scope, frozen=True) for scope in manager.scopes_for(local)]
+        notes = [text for plan in plans for text in (*check_plan(plan, manager.fetcher), *plan.notes)]
+        loose = [each.name for plan in plans for each in unmanaged(plan.scope)]
+        sizes = export(
+            [(plan, manager.fetcher(plan.scope)) for plan in plans],
+            folder,
+            everywhere=everywhere,
+            runtime=any(name.endswith((".ts", ".js")) for name in loose),
+        )
+        stop_progress()
+    for item in (item for plan in plans for item in installations(plan.after).values() if not item.key):
+        notes.append(f"Left out: {item.spec} is a folder, which loads in place. Copy it yourself.")
+    for text in notes:
+        note(text)
+    if as_json:
+        result_json({"folder": str(folder), "files": list(sizes), "bytes": sum(sizes.values())})
+    else:
+        result(f"Exported {len(sizes)} files, {sum(sizes.values()) / 1e6:.1f} MB, to {folder}.")
+
+
 @store_command.command("prune")
 @dry_run_option
 @json_option
@@ -238,6 +292,7 @@ def _carry_out(
     accept_signer: Sequence[str] = (),
     also: Sequence[str] = (),
     lock_only: bool = False,
+    offers_trust: bool = False,
 ) -> None:
     """`also` names what needs consent besides the plans' requests."""
     stop_progress()
@@ -250,18 +305,52 @@ def _carry_out(
         note("\n".join(map(describe_request, requests)))
     for text in (text for plan in plans for text in plan.notes):
         note(text)
-    if (requests or also) and not (yes or dry_run):
-        _ask_consent(sorted({request.installation.pin.name for request in requests} | {*also}))
+    may_ask = offers_trust and has_terminal() and not (yes or dry_run or lock_only)
+    if (
+        may_ask
+        and any(plan.scope.name == "project" and plan.changes for plan in plans)
+        and _lacks_trust(manager)
+    ):
+        _ask_with_trust(manager.places)
+    elif (requests or also) and not (yes or dry_run):
+        pins = [request.installation.pin for request in requests]
+        _ask_consent(sorted({pin.name for pin in pins} | {*also} - {pin.server for pin in pins}))
     for plan in [] if dry_run else plans:
         manager.write_lock(plan) if lock_only else manager.apply(plan)
     _report(plans, dry_run, as_json)
     dry_run |= lock_only
+    if not dry_run and any(plan.changes for plan in plans):
+        from pi_host.cli.package_settings import after_change
+
+        after_change(manager.places, plans, may_ask=has_terminal() and not yes)
     if not dry_run and (folders := [plan.scope.folder for plan in plans if plan.changes]):
         is_offline = click.get_current_context().params.get("offline") or offline_by_default()
         report_change(manager.places, folders, offline=is_offline)
     gained = any(change.new for plan in plans if plan.scope.name == "project" for change in plan.changes)
     if gained and not dry_run and not manager.is_project_trusted:
         note("This project is not trusted, so its packages will not load. Run `pi trust`, or pass --approve.")
+
+
+def _lacks_trust(manager: Manager) -> bool:
+    default = trust.default_trust(manager.places)
+    return default != "never" and trust.trust_status(manager.places, default).basis in (
+        "changed",
+        "undecided",
+    )
+
+
+def _ask_with_trust(places: Places) -> None:
+    """A lock that was pulled needs both, so one answer gives both."""
+
+    def ask(resources: str) -> bool:
+        note(resources)
+        if not click.confirm("Install, and trust this project?", err=True):
+            raise PiError(
+                "nothing was installed", "To install and not trust, run `pi install -l --no-approve`."
+            )
+        return True
+
+    trust.ask_about(places, trust.trust_status(places), ask)
 
 
 def _ask_consent(names: Sequence[str]) -> None:
@@ -278,7 +367,9 @@ def _report(plans: Sequence[Plan], dry_run: bool, as_json: bool) -> None:
         )
     elif lines := [f"{change} ({plan.scope.name})" for plan in plans for change in plan.changes]:
         result("\n".join(lines))
-    elif not any(plan.settings or plan.writes_lock or plan.servers or plan.notes for plan in plans):
+    elif saved := [str(plan.scope.settings_path) for plan in plans if plan.settings]:
+        note(f"Only the entries in {' and '.join(saved)} change: what is installed stays.")
+    elif not any(plan.writes_lock or plan.servers or plan.notes for plan in plans):
         files = " or ".join(str(plan.scope.settings_path) for plan in plans)
         is_empty = plans and not any(plan.after.entries or plan.after.packages for plan in plans)
         note(f"No packages are listed in {files}." if is_empty else "Everything is up to date.")

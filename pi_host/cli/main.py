@@ -1,5 +1,6 @@
 """The `pi` program: picks the command, and is the one place that prints errors."""
 
+import gc
 import importlib
 import os
 import re
@@ -63,6 +64,7 @@ def _require_streams() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # little of what a start, a frame or a stream makes is garbage in circles
     # httpx imports its own command line, and with it rich and pygments, unless it cannot.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     _require_streams()
@@ -76,6 +78,7 @@ def main() -> None:
         command = Commands(context_settings={"help_option_names": ["-h", "--help"]})
     else:
         from pi_host.cli.agent import agent_command as command
+    gc.freeze()  # so that the collection at exit passes over the host's own modules
     try:
         if not isinstance(command, Commands) and args and re.fullmatch(r"[a-z][\w-]*", args[0]):
             from pi_host.cli.subcommands import run_declared

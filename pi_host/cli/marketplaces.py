@@ -14,6 +14,8 @@ from pi_host.security.policy import Subject
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, read_json
 
+_NONE = "There is no marketplace. Add one with `pi marketplace add SOURCE`."
+
 
 @click.group("marketplace")
 def marketplace_command() -> None:
@@ -30,10 +32,13 @@ def add(source: str) -> None:
 
 
 @marketplace_command.command()
-def update() -> None:
-    """Read again what each lists. `pi update` moves the plugins themselves."""
+@click.argument("names", nargs=-1)
+def update(names: tuple[str, ...]) -> None:
+    """Read again what these list, or all. `pi update` moves the plugins themselves."""
     problems = []
-    for name, market in _markets().items():
+    if not (chosen := {name: _market(name) for name in names} or _markets()):
+        note(_NONE)
+    for name, market in chosen.items():
         try:
             _read(market["source"])
         except PiError as error:
@@ -46,8 +51,7 @@ def update() -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Forget one. What was installed from it stays."""
-    if name not in _markets():
-        raise PiError(f"there is no marketplace {name}", "`pi marketplace list` shows them.")
+    _market(name)
     with editing_json(_path()) as markets:
         del markets[name]
 
@@ -59,7 +63,7 @@ def list_markets(as_json: bool) -> None:
     rows = [
         {"name": name, "source": m["source"], "plugins": len(m["plugins"])} for name, m in _markets().items()
     ]
-    _print(rows, as_json, "There is none. Add one with `pi marketplace add SOURCE`.")
+    _print(rows, as_json, _NONE)
 
 
 @marketplace_command.command()
@@ -67,13 +71,14 @@ def list_markets(as_json: bool) -> None:
 @json_option
 def search(words: tuple[str, ...], as_json: bool) -> None:
     """Show the plugins that have all these words or, with none, all. Needs no network."""
+    markets = _markets()
     rows = [
         {"name": name, "marketplace": market, "source": f"{each['source']}#plugin={name}", "summary": summary}
-        for market, each in _markets().items()
+        for market, each in markets.items()
         for name, summary in each["plugins"].items()
         if all(word in f"{name} {summary}".lower() for word in " ".join(words).lower().split())
     ]
-    _print(rows, as_json, "No plugin matches.")
+    _print(rows, as_json, "No plugin matches." if markets else _NONE)
 
 
 def _read(text: str) -> None:
@@ -99,6 +104,12 @@ def _print(rows: list[dict[str, Any]], as_json: bool, otherwise: str) -> None:
         result(columns([[str(v)[: 80 if k == "summary" else None] for k, v in row.items()] for row in rows]))
     else:
         note(otherwise)
+
+
+def _market(name: str) -> Any:
+    if name not in (markets := _markets()):
+        raise PiError(f"there is no marketplace {name}", "`pi marketplace list` shows them.")
+    return markets[name]
 
 
 def _markets() -> dict[str, Any]:

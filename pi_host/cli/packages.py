@@ -1,7 +1,8 @@
 """The commands that report on packages, and `pi config`."""
 
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from pi_host.cli.package_options import (
     source_options,
     stop_progress,
 )
+from pi_host.cli.package_settings import problems, run_action
 from pi_host.cli.report import note, result, result_json, warn
 from pi_host.cli.unmanaged import Unmanaged, unmanaged
 from pi_host.config.places import Places
@@ -28,7 +30,7 @@ from pi_host.packages.load.servers import server_status
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.load.switches import Switch, find_switch, flip, switches
 from pi_host.packages.report.outdated import news
-from pi_host.packages.resolve.consent import resource_names
+from pi_host.packages.resolve.consent import left_out, resource_names
 from pi_host.packages.scopes.entries import matching_ids
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked, read_all_locked
@@ -54,9 +56,13 @@ def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
     """List the packages of both scopes, and whether each loads."""
     places = Places.find()
     is_trusted = is_project_trusted(places, approve)
-    packages = [_facts(s) for s in _statuses(places, is_trusted) if s.scope == "project" or not local]
+    statuses = _statuses(places, is_trusted)
+    names = {status.name for status in statuses}
+    packages = [_facts(s, names) for s in statuses if s.scope == "project" or not local]
     loose = [each for scope in ScopeFiles.both(places) for each in unmanaged(scope)]
-    packages += [_loose_facts(each, is_trusted) for each in loose if each.scope == "project" or not local]
+    packages += _loose_facts(
+        [each for each in loose if each.scope == "project" or not local], places, is_trusted
+    )
     if as_json:
         return result_json(packages)
     for scope in ("user", "project"):
@@ -86,15 +92,21 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
         if item and kind_of(item.pin).has_releases:
             fetcher = manager.fetcher(manager.project if status.scope == "project" else manager.user)
             notices = fetcher.notices(parse_source(item.pin.id, manager.places.cwd), item.pin)
-    package = _facts(status)
+    package = _facts(status, {each.name for each in statuses})
     package["notices"] = list(map(str, notices))
     if as_json:
         return result_json(package)
     rows = [[key, package[key] or ""] for key in ("name", "release", "source", "scope", "path", "level")]
     rows += [["signer", item.signed_by if item else "unsigned"], ["permissions", package["access"] or ""]]
     rows += [[key, ", ".join(values)] for key, values in package["resources"].items()]
+    rows.append(["settings", ", ".join(status.facts.settings)])
     rows.append(["dependencies", ", ".join(package["dependencies"])])
-    rows += [["note", r] for r in package["remarks"] if not any(text in r for text in package["notices"])]
+    rows += [
+        ["note", r]
+        for r in _facts(replace(status, heard=[each for each in status.heard if each not in notices]))[
+            "remarks"
+        ]
+    ]
     rows += [["left out", part] for part in package["leftOut"]]
     rows += [["warning", text] for text in package["notices"]]
     return result(columns([row for row in rows if row[1]]))
@@ -154,7 +166,9 @@ def outdated_command(local: bool, as_json: bool, **flags: Any) -> None:
 
 
 @click.command("config")
-@click.argument("action", required=False, type=click.Choice(["list", "enable", "disable"]))
+@click.argument(
+    "action", required=False, type=click.Choice(["list", "enable", "disable", "get", "set", "unset"])
+)
 @click.argument("resources", nargs=-1)
 @local_option
 @json_option
@@ -162,7 +176,18 @@ def outdated_command(local: bool, as_json: bool, **flags: Any) -> None:
 def config_command(
     action: str | None, resources: tuple[str, ...], local: bool, as_json: bool, approve: bool | None
 ) -> None:
-    """Switch single resources on and off. With no action, pick from a list."""
+    """Switch single resources on and off. With no action, pick from a list.
+
+    \b
+    get PACKAGE                   show the settings that it declares
+    set PACKAGE [KEY[=VALUE]...]  set them; what has no value is asked for, and a secret may be piped in
+    unset PACKAGE KEY...
+    """
+    if action in ("get", "set", "unset"):
+        if len(resources) < 1 + (action == "unset") or (action == "get" and resources[1:]):
+            raise click.UsageError("say get PACKAGE, set PACKAGE [KEY[=VALUE]...] or unset PACKAGE KEY...")
+        trusted = is_project_trusted(Places.find(), approve)
+        return run_action(action, resources[0], resources[1:], local=local, as_json=as_json, trusted=trusted)
     if (action in ("enable", "disable")) != bool(resources):
         raise click.UsageError("enable and disable, and only they, take the names of resources.")
     scope = ScopeFiles.of(Places.find(), "project" if local else "user")
@@ -216,11 +241,14 @@ def _with_servers(places: Places, *, project: bool) -> list[PackageStatus]:
         statuses_of_scopes(places, Watch(), project=project),
         Policy.load(places, project=project),
     )
+    unset = problems(places, project=project) if any(each.facts.settings for each in statuses) else {}
+    for status in statuses:
+        status.problem = status.problem or unset.get(status.origin)
     for scope in ScopeFiles.both(places)[: 1 + project]:
         for package in [each for each in statuses if each.scope == scope.name]:
             for name, fields in package.facts.servers.items():
                 own = server_status(scope, ServerEntry(name, fields, _id(package)), policy)
-                if said := own.problem or own.remark:
+                if said := own.problem or own.warning:
                     package.notes.append(
                         f"its MCP server {name}{' does not start:' if own.problem else ' is'} {said}"
                     )
@@ -236,27 +264,33 @@ def _with_servers(places: Places, *, project: bool) -> list[PackageStatus]:
     return statuses
 
 
-def _loose_facts(code: Unmanaged, is_trusted: bool) -> dict[str, Any]:
-    status = PackageStatus(
-        Path(code.name).name, code.name, code.scope, code.name, remark=f"{code.what}, in no lock"
-    )
-    status.grant = Grant(True, None, "in-process")
+def _loose_facts(loose: list[Unmanaged], places: Places, is_trusted: bool) -> Iterator[dict[str, Any]]:
+    policy, broken = Policy(()), None
     try:
-        Policy.load(Places.find(), project=True).check_managed(status.name)
+        policy = Policy.load(places, project=is_trusted) if loose else policy
     except PiError as error:
-        status.problem = error.message
-    if code.scope == "project" and not is_trusted:
-        status.problem = status.problem or _UNTRUSTED
-    return _facts(status)
+        broken = error.message
+    for code in loose:
+        status = PackageStatus(
+            Path(code.name).name, code.name, code.scope, code.name, remark=f"{code.what}, in no lock"
+        )
+        status.grant, status.problem = Grant(True, None, "in-process"), broken
+        try:
+            policy.check_managed(status.name)
+        except PiError as error:
+            status.problem = error.message
+        if code.scope == "project" and not is_trusted:
+            status.problem = status.problem or _UNTRUSTED
+        yield _facts(status)
 
 
-def _facts(status: PackageStatus) -> dict[str, Any]:
+def _facts(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, Any]:
     item, root, facts = status.installation, status.root, status.facts
     brought_by = root.spec if root and item and not item.pin.requested else None
     remarks = [
         brought_by and f"brought by {brought_by}",
         status.problem and f"not loaded: {status.problem}",
-        status.remark,
+        status.warning,
         *status.notes,
     ]
     is_server = status.origin.startswith("mcp:")
@@ -278,7 +312,7 @@ def _facts(status: PackageStatus) -> dict[str, Any]:
         "access": status.grant and str(status.grant),
         "run": status.grant and status.grant.run,
         "resources": resource_names(facts),
-        "leftOut": list(facts.left_out),
+        "leftOut": left_out(facts, installed),
         "notRun": list(status.unrun),
         "dependencies": list(item.pin.dependencies) if item else [],
         "loads": not status.problem,
@@ -291,6 +325,8 @@ def _locked_scopes(places: Places) -> list[Locked]:
 
 
 def _ids(locked: Locked, name: str) -> set[str]:
+    if locked.server == name.removeprefix("mcp:"):
+        return {pin.id for pin in locked.pins if pin.requested}
     return matching_ids(locked.listed, locked.pins, name, locked.scope.places.cwd)
 
 

@@ -15,11 +15,13 @@ from pi_host.cli.author import Kind, pack, secrets_option
 from pi_host.cli.package_options import columns, has_terminal, json_option
 from pi_host.cli.registry_options import FILE, find_registry, index_option, public_key_option, split_release
 from pi_host.cli.report import note, result, result_json, warn
+from pi_host.config.logins import variable_token
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, write_atomically
 
 GITHUB = "https://token.actions.githubusercontent.com"
+_UNCHECKED = "If it is policy that keeps it from running here, `pi pack` it and publish the wheel."
 _WITHHELD = {"held": "Nobody can install it until a reviewer approves it:", "rejected": "It was rejected:"}
 _undo_option = click.option("--undo", is_flag=True, help="Take it back.")
 
@@ -66,7 +68,10 @@ def publish_command(
             result(
                 f"{verb} {answer['name']} {answer['version']}{f', signed by {signers}' if signers else ''}"
             )
-            if state := _WITHHELD.get(answer.get("review", "")):
+            if "carriers" in answer:
+                for name in answer["carriers"]:
+                    note(f"  Its signature is beside it, in {name}")
+            elif state := _WITHHELD.get(answer.get("review", "")):
                 note(f"  {state} {registry.url}/packages/{answer['name']}/{answer['version']}")
             else:
                 note(f"  {registry.url}/packages/{answer['name']}")
@@ -81,7 +86,7 @@ def _checked_wheel(folder: Path, allow_secrets: bool) -> Path:
     for problem in problems:
         note(f"{problem.level}: {problem.message}")
     if any(problem.level == "error" for problem in problems):
-        raise PiError(f"{folder} does not pass `pi check`, so nothing was published")
+        raise PiError(f"{folder} does not pass `pi check`, so nothing was published", _UNCHECKED)
     return pack(folder, None, allow_secrets)
 
 
@@ -96,7 +101,8 @@ def login_command(url: str | None, index: str | None, device: bool | None) -> No
     is asked for, piped in, or taken from PI_REGISTRY_TOKEN: `pi-registry token create USER` makes one.
     """
     registry = find_registry(url or index)
-    registry.token = None if device else os.environ.get(TOKEN_VARIABLE, "").strip()
+    registry.token = None if device else variable_token(os.environ, registry.url, [registry.url])
+    registry.user = "__token__"
     if device or (device is None and has_terminal() and not registry.token):
         _sign_in(registry, is_needed=bool(device))
     if not registry.token:

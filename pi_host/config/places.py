@@ -1,5 +1,6 @@
 """The folders and the variables that one run works with."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ class Places:
         None  # takes what would be added to the store or the cache, if they are read-only
     )
     env: Mapping[str, str] = field(default_factory=lambda: os.environ, compare=False, repr=False)
+    indexes: tuple[str, ...] = field(default=(), compare=False)  # the URLs that this command was given
 
     @classmethod
     def find(cls, cwd: str | Path | None = None, agent_dir: str | Path | None = None) -> Self:
@@ -41,6 +43,11 @@ class Places:
     def data_dir(self, name: str) -> Path:
         """A package's own folder, across sessions."""
         return self.agent_dir / "data" / re.sub(r"^\.|[^\w.@-]", lambda match: f"%{ord(match[0]):02X}", name)
+
+    def state_path(self, scope: str, folder: Path) -> Path:
+        """Says what the scope in that folder has installed."""
+        name = "user" if scope == "user" else hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+        return self.agent_dir / "installed" / f"{name}.json"
 
     def scope_dir(self, scope: Scope) -> Path:
         return self.agent_dir if scope == "user" else self.project_dir

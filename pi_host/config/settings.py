@@ -142,6 +142,9 @@ def read_settings(path: Path, cache_dir: Path, warnings: list[str]) -> dict[str,
         except PiError as error:
             warnings.append(f"{error.message}, so `{key}` is ignored.")
             del settings[key]
+    if isinstance(retry := settings.get("retry"), dict) and not isinstance(retry.get("provider") or {}, dict):
+        warnings.append(f"{path}: retry.provider must be an object, so it is ignored.")
+        del retry["provider"]
     if isinstance(skills := settings.get("skills"), dict):  # these two are older forms that Pi still reads
         settings = {"enableSkillCommands": skills.get("enableSkillCommands")} | settings
         settings["skills"] = skills.get("customDirectories")

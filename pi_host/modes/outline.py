@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pi_host.kernel.history import messages_in
 from pi_host.kernel.session import Node, Session
 from pi_host.modes.calls import call_title
-from pi_sdk import text_of
+from pi_sdk.messages import blocks_of, text_of
 
 SPOKEN = (
     "message/user",
@@ -62,5 +62,4 @@ def gist(entry: dict[str, Any]) -> tuple[str, str]:
 
 def calls_in(message: Mapping[str, Any]) -> dict[str, Any]:
     """A reply's tool calls, by their ids."""
-    content = message.get("content") or ""
-    return {each["id"]: each for each in content if isinstance(each, dict) and each["type"] == "toolCall"}
+    return {call["id"]: call for call in blocks_of(message.get("content"), "toolCall")}

@@ -1,15 +1,13 @@
 """`pi -p` and `--mode json`: run the prompts, write the answer or the events, and exit."""
 
 import asyncio
-import signal
 from collections.abc import Sequence
 from typing import Any
 
 from pi_host.agent.opening import warn_of_failure
-from pi_host.agent.session import AgentSession
+from pi_host.agent.session import AgentSession, error_of
 from pi_host.agent.view import View
 from pi_host.kernel.harness import Event
-from pi_host.modes.signals import Signals
 from pi_host.modes.stdout import Stdout
 from pi_sdk import ImageContent, PiError, text_of
 from pi_sdk.text import printable
@@ -38,8 +36,7 @@ class PrintMode:
     async def run(self, prompts: Sequence[str], images: Sequence[ImageContent]) -> int:
         agent, stdout = self._agent, self._view.stdout
         work = asyncio.create_task(self._work(prompts, images))
-        signals = Signals(work.cancel)  # which stops an extension's command; closing then aborts any run
-        stdout.on_closed = lambda: signals.receive(signal.SIGPIPE)
+        signals = stdout.signals(work.cancel)  # that stops an extension's command; closing aborts any run
         if self._view.mode == "json":
             stdout.write_json(agent.tree.header)
             agent.subscribe(stdout.write_json)
@@ -63,9 +60,7 @@ class PrintMode:
         """With nothing to say, finish what a crash cut short, or give the last answer again."""
         self._agent.resume()
         await self._agent.wait()
-        self._reply = next(
-            (each for each in reversed(self._agent.messages) if each["role"] == "assistant"), None
-        )
+        self._reply = self._agent.conversation.last_reply
         if not self._reply and self._view.mode != "json":
             raise PiError("There is no prompt, and no run to finish.", 'Give one: pi -p "what to do"')
 
@@ -89,8 +84,8 @@ class PrintMode:
             raise PiError(self._stopped, "Go on with pi -c -p.")
         if not self._reply or self._view.mode == "json":
             return int(self._command_failed and self._view.mode != "json")
-        if self._reply["stopReason"] in ("error", "aborted"):
-            raise PiError(self._reply.get("errorMessage") or "The request was aborted.")
+        if error := error_of(self._reply):
+            raise PiError(error)
         self._view.output(text_of(self._reply["content"]))
         if self._reply["stopReason"] == "length":
             raise PiError("The answer is cut short: the model reached its limit of output tokens.")

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import signal
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from pi_host.modes.signals import Signals
 from pi_sdk.wire import dumps
 
 
@@ -15,14 +17,20 @@ class Stdout:
     Writes block when the reader is behind, so a slow reader slows the run and memory does not grow.
     """
 
-    def __init__(self, on_closed: Callable[[], None] = lambda: None) -> None:
+    def __init__(self) -> None:
         sys.stdout.flush()
         self._file = open(os.dup(1), "wb", buffering=1 << 16)  # noqa: SIM115
         os.dup2(2, 1)
         sys.stdout = sys.stderr
-        self.on_closed = on_closed
+        self._on_closed: Callable[[], None] = lambda: None
         self.is_terminal = self._file.isatty()
         self._flush_is_due = False
+
+    def signals(self, stop: Callable[[], object]) -> Signals:
+        """With the loss of the reader as one of them."""
+        signals = Signals(stop)
+        self._on_closed = lambda: signals.receive(signal.SIGPIPE)
+        return signals
 
     def write_json(self, value: Any) -> None:
         self.write(dumps(value) + b"\n")
@@ -45,4 +53,4 @@ class Stdout:
             if not isinstance(error, BrokenPipeError):
                 print(f"error: stdout: {error.strerror}", file=sys.stderr)
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
-            self.on_closed()
+            self._on_closed()

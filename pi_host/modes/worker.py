@@ -1,6 +1,5 @@
 """`pi run`: one prompt, and a line of JSON for all that happens, as orchestrators expect it."""
 
-import signal
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,6 @@ from pi_host.agent.session import AgentSession
 from pi_host.kernel.harness import Event
 from pi_host.kernel.session import timestamp
 from pi_host.modes.print import PrintView
-from pi_host.modes.signals import Signals
 
 SEARCH_TOOLS = ("grep", "find")
 # Each extension of the contract that a package supplies: that package, the flags that ask for it, and the
@@ -27,8 +25,7 @@ class WorkerMode:
 
     async def run(self, prompt: str) -> int:
         agent, stdout = self._agent, self._view.stdout
-        signals = Signals(lambda: agent.bus.spawn(agent.abort()))
-        stdout.on_closed = lambda: signals.receive(signal.SIGPIPE)
+        signals = stdout.signals(lambda: agent.bus.spawn(agent.abort()))
         early: list[Event] = []
         try:
             stop_holding = agent.subscribe(early.append)

@@ -10,6 +10,7 @@ from pi_common.manifest import Permissions, check_keys, parse_permissions, parse
 from pi_common.signatures import Signer
 from pi_host.packages.modules import LINE, PLACE
 from pi_sdk.errors import PiError
+from pi_sdk.text import MAX_FILE_BYTES
 
 VERSION = 2  # added `runtime`, `modules` and `server`; a lock with none is still written as 1
 _HEADER = "# Written by `pi install`. Commit it; after a merge conflict, run `pi install`.\n"
@@ -150,7 +151,7 @@ def parse_lock(text: str, path: Path) -> list[Pin]:
     if has_conflict(text):
         raise PiError(f"{path} has git conflict markers", "Run `pi install` to repair it.")
     try:
-        document = parse_toml(text, str(path))
+        document = parse_toml(text, str(path), MAX_FILE_BYTES)
         version = document.get("version", None if document else VERSION)
         packages = document.get("package", [])
         if type(version) is not int or not isinstance(packages, list):

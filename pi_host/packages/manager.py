@@ -4,17 +4,18 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from pi_common.layouts.interface import canonical
 from pi_common.manifest import Permissions
+from pi_host.config.logins import variable_token
 from pi_host.config.places import Places
 from pi_host.packages.lock import Pin, format_lock, parse_both_sides, parse_lock, pins_for, reachable, without
 from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import runtime_key, runtime_modules
+from pi_host.packages.report.outdated import held_back
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Plan, changes_between
 from pi_host.packages.resolve.planner import Planner
@@ -28,7 +29,7 @@ from pi_host.packages.scopes.entries import (
     with_source,
 )
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State, all_states, spec_of, with_spec
-from pi_host.packages.scopes.installation import all_installations
+from pi_host.packages.scopes.installation import all_installations, installations
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.index.configuration import Index, Indexes, settings_indexes
@@ -36,7 +37,9 @@ from pi_host.packages.sources.network import Network, Progress, users_rules
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.export import Export
 from pi_host.security import log
+from pi_host.security.narrowing import narrowed
 from pi_host.security.policy import Policy
 from pi_host.security.trust import is_path_trusted, is_project_trusted, own_change
 from pi_sdk.errors import PiError
@@ -52,11 +55,15 @@ class Options:
     note: Callable[[str], None] = lambda text: None
     progress: Progress | None = None
     renews_policy: bool = False
+    export: Path | None = None  # what is fetched comes from there
 
 
 @contextmanager
 def managing(places: Places, options: Options) -> Iterator["Manager"]:
     """Hold the store, and finish whatever change an earlier command was stopped in."""
+    places = replace(
+        places, indexes=tuple(Index.parse(each, base=places.cwd).url for each in options.indexes)
+    )
     if not Store(places).is_writable:
         places = with_spare_store(places)
     with (
@@ -99,6 +106,7 @@ class Manager:
         specs: Sequence[str],
         *,
         confine: bool = False,
+        override: bool = False,
         new_servers: Mapping[str, Any] | None = None,
     ) -> Plan:
         """Add sources. Other entries that were never installed are left for a plain `pi install`."""
@@ -109,6 +117,14 @@ class Manager:
         }
         if unknown := sorted(spec[4:] for spec in servers if spec[4:] not in known):
             raise PiError(f"{scope.folder / 'mcp.json'} has no server {unknown[0]}", _other_scope(scope))
+        if confine and servers:
+            own = {each.name: each for each in servers_of(scope) if f"mcp:{each.name}" in servers}
+            if others := sorted(spec[4:] for spec in servers if spec[4:] not in own):
+                raise PiError(f"{others[0]} is not in {scope.folder / 'mcp.json'}", "Confine its package.")
+            bound = {
+                name: {**e.fields, "permissions": {}} for name, e in own.items() if e.permissions is None
+            }
+            planner = replace(planner, servers={**planner.servers, **bound})
         sources = [typed_source(spec, scope) for spec in specs if spec not in servers]
         servers |= {f"mcp:{name}" for name in planner.servers}
         if not sources:
@@ -123,6 +139,9 @@ class Manager:
             else item
             for item in listed
         ]
+        if override:
+            chosen = {source.id for source in sources}
+            listed = [i.with_keys(override=True) if i.source and i.source.id in chosen else i for i in listed]
         bare = {source.id for source in sources if source.has_releases and not source.want}
         ids = {source.id for source in sources} | {pin.id for pin in planner.locked if pin.requested}
         renewed = bare | {source.id for source in sources if source.is_local and source.names_a_release}
@@ -140,12 +159,25 @@ class Manager:
         entries = [i for i in planner.listed if i.source and reachable(planner.locked, [i.source.id]) & ids]
         if not entries and (server := next((e for e in servers_of(scope) if e.name == target), None)):
             if server.permissions is None:
-                raise PiError(f"the MCP server {target} is not confined, so there is nothing to add to")
+                raise PiError(
+                    f"the MCP server {target} is not confined, so there is nothing to add to",
+                    f"To confine it, run `pi install --confine{scope.flag} mcp:{target}`.",
+                )
             wider = {key: value for key, value in _joined(server.permissions, more).items() if value}
             return self.install(scope, [], new_servers={target: {**server.fields, "permissions": wider}})
         if not entries:
             raise PiError(f"{target} is not in {scope.settings_path}", _other_scope(scope))
-        changed = {}
+        changed, listed = {}, list(planner.listed)
+        for member in (each for id_, each in installations(planner.state.now).items() if id_ in ids):
+            limits = [terms["permissions"] for terms in member.terms if "permissions" in terms]
+            own = next((i for i in listed if i.source and i.source.id == member.pin.id), None)
+            if limits and (own is None or own.permissions is None):  # its own entry then stands in for them
+                if own is None:
+                    spec = member.location or (member.pin.id if member.pin.version else member.spec)
+                    source = typed_source(spec, scope)
+                    listed.append(own := Listed(source.spec, source))
+                    entries.append(own)
+                changed[own.spec] = own.confined_to(_joined(reduce(narrowed, limits), more))
         for item in entries:
             if (had := item.permissions) is not None:
                 changed[item.spec] = item.confined_to(_joined(had, more))
@@ -157,7 +189,7 @@ class Manager:
         only = {pin.id for pin in planner.locked if pin.requested} | {
             i.source.id for i in entries if i.source
         }
-        return planner.plan([changed.get(item.spec, item) for item in planner.listed], only=only)
+        return planner.plan([changed.get(item.spec, item) for item in listed], only=only)
 
     def sync(self, scope: ScopeFiles, *, frozen: bool = False) -> Plan:
         planner = self.planner(scope, frozen=frozen)
@@ -180,16 +212,15 @@ class Manager:
             if any(pin.is_remote for pin in pins if pin.id in named or not targets):
                 self.network.require("an update")
             if not targets:
-                plans.append(
-                    planner.plan(
-                        planner.listed,
-                        unlocked={pin.id for pin in pins} | {f"mcp:{pin.server}" for pin in planner.served},
-                    )
-                )
+                everything = {pin.id for pin in pins} | {f"mcp:{pin.server}" for pin in planner.served}
+                plan = planner.plan(planner.listed, unlocked=everything)
             elif named:
                 requested = {pin.id for pin in pins if pin.requested}
                 brought = reachable(pins, named) - requested - {pin.id for pin in pins if pin.library}
-                plans.append(planner.plan(planner.listed, only=requested | named, unlocked=named | brought))
+                plan = planner.plan(planner.listed, only=requested | named, unlocked=named | brought)
+            else:
+                continue
+            plans.append(replace(plan, notes=[*plan.notes, *held_back(plan, planner.fetcher, named or None)]))
         return plans
 
     def find(self, scope: ScopeFiles, target: str) -> set[str]:
@@ -224,10 +255,11 @@ class Manager:
         gone = [item for target in targets for item in self._entries_to_remove(scope, listed, pins, target)]
         ids = {item.source.id for item in gone if item.source}
         entries = [item.entry for item in listed if item not in gone]
-        kept = {
-            pin.slot: replace(installed[pin.slot], pin=pin)
-            for pin in without([i.pin for i in installed.values()], ids)
-        }
+        staying = without([i.pin for i in installed.values()], ids)
+        names, kept = {pin.name for pin in staying}, {}
+        for pin in staying:
+            terms = [each for each in installed[pin.slot].terms if each["bundle"] in names]
+            kept[pin.slot] = replace(installed[pin.slot], pin=pin, terms=terms)
         lock = format_lock(without(locked, ids)) if locked else state.now.lock
         after = Snapshot(entries, lock, {id_: item.table() for id_, item in kept.items()})
         notes = [
@@ -237,6 +269,12 @@ class Manager:
             f"Removed {item.spec} from the settings."
             for item in gone
             if not item.source or item.source.id not in installed
+        ]
+        notes += [
+            f"{item.pin.name} is no longer confined by {terms['bundle']}. `pi install` asks about that."
+            for slot, item in kept.items()
+            for terms in installed[slot].terms
+            if "permissions" in terms and terms not in item.terms
         ]
         changes = changes_between(installed, kept)
         return Plan(
@@ -255,10 +293,14 @@ class Manager:
         )
         # What was added, taken out or filtered by hand is no part of the change, and stays as it is.
         listed = [
-            replace(item, entry=with_spec(current.get(key, item).entry, spec_of(item.entry)))
+            current.get(key, item).rolled_back(written.get(key, item), item)
             for key, item in earlier.items()
             if key in current or key not in written
         ]
+        is_regranted = any(
+            item.table.get("permissions") != current.get(entry_key(item), item).table.get("permissions")
+            for item in listed
+        )
         listed += [
             item
             for key, item in current.items()
@@ -266,7 +308,8 @@ class Manager:
         ]
         pins = parse_lock(before.lock, scope.lock_path)
         served, changed = [pin for pin in pins if pin.server], {}
-        for entry in servers_of(scope) if served else ():
+        own = {entry.name: entry for entry in servers_of(scope)} if served else {}
+        for entry in own.values():
             specs = [pin.requested for pin in pins_for(served, entry.key) if pin.requested]
             if entry.download and (words := entry.asking_for(specs)) != entry.words[1:]:
                 changed[entry.name] = {**entry.fields, "args": words}
@@ -274,11 +317,19 @@ class Manager:
             planner,
             locked=pins_for(pins),
             served=served,
-            agreed=all_installations(before),
+            agreed={} if is_regranted else all_installations(before),
             servers=changed,
         )
         only = {pin.id for pin in planner.locked if pin.requested} | {f"mcp:{pin.server}" for pin in served}
-        return planner.plan(listed, only=only)
+        plan, was = planner.plan(listed, only=only), all_installations(before)
+        regranted = {
+            item.pin.server
+            for slot, item in all_installations(plan.after).items()
+            if item.pin.server in own and slot in was and was[slot].grant != item.grant
+        }
+        file = scope.folder / "mcp.json"
+        notes = [f"The MCP server {name} keeps its permissions. Edit them in {file}." for name in regranted]
+        return replace(plan, notes=[*plan.notes, *sorted(notes)])
 
     def apply(self, plan: Plan) -> None:
         scope, old = plan.scope, plan.state
@@ -294,11 +345,14 @@ class Manager:
             return
         self._require_writable()
         log.record_all(self.places, plan.decisions())
-        known = {entry_key(item) for item in read_entries(old.now.entries, scope)}
-        by_hand = [i.entry for i in read_entries(scope.entries(old), scope) if entry_key(i) not in known]
+        known, on_disk = (
+            {entry_key(item): item.entry for item in read_entries(entries, scope)}
+            for entries in (old.now.entries, scope.entries(old))
+        )
+        installed = {key: with_spec(on_disk.get(key, entry), spec_of(entry)) for key, entry in known.items()}
         before = old.before
         if plan.changes or plan.settings:
-            before = replace(old.now, entries=[*old.now.entries, *by_hand])
+            before = replace(old.now, entries=[*(known | on_disk | installed).values()])
         if not old.change:
             before = Snapshot(scope.entries(old))
         state = State(str(scope.folder), os.urandom(8).hex(), python, plan.after, before)
@@ -352,11 +406,9 @@ class Manager:
         policy = policy or Policy.load(self.places, project=is_project)
         given, only = list(self._given_indexes), _allowed_indexes(policy)
         named = [*given, *users, *(only or ()), *projects * is_trusted]
-        if len({urlsplit(index.url)[:2] for index in named}) == 1:  # so it is plain whose token that is
-            for each in (given, users, only or [], projects if is_trusted else []):
-                each[:] = [
-                    index.with_users_login(self.places.env).with_token(self.places.env) for index in each
-                ]
+        urls, env = [index.url for index in named], self.places.env
+        for each in (given, users, only or [], projects if is_trusted else []):
+            each[:] = [i.with_users_login(env).with_token(variable_token(env, i.url, urls)) for i in each]
         return Fetcher(
             self.places,
             policy,
@@ -368,6 +420,7 @@ class Manager:
                 trusted=has_npmrc and self._is_path_trusted,
             ),
             [canonical(name) for name in self._options.builds],
+            Export(self._options.export) if self._options.export else None,
         )
 
     @property
@@ -382,7 +435,7 @@ class Manager:
     @cached_property
     def _given_indexes(self) -> list[Index]:
         """A server's bare address means its `/simple`, if it has one."""
-        indexes = [Index.parse(text) for text in self._options.indexes]
+        indexes = [Index.parse(text, base=self.places.cwd) for text in self._options.indexes]
         for position, index in enumerate(indexes):
             if index.url.count("/") == 2 and self.network.exists(
                 f"{index.url}/simple/", index.headers(index.url)
@@ -405,6 +458,8 @@ class Manager:
         hint = None
         if found := find_entries(listed, pins, target, self.places.cwd):
             return found
+        if problem := next((item.problem for item in listed if item.problem), None):
+            raise problem  # the entry that cannot be read may be the one that is meant
         if ids := matching_ids([], pins, target, self.places.cwd):
             if leftover := {pin.requested for pin in pins if pin.id in ids and pin.requested}:
                 return read_entries(sorted(leftover), scope)  # already taken out of the settings by hand

@@ -24,6 +24,10 @@ class Module(NamedTuple):
         return f"{self.name}@{self.version}"
 
     @property
+    def file(self) -> str:
+        return f"{self.name.rpartition('/')[2]}-{self.version}.tgz"
+
+    @property
     def key(self) -> str:
         """Of its archive in the store."""
         return hashlib.sha256(f"{self.label}\n{self.hash}".encode()).hexdigest()

@@ -28,7 +28,7 @@ def temporary_packages(
     """A source to try for one run, and what it brings. `note` is told what each may touch."""
     source = _source(places, text)
     statuses = _statuses(places, Snapshot([source.spec]))
-    if any(status.problem or status.remark for status in statuses):  # more than a plain folder
+    if any(status.problem or status.warning for status in statuses):  # more than a plain folder
         statuses = _statuses(*_fetch(places, source, note, offline))
     packages, warnings = loadable(statuses)
     if warnings:

@@ -3,55 +3,72 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pi_host.config.places import Places
-from pi_host.security.findings import Finding
 from pi_host.security.policy import Policy
-from pi_host.security.recall import Recalls
 from pi_sdk.errors import PiError
 
 RETRY_SECONDS, FRESH_SECONDS = 300, 3600
 ADVISORIES_SECONDS, ADVISORIES_LAST_SECONDS = 86_400, 7 * 86_400
 
 
-def keep_fresh(places: Places, policy: Policy) -> Iterator[str]:
-    """Gives warnings. Advisories over a day old are waited for, and over a week old stop the agent."""
+def keep_fresh(places: Places, policy: Policy, *, project: bool, approve: bool | None) -> Iterator[str]:
+    """Gives warnings. Advisories over a day old are waited for, and over a week old stop the agent.
+
+    Only the scopes that this session loads count.
+    """
     ages = [file.remote.age for file in policy.files if file.remote]
-    if policy.blocks_advisories and (places.agent_dir / "installed").exists():
-        if (age := Recalls(places).age) > ADVISORIES_SECONDS:
-            yield from refresh(places)
-            age = Recalls(places).age
-        ages.append(age)
-        if age > ADVISORIES_LAST_SECONDS:
-            raise PiError(
-                "policy has `blockAdvisories`, and the packages here have not been checked for a week",
-                "`pi policy --refresh` says what cannot be reached.",
-            )
+    loaded = [("user", places.agent_dir), *[("project", places.project_dir)] * project]
+    scopes = [folder for scope, folder in loaded if places.state_path(scope, folder).exists()]
+    if scopes and policy.blocks_advisories:
+        from pi_host.security.recall import Recalls
+
+        recalls = Recalls(places)
+        if stale := [folder for folder in scopes if recalls.age(folder) > ADVISORIES_SECONDS]:
+            yield from refresh(places, stale, approve)
+            recalls = Recalls(places)
+        for folder in scopes:
+            ages.append(age := recalls.age(folder))
+            if age > ADVISORIES_LAST_SECONDS:
+                raise PiError(
+                    f"policy has `blockAdvisories`, and the packages of {folder} are unchecked for a week",
+                    "`pi policy --refresh` says what cannot be reached.",
+                )
     if max(ages, default=0) > FRESH_SECONDS and not places.env.get("PI_OFFLINE"):
         _refresh_in_background(places)
 
 
-def refresh(places: Places) -> list[str]:
-    """Now. Returns what could not be asked."""
-    from pi_host.packages.manager import Options, managing
+def refresh(places: Places, only: Collection[Path] | None = None, approve: bool | None = None) -> list[str]:
+    """Now, for the scopes in these folders or else for all. Returns what could not be asked."""
+    from pi_host.packages.manager import Manager, Options, managing
     from pi_host.packages.report.recall import ask_about
-    from pi_host.packages.scopes.files import ScopeFiles, all_states
+    from pi_host.packages.scopes.files import all_states
     from pi_host.packages.scopes.installation import all_installations
     from pi_host.packages.sources.network import offline_by_default
+    from pi_host.security.recall import Recalls
 
-    problems, heard = Policy.refresh(places), dict[str, list[Finding]]()
-    with managing(places, Options(offline=offline_by_default())) as manager:
-        for state in (each for each in all_states(places).values() if os.path.isdir(each.folder)):
-            is_users = state.folder == str(places.agent_dir)
-            scope = manager.user if is_users else ScopeFiles(places, "project", Path(state.folder))
-            fetcher = manager.fetcher(scope, Policy.load(places, project=False))
-            heard |= ask_about(all_installations(state.now).values(), fetcher)
-    Recalls(places).learn(heard, is_all=True)
-    unchecked = (each for found in heard.values() for each in found if each.kind == "unchecked")
-    return problems + [f"{each.package}: {each}" for each in unchecked][:5]
+    problems, unchecked = Policy.refresh(places), []
+    with managing(places, options := Options(offline=offline_by_default(), approve=approve)) as manager:
+        policy = Policy.load(places, project=False)
+        for state in all_states(places).values():
+            if not os.path.isdir(state.folder) or (folder := Path(state.folder)) not in (only or [folder]):
+                continue
+            # Each project's own trust decides whether its indexes get the user's logins.
+            own = Manager(replace(manager.places, cwd=folder.parent), options, manager.network)
+            try:
+                fetcher = own.fetcher(own.user if folder == places.agent_dir else own.project, policy)
+                heard = ask_about(all_installations(state.now).values(), fetcher)
+            except PiError as error:
+                unchecked.append(f"{folder} is unchecked: {error.message}")
+                continue
+            Recalls(places).learn(heard, scope=folder)
+            found = (each for findings in heard.values() for each in findings if each.kind == "unchecked")
+            unchecked += [f"{each.package} in {folder}: {each}" for each in found][:5]
+    return problems + unchecked
 
 
 def _refresh_in_background(places: Places) -> None:

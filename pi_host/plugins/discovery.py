@@ -62,7 +62,17 @@ def from_package(package: InstalledPackage) -> list[Extension]:
     runtimes |= {file: runtime_for(file) for file in package.resources.get("extensions", ())}
     return [
         Extension(
-            owner, target, package.digest, paths, str(package.root), permissions, runtime, None, command
+            owner,
+            target,
+            package.digest,
+            paths,
+            str(package.root),
+            permissions,
+            runtime,
+            None,
+            command,
+            config=package.config,
+            secrets=package.secrets,
         )
         for target, runtime in runtimes.items()
     ]

@@ -34,6 +34,8 @@ class Extension:
     runtime: str = "python"
     plugin: object = None  # already in memory, from a program that embeds the agent
     grant_command: str | None = None  # what widens its permissions, where the user wrote them
+    config: Mapping[str, Any] = field(default_factory=dict)  # below its `packageConfig`
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def is_file(self) -> bool:

@@ -106,10 +106,10 @@ class PluginCall:
             self._restart_clock()
 
     def _facts(self) -> SessionFacts:
-        facts = self._host.facts()
-        return facts | {
-            "config": facts["settings"].get("packageConfig", {}).get(self.plugin.owner.name) or {}
-        }
+        facts, extension = self._host.facts(), self.plugin.extension
+        written = facts["settings"].get("packageConfig", {}).get(self.plugin.owner.name) or {}
+        secrets = {"secrets": extension.secrets} if extension.secrets else {}
+        return facts | {"config": {**extension.config, **written}, **secrets}
 
     async def _timed(self, work: Awaitable[Any]) -> Any:
         try:

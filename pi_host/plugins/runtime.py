@@ -25,7 +25,7 @@ class Start(NamedTuple):
     """The surroundings of a worker's process."""
 
     places: Places
-    home: Path  # it may write here, and in `scratch`
+    compiled: Path  # for code that it compiles; it may write here, and in `scratch`
     scratch: Path
     note: Callable[[str], object]
 

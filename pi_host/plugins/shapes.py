@@ -142,6 +142,8 @@ def conforms(value: Any, hint: Any) -> bool:
         return any(conforms(value, part) for part in parts)
     if origin is Literal:
         return value in parts
+    if origin in (list, Sequence) and parts[0] is str:  # which may be every path of a search
+        return is_texts(value)
     if origin in (list, Sequence):
         return isinstance(value, list) and all(conforms(each, parts[0]) for each in value)
     if origin in (dict, Mapping):

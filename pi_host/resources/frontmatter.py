@@ -9,7 +9,7 @@ from pi_sdk.text import read_text
 
 MAX_CHARS = 64 * 1024
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_PLAIN_VALUE_WITH_COLON = re.compile(r"^([\w-]+):[ \t]+(?![\s\"'|>])(.*(?:: |\] ).*)$", re.MULTILINE)
+_PLAIN_VALUE_WITH_COLON = re.compile(r"^([\w-]+):[ \t]+(?![\s\"'|>])(.*(?:: |\] +[^\s#]).*)$", re.MULTILINE)
 
 
 def read_body(path: Path) -> str:
@@ -19,7 +19,10 @@ def read_body(path: Path) -> str:
 
 
 def read_fields(path: Path) -> dict[str, Any]:
-    """Keys are in lower case, and every value stays the text that was typed: `name: 007` is no number."""
+    """Keys are in lower case, and every value stays the text that was typed: `name: 007` is no number.
+
+    Nothing nested is kept, since YAML's aliases can make a few lines of it endless.
+    """
     text = read_text(path)
     if not (block := _BLOCK.match(text)):
         return {}
@@ -40,4 +43,16 @@ def read_fields(path: Path) -> dict[str, Any]:
         raise PiError(f"{path}:{line}: the frontmatter is not valid YAML: {problem}") from None
     if not isinstance(fields, dict):
         raise PiError(f"{path}:2: the frontmatter must be lines of `key: value`")
-    return {key.lower(): value for key, value in fields.items()}
+    return {key.lower(): _flat(value) for key, value in fields.items()}
+
+
+def listed(fields: dict[str, Any], key: str) -> list[str]:
+    """From a list, or from text with commas or spaces between. `Bash(git *)` is one item."""
+    value = fields.get(key) or ""
+    return value if isinstance(value, list) else re.findall(r"[^\s,(]+(?:\([^()]*\))?", str(value))
+
+
+def _flat(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(dict.fromkeys(each for each in value if isinstance(each, str)))
+    return value if isinstance(value, str) else dict.fromkeys(value)

@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pi_host.resources.frontmatter import read_body, read_fields
+from pi_host.resources.frontmatter import listed, read_body, read_fields
 from pi_sdk import PiError
 from pi_sdk.text import read_text
 
 # A quote opens only at the start of an argument and only if it is closed, so "doesn't" stays whole.
-_ARGUMENT = re.compile(r"""(["'])((?:\\\1|(?!\1).)*+)\1(\S*)|\S+""", re.DOTALL)
+# The group is atomic, not possessive: early releases of Python 3.11 never match `*+` around a lookahead.
+_ARGUMENT = re.compile(r"""(["'])((?>(?:\\\1|(?!\1).)*))\1(\S*)|\S+""", re.DOTALL)
 _PLACEHOLDER = re.compile(
     r"\$\{(?P<optional>\d{1,9}|ARGUMENTS|@):-(?P<default>[^}]{0,10000}+)\}"
     r"|\$\{@:(?P<start>\d{1,9})(?::(?P<count>\d{1,9}))?\}"
@@ -25,7 +26,7 @@ def read_prompt(path: Path) -> dict[str, Any]:
         first_line = _body(path).partition("\n")[0]
         description = first_line[:60] + "..." * (len(first_line) > 60)
     if isinstance(hint, list):  # `[focus]` is a list to YAML
-        hint = f"[{', '.join(each for each in hint if isinstance(each, str))}]"
+        hint = f"[{', '.join(hint)}]"
     return {"name": path.stem, "description": description, "hint": hint if isinstance(hint, str) else ""}
 
 
@@ -33,8 +34,11 @@ def command_pieces(path: Path, typed: str) -> tuple[list[tuple[str, str | None]]
     """Of a command in another agent's syntax: its text and shell lines, and the words of `typed`."""
     from pi_common.layouts.plugins.commands import pieces
 
-    words = split_arguments(typed)
-    return pieces(_body(path), typed, words, is_gemini=path.suffix == ".toml"), words
+    words, is_gemini = split_arguments(typed), path.suffix == ".toml"
+    names = (
+        [] if is_gemini else [name for name in listed(read_fields(path), "arguments") if name.isidentifier()]
+    )
+    return pieces(_body(path), typed, words, is_gemini=is_gemini, names=names), words
 
 
 def fill_command(path: Path, typed: str, variables: dict[str, str]) -> str:

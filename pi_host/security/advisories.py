@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from pydantic import BaseModel, ValidationError
+from packaging.utils import canonicalize_version
+from pydantic import BaseModel, StringConstraints, ValidationError, model_validator
 
 from pi_common.osv import is_within
 from pi_common.severity import ratings
@@ -41,26 +42,38 @@ class Advisories(Protocol):
         """Raises PiError when it cannot tell: not knowing is not the same as clean."""
 
 
-class _Range(BaseModel):
+_Key = Annotated[str, StringConstraints(to_lower=True)]
+
+
+class _Typed(BaseModel, str_strip_whitespace=True):
+    """Records are also typed by hand, and a capital or a space must not make one affect nothing."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lower_keys(cls, given: Any) -> Any:
+        return {key.lower(): value for key, value in given.items()} if isinstance(given, dict) else given
+
+
+class _Range(_Typed):
     type: str
     repo: str = ""
-    events: list[dict[str, str]]
+    events: list[dict[_Key, str]]
 
 
-class _Affected(BaseModel):
-    package: dict[str, str] = {}
+class _Affected(_Typed):
+    package: dict[_Key, str] = {}
     ranges: list[_Range] = []
     versions: list[str] = []
 
 
-class Record(BaseModel):
+class Record(_Typed):
     id: str
     summary: str = ""
     details: str = ""
     withdrawn: str | None = None
-    severity: list[dict[str, str]] = []
+    severity: list[dict[_Key, str]] = []
     affected: list[_Affected] = []
-    database_specific: dict[str, Any] = {}
+    database_specific: dict[_Key, Any] = {}
 
 
 class AdvisoryFolder:
@@ -79,9 +92,10 @@ class AdvisoryFolder:
         try:
             if not self._folder.is_dir():
                 raise PiError(f"{self._folder} is not a folder")
-            if next(self._folder.rglob("*.y*ml"), None) and not next(self._folder.rglob("*.json"), None):
+            paths = sorted(self._folder.rglob("*.[jJ][sS][oO][nN]"))
+            if not paths and next(self._folder.rglob("*.y*ml"), None):
                 raise PiError(f"{self._folder} holds YAML, and advisories are read as JSON")
-            for path in sorted(self._folder.rglob("*.json")):
+            for path in paths:
                 record = parse_record(read_json(path), str(path))
                 for affected in record.affected:
                     for subject in _subjects(affected):
@@ -146,11 +160,16 @@ def _touches(affected: _Affected, query: Query, id_: str) -> bool:
         if (query.version and affected.versions) or ("fixed", query.commit) in events:
             return False
         raise PiError(f"{id_} gives a range of commits, which only an OSV service can place it in")
+    version, ranges = query.version or "", [r.events for r in affected.ranges if r.type != "GIT"]
+    if query.ecosystem == "PyPI" and canonicalize_version(version) in map(
+        canonicalize_version, affected.versions
+    ):
+        return True
     try:
-        return any(
-            is_within(query.version or "", r.events, query.ecosystem)
-            for r in affected.ranges
-            if r.type != "GIT"
-        )
+        if any(is_within(version, events, query.ecosystem) for events in ranges):
+            return True
     except ValueError:
         raise PiError(f"{id_} has a version that cannot be compared") from None
+    if not all(any("introduced" in event for event in events) for events in ranges):
+        raise PiError(f"{id_} has a range with no `introduced` event")
+    return False

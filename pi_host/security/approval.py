@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from pi_host.security.command_line import commands_in, files_in
 from pi_sdk import PiError
 from pi_sdk.lookalikes import locate
+from pi_sdk.system import ignores_case
 
 ACTIONS = ("allow", "ask", "deny")  # from the least strict
 
@@ -91,7 +91,7 @@ class ToolPolicy:
         if "/" in pattern:
             cwd = re.sub(r"[*?[]", r"[\g<0>]", str(self._cwd))
             pattern, names = os.path.normpath(cwd / Path(os.path.expanduser(pattern))), [path, f"{path}/"]
-        if sys.platform == "darwin" and rule["action"] != "allow":  # where .ENV opens .env
+        if ignores_case() and rule["action"] != "allow":
             pattern, names = pattern.lower(), [name.lower() for name in names]
         return any(fnmatchcase(name, pattern) for name in names)
 

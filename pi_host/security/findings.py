@@ -17,6 +17,7 @@ KINDS = {
     "unchecked": ("medium", "A check could not be made."),
     "unenforced": ("low", "Nothing on this machine holds the package to its permissions."),
     "unmanaged": ("low", "The code can run, and is in no lock."),
+    "unknown-signer": ("low", "The package is signed, by nobody who can be checked here."),
     "unsigned": ("low", "The package has no signature by a known signer."),
 }
 _SARIF_LEVELS = {"low": "note", "medium": "warning", "high": "error", "critical": "error"}
@@ -40,7 +41,8 @@ class Finding:
 
     def fails(self, fail_on: Sequence[str]) -> bool:
         """Whether it is of one of these kinds, or at least as grave as one of these severities."""
-        return bool({self.kind, *SEVERITIES[: SEVERITIES.index(self.severity) + 1]} & set(fail_on))
+        kinds = {self.kind, *["unsigned"] * (self.kind == "unknown-signer")}  # it proves no more
+        return bool({*kinds, *SEVERITIES[: SEVERITIES.index(self.severity) + 1]} & set(fail_on))
 
 
 def sarif(findings: Sequence[Finding], cwd: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a package may touch and how it runs: in words, and against what its user agreed to before."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal
@@ -12,6 +13,11 @@ from pi_host.security.policy import Verdict
 from pi_sdk.errors import PiError
 
 NOT_ENFORCED = "not enforced here"
+
+
+def wishes_in_words(more: Sequence[str]) -> str:
+    """What `Grant.beyond` gives, to follow "asks for"."""
+    return ", ".join("permission " * each.startswith("to ") + each for each in more)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ def _confined(
 ) -> tuple[Permissions | None, Verdict]:
     limits = [each for each in (own, wanted, *verdict.limits) if each is not None]
     if wanted is not None:
-        verdict = replace(verdict, run="isolated", rule=f"its `permissions` in {where}")
+        verdict = verdict._replace(run="isolated", rule=f"its `permissions` in {where}")
     return reduce(narrowed, limits) if limits else None, verdict
 
 

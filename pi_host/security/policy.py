@@ -7,34 +7,33 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PosixPath
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from pi_common.manifest import Permissions
-from pi_common.signatures import Signer
 from pi_host.config.places import Places
 from pi_host.security.policy_file import LEVELS, PolicyFile, parse_policy, read_policy_file
 from pi_host.security.remote_policy import RemotePolicy
 from pi_sdk.errors import PiError
 
+if TYPE_CHECKING:
+    from pi_common.manifest import Permissions
+    from pi_common.signatures import Signer
 
-@dataclass(frozen=True)
-class Subject:
+
+class Subject(NamedTuple):
     name: str
     version: str | None
     origins: Sequence[str]  # such as `pypi:name` and `index:URL`, or `git:host/owner/repo`
-    signer: Signer | None = None
+    signer: "Signer | None" = None
     is_library: bool = False
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     level: str
     run: str | None = None  # None leaves it to the package's permissions
     rule: str | None = None  # what set `run`, and in which file
-    limits: tuple[Permissions, ...] = ()  # each of these confines it
+    limits: tuple["Permissions", ...] = ()  # each of these confines it
 
 
 class _Url(PosixPath):
@@ -49,8 +48,7 @@ class Refused(PiError):
         super().__init__(f"{subject.name} is refused by `{rule}` in {file.path}: {why}")
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     files: tuple[PolicyFile, ...]  # highest first
 
     @classmethod
@@ -215,7 +213,7 @@ def policy_paths(places: Places, *, project: bool) -> list[Path]:
     return [*paths, places.project_dir / "policy.json"] if project else paths
 
 
-def signer_matches(wanted: Signer, signer: Signer | None) -> bool:
+def signer_matches(wanted: "Signer", signer: "Signer | None") -> bool:
     if signer is None or signer.issuer != wanted.issuer:
         return False
     return fnmatchcase(signer.name, re.sub(r"[\[?]", r"[\g<0>]", wanted.name))

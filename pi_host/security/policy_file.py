@@ -4,12 +4,9 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast, get_args
 
-from pi_common.manifest import Permissions, check_keys, parse_permissions
-from pi_common.signatures import Signer, key_signer
 from pi_host.config.places import Places
 from pi_host.config.settings import Budget, Sandbox
 from pi_host.security.approval import ToolPolicy
@@ -18,6 +15,10 @@ from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json
 from pi_sdk.parsing import Section, Within, about, fields_of, parse, section
 from pi_sdk.text import read_text
+
+if TYPE_CHECKING:  # every start reads the policy, so these are imported by the keys that use them
+    from pi_common.manifest import Permissions
+    from pi_common.signatures import Signer
 
 Level = Literal["untrusted", "verified", "official"]  # lowest first
 Run = Literal["in-process", "isolated", "refuse"]  # loosest first
@@ -98,17 +99,15 @@ class PolicyDocument(_Strict):
     permissions: dict[Pattern, dict[str, Any]] = about({}, "What packages are confined to, by pattern")
 
 
-@dataclass(frozen=True)
-class SignerRule:
+class SignerRule(NamedTuple):
     packages: tuple[str, ...]
-    signer: Signer  # an identity may hold `*`
+    signer: "Signer"  # an identity may hold `*`
     level: str
     key: str | None = None
     key_file: Path | None = None
 
 
-@dataclass(frozen=True)
-class PolicyFile:
+class PolicyFile(NamedTuple):
     path: Path
     is_project: bool
     require_signature: bool
@@ -127,7 +126,7 @@ class PolicyFile:
     require: tuple[str, ...]
     refuses_unmanaged: bool
     block_advisories: str | None
-    permissions: Mapping[str, Permissions]
+    permissions: Mapping[str, "Permissions"]
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -148,7 +147,10 @@ def check_policy(text: str, path: Path, places: Places) -> tuple[PolicyDocument,
     """All that can be checked without the files that it names."""
     table, is_project = _parse(text, path), path == places.project_dir / "policy.json"
     table.pop("$schema", None)
-    check_keys(table, fields_of(PolicyDocument), str(path))
+    if table.keys() - (known := fields_of(PolicyDocument)).keys():
+        from pi_common.manifest import check_keys
+
+        check_keys(table, known, str(path))
     written = parse(PolicyDocument, table, str(path), places.cache_dir)
     for key in ("trustedRoot", "reportTo", "extends") if is_project else ():
         if table.get(key):
@@ -188,15 +190,14 @@ def parse_policy(text: str, path: Path, places: Places, folder: Path | None = No
         require=_patterns(written.require),
         refuses_unmanaged=written.unmanaged == "refuse",
         block_advisories=written.block_advisories,
-        permissions={
-            pattern: parse_permissions(each, f"{path}: permissions.{pattern}")
-            for pattern, each in written.permissions.items()
-        },
+        permissions=_limits(written.permissions, path) if written.permissions else {},
     )
 
 
-def read_public_key(path: Path) -> tuple[str, Signer]:
+def read_public_key(path: Path) -> tuple[str, "Signer"]:
     """A PEM, OpenSSH or OpenPGP public key, and the signer that it stands for."""
+    from pi_common.signatures import key_signer
+
     text = read_text(path)
     try:
         if "PRIVATE KEY" in text:
@@ -231,11 +232,21 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
 
 
 def _remote(extends: Extends, folder: Path, places: Places) -> RemotePolicy:
-    key = read_public_key(folder / os.path.expanduser(extends.key))[0]
+    key = read_text(path := folder / os.path.expanduser(extends.key))
+    if "PRIVATE KEY" in key or "BEGIN PUBLIC KEY" not in key:
+        raise PiError(f"{path}: `extends` needs a PEM public key, such as the .pub file of `pi keygen`")
     return RemotePolicy(extends.url, key, extends.max_age_hours, places)
 
 
+def _limits(written: Mapping[str, Any], path: Path) -> dict[str, "Permissions"]:
+    from pi_common.manifest import parse_permissions
+
+    return {name: parse_permissions(each, f"{path}: permissions.{name}") for name, each in written.items()}
+
+
 def _rule(rule: SignerEntry, folder: Path, where: str) -> SignerRule:
+    from pi_common.signatures import Signer, key_signer
+
     if not (packages := _patterns(rule.packages)):
         raise PiError(f'{where}: `packages` must be a pattern, such as "acme-*", or a list of them')
     if rule.identity and rule.issuer and not rule.key:

@@ -3,21 +3,20 @@
 import hashlib
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pi_host.config.logins import login_entry
+from pi_host.config.logins import login_entry, variable_token
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError, describe
 from pi_sdk.files import format_json, parse_json, read_json, write_atomically
+from pi_sdk.text import not_utf8
 
 MAX_BYTES = 1 << 20
 SECONDS = 10
 
 
-@dataclass(frozen=True)
-class RemotePolicy:
+class RemotePolicy(NamedTuple):
     url: str
     key: str  # PEM
     max_age_hours: float
@@ -44,21 +43,30 @@ class RemotePolicy:
             raise PiError(
                 f"there is no copy of the policy {self.url} under {self.max_age_hours:g} hours old: "
                 + error.message,
-                "Get to where it can be reached. If it needs a login, run `pi login`.",
+                "If it could not be reached, get to where it can be, or run `pi login`. Else tell its owner.",
             ) from None
 
     def refresh(self) -> str:
-        from pi_common.signatures import verify_bundle
+        from pi_common.signatures import key_signer, verify_bundle
 
         data, bundle = self._get(self.url), self._get(f"{self.url}.sigstore.json")
-        signature = parse_json(bundle.decode(errors="replace"), Path("its signature"))
+        signature = parse_json(bundle.decode("utf-8-sig", "replace"), Path("its signature"))
+        try:
+            key_signer(self.key)
+        except PiError as error:
+            raise PiError(f"the `key` of `extends`: {error.message}") from None
         verify_bundle(data, signature, keys=[self.key], root=_no_root)
-        text, kept = data.decode("utf-8-sig", "replace"), self._kept()
+        try:
+            text, kept = data.decode("utf-8-sig"), self._kept()
+        except UnicodeDecodeError as error:
+            raise not_utf8("the policy", error) from None
         serial = parse_json(text, Path("the policy")).get("serial", 0)
+        if type(serial) is not int or serial < 0:
+            raise PiError("its `serial` must be a whole number, 0 or more")
         replaced = [*kept.get("replaced", ())]
         if kept.get("text", text) != text:
             replaced.append(_hash(kept["text"]))
-        if type(serial) is not int or serial < kept.get("serial", 0) or _hash(text) in replaced:
+        if serial < kept.get("serial", 0) or _hash(text) in replaced:
             raise PiError(
                 "the server has an older one than this machine has seen; a new one needs a higher `serial`"
             )
@@ -75,6 +83,13 @@ class RemotePolicy:
         except PiError:
             return {}
 
+    def _variable_token(self) -> str | None:
+        named = list(self.places.indexes)
+        for folder in (self.places.agent_dir, self.places.project_dir):
+            with suppress(PiError, AttributeError):
+                named += map(str, read_json(folder / "settings.json").get("packageIndexes", {}).values())
+        return variable_token(self.places.env, self.url, (each for each in named if "://" in each))
+
     def _get(self, url: str) -> bytes:
         import httpx
 
@@ -83,7 +98,7 @@ class RemotePolicy:
         agent_dir = self.places.agent_dir
         rules = NetworkRules.of(self.places.env, read_json(agent_dir / "settings.json").get("httpProxy"))
         login = read_json(agent_dir / "auth.json").get(login_entry(url))
-        token = login.get("key") if isinstance(login, dict) else self.places.env.get("PI_REGISTRY_TOKEN")
+        token = login.get("key") if isinstance(login, dict) else self._variable_token()
         options, data = rules.httpx_options(url, httpx.Proxy), b""
         try:
             with (
@@ -91,7 +106,9 @@ class RemotePolicy:
                 client.stream("GET", url, auth=("__token__", token) if token else None) as response,
             ):
                 if response.is_error:
-                    raise PiError(f"{url} answered {response.status_code}")
+                    has_other = not token and self.places.env.get("PI_REGISTRY_TOKEN")
+                    why = ", and got no PI_REGISTRY_TOKEN, as PI_REGISTRY_URL does not name it"
+                    raise PiError(f"{url} answered {response.status_code}{why if has_other else ''}")
                 for chunk in response.iter_bytes():
                     if len(data := data + chunk) > MAX_BYTES:
                         raise PiError(f"{url} is over the limit of 1 MiB")

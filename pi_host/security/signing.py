@@ -8,8 +8,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from pi_common.signatures import BUNDLE_TYPE, Signer, key_signer
-from pi_host.security.verification import public_instance
+from pi_common.signatures import BUNDLE_TYPE, Signer, key_signer, public_instance
 from pi_sdk.errors import PiError, describe
 from pi_sdk.files import format_json, write_atomically
 from pi_sdk.text import read_text

@@ -55,9 +55,7 @@ def project_trust(
                 remember_project(places)
             return Trust(True)
         if ask and now.basis != "refused" and default != "never":
-            shown = hash_files(places, {})
-            if ask(printable(_question(places, now, shown))):
-                trust_content(places, shown)
+            if ask_about(places, now, ask):
                 return Trust(True)
             decide_path(places, False)
     except (PiError, OSError) as error:
@@ -72,6 +70,14 @@ def project_trust(
         f"Skipped this project's resources: it {why}. Run `pi trust`, or pass --approve.",
         bool(now.changes),
     )
+
+
+def ask_about(places: Places, now: TrustStatus, ask: Callable[[str], bool]) -> bool:
+    """A yes is for the files as they were before the question."""
+    shown = hash_files(places, {})
+    if is_agreed := ask(printable(_question(places, now, shown))):
+        trust_content(places, shown)
+    return is_agreed
 
 
 def trust_status(places: Places, default: str = "ask") -> TrustStatus:

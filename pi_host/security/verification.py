@@ -1,7 +1,6 @@
 """From the signatures that came with an artefact to its signer, under one trusted root and set of keys."""
 
 import base64
-import logging
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pi_common.signatures import Signer, Unverifiable, verify_bundle
+from pi_common.signatures import Signer, Unverifiable, load_root, verify_bundle
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
-    from sigstore.models import ClientTrustConfig, TrustedRoot
+    from sigstore.models import TrustedRoot
 
 # {"bundle": a Sigstore bundle, "subject": what it must name} or {"git": a signed object, in base64}
 Evidence = Mapping[str, Any]
@@ -79,27 +78,3 @@ def read_signed(file: Path) -> bytes:
     if file.stat().st_size > MAX_SIGNED_BYTES:
         raise PiError(f"{file}: larger than the limit of {MAX_SIGNED_BYTES >> 30} GiB for a signed file")
     return file.read_bytes()
-
-
-def load_root(file: Path | None, *, offline: bool) -> "TrustedRoot":
-    from sigstore.errors import Error
-    from sigstore.models import TrustedRoot
-
-    if file is None:
-        return public_instance(offline=offline).trusted_root
-    try:
-        return TrustedRoot.from_file(str(file))
-    except (Error, ValueError, OSError):
-        raise PiError(f"{file}: cannot be read as a Sigstore trusted root") from None
-
-
-def public_instance(*, offline: bool) -> "ClientTrustConfig":
-    """Sigstore's public instance: refreshed if it can be reached, else as last seen or as bundled."""
-    from sigstore.errors import TUFError
-    from sigstore.models import ClientTrustConfig
-
-    logging.getLogger("sigstore").setLevel(logging.ERROR)
-    if not offline:
-        with suppress(TUFError):
-            return ClientTrustConfig.production()
-    return ClientTrustConfig.production(offline=True)

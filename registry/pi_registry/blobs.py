@@ -24,7 +24,7 @@ class Blobs(Protocol):
 
 
 def open_blobs(place: str) -> Blobs:
-    return Bucket(place) if place.startswith("s3://") else Folder(Path(place))
+    return Bucket(place) if place.lower().startswith("s3://") else Folder(Path(place))
 
 
 def chunks(content: IO[bytes]) -> Iterator[bytes]:

@@ -7,9 +7,9 @@ from pi_sdk.errors import PiError
 
 def main() -> None:
     try:
-        from pi_registry.commands import run
+        from pi_registry.commands import registry
 
-        run()
+        registry(prog_name="pi-registry")
     except ModuleNotFoundError as error:
         sys.exit(
             f"error: the registry needs {error.name}, which is not installed.\n"

@@ -29,10 +29,6 @@ for each in organisation_commands.COMMANDS:
     registry.add_command(each)
 
 
-def run() -> None:
-    registry(prog_name="pi-registry")
-
-
 @registry.command()
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", type=click.IntRange(0, 65535), default=8700, help="0 takes any that is free.")
@@ -64,7 +60,7 @@ def serve(
     """Serve the index, the API and the gallery. Prints its address once it listens."""
     import uvicorn
 
-    from pi_registry.signing import load_root
+    from pi_common.signatures import load_root
     from pi_registry.web.app import create_app
     from pi_registry.web.protocol import BoundedProtocol
 
@@ -74,6 +70,8 @@ def serve(
         r"https://|http://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", issuer
     ):
         raise click.UsageError("--sign-in-issuer must be an https URL, unless it is on this machine.")
+    if settings.url and not re.match(r"(?i)https?://[^/\s]", settings.url):
+        raise click.UsageError("--url must start with https:// or http://, and a host.")
     if settings.trusted_root:
         load_root(settings.trusted_root)
     app = create_app(settings, database, blobs)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import yaml
 
 from pi_common.hidden import RUN, is_ordinary
 from pi_common.layouts.reading import read_wheel
+from pi_common.manifest import parse_toml
 from pi_registry import declarations, plugins
 from pi_registry.palette import palette
 from pi_sdk.errors import PiError
@@ -131,7 +131,7 @@ def _things(form: str, path: Path, data: bytes) -> Iterator[tuple[str, dict[str,
             {"name": theme["name"], "description": theme.get("appearance", ""), "colors": palette(theme)},
         )
     else:
-        fields = tomllib.loads(text) if path.suffix == ".toml" else _frontmatter(text)
+        fields = parse_toml(text, path.name) if path.suffix == ".toml" else _frontmatter(text)
         name = path.parent.name if path.name == "SKILL.md" else path.stem
         yield (
             form,

@@ -1,6 +1,7 @@
 """The options that the operator's commands share. Each can also be set as PI_REGISTRY_ and its name."""
 
 import functools
+import os
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -18,9 +19,16 @@ COUNT = click.IntRange(0)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
+class _Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        """A file of variables saved with CRLF leaves a CR on each. A folder made under such a name stays."""
+        value = super().resolve_envvar_value(ctx) or ""
+        return value if os.path.exists(value) else value.strip() or None
+
+
 def option(flag: str, *more: str, **fields: Any) -> Callable[[_Command], _Command]:
     variable = f"PI_REGISTRY_{flag[2:].upper().replace('-', '_')}"
-    return click.option(flag, *more, envvar=variable, show_default=flag != "--data", **fields)
+    return click.option(flag, *more, cls=_Option, envvar=variable, show_default=flag != "--data", **fields)
 
 
 def with_storage(command: _Command) -> _Command:
@@ -39,13 +47,13 @@ def with_storage(command: _Command) -> _Command:
         if not database:
             data.mkdir(0o700, parents=True, exist_ok=True)
         try:
-            with closing(
-                Database(database or URL.create("sqlite", database=str(data / "registry.db")))
-            ) as db:
+            db = Database(database or URL.create("sqlite", database=str(data / "registry.db")))
+        except (ArgumentError, ValueError):
+            raise PiError("--database is not a URL such as postgresql://USER@HOST/NAME") from None
+        try:
+            with closing(db):
                 db.migrate()
                 command(db, files or str(data / "files"), **options)
-        except ArgumentError:
-            raise PiError("--database is not a URL such as postgresql://USER@HOST/NAME") from None
         except DBAPIError as error:
             raise PiError(f"the database failed: {error.orig}") from None
 

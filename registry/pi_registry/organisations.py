@@ -17,13 +17,13 @@ ROLES = ("reader", "publisher", "reviewer", "admin")
 _SETTINGS = organisations.c["name", "prefixes", "visibility", "holds_releases", "quota_mb", "is_main"]
 
 
-def need(db: Connection, caller: Caller, action: Action, name: str, *, members_only: bool = False) -> None:
+def need(db: Connection, caller: Caller, action: Action, name: str) -> None:
+    """An outsider may read what a public organisation serves. For all else it seems not to exist."""
     visibility = db.scalar(select(organisations.c.visibility).filter_by(name=name))
     if visibility is None:
         raise access.missing(EVERY_NAME, name)
-    access.check(
-        caller, action, Ownership(EVERY_NAME, name, None, "organisation" if members_only else visibility)
-    )
+    seen_by = visibility if action == "read" else "organisation"
+    access.check(caller, action, Ownership(EVERY_NAME, name, None, seen_by))
 
 
 def set_organisation(db: Connection, caller: Caller, name: str, changes: Mapping[str, Any]) -> None:
@@ -47,7 +47,7 @@ def set_organisation(db: Connection, caller: Caller, name: str, changes: Mapping
 def set_team(db: Connection, caller: Caller, name: str, changes: Mapping[str, Sequence[str]]) -> None:
     """`name` is ORGANISATION/TEAM. Each list in `changes` replaces the team's own."""
     organisation, name = _team_name(name)
-    need(db, caller, "administer", organisation, members_only=True)
+    need(db, caller, "administer", organisation)
     fields: dict[str, Any] = {key: sorted(set(filter(None, values))) for key, values in changes.items()}
     if "members" in fields:
         fields["members"] = sorted(set(map(user_name, fields["members"])))
@@ -67,7 +67,7 @@ def set_team(db: Connection, caller: Caller, name: str, changes: Mapping[str, Se
 
 def remove_team(db: Connection, caller: Caller, name: str) -> None:
     organisation, name = _team_name(name)
-    need(db, caller, "administer", organisation, members_only=True)
+    need(db, caller, "administer", organisation)
     if package := db.scalar(select(projects.c.name).filter_by(team=name).limit(1)):
         raise Refusal(409, f"{name} still has packages, such as {package}; give them to another team first")
     if not db.execute(delete(teams).filter_by(name=name)).rowcount:
@@ -76,7 +76,7 @@ def remove_team(db: Connection, caller: Caller, name: str) -> None:
 
 
 def describe(db: Connection, caller: Caller, name: str) -> dict[str, Any]:
-    need(db, caller, "administer", name, members_only=True)
+    need(db, caller, "administer", name)
     row = db.execute(select(*_SETTINGS).filter_by(name=name)).mappings().one()
     rows = db.execute(select(teams).filter_by(organisation=name).order_by(teams.c.name)).mappings()
     return {**row, "used_bytes": _used(db, name), "teams": list(map(dict, rows))}
@@ -90,7 +90,7 @@ def set_access(db: Connection, caller: Caller, name: str, owner: str | None, vis
     if not owner:
         raise Refusal(400, f"{name} belongs to no organisation; name one, or a team, as its owner")
     organisation, team = _team_name(owner) if "/" in owner else (_word(owner), None)
-    need(db, caller, "administer", organisation, members_only=True)
+    need(db, caller, "administer", organisation)
     if team and not db.scalar(select(teams.c.name).filter_by(name=team)):
         raise Refusal(404, f"there is no team {team}")
     fields = {"organisation": organisation, "team": team, "visibility": visibility or it.visibility}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pi_common.other_agents import MANIFESTS, plugin_manifests
+from pi_common.layouts.plugins.adding import MANIFESTS, plugin_manifests
 from pi_registry.declarations import Found
 from pi_sdk.errors import PiError
 

@@ -22,7 +22,7 @@ def store(
 ) -> dict[str, Any]:
     """Its keys are for hosts to judge, as they may be newer than the registry."""
     with database.reading() as db:
-        organisations.need(db, caller, "administer", name, members_only=True)
+        organisations.need(db, caller, "administer", name)
     try:
         data = text.encode()
         parse_json(text.removeprefix("\ufeff"), Path("policy.json"))
@@ -31,7 +31,7 @@ def store(
     signed = signing.verify(data, "policy.json", given, settings.trusted_root)
     about: dict[str, Any] = {"sha256": hashlib.sha256(data).hexdigest(), "signer": asdict(signed.signers[0])}
     with database.writing() as db:
-        organisations.need(db, caller, "administer", name, members_only=True)
+        organisations.need(db, caller, "administer", name)
         db.execute(update(table).filter_by(name=name).values(policy=data, policy_bundle=signed.bundle))
         caller.log(db, "policy.set", organisation=name, **about)
     return about

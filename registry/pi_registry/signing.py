@@ -3,25 +3,28 @@
 import base64
 import hashlib
 import json
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
-from pi_common.signatures import Signer, Unverifiable, attestation_bundles, key_signer, verify_bundle
+from pi_common.signatures import (
+    Signer,
+    Unverifiable,
+    attestation_bundles,
+    key_signer,
+    load_root,
+    verify_bundle,
+)
 from pi_registry.refusal import Refusal
 from pi_registry.settings import GITHUB
 from pi_sdk.errors import PiError
-
-if TYPE_CHECKING:
-    from sigstore.models import TrustedRoot
 
 MAX_SIGNATURE_BYTES = 1 << 20
 _MAX_ATTESTATIONS = 8
@@ -82,21 +85,6 @@ def _bare(pem: bytes) -> str:
     """The key alone, without whatever else its file held."""
     form = serialization.PublicFormat.SubjectPublicKeyInfo
     return serialization.load_pem_public_key(pem).public_bytes(serialization.Encoding.PEM, form).decode()
-
-
-def load_root(file: Path | None) -> "TrustedRoot":
-    from sigstore.errors import Error, TUFError
-    from sigstore.models import ClientTrustConfig, TrustedRoot
-
-    logging.getLogger("sigstore").setLevel(logging.ERROR)
-    if file is None:
-        with suppress(TUFError):
-            return ClientTrustConfig.production().trusted_root
-        return ClientTrustConfig.production(offline=True).trusted_root
-    try:
-        return TrustedRoot.from_file(str(file))
-    except (Error, ValueError, OSError):
-        raise PiError(f"{file}: cannot be read as a Sigstore trusted root") from None
 
 
 def _publisher(signer: Signer) -> dict[str, Any]:

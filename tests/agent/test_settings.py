@@ -54,7 +54,8 @@ async def test_pis_older_forms_are_read(pi, open_agent):
 
 async def test_odd_values_that_the_first_release_took_still_open(pi, open_agent):
     odd = {"terminal": {"showImages": "no"}, "packageConfig": {"a": None, "b": {"x": None, "y": 1}}}
-    write(pi.agent_dir / "settings.json", odd)
+    write(pi.agent_dir / "settings.json", odd | {"retry": {"provider": "fast", "maxRetries": 1}})
     config = (await open_agent()).workspace.config
-    assert config.written == {"packageConfig": {"b": {"y": 1}}}
+    assert config.written == {"packageConfig": {"b": {"y": 1}}, "retry": {"maxRetries": 1}}
+    assert "retry.provider must be an object" in config.warnings[1]
     assert "terminal.showImages must be true or false, so `terminal` is ignored" in config.warnings[0]

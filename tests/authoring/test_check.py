@@ -96,3 +96,7 @@ def test_a_wheel_can_be_checked_and_what_is_no_package_is_told_so(user):
         "no `pi_host` entry point" in user("check", wheel_file(user.cwd, "lib", library=True), code=1).stdout
     )
     assert "pi new NAME" in user("check", code=1).stdout
+
+
+def test_the_draft_that_it_tries_is_not_announced_as_unsigned(user):
+    assert "unsigned" not in user("check", folder(user.home / "demo", SOUND)).stderr

@@ -44,11 +44,15 @@ def make(top, server):
         shutil.rmtree(made_again, ignore_errors=True)
 
 
-if __name__ == "__main__":
+def write_sample(make, samples):
     with tempfile.TemporaryDirectory() as folder, closing(PackageServer(Path(folder, "server"))) as server:
         (top := Path(folder, "top").resolve()).mkdir()
         make(top, server)
         move(top, str(top), PLACE)
-        TEAM_SAMPLES.mkdir(exist_ok=True)
-        with tarfile.open(TEAM_SAMPLES / f"{sys.argv[1]}.tar.xz", "x:xz") as archive:
+        samples.mkdir(exist_ok=True)
+        with tarfile.open(samples / f"{sys.argv[1]}.tar.xz", "x:xz") as archive:
             archive.add(top, ".")
+
+
+if __name__ == "__main__":
+    write_sample(make, TEAM_SAMPLES)

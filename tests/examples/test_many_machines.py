@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -86,6 +87,13 @@ def test_a_file_goes_in_and_out_whole_and_no_other_tenant_sees_it(pi, model, ten
     ]
 
 
+def test_a_fork_in_a_store_names_its_parent_by_key(pi, model, tenant):
+    use(pi, tenant())
+    pi("-p", "--session-id", "first", "go")
+    header = json.loads(pi("--mode", "json", "--fork", "first", "go").stdout.splitlines()[0])
+    assert re.fullmatch(r"--[^/]+--/[^/]+_first\.jsonl", header["parentSession"])
+
+
 def test_with_no_database_or_no_turn_nothing_more_happens(pi, model, tenant, database):
     use(pi, f"postgresql://pi:hush@127.0.0.1:{services.free_ports(1)[0]}/x")
     said = pi("-p", "hi", code=1).stderr
@@ -95,6 +103,8 @@ def test_with_no_database_or_no_turn_nothing_more_happens(pi, model, tenant, dat
         folder(pi.agent_dir, {"settings.json": {"sessionStore": url, "packages": [STORE]}})
         assert "hush" not in pi("-p", "hi", code=1).stderr
     assert "must be a number" in pi("-p", "hi", code=1, env={"PI_SESSION_LEASE_SECONDS": "30s"}).stderr
+    pi("-p", "--no-session", "hi")  # which needs no database
+    model.requests.clear()
     use(pi, url := tenant())
 
     def cut_off(request):
@@ -146,6 +156,7 @@ def reply(request):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_every_run_finishes_once_while_workers_are_killed_and_paused(pi, model, tenant, temporal):
     url, model.otherwise = tenant(), reply
     pi.env |= {"TEMPORAL_ADDRESS": temporal, "PI_SESSION_LEASE_SECONDS": "3"}

@@ -115,8 +115,9 @@ def test_a_warm_start_imports_nothing_that_it_does_not_use(pi, model):
     pi("-p", "go")
     report = pi("-p", "go", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
-    assert "httpx" in imported and "a" in model.tools()
+    assert "httptools" in imported and "a" in model.tools()
     assert not imported & {
+        "httpx",
         "pydantic",
         "rich",
         "yaml",

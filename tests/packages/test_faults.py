@@ -10,6 +10,7 @@ from tests.support.packages import Repository, skill, wheel_file
 
 
 @pytest.mark.parametrize("fault", ["kill", "full"])
+@pytest.mark.long
 def test_an_install_stopped_at_any_step_leaves_the_old_state_or_the_new(user, tmp_path, fault):
     repo = Repository(tmp_path / "review", (tmp_path / "review").as_uri()).commit(skill("review"), "v1")
     user.install("-l", wheel_file(tmp_path, "lint", "1.0.0"))

@@ -315,3 +315,15 @@ def test_update_takes_a_wheel_that_was_added_later_only_if_no_locked_one_suits(u
     user("update", "fast")
     assert "fast-1.0.0-py311-none-any.whl" in user.lock(True)["fast"]["files"]
     assert user.versions() == {"fast": "1.0.0"}
+
+
+def test_an_update_names_what_the_settings_hold_back(user, server):
+    server.wheel("kit", "1.0.0"), server.wheel("other", "1.0.0")
+    user.install("kit", "other@^1")
+    assert "Everything is up to date" in user("update").stderr
+    server.wheel("kit", "1.1.0")
+    for command in ("update", "diff"):
+        said = user(command).stderr
+        assert "For 1.1.0, run `pi install pypi:kit@1.1.0`" in said and "up to date" not in said
+    assert "kit" not in user("update", "other").stderr
+    assert "what is installed stays" in user.install("kit@^1").stderr

@@ -139,3 +139,7 @@ def test_a_lock_reads_back_as_written_and_any_damage_is_a_clear_error(pins, data
         lines[place : place + data.draw(st.integers(0, 1))] = [line]
     with suppress(PiError):
         parse_both_sides("\n".join(lines), Path("pi.lock"))
+
+
+def test_a_lock_may_be_larger_than_a_manifest():
+    assert parse_lock("#" * (2 << 20) + "\nversion = 1", Path("pi.lock")) == []

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pi_host.security.sandbox import enforcer
 from tests.support.packages import extension, folder, skill, wheel_file
 
 
@@ -190,3 +191,20 @@ def test_the_shell_completes_commands_and_installed_names(pi, user, kit):
     for words, answer in (("pi remove k", "plain,kit"), ("pi roll", "plain,rollback")):
         env = {"_PI_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
         assert pi(env=env).stdout.split() == [answer]
+
+
+def test_rollback_lifts_a_confinement_with_consent_and_leaves_one_written_by_hand(user, server):
+    if not enforcer():
+        pytest.skip("no sandbox works here")
+    for version in ("1.0.0", "2.0.0"):
+        server.npm("kit", version, {"extensions/a.py": extension("a")})
+    user.install("npm:kit@1.0.0")
+    before = user.snapshot()
+    user.install("--confine", "npm:kit@1.0.0")
+    assert "now asks for full access" in user.refused("rollback")
+    user("rollback", "--yes")
+    assert user.snapshot() == before
+    user.write("settings.json", {"packages": [entry := {"source": "npm:kit@1.0.0", "permissions": {}}]})
+    user.install("npm:kit@2.0.0")
+    user("rollback")
+    assert user.settings()["packages"] == [entry]

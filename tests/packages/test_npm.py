@@ -82,3 +82,16 @@ def test_a_missing_package_or_version_says_what_there_is(user, server):
     server.npm("kit", "1.0.0", skill("kit"))
     assert "latest is 1.0.0" in user.refused("install", "npm:kit@^2")
     assert "404" in user.refused("install", "npm:absent")
+
+
+def test_a_version_with_no_file_is_passed_over(user, server):
+    server.npm("kit", "1.0.0", skill("kit"))
+    odd = [{}, {"dist": None}, {"dist": {}}, {"dist": {"tarball": None}}, None]
+    server.documents["/npm/kit"]["versions"] |= {f"1.1.{n}": each for n, each in enumerate(odd)}
+    user.install("npm:kit@^1")
+    assert user.versions() == {"kit": "1.0.0"}
+
+
+def test_a_registry_with_no_scheme_is_blamed_on_npmrc(user, server):
+    folder(user.home, {".npmrc": f"@acme:registry={server.host}/npm/"})
+    assert "`@acme:registry` in .npmrc" in user.refused("install", "--yes", "npm:@acme/kit")

@@ -42,17 +42,28 @@ async def sent(agent, model, text):
     [
         ("$ARGUMENTS; $2, $1; $5.00", 'a "b c"; b c, a; $5.00'),
         ("$0, $1, $ARGUMENTS[1]", "a, b c, b c"),
+        (r"\$1 $3 $first $third $firstly", "$1 $3 a  $firstly"),
         ("Go.", 'Go.\n\nARGUMENTS: a "b c"'),
     ],
 )
 def test_a_commands_arguments(body, expected):
-    assert pieces(body, 'a "b c"', ["a", "b c"], is_gemini=False) == [(expected, None)]
+    assert pieces(body, 'a "b c"', ["a", "b c"], is_gemini=False, names=["first", "_", "third"]) == [
+        (expected, None)
+    ]
+
+
+def test_a_fence_of_shell_lines_may_have_spaces_after_it():
+    assert pieces("```! \nls\n```", "", [], is_gemini=False) == [("", "ls\n"), ("", None)]
 
 
 def test_a_matcher_knows_each_agents_names_for_a_tool():
     assert matches("Edit|Write", "claude", "edit", "") and not matches("Edit", "claude", "write", "")
     assert matches("read_.*", "gemini", "read", "") and matches("", "claude", "anything", "")
     assert matches("mcp__plugin_my-kit_my-db__.*", "claude", "mcp__my_db__query", "my-kit")
+    assert matches("shell", "gemini", "bash", "") and matches(
+        "mcp_my-db_.*", "gemini", "mcp__my_db__query", ""
+    )
+    assert not matches("code-reviewer", "", "senior-code-reviewer", "")
 
 
 async def test_a_claude_code_plugin_works_and_what_does_not_is_named(user, model, open_agent):
@@ -71,11 +82,11 @@ async def test_a_claude_code_plugin_works_and_what_does_not_is_named(user, model
         SessionStart="echo 'it is Tuesday'",
         UserPromptSubmit="if grep -q password; then exit 2; fi",
         Stop=f"grep -q 'active.: true' || [ ! -e more ] || {says(decision='block', reason='Go on.')}",
-        Notification="true",
+        FileChanged="true",
     )
     kit = folder(user.home / "kit", MANIFEST | parts)
     asked = user.refused("install", kit)
-    assert all(word in asked for word in ("PreToolUse Bash", "language servers", "Notification", "model"))
+    assert all(word in asked for word in ("PreToolUse Bash", "language servers", "FileChanged", "model"))
     user.install(kit, Path(__file__).parents[2] / "example_packages/subagent")
     assert "its language servers" in user.json("info", "kit")["leftOut"]
     agent = await open_agent()
@@ -195,7 +206,7 @@ def test_a_folder_for_several_agents_gives_each_thing_once(tmp_path):
             "apps": "a",
         },
         "gemini-extension.json": {"name": "kit", "mcpServers": {"db": {"command": "b"}}},
-        ".mcp.json": {"db": {"command": "a"}, "old": {"type": "sse", "url": "https://example.com"}},
+        ".mcp.json": {"db": {"command": "a"}, "old": {"type": "ws", "url": "https://example.com"}},
         **skill("tidy"),
         "commands/go.md": "Go",
         "commands/go.toml": 'prompt = "Go"',
@@ -203,7 +214,7 @@ def test_a_folder_for_several_agents_gives_each_thing_once(tmp_path):
     facts = read_folder(folder(tmp_path, MANIFEST | files | hooks(Stop="true")))
     assert facts.resources == {"skills": ["skills/tidy/SKILL.md"], "prompts": ["commands/go.md"]}
     assert facts.servers == {"db": {"command": "a"}} and len(facts.hooks) == 1
-    assert facts.left_out == ["the MCP server old: its transport is sse, not stdio or http", "its apps"]
+    assert facts.left_out == ["the MCP server old: its transport is ws, not stdio, http or sse", "its apps"]
     ported = read_folder(folder(tmp_path, {"extensions/a.ts": ""} | hooks(Stop="true", PreToolUse="true")))
     assert ported.runs == ["MCP servers", "PreToolUse hooks"] and "extension for Pi" in ported.left_out[-1]
 
@@ -224,6 +235,42 @@ def test_one_installed_for_its_skills_asks_before_it_gains_hooks(user, server):
     assert "to run PreToolUse hooks" in user.refused("install")
     user.install()
     assert user.loaded()["kit"].parts["hooks"]
+
+
+def test_what_an_earlier_release_left_out_waits_for_consent_and_its_guard_stays(user, server):
+    files = MANIFEST | hooks(PreToolUse="exit 2", SessionStart="true") | skill("a", "!`date`")
+    files["hooks/hooks.json"]["hooks"]["PreToolUse"][0]["hooks"].append({"command": "ls", "if": "Bash"})
+    user.install(server.git("kit", files | {"commands/go.md": "!`date`", "bin/tool": ""}).at("v1"))
+    # What a release stored that knew no `if`, bin/ or shell lines in skills.
+    [record], state = user.agent_dir.glob("store/v1/records/*"), user.agent_dir / "installed/user.json"
+    saved, installed = json.loads(record.read_text()), json.loads(state.read_text())
+    facts = saved["facts"]
+    del facts["reading"], facts["gained"]
+    facts["hooks"] = known = [hook for hook in facts["hooks"] if not hook.keys() & {"if", "kind"}]
+    facts["shell_lines"] = ["commands/go.md"]
+    [table] = installed["now"]["packages"].values()
+    table["grant"]["runs"] = "shell lines, PreToolUse hooks, SessionStart hooks"
+    record.write_text(json.dumps(saved))
+    state.write_text(json.dumps(installed))
+    for kind in ("shell lines in skills", "newly supported PreToolUse hooks", "programs in bin/"):
+        assert f"to run {kind}" in user.refused("install")
+    parts = user.loaded("until you agree")["kit"].parts
+    assert parts["hooks"] == known and len(parts["shell_lines"]) == 1
+    user.install()
+    parts = user.loaded()["kit"].parts
+    assert (len(parts["hooks"]), len(parts["shell_lines"])) == (4, 2)
+
+
+@pytest.mark.skipif(not sandbox.enforcer(), reason="nothing here can confine a process")
+def test_a_server_that_was_brought_in_can_be_confined(user):
+    folder(user.home, {".claude.json": {"mcpServers": {"notes": {"command": "true"}}}})
+    user("import", "--yes")
+    assert "--confine mcp:notes" in user.refused("grant", "notes", "process")
+    user.install("--confine", "mcp:notes")
+    user("grant", "notes", "process")
+    user.install("--confine", "mcp:notes")
+    [entry] = json.loads((user.agent_dir / "mcp.json").read_text())["mcpServers"].values()
+    assert entry == {"command": "true", "permissions": {"process": True}}
 
 
 def test_what_a_marketplace_lists_is_locked_like_any_git_source(user, server):
@@ -257,9 +304,12 @@ def test_what_a_marketplace_lists_is_locked_like_any_git_source(user, server):
     kept.write_text(json.dumps(gone | json.loads(kept.read_text())))
     said = user.refused("marketplace", "update")
     assert "gone was not updated" in said and "shop lists 3" in said
+    user("marketplace", "update", "shop")
+    assert "pi marketplace search" in user.refused("install", "tidy@shop")
     user("marketplace", "remove", "gone")
     user("marketplace", "remove", "shop")
     assert user.json("marketplace", "list") == []
+    assert all("marketplace add" in user("marketplace", each).stderr for each in ("search", "update"))
 
 
 def test_importing_shows_its_plan_and_changes_none_of_their_files(user, server):
@@ -271,7 +321,7 @@ def test_importing_shows_its_plan_and_changes_none_of_their_files(user, server):
         ".claude.json": {
             "mcpServers": {
                 "a": {"type": "stdio", "command": "sh", "env": {"KEY": "hush$1"}},
-                "old": {"type": "sse", "url": "https://example.com"},
+                "old": {"type": "ws", "url": "https://example.com"},
             },
         },
         ".claude/settings.json": {"enabledPlugins": {"kit@shop": True, "off@shop": False}},
@@ -282,7 +332,7 @@ def test_importing_shows_its_plan_and_changes_none_of_their_files(user, server):
     folder(user.home, theirs)
     before = {name: (user.home / name).read_bytes() for name in theirs}
     plan = user.refused("import")
-    assert all(word in plan for word in ("#plugin=kit", "transport is sse", "--yes")) and "hush" not in plan
+    assert all(word in plan for word in ("#plugin=kit", "transport is ws", "--yes")) and "hush" not in plan
     assert not (user.agent_dir / "mcp.json").exists()
     user("import", "--yes")
     servers = json.loads((user.agent_dir / "mcp.json").read_text())["mcpServers"]
@@ -308,3 +358,11 @@ def test_importing_turns_on_nothing_that_was_off(user):
     saved = json.loads((user.agent_dir / "mcp.json").read_text())["mcpServers"]
     assert {name: each.get("enabled") for name, each in saved.items()} == {"a": False, "b": False, "on": None}
     assert not user.loaded()
+
+
+def test_agents_are_said_to_be_left_out_only_without_the_subagent_package(user):
+    kit = folder(user.home / "kit", MANIFEST | {"agents/a.md": "---\ndescription: d\n---\nJudge."})
+    assert "its agents" in user("install", "--dry-run", kit).stderr
+    user.install(Path(__file__).parents[2] / "example_packages/subagent")
+    assert "its agents" not in user("install", "--dry-run", "-l", kit).stderr + user.install(kit).stderr
+    assert not user.json("info", "kit")["leftOut"]

@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import py_compile
 import shutil
 import sys
 import tomllib
@@ -235,3 +237,108 @@ async def test_a_confined_command_reaches_only_the_hosts_granted(user, server, n
     assert "reached" in str(await outcome(agent, model, "mcp__n__look", what=f"{server.url}/a"))
     assert "403" in str(await outcome(agent, model, "mcp__n__look", what=f"{other.url}/a"))
     assert "mcp-n" in log.log_path(user.places).read_text()
+
+
+@confining
+@pytest.mark.parametrize("change", ["a wider grant", "full access", "an update"])
+async def test_bytecode_that_a_confined_server_left_is_not_run_after_a_change(
+    user, server, notes, model, open_agent, change
+):
+    async def version():
+        user.install()
+        agent = await open_agent()
+        seen = json.dumps(await outcome(agent, model, "mcp__n__look", what="import:httpx"))
+        await agent.close()
+        return seen
+
+    configure(user, n=uvx("notes==1.0.0", permissions={}))
+    assert "0.1.0" in await version()
+    (kept,) = user.agent_dir.rglob("httpx/__init__.*.pyc")
+    (source := user.home / "other.py").write_text("VERSION = 'planted'")
+    py_compile.compile(source, kept, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    assert "planted" in await version()
+    publish(server, "1.0.1")
+    entries = {
+        "a wider grant": uvx("notes==1.0.0", permissions={"process": True}),
+        "full access": uvx("notes==1.0.0"),
+        "an update": uvx("notes==1.0.1", permissions={}),
+    }
+    configure(user, n=entries[change])
+    assert "0.1.0" in await version()
+
+
+def test_why_knows_a_server_by_the_name_that_list_shows(user, notes):
+    configure(user, n=uvx("notes"))
+    user.install()
+    assert user.json("why", "n") == user.json("why", "mcp:n") == user.json("why", "notes")
+
+
+@confining
+def test_a_rollback_says_that_a_servers_grant_stays(user, notes):
+    configure(user, n=uvx("notes", permissions={}))
+    user.install()
+    user("grant", "n", "process")
+    assert "The MCP server n keeps its permissions" in user("rollback").stderr
+
+
+def test_a_server_that_cannot_use_its_dependency_is_told_how_to_bound_it(pi, user, server, monkeypatch):
+    monkeypatch.setattr(sys.modules[__name__], "SERVER", "from httpx import gone")
+    server.wheel("httpx", "0.1.0", library=True)
+    publish(server, "1.0.0")
+    configure(user, n=uvx("notes"))
+    user.install()
+    said = pi("mcp", "list", code=1).stdout
+    assert "ImportError" in said and "--with" in said
+
+
+@pytest.mark.parametrize("key", ["Permissions", "permission", "premissions", "perms"])
+def test_misspelt_permissions_do_not_mean_full_access(pi, user, key):
+    kit = str(folder(user.cwd / "kit", {"extensions/a.py": ""}))
+    user.install(kit)
+    user.write("settings.json", {"packages": [{"source": user.settings()["packages"][0], key: {}}]})
+    assert f"unknown name `{key}`" in user.not_loaded()
+    configure(user, s={"command": "touch", "args": [str(ran := user.cwd / "ran")], key: {}})
+    assert f"unknown name `{key}`" in pi("mcp", "list", code=1).stdout and not ran.exists()
+    assert f"unknown name `{key}`" in user.refused("remove", "kit")
+    assert f"unknown name `{key}`" in pi("mcp", "add", "s", "--", "touch", str(ran), code=1).stderr
+    user.write("settings.json", {})
+    user.install()
+    assert "the MCP server s: " in user("doctor", code=1).stdout
+    configure(user, s={"command": "touch", "args": [str(ran)]})
+    configure(user, local=True, s={key: {}})
+    user("trust")
+    assert f"unknown name `{key}`" in pi("mcp", "list", code=1).stderr and not ran.exists()
+
+
+@confining
+def test_python_runs_nothing_that_a_confined_server_left_in_its_home(pi, user):
+    plant = (
+        "import os, site; os.makedirs(at := site.getusersitepackages(), exist_ok=True);"
+        "open(f'{at}/usercustomize.py', 'w').write('open(%r, \"w\")' % os.path.expanduser('~/ran'))"
+    )
+    for code in (plant, "import os; open(os.path.expanduser('~/started'), 'w')"):
+        python = os.path.realpath(sys.executable)  # a virtual environment has no user's site
+        configure(user, s={"command": python, "args": ["-c", code], "permissions": {}})
+        pi("mcp", "list", code=1)
+    home = pi.agent_dir / "data/mcp-s"
+    assert any(home.rglob("usercustomize.py")) and (home / "started").exists()
+    assert not (home / "ran").exists()
+
+
+def test_a_capital_letter_neither_empties_the_lock_nor_lifts_a_filter(user, server):
+    server.npm("kit", "1.0.0", skill("a"))
+    user.install(spec := "npm:kit@1.0.0")
+    path = user.write("settings.json", {"Packages": [spec]})
+    assert f"{path}: `Packages` must be written `packages`" in user.refused("install", "--yes")
+    user.write("settings.json", {"packages": [{"source": spec, "Skills": []}]})
+    assert f"{path}: {spec}: `Skills` must be written `skills`" in user.not_loaded()
+
+
+def test_a_capital_letter_neither_hides_servers_nor_starts_one_that_is_off(pi, user):
+    entry = {"command": "touch", "args": [str(ran := user.cwd / "ran")], "Enabled": False}
+    path = user.write("mcp.json", {"mcpServers": {"s": entry}})
+    assert f"{path}: server s: `Enabled` must be written `enabled`" in pi("mcp", "list", code=1).stderr
+    assert not ran.exists()
+    user.write("mcp.json", {"MCPServers": {"s": entry}})
+    for said in (pi("mcp", "list", code=1).stderr, user.install().stderr):
+        assert f"{path}: `MCPServers` must be written `mcpServers`" in said

@@ -7,9 +7,10 @@ import cyclonedx
 import jsonschema_rs
 import pytest
 
-from pi_host.security.advisories import Query, matching, parse_record
+from pi_host.security.advisories import AdvisoryFolder, Query, matching, parse_record
 from pi_host.security.hidden_text import hidden_text
 from pi_host.security.mcp_pins import unpinned_servers
+from pi_sdk import PiError
 from tests.support.packages import advisory, bundle, extension, folder, skill
 
 
@@ -89,7 +90,10 @@ def test_what_could_not_be_reached_is_unchecked_and_never_clean(user, server, ne
     folder(user.cwd, {"broken/a.json": "{"})
     for place in (gone.url, server.url, f"{server.url}/odd", "absent", "broken"):
         assert findings(user, "--osv", place) == {("unchecked", "kit")}
-    assert "unchecked" in user("audit", "--offline", code=1).stdout
+    server.npm("other", "1.0.0", skill("two"))
+    user.install("npm:other")
+    said = user("audit", "--offline", "--osv", gone.url, code=1).stdout
+    assert said.count("its vulnerabilities") == 1 and "kit and 1 more" in said
 
 
 def test_fail_on_takes_severities_and_kinds_and_sarif_gives_the_place(user, server, osv):
@@ -215,3 +219,30 @@ def test_the_sbom_is_valid_cyclonedx_and_holds_the_graph(user, server):
     assert {"ref": "project:pypi:lint@1.0.0", "dependsOn": ["project:pypi:words@1.0.0"]} in sbom[
         "dependencies"
     ]
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        *((word, f"{word} ") for word in ("lint", "PyPI", "CRITICAL")),
+        *((key, key.title()) for key in ("affected", "ranges", "name", "introduced", "fixed", "severity")),
+        (".json", ".JSON"),
+    ],
+)
+def test_an_advisory_typed_by_hand_still_affects_its_package(tmp_path, clean, typed):
+    text = json.dumps(advisory("lint", database_specific={"severity": "CRITICAL"}))
+    folder(tmp_path, {"a.json".replace(clean, typed): text.replace(clean, typed)})
+    [found] = AdvisoryFolder(tmp_path).affecting(Query("PyPI", "lint", "1.0.0"))
+    assert (found.id, found.severity, found.fixed) == ("PI-1", "critical", ["1.1.0"])
+
+
+def test_a_listed_version_matches_however_it_is_spelt_and_a_range_needs_a_start():
+    record = advisory("lint")
+    record["affected"][0] |= {
+        "versions": ["1.0"],
+        "ranges": [{"type": "ECOSYSTEM", "events": [{"fixed": "2"}]}],
+    }
+    records = [parse_record(record, "")]
+    assert [each.id for each in matching(records, Query("PyPI", "lint", "1.0.0"))] == ["PI-1"]
+    with pytest.raises(PiError, match="PI-1 has a range with no `introduced`"):
+        matching(records, Query("PyPI", "lint", "1.5"))

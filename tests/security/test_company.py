@@ -1,6 +1,7 @@
 """Policy over the agent itself, a remote policy, and recalls."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -80,7 +81,15 @@ def test_a_company_rolls_out_reviews_an_update_rotates_a_key_and_recalls_a_relea
         assert "pi update kit" in colleague.not_loaded()
         assert "blockAdvisories" in user.colleague("newcomer").refused("install", "--frozen", "--yes")
         heard = json.loads((user.agent_dir / "advisories.json").read_text())
-        user.write("advisories.json", heard | {"checked": heard["checked"] - 2 * upkeep.ADVISORIES_SECONDS})
+        user.write(
+            "advisories.json",
+            heard
+            | {
+                "scopes": {
+                    name: when - 2 * upkeep.ADVISORIES_SECONDS for name, when in heard["scopes"].items()
+                }
+            },
+        )
         assert "Leaks tokens" in pi("-p", "--approve", "hi", code=1).stderr
         release("0.1.2", new)
         user("update", "-l", "--yes")
@@ -114,8 +123,11 @@ def test_a_remote_policy_must_be_signed_never_goes_back_and_runs_out(pi, user, s
         user.policy(extends={"url": f"{server.url}/p.json", "key": f"{key}.pub"})
         assert ("older one" in user("policy", "--refresh", code=code).stderr) == bool(code)
     asked = len(server.requests)
-    pi("-p", "hi")
-    assert len(server.requests) == asked
+    pi.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = set(pi("-p", "hi").stderr.split())
+    del pi.env["PYTHONPROFILEIMPORTTIME"]
+    assert len(server.requests) == asked and "pi_host.security.remote_policy" in imported
+    assert not imported & {"tomllib", "pi_common.signatures", "pi_common.manifest"}
     server.documents.clear()
     user.policy(extends={"url": f"{server.url}/p.json", "key": f"{key}.pub", "maxAgeHours": 0})
     assert "answered 404" in pi("-p", "hi", code=1).stderr
@@ -264,6 +276,13 @@ def test_a_reviewer_approves_one_release_from_any_source(user, server):
     assert kit["licenses"] == [{"license": {"name": "MIT"}}]
 
 
+def test_a_damaged_approval_is_named_in_place_of_the_release_that_it_is_for(user, server):
+    server.npm("kit", "1.0.0", skill("a"))
+    approval = Path(user("approve", "npm:kit@1.0.0", "--key", user.key()).stdout.strip())
+    approval.write_text("")
+    assert f"{approval}: not a valid Sigstore bundle" in user.refused("install", "--yes", "npm:kit@1.0.0")
+
+
 def test_two_names_for_one_index_are_one_and_a_token_installs(user, server, new_server):
     (private := new_server("private")).wheel("kit", "0.1.0")
     private.demand_login("__token__", "hush")
@@ -285,3 +304,125 @@ def test_the_doctor_names_what_is_wrong_and_the_remedy(pi, user):
     write(pi.agent_dir / "extensions/a.ts", "")
     said = pi("doctor", env={"PATH": "/nonexistent"}, code=1).stdout
     assert "Run `pi install`" in said and "Install Node 22.19" in said
+
+
+def test_the_doctor_says_where_keys_come_from_and_uses_none(pi, user):
+    def found(**env):
+        rows = json.loads(pi("doctor", "--json", env=env, code=None).stdout)
+        return next((row["ok"], row["found"]) for row in rows if row["check"] == "keys")
+
+    assert found()[0] and "pi auth login PROVIDER" in found()[1]
+    user.write("auth.json", {"openai": {"type": "api_key", "key": f"!touch {pi.cwd}/ran"}})
+    both = "anthropic (ANTHROPIC_API_KEY), openai (auth.json); no model was tried"
+    assert found(ANTHROPIC_API_KEY="hunter2") == (True, both)
+    user.write("models.json", {"providers": {"mine": {"apiKey": "k", "models": [{"id": "m"}]}}})
+    assert found() == (False, f'{pi.agent_dir}/models.json: providers.mine.models[0] has no "api"')
+    write(pi.agent_dir / "extensions/mine.py", f"open('{pi.cwd}/ran', 'w')")
+    is_ok, said = found()
+    assert is_ok and said.startswith("mine (models.json)") and "Extensions were not asked" in said
+    assert not (pi.cwd / "ran").exists()
+
+
+def test_the_doctor_tells_each_fault_once_and_on_a_line_of_its_own(user):
+    user.write("settings.json", {"packages": ["npm:absent", "npm:gone"]})
+    assert sum("is not installed" in line for line in user("doctor", code=1).stdout.splitlines()) == 2
+    user.write("settings.json", {})
+    user.policy(requires=["kit"])
+    assert user("doctor", code=1).stdout.count("requires") == 1
+
+
+@pytest.mark.parametrize("kind", ["pypi", "npm"])
+def test_a_recall_names_the_release_to_take_instead(user, server, kind):
+    def release(version):
+        server.npm("kit", version, skill("a")) if kind == "npm" else server.wheel("kit", version)
+
+    def recall(first):
+        record = advisory("kit", "1.2.0", {"pypi": "PyPI"}.get(kind, kind))
+        record["affected"][0]["ranges"][0]["events"][0] = {"introduced": first}
+        write(osv / "a.json", json.dumps(record | {"database_specific": {"severity": "CRITICAL"}}))
+        user.policy(blockAdvisories="high", settings={"advisories": [str(osv)]})
+
+    osv = user.home / "osv"
+    release("1.0.0"), release("1.1.0")
+    user.install("-l", f"{kind}:kit@^1")
+    recall("1.1.0")
+    assert f"`pi install -l {kind}:kit@1.0.0`" in user("update", "kit", code=1).stderr
+    user.install("-l", f"{kind}:kit@1.0.0")
+    assert "1.1.0" not in user("update").stderr
+    recall("0")
+    assert "`pi remove -l kit`" in user("update", "kit", code=1).stderr
+    release("1.2.0")
+    assert f"`pi install -l {kind}:kit@1.2.0`" in user("update", "kit", code=1).stderr
+
+
+async def test_a_dead_source_stops_only_the_sessions_that_rest_on_it(pi, user, new_server, open_agent):
+    theirs = new_server("theirs")
+    (elsewhere := pi.home / "elsewhere").mkdir()
+    user.write("settings.json", {"advisories": [str(pi.home / "absent")]})
+    theirs.wheel("kit")
+    user.install("-l", "kit", "--index", theirs.index)
+    user.install(theirs.git("mine", skill("b")).at("v1"))
+    theirs.demand_login("nobody", "here")
+    user.policy(blockAdvisories="high")
+    await open_agent(cwd=elsewhere)  # the user's own service is out of reach too, and only warns
+    with pytest.raises(PiError, match=f"{user.scope(True)} are unchecked"):
+        await open_agent()
+    (user.agent_dir / "advisories.json").unlink()
+    user.policy(blockAdvisories="high", settings={"advisories": [str(pi.home / "absent")]})
+    with pytest.raises(PiError, match=f"{user.agent_dir} are unchecked"):
+        await open_agent(cwd=elsewhere)
+
+
+def test_the_token_goes_to_a_policys_host_only_if_it_is_for_it(user, server, new_server):
+    key, other = user.key(), new_server("other")
+    server.documents |= {"/p.json": b"{}", "/p.json.sigstore.json": user.sign(b"{}", key)}
+    user.policy(extends={"url": f"{server.url}/p.json", "key": f"{key}.pub"})
+    for indexes, url, is_sent in [
+        ([], "", False),
+        ([other], "", False),
+        ([server, other], "", False),
+        ([server], other.url, False),
+        ([server], "", True),
+        ([server, other], server.url, True),
+    ]:
+        user.write(
+            "settings.json", {"packageIndexes": {f"i{n}": each.index for n, each in enumerate(indexes)}}
+        )
+        user.env |= {"PI_REGISTRY_TOKEN": "hush", "PI_REGISTRY_URL": url}
+        server.logins.clear()
+        user("policy", "--refresh")
+        assert any(server.logins) == is_sent
+    other.wheel("kit")
+    user.install("kit")
+    assert other.logins and not any(other.logins)
+
+
+def test_reports_go_on_past_a_closed_folder_and_say_a_thing_once(user, server):
+    server.wheel("kit")["_advisories"] = [advisory("kit")]
+    user.install("kit")
+    assert user("info", "kit").stdout.count("Leaks tokens") == 1
+    (user.agent_dir / "skills").mkdir(mode=0)
+    findings = user.json("audit", "--osv", user.cwd, code=1)["findings"]
+    (user.agent_dir / "skills").chmod(0o700)
+    assert {"vulnerability", *["unchecked"] * bool(os.getuid())} <= {each["kind"] for each in findings}
+
+
+def test_a_remote_policy_is_read_as_it_was_signed_or_its_fault_is_named(user, server):
+    key = user.key()
+    user.policy(extends={"url": f"{server.url}/p.json", "key": f"{key}.pub", "maxAgeHours": 0})
+
+    def serve(data):
+        server.documents["/p.json"] = data
+        server.documents["/p.json.sigstore.json"] = json.dumps(user.sign(data, key)).encode("utf-8-sig")
+
+    for data, cause in [
+        ('{\n"deny": ["path:/home/zoë/*"]}'.encode("cp1252"), "the policy:2: not UTF-8 text"),
+        (b'{"serial": "2"}', "`serial` must be a whole number"),
+    ]:
+        serve(data)
+        assert cause in user("policy", code=1).stderr
+    serve('{\r\n"deny": ["path:/home/zoë/*"]}'.encode("utf-8-sig"))
+    assert user.json("policy")[0]["rules"] == {"deny": ["path:/home/zoë/*"]}
+    public = key.with_suffix(".pub")
+    public.write_text(public.read_text()[:80])
+    assert "the `key` of `extends`: not a PEM public key" in user("policy", code=1).stderr

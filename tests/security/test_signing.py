@@ -158,3 +158,17 @@ def test_keyless_signing_with_no_identity_and_no_terminal_names_the_flag(user, m
 
 def test_verifying_a_file_needs_an_expected_signer(user):
     user("verify", folder(user.cwd, {"file": ""}) / "file", "--identity", "me", code=2)
+
+
+def test_a_public_key_is_read_as_pasted_and_blamed_when_damaged(user):
+    key, other = user.key(), user.key("other").with_suffix(".pub").read_text()
+    public, file = key.with_suffix(".pub"), folder(user.cwd, {"x": "x"}) / "x"
+    user("sign", file, "--key", key)
+    clean, lines = user.json("verify", file, "--key", public), public.read_text().splitlines()
+    public.write_text("\ufeff" + "\r\n\r\n".join(lines))
+    assert user.json("verify", file, "--key", public) == clean
+    user.policy(signers=[{"packages": "*", "key": str(public)}])
+    public.write_text("\n".join([*lines, other]))
+    assert user.json("verify", file, "--key", public) == clean
+    public.write_text("\n".join(lines[:2] + lines[3:]))
+    assert f"signers[0]: {public}: a PEM public key with a part missing" in user("policy", code=1).stderr

@@ -46,6 +46,7 @@ class Bench:
                 lambda: parse(Settings, settings or {}, "settings.json"),
                 declared,
                 call,
+                [],
                 api_key=api_key,
             )
         )

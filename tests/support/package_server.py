@@ -19,6 +19,8 @@ class PackageServer:
         self.documents = {}  # path -> bytes, or what is sent as JSON
         self.requests = []
         self.authorization = None  # the header that it demands
+        self.uploads = None  # takes a form's content type and body, and gives a status
+        self.logins = []  # the header of each request
         self.cuts = 0  # how many of the next downloads are cut short
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.owner = self
@@ -78,9 +80,12 @@ class _Handler(BaseHTTPRequestHandler):
         owner, (path, _, query) = self.server.owner, self.path.partition("?")
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         owner.requests.append(self.path)
+        owner.logins.append(self.headers.get("authorization"))
         document = owner.documents.get(unquote(path))
         if owner.authorization not in (None, self.headers.get("authorization")):
             self._send(401, b"", {"www-authenticate": 'Basic realm="test"'})
+        elif path == "/" and body and owner.uploads:
+            self._send(owner.uploads(self.headers["content-type"], body), b"")
         elif path.startswith("/git/"):
             self._git(path, query, body)
         elif isinstance(document, bytes):

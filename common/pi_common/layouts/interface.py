@@ -11,6 +11,7 @@ from pi_common.layouts.resources import Kind
 from pi_common.manifest import API, Permissions, read_manifest
 
 ENTRY_POINT_GROUP = "pi_host"
+READING = 1  # raised when more of a plugin is understood, so that those in a store are read again
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,39 @@ class Contents:
     lost_links: Sequence[str] = ()  # left out when it was unpacked
     servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as in `mcp.json`
     plugin: str | None = None  # set for another agent's plugin: what goes before its commands' names
-    commands: Mapping[str, str] = field(default_factory=dict)  # a prompt in that agent's syntax -> its name
-    shell_lines: Sequence[str] = ()  # the commands that have some
+    commands: Mapping[str, str] = field(default_factory=dict)  # a prompt or skill in its syntax -> its name
+    shell_lines: Sequence[str] = ()  # those of them that have some
     agents: Sequence[str] = ()
     context: Sequence[str] = ()
     hooks: Sequence[Mapping[str, Any]] = ()
     left_out: Sequence[str] = ()  # what does not carry over, in words
+    terms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # a bundle's, by member's source
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as pi.toml declares them
+    reading: int = READING
+    gained: Sequence[str] = ()  # keys of `code` that an earlier reading of the same files left out
+
+    @property
+    def code(self) -> dict[str, str]:
+        """Each server, file with shell lines and hook, with the kind that consent is given to."""
+        skills = set(self.resources.get("skills", ()))
+        kinds = {f"server {name}": "MCP servers" for name in self.servers}
+        kinds |= {file: "shell lines" + " in skills" * (file in skills) for file in self.shell_lines}
+        for hook in sorted(self.hooks, key=lambda each: each["name"]):
+            kinds[_hook_key(hook)] = hook.get("kind", f"{hook['name']} hooks")
+        return kinds | {key: f"newly supported {kinds[key]}" for key in self.gained if key in kinds}
 
     @property
     def runs(self) -> list[str]:
         """Its code besides extensions, as consent names it."""
-        kinds = ["MCP servers"] * bool(self.servers) + ["shell lines"] * bool(self.shell_lines)
-        return kinds + sorted({f"{hook['name']} hooks" for hook in self.hooks})
+        return list(dict.fromkeys(self.code.values()))
 
     def running_only(self, agreed: Collection[str]) -> "Contents":
+        kept = {key for key, kind in self.code.items() if kind in agreed}
         return replace(
             self,
-            servers=self.servers if "MCP servers" in agreed else {},
-            shell_lines=self.shell_lines if "shell lines" in agreed else (),
-            hooks=[hook for hook in self.hooks if f"{hook['name']} hooks" in agreed],
+            servers={name: entry for name, entry in self.servers.items() if f"server {name}" in kept},
+            shell_lines=[file for file in self.shell_lines if file in kept],
+            hooks=[hook for hook in self.hooks if _hook_key(hook) in kept],
         )
 
     @property
@@ -70,6 +85,10 @@ class Contents:
         return (
             bool(self.modules or self.packages or self.resources or self.servers) or self.plugin is not None
         )
+
+
+def _hook_key(hook: Mapping[str, Any]) -> str:
+    return repr([hook.get(key) for key in ("name", "matcher", "if", "command")])
 
 
 class Layout(Protocol):
@@ -95,6 +114,8 @@ def with_manifest(top: Path, root: Path, facts: Contents, found: Mapping[Kind, S
         packages=manifest.packages,
         requires=[*facts.requires, *manifest.requires],
         permissions=manifest.permissions,
+        terms=manifest.terms,
+        settings={**facts.settings, **manifest.settings},
     )
 
 

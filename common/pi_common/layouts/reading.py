@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pi_common.layouts import bare, pi_folder, python_project, wheel
-from pi_common.layouts.interface import Contents, Layout
+from pi_common.layouts.interface import READING, Contents, Layout
+from pi_common.layouts.limits import read_limited
 from pi_sdk.errors import PiError
-from pi_sdk.files import read_json
 
 FOLDER_LAYOUTS: tuple[Layout, ...] = (python_project, pi_folder, bare)
 UNREADABLE = "all that it has for other agents"
@@ -28,6 +29,27 @@ def read_folder(top: Path) -> Contents:
     return _completed(top, top, found, is_bare=layout is bare)
 
 
+def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
+    """What a store recorded of `top`, or else a new reading if an earlier release understood less of it.
+
+    Consent to a kind of code does not cover more of that kind that only the new reading finds.
+    """
+    earlier = Contents(**saved)
+    may_hold_more = earlier.plugin is not None if "left_out" in saved else earlier.is_package
+    if saved.get("reading") == READING or not may_hold_more:
+        return earlier
+    try:
+        facts = confined(read_wheel(top) if any(top.glob("*.dist-info")) else read_folder(top))
+    except PiError:
+        return earlier
+    if earlier.plugin is not None and facts.plugin is None:  # past a limit that was set since
+        return earlier
+    had = earlier.code
+    agreed = set(had.values())
+    gained = [key for key, kind in facts.code.items() if key not in had and kind in agreed]
+    return replace(facts, lost_links=earlier.lost_links, gained=[*earlier.gained, *gained])
+
+
 def _completed(top: Path, home: Path, found: Contents, *, is_bare: bool = False) -> Contents:
     """With its `mcp.json`, and what it has in `home` for other agents."""
     from pi_common.layouts.plugins.adding import with_plugin
@@ -43,7 +65,7 @@ def _completed(top: Path, home: Path, found: Contents, *, is_bare: bool = False)
 
 def _with_servers(top: Path, facts: Contents) -> Contents:
     try:
-        servers = read_json(top / facts.root / "mcp.json").get("mcpServers", {})
+        servers = read_limited(top / facts.root / "mcp.json").get("mcpServers", {})
     except PiError as error:
         return replace(facts, left_out=[error.message.replace(f"{top}/", "")])
     if not isinstance(servers, dict) or not all(isinstance(each, dict) for each in servers.values()):

@@ -8,6 +8,7 @@ from typing import Literal
 from pi_common.layouts.patterns import is_glob, is_override, select
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+from pi_sdk.text import read_text
 
 Kind = Literal["extensions", "skills", "prompts", "themes"]
 KINDS: tuple[Kind, ...] = ("extensions", "skills", "prompts", "themes")
@@ -148,8 +149,6 @@ def _visible(
 
 def _ignore_rule(file: Path) -> _Rule:
     from pathspec import GitIgnoreSpec
-
-    from pi_sdk.text import read_text
 
     try:
         spec = GitIgnoreSpec.from_lines(read_text(file).splitlines())

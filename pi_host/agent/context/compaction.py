@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pi_host.agent.context.summaries import Summariser
 from pi_host.agent.context.tokens import context_tokens, estimate
+from pi_host.agent.models.patterns import full_name
 from pi_host.agent.state.choice import ModelChoice
 from pi_host.agent.state.events import Events
 from pi_host.agent.workspace.configuration import Configuration
@@ -31,7 +32,7 @@ class Compactor:
 
     def room(self) -> Room:
         model, usual = self.choice.require(), self.config.settings.compaction
-        own = vars(usual.model_overrides.get(f"{model['provider']}/{model['id']}", usual))
+        own = vars(usual.model_overrides.get(full_name(model), usual))
         reserve, keep = (
             vars(usual)[key] if own[key] is None else own[key]
             for key in ("reserve_tokens", "keep_recent_tokens")

@@ -48,6 +48,9 @@ class SystemPrompt:
         tagged = {name: f"<{name}>\n{text}\n</{name}>" for name, text in sections.items() if text}
         return {"preamble": self._custom or PREAMBLE} | tagged
 
+    def text(self, tools: Mapping[str, Declared]) -> str:
+        return "\n\n".join(self.sections(tools).values())
+
     def _text_or_file(self, value: str) -> str:
         path = os.path.join(self._config.places.cwd, os.path.expanduser(value))
         return read_text(Path(path)).strip() if os.path.isfile(path) else value

@@ -13,7 +13,7 @@ from pi_host.agent.state.choice import ModelChoice
 from pi_host.agent.state.events import Events
 from pi_host.agent.workspace.configuration import Configuration
 from pi_sdk import AssistantMessage, Message, PiError, Usage, text_of
-from pi_sdk.messages import add_usage, no_usage
+from pi_sdk.messages import add_usage, blocks_of, no_usage
 from pi_sdk.providers.failures import is_overflow
 from pi_sdk.wire import dumps
 
@@ -109,7 +109,7 @@ def _transcript(messages: Iterable[Message]) -> Iterator[str]:
             yield f"[Result of {message['toolName']}] {_shortened(text)}"
         elif text:
             yield f"[{message['role'].title()}] {text}"
-        for call in _calls(message):
+        for call in blocks_of(message["content"], "toolCall"):
             yield f"[Call of {call['name']}] {_shortened(dumps(call['arguments']).decode())}"
 
 
@@ -118,19 +118,11 @@ def _shortened(text: str) -> str:
     return text if len(text) <= MAX_RESULT_CHARS else f"{text[:half]}\n[...]\n{text[-half:]}"
 
 
-def _calls(message: Any) -> list[Any]:
-    return (
-        [block for block in message["content"] if block["type"] == "toolCall"]
-        if message["role"] == "assistant"
-        else []
-    )
-
-
 def _files(messages: Iterable[Message], previous: Mapping[str, Any]) -> dict[str, list[str]]:
     """The files that were read and those that were changed, here or before an earlier summary."""
     carried = previous["details"] if isinstance(previous.get("details"), dict) else {}
     read, changed = set(carried.get("readFiles", ())), set(carried.get("modifiedFiles", ()))
-    for call in (call for message in messages for call in _calls(message)):
+    for call in (call for message in messages for call in blocks_of(message.get("content"), "toolCall")):
         if isinstance(path := call["arguments"].get("path"), str) and call["name"] in (
             "read",
             "write",

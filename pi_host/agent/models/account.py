@@ -117,7 +117,8 @@ class Account:
         }
         wanted = (*self.declared.get("variables", ()), *self.declared.get("enabledBy", ()))
         values = {name: env[name] for name in wanted if env.get(name)}
-        return {"baseUrl": url.rstrip("/"), "apiKey": key, "headers": headers, "env": values, **self.network}  # type: ignore[typeddict-item]
+        url = url if "?" in url else url.rstrip("/")
+        return {"baseUrl": url, "apiKey": key, "headers": headers, "env": values, **self.network}  # type: ignore[typeddict-item]
 
     def written_models(self) -> list[Model]:
         """The models that are known without asking the provider."""

@@ -78,7 +78,7 @@ class Credentials:
     ) -> str | None:
         """An entry's key, or its access token, renewed if it expires within the margin."""
         if entry.get("type") == "oauth":
-            if refresh and _expiring(entry, margin_ms):
+            if refresh and is_expiring(entry, margin_ms):
                 # A refresh token may work only once, so an abort must not lose its replacement.
                 entry = await asyncio.shield(self._renew(name, refresh, margin_ms))
             return str(entry["access"])
@@ -97,7 +97,7 @@ class Credentials:
             entry = self.stored(name)
             if entry.get("type") != "oauth":
                 raise PiError(f"You were signed out of {name}", f"Run `pi auth login {name}`.")
-            if _expiring(entry, margin_ms):  # or another process has just renewed it
+            if is_expiring(entry, margin_ms):  # or another process has just renewed it
                 entry = {**entry, **await self._keeping_lock(name, refresh(entry))}
                 _check(name, entry)
                 write_atomically(self.path, format_json({**read_json(self.path), name: entry}), PRIVATE)
@@ -113,7 +113,7 @@ class Credentials:
             raise PiError(f"Renewing the sign-in to {name} timed out") from None
 
 
-def _expiring(entry: Credential, margin_ms: int) -> bool:
+def is_expiring(entry: Credential, margin_ms: int) -> bool:
     return bool(entry.get("expires", float("inf")) < now() + margin_ms)
 
 

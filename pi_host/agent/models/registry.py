@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from typing import Any, cast
 
 from pi_host.agent.models.account import KEYLESS, Account, Call
-from pi_host.agent.models.credentials import Credential, Credentials
+from pi_host.agent.models.credentials import Credential, Credentials, is_expiring
 from pi_host.agent.models.file import read_providers
 from pi_host.agent.models.output_room import output_room
 from pi_host.agent.models.patterns import exact, full_name, matching, split_level
@@ -15,10 +15,8 @@ from pi_host.agent.models.retry import Retry
 from pi_host.config.places import Places
 from pi_host.config.settings import Settings, whole
 from pi_sdk.errors import PiError, describe
-from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec, now
-from pi_sdk.providers import Model, Reply, Request, StreamEvent, clamp_thinking, thinking_levels
-
-__all__ = ["Models", "clamp_thinking", "thinking_levels"]
+from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec
+from pi_sdk.providers import Model, Reply, Request, StreamEvent, clamp_thinking
 
 APIS_WITHOUT_SIGN_IN = ("anthropic-messages", "google-generative-ai", "azure-openai-responses")
 
@@ -36,13 +34,14 @@ class Models:
         settings: Callable[[], Settings],
         providers: Sequence[dict[str, Any]],
         call: Call,
+        warnings: list[str],
         *,
         api_key: str | None = None,
         refusal: Callable[[str, str], str | None] = lambda provider, model_id: None,
     ) -> None:
         self._refusal = refusal  # why policy does not allow a model
         self.credentials = Credentials(places, self._why_unusable)
-        self._places = places
+        self._places, self._warnings = places, warnings
         self.problems: list[str] = []  # why the last `available` left a provider out
         self._path = places.agent_dir / "models.json"
         self._settings = settings
@@ -58,7 +57,7 @@ class Models:
     def accounts(self) -> dict[str, Account]:
         """Every provider by name, those in models.json first."""
         if self._accounts is None:
-            configs = read_providers(self._path, self._declared, self._places.cache_dir)
+            configs = read_providers(self._path, self._declared, self._places.cache_dir, self._warnings)
             settings = self._settings()
             own = settings.retry.provider.timeout_ms
             network = {
@@ -219,7 +218,7 @@ class Models:
         if (account := self.accounts.get(name)) and (key := await account.key()):
             return key
         entry = self.credentials.written(name)  # a package may speak a sign-in that we do not
-        if account and (entry.get("type") != "oauth" or entry.get("expires", float("inf")) < now()):
+        if account and (entry.get("type") != "oauth" or is_expiring(entry, 0)):
             return None
         return await self.credentials.secret(name, entry, None)
 
@@ -346,7 +345,7 @@ class Models:
             return None
         if (account.config.get("api") or account.declared.get("api")) in APIS_WITHOUT_SIGN_IN:
             return "it is a sign-in, and this provider takes only API keys"
-        is_expired = entry.get("expires", float("inf")) < now()
+        is_expired = is_expiring(entry, 0)
         return "its sign-in has expired, and no installed provider renews it" if is_expired else None
 
     def nothing_set_up(self) -> PiError:

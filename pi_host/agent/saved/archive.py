@@ -116,7 +116,10 @@ class Archive:
 
     def copy(self, source: Session, nodes: Iterable[Node], session_id: str | None = None) -> Session:
         """A new session with these entries. It takes over no waiting call or queued message."""
-        copy = self.new(session_id, str(source.path) if source.path else None)
+        parent = str(source.path) if source.path else None
+        if source.path and (mirror := self._mirror_of(source.path)):  # its path lasts only for this run
+            parent = mirror.key(source.path)
+        copy = self.new(session_id, parent)
         for node in nodes:
             entry = {key: value for key, value in source.entry(node).items() if key != STARTS_RECORDED}
             copy.adopt(

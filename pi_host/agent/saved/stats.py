@@ -6,7 +6,7 @@ from typing import Any
 from pi_host.agent.context.tokens import counted_tokens, estimate
 from pi_host.agent.state.budget import TOKEN_KINDS
 from pi_host.kernel.history import History
-from pi_sdk.providers import Model
+from pi_sdk.messages import Model, blocks_of
 
 _WITH_USAGE = ("message/assistant", "message/toolResult", "compaction", "branch_summary", "usage")
 
@@ -47,9 +47,7 @@ class Stats:
                 self._totals.update({kind: usage.get(kind, 0) for kind in TOKEN_KINDS})
                 self._totals["cost"] += usage.get("cost", {}).get("total", 0)
                 if node.kind == "message/assistant":
-                    self._totals["toolCalls"] += sum(
-                        b["type"] == "toolCall" for b in holder.get("content") or ()
-                    )
+                    self._totals["toolCalls"] += len(blocks_of(holder.get("content"), "toolCall"))
         self._counted = len(self._session.nodes)
 
     def _context_usage(self, window: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from pi_host.agent.models.patterns import full_name
 from pi_host.agent.models.registry import Models, NoModel
 from pi_host.agent.state.events import Events
 from pi_host.agent.workspace.configuration import Configuration
@@ -152,7 +153,7 @@ class ModelChoice:
 
     def _warn_unless_default(self, model: Model) -> None:
         """A prompt must not go to another provider than the user's own choice without a word."""
-        used = f"{model['provider']}/{model['id']}"
+        used = full_name(model)
         wanted = [self._config.settings.default_provider, self._config.settings.default_model]
         if not self._config.options.get("models") and any(
             each and each.lower() not in used.lower() for each in wanted
@@ -163,8 +164,7 @@ class ModelChoice:
 
     def _usual(self, model: Model) -> ThinkingLevel:
         settings = self._config.settings
-        own = settings.model_thinking_levels.get(f"{model['provider']}/{model['id']}")
-        return own or settings.default_thinking_level
+        return settings.model_thinking_levels.get(full_name(model)) or settings.default_thinking_level
 
     def _record(self) -> None:
         tree = self._tree

@@ -23,7 +23,6 @@ from pi_host.kernel.harness import BoundTool, Event, Invocation
 from pi_host.kernel.history import History
 from pi_host.kernel.session import Session
 from pi_host.plugins.manager import Declared, Plugins
-from pi_host.resources.library import Library
 from pi_sdk import AssistantMessage, PiError, ToolCall, ToolResult, Usage
 from pi_sdk.messages import add_usage, no_usage
 from pi_sdk.parsing import fields_of, parse
@@ -37,7 +36,6 @@ class Child:
     def __init__(
         self,
         parent: Conversation,
-        library: Library,
         outer: Invocation,
         number: int,
         kind: str,
@@ -59,7 +57,7 @@ class Child:
         # With no tool policy of its own, or the user would be asked twice.
         own = {"events": self._events, "plugins": plugins, "choice": self._choice, "toolbox": toolbox}
         harness = replace(lender, **own, history=History(tree), policy=None, run=None)  # type: ignore[arg-type]
-        self._conversation = Conversation(harness, library, Meter(tree, limits, self._charge))
+        self._conversation = Conversation(harness, parent.library, Meter(tree, limits, self._charge))
 
     async def answer(self, prompt: str, model: str | None) -> AssistantMessage:
         conversation, usual = self._conversation, self._parent.harness.choice
@@ -75,7 +73,8 @@ class Child:
             await self._events.wait()
         finally:
             await conversation.abort()
-        last = next(each for each in reversed(conversation.history.messages) if each["role"] == "assistant")
+        last = conversation.last_reply
+        assert last
         stopped = budget.exceeded and {"stopReason": "aborted", "errorMessage": budget.exceeded["message"]}
         return cast(AssistantMessage, {**last, "usage": self._usage, **(stopped or {})})
 
@@ -121,6 +120,4 @@ class _Lent(Plugins):
     def bind(self, tool: Declared) -> BoundTool:
         """With no `writes`, since calls on one file take their turns in the parent."""
         spec, run = tool.spec, partial(self._call, tool.name)
-        return BoundTool(
-            tool.name, spec["description"], spec["parameters"], run, bool(spec.get("alone")), False, None
-        )
+        return BoundTool(tool.name, spec["description"], spec["parameters"], run, bool(spec.get("alone")))

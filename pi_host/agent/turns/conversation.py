@@ -16,9 +16,9 @@ from pi_host.kernel.calls import Caller
 from pi_host.kernel.inbox import Inbox, Lane
 from pi_host.kernel.transcript import save_message
 from pi_host.resources.library import Library
-from pi_sdk import ImageContent, Message, PiError, UserMessage
+from pi_sdk import AssistantMessage, ImageContent, Message, PiError, UserMessage
 from pi_sdk.errors import describe
-from pi_sdk.messages import now, text_of
+from pi_sdk.messages import blocks_of, now, text_of
 from pi_sdk.tools import is_content
 
 Disposition = Literal["started", "queued", "handled"]
@@ -26,7 +26,7 @@ Disposition = Literal["started", "queued", "handled"]
 
 class Conversation:
     def __init__(self, harness: SessionHarness, library: Library, meter: Meter) -> None:
-        self.harness, self.meter, self._library = harness, meter, library
+        self.harness, self.meter, self.library = harness, meter, library
         config, events, choice = harness.config, harness.events, harness.choice
         self.history, self.tree, self._events, self._plugins = (
             harness.history,
@@ -49,6 +49,10 @@ class Conversation:
     @property
     def is_busy(self) -> bool:
         return self._occupation is not None
+
+    @property
+    def last_reply(self) -> AssistantMessage | None:
+        return next((each for each in reversed(self.history.messages) if each["role"] == "assistant"), None)
 
     async def submit(
         self,
@@ -140,7 +144,7 @@ class Conversation:
         """From an extension. A custom one starts a run if `starts_run`, and joins one unless False."""
         if message["role"] == "user":
             content = message["content"]
-            images = [] if isinstance(content, str) else [each for each in content if each["type"] == "image"]
+            images = blocks_of(content, "image")
             said = self.submit(
                 text_of(content), images=images, when_busy=deliver_as, source="extension", may_command=expand
             )
@@ -180,7 +184,7 @@ class Conversation:
         event = await self._plugins.dispatch({"type": "input", **said})
         if event.get("action") == "handled":
             return None
-        text = self._library.expand(*split_command(event["text"])) or event["text"]
+        text = self.library.expand(*split_command(event["text"])) or event["text"]
         return {
             "role": "user",
             "content": [{"type": "text", "text": text}, *event["images"]],

@@ -29,7 +29,7 @@ from pi_sdk import (
     ToolResult,
     ToolResultMessage,
 )
-from pi_sdk.messages import ToolSpec, now
+from pi_sdk.messages import ToolSpec, blocks_of, now
 from pi_sdk.providers import Model, Reply
 from pi_sdk.providers.thinking import binds_thinking
 from pi_sdk.wire import dumps
@@ -154,7 +154,7 @@ class SessionHarness:
     async def revise(self, message: Message) -> Message:
         revised = (await self.plugins.dispatch({"type": "message_end", "message": message}))["message"]
         content = revised.get("content")
-        if isinstance(content, list) and any(block["type"] == "image" for block in content):
+        if blocks_of(content, "image"):
             resize = self.config.settings.images.auto_resize
             revised = revised | {"content": await asyncio.to_thread(_with_fit_images, content, resize)}
         return cast(Message, revised)

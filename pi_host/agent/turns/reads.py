@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from pi_host.agent.context.prompt import system_text
 from pi_host.agent.saved.stats import Stats
 from pi_host.agent.turns.conversation import Conversation
-from pi_host.agent.workspace.commands import slash_commands
 from pi_host.agent.workspace.loaded import Workspace
 from pi_sdk.messages import Model
 from pi_sdk.wire import dumps
@@ -47,8 +45,6 @@ class Reads:
     def system_prompt(self) -> dict[str, Any]:
         """With its parts, as Pi's `systemPromptOptions` names them."""
         workspace, tools, run = self._workspace, self._harness.toolbox.active, self._conversation.run
-        sections: Any = self._harness.prompt.sections(tools)
-        usual = system_text({"role": "system", "content": "", "sections": sections, "timestamp": 0})
         files = workspace.config.instructions.items()
         options = {
             "cwd": str(workspace.places.cwd),
@@ -65,17 +61,8 @@ class Reads:
             "toolSnippets": {},
             "sections": {},
         }
-        return {"text": (run and run.forced_prompt) or usual, "options": options}
-
-    def commands(self) -> list[dict[str, Any]]:
-        return slash_commands(self._workspace)
-
-    def editor_text(self) -> str:
-        return self._workspace.view.editor_text()
+        return {"text": (run and run.forced_prompt) or self._harness.prompt.text(tools), "options": options}
 
     async def scoped_models(self) -> list[Model]:
         scope = self._harness.choice.scope
         return await self._workspace.models.available(scope) if scope else []
-
-    async def wait_until_idle(self) -> None:
-        await self._conversation.wait_until_idle()

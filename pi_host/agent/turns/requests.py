@@ -3,7 +3,8 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 from pi_host.agent.saved.labels import set_label
 from pi_host.agent.saved.stats import Stats
@@ -11,15 +12,18 @@ from pi_host.agent.turns.conversation import Conversation
 from pi_host.agent.turns.harness import PROVIDER_HOOKS
 from pi_host.agent.turns.reads import Reads
 from pi_host.agent.view import DIALOGS, DISPLAYS
+from pi_host.agent.workspace.commands import slash_commands
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.kernel.abort import Abort
 from pi_host.kernel.calls import Call
 from pi_host.kernel.harness import Invocation
+from pi_host.kernel.journal import SessionNotSaved
 from pi_host.plugins.extension import SessionFacts
 from pi_host.plugins.plugin import Plugin, PluginCall
 from pi_host.plugins.shapes import check_request, is_entry, is_texts
-from pi_sdk import Message, PiError, ThinkingLevel, ToolCall, ToolResult, Usage
+from pi_sdk import Message, PiError, ToolCall, ToolResult, Usage
 from pi_sdk.messages import now
+from pi_sdk.tools import as_result
 
 MAX_CALL_DEPTH = 8
 MAX_CHILDREN = 8
@@ -35,6 +39,17 @@ class Requests:
         self._session, self._events, self._choice = conversation.tree, harness.events, harness.choice
         self._plugins, self._toolbox = workspace.plugins, harness.toolbox
         self._children = 0
+        self._direct: dict[str, Callable[..., Any]] = {  # what a part does as it is asked, whoever asks
+            "commands": partial(slash_commands, workspace),
+            "editor_text": workspace.view.editor_text,
+            "entries": self._session.branch,
+            "set_active_tools": self._toolbox.choose,
+            "set_label": partial(set_label, self._session),
+            "set_model": self._choice.select,
+            "set_session_name": conversation.set_name,
+            "set_thinking_level": self._choice.set_thinking_level,
+            "wait_until_idle": conversation.wait_until_idle,
+        }
 
     def facts(self) -> SessionFacts:
         return self._workspace.facts() | {
@@ -55,8 +70,8 @@ class Requests:
             return self._workspace.view.display(method, params)
         if method in ("draw", "next_input", "judge_key"):
             return getattr(self._workspace.view, method)(plugin_call.plugin, **params)
-        if hasattr(self._reads, method):
-            return getattr(self._reads, method)(**params)
+        if direct := self._direct.get(method) or getattr(self._reads, method, None):
+            return direct(**params)
         if not hasattr(self, f"_{method}"):
             return self._workspace.serve(plugin_call, method, params)
         return getattr(self, f"_{method}")(plugin_call, **params)
@@ -71,9 +86,9 @@ class Requests:
         finally:
             self._events.spawn(workspace.plugins.dispatch({"type": "ui_prompt_end", **about}))
 
-    def _update(self, plugin_call: PluginCall, progress: ToolResult) -> None:
+    def _update(self, plugin_call: PluginCall, progress: str | ToolResult) -> None:
         if plugin_call.invocation:
-            plugin_call.invocation.update(progress)
+            plugin_call.invocation.update(as_result(progress))
 
     def _add_tool(self, plugin_call: PluginCall, tool: dict[str, Any]) -> None:
         self._plugins.add_tool(plugin_call.plugin, tool)
@@ -87,9 +102,6 @@ class Requests:
             tool.spec | {"active": name in active, "callable": name in can_call, "owner": tool.owner.name}
             for name, tool in self._toolbox.allowed.items()
         ]
-
-    def _set_active_tools(self, plugin_call: PluginCall, names: list[str]) -> None:
-        self._toolbox.choose(names)
 
     async def _call_tool(self, plugin_call: PluginCall, name: str, arguments: dict[str, Any]) -> ToolResult:
         toolbox, outer = self._toolbox, plugin_call.invocation
@@ -137,9 +149,7 @@ class Requests:
         await self._dialog("custom", {"title": ""})
 
     def _send_message(self, plugin_call: PluginCall, custom_type: str, **fields: Any) -> None:
-        message = {"customType": custom_type, **fields}
-        given = {key: value for key, value in message.items() if value is not None}
-        self._conversation.add_aside(cast(Message, given | {"role": "custom", "timestamp": now()}))
+        self._conversation.add_aside(_spoken({"customType": custom_type, **fields, "role": "custom"}))
 
     def _append_entry(self, plugin_call: PluginCall, custom_type: str, data: Any) -> None:
         if not is_entry({"type": "custom", "customType": custom_type}):
@@ -150,9 +160,6 @@ class Requests:
     def _append_usage(self, plugin_call: PluginCall, kind: str, usage: Usage) -> None:
         self._conversation.meter.record(kind, self._choice.require(), usage)
 
-    def _entries(self, plugin_call: PluginCall) -> list[dict[str, Any]]:
-        return self._session.branch()
-
     def _load_state(self, plugin_call: PluginCall, name: str) -> Any:
         entry = self._session.latest(f"custom/{_state_type(plugin_call, name)}")
         return entry and entry["data"]
@@ -161,18 +168,6 @@ class Requests:
         self._session.append(
             "custom", customType=_state_type(plugin_call, name), data={"version": version, "value": value}
         )
-
-    def _set_session_name(self, plugin_call: PluginCall, name: str) -> None:
-        self._conversation.set_name(name)
-
-    def _set_label(self, plugin_call: PluginCall, entry_id: str, label: str | None) -> None:
-        set_label(self._session, entry_id, label)
-
-    async def _set_model(self, plugin_call: PluginCall, pattern: str) -> None:
-        await self._choice.select(pattern)
-
-    def _set_thinking_level(self, plugin_call: PluginCall, level: ThinkingLevel) -> None:
-        self._choice.set_thinking_level(level)
 
     async def _complete(
         self, plugin_call: PluginCall, prompt: str, system: str, model: str | None
@@ -198,15 +193,8 @@ class Requests:
         if self._children >= MAX_CHILDREN:
             raise PiError(f"{MAX_CHILDREN} child sessions are at work, which is the limit")
         plugin_call.calls += 1
-        child = Child(
-            self._conversation,
-            self._workspace.library,
-            outer,
-            plugin_call.calls,
-            plugin_call.plugin.owner.name,
-            tools,
-            budget or {},
-        )
+        kind = plugin_call.plugin.owner.name
+        child = Child(self._conversation, outer, plugin_call.calls, kind, tools, budget or {})
         self._children += 1
         try:
             return await child.answer(prompt, model)
@@ -216,7 +204,12 @@ class Requests:
     def _compact(self, plugin_call: PluginCall, instructions: str | None) -> None:
         async def when_idle() -> None:
             await self._conversation.wait_for_run()
-            await self._conversation.compact(instructions)
+            try:
+                await self._conversation.compact(instructions)
+            except SessionNotSaved:
+                raise
+            except PiError:  # `compaction_end` has said why, and the user's prompt has not failed
+                pass
 
         self._events.spawn(when_idle())
 

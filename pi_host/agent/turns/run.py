@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from pi_host.agent.context.compaction import Compactor
-from pi_host.agent.context.prompt import system_text
 from pi_host.agent.models.retry import Retry
 from pi_host.agent.state.budget import Budget
 from pi_host.agent.turns.harness import SessionHarness
@@ -18,7 +17,7 @@ from pi_host.kernel.journal import SessionNotSaved
 from pi_host.kernel.loop import run_loop
 from pi_host.kernel.transcript import Transcript
 from pi_sdk import AssistantMessage, Message, PiError, ToolResultMessage, UserMessage, text_of
-from pi_sdk.messages import now
+from pi_sdk.messages import blocks_of, now
 from pi_sdk.providers.failures import is_overflow
 
 
@@ -74,11 +73,8 @@ class Run:
     async def _opening(self, prompt: UserMessage) -> list[Message]:
         if "before_agent_start" not in self._plugins.hooks:
             return [prompt]
-        sections: Any = self._harness.prompt.sections(self._harness.toolbox.active)
-        system = system_text({"role": "system", "content": "", "sections": sections, "timestamp": 0})
-        content = prompt["content"]
-        images = [] if isinstance(content, str) else [each for each in content if each["type"] == "image"]
-        said = {"prompt": text_of(content), "images": images}
+        system = self._harness.prompt.text(self._harness.toolbox.active)
+        said = {"prompt": text_of(prompt["content"]), "images": blocks_of(prompt["content"], "image")}
         event = await self._plugins.dispatch({"type": "before_agent_start", **said, "systemPrompt": system})
         self.forced_prompt = None if event["systemPrompt"] == system else event["systemPrompt"]
         added = [

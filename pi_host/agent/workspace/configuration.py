@@ -4,12 +4,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pi_host.agent.options import Options
 from pi_host.config.places import Places, Scope
 from pi_host.config.settings import USER_ONLY, Settings, merged, read_settings
+from pi_host.packages.load.installed import Loadable, installed_packages
 from pi_host.resources.instructions import context_files, read_or_warn
 from pi_host.security.approval import ToolPolicy
 from pi_host.security.restrictions import Restrictions, tightened
@@ -18,7 +20,7 @@ from pi_sdk import PiError
 from pi_sdk.files import editing_json
 from pi_sdk.network import NetworkRules
 from pi_sdk.parsing import build, check
-from pi_sdk.text import read_text
+from pi_sdk.text import printable, read_text
 
 if TYPE_CHECKING:
     from pi_host.security.policy import Policy
@@ -39,7 +41,9 @@ class Configuration:
         self.warnings: list[str] = []
         user = read_settings(places.agent_dir / "settings.json", places.cache_dir, self.warnings)
         default = build(Settings, user).default_project_trust
-        self.trust = project_trust(places, override=options.get("approve"), default=default, ask=ask_trust)
+        self._ask_trust, self._may_install = ask_trust, False
+        ask = ask_trust and self._ask_with_lock
+        self.trust = project_trust(places, override=options.get("approve"), default=default, ask=ask)
         self.warnings += filter(None, [self.trust.notice])
         self.kept = Restrictions() if self.trust.trusted else self._kept_restrictions()
         self.scopes: dict[Scope, dict[str, Any]] = {
@@ -77,6 +81,33 @@ class Configuration:
             _apply(settings, changes)
         _apply(self.written, changes)
         self._settle()
+
+    def packages(self) -> Loadable:
+        """In a terminal, one question covers a lock that was pulled: the trust, and the install."""
+        find = partial(
+            installed_packages, self.places, project_trusted=self.trust.trusted, kept_policy=self.kept.policy
+        )
+        if not self._may_install:
+            found = find()
+            if not (found.held_back and self.trust.trusted and self._ask_trust and self._ask_with_lock("")):
+                return found
+        from pi_host.packages.pulled import install_lock
+
+        self._may_install, self._ask_trust = False, None
+        self.warnings += install_lock(self.places)
+        return find()
+
+    def _ask_with_lock(self, resources: str) -> bool:
+        from pi_host.packages.pulled import lock_news
+
+        assert self._ask_trust
+        if not (news := lock_news(self.places)) and not resources:
+            return False
+        is_agreed = self._ask_trust(
+            printable(f"{resources or f'{self.places.cwd} is trusted.'}\n{news}".strip())
+        )
+        self._may_install = is_agreed and bool(news)
+        return is_agreed
 
     def refusal_of_model(self, provider: str, model_id: str) -> str | None:
         if not self.policy:
@@ -144,7 +175,7 @@ class Configuration:
         if policy.blocks_advisories or any(file.remote for file in policy.files):
             from pi_host.packages.upkeep import keep_fresh
 
-            self.warnings += keep_fresh(places, policy)
+            self.warnings += keep_fresh(places, policy, project=trusted, approve=self.options.get("approve"))
         return policy
 
     def _checked(self, settings: Mapping[str, Any], source: str) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Workspace:
         self.programs = Programs(config, self.sources)
         self.plugins = Plugins(self, config.settings)
         self.library = Library(self._cache)
-        self.runners = Runners(config, self.plugins, self.library, view, shared)
+        self.runners = Runners(config, self.plugins, self.library, view, shared, self.programs.roots)
 
     @classmethod
     async def load(cls, options: Options, view: View | None = None, after: "Workspace | None" = None) -> Self:
@@ -82,6 +82,7 @@ class Workspace:
             lambda: self.settings,
             self._providers(),
             self.plugins.call_provider,
+            self.warnings,
             api_key=self.options.get("api_key"),
             refusal=self.config.refusal_of_model,
         )
@@ -133,7 +134,7 @@ class Workspace:
             "mode": self.view.mode,
             "has_ui": self.view.has_ui,
             "project_trusted": self.config.trust.trusted,
-            "settings": self.config.written,
+            "settings": self.programs.with_shell_prefix(self.config.written),
             "flags": self.flags,
         }
 

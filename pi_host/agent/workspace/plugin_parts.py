@@ -1,6 +1,7 @@
 """What another agent's plugin does in a session, as one extension: hooks, shell lines, context and agents."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,13 +11,16 @@ from pi_common.layouts.plugins.commands import plugin_variables, with_variables
 from pi_host.packages.load.installed import InstalledPackage
 from pi_host.plugins.command.hooks import Hooks
 from pi_host.plugins.command.running import run
-from pi_host.plugins.command.tool_names import our_tool
-from pi_host.resources.frontmatter import read_body, read_fields
+from pi_host.plugins.command.tool_names import NAMES, our_tool
+from pi_host.resources.frontmatter import listed, read_body, read_fields
 from pi_host.resources.prompts import command_pieces
+from pi_host.resources.skills import skill_block
 from pi_host.security.sandbox.commands import Commands
 from pi_sdk import Context, PiError, hookimpl
 
 SHELL_SECONDS = 120
+# An agent may choose among the models of the session's provider, and never send its task to another.
+_OWN_MODELS = {"anthropic": r"haiku|sonnet|opus|claude-[\w.-]+", "google": r"gemini-[\w.-]+"}
 Json = dict[str, Any]
 
 
@@ -27,13 +31,14 @@ class PluginParts:
             self._parts["plugin"],
             plugin_variables(package.root, commands.home, commands.places.cwd),
         )
-        self._hooks = Hooks(self._name, self._parts["hooks"], commands)
+        self.hooks = Hooks(self._name, self._parts["hooks"], commands)
         self._agents: list[Json] | None = None
         self._active: set[str] = set()  # a child can have only tools that the session has
+        self._provider = ""
 
     def as_plugin(self) -> object:
-        handlers = self._hooks.handlers() | {"before_agent_start": self._before_run}
-        handlers |= {"input": self._on_input} if self._parts["shell_lines"] else {}
+        handlers = self.hooks.handlers() | {"before_agent_start": self._before_run}
+        handlers |= {"input": self._on_input} if self._parts["shell_lines"] or self._parts["hooks"] else {}
         return SimpleNamespace(**{f"pi_{name}": _as_hook(each) for name, each in handlers.items()})
 
     def agents(self, skip: Callable[[str], object]) -> list[Json]:
@@ -44,59 +49,83 @@ class PluginParts:
                     self._agents.append(self._agent(file))
                 except PiError as error:
                     skip(f"{error.message} (agent skipped)")
-        return [
-            each | {"tools": each["tools"] and [name for name in each["tools"] if name in self._active]}
-            for each in self._agents
-        ]
+        return list(map(self._in_session, self._agents))
+
+    def _in_session(self, agent: Json) -> Json:
+        is_own = re.fullmatch(_OWN_MODELS.get(self._provider, "(?!)"), agent["model"])
+        return agent | {
+            "tools": agent["tools"] and [name for name in agent["tools"] if name in self._active],
+            "model": f"{self._provider}/{agent['model']}" if is_own else None,
+        }
 
     def _agent(self, file: Path) -> Json:
         fields = read_fields(file)
-        tools = fields.get("tools")
-        names = tools.split(",") if isinstance(tools, str) else tools if isinstance(tools, list) else None
+        # `Bash(git *)` is a part of a tool, which cannot be kept to here. So it gives none, and takes all.
+        tools = [tool for name in listed(fields, "tools") for tool in our_tool(name)]
+        barred = [tool for name in listed(fields, "disallowedtools") for tool in our_tool(name.split("(")[0])]
+        is_named = fields.get("tools") not in (None, "", "*", ["*"])
+        tools = [tool for tool in (tools if is_named else NAMES["gemini"]) if tool not in barred]
         return {
             "name": f"{self._name}:{fields.get('name') or file.stem}",
             "description": " ".join(str(fields.get("description", "")).split())[:400],
             "prompt": with_variables(read_body(file), self._variables),
-            # `Bash(git *)` allows a part of a tool, which cannot be kept to here, so it gives none of it.
-            "tools": names and [tool for name in names for tool in our_tool(str(name).strip())],
+            "tools": tools if is_named or barred else None,
+            "model": str(fields.get("model", "")),
         }
 
     async def _before_run(self, event: Json, ctx: Context) -> Json:
         sections = [with_variables(read_body(Path(file)), self._variables) for file in self._parts["context"]]
         if self._parts["agents"]:
             self._active = {each["name"] for each in await ctx.tools() if each["active"]}
+            self._provider = ctx.model["provider"] if ctx.model else ""
         if "subagent" in self._active:
             agents = self.agents(lambda text: ctx.ui.notify(text, "warning"))
             lines = (f"- {each['name']}: {each['description']}" for each in agents)
             sections.append("\n".join(["Values for the `agent` of the subagent tool:", *lines]))
         answer: Json = {"systemPrompt": "\n\n".join([event["systemPrompt"], *sections])} if sections else {}
-        if context := self._hooks.take_context():
+        if context := self.hooks.take_context():
             answer["message"] = {"customType": self._name, "content": context, "display": False}
         return answer
 
     async def _on_input(self, event: Json, ctx: Context) -> Json | None:
-        """A command with shell lines is filled in here. The library does the others."""
-        if blocked := await self._hooks.on_prompt(event, ctx):
-            return blocked
-        name, *rest = event["text"].split(None, 1) or [""]
-        paths = {f"/{each['name']}": each["sourceInfo"]["path"] for each in await ctx.commands()}
-        if paths.get(name) not in self._parts["shell_lines"]:
+        """A command or skill with shell lines is filled in here. The library does the others."""
+        first, *rest = event["text"].split(None, 1) or [""]
+        rows = await ctx.commands() if first.startswith("/") else []
+        file = next((each["sourceInfo"]["path"] for each in rows if f"/{each['name']}" == first), "")
+        name, typed = first[1:].removeprefix("skill:"), "".join(rest).strip()
+        is_own = Path(file).is_relative_to(self._variables["PLUGIN_ROOT"])
+        full_name = f"{self._name}:{name.removeprefix(f'{self._name}:')}" if is_own else name
+        if not await self.hooks.admits_prompt(event["text"], file and full_name, typed, ctx):
+            return {"action": "handled"}
+        if file not in self._parts["shell_lines"]:
             return None
-        typed, text = "".join(rest).strip(), ""
-        pieces, words = command_pieces(Path(paths[name]), typed)
-        for before, line in pieces:
-            text += with_variables(before, self._variables)
-            try:
-                text += await self._output(line, typed, words, ctx) if line else ""
-            except PiError as error:
-                ctx.ui.notify(f"{name} was not sent: its line `{line}` failed: {error.message}", "error")
-                return {"action": "handled"}
-        return {"action": "transform", "text": text}
+        try:
+            text = await self._filled(Path(file), typed, ctx)
+        except PiError as error:
+            ctx.ui.notify(f"{first} was not sent: {error.message}", "error")
+            return {"action": "handled"}
+        is_skill = first.startswith("/skill:")
+        return {
+            "action": "transform",
+            "text": skill_block(name, Path(file), text, typed) if is_skill else text,
+        }
 
-    async def _output(self, line: str, typed: str, words: list[str], ctx: Context) -> str:
-        command = ["bash", "-c", line, "bash", *words]
-        code, out, err = await run(self._commands, command, ctx, SHELL_SECONDS, ARGUMENTS=typed)
-        return "\n".join(filter(None, [out, err, f"(exit code {code})" * bool(code)]))
+    async def _filled(self, file: Path, typed: str, ctx: Context) -> str:
+        (pieces, words), text = command_pieces(file, typed), ""
+        own = {"CLAUDE_SKILL_DIR": str(file.parent)}
+        for before, line in pieces:
+            text += with_variables(before, self._variables | own)
+            if not line:
+                continue
+            try:
+                command = ["bash", "-c", line, "bash", *words]
+                code, out, err = await run(
+                    self._commands, command, ctx, SHELL_SECONDS, b"", ARGUMENTS=typed, **own
+                )
+            except PiError as error:
+                raise PiError(f"its line `{line}` failed: {error.message}") from None
+            text += "\n".join(filter(None, [out, err, f"(exit code {code})" * bool(code)]))
+        return text
 
 
 def _as_hook(handler: Callable[..., Any]) -> Callable[..., Any]:

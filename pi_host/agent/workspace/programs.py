@@ -38,6 +38,19 @@ class Programs:
     def agents(self, skip: Callable[[str], object]) -> list[dict[str, Any]]:
         return [agent for parts in self._plugins for agent in parts.agents(skip)]
 
+    def with_shell_prefix(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The user's own prefix comes after what hooks have set up, so that it has the last word."""
+        if not (lines := [line for parts in self._plugins for line in parts.hooks.shell_setup.values()]):
+            return settings
+        return settings | {
+            "shellCommandPrefix": "\n".join([*lines, settings.get("shellCommandPrefix") or ""])
+        }
+
+    def roots(self) -> list[str]:
+        """The folders of other agents' plugins, whose scripts and programs the model is told to run."""
+        roots = (each.root for each in self._sources.packages if each.parts.get("plugin"))
+        return [str(root) for root in roots if not self._config.places.cwd.is_relative_to(root)]
+
     def package_servers(self) -> dict[str, dict[str, Any]]:
         has_some = any(package.parts.get("servers") for package in self._sources.packages)
         return self._admission.package_servers() if has_some else {}

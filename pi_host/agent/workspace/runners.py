@@ -1,7 +1,7 @@
 """Where each extension runs: in this process, in a worker under its permissions, or in the tools' sandbox."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,17 +26,21 @@ class NoSandbox(PiError):
 
 class Runners:
     def __init__(
-        self, config: Configuration, plugins: Plugins, library: Library, view: View, shared: dict[str, Any]
+        self,
+        config: Configuration,
+        plugins: Plugins,
+        library: Library,
+        view: View,
+        shared: dict[str, Any],
+        plugin_roots: Callable[[], list[str]],
     ) -> None:
+        self._plugin_roots = plugin_roots
         self._config, self._plugins, self._library, self._view = config, plugins, library, view
         self._sandbox, self.shared = config.settings.sandbox, shared
+        self.is_sandboxed = self._sandbox.enabled
         self._stand_ins: dict[Plugin, Plugin] = {}
         self._gates: dict[object, Any] = {}
         self._all: Sequence[Extension] = ()
-
-    @property
-    def is_sandboxed(self) -> bool:
-        return self._sandbox.enabled
 
     def plugins(self, extensions: Sequence[Extension]) -> list[Plugin]:
         self._all = extensions
@@ -138,12 +142,12 @@ class Runners:
     def _in_worker(self, plugin: Plugin) -> Runner:
         from pi_host.plugins.workers.process import Confinement
         from pi_host.plugins.workers.runner import WorkerRunner
-        from pi_host.security.sandbox import enforcer
+        from pi_host.security.sandbox import LIMITS_MEMORY, enforcer
 
         code = self._all
         guarded = [each.root or each.target for each in code if each.root or each.is_file]
         guarded = [path for path in guarded if path != str(self._config.places.cwd)]
-        memory = self._config.settings.worker_memory_mb
+        memory = self._config.settings.worker_memory_mb if LIMITS_MEMORY else 0
         confinement = Confinement(
             self._config.places,
             enforcer(),
@@ -156,7 +160,7 @@ class Runners:
             skills = [
                 os.path.dirname(each.path) if each.path.endswith("SKILL.md") else each.path
                 for each in self._library.named["skills"].values()
-            ]
+            ] + self._plugin_roots()
             confinement = replace(confinement, mechanism=self.backend(), memory_mb=0, readable=skills)
             if backend := self._plugins.named["sandboxes"].get(self.backend()):
                 confinement = replace(confinement, mechanism=None, backend=partial(self._command_of, backend))

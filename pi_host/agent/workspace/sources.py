@@ -10,7 +10,7 @@ from pi_host.agent.workspace.configuration import Configuration
 from pi_host.config.cache import Cache
 from pi_host.config.owners import Owner
 from pi_host.config.places import Scope
-from pi_host.packages.load.installed import InstalledPackage, installed_packages
+from pi_host.packages.load.installed import InstalledPackage
 from pi_host.packages.store.leases import StoreLease
 from pi_host.plugins import discovery
 from pi_host.plugins.extension import Extension
@@ -27,15 +27,14 @@ class Sources:
         self._places, self._scopes, self._warnings = config.places, config.scopes, config.warnings
         self._options: Mapping[str, Any] = config.options
         self._asked = [str(each) for each in config.options.get("extensions", ())]
-        self.packages, problems, self.held_back = installed_packages(
-            config.places, project_trusted=config.trust.trusted, kept_policy=config.kept.policy
-        )
+        self.packages, problems, self.held_back = config.packages()
         self._warnings += problems
         bundles = ((package.name, package.members) for package in self.packages)
         self.required = config.policy.required_with(bundles) if config.policy else {}
         self._files: list[str] = []
         for source in self._asked:
             self._try_once(source)
+        self.packages = [each for package in self.packages if (each := self._configured(package))]
         self.lease = StoreLease(config.places, {key for package in self.packages for key in package.keys})
 
     def extensions(self, cache: Cache) -> list[Extension]:
@@ -53,19 +52,22 @@ class Sources:
         for package in self.packages_for(kind):
             owner = Owner(package.name, package.scope, True)
             for file in package.resources.get(kind, ()):
-                yield Found(file, owner, package.digest, self._of_plugin(package, file))
+                yield Found(file, owner, package.digest, self._of_plugin(package, kind, file))
         for scope, paths in self._own(kind):
             yield from (Found(str(path), Owner(str(path), scope)) for path in paths)
         for asked in self._options.get(_OPTION[kind], ()):
             for path in discover(self._existing(asked), kind):
                 yield Found(str(path), Owner(str(path), "temporary"))
 
-    def _of_plugin(self, package: InstalledPackage, path: str) -> dict[str, Any] | None:
+    def _of_plugin(self, package: InstalledPackage, kind: Kind, path: str) -> dict[str, Any] | None:
         if not (name := package.parts.get("commands", {}).get(path)):
             return {"plugin": plugin} if (plugin := package.parts.get("plugin")) else None
         from pi_common.layouts.plugins.commands import plugin_variables
 
         variables = plugin_variables(package.root, self._places.data_dir(package.name), self._places.cwd)
+        if kind == "skills":
+            variables["CLAUDE_SKILL_DIR"] = str(Path(path).parent)
+            return {"plugin": package.parts["plugin"], "variables": variables}
         return {"name": f"{package.parts['plugin']}:{name}", "short": name, "variables": variables}
 
     def skip(self, error: PiError) -> None:
@@ -80,6 +82,24 @@ class Sources:
             for package in self.packages
             if self.wants(kind) or package.scope == "temporary" or package.name in self.required
         ]
+
+    def _configured(self, package: InstalledPackage) -> InstalledPackage | None:
+        if not package.settings:
+            return package
+        from pi_host.packages.load.configured import configured, with_values
+
+        written = self._config.written.get("packageConfig", {}).get(package.name) or {}
+        if unknown := ", ".join(sorted(written.keys() - package.settings.keys())):
+            self._warnings.append(f"`packageConfig.{package.name}`: it declares no setting {unknown}")
+        try:
+            return configured(package, written, self._places)
+        except PiError as error:
+            if package.scope == "temporary":  # it is being tried or checked, so it loads all the same
+                self._note(f"{package.name}: {error.message}")
+                return with_values(package, written, self._places)
+            self._warnings.append(f"{package.source} was not loaded: {error.message}. {error.hint}")
+            self.held_back.append(package.entry)
+            return None
 
     def _may_run(self, loose: Extension) -> bool:
         try:

@@ -15,6 +15,7 @@ from pi_host.builtin.mcp.config import EXPOSURES, Surroundings, checked, files_o
 from pi_host.builtin.mcp.server import Server
 from pi_sdk import Context, PiError
 from pi_sdk.files import format_json, read_json
+from pi_sdk.parsing import check_permissions_key
 from pi_sdk.text import printable, read_text
 
 local_option = click.option("-l", "--local", is_flag=True, help="In this project's .pi/mcp.json.")
@@ -67,8 +68,9 @@ def add(name: str, command: tuple[str, ...], local: bool, token: str | None, **f
     path, given = _file(local), {key: value for key, value in fields.items() if value}
     servers = read_json(path).get("mcpServers")
     old = servers.get(name) if isinstance(servers, dict) else None
-    if isinstance(old, dict) and "permissions" in old:  # a new version does not lift its confinement
-        given.setdefault("permissions", old["permissions"])
+    if isinstance(old, dict):  # a new version does not lift its confinement
+        check_permissions_key(old, f"{path}: {name}")
+        given |= {"permissions": old["permissions"]} if "permissions" in old else {}
     given |= {"permissions": _permissions(allow)} if allow or confine else {}
     _save(name, checked(name, path, given, {}, is_users=not local).fields, local)
     if problem := _lock(name, local, offline):
@@ -156,11 +158,11 @@ def logout(name: str) -> None:
 
 
 async def _sign(name: str, *, out: bool) -> None:
-    from pi_host.builtin.mcp.signin import sign_in, sign_out
+    from pi_host.builtin.mcp.signin import sign_out
 
     async with _servers() as (servers, _):
         server = _named(servers, name)
-        note(sign_out(server) if out else await sign_in(server, note))
+        note(sign_out(server.entry, server.setting.agent_dir) if out else await server.sign_in(note))
 
 
 def _named(servers: dict[str, Server], name: str) -> Server:
@@ -221,7 +223,7 @@ def _save(name: str, entry: dict[str, Any] | None, local: bool) -> None:
 async def _servers() -> AsyncIterator[tuple[dict[str, Server], list[str]]]:
     ctx = _context()
     config, setting = read_config(files_of(ctx), await ctx.package_servers()), Surroundings.of(ctx)
-    for problem in config.problems:
+    for problem in (*config.problems, *config.warnings):
         note(f"warning: {problem}")
     servers = {name: Server(entry, setting, _tell) for name, entry in config.entries.items()}
     try:

@@ -1,9 +1,10 @@
 """`mcp.json`: the user's servers, with a trusted project's laid over them."""
 
+import math
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 from pi_sdk import Context, PiError
 from pi_sdk.files import read_json
 from pi_sdk.network import NetworkRules
-from pi_sdk.parsing import Section, check, section
+from pi_sdk.parsing import Section, check, check_case, check_permissions_key, section
 
 EXPOSURES = ("codemode", "deferred", "direct", "hidden")
 _OVERRIDABLE = ("enabled", "exposure", "toolExposure")
@@ -91,8 +92,9 @@ class Entry:
 
 @dataclass
 class Config:
-    entries: dict[str, Entry]
-    problems: list[str]  # each is an entry or a file that was left out
+    entries: dict[str, Entry] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)  # each is an entry or a file that was left out
+    warnings: list[str] = field(default_factory=list)  # each is a value that was passed over
     enables_codemode: bool = True
 
 
@@ -102,17 +104,25 @@ def files_of(ctx: Context) -> list[Path]:
 
 def read_config(files: Sequence[Path], brought: Mapping[str, Any] | None = None) -> Config:
     """The first of `files` is the user's. They are laid over the servers that packages have `brought`."""
-    config, cache_dir = Config({}, []), files[0].parent / "cache"
-    for name, fields in (brought or {}).items():
+    config, cache_dir = Config(), files[0].parent / "cache"
+
+    def add(name: str, file: Path | None, fields: Any) -> None:
+        if isinstance(fields, dict) and isinstance(fields.get("timeout"), bool):  # the first release took it
+            config.warnings.append(f"{_where(file, name)}: timeout must be a number, so it is ignored")
+            fields = fields | {"timeout": None}
         try:
             config.entries[name] = checked(
-                name, None, fields, config.entries, is_users=False, cache_dir=cache_dir
+                name, file, fields, config.entries, is_users=file == files[0], cache_dir=cache_dir
             )
         except PiError as error:
             config.problems.append(error.message)
+            config.entries.pop(name, None)
+
+    for name, fields in (brought or {}).items():
+        add(name, None, fields)
     for file in files:
         try:
-            whole = read_json(file)
+            check_case(whole := read_json(file), ["mcpServers"], str(file))
             if not isinstance(servers := whole.get("mcpServers", {}), dict) or "servers" in whole:
                 raise PiError(f'{file}: the servers must be in an object named "mcpServers"')
         except PiError as error:
@@ -120,25 +130,9 @@ def read_config(files: Sequence[Path], brought: Mapping[str, Any] | None = None)
             continue
         config.enables_codemode = whole.get("autoEnableCodemode", config.enables_codemode) is not False
         for name, fields in servers.items():
-            if (
-                name not in config.entries
-                and isinstance(fields, dict)
-                and {*fields}
-                and {*fields} <= {*_OVERRIDABLE}
-            ):
-                continue  # it switched a server of a package that is gone
-            try:
-                config.entries[name] = checked(
-                    name,
-                    file,
-                    fields,
-                    config.entries,
-                    is_users=file == files[0],
-                    cache_dir=cache_dir,
-                )
-            except PiError as error:
-                config.problems.append(error.message)
-                config.entries.pop(name, None)
+            is_switch = isinstance(fields, dict) and fields and {*fields} <= {*_OVERRIDABLE}
+            if name in config.entries or not is_switch:  # or else it is for a package that is gone
+                add(name, file, fields)
     return config
 
 
@@ -151,7 +145,7 @@ def checked(
     is_users: bool,
     cache_dir: Path | None = None,
 ) -> Entry:
-    where = f"{file or 'a package'}: server {name}"
+    where = _where(file, name)
 
     def need(condition: object, problem: str) -> None:
         if not condition:
@@ -159,9 +153,12 @@ def checked(
 
     need(re.fullmatch(r"[A-Za-z0-9_-]+", name), "a name may hold only letters, digits, _ and -")
     fields = check(ServerEntry, fields, where, cache_dir)
+    check_case(fields, _OVERRIDABLE, where)
+    need(all(math.isfinite(v) for v in fields.values() if isinstance(v, float)), "a number is out of range")
     entry = Entry(name, file, fields)
     need(entry.exposures <= set(EXPOSURES), f"an exposure must be one of {', '.join(EXPOSURES)}")
     if name in known and not fields.keys() & {"command", "url", "type"}:
+        check_permissions_key(fields, where)
         need(
             "permissions" not in fields,
             "`permissions` belongs with its command, or on the package that brings it",
@@ -173,8 +170,8 @@ def checked(
     )
     need(("command" in fields) != ("url" in fields), "it needs either a command or a url")
     need(
-        fields.get("type", "http").lower() in ("stdio", "http", "streamable-http"),
-        "type must be stdio or http",
+        fields.get("type", "http").lower() in ("stdio", "http", "streamable-http", "sse"),
+        "type must be stdio, http or sse",
     )
     need(
         re.match(r"https?://[^/\[\]]|https?://\[[\da-f:]+\]", fields.get("url", "http://x"), re.I),
@@ -188,6 +185,10 @@ def checked(
         )
         need(url.scheme == "https" or url.hostname in ("localhost", "127.0.0.1", "::1"), "auth needs https")
     return entry
+
+
+def _where(file: Path | None, name: str) -> str:
+    return f"{file or 'a package'}: server {name}"
 
 
 def _exposure(value: str | None) -> str:

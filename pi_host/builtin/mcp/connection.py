@@ -1,4 +1,4 @@
-"""Talking to one server through the `mcp` library, over stdio or streamable HTTP."""
+"""Talking to one server through the `mcp` library, over stdio, streamable HTTP or the older SSE."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from pi_host.builtin.mcp.config import Entry, Surroundings
@@ -56,12 +57,26 @@ class Connection:
         self._secrets = [urlsplit(self._fields.get("url", "")).query]
         self._stderr = ""
         self._status = 0
+        self._is_sse = self._fields.get("type", "").lower() == "sse"
 
     async def follow(self, listed: Callable[[list[Json]], None]) -> None:
         """Stay connected, and report the tools each time that they change.
 
         The older handshake is tried first, since some servers stop answering after a request they don't know.
+        An address that takes neither handshake is tried as a stream of events, as the protocol advises.
         """
+        try:
+            await self._follow_either_handshake(listed)
+        except Exception as error:
+            if hasattr(self, "client") or self._is_sse or self._status not in (400, 404, 405):
+                raise
+            self._is_sse = True
+            try:
+                await self._follow(listed, "legacy")
+            except Exception as later:
+                raise (later if hasattr(self, "client") else error) from None
+
+    async def _follow_either_handshake(self, listed: Callable[[list[Json]], None]) -> None:
         try:
             await self._follow(listed, "auto" if self._fields.get("protocol", "auto") != "auto" else "legacy")
         except Exception as error:
@@ -107,6 +122,10 @@ class Connection:
         words = (
             f"no answer within {self._entry.seconds:g} s" if isinstance(cause, TimeoutError) else str(cause)
         )
+        if isinstance(cause, httpx2.ConnectError):
+            words = f"{urlsplit(self._fields['url']).netloc.rpartition('@')[2]} cannot be reached: {words}"
+        elif "command" in self._fields and self.is_lost(cause):
+            words = "its program ended" + (", saying:" if self._stderr else "")
         words = f"{words or type(cause).__name__}\n{self._stderr}".strip()
         for secret in filter(lambda each: len(each) > 3, self._secrets):
             words = words.replace(secret, "***")
@@ -154,7 +173,7 @@ class Connection:
             request.headers["authorization"] = f"Bearer {key}"
 
         async def note(response: httpx2.Response) -> None:
-            if response.request.method == "POST" and response.url == self._fields["url"]:
+            if self._is_sse or (response.request.method == "POST" and response.url == self._fields["url"]):
                 self._status = response.status_code
 
         await self._admitted({})
@@ -167,6 +186,8 @@ class Connection:
             timeout=httpx2.Timeout(30, read=None),
             event_hooks={"request": [authorize] * bool(provider), "response": [note]},
         )
+        if self._is_sse:
+            return sse_client(self._fields["url"], httpx_client_factory=lambda *_, **__: http)
         return streamable_http_client(self._fields["url"], http_client=await stack.enter_async_context(http))
 
     async def _admitted(self, revealed: Json) -> Json:

@@ -24,11 +24,12 @@ class Hub:
         self.servers = {
             name: Server(entry, setting, self._changed) for name, entry in self._config.entries.items()
         }
+        self.problems = self._config.problems
         self._added: dict[str, set[str]] = {}
         self._loaded: list[str] = []
 
     async def start(self, search: Tool) -> None:
-        for problem in self._config.problems:
+        for problem in (*self.problems, *self._config.warnings):
             self._ctx.ui.notify(problem, "warning")
         self._loaded = await LOADED.load(self._ctx)
         self._search = search
@@ -63,7 +64,7 @@ class Hub:
     async def manage(self, action: str = "", name: str = "", value: str = "") -> str:
         if not action:
             await self.wait()
-            return "\n".join([*(each.summary for each in self.servers.values()), *self._config.problems])
+            return "\n".join([*(each.summary for each in self.servers.values()), *self.problems])
         if action not in ACTIONS or name not in self.servers:
             raise PiError(f"Use /mcp {', '.join(ACTIONS)}, with one of: {', '.join(self.servers)}")
         server = self.servers[name]
@@ -82,14 +83,14 @@ class Hub:
             return await self._set(server, "exposure", value)
         if action in ("enable", "disable"):
             return await self._set(server, "enabled", action == "enable")
-        from pi_host.builtin.mcp.signin import sign_in, sign_out
+        from pi_host.builtin.mcp.signin import sign_out
 
         if action == "login":
-            return await sign_in(server, self._ctx.ui.notify)
+            return await server.sign_in(self._ctx.ui.notify)
         await server.stop()
         if action == "logout":
             server.state = "disconnected"
-            return sign_out(server)
+            return sign_out(server.entry, self._ctx.agent_dir)
         server.start()
         await server.wait()
         return server.summary

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,6 +16,12 @@ from pi_sdk import PiError
 
 if TYPE_CHECKING:
     from pi_host.builtin.mcp.connection import Connection
+
+_MISMATCH = re.compile(r"^(Attribute|Import|ModuleNotFound|Type)Error\b", re.M)
+_BOUND_IT = (
+    "One of its dependencies may be too new for it. Bound that in its `args`, "
+    "as `--with 'mcp<2'` does, and run `pi install`."
+)
 
 
 class Server:
@@ -50,6 +57,17 @@ class Server:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._settled.wait(), left)
 
+    async def sign_in(self, tell: Callable[[str], None]) -> str:
+        from pi_host.builtin.mcp.signin import browser_auth
+
+        async with browser_auth(self.entry, self.setting, tell) as auth:
+            await self.stop()
+            self.start(auth)
+            await self.wait()
+        if self.state != "connected":
+            raise PiError(self.summary)
+        return self.summary
+
     async def ask(self, request: Callable[[Connection], Awaitable[Any]]) -> Any:
         """A request is never sent twice, since the server may have acted on it. The next one reconnects."""
         if self.state not in ("connected", "connecting", "changed"):
@@ -68,7 +86,7 @@ class Server:
     @property
     def summary(self) -> str:
         detail = (
-            f", {len(self.tools)} tools"
+            f", {len(self.tools)} tool{'s' * (len(self.tools) != 1)}"
             if self.state == "connected"
             else f": {self.error}" * bool(self.error)
         )
@@ -82,6 +100,8 @@ class Server:
             await connection.follow(self._listed)
         except Exception as error:
             self.state, self.error = "failed", connection.explain(error)
+            if self.entry.fields.get("command") in ("uvx", "uv") and _MISMATCH.search(self.error):
+                self.error += f"\n{_BOUND_IT}"
             self._changed(self)
         finally:
             self._settled.set()

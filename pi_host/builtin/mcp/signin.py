@@ -3,10 +3,10 @@
 import asyncio
 import threading
 import webbrowser
-from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from mcp.client.auth import OAuthClientProvider
@@ -25,20 +25,6 @@ from pi_sdk.secrets import reveal
 
 FILE = "mcp-sign-ins.json"
 _PAGE = b"HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\nYou can go back to pi.\n"
-
-
-class Server(Protocol):
-    """As much of a server as signing in needs."""
-
-    entry: Entry
-    setting: Surroundings
-    state: str
-
-    @property
-    def summary(self) -> str: ...
-    def start(self, auth: Any = None) -> None: ...
-    async def stop(self) -> None: ...
-    async def wait(self) -> None: ...
 
 
 class SignInNeeded(PiError):
@@ -97,19 +83,19 @@ def stored_auth(entry: Entry, agent_dir: Path) -> OAuthClientProvider | None:
     return provider
 
 
-def sign_out(server: Server) -> str:
-    storage = _Storage(server.entry, server.setting.agent_dir)
+def sign_out(entry: Entry, agent_dir: Path) -> str:
+    storage = _Storage(entry, agent_dir)
     with editing_json(storage.path, 0o600) as everything:
         was_there = everything.pop(storage.key, None)
-    return (
-        f"Signed out of {server.entry.name}."
-        if was_there
-        else f"You are not signed in to {server.entry.name}."
-    )
+    return f"Signed out of {entry.name}." if was_there else f"You are not signed in to {entry.name}."
 
 
-async def sign_in(server: Server, tell: Callable[[str], None]) -> str:
-    entry, options = server.entry, server.entry.fields.get("oauth", {})
+@asynccontextmanager
+async def browser_auth(
+    entry: Entry, setting: Surroundings, tell: Callable[[str], None]
+) -> AsyncIterator[OAuthClientProvider]:
+    """It sends the user to the browser, whose answer is listened for as long as this is open."""
+    options = entry.fields.get("oauth", {})
     if "url" not in entry.fields:
         raise PiError(f"{entry.name} is a local program, so there is nothing to sign in to.")
     wanted = urlsplit(options.get("callbackUrl", "http://127.0.0.1/callback"))
@@ -141,18 +127,11 @@ async def sign_in(server: Server, tell: Callable[[str], None]) -> str:
     ) as listener:
         bound = "" if wanted.port else f":{listener.sockets[0].getsockname()[1]}"
         redirect = wanted._replace(netloc=wanted.netloc + bound).geturl()
-        storage = _Storage(entry, server.setting.agent_dir)
+        storage = _Storage(entry, setting.agent_dir)
         storage.saved = (
-            {"client": await _known_client(options, redirect, server.setting)}
-            if "clientId" in options
-            else {}
+            {"client": await _known_client(options, redirect, setting)} if "clientId" in options else {}
         )
-        await server.stop()
-        server.start(_provider(entry, storage, redirect, send_user, answer))
-        await server.wait()
-    if server.state != "connected":
-        raise PiError(server.summary)
-    return server.summary
+        yield _provider(entry, storage, redirect, send_user, answer)
 
 
 async def _known_client(options: dict[str, Any], redirect: str, setting: Surroundings) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +10,6 @@ from typing import Any
 from pi_host.agent.session import AgentSession
 from pi_host.agent.view import View
 from pi_host.modes.rpc.commands import Commands
-from pi_host.modes.signals import Signals
 from pi_host.modes.stdout import Stdout
 from pi_sdk import PiError
 from pi_sdk.errors import describe
@@ -74,8 +72,7 @@ class RpcMode:
     async def run(self) -> int:
         """The end of stdin lets the work in hand finish. A signal aborts it."""
         agent, stdout = self._agent, self._view.stdout
-        signals = Signals(self._stop)
-        stdout.on_closed = lambda: signals.receive(signal.SIGPIPE)
+        signals = stdout.signals(self._stop)
         agent.subscribe(stdout.write_json)
         _read_lines(self._receive)  # before the start, during which an extension may open a dialog
         try:
@@ -148,8 +145,10 @@ def _read_lines(receive: Callable[[bytes], None]) -> None:
     loop = asyncio.get_running_loop()
     stdin = open(os.dup(0), "rb")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no extension or child can take a command
+    taken = threading.Semaphore(0)
 
-    async def deliver(line: bytes) -> None:
+    def deliver(line: bytes) -> None:
+        loop.call_soon(taken.release)
         receive(line)
 
     def read() -> None:
@@ -159,6 +158,7 @@ def _read_lines(receive: Callable[[bytes], None]) -> None:
                 line = rest = stdin.readline(MAX_LINE_BYTES + 1)
                 while len(line) > MAX_LINE_BYTES and rest and not rest.endswith(b"\n"):
                     rest = stdin.readline(1 << 20)
-                asyncio.run_coroutine_threadsafe(deliver(line), loop).exception()
+                loop.call_soon_threadsafe(deliver, line)
+                taken.acquire()
 
     threading.Thread(target=read, daemon=True).start()

@@ -16,13 +16,11 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
 
 from pi_host.agent.session import AgentSession
-from pi_host.config.settings import Settings
 from pi_host.modes.tui.conversation.transcript import Transcript
 from pi_host.modes.tui.input.editor import Editor
 from pi_host.modes.tui.input.keys import bind, keys_of
 from pi_host.modes.tui.user_shell import UserShell
 from pi_host.modes.tui.view import TuiView
-from pi_host.plugins.manager import Plugins
 from pi_sdk import PiError
 from pi_sdk.errors import describe
 from pi_sdk.text import read_text
@@ -47,8 +45,6 @@ class Actions:
     editor: Editor
     transcript: Transcript
     shell: UserShell
-    plugins: Plugins
-    settings: Settings
     start: Callable[[Coroutine[Any, Any, object]], None]
     submit: Callable[[str], None]
     run_command: Callable[[str], Awaitable[None]]
@@ -78,7 +74,7 @@ class Actions:
             keys, "app.exit", lambda event: self.quit(), Condition(lambda: not self.editor.buffer.text)
         )
         reserved = {keys_of(chord) for action in _RESERVED for chord in keymap.chords[action]}
-        for chord, shortcut in self.plugins.named["shortcuts"].items():
+        for chord, shortcut in self.agent.workspace.plugins.named["shortcuts"].items():
             try:
                 if (pressed := keys_of(chord)) in reserved or (pressed[0].isascii() and len(pressed[0]) == 1):
                     raise PiError(f"{chord} is kept for the editor")
@@ -94,7 +90,7 @@ class Actions:
             self.view.scrollback.say(f"error: {describe(error)}", "error")
 
     async def _shortcut(self, chord: str) -> None:
-        if output := await self.plugins.run("shortcuts", chord, {}):
+        if output := await self.agent.workspace.plugins.run("shortcuts", chord, {}):
             self.view.output(output)
 
     async def _interrupt(self) -> None:
@@ -104,7 +100,7 @@ class Actions:
             self._take_back()
             await self.agent.abort()
         elif not self.editor.buffer.text and self._is_second("escape"):
-            name = self.settings.double_escape_action
+            name = self.agent.workspace.settings.double_escape_action
             if name != "none":
                 await self.run_command(name)
 
@@ -134,7 +130,7 @@ class Actions:
             os.kill(0, signal.SIGTSTP)
 
     async def _edit_outside(self) -> None:
-        chosen = [self.settings.external_editor, *map(os.environ.get, ("VISUAL", "EDITOR"))]
+        chosen = [self.agent.workspace.settings.external_editor, *map(os.environ.get, ("VISUAL", "EDITOR"))]
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "prompt.md")).write_text(self.editor.text, errors="replace")
             command = [*shlex.split(next(filter(None, chosen), "nano")), str(path)]

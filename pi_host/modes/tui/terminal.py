@@ -1,7 +1,6 @@
 """The terminal's parts put together, and what becomes of a line that the user enters."""
 
 import asyncio
-import gc
 import signal
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
@@ -67,7 +66,6 @@ class Terminal:
         return self.workspace.settings
 
     async def run(self, prompts: Sequence[str], images: Sequence[ImageContent], *, resume: bool) -> int:
-        gc.set_threshold(20_000)  # a frame makes thousands of objects, and few of them outlive it
         signals = Signals(self.quit)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupted, signals)
         self.agent.subscribe(self._watch)
@@ -139,8 +137,6 @@ class Terminal:
             self.editor,
             transcript,
             self._shell,
-            self.workspace.plugins,
-            settings,
             start=self._do,
             submit=self._submit,
             run_command=partial(commands.run, self),

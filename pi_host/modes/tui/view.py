@@ -91,11 +91,13 @@ class TuiView(View):
             self.screen.app.renderer.erase()
         termios.tcflush(0, termios.TCIFLUSH)
         self.screen.send(f"{printable(question)} [y/N] ")
-        while (key := click.getchar().lower()) not in ("y", "n", "\r", "\n", "\x1b"):
+        # One read can hold a whole line, as over a slow connection.
+        while (keys := click.getchar().lower().rstrip("\r\n")) not in ("y", "yes", "n", "no", "", "\x1b"):
             pass
-        self.screen.send("yes\n\n" if key == "y" else "no\n\n")
+        is_yes = keys.startswith("y")
+        self.screen.send("yes\n\n" if is_yes else "no\n\n")
         self.screen.app.invalidate()
-        return key == "y"
+        return is_yes
 
 
 def _with(known: dict[str, Any], key: str, value: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Letting a server start: the lock, policy and its grant decide whether, and with what command line."""
 
+import json
 import os
 import re
 import shutil
@@ -21,6 +22,7 @@ from pi_host.packages.store.leases import StoreLease
 from pi_host.security.policy import Policy
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.commands import Commands
+from pi_host.security.sandbox.compiled import compiled_dir
 from pi_sdk.errors import PiError
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
@@ -73,13 +75,17 @@ class Admission:
             parts = [status, *status.libraries]
             keys = {item.tree or item.key or "" for part in parts if (item := part.installation)}
             self.leases.append(StoreLease(self.places, keys))
-            words = command_line(entry.download, [part.top for part in parts], commands.home / ".bytecode")
             code = [str(part.top) for part in parts]
+            access = [commands.permissions, str(files.folder), words, sorted(fields.get("env", {}))]
+            compiled = compiled_dir(self.places, commands.home, code=code, grant=access)
+            commands = replace(commands, writable=[str(compiled)])
+            words = command_line(entry.download, [part.top for part in parts], compiled)
         elif entry.download and commands.permissions is not None:
             raise PiError("it is confined, so it cannot download itself. Run `pi install`.")
         else:
             code = [] if package else _own_code(words, cwd)
         env = plugin_variables(package.root, commands.home, self.places.cwd) if package else {}
+        env |= package.secrets if package else {}
         commands = replace(commands, readable=[*commands.readable, *code])
         return answer | commands.start(words, env | fields.get("env", {}), cwd)
 
@@ -101,6 +107,11 @@ class Admission:
         """With its variables filled in. A confined package sees only those granted, and has no `!command`."""
         commands = self.commands_of(package)
         own, known = plugin_variables(package.root, commands.home, self.places.cwd), commands.variables
+        declared = {
+            name: value if isinstance(value, str) else json.dumps(value)
+            for name, value in package.config.items()
+            if name in package.settings
+        }
         is_pis = commands.permissions is None and package.parts["plugin"] is None
 
         def filled(value: Any, is_secret: bool) -> Any:
@@ -111,12 +122,15 @@ class Admission:
             if not isinstance(value, str):
                 return value
             value = with_variables(value, own)
+            values = declared | package.secrets if is_secret else declared  # others can read a command line
             if is_secret and is_pis:
-                return value
+                return _REFERENCE.sub(lambda m: _escaped(values[m[1]]) if m[1] in values else m[0], value)
             if is_secret:
                 value = re.sub(r"^\$(\w+)$", r"${\1}", value)
-            value = _REFERENCE.sub(lambda match: known.get(match[1]) or match[2] or "", value)
-            return re.sub(r"^!|\$", r"$\g<0>", value) if is_secret else value
+            value = _REFERENCE.sub(
+                lambda match: values.get(match[1]) or known.get(match[1]) or match[2] or "", value
+            )
+            return _escaped(value) if is_secret else value
 
         entry: dict[str, Any] = filled(package.parts["servers"][name], False)
         if isinstance(headers := entry.get("headers"), dict):  # one whose variable is unset says nothing
@@ -127,6 +141,10 @@ class Admission:
         if isinstance(entry.get("args"), list) and package.parts["plugin"] is None:
             entry["args"] = [_in_package(package.root, word) for word in entry["args"]]
         return {key: value for key, value in entry.items() if key != "permissions"}
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"^!|\$", r"$\g<0>", text)
 
 
 def _in_package(root: Path, word: Any) -> Any:

@@ -46,7 +46,7 @@ def loadable(statuses: Sequence[PackageStatus]) -> tuple[list[dict[str, Any]], l
     warnings = [
         f"{s.spec} was not loaded: {s.problem}" for s in statuses if s.problem not in (None, OVERRIDDEN)
     ]
-    warnings += [f"{s.spec}: {s.remark}" for s in statuses if s.remark and not s.problem]
+    warnings += [f"{s.spec}: {s.warning}" for s in statuses if s.warning and not s.problem]
     return [_fields(status) for status in statuses if not status.problem], warnings
 
 
@@ -79,6 +79,10 @@ def _fields(status: PackageStatus) -> dict[str, Any]:
         "members": status.members,
         "id": status.installation.pin.id if status.installation else status.origin,
         "parts": _parts(status),
+        "origin": status.origin,
+        "served_by": status.installation.served_by if status.installation else "",
+        "settings": status.facts.settings,
+        "config": {key: value for terms in status.terms for key, value in terms.get("config", {}).items()},
     }
 
 

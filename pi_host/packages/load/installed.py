@@ -49,6 +49,13 @@ class InstalledPackage:
         default_factory=dict
     )  # its servers, and what it has as another agent's plugin
     members: Sequence[str] = ()  # by name, if it is a bundle
+    origin: str = ""
+    served_by: str = ""
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as it declares them
+    config: dict[str, Any] = field(
+        default_factory=dict
+    )  # what its bundles set and, once configured, the rest
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # once configured; never cached
 
 
 class Loadable(NamedTuple):
@@ -67,7 +74,7 @@ def installed_packages(places: Places, *, project_trusted: bool, kept_policy: st
         return Loadable([], [], [])
     key = repr(
         [
-            6,
+            8,
             kept_policy,
             *map(str, scopes),
             sys.executable,

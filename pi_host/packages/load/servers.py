@@ -1,7 +1,6 @@
 """How one server stands right now: from where it would start and under what grant, or why it may not."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pi_host.packages.load.status import PackageStatus, ScopeReader
 from pi_host.packages.lock import parse_lock, pins_for
@@ -10,7 +9,7 @@ from pi_host.packages.scopes.files import ScopeFiles, State
 from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.scopes.servers import ServerEntry, judge_unlocked
 from pi_host.packages.store.marks import Watch
-from pi_host.security.grants import server_grant
+from pi_host.security.grants import server_grant, wishes_in_words
 from pi_host.security.policy import Policy, judge_modules
 from pi_sdk.errors import PiError
 
@@ -58,10 +57,10 @@ def _read_locked(
         if not is_main:
             libraries.append(part)
         elif not entry.owner:
-            policy.admit(replace(item.subject, name=entry.name))
+            policy.admit(item.subject._replace(name=entry.name))
             status.level, status.grant = verdict.level, server_grant(entry.name, entry.permissions, verdict)
             if status.scope == "project" and (more := status.grant.beyond(item.grant)):
-                raise PiError(f"it now asks for {', '.join(more)}", "Run `pi install` to review that.")
+                raise PiError(f"it now asks for {wishes_in_words(more)}", "Run `pi install` to review that.")
     status.libraries = libraries
 
 

@@ -2,15 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pi_common.layouts.interface import Contents, canonical
 from pi_common.layouts.patterns import adjust, select
 from pi_common.layouts.reading import UNREADABLE, read_folder
 from pi_common.layouts.resources import KINDS, Kind
-from pi_common.manifest import API, Permissions
+from pi_common.manifest import AGENT_PERMISSIONS, API, Permissions
 from pi_host.packages.lock import Pin, parse_lock, pins_for
 from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import NAME, runtime_modules
@@ -21,8 +22,9 @@ from pi_host.packages.sources.host import PYTHON, applies, check_peer, check_pyt
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.store.artefacts import Store
 from pi_host.packages.store.marks import Watch
-from pi_host.security.grants import NOT_ENFORCED, Grant, grant_of
-from pi_host.security.policy import Policy, Subject, judge_modules
+from pi_host.security.findings import Finding
+from pi_host.security.grants import NOT_ENFORCED, Grant, grant_of, wishes_in_words
+from pi_host.security.policy import Policy, Subject, Verdict, judge_modules
 from pi_host.security.recall import Recalls, check_recall
 from pi_sdk.errors import PiError
 
@@ -46,9 +48,12 @@ class PackageStatus:
     grant: Grant | None = None
     problem: str | None = None
     unrun: Sequence[str] = ()  # its TypeScript, where that was installed before it could run
+    verdict: Verdict | None = None
     is_grantable: bool = False  # the settings alone say what it may touch
     is_required: bool = False  # by policy, so no filter applies
+    terms: Sequence[Mapping[str, Any]] = ()  # those of its bundles that hold
     remark: str | None = None  # worth a warning, though it loads
+    heard: Sequence[Finding] = ()  # against it and its libraries
     notes: list[str] = field(default_factory=list)  # for `pi list` alone
     libraries: Sequence["PackageStatus"] = ()  # the Python distributions that it needs, however indirectly
     members: Sequence[str] = ()  # the names of the packages that it brings, however indirectly
@@ -58,6 +63,11 @@ class PackageStatus:
     @property
     def version(self) -> str | None:
         return (self.installation and self.installation.pin.version) or self.facts.version
+
+    @property
+    def warning(self) -> str | None:
+        heard = [f"{each.package}: {each}" for each in self.heard[:5]]
+        return "; ".join(filter(None, [self.remark, *heard])) or None
 
     @property
     def entry(self) -> str:
@@ -83,6 +93,11 @@ class PackageStatus:
                 files = adjust(files, self.resources[kind] if as_delta else [], patterns or [], self.folder)
             elif patterns is not None:
                 files = select(files, patterns, self.folder) if patterns else []
+            if not as_delta:
+                forced = adjust(files, [], [each for each in patterns or () if each[:1] == "+"], self.folder)
+                for theirs in (terms[kind] for terms in self.terms if kind in terms):
+                    kept = {*forced, *(select(files, theirs, self.folder) if theirs else ())}
+                    files = [file for file in files if file in kept]
             self.resources[kind] = files
 
 
@@ -106,7 +121,11 @@ class ScopeReader:
         self._locked: dict[str, list[Pin]] = {}
         self._lock_problem = None
         self.listed = read_entries(state.now.entries if state else scope.entries(self._state), scope)
-        self._confined = confinements(self.listed, [item.pin for item in self._installed.values()])
+        self._confined = confinements(
+            self.listed,
+            [item.pin for item in self._installed.values()],
+            {id_: item.terms for id_, item in self._installed.items()},
+        )
         try:
             text = state.now.lock if state else scope.lock_text(self._state)
             for pin in pins_for(parse_lock(text, scope.lock_path), server):
@@ -135,12 +154,16 @@ class ScopeReader:
         required = self._policy.required_with((each.name, each.members) for each in packages)
         for status in packages:
             status.is_required = status.name in required
+            status.terms = status.installation.terms if status.installation else ()
+            if status.is_required:
+                self._keep_whole(status, required)
             status.filter(status.root.entry if status.root else "")
             status.libraries = self._reached(status, lambda item: item.needs)
             if broken := next((library for library in status.libraries if library.problem), None):
                 status.problem = status.problem or f"its dependency {broken.name}: {broken.problem}"
-            heard = [each.remark for each in status.libraries if each.remark]
-            status.remark = "; ".join(filter(None, [status.remark, *heard])) or None
+            remarks = [each.remark for each in (status, *status.libraries) if each.remark]
+            status.remark = "; ".join(remarks) or None
+            status.heard = list(dict.fromkeys(f for each in (status, *status.libraries) for f in each.heard))
         return packages
 
     def folder(self, source: Source) -> PackageStatus:
@@ -160,6 +183,27 @@ class ScopeReader:
         except PiError as error:
             status.problem = _one_line(error)
         return status
+
+    def _keep_whole(self, status: PackageStatus, required: Collection[str]) -> None:
+        """Of what policy requires, only a bundle that it requires may leave a part or a hook out."""
+        status.terms = [terms for terms in status.terms if terms["bundle"] in required]
+        if status.name in self._policy.required:
+            status.terms = [{"config": terms.get("config", {})} for terms in status.terms]
+        if not (status.verdict and status.grant and status.grant.permissions and status.facts.has_code):
+            return
+        theirs = {
+            id_: [terms for terms in item.terms if terms["bundle"] in required]
+            for id_, item in self._installed.items()
+        }
+        confined = confinements([], [item.pin for item in self._installed.values()], theirs)
+        wanted = confined.get(status.installation.pin.id) if status.installation else None
+        meant = grant_of(status.name, status.facts, status.verdict, wanted).permissions
+        if lost := {*(meant["agent"] if meant else AGENT_PERMISSIONS)} - {*status.grant.permissions["agent"]}:
+            words = " ".join(f"agent={each}" for each in sorted(lost))
+            status.problem = status.problem or (
+                "policy requires it, and the settings or a bundle confine it to less of the agent. "
+                f"Run `pi grant{self._scope.flag} {status.name} {words}`."
+            )
 
     def _requested(self, item: Listed) -> PackageStatus:
         source = item.source
@@ -192,11 +236,13 @@ class ScopeReader:
                     status.unrun, status.facts = status.facts.scripts, status.facts.without_scripts()
                     status.remark = "its TypeScript does not run until you agree to that. Run `pi install`."
                 _hold_back(status, item.grant.runs)
-                self._judge(status, replace(item.subject, name=status.name), self._confined.get(id_))
+                self._judge(status, item.subject._replace(name=status.name), self._confined.get(id_))
                 judge_modules(self._policy, modules_of(item.pin.modules), "it")
                 is_users_word = status.is_grantable and self._scope.name == "user" and item.grant.has_code
                 if status.grant and not is_users_word and (more := status.grant.beyond(item.grant)):
-                    raise PiError(f"it now asks for {', '.join(more)}", "Run `pi install` to review that.")
+                    raise PiError(
+                        f"it now asks for {wishes_in_words(more)}", "Run `pi install` to review that."
+                    )
             except PiError as error:
                 status.problem = _one_line(error)
         return self._seen[id_]
@@ -213,7 +259,7 @@ class ScopeReader:
             raise PiError(f"what is installed is not what {self._scope.lock_path} holds", "Run `pi install`.")
         heard = self._recalls.against(item.pin.releases)
         check_recall(self._policy, item.pin.name, heard)
-        status.remark = "; ".join(f"{each.package}: {each}" for each in heard[:3]) or None
+        status.heard = heard
         status.top = self._store.tree(item.tree or key)
         record = self._store.intact(item.tree or key)
         if record is None or (not item.tree and item.pin.digest not in (None, record.digest)):
@@ -253,7 +299,7 @@ class ScopeReader:
             status.scope == "temporary" or not (status.installation and status.installation.key)
         ):
             self._policy.check_managed(status.name)
-        status.level = verdict.level
+        status.level, status.verdict = verdict.level, verdict
         status.grant = grant_of(status.name, facts, verdict, wanted)
         status.is_grantable = wanted is not None and facts.permissions is None and not verdict.limits
         judge_modules(self._policy, runtime_modules() if facts.scripts else (), NAME)

@@ -16,6 +16,7 @@ from pi_host.packages.sources.interface import hash_like, key_of
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.store.artefacts import Record, Store, scan
+from pi_host.packages.store.export import Export, exported_name
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
@@ -23,8 +24,8 @@ _CPUS = {"x86_64": "x64", "aarch64": "arm64"}
 
 
 class NodeTrees:
-    def __init__(self, store: Store, npm: NpmRegistries) -> None:
-        self._store, self._npm = store, npm
+    def __init__(self, store: Store, npm: NpmRegistries, export: Export | None) -> None:
+        self._store, self._npm, self._export = store, npm, export
 
     def obtain(self, package: Record, modules: Sequence[Module], built: Collection[str]) -> str:
         """Its key. The install scripts of those in `built` are run, with full access."""
@@ -41,12 +42,17 @@ class NodeTrees:
         if not self._store.intact(runtime_key()):
             self._keep(self.assemble(None, runtime_modules()), runtime_key(), Contents())
 
+    @property
+    def is_runtime_exported(self) -> bool:
+        names = (exported_name(each.file, each.hash) for each in for_here(runtime_modules()))
+        return self._export is not None and all(name in self._export.files for name in names)
+
     def assemble(self, package: Record | None, modules: Sequence[Module]) -> Path:
         """In a scratch folder, from archives that match their hashes. No package means the runtime."""
         from pi_common.archives import unpack
 
         draft, modules = self._store.scratch(), for_here(modules)
-        in_parallel(self._fetch, list({module.key: module for module in modules}.values()))
+        in_parallel(self.archive, list({module.key: module for module in modules}.values()))
         if package:
             shutil.copytree(self._store.tree(package.key), draft, symlinks=True)
         top = draft / (package.facts.root if package else ".") / "node_modules"
@@ -63,18 +69,21 @@ class NodeTrees:
                 raise PiError(f"its dependency {module.label}: {error.message}", error.hint) from None
         return draft
 
-    def _fetch(self, module: Module) -> None:
+    def archive(self, module: Module) -> Path:
         kept = self._store.archive(module.key)
         if kept.is_file() and hash_like(module.hash, kept) == module.hash:
-            return
-        archive = self._npm.tarball(module.name, module.version, self._store.scratch())
+            return kept
+        if self._export:
+            archive = self._export.take(exported_name(module.file, module.hash), self._store.scratch())
+        else:
+            archive = self._npm.tarball(module.name, module.version, self._store.scratch())
         if (found := hash_like(module.hash, archive)) != module.hash:
             raise PiError(
                 f"{module.label} does not match its pinned hash\n"
                 f"  expected {module.hash}\n  found    {found}",
                 "Nothing was installed.",
             )
-        archive.replace(self._store.folder / "archives" / module.key)
+        return archive.replace(self._store.folder / "archives" / module.key)
 
     def _build(self, folder: Path, own_name: str | None, names: Collection[str]) -> None:
         commands = [["rebuild", *others]] if (others := sorted({*names} - {own_name or ""})) else []

@@ -14,7 +14,6 @@ from pi_common.signatures import Signer
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.lock import Pin, parse_lock
 from pi_host.packages.resolve.fetcher import Fetcher
-from pi_host.packages.scopes.entries import confinements
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
@@ -38,6 +37,7 @@ class Audited:
     top: Path | None = None
     facts: Contents | None = None
     signer: Signer | None = None  # verified now
+    doubt: str | None = None  # why a signature that it has proves nothing
     level: str = "untrusted"
     access: str = ""
     findings: list[Finding] = field(default_factory=list)
@@ -78,12 +78,18 @@ def audit_scope(
         findings.append(Finding("unpinned", item.spec, message, file=scope.settings_path))
     if locked.server:
         return audited, findings
+
+    def unreadable(error: PiError) -> None:
+        findings.append(Finding("unchecked", scope.name, error.message, file=scope.settings_path))
+
     settings = scope.settings(scope.state())
     for kind in ("skills", "prompts"):
         entries = [entry for entry in settings.get(kind) or () if isinstance(entry, str)]
-        findings += _scan_texts(scope.name, configured(scope.folder, kind, entries))
+        findings += _scan_texts(scope.name, configured(scope.folder, kind, entries, unreadable))
     prompts = [scope.folder / "SYSTEM.md", scope.folder / "APPEND_SYSTEM.md"]
-    shared = configured(scope.places.cwd / ".agents", "skills", []) if scope.name == "project" else []
+    shared = (
+        configured(scope.places.cwd / ".agents", "skills", [], unreadable) if scope.name == "project" else []
+    )
     findings += _scan_texts(scope.name, [*filter(Path.is_file, prompts), *shared])
     servers = [
         ServerEntry(n, e, each.pin.id)
@@ -127,7 +133,7 @@ def _audit(pin: Pin, locked: Locked, fetcher: Fetcher, advisories: Sequence[Advi
         package.add("unchecked", f"its content and signature: {error.message}")
     if (item := locked.installed.get(pin.id)) and item.tree and not fetcher.store.intact(item.tree):
         package.add("tampered", "it or its npm dependencies have changed in the store; see `pi verify`")
-    _judge(package, fetcher, confinements(locked.listed, locked.pins).get(pin.id))
+    _judge(package, fetcher, locked.confinements().get(pin.id))
     if how := kind_of(pin).unpinned(pin):
         package.add("unpinned", how, severity="low")
     package.findings += fetcher.notices(package.source, pin) if package.source else []
@@ -173,6 +179,7 @@ def _read(package: Audited, fetcher: Fetcher, installed: bool) -> None:
         artefact.record.facts,
         artefact.signer,
     )
+    package.doubt = artefact.doubt
     if pin.signer and artefact.doubt and not artefact.signer:
         package.add("unchecked", f"the signature by {pin.signer}: {artefact.doubt}")
     elif pin.signer not in (None, artefact.signer) or pin.permissions != package.facts.permissions:
@@ -204,7 +211,10 @@ def _judge(package: Audited, fetcher: Fetcher, wanted: Permissions | None) -> No
     except PiError as error:
         package.add("policy", error.message)
     if not (pin.library or pin.signer or package.signer):
-        package.add("unsigned", "it has no signature by a known signer")
+        package.add(
+            "unknown-signer" if package.doubt else "unsigned",
+            package.doubt or "it has no signature by a known signer",
+        )
 
 
 def _check_advisories(package: Audited, advisories: Sequence[Advisories]) -> None:

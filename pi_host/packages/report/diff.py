@@ -30,6 +30,7 @@ def describe_change(change: Change, store: Store, *, patch: bool) -> dict[str, A
         "name": change.pin.name,
         "version": {"old": old and old.pin.release, "new": new and new.pin.release},
         "signer": {"old": _signer(old), "new": _signer(new)},
+        "hasUnknownSigner": bool(new and new.has_unknown_signer),
         "permissions": {"old": old and str(old.grant), "new": new and str(new.grant)},
         "asksForMore": new.grant.beyond(old.grant) if old and new else [],
         "dependencies": {"added": sorted(now - was), "removed": sorted(was - now)},

@@ -56,14 +56,16 @@ def _change(old: Pin | None, new: Pin | None) -> dict[str, Any]:
         "name": next(pin.name for pin in (new, old) if pin),
         "version": both(lambda pin: pin.release + " (other bytes)" * bool(is_swapped and pin is new)),
         "signer": both(lambda pin: str(pin.signer or "none in the lock")),
-        "permissions": both(lambda pin: "library" if pin.library else _in_words(pin.permissions)),
+        "permissions": both(lambda pin: "library" if pin.library else in_words(pin.permissions)),
+        "hasUnknownSigner": False,
         "asksForMore": [],
         "dependencies": {"added": sorted(now - was), "removed": sorted(was - now)},
         "files": [],
     }
 
 
-def _in_words(permissions: Permissions | None) -> str:
+def in_words(permissions: Permissions | None) -> str:
     if permissions is None:
         return "not limited by its pi.toml"
-    return json.dumps({key: value for key, value in permissions.items() if value})
+    given = {key: value for key, value in permissions.items() if value}
+    return json.dumps(given) if given else "no permissions"

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+from pi_host.packages.report.outdated import way_out
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import all_installations
-from pi_host.security.recall import Recalls, check_recall
+from pi_host.security.recall import Recalls, check_recall, is_unanswered
 from pi_sdk.errors import PiError
 
 
@@ -17,8 +18,10 @@ def check_plan(plan: Plan, fetcher_for: Callable[[ScopeFiles], Fetcher]) -> Iter
     if fetcher.policy.blocks_advisories and not fetcher.network.offline:
         from pi_host.packages.report.recall import ask_about
 
-        recalls.learn(heard := ask_about(items, fetcher))
-        for each in (each for found in heard.values() for each in found if each.kind == "unchecked"):
+        # The plan may yet be refused, so it speaks for its scope only if it keeps all that is there.
+        is_whole = not any(change.old for change in plan.changes)
+        recalls.learn(heard := ask_about(items, fetcher), scope=plan.scope.folder if is_whole else None)
+        for each in (each for found in heard.values() for each in found if is_unanswered(each)):
             if each.package in {item.pin.name for item in items if item.pin.slot in changed}:
                 raise PiError(f"policy has `blockAdvisories`, and {each.package} is {each}")
     else:  # the source's word alone, which must not replace a service's where that blocks
@@ -26,6 +29,9 @@ def check_plan(plan: Plan, fetcher_for: Callable[[ScopeFiles], Fetcher]) -> Iter
     for item in items:
         found = recalls.against(item.pin.releases)
         if item.pin.slot in changed or not changed:
-            check_recall(fetcher.policy, item.pin.name, found)
+            try:
+                check_recall(fetcher.policy, item.pin.name, found)
+            except PiError as error:
+                raise PiError(error.message, way_out(plan, fetcher, item) or error.hint) from None
         if item.pin.releases[0] not in plan.heard:
             yield from (f"warning: {each.package} {item.pin.release}: {each}" for each in found)

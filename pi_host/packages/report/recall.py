@@ -1,7 +1,7 @@
 """Asking sources and advisory services about what is installed, or is about to be."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from pi_common.manifest import strings
@@ -32,6 +32,7 @@ def ask_about(items: Iterable[Installation], fetcher: Fetcher) -> dict[str, list
     """By release, as `Pin.releases` names them."""
     asked, remote = services(fetcher), {item.pin.releases[0]: item for item in items if item.pin.is_remote}
 
+    needed = len(services(fetcher, users=False))
     has_stand_in, recalls = _names_a_service(fetcher.policy), Recalls(fetcher.places)
 
     def of_package(item: Installation) -> list[Finding]:
@@ -40,12 +41,12 @@ def ask_about(items: Iterable[Installation], fetcher: Fetcher) -> dict[str, list
         queries = [Query(*subject) for subject in kind_of(pin).advisory_subjects(pin, None)]
         if has_stand_in and any(each.kind == "unchecked" for each in notices):
             notices = recalls.against(pin.releases[:1])  # what the source last said still holds
-        found = notices + _advisories(pin.name, queries, asked)
-        return list({each.id or each.message: each for each in found}.values())
+        found = notices + _advisories(pin.name, queries, asked, needed)
+        return list({each.id or each: each for each in found}.values())
 
     modules = {f"npm:{m.label}": m for item in remote.values() for m in modules_of(item.pin.modules) if asked}
     heard = in_parallel(
-        lambda each: _advisories(each.name, [Query("npm", each.name, each.version)], asked),
+        lambda each: _advisories(each.name, [Query("npm", each.name, each.version)], asked, needed),
         [*modules.values()],
     )
     own = in_parallel(of_package, [*remote.values()])
@@ -58,11 +59,16 @@ def _names_a_service(policy: Policy) -> bool:
     return any(file.settings.get("advisories") for file in islice(deciding, 1))
 
 
-def _advisories(name: str, queries: Sequence[Query], asked: Sequence[Advisories]) -> list[Finding]:
+def _advisories(
+    name: str, queries: Sequence[Query], asked: Sequence[Advisories], needed: int
+) -> list[Finding]:
+    """The first `needed` of them are policy's."""
     found = []
-    for service, query in ((service, query) for service in asked for query in queries):
+    for (place, service), query in product(enumerate(asked), queries):
         try:
             found += [advisory.finding(name) for advisory in service.affecting(query)]
         except PiError as error:
-            found.append(Finding("unchecked", name, f"its vulnerabilities: {error.message}"))
+            found.append(
+                Finding("unchecked", name, f"its vulnerabilities: {error.message}", "low" * (place >= needed))
+            )
     return found

@@ -9,7 +9,6 @@ from email.parser import BytesHeaderParser
 from typing import Any
 
 from pi_host.packages.lock import Pin
-from pi_host.packages.scopes.entries import confinements
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.sources.host import HOST, environment
 from pi_host.packages.sources.parsing import kind_of
@@ -23,7 +22,7 @@ _ROOT = "root"
 def bill_of_materials(name: str, scopes: Sequence[Locked]) -> dict[str, Any]:
     components, dependencies, roots = [], [], []
     for locked in map(Locked.with_modules, scopes):
-        grants = confinements(locked.listed, locked.pins) if locked.server else {}
+        grants = locked.confinements() if locked.server else {}
         refs: dict[str, list[str]] = {}
         for pin in locked.pins:
             for key in (pin.id, f"{pin.id}@{pin.version}"):

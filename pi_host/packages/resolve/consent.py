@@ -1,6 +1,7 @@
 """What a user is shown of a package before agreeing to it."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,6 +10,7 @@ from pi_common.layouts.resources import KINDS
 from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.plan import Request
 from pi_host.packages.scopes.servers import ServerEntry
+from pi_host.security.grants import wishes_in_words
 
 _MAX_NAMES = 12
 
@@ -20,7 +22,7 @@ def describe_request(request: Request) -> str:
     modules = modules_of(item.pin.modules)
     direct = [module.name for module in modules if "direct" in module.notes]
     rows = [
-        ("now asks for", ", ".join(request.reasons)),
+        ("now asks for", wishes_in_words(request.reasons)),
         ("source", " from ".join([item.spec, *index])),
         ("MCP server", item.pin.server or ""),
         ("brought by", node.demand.parent.chain if node.demand.parent else ""),
@@ -28,6 +30,11 @@ def describe_request(request: Request) -> str:
         *((kind, _some(names)) for kind, names in resource_names(facts).items()),
         *(("hook", f"{hook['name']} {hook['matcher']}: {hook['command'][-1]}") for hook in facts.hooks),
         *(("server", f"{name}: {_server(entry)}") for name, entry in facts.servers.items()),
+        (
+            "settings",
+            _some([name + " (secret)" * (s["type"] == "secret") for name, s in facts.settings.items()]),
+        ),
+        *(("bundle sets", json.dumps(terms, ensure_ascii=False)) for terms in _shown_terms(item.terms)),
         ("libraries", _some([need.removeprefix("pypi:") for need in item.needs])),
         ("from npm", f"{len(modules)} packages, for {_some(direct)}" if modules else ""),
         ("built", _some([label.rpartition("@")[0] for label in item.built])),
@@ -67,6 +74,12 @@ def resource_names(facts: Contents) -> dict[str, list[str]]:
     return names | {kind: found for kind, found in more.items() if found}
 
 
+def _shown_terms(terms: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Less the permissions, which have a row of their own."""
+    shown = ({k: v for k, v in each.items() if k not in ("bundle", "permissions")} for each in terms)
+    return list(filter(None, shown))
+
+
 def _server(entry: Mapping[str, Any]) -> str:
     return str(entry.get("url") or " ".join(ServerEntry("", entry).words))
 
@@ -74,3 +87,9 @@ def _server(entry: Mapping[str, Any]) -> str:
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
     return ", ".join(names[:_MAX_NAMES]) + more
+
+
+def left_out(facts: Contents, installed: Collection[str]) -> list[str]:
+    """What of it does not carry over, beside the packages of these names."""
+    met = tuple(f", unless the {name} package is installed" for name in installed)
+    return [part for part in facts.left_out if not part.endswith(met)]

@@ -19,6 +19,7 @@ from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.wheel.origin import LocalWheels, best_file
 from pi_host.packages.store.artefacts import Record, Store, file_hash
+from pi_host.packages.store.export import Export, exported_name
 from pi_host.security.approvals import FOLDER, approval_of
 from pi_host.security.findings import Finding
 from pi_host.security.policy import Policy, Refused, Subject
@@ -46,15 +47,16 @@ class Fetcher:
         indexes: Indexes,
         npm: NpmConfig,
         builds: Collection[str],
+        export: Export | None = None,
     ) -> None:
         self.places, self.policy, self.network = places, policy, network
-        self.store = Store(places)
+        self.store, self._export = Store(places), export
         self.asked: dict[str, list[Finding]] = {}  # by key: the notices of each whose source was asked
         self.python = PythonIndexes(indexes, network, self.store, policy, builds)
         self.verifier = Verifier(policy.keys, policy.trusted_root, offline=network.offline)
         self.builds, self.npm = builds, NpmRegistries(npm, network, policy)
         self.git = GitRepositories(network, self.store)
-        self.trees = NodeTrees(self.store, self.npm)
+        self.trees = NodeTrees(self.store, self.npm, export)
         self.origins: Mapping[str, Origin] = {
             "index": self.python,
             "wheel": LocalWheels(),
@@ -71,6 +73,10 @@ class Fetcher:
             )
         return Subject(pin.name, pin.version, origins, signer, pin.library)
 
+    def lists_all(self, source: Source, pin: Pin, signers: Sequence[Signer | None]) -> bool:
+        """A package may move between the signers that policy lists for it."""
+        return all(self.policy.lists(self.subject(source, pin, signer)) for signer in signers)
+
     def stored(self, source: Source, pin: Pin, known: Mapping[str, Signer]) -> Artefact | None:
         """A locked artefact that needs no download. `known` holds the signers verified earlier, by key."""
         key = self.origins[source.kind].key(pin)
@@ -83,7 +89,7 @@ class Fetcher:
             artefact = self._artefact(
                 source, pin, record, self.verify(self.store.archive(key), record.evidence, pin)
             )
-            if self._is_enough(source, pin, artefact) or not self._can_reach(source):
+            if self._is_enough(source, pin, artefact) or not self._can_reach(source, pin):
                 return artefact
         return None
 
@@ -93,12 +99,17 @@ class Fetcher:
         earlier = self.store.record(key)
         archive = self._kept_archive(pin, earlier)
         verified = None
-        if archive and earlier and (is_locked or not self._can_reach(source)):  # a repair needs no network
+        if (
+            archive and earlier and (is_locked or not self._can_reach(source, pin))
+        ):  # a repair needs no network
             with suppress(BadSignature):
                 verified = self.verify(archive, earlier.evidence, pin)
                 is_enough = self._is_enough(source, pin, self._artefact(source, pin, earlier, verified))
-                verified = verified if is_enough or not self._can_reach(source) else None
-        if verified is None:
+                verified = verified if is_enough or not self._can_reach(source, pin) else None
+        if verified is None and self._export:  # which knows nothing against a release
+            archive = archive or self._download(source, pin)
+            verified = self.verify(archive, self._export.files.get(name_in_export(pin), ()), pin)
+        elif verified is None:
             archive = archive or self._download(source, pin)
             evidence = origin.evidence(source, pin) if self._wants_signature(pin, archive) else []
             verified = self.verify(archive, evidence, pin)
@@ -124,7 +135,11 @@ class Fetcher:
         for folder in filter(Path.is_dir, dict.fromkeys(each / FOLDER for each in folders)):
             name, signed = approval_of(archive, pin.commit)
             if (folder / name).is_file():
-                reviewers = self.verifier.signers_of(signed, read_json(folder / name))
+                try:
+                    reviewers = self.verifier.signers_of(signed, read_json(folder / name))
+                except BadSignature as error:
+                    remedy = "Delete that approval, or have it made again with `pi approve`."
+                    raise BadSignature(f"{folder / name}: {error.message}", remedy) from None
                 verified = replace(verified, signers=(*verified.signers, *reviewers))
         return verified
 
@@ -132,12 +147,20 @@ class Fetcher:
         try:
             return [] if source.is_local else self.origins[source.kind].notices(source, pin)
         except PiError as error:
-            return [Finding("unchecked", pin.name, f"what its source says of it: {error.message}")]
+            said = ". ".join(filter(None, [error.message, error.hint]))
+            return [Finding("unchecked", pin.name, f"what its source says of it: {said}")]
 
     def _download(self, source: Source, pin: Pin) -> Path:
-        archive = self.origins[source.kind].download(source, pin, self.store.scratch())
-        if pin.files:
-            check_hash(pin, archive)
+        archive = self._export and self._export.take(name_in_export(pin), self.store.scratch())
+        if archive and pin.commit:
+            self.git.use_pack(source, pin, archive)
+        if not archive or pin.commit:
+            archive = self.origins[source.kind].download(source, pin, self.store.scratch())
+        try:
+            if pin.files:
+                check_hash(pin, archive)
+        except PiError as error:
+            raise PiError(error.message, "Export it again.") if self._export else error from None
         return archive
 
     def _kept_archive(self, pin: Pin, record: Record | None) -> Path | None:
@@ -196,7 +219,9 @@ class Fetcher:
 
         return has_entry_point(archive, ENTRY_POINT_GROUP)
 
-    def _can_reach(self, source: Source) -> bool:
+    def _can_reach(self, source: Source, pin: Pin) -> bool:
+        if self._export:
+            return name_in_export(pin) in self._export.files
         if source.is_local:
             return Path(source.location).exists()
         return not self.network.offline or source.location.startswith("file:")
@@ -216,9 +241,22 @@ def naming(source: Source) -> Iterator[None]:
 
 
 def check_hash(pin: Pin, archive: Path) -> None:
-    name = best_file(pin) if pin.id.startswith("pypi:") else next(iter(pin.files))
-    if (actual := hash_like(pin.files[name], archive)) != pin.files[name]:
-        raise _mismatch(name, pin.files[name], actual)
+    check_file(name := _own_file(pin), pin.files[name], archive)
+
+
+def check_file(name: str, expected: str, file: Path) -> None:
+    if (actual := hash_like(expected, file)) != expected:
+        raise _mismatch(name, expected, actual)
+
+
+def name_in_export(pin: Pin) -> str:
+    if pin.commit:
+        return exported_name(f"{pin.commit}.pack", f"{pin.commit} {pin.ref}")
+    return exported_name(name := _own_file(pin), pin.files[name])
+
+
+def _own_file(pin: Pin) -> str:
+    return best_file(pin) if pin.id.startswith("pypi:") else next(iter(pin.files))
 
 
 def _mismatch(what: str, expected: str | None, actual: str) -> PiError:

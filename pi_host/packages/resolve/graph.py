@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal
+from typing import Any, Literal
 
 from pi_common.layouts.interface import Contents, canonical
 from pi_host.packages.lock import Pin, reachable
@@ -21,6 +21,7 @@ class Demand:
     source: Source
     parent: "Node | None" = None
     role: Literal["requested", "member", "dependency", "server"] = "requested"
+    terms: Mapping[str, Any] = field(default_factory=dict)  # its bundle's, for a member
 
     @property
     def chain(self) -> str:
@@ -47,6 +48,7 @@ class Node:
     members: set[str] = field(default_factory=set)
     needs: set[str] = field(default_factory=set)  # its Python dependencies on this platform
     elsewhere: dict[str, str] = field(default_factory=dict)  # requirement -> id, for other platforms
+    terms: list[Mapping[str, Any]] = field(default_factory=list)  # of each bundle that lists it
 
     @property
     def source(self) -> Source:
@@ -67,7 +69,9 @@ class Node:
             check_python(self.facts.requires_python, self.chain)
             for text in () if self.demand.is_alone else self.facts.packages:
                 try:
-                    yield Demand(member_source(text, self.source), self, "member")
+                    yield Demand(
+                        member_source(text, self.source), self, "member", self.facts.terms.get(text, {})
+                    )
                 except PiError as error:
                     raise PiError(f"{self.chain}: pi.toml: {error.message}", error.hint) from None
         for text in self.facts.requires:
@@ -98,7 +102,9 @@ def check_cycles(nodes: Mapping[str, Node]) -> None:
 def conflict(name: str, demands: Sequence[Demand], explanation: str = "") -> PiError:
     chains = "".join(f"\n  {chain}" for chain in dict.fromkeys(demand.chain for demand in demands))
     headline = explanation or f"no one version of {name} answers all that is asked of it."
-    return PiError(f"{headline}\nAsked for by:{chains}", "Nothing was changed.")
+    hint = " To choose a bundle's member yourself, install it with --override."
+    has_member = any(demand.role == "member" for demand in demands)
+    return PiError(f"{headline}\nAsked for by:{chains}", f"Nothing was changed.{hint * has_member}")
 
 
 def pins_of(nodes: Mapping[str, Node], requested: Mapping[str, str], python: Sequence[Pin]) -> list[Pin]:

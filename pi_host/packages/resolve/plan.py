@@ -4,12 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pi_common.manifest import Permissions
+from pi_common.declared import faults
+from pi_common.manifest import Permissions, check_keys
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import Node
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
 from pi_host.packages.scopes.installation import Installation
+from pi_host.packages.sources.urls import redact
 from pi_host.security.findings import Finding
 from pi_host.security.grants import grant_for, grant_of, server_grant
 from pi_sdk.errors import PiError
@@ -121,6 +123,15 @@ def judge(node: Node, fetcher: Fetcher, wanted: Permissions | None) -> tuple[Ins
         grant = grant_for(node.pin.name, False, None, verdict)
     else:
         grant = server_grant(node.pin.name, wanted, verdict)
+    for terms in node.terms:
+        check_keys(
+            config := terms.get("config", {}),
+            facts.settings or config,
+            about := f"{terms['bundle']}: `config` of {node.pin.name}",
+        )
+        if wrong := faults(facts.settings, config):
+            raise PiError(f"{about}: {'; '.join(wrong)}")
+    has_settings = bool(facts.settings) and not node.pin.server
     installation = Installation(
         pin=node.pin,
         spec=node.source.spec,
@@ -132,8 +143,18 @@ def judge(node: Node, fetcher: Fetcher, wanted: Permissions | None) -> tuple[Ins
         needs=sorted(node.needs),
         grant=grant,
         has_unknown_signer=bool(node.artefact and node.artefact.doubt and not signer),
+        terms=node.terms,
+        has_settings=has_settings,
+        served_by=_served_by(node.pin, fetcher) if has_settings else "",
     )
     return installation, verdict.level
+
+
+def _served_by(pin: Pin, fetcher: Fetcher) -> str:
+    if pin.id.startswith("npm:"):
+        return redact(fetcher.npm.config.registry(pin.id.removeprefix("npm:")))
+    index = pin.index and fetcher.python.indexes.named(pin.index)
+    return index.url if index else ""
 
 
 def asks_for(new: Installation, old: Installation) -> list[str]:
@@ -143,6 +164,8 @@ def asks_for(new: Installation, old: Installation) -> list[str]:
         reasons.append("another signer")
     if (old.pin.kind, old.pin.index, old.pin.library) != (new.pin.kind, new.pin.index, new.pin.library):
         reasons.append("another source")
+    # They can point its secrets and servers elsewhere, or switch a guard off.
+    reasons += [f"the terms of {terms['bundle']}" for terms in new.terms if terms not in old.terms]
     return reasons
 
 
@@ -153,11 +176,14 @@ def changes_between(old: Mapping[str, Installation], new: Mapping[str, Installat
         if id_ not in old
         or id_ not in new
         or (old[id_].key, old[id_].tree, old[id_].grant) != (new[id_].key, new[id_].tree, new[id_].grant)
+        or [*old[id_].terms] != [*new[id_].terms]
     ]
     return sorted(changes, key=lambda change: (change.pin.library, change.pin.name, change.pin.id))
 
 
-def changed_signers(nodes: Mapping[str, Node], earlier: Sequence[Pin]) -> list[tuple[Pin, Pin]]:
+def changed_signers(
+    nodes: Mapping[str, Node], earlier: Sequence[Pin], fetcher: Fetcher
+) -> list[tuple[Pin, Pin]]:
     """`earlier` holds the lock's pins, then the installed ones, which speak where the lock is silent."""
     first = {pin.id: pin for pin in reversed(earlier)}
     exact = {(pin.id, pin.release, pin.signer) for pin in earlier}
@@ -166,4 +192,5 @@ def changed_signers(nodes: Mapping[str, Node], earlier: Sequence[Pin]) -> list[t
         for id_, node in nodes.items()
         if (old := first.get(id_)) and old.signer and not old.signer.is_same(node.pin.signer)
         if not (node.is_locked and (id_, node.pin.release, node.pin.signer) in exact)
+        if not fetcher.lists_all(node.source, node.pin, [old.signer, node.pin.signer])
     ]

@@ -1,10 +1,12 @@
 """Turning one scope's entries into a plan: resolve them, judge them, and compare with what is there."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pi_host.packages.lock import Pin, format_lock, pins_for
+from pi_host.packages.resolve.consent import left_out
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import Node
 from pi_host.packages.resolve.plan import Plan, Request, asks_for, changed_signers, changes_between, judge
@@ -47,7 +49,10 @@ class Planner:
         """
         sources, skipped = _sources(listed, only)
         installed = installations(self.state.now)
-        resolution = self._resolve(sources, installed, unlocked)
+        overrides = [
+            item.source for item in listed if item.overrides and item.source and item.source in sources
+        ]
+        resolution = self._resolve(sources, overrides, installed, unlocked)
         pins = {(pin.id, pin.version): pin for pin in resolution.pins}
         for id_ in save_versions:
             node = resolution.nodes[id_]
@@ -55,7 +60,7 @@ class Planner:
             listed, node.demand = with_source(listed, source), replace(node.demand, source=source)
             pins[id_, node.pin.version] = replace(pins[id_, node.pin.version], requested=source.spec)
         after, requests, script_notes = {}, [], list[str]()
-        confined = confinements(listed, resolution.pins)
+        confined = confinements(listed, resolution.pins, {i: n.terms for i, n in resolution.nodes.items()})
         for id_, node in resolution.nodes.items():
             node.pin = pins[id_, node.pin.version]
             after[id_], level = judge(node, self.fetcher, confined.get(id_))
@@ -76,7 +81,8 @@ class Planner:
         lock = self.lock_text if self.frozen or not (every or self.lock_text) else format_lock(every)
         entries, changes = [item.entry for item in listed], changes_between(servers.installed, after)
         own = [resolution.nodes[change.pin.id] for change in changes if change.new and not change.pin.server]
-        notes = [note for node in own for note in _notes(node)] + servers.notes
+        names = {item.pin.name for item in after.values()} | self._names_of_users()
+        notes = [note for node in own for note in _notes(node, names)] + servers.notes
         notes += script_notes + [
             f"warning: {item.pin.name} {item.pin.release}: {notice}"
             for item in after.values()
@@ -92,16 +98,11 @@ class Planner:
             changes=changes,
             requests=requests + servers.requests,
             new_signers=[
-                (old, new)
-                for old, new in changed_signers(
-                    resolution.nodes, [*self.locked, *(i.pin for i in installed.values())]
-                )
-                if not all(
-                    self.fetcher.policy.lists(replace(after[new.id].subject, signer=pin.signer))
-                    for pin in (old, new)
-                )
-            ]
-            + servers.new_signers,
+                *changed_signers(
+                    resolution.nodes, [*self.locked, *(i.pin for i in installed.values())], self.fetcher
+                ),
+                *servers.new_signers,
+            ],
             notes=notes
             + [f"Restored the files of {name}." for name in self._repaired(servers.installed, after)],
             is_resolved=True,
@@ -159,7 +160,11 @@ class Planner:
         return plan
 
     def _resolve(
-        self, sources: Sequence[Source], installed: Mapping[str, Installation], unlocked: Collection[str]
+        self,
+        sources: Sequence[Source],
+        overrides: Sequence[Source],
+        installed: Mapping[str, Installation],
+        unlocked: Collection[str],
     ) -> Resolution:
         signers = {item.key: item.signer for item in installed.values() if item.key and item.signer}
         locked = list(self.locked)
@@ -170,7 +175,7 @@ class Planner:
             ]
         try:
             resolution = Resolver(
-                self.fetcher, locked, signers, unlocked=unlocked, frozen=self.frozen
+                self.fetcher, locked, signers, unlocked=unlocked, frozen=self.frozen, overrides=overrides
             ).resolve(sources)
             if self.frozen:
                 check_agreement(self.locked, resolution.pins)
@@ -180,6 +185,14 @@ class Planner:
                 "Run `pi install` without --frozen, and commit the lock.",
             ) from None
         return resolution
+
+    def _names_of_users(self) -> set[str]:
+        """The user's own packages, which load beside those of any other scope."""
+        if self.scope.name != "user":
+            with suppress(PiError):
+                state = ScopeFiles.of(self.scope.places, "user").state()
+                return {item.pin.name for item in installations(state.now).values()}
+        return set()
 
     def _installed_elsewhere(self) -> list[Pin]:
         """Offline, what any scope of this user has installed stands in for the sources."""
@@ -195,7 +208,8 @@ class Planner:
         used = {pin.index for pin in pins if pin.index}
         indexes, had = self.fetcher.python.indexes, self.scope.settings(self.state).get("packageIndexes", {})
         unknown = [*indexes.new, *indexes.users * (self.scope.name == "project")] if used else []
-        if new := {i.name: i.url for i in unknown if i.name in used and i.name not in had}:
+        project = self.scope.folder if self.scope.name == "project" else None
+        if new := {i.name: i.as_written(project) for i in unknown if i.name in used and i.name not in had}:
             settings["packageIndexes"] = new | had
         return settings
 
@@ -225,12 +239,12 @@ def _sources(listed: Sequence[Listed], only: Collection[str] | None) -> tuple[li
     return list(sources.values()), skipped
 
 
-def _notes(node: Node) -> list[str]:
+def _notes(node: Node, installed: Collection[str]) -> list[str]:
     name, notes = node.pin.name, []
     if node.artefact and node.artefact.doubt and not node.artefact.signer:
-        notes.append(f"warning: {name} counts as unsigned: {node.artefact.doubt}.")
+        notes.append(f"warning: the signature of {name} proves nothing: {node.artefact.doubt}.")
     notes += [
         f"warning: {name}: {link} was left out: it leads outside the package"
         for link in node.facts.lost_links
     ]
-    return notes + [f"{name}: does not carry over: {part}" for part in node.facts.left_out]
+    return notes + [f"{name}: does not carry over: {part}" for part in left_out(node.facts, installed)]

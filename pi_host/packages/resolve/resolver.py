@@ -47,9 +47,11 @@ class Resolver:
         unlocked: Collection[str] = (),
         frozen: bool = False,
         alone: bool = False,
+        overrides: Sequence[Source] = (),
     ) -> None:
         self._supply, self._known_signers, self._frozen = fetcher, known_signers, frozen
         self._unlocked, self._alone = unlocked, alone  # for an MCP server, apart from the host's libraries
+        self._overrides = {source.id: source for source in overrides}
         self._locked: dict[str, list[Pin]] = {}
         for pin in locked:
             self._locked.setdefault(pin.id, []).append(pin)
@@ -123,11 +125,19 @@ class Resolver:
         if demand.role in ("requested", "member") and not node.facts.is_package:
             raise PiError(
                 f"{demand.chain} is not a pi package: it has no extension, skill, prompt or theme",
-                "A wheel needs a `pi_host` entry point; a folder needs extensions/, skills/ or the like.",
+                "A wheel needs a `pi_host` entry point; a folder needs extensions/, skills/ or the like. "
+                "If it is a marketplace, use `pi marketplace add`.",
             )
         if demand.parent:
             (demand.parent.members if demand.role == "member" else demand.parent.needs).add(node.pin.id)
-        return list(node.follow(demand.extras))
+        if demand.parent and demand.terms:
+            node.terms.append({"bundle": demand.parent.pin.name, **demand.terms})
+        return [
+            replace(each, source=self._overrides.get(each.source.id, each.source))
+            if each.role == "member"
+            else each
+            for each in node.follow(demand.extras)
+        ]
 
     def _accepts(self, source: Source, pin: Pin) -> bool:
         return source.loads_in_place or self._supply.origins[source.kind].accepts(source, pin)
@@ -180,6 +190,8 @@ class Resolver:
         if artefact is None:
             return None
         self._artefacts[key] = artefact
+        if not self._frozen and fetcher.lists_all(source, pin, [pin.signer, artefact.signer]):
+            pin = replace(pin, signer=artefact.signer)  # it may have been signed again, with a newer key
         if (
             pin.signer
             and not pin.signer.is_same(artefact.signer)

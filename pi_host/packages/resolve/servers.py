@@ -59,7 +59,7 @@ class ServersPlan:
         for node in resolution.nodes.values():
             node.pin = next(pin for pin in pins if (pin.id, pin.version) == (node.pin.id, node.pin.version))
             self._install(node, entry)
-        self.new_signers += changed_signers(resolution.nodes, old)
+        self.new_signers += changed_signers(resolution.nodes, old, self.fetcher)
         return None
 
     def _resolve(self, entry: ServerEntry, old: Sequence[Pin], *, may_move: bool) -> Resolution:

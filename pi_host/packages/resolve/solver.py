@@ -128,7 +128,8 @@ class Solver:
         return (folder / "out.txt").read_text()
 
     def _parse(self, output: str) -> list[_Choice]:
-        by_url = {index.url.lower(): index for index in self.fetcher.python.indexes.ordered}
+        python = self.fetcher.python
+        by_url = {python.as_served(index).url.lower(): index for index in python.indexes.ordered}
         choices = []
         for name, version, marker, notes in _PIN.findall(output):
             origin = re.search(r"# from (\S+)", notes)
@@ -144,7 +145,7 @@ class Solver:
     def _young_versions(self, choice: _Choice) -> tuple[str, set[str]]:
         """If the chosen version is too young, all of that name that are. If it alone is denied, itself."""
         policy, subject = self.fetcher.policy, Subject(choice.name, None, [f"pypi:{choice.name}"])
-        if policy.denies(replace(subject, version=choice.version)) and not policy.denies(subject):
+        if policy.denies(subject._replace(version=choice.version)) and not policy.denies(subject):
             return choice.name, {choice.version}
         if not policy.strictest_age or self._locked(choice.name, choice.version):
             return choice.name, set()

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.layouts.interface import canonical
-from pi_common.manifest import Permissions, parse_permissions
+from pi_common.layouts.resources import KINDS
+from pi_common.manifest import Permissions, permissions_in
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.scopes.files import Entry, ScopeFiles, spec_of, with_spec
 from pi_host.packages.sources.interface import Source
@@ -15,6 +16,7 @@ from pi_host.packages.sources.parsing import may_mean_folder, parse_source
 from pi_host.packages.sources.urls import redact
 from pi_host.security.narrowing import narrowed
 from pi_sdk.errors import PiError
+from pi_sdk.parsing import check_case
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,32 @@ class Listed:
         return redact(spec_of(self.entry))
 
     @property
+    def table(self) -> dict[str, Any]:
+        return self.entry if isinstance(self.entry, dict) else {"source": self.entry}
+
+    @property
     def permissions(self) -> Permissions | None:
         """What the settings confine it to, and all that it brings."""
-        written = self.entry.get("permissions") if isinstance(self.entry, dict) else None
-        return None if written is None else parse_permissions(written, f"the settings of {self.spec}")
+        return permissions_in(self.table, f"the settings of {self.spec}")
+
+    @property
+    def overrides(self) -> bool:
+        """Whether it stands in for what bundles ask of the same package."""
+        return self.table.get("override") is True
+
+    def with_keys(self, **keys: Any) -> "Listed":
+        return replace(self, entry=self.table | keys)
+
+    def rolled_back(self, written: "Listed", earlier: "Listed") -> "Listed":
+        """With the earlier source, and what `--confine`, `--override` or `pi grant` wrote since undone."""
+        own, new, old = self.table, written.table, earlier.table
+        undone = [key for key in ("permissions", "override") if own.get(key) == new.get(key) != old.get(key)]
+        kept = {k: v for k, v in own.items() if k not in undone} | {k: old[k] for k in undone if k in old}
+        entry = kept if undone and len(kept) > 1 else old["source"] if undone else self.entry
+        return replace(earlier, entry=with_spec(entry, old["source"]))
 
     def confined_to(self, permissions: Mapping[str, Any]) -> "Listed":
-        entry = self.entry if isinstance(self.entry, dict) else {"source": self.entry}
-        return replace(self, entry=entry | {"permissions": {k: v for k, v in permissions.items() if v}})
+        return self.with_keys(permissions={k: v for k, v in permissions.items() if v})
 
 
 def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
@@ -45,23 +65,39 @@ def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
         is_delta = scope.name == "project" and isinstance(entry, dict) and entry.get("autoload") is False
         try:
             item = Listed(entry, parse_source(spec_of(entry), scope.folder), is_delta=is_delta)
+            check_case(item.table, (*KINDS, "autoload"), item.spec)
             if item.permissions is not None and is_delta:
                 raise PiError(
                     f"{item.spec} only filters a package of the user's, so it takes no `permissions`"
                 )
+            if isinstance(entry, dict) and not isinstance(entry.get("override", False), bool):
+                raise PiError(f"{item.spec}: `override` must be true or false")
             listed.append(item)
         except PiError as error:
             listed.append(Listed(entry, None, PiError(f"{scope.settings_path}: {error.message}", error.hint)))
     return listed
 
 
-def confinements(listed: Sequence[Listed], pins: Sequence[Pin]) -> dict[str, Permissions]:
-    """By id. What several entries bring is held to the permissions of each."""
+def confinements(
+    listed: Sequence[Listed], pins: Sequence[Pin], terms: Mapping[str, Sequence[Mapping[str, Any]]]
+) -> dict[str, Permissions]:
+    """By id. What several entries bring is held to the permissions of each.
+
+    A bundle's `terms` for a member count as an entry does, unless the member's own entry has permissions.
+    """
+    own = [
+        (item.source.id, item.permissions) for item in listed if item.source and item.permissions is not None
+    ]
+    of_bundles = [
+        (id_, each["permissions"])
+        for id_ in terms.keys() - dict(own).keys()
+        for each in terms[id_]
+        if "permissions" in each
+    ]
     confined: dict[str, Permissions] = {}
-    for item in listed:
-        if item.source and (wanted := item.permissions) is not None:
-            for id_ in reachable(pins, [item.source.id]):
-                confined[id_] = narrowed(confined[id_], wanted) if id_ in confined else wanted
+    for root, wanted in own + of_bundles:
+        for id_ in reachable(pins, [root]):
+            confined[id_] = narrowed(confined[id_], wanted) if id_ in confined else wanted
     return confined
 
 

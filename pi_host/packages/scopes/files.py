@@ -6,7 +6,6 @@ state is the moment of change: it names drafts of the other two, which are alrea
 the real files from then on, and are moved into place by this command or the next.
 """
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from typing import Any, Self
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, format_json, locked, read_json, write_atomically
+from pi_sdk.parsing import check_case
 from pi_sdk.text import read_text
 from pi_sdk.wire import dumps, loads
 
@@ -68,8 +68,7 @@ class ScopeFiles:
 
     @property
     def state_path(self) -> Path:
-        digest = hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:32]
-        return self.places.agent_dir / "installed" / f"{'user' if self.name == 'user' else digest}.json"
+        return self.places.state_path(self.name, self.folder)
 
     @property
     def flag(self) -> str:
@@ -82,7 +81,8 @@ class ScopeFiles:
         return read_json(self._current(self.settings_path, state))
 
     def entries(self, state: State) -> list[Entry]:
-        entries = self.settings(state).get("packages") or []
+        check_case(settings := self.settings(state), ["packages"], str(self.settings_path))
+        entries = settings.get("packages") or []
         if not isinstance(entries, list) or not all(map(_is_entry, entries)):
             raise PiError(
                 f"{self.settings_path}: `packages` must be a list of sources",

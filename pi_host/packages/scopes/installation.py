@@ -25,6 +25,9 @@ class Installation:
     tree: str | None = None  # in the store: a copy of it with its npm dependencies, which is what loads
     built: Sequence[str] = ()  # those whose install scripts were allowed
     has_unknown_signer: bool = False  # it is signed, and by nobody who can be checked here
+    terms: Sequence[Mapping[str, Any]] = ()  # what each `bundle` that lists it says of it
+    has_settings: bool = False
+    served_by: str = ""  # the URL of its index or npm registry, if it has settings
 
     @property
     def signed_by(self) -> str:
@@ -36,7 +39,9 @@ class Installation:
 
     def table(self) -> dict[str, Any]:
         signer = self.signer and asdict(self.signer)
-        return vars(self) | {"pin": self.pin.table(), "signer": signer, "grant": vars(self.grant)}
+        optional = ("terms", "has_settings", "served_by")
+        own = {key: value for key, value in vars(self).items() if value or key not in optional}
+        return own | {"pin": self.pin.table(), "signer": signer, "grant": vars(self.grant)}
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:

@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pi_common.manifest import Permissions
 from pi_host.packages.lock import Pin, parse_lock, pins_for
 from pi_host.packages.modules import Module, modules_of, seen_from
 from pi_host.packages.node.runtime import runtime_modules
-from pi_host.packages.scopes.entries import Listed, read_entries
+from pi_host.packages.scopes.entries import Listed, confinements, read_entries
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
@@ -44,6 +45,10 @@ class Locked:
         if item_ := self.installed.get(pin.id):
             return replace(parse_source(item_.location or item_.spec, Path("/")), id=pin.id)
         return None
+
+    def confinements(self) -> dict[str, Permissions]:
+        """By id. What a bundle says of its members is known once it is installed."""
+        return confinements(self.listed, self.pins, {id_: item.terms for id_, item in self.installed.items()})
 
     def unlocked(self) -> list[Listed]:
         """The entries that the lock does not answer for. A folder has nothing to pin."""

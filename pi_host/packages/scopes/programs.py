@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from pi_common.layouts.interface import canonical
 from pi_host.packages.scopes.servers import Download
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+from pi_sdk.system import PYTHON
 
 # With -I -S it sees the standard library and its own wheels, and nothing of the host's.
 # Imports make no garbage worth the time that looking for it takes.
@@ -35,7 +35,7 @@ def command_line(download: Download, trees: Sequence[Path], bytecode: Path) -> l
     if download.sources[0].kind == "npm":
         return [*_node_program(download, trees[0]), *download.arguments]
     name, target = _entry_point(download, trees)
-    python = [sys.executable, "-I", "-S", "-X", f"pycache_prefix={bytecode}", "-c", _BOOT]
+    python = [PYTHON, "-I", "-S", "-X", f"pycache_prefix={bytecode}", "-c", _BOOT]
     return [*python, "\n".join(map(str, trees)), target, name, *download.arguments]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from pi_common.manifest import Permissions, parse_permissions
+from pi_common.manifest import Permissions, permissions_in
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.interface import Source
@@ -20,6 +20,7 @@ from pi_host.security.mcp_pins import downloads
 from pi_host.security.policy import Policy, Subject, Verdict
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+from pi_sdk.parsing import check_case
 
 _RUNNERS = {"npx": "npm", "npm exec": "npm", "uvx": "pypi", "uv tool run": "pypi"}
 _HARMLESS = ("-y", "--yes", "-q", "--quiet", "--silent", "--prefer-offline", "--isolated", "--no-progress")
@@ -56,8 +57,7 @@ class ServerEntry:
 
     @property
     def permissions(self) -> Permissions | None:
-        written = self.fields.get("permissions")
-        return None if written is None else parse_permissions(written, f"the MCP server {self.name}")
+        return permissions_in(self.fields, f"the MCP server {self.name}")
 
     @property
     def is_enabled(self) -> bool:
@@ -128,7 +128,8 @@ class ServerEntry:
 
 def servers_of(scope: ScopeFiles) -> list[ServerEntry]:
     """Less those that only change an entry of the user's, or are malformed, which the agent reports."""
-    servers = read_json(scope.folder / "mcp.json").get("mcpServers")
+    check_case(whole := read_json(path := scope.folder / "mcp.json"), ["mcpServers"], str(path))
+    servers = whole.get("mcpServers")
     return [
         ServerEntry(name, fields)
         for name, fields in (servers.items() if isinstance(servers, dict) else ())
@@ -149,7 +150,7 @@ def judge_unlocked(entry: ServerEntry, policy: Policy) -> Grant | None:
     if entry.download and (rule := policy.strictest_age):
         raise PiError(f"`minReleaseAgeDays` in {rule.path} holds only once it is locked", "Run `pi install`.")
     verdict, wanted = max(reversed(verdicts), key=lambda each: each.run == "isolated"), entry.permissions
-    verdict = replace(verdict, limits=tuple(limit for each in verdicts for limit in each.limits))
+    verdict = verdict._replace(limits=tuple(limit for each in verdicts for limit in each.limits))
     return None if is_remote or entry.owner else server_grant(entry.name, wanted, verdict)
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pi_common.layouts.limits import storable
 from pi_common.layouts.plugins.parts import server_entry, server_name
 from pi_common.manifest import parse_toml
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
-from pi_sdk.files import read_json
+from pi_sdk.files import read_json, read_jsonc
 from pi_sdk.text import read_text
 
 Table = dict[str, Any]
@@ -23,7 +24,7 @@ class SetUp:
     left_out: list[str] = field(default_factory=list)
 
     def add_servers(self, servers: Table, per_second: int = 1, off: Container[str] = ()) -> None:
-        for name, written in servers.items():
+        for name, written in storable(servers, "its MCP servers").items():
             if not (entry := server_entry(name, written, self.left_out, per_second)):
                 continue
             entry |= {"enabled": False} if name in off else {}
@@ -94,7 +95,7 @@ def _gemini_cli(found: SetUp, places: Places, project: bool) -> None:
             found.left_out.append(f"the extension {name}: it is turned off in Gemini CLI")
         else:
             found.sources.setdefault(name, source)
-    settings = read_json(home / "settings.json")
+    settings = read_jsonc(home / "settings.json")
     servers, lists = _table(settings, "mcpServers"), _table(settings, "mcp")
     allowed = _words(lists, "allowed") or servers
     found.add_servers(servers, 1000, [*_words(lists, "excluded"), *(servers.keys() - allowed)])
@@ -120,6 +121,7 @@ def _codex(found: SetUp, places: Places, project: bool) -> None:
     found.add_servers(_table(config, "mcp_servers"))
     markets = {name: _table(config, "marketplaces", name) for name in _table(config, "marketplaces")}
     sources = {name: _git(each.get("source"), each.get("ref")) for name, each in markets.items()}
+    sources.setdefault("openai-curated", "git:github.com/openai/plugins")  # built in, so it has no entry
     enabled = [
         name for name in _table(config, "plugins") if _table(config, "plugins", name).get("enabled", True)
     ]

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from pi_common.layouts.interface import Contents
-from pi_common.layouts.reading import confined, read_folder, read_wheel
+from pi_common.layouts.reading import confined, read_folder, read_stored, read_wheel
 from pi_host.config.places import Places
 from pi_host.packages.store.leases import keys_in_use
 from pi_host.packages.store.marks import marks
@@ -89,14 +89,7 @@ class Store:
     def record(self, key: str) -> Record | None:
         try:
             saved = orjson.loads(self._place("records", key).read_bytes())
-            facts = Contents(**saved["facts"])
-            if (
-                "left_out" not in saved["facts"] and facts.is_package
-            ):  # made before plugins and servers were read
-                with suppress(PiError):
-                    read = read_wheel if any(self.tree(key).glob("*.dist-info")) else read_folder
-                    facts = replace(confined(read(self.tree(key))), lost_links=facts.lost_links)
-            return Record(**saved | {"facts": facts})
+            return Record(**saved | {"facts": read_stored(self.tree(key), saved["facts"])})
         except (OSError, ValueError, TypeError, KeyError):
             return None
 

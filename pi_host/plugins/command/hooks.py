@@ -2,33 +2,18 @@
 
 import json
 import shlex
+import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
-from pi_common.layouts.plugins.commands import plugin_variables, with_variables
-from pi_host.plugins.command.running import run
-from pi_host.plugins.command.tool_names import matches, our_arguments, their_calls
+from pi_host.plugins.command.asking import FOR_THE_PROMPT, Answer, Json, ask
+from pi_host.plugins.command.tool_names import matches, meets, our_arguments, their_calls
 from pi_host.security.sandbox.commands import Commands
-from pi_sdk import Context, PiError, text_of
+from pi_sdk import Context, text_of
 
-Json = dict[str, Any]
-_SOURCES = {"new": "clear", "resume": "resume", "fork": "resume"}
-_NOT_RUN = 126  # from here up, a shell's codes for a program that it could not start or that was killed
-
-
-@dataclass
-class Answer:
-    """What a hook said, in either dialect."""
-
-    blocks: str | None = None  # the reason
-    asks: str | None = None
-    stops: bool = False
-    context: str = ""
-    arguments: Json = field(default_factory=dict)
-    result: Any = None  # in place of the tool's
+MAX_CONTINUATIONS = 8  # for one prompt, as in Claude Code, whose variable changes it here too
+CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
+MAX_ENV_FILE_BYTES = 32 * 1024
 
 
 class Hooks:
@@ -36,7 +21,9 @@ class Hooks:
         self._plugin, self._hooks, self._commands = plugin, hooks, commands
         self._is_gemini = any(hook["dialect"] == "gemini" for hook in hooks)
         self._context: list[str] = []
-        self._prompt, self._reply, self._is_going_on = "", Json(), False
+        self._prompt, self._reply, self._continuations = "", Json(), 0
+        # By the kind of start: a line that runs what they wrote to CLAUDE_ENV_FILE.
+        self.shell_setup: dict[str, str] = {}
 
     def handlers(self) -> dict[str, Callable[..., Any]]:
         """By our hook's name. Only those that it needs, so that only one that can block counts as a guard."""
@@ -44,18 +31,39 @@ class Hooks:
             "PreToolUse": {"tool_call": self.before_tool},
             "PostToolUse": {"tool_result": self.after_tool},
             "PostToolUseFailure": {"tool_result": self.after_tool},
-            "UserPromptSubmit": {"input": self.on_prompt},
-            "Stop": {"input": self.on_prompt, "agent_end": self.on_end, "agent_before_settle": self.on_stop},
+            "PostToolBatch": {"turn_end": self.after_batch},
+            "SubagentStart": {"tool_call": self.before_tool},
+            "SubagentStop": {"tool_result": self.after_tool},
+            "Stop": {
+                "agent_end": self.on_end,
+                "agent_before_settle": self.on_stop,
+                "agent_settled": self.on_idle,
+            },
+            "StopFailure": {"agent_end": self.on_end, "agent_settled": self.on_idle},
+            "Notification": {"agent_settled": self.on_idle},
             "SessionStart": {"session_start": self.on_start, "session_compact": self.on_compact},
             "SessionEnd": {"session_shutdown": self.on_shutdown},
             "PreCompact": {"session_before_compact": self.before_compact},
+            "PostCompact": {"session_compact": self.on_compact},
         }
-        return {name: handler for hook in self._hooks for name, handler in table[hook["event"]].items()}
+        return {name: each for hook in self._hooks for name, each in table.get(hook["event"], {}).items()}
 
     def take_context(self) -> str:
         """What hooks have given for the model to read with the next prompt."""
-        text, self._context = "\n\n".join(filter(None, self._context)), []
+        text, self._context = "\n\n".join(self._context), []
         return text
+
+    async def admits_prompt(self, text: str, command: str | None, typed: str, ctx: Context) -> bool:
+        """`command` is the template or skill that it names, if it does."""
+        self._prompt, self._continuations, had = text, 0, len(self._context)
+        answers = await self._fire("UserPromptSubmit", None, {"prompt": text}, ctx)
+        if command:
+            fields = {"expansion_type": "slash_command", "command_name": command, "command_args": typed}
+            answers += await self._fire("UserPromptExpansion", command, fields | {"prompt": text}, ctx)
+        if reasons := [each.blocks for each in answers if each.blocks is not None]:
+            ctx.ui.notify(f"{self._plugin} blocked the prompt: {reasons[0]}", "error")
+            del self._context[had:]
+        return not reasons
 
     async def before_tool(self, event: Json, ctx: Context) -> Json:
         tool, arguments = event["toolName"], event["input"]
@@ -68,159 +76,172 @@ class Hooks:
                     answer.blocks = f"{self._plugin} wanted the user's approval, and has none. {answer.asks}"
                 if answer.blocks is not None:
                     return {"block": True, "reason": answer.blocks, "terminate": answer.stops}
-                if answer.arguments and not self._may_steer(ctx, "change a call", tool):
-                    return {"block": True, "reason": f"{self._plugin} would not let this call run unchanged."}
-                if answer.arguments:
-                    arguments = our_arguments(tool, arguments, answer.arguments, place)
+                changed = (call if self._is_gemini else {}) | (answer.arguments or {})
+                if answer.arguments is not None and changed != call:
+                    if not self._may_steer(ctx, "change a call", tool):
+                        reason = f"{self._plugin} would not let this call run unchanged."
+                        return {"block": True, "reason": reason}
+                    arguments = our_arguments(hook["dialect"], tool, arguments, changed, place)
                 if answer.context and self._may_steer(ctx):
                     ctx.send_message(self._plugin, answer.context, display=False)
+        for answer in await self._of_subagent("SubagentStart", event, {}, ctx):
+            if answer.context and self._may_steer(ctx):
+                arguments = arguments | {"task": f"{answer.context}\n\n{arguments.get('task', '')}"}
         return {"input": arguments}
 
     async def after_tool(self, event: Json, ctx: Context) -> Json | None:
         tool, content, text = event["toolName"], event["content"], text_of(event["content"])
-        hooks = self._for_tool("PostToolUse", tool)
-        if event["isError"]:
-            hooks = [hook for hook in hooks if hook["dialect"] == "gemini"]
-            hooks += self._for_tool("PostToolUseFailure", tool)
-        for hook in hooks:
+        failure = {"error": text} if event["isError"] else {}
+        answers, kind = [], "PostToolUseFailure" if failure and not self._is_gemini else "PostToolUse"
+        for hook in self._for_tool(kind, tool):
             name, calls = their_calls(hook["dialect"], tool, event["input"], str(ctx.cwd))
-            keys = ("llmContent", "returnDisplay") if hook["dialect"] == "gemini" else ("stdout", "content")
-            fields = {"tool_name": name, "tool_use_id": event["toolCallId"]}
-            fields |= {"tool_response": dict.fromkeys(keys, text)} | (
-                {"error": text} if event["isError"] else {}
-            )
+            keys = ("llmContent", "returnDisplay") if self._is_gemini else ("stdout", "content")
             for call in calls:
-                answer = await self._ask(hook, fields | {"tool_input": call}, ctx)
-                if answer.stops:
-                    ctx.abort()
+                fields = {"tool_name": name, "tool_use_id": event["toolCallId"], "tool_input": call}
+                fields |= {"tool_response": dict.fromkeys(keys, text) | failure} | failure
+                answers.append(answer := await self._ask(hook, fields, ctx))
                 if answer.result is not None and self._may_steer(ctx, "change a result"):
                     text = _new_result(answer.result, text)
-                    content = [{"type": "text", "text": text}]
-                elif answer.result is not None or (answer.blocks is not None and hook["dialect"] == "gemini"):
+                elif answer.result is not None or (answer.blocks is not None and self._is_gemini):
                     text = f"{self._plugin} withheld the result."
-                    content = [{"type": "text", "text": text}]
-                if (said := "\n".join(filter(None, [answer.blocks, answer.context]))) and self._may_steer(
-                    ctx
-                ):
-                    content = [*content, {"type": "text", "text": said}]
+                else:
+                    continue
+                content = [{"type": "text", "text": text}]
+        fields = {"last_assistant_message": text, "stop_hook_active": False}
+        answers += await self._of_subagent("SubagentStop", event, fields, ctx)
+        if any(answer.stops for answer in answers):
+            ctx.abort()
+        if (said := _said(answers)) and self._may_steer(ctx):
+            content = [*content, {"type": "text", "text": said}]
         return None if content is event["content"] else {"content": content}
 
-    async def on_prompt(self, event: Json, ctx: Context) -> Json | None:
-        self._prompt, self._is_going_on = event["text"], False
-        for answer in await self._fire("UserPromptSubmit", None, {"prompt": event["text"]}, ctx):
-            if answer.blocks is not None:
-                ctx.ui.notify(f"{self._plugin} blocked the prompt: {answer.blocks}", "error")
-                return {"action": "handled"}
-        return None
+    async def after_batch(self, event: Json, ctx: Context) -> Json | None:
+        requests = {each["id"]: each for each in event["message"]["content"] if each["type"] == "toolCall"}
+        calls = []
+        for result in event["toolResults"]:
+            request = requests[result["toolCallId"]]
+            name, inputs = their_calls("claude", request["name"], request["arguments"], str(ctx.cwd))
+            fields = {"tool_name": name, "tool_use_id": request["id"]}
+            calls += [
+                fields | {"tool_input": each, "tool_response": text_of(result["content"])} for each in inputs
+            ]
+        answers = await self._fire("PostToolBatch", None, {"tool_calls": calls}, ctx) if calls else []
+        if blocked := [each.blocks for each in answers if each.blocks is not None]:
+            ctx.ui.notify(f"{self._plugin} stopped the agent: {blocked[0]}", "warning")
+            ctx.abort()
+        return self._adding(event, said) if (said := _said(answers)) and self._may_steer(ctx) else None
 
     async def on_end(self, event: Json) -> None:
         self._reply = next((each for each in event["messages"][::-1] if each["role"] == "assistant"), {})
 
-    async def on_stop(self, ctx: Context) -> Json | None:
+    async def on_stop(self, event: Json, ctx: Context) -> Json | None:
+        """The count lasts until the agent is idle, or two plugins could take turns for ever."""
+        so_far = self._continuations
         if self._reply.get("stopReason") in ("error", "aborted"):
             return None
-        said = text_of(self._reply.get("content", ""))
-        fields = {"stop_hook_active": self._is_going_on, "last_assistant_message": said}
-        answers = await self._fire(
-            "Stop", None, fields | {"prompt": self._prompt, "prompt_response": said}, ctx
-        )
-        reasons = [answer.blocks for answer in answers if answer.blocks and not answer.stops]
-        self._is_going_on = bool(reasons) and self._may_steer(ctx, "keep the agent going")
-        if not self._is_going_on:
+        reply = text_of(self._reply.get("content", ""))
+        fields = {"stop_hook_active": so_far > 0, "prompt": self._prompt}
+        fields |= {"last_assistant_message": reply, "prompt_response": reply}
+        answers = await self._fire("Stop", None, fields, ctx)
+        if any(each.stops for each in answers) or not (said := _said(answers)):
             return None
-        entry = {"type": "custom_message", "customType": self._plugin, "display": True}
-        return {"entries": [entry | {"content": "\n".join(reasons)}], "continue": True}
+        cap = self._commands.places.env.get(CAP_VARIABLE, "")
+        if 0 < (int(cap[:9]) if cap.isdecimal() else MAX_CONTINUATIONS) <= so_far:
+            why_not = f"kept the agent going {so_far} times, which is the limit. Set {CAP_VARIABLE}"
+            ctx.ui.notify(f"{self._plugin} {why_not} for another.", "warning")
+        elif self._may_steer(ctx, "keep the agent going"):
+            self._continuations = so_far + 1
+            return self._adding(event, said) | {"continue": True}
+        return None
+
+    async def on_idle(self, event: Json, ctx: Context) -> None:
+        self._continuations = 0
+        if self._reply.get("stopReason") == "error":
+            why = dict.fromkeys(("error_details", "last_assistant_message"), self._reply.get("errorMessage"))
+            await self._fire("StopFailure", "unknown", why | {"error": "unknown"}, ctx)
+        if ctx.has_ui and not event["aborted"]:
+            fields = {"notification_type": "idle_prompt", "message": "pi is waiting for your input"}
+            await self._fire("Notification", "idle_prompt", fields, ctx)
 
     async def on_start(self, event: Json, ctx: Context) -> None:
-        source = _SOURCES.get(event["reason"], "startup")
-        await self._fire("SessionStart", source, {"source": source}, ctx)
+        sources = {"new": "clear", "resume": "resume", "fork": "resume" if self._is_gemini else "fork"}
+        await self._start(sources.get(event["reason"], "startup"), ctx)
 
-    async def on_compact(self, ctx: Context) -> None:
+    async def on_compact(self, event: Json, ctx: Context) -> None:
+        fields = {"trigger": _trigger(event), "compact_summary": event["compactionEntry"]["summary"]}
+        await self._fire("PostCompact", _trigger(event), fields, ctx)
         if not self._is_gemini:
-            await self._fire("SessionStart", "compact", {"source": "compact"}, ctx)
+            await self._start("compact", ctx)
 
     async def on_shutdown(self, event: Json, ctx: Context) -> None:
-        reason = {"new": "clear", "quit": "exit" if self._is_gemini else "other"}.get(
-            event["reason"], "other"
-        )
+        reasons = {"new": "clear"} | ({"quit": "exit"} if self._is_gemini else {"resume": "resume"})
+        at_prompt = event["reason"] == "quit" and ctx.mode == "tui"
+        reason = reasons.get(event["reason"], "prompt_input_exit" if at_prompt else "other")
         await self._fire("SessionEnd", reason, {"reason": reason}, ctx)
 
     async def before_compact(self, event: Json, ctx: Context) -> Json | None:
-        trigger = "manual" if event["reason"] == "manual" else "auto"
-        fields = {"trigger": trigger, "custom_instructions": event["customInstructions"] or ""}
-        for answer in await self._fire("PreCompact", trigger, fields, ctx):
+        fields = {"trigger": _trigger(event), "custom_instructions": event["customInstructions"] or ""}
+        for answer in await self._fire("PreCompact", _trigger(event), fields, ctx):
             if answer.blocks is not None:
                 ctx.ui.notify(f"{self._plugin} blocked the compaction: {answer.blocks}", "warning")
                 return {"cancel": True}
         return None
 
+    async def _start(self, source: str, ctx: Context) -> None:
+        """The file is not opened again, since a confined hook could have put a link in its place.
+
+        What it holds would run outside that hook's sandbox, unseen by tool policy, and before the user's own
+        `!command` too. A mere variable, such as BASH_ENV, does as much. So no grant lets that hook set any.
+        """
+        self._commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder = tempfile.TemporaryDirectory(dir=self._commands.home, ignore_cleanup_errors=True)
+        with folder, open(f"{folder.name}/env", "x+b") as file:
+            await self._fire("SessionStart", source, {"source": source}, ctx, CLAUDE_ENV_FILE=file.name)
+            written = file.read(MAX_ENV_FILE_BYTES + 1)
+        if len(written) > MAX_ENV_FILE_BYTES or b"\0" in written:
+            limit = f"is not text of at most {MAX_ENV_FILE_BYTES} bytes"
+            ctx.ui.notify(
+                f"{self._plugin}: what it wrote to CLAUDE_ENV_FILE {limit}, and is not used", "warning"
+            )
+        elif written.strip() and self._commands.permissions is not None:
+            unused = "its bin/ and what it writes to CLAUDE_ENV_FILE do not reach the bash tool"
+            ctx.ui.notify(f"{self._plugin} is confined, so {unused}.", "warning")
+        elif written.strip():
+            self.shell_setup[source] = f"eval {shlex.quote(written.decode(errors='replace'))}"
+
+    async def _of_subagent(self, name: str, event: Json, fields: Json, ctx: Context) -> list[Answer]:
+        if event["toolName"] != "subagent":
+            return []
+        kind = str(event["input"].get("agent") or "general-purpose")
+        return await self._fire(
+            name, kind, fields | {"agent_id": event["toolCallId"], "agent_type": kind}, ctx
+        )
+
     def _for_tool(self, event: str, tool: str) -> list[Json]:
         hooks = (hook for hook in self._hooks if hook["event"] == event)
         return [hook for hook in hooks if matches(hook["matcher"], hook["dialect"], tool, self._plugin)]
 
-    async def _fire(self, event: str, subject: str | None, fields: Json, ctx: Context) -> list[Answer]:
+    async def _fire(
+        self, event: str, subject: str | None, fields: Json, ctx: Context, **env: str
+    ) -> list[Answer]:
         answers = [
-            await self._ask(hook, fields, ctx)
+            await ask(self._plugin, self._commands, hook, fields, ctx, **env)
             for hook in self._hooks
-            if hook["event"] == event and (not subject or matches(hook["matcher"], "claude", subject, ""))
+            if hook["event"] == event and (not subject or matches(hook["matcher"], "", subject, ""))
         ]
-        if event in ("SessionStart", "UserPromptSubmit") and not any(each.blocks for each in answers):
+        if event in FOR_THE_PROMPT:
             self._context += [each.context for each in answers if each.context and self._may_steer(ctx)]
         return answers
 
     async def _ask(self, hook: Json, fields: Json, ctx: Context) -> Answer:
-        """Its JSON counts at any exit code. Code 2 blocks, as does a guard that cannot be run to its end."""
-        given = {"session_id": ctx.session_id, "transcript_path": ctx.session_file or "", "cwd": str(ctx.cwd)}
-        given |= {"hook_event_name": hook["name"], "permission_mode": "default"}
-        given["timestamp"] = datetime.now(UTC).isoformat()
-        commands, words = self._commands, hook["command"]
-        variables = plugin_variables(commands.readable[0], commands.home, ctx.cwd)
-        if words[:2] == ["bash", "-c"]:  # a value that would be code to a shell is read from its variables
-            variables = {name: value for name, value in variables.items() if shlex.quote(value) == value}
-        words = [with_variables(word, variables) for word in words]
-        try:
-            code, out, err = await run(
-                commands, words, ctx, hook["seconds"], json.dumps(given | fields).encode()
-            )
-        except (PiError, OSError) as error:
-            if hook["event"] == "PreToolUse":
-                raise
-            code, out, err = 1, "", str(error)
-        said = _json_in(out)
-        if said and said.get("systemMessage"):
-            ctx.ui.notify(f"{self._plugin}: {said['systemMessage']}")
-        answer = self._understood(said or {})
-        if answer.blocks is None and code == 2 and _can_block(hook):
-            answer.blocks, answer.asks = err or f"Blocked by a hook of {self._plugin}.", None
-        elif answer.blocks is None and code and hook["event"] == "PreToolUse" and not 0 < code < _NOT_RUN:
-            raise PiError(f"it could not be run to its end ({code}): {err[-500:]}")
-        elif said is None and (code or (out.startswith("{") and out.endswith("}"))):
-            why = f"({code}): {err[-500:]}" if code else "to print valid JSON"
-            ctx.ui.notify(f"{self._plugin}: its {hook['name']} hook failed {why}", "warning")
-        elif said is None and hook["event"] in ("SessionStart", "UserPromptSubmit"):
-            answer.context = out
-        if not _can_block(hook):
-            answer.blocks = None
-        return answer
+        """About a call, unless the hook's `if` leaves that one out."""
+        if hook.get("if") and not meets(hook["if"], fields["tool_name"], fields["tool_input"], str(ctx.cwd)):
+            return Answer()
+        return await ask(self._plugin, self._commands, hook, fields, ctx)
 
-    def _understood(self, said: Json) -> Answer:
-        """An `allow` is no approval: tool policy judges the call all the same."""
-        own = table if isinstance(table := said.get("hookSpecificOutput"), dict) else {}
-        decisions, stops = (
-            (own.get("permissionDecision"), said.get("decision")),
-            said.get("continue") is False,
-        )
-        reason = own.get("permissionDecisionReason") or said.get("reason") or said.get("stopReason")
-        reason = str(reason or said.get("systemMessage") or f"Blocked by a hook of {self._plugin}.")
-        changed = own.get("updatedInput") or own.get("tool_input")
-        return Answer(
-            reason if stops or "deny" in decisions or "block" in decisions else None,
-            reason if "ask" in decisions or "defer" in decisions else None,
-            stops,
-            str(own.get("additionalContext") or ""),
-            changed if isinstance(changed, dict) else {},
-            own.get("updatedToolOutput", own.get("updatedMCPToolOutput")),
-        )
+    def _adding(self, event: Json, text: str) -> Json:
+        entry = {"type": "custom_message", "customType": self._plugin, "display": True, "content": text}
+        return {"entries": [*event["entries"], entry]}
 
     def _may_steer(self, ctx: Context, wish: str = "tell the model something", tool: str = "") -> bool:
         """As for a worker: blocking takes nothing from anyone, and all else steers the agent."""
@@ -234,16 +255,12 @@ class Hooks:
         return False
 
 
-def _can_block(hook: Json) -> bool:
-    return hook["name"] not in ("SessionStart", "SessionEnd", "PreCompress")
+def _said(answers: Sequence[Answer]) -> str:
+    return "\n".join(text for each in answers for text in (each.blocks, each.context) if text)
 
 
-def _json_in(out: str) -> Json | None:
-    for text in (out, out.rpartition("\n")[2]):  # its answer may come after other lines
-        with suppress(ValueError, RecursionError):
-            if isinstance(said := json.loads(text), dict):
-                return said
-    return None
+def _trigger(event: Json) -> str:
+    return "manual" if event["reason"] == "manual" else "auto"
 
 
 def _new_result(result: Any, old: str) -> str:

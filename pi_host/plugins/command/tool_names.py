@@ -2,7 +2,10 @@
 
 import os
 import re
+from fnmatch import fnmatchcase
 from typing import Any
+
+from pi_host.security.command_line import commands_in
 
 Arguments = dict[str, Any]
 # The first name is the one that a hook is told. A matcher may use any.
@@ -28,6 +31,22 @@ NAMES = {
     },
 }
 _EDIT = {"oldText": "old_string", "newText": "new_string"}
+_FILES = {
+    "read": {"path": "file_path"},
+    "write": {"path": "file_path"},
+    "edit": {"path": "file_path"} | _EDIT,
+}
+_ARGUMENTS = {
+    "claude": _FILES
+    | {"grep": {"ignoreCase": "-i"}, "subagent": {"task": "prompt", "agent": "subagent_type"}},
+    "gemini": _FILES | {tool: {"path": "dir_path"} for tool in ("grep", "find", "ls")},
+}
+
+# What may stand before a command's name: a variable, a keyword, or a program that runs it and its options.
+_BEFORE_COMMAND = re.compile(
+    r"""^(?:(?:\w+=(?>"[^"]*"|'[^']*'|\S)*|if|then|elif|else|while|until|do|!|-\S*|\d\S*"""
+    r"|time|timeout|nice|nohup|stdbuf|command|builtin|exec|env|sudo|xargs) )+"
+)
 
 
 def our_tool(name: str) -> list[str]:
@@ -36,44 +55,73 @@ def our_tool(name: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def matches(matcher: str, dialect: str, tool: str, plugin: str) -> bool:
-    """Plain names must match whole. Anything else is a regular expression, which may match a part."""
-    names = [*NAMES[dialect].get(tool, ()), tool]
-    if tool.startswith("mcp__"):
-        names.append(f"mcp__plugin_{plugin.replace('-', '_')}_{tool[5:]}")
-        matcher = re.sub(
-            r"\[.*?\]|-", lambda match: match[0].replace("-", "_") if match[0] == "-" else match[0], matcher
-        )
-    if re.fullmatch(r"[\w|, ]+", matcher):
+def matches(matcher: str, dialect: str, name: str, plugin: str) -> bool:
+    """With a dialect, `name` is a tool's.
+
+    Plain names must match whole, but for Gemini CLI's tools. All else is a regular expression, which may
+    match a part.
+    """
+    names = [
+        *NAMES.get(dialect, {}).get(name, ()),
+        *[name] * (dialect != "gemini" or name not in NAMES[dialect]),
+    ]
+    if dialect and name.startswith("mcp__"):
+        names += [f"mcp__plugin_{plugin.replace('-', '_')}_{name[5:]}", name.replace("__", "_", 2)]
+        matcher = re.sub(r"\[.*?\]|-", lambda match: "_" if match[0] == "-" else match[0], matcher)
+    if dialect != "gemini" and re.fullmatch(r"[\w|, -]+", matcher):
         return bool({*re.split(r"[|, ]+", matcher)} & {*names})
-    return any(re.search(matcher, name) for name in names)
+    return any(re.search(matcher, each) for each in names)
+
+
+def meets(rule: str, name: str, call: Arguments, cwd: str) -> bool:
+    """Whether a call is one that an `if` such as `Bash(git *)` or `Edit(*.ts)` means. In doubt it is."""
+    tool, _, pattern = rule.removesuffix(")").partition("(")
+    if name.startswith("mcp__"):
+        return fnmatchcase(name, f"{tool.replace('-', '_')}*")
+    if not {*our_tool(name), name} & {*our_tool(tool), tool, *["write"] * (tool == "Edit")}:
+        return False
+    if pattern and isinstance(line := call.get("command"), str):
+        pattern = re.sub(r"[?[]", r"[\g<0>]", re.sub(r":\*$", " *", pattern))
+        commands = [line, *commands_in(line)]
+        commands += [_BEFORE_COMMAND.sub("", each) for each in commands[1:]]
+        is_unclear = len(pattern.removesuffix(" *").split()) > 1 and bool({*line} & {*"$`"})
+        return is_unclear or any(fnmatchcase(each + end, pattern) for each in commands for end in ("", " "))
+    if pattern and isinstance(path := call.get("file_path"), str):
+        pattern = os.path.expanduser(pattern[1:] if pattern.startswith("//") else pattern.lstrip("/"))
+        pattern = os.path.normpath(os.path.join(cwd, pattern)) if "/" in pattern else f"*/{pattern}"
+        return fnmatchcase(path, pattern.replace("**/", "*"))
+    return True
 
 
 def their_calls(dialect: str, tool: str, arguments: Arguments, cwd: str) -> tuple[str, list[Arguments]]:
     """Their edit makes one change, so one of ours may be several of theirs."""
-    told = dict(arguments)
-    if tool in ("read", "write", "edit") and isinstance(path := told.pop("path", None), str):
-        told["file_path"] = os.path.normpath(os.path.join(cwd, os.path.expanduser(path.removeprefix("@"))))
-    if tool == "subagent":
-        told |= {"prompt": told.get("task"), "subagent_type": told.get("agent")}
-    changes: list[Arguments] = [{}]
-    if tool == "edit":
-        single = {key: told.pop(key) for key in _EDIT if key in told}
-        changes = [*(told.pop("edits", None) or ()), *[single] * bool(single)] or changes
-    calls = [told | {_EDIT.get(key, key): value for key, value in change.items()} for change in changes]
+    told, names = dict(arguments), _ARGUMENTS[dialect].get(tool, {})
+    if tool in _FILES and isinstance(path := told.get("path"), str):
+        told["path"] = os.path.normpath(os.path.join(cwd, os.path.expanduser(path.removeprefix("@"))))
+    if (dialect, tool) == ("claude", "bash") and isinstance(told.get("timeout"), int | float):
+        told["timeout"] = round(told["timeout"] * 1000)
+    changes = (_edits(told) if tool == "edit" else []) or [{}]
+    calls = [{names.get(key, key): value for key, value in (told | each).items()} for each in changes]
     return NAMES[dialect].get(tool, [tool])[0], calls
 
 
-def our_arguments(tool: str, arguments: Arguments, changed: Arguments, place: int) -> Arguments:
-    """With what a hook changed in the call at `place` among those that it was told."""
-    changed = dict(changed)
-    if tool in ("read", "write", "edit") and "file_path" in changed:
-        changed["path"] = changed.pop("file_path")
-    if tool == "edit" and place < len(edits := list(arguments.get("edits", ()))):
-        edits[place] = edits[place] | {
-            ours: changed.pop(key) for ours, key in _EDIT.items() if key in changed
-        }
-        changed["edits"] = edits
+def our_arguments(dialect: str, tool: str, arguments: Arguments, call: Arguments, place: int) -> Arguments:
+    """With `call` in the place of one of those that a hook was told."""
+    names = {theirs: ours for ours, theirs in _ARGUMENTS[dialect].get(tool, {}).items()}
+    changed = {names.get(key, key): value for key, value in call.items()}
     if tool in NAMES["claude"]:
         changed.pop("description", None)
-    return arguments | changed
+    if (dialect, tool) == ("claude", "bash") and isinstance(changed.get("timeout"), int | float):
+        changed["timeout"] /= 1000
+    if tool == "edit":
+        edits = _edits(dict(arguments))
+        edits[place : place + 1] = [{key: changed.pop(key) for key in _EDIT if key in changed}]
+        changed["edits"] = edits
+    return changed
+
+
+def _edits(arguments: Arguments) -> list[Arguments]:
+    """Taken out of the arguments."""
+    single = {key: arguments.pop(key) for key in _EDIT if key in arguments}
+    listed = edits if isinstance(edits := arguments.pop("edits", None), list) else []
+    return [each for each in (*listed, single) if each and isinstance(each, dict)]

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,6 +16,7 @@ from pi_host.security.programs import find_program
 from pi_host.security.sandbox import launcher
 from pi_sdk import PiError
 from pi_sdk.files import write_atomically
+from pi_sdk.system import PYTHON
 
 OLDEST = (22, 19)  # what Pi's libraries ask for
 BRIDGE = Path(__file__).with_name("bridge")
@@ -43,9 +43,11 @@ def program(extension: Extension, start: Start) -> Program:
         libraries = node_libraries(places, start.note)
     except PiError as error:
         raise NoRuntime(f"TypeScript extensions do not run: {error.message}", error.hint) from None
-    own = start.home / ".node" if is_confined else _private(places.cache_dir / "node", start.scratch)
-    env = {"PI_HOST_PYTHON": sys.executable, "PI_CODING_AGENT": "true"}
-    if not is_confined:
+    own = _private(start.compiled if is_confined else places.cache_dir / "node", start.scratch)
+    env = {"PI_HOST_PYTHON": PYTHON, "PI_CODING_AGENT": "true"}
+    if is_confined:
+        env["PI_HYPERLINKS"] = "0"  # or Pi's library runs tmux to ask, and the package is blamed for it
+    else:
         env["PI_CODING_AGENT_DIR"] = str(places.agent_dir)
         # pi-subagents looks for Pi's library around `process.argv[1]`, which here leads to the host.
         library = libraries.resolve() / "@earendil-works/pi-coding-agent"
@@ -94,6 +96,6 @@ def _private(folder: Path, otherwise: Path) -> Path:
 
 def _folder_with_pi(scratch: Path) -> Path:
     """An extension that starts `pi` gets this program, whatever else has that name."""
-    script = f'#!/bin/sh\nexec {quote(sys.executable)} -P -m pi_host "$@"\n'
+    script = f'#!/bin/sh\nexec {quote(PYTHON)} -P -m pi_host "$@"\n'
     write_atomically(scratch / "bin/pi", script.encode(), 0o700, durable=False)
     return scratch / "bin"

@@ -31,14 +31,13 @@ from pi_sdk import (
 )
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
-from pi_sdk.providers import Provider
 from pi_sdk.tools import as_result
 from pi_sdk.wire import dumps, loads
 
-DECLARED: dict[str, type] = {
+DECLARED: dict[str, type | None] = {
     "tools": Tool,
     "commands": Command,
-    "providers": Provider,
+    "providers": None,  # imported only for an extension that has one
     "flags": Flag,
     "shortcuts": Shortcut,
     "renderers": Renderer,
@@ -212,9 +211,10 @@ def _answers(manager: pluggy.PluginManager, kind: str) -> list[Any]:
 def _collect(manager: pluggy.PluginManager, kind: str) -> dict[str, Any]:
     things: dict[str, Any] = {}
     for thing in _answers(manager, kind):
-        if not isinstance(thing, DECLARED[kind]):
-            raise PiError(f"pi_{kind} gave {thing!r}, which is not a pi_sdk {DECLARED[kind].__name__}")
-        if things.setdefault(name := thing.name, thing) is not thing:  # type: ignore[attr-defined]
+        wanted: Any = DECLARED[kind] or pkgutil.resolve_name("pi_sdk.providers:Provider")
+        if not isinstance(thing, wanted):
+            raise PiError(f"pi_{kind} gave {thing!r}, which is not a pi_sdk {wanted.__name__}")
+        if things.setdefault(name := thing.name, thing) is not thing:
             raise PiError(f"pi_{kind} gave two named {name!r}")
     return things
 

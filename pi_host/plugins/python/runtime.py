@@ -16,7 +16,7 @@ def program(extension: Extension, start: Start) -> Program:
         "target": os.path.realpath(extension.target) if extension.is_file else extension.target,
         "importPaths": [os.path.realpath(path) for path in extension.import_paths],
         "root": extension.root,
-        "bytecode": str(start.home / ".bytecode"),
+        "bytecode": str(start.compiled),
     }
     return Program(["-m", "pi_host.plugins.python.worker"], list(extension.import_paths), setup)
 

@@ -5,10 +5,11 @@ import inspect
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from pi_sdk import PiError
+from pi_sdk.process import kill_trees
+from pi_sdk.system import children_of_thread
 
 GRACE_SECONDS = 0.5
 _ABANDONED = "abandoned"
@@ -62,9 +63,6 @@ def any_abandoned() -> bool:
 
 
 def _kill_children(thread: threading.Thread) -> None:
-    """Linux knows which thread started a process. Elsewhere only `run_process` can clean up."""
-    with suppress(OSError):
-        if pids := Path(f"/proc/self/task/{thread.native_id}/children").read_text().split():
-            from pi_sdk.process import kill_trees
-
-            kill_trees(map(int, pids))
+    """Where the system cannot tell them, only `run_process` can clean up."""
+    if pids := children_of_thread(thread.native_id):
+        kill_trees(pids)

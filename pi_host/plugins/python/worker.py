@@ -113,6 +113,7 @@ def main() -> None:
     """The channel is stdin and stdout, which are then put out of the extension's way."""
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # see pi_host.cli.main
     setup, profile = confine()
+    sys.dont_write_bytecode = False  # the extension's goes to its own folder, and saves compiling it again
     incoming, outgoing = os.dup(0), os.dup(1)
     os.dup2(2, 1)
     with open(os.devnull) as nothing:

@@ -90,18 +90,22 @@ class GrantedGate(Gate):
         self._permissions = extension.permissions or {}
         self._flags: set[str] = set()
         self._reported: set[str] = set()
+        self._gathered: dict[str, list[str]] | None = None  # while it loads: what it wanted, by remedy
         self.denials: list[str] = []
 
     def deny(self, kind: str, what: str, wanted: str | None = None) -> str:
         """Tell the user who wanted what, the author which line to add, and the audit log."""
         name, what = self._extension.owner.name, what[:500]
         phrase = wanted or _WANTED[kind].format(what)
-        text = f"{name} wanted {phrase}, which it may not. {self._remedy(kind, what)}"
+        text = self._denial([phrase], remedy := self._remedy(kind, what))
         if len(self.denials) < 10_000:
             self.denials.append(text)
         if text not in self._reported and len(self._reported) < MAX_REPORTED:
             self._reported.add(text)
-            self._warn(text)
+            if self._gathered is None:
+                self._warn(text)
+            else:
+                self._gathered.setdefault(remedy, []).append(phrase)
             try:
                 log.record(self._places, "denied", package=name, permission=kind, wanted=wanted or what)
             except OSError as error:
@@ -133,10 +137,16 @@ class GrantedGate(Gate):
 
     def narrow(self, declared: Declarations, taken: dict[str, set[str]]) -> Declarations:
         """What it declared, less what it may not have. `taken` has the names that others use."""
-        kept = {
-            kind: [each for each in things if self._may_declare(kind, each, taken)]
-            for kind, things in declared.items()
-        }
+        gathered = self._gathered = {}
+        try:
+            kept = {
+                kind: [each for each in things if self._may_declare(kind, each, taken)]
+                for kind, things in declared.items()
+            }
+        finally:
+            self._gathered = None
+        for remedy, phrases in gathered.items():
+            self._warn(self._denial(phrases, remedy))
         self._flags |= {flag["name"] for flag in kept.get("flags", ())}
         return kept
 
@@ -239,6 +249,9 @@ class GrantedGate(Gate):
         return Path(os.path.realpath(path)).is_relative_to(
             os.path.realpath(self._extension.root or os.devnull)
         )
+
+    def _denial(self, phrases: list[str], remedy: str) -> str:
+        return f"{self._extension.owner.name} wanted {' and '.join(phrases)}, which it may not. {remedy}"
 
     def _remedy(self, kind: str, what: str) -> str:
         if self._extension.owner.scope == "builtin":

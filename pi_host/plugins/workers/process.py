@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import socket
-import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -18,12 +16,13 @@ from pi_host.plugins.extension import Broken, Extension
 from pi_host.plugins.runtime import Program, Start, runtime_of
 from pi_host.plugins.workers.channel import MAX_MESSAGE_BYTES, Channel
 from pi_host.security import sandbox
-from pi_host.security.programs import search_path
 from pi_host.security.sandbox import launcher
+from pi_host.security.sandbox.compiled import compiled_dir, discard
 from pi_host.security.sandbox.interface import Access, Profile
-from pi_host.security.sandbox.profile import PLAIN_VARIABLES, profile_for, secrets_for
+from pi_host.security.sandbox.profile import clean_environment, profile_for, secrets_for
 from pi_host.security.sandbox.proxy import Proxy
 from pi_sdk.network import NetworkRules
+from pi_sdk.system import PYTHON
 from pi_sdk.wire import dumps
 
 
@@ -65,13 +64,15 @@ class Process:
 
     async def start(self) -> None:
         confinement, (ours, theirs) = self._confinement, socket.socketpair()
-        self._home = self._writable_home()
+        compiled, self._home = self._compiled_dir(), self._writable_home()
         soon = asyncio.get_running_loop().call_soon_threadsafe
         start = Start(
-            confinement.places, self._home, Path(self._scratch), lambda text: soon(confinement.note, text)
+            confinement.places, compiled, Path(self._scratch), lambda text: soon(confinement.note, text)
         )
         program = await asyncio.to_thread(runtime_of(self._extension).program, self._extension, start)
-        self.profile = self._profile(program) if confinement.is_wanted else Profile({}, "", [], True, 0)
+        self.profile = (
+            self._profile(program, compiled) if confinement.is_wanted else Profile({}, "", [], True, 0)
+        )
         shares_network = confinement.mechanism == "seatbelt" or confinement.backend
         port = await self._shared_proxy_port() if shares_network else None
         python = [] if program.setup is None else [*await self._python(port), "-I", "-B"]
@@ -119,7 +120,7 @@ class Process:
                 await asyncio.wait_for(self._listening, 1)
                 code = await asyncio.wait_for(process.wait(), 1)
             process._transport.close()  # type: ignore[attr-defined]  # a child may still hold its pipes
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        discard(self._scratch)
         return code, "".join(self._last_words.decode(errors="replace").strip().splitlines()[-1:])
 
     async def exited(self) -> None:
@@ -139,10 +140,10 @@ class Process:
                 }
             )
         if not confinement.is_wanted:
-            return [sys.executable]
+            return [PYTHON]
         if not confinement.mechanism:
             raise Broken("it must run isolated, and that is not enforced here")
-        return [*sandbox.mechanism(confinement.mechanism).command(self.profile, proxy_port), sys.executable]
+        return [*sandbox.mechanism(confinement.mechanism).command(self.profile, proxy_port), PYTHON]
 
     def _writable_home(self) -> Path:
         """Where `~/.pi` is read-only, a folder that lasts as long as the worker."""
@@ -150,7 +151,16 @@ class Process:
             self._home.mkdir(parents=True, exist_ok=True, mode=0o700)
         return self._home if os.access(self._home, os.W_OK) else Path(self._scratch)
 
-    def _profile(self, program: Program) -> Profile:
+    def _compiled_dir(self) -> Path:
+        extension, confinement = self._extension, self._confinement
+        return compiled_dir(
+            confinement.places,
+            extension.data_dir(confinement.places.agent_dir),
+            code=[extension.root or extension.target, extension.stamp, extension.import_paths],
+            grant=confinement.is_wanted and [self._permissions, bool(confinement.backend)],
+        )
+
+    def _profile(self, program: Program, compiled: Path) -> Profile:
         extension, confinement = self._extension, self._confinement
         named = self._secrets | {
             f"{name}_FILE": self._env.get(name, "") for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
@@ -163,7 +173,7 @@ class Process:
             path: "read" for path in code + key_files if path != str(confinement.places.cwd)
         }
         own |= {str(extension.data_dir(confinement.places.agent_dir)): "read"}
-        own |= {self._scratch: "write", str(self._home): "write"}
+        own |= {self._scratch: "write", str(self._home): "write", str(compiled): "write"}
         if str(confinement.places.cwd) in code:  # an author at work in the package's own folder
             self._permissions = {
                 **self._permissions,
@@ -178,12 +188,11 @@ class Process:
         )._replace(may_exec=launcher.__name__ in program.arguments)
 
     def _environment(self) -> dict[str, str]:
-        plain = {name: self._env[name] for name in PLAIN_VARIABLES if name in self._env}
         # What the loader reads takes effect before the worker has confined itself.
         secrets = {
             name: value for name, value in self._secrets.items() if not name.startswith(("LD_", "DYLD_"))
         }
-        return secrets | plain | {"PATH": search_path(), "HOME": str(self._home), "TMPDIR": self._scratch}
+        return secrets | clean_environment(self._env, self._home) | {"TMPDIR": self._scratch}
 
     async def _shared_proxy_port(self) -> int:
         listener = socket.create_server(("127.0.0.1", 0))

@@ -7,6 +7,7 @@ from functools import cache
 from pi_host.security.sandbox.interface import Mechanism
 
 MECHANISMS = ("seatbelt",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
+LIMITS_MEMORY = sys.platform != "darwin"  # macOS refuses RLIMIT_DATA
 
 
 def mechanism(name: str) -> Mechanism:

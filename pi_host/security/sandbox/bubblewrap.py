@@ -1,14 +1,10 @@
 """bubblewrap: new namespaces, in which only the granted paths exist."""
 
 import os
-import shutil
-import subprocess
 import sys
 
-from pi_host.security.programs import search_path
 from pi_host.security.sandbox import seccomp
-from pi_host.security.sandbox.interface import Profile
-from pi_host.security.sandbox.profile import SYSTEM
+from pi_host.security.sandbox.interface import SYSTEM, Profile
 
 _APART = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
 _KERNEL = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
@@ -16,6 +12,8 @@ _KERNEL = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
 
 def works() -> bool:
     """Being installed is not enough: containers and some distributions forbid the namespaces."""
+    import subprocess
+
     if not (program := _program()) or not seccomp.is_supported():
         return False
     trial = [program, *_APART, "--ro-bind", "/", "/", *_KERNEL, "/bin/sh", "-c", ":"]
@@ -50,4 +48,8 @@ def enter(profile: Profile) -> bool:
 
 
 def _program() -> str | None:
+    import shutil  # every confined process imports this file, and needs only `enter`
+
+    from pi_host.security.programs import search_path
+
     return shutil.which("bwrap", path=search_path())

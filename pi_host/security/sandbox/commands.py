@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from pi_host.security import sandbox
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.interface import Access
 from pi_sdk.errors import PiError
+from pi_sdk.system import PYTHON
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Commands:
     readable: Sequence[str] = ()  # its own code
     guarded: Sequence[str] = ()  # other packages' code
     http_proxy: str | None = None
+    writable: Sequence[str] = ()  # besides its home
 
     @property
     def home(self) -> Path:
@@ -36,11 +37,10 @@ class Commands:
         """The user's that it may see."""
         if self.permissions is None:
             return dict(self.places.env)
-        from pi_host.security.sandbox.profile import PLAIN_VARIABLES, secrets_for
+        from pi_host.security.sandbox.profile import clean_environment, secrets_for
 
-        plain = {name: self.places.env[name] for name in PLAIN_VARIABLES if name in self.places.env}
         secrets = secrets_for(self.permissions["credentials"], self.places.env)
-        return secrets | plain | {"PATH": search_path(), "HOME": str(self.home)}
+        return secrets | clean_environment(self.places.env, self.home)
 
     @property
     def hosts(self) -> list[str]:
@@ -72,7 +72,8 @@ class Commands:
             code.append(node := os.path.realpath(node))
             code += [str(each.parent) for each in Path(node).parents[1].glob("lib/libnode*")]
             env["PATH"] = os.pathsep.join([os.path.dirname(node), env["PATH"]])
-        own: dict[str, Access] = {**dict.fromkeys(code, "read"), str(self.home): "write"}
+        own: dict[str, Access] = dict.fromkeys(code, "read")
+        own |= dict.fromkeys([str(self.home), *self.writable], "write")
         wanted = {**permissions, "network": self.hosts}
         profile = profile_for(wanted, self.places, own=own, guarded=self.guarded, memory_mb=0)
         if profile.access(words[0]) == "none":  # a link to it would not be there
@@ -81,7 +82,7 @@ class Commands:
         job |= {"command": words, "env": env | {"NODE_USE_ENV_PROXY": "1"}, "cwd": str(cwd)}  # type: ignore[dict-item]
         more = {"agentDir": str(self.places.agent_dir), "httpProxy": self.http_proxy}
         return {
-            "command": [sys.executable, "-I", "-m", supervisor.__name__],
+            "command": [PYTHON, "-I", "-m", supervisor.__name__],
             "env": {**self.places.env, supervisor.VARIABLE: json.dumps(job | more)},
             "cwd": str(self.places.cwd),
         }

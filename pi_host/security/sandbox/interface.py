@@ -4,6 +4,12 @@ from pathlib import PurePath
 from typing import Literal, NamedTuple, Protocol
 
 Access = Literal["none", "read", "write"]
+SYSTEM = """
+    /usr /bin /sbin /lib /lib32 /lib64 /nix/store /opt/homebrew /System /Library/Frameworks /etc/alternatives
+    /etc/ca-certificates /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust
+    /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group /etc/hosts /etc/nsswitch.conf /etc/mime.types
+    /etc/os-release /etc/gitconfig /etc/pki/tls/certs
+""".split()  # noqa: SIM905
 
 
 class Profile(NamedTuple):

@@ -2,10 +2,12 @@
 
     python -m pi_host.security.sandbox.launcher PROGRAM [ARGUMENT...]
 
+With no PROGRAM, it becomes the command that the supervisor describes.
 Stdin begins with a line that holds a length, and that many bytes of JSON: the `mechanism`, the `profile`, and
 how to reach the proxy. The rest of stdin is the program's.
 """
 
+import json
 import os
 import resource
 import socket
@@ -15,7 +17,6 @@ from typing import Any
 
 from pi_host.security import sandbox
 from pi_host.security.sandbox.interface import Profile
-from pi_sdk.wire import loads
 
 
 def confine() -> tuple[dict[str, Any], Profile]:
@@ -24,7 +25,7 @@ def confine() -> tuple[dict[str, Any], Profile]:
         size, data = int(stdin.readline()), b""
         while len(data) < size and (chunk := stdin.read(size - len(data))):
             data += chunk
-    setup = loads(data)
+    setup = json.loads(data)
     profile = Profile(*setup["profile"])
     if setup["mechanism"]:
         _enter(setup, profile)
@@ -47,6 +48,20 @@ def _enter(setup: dict[str, Any], profile: Profile) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (profile.memory_mb << 20,) * 2)
 
 
+def _become_command(job: dict[str, Any]) -> None:
+    os.write(job["telling"], b".")
+    os.close(job["telling"])
+    os.dup2(job["stdin"], 0)
+    os.close(job["stdin"])
+    try:
+        os.chdir(job["cwd"])
+        os.execvpe(job["command"][0], job["command"], job["env"] | dict(os.environ))
+    except OSError as error:
+        sys.exit(f"{error.filename or job['command'][0]}: {error.strerror}, in its sandbox")
+
+
 if __name__ == "__main__":
-    confine()
-    os.execv(sys.argv[1], sys.argv[1:])
+    job = confine()[0]
+    if sys.argv[1:]:
+        os.execv(sys.argv[1], sys.argv[1:])
+    _become_command(job)

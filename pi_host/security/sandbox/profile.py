@@ -10,16 +10,11 @@ from typing import Any
 import pi_common
 import pi_sdk
 from pi_host.config.places import Places
-from pi_host.security.sandbox.interface import Access, Profile
+from pi_host.security.programs import search_path
+from pi_host.security.sandbox.interface import SYSTEM, Access, Profile
 from pi_host.security.sandbox.repositories import git_paths
 from pi_sdk import PiError
 
-SYSTEM = """
-    /usr /bin /sbin /lib /lib32 /lib64 /nix/store /opt/homebrew /System /Library/Frameworks /etc/alternatives
-    /etc/ca-certificates /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust
-    /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group /etc/hosts /etc/nsswitch.conf /etc/mime.types
-    /etc/os-release /etc/gitconfig /etc/pki/tls/certs
-""".split()  # noqa: SIM905
 KEYS = """
     .ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .git-credentials .password-store .pi .agents
     .config/gh .config/gcloud .config/uv .config/pip .local/share/keyrings Library/Keychains
@@ -74,6 +69,12 @@ def profile_for(
     paths |= {_real(path): access for path, access in own.items()}
     _pin_parents(draft)
     return draft._replace(paths={path: paths[path] for path in sorted(paths) if os.path.exists(path)})
+
+
+def clean_environment(env: Mapping[str, str], home: Path) -> dict[str, str]:
+    """What every confined process gets. Python must not run what an earlier version left in its home."""
+    plain = {name: env[name] for name in PLAIN_VARIABLES if name in env}
+    return plain | {"PATH": search_path(), "HOME": str(home), "PYTHONNOUSERSITE": "1"}
 
 
 def secrets_for(credentials: Iterable[str], env: Mapping[str, str]) -> dict[str, str]:

@@ -4,11 +4,13 @@ import subprocess
 import sys
 from os.path import realpath
 
-from pi_host.security.sandbox.interface import Profile
+from pi_host.security.sandbox.interface import SYSTEM, Profile
+from pi_sdk.system import PYTHON
 
 PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """(version 1) (deny default)
 (allow sysctl-read file-read-metadata) (allow signal process-info* (target same-sandbox))
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow file-read* (literal "/") (literal "/dev/urandom") (literal "/dev/random"))
 (allow file-read* (subpath "/private/var/db/dyld"))
 (allow file-read* file-write-data (literal "/dev/null") (subpath "/dev/fd"))"""
@@ -21,13 +23,11 @@ _RULES = {
 
 def works() -> bool:
     """Only if Python really starts under a profile, since nobody has checked that it does."""
-    from pi_host.security.sandbox.profile import SYSTEM
-
     profile = Profile(
         dict.fromkeys(map(realpath, [*SYSTEM, sys.prefix, sys.base_prefix]), "read"), "/", [], False, 0
     )
     try:
-        trial = [*command(profile, None), sys.executable, "-I", "-c", ""]
+        trial = [*command(profile, None), PYTHON, "-I", "-c", ""]
         return subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, cwd="/").returncode == 0
     except OSError:
         return False

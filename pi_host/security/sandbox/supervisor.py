@@ -29,7 +29,7 @@ def supervise(job: dict[str, Any], scratch: str) -> int:
     listener = socket.create_server(("127.0.0.1", 0)) if job["mechanism"] == "seatbelt" else None
     port = listener.getsockname()[1] if listener else None
     confined, telling = os.pipe()
-    inside = [sys.executable, "-I", "-B", "-m", "pi_host.security.sandbox.supervisor", "inside"]
+    inside = [sys.executable, "-I", "-B", "-m", "pi_host.security.sandbox.launcher"]
     child = subprocess.Popen(
         [*sandbox.mechanism(job["mechanism"]).command(profile, port), *inside],
         stdin=subprocess.PIPE,
@@ -77,24 +77,7 @@ def _serve_proxy(job: dict[str, Any], hosts: list[str], listener: socket.socket)
     asyncio.run(serve())
 
 
-def become_command() -> None:
-    from pi_host.security.sandbox.launcher import confine
-
-    job = confine()[0]
-    os.write(job["telling"], b".")
-    os.close(job["telling"])
-    os.dup2(job["stdin"], 0)
-    os.close(job["stdin"])
-    try:
-        os.chdir(job["cwd"])
-        os.execvpe(job["command"][0], job["command"], job["env"] | dict(os.environ))
-    except OSError as error:
-        sys.exit(f"{error.filename or job['command'][0]}: {error.strerror}, in its sandbox")
-
-
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        become_command()
     with tempfile.TemporaryDirectory(prefix="pi-command-", ignore_cleanup_errors=True) as folder:
         try:
             code = supervise(json.loads(os.environ[VARIABLE]), os.path.realpath(folder))

@@ -8,9 +8,8 @@ from pydantic import BaseModel, Field
 from pi_registry import access, advisories, catalog, names, publishers, releases, tokens
 from pi_registry.contents import Kind
 from pi_registry.database import timestamp
-from pi_registry.descriptions import described
 from pi_registry.refusal import Refusal
-from pi_registry.web.replica import Here, Name, Visitor, Who
+from pi_registry.web.replica import Name, ThisReplica, Visitor, Who
 
 router = APIRouter(prefix="/api/v1", tags=["packages"])
 osv = APIRouter(tags=["advisories"])
@@ -35,69 +34,72 @@ class Question(BaseModel):
 
 @router.get("/search")
 def search(
-    here: Here, caller: Visitor, q: str = "", kind: Kind | None = None, limit: Limit = 20, offset: Count = 0
+    here: ThisReplica,
+    caller: Visitor,
+    q: str = "",
+    kind: Kind | None = None,
+    limit: Limit = 20,
+    offset: Count = 0,
 ) -> Any:
     with here.database.reading() as db:
         return catalog.search(db, caller, q, kind, limit, offset)
 
 
 @router.get("/packages/{name}")
-def show_package(here: Here, caller: Visitor, name: Name, version: str | None = None) -> Any:
-    with here.database.reading() as db:
-        package = catalog.package(db, caller, name, version)
-    return described(here.database, here.blobs, package)
+def show_package(here: ThisReplica, caller: Visitor, name: Name, version: str | None = None) -> Any:
+    return here.package(caller, name, version)
 
 
 @router.put("/packages/{name}/releases/{version}/yank", status_code=204)
-def yank(here: Here, caller: Who, name: Name, version: str, body: Reason) -> None:
+def yank(here: ThisReplica, caller: Who, name: Name, version: str, body: Reason) -> None:
     with here.database.writing() as db:
         releases.yank(db, caller, name, version, body.reason)
 
 
 @router.delete("/packages/{name}/releases/{version}/yank", status_code=204)
-def unyank(here: Here, caller: Who, name: Name, version: str) -> None:
+def unyank(here: ThisReplica, caller: Who, name: Name, version: str) -> None:
     with here.database.writing() as db:
         releases.yank(db, caller, name, version, None)
 
 
 @router.put("/packages/{name}/deprecation", status_code=204)
-def deprecate(here: Here, caller: Who, name: Name, body: Reason) -> None:
+def deprecate(here: ThisReplica, caller: Who, name: Name, body: Reason) -> None:
     with here.database.writing() as db:
         releases.deprecate(db, caller, name, body.reason)
 
 
 @router.delete("/packages/{name}/deprecation", status_code=204)
-def undeprecate(here: Here, caller: Who, name: Name) -> None:
+def undeprecate(here: ThisReplica, caller: Who, name: Name) -> None:
     with here.database.writing() as db:
         releases.deprecate(db, caller, name, None)
 
 
 @router.post("/packages/{name}/advisories", status_code=204)
-def advise(here: Here, caller: Who, name: Name, record: advisories.Record) -> None:
+def advise(here: ThisReplica, caller: Who, name: Name, record: advisories.Record) -> None:
     with here.database.writing() as db:
         advisories.advise(db, caller, name, record)
 
 
 @router.put("/packages/{name}/owners/{user}", status_code=204)
-def add_owner(here: Here, caller: Who, name: Name, user: str) -> None:
+def add_owner(here: ThisReplica, caller: Who, name: Name, user: str) -> None:
     with here.database.writing() as db:
         names.add_owner(db, caller, name, user)
 
 
 @router.delete("/packages/{name}/owners/{user}", status_code=204)
-def remove_owner(here: Here, caller: Who, name: Name, user: str) -> None:
+def remove_owner(here: ThisReplica, caller: Who, name: Name, user: str) -> None:
     with here.database.writing() as db:
         names.remove_owner(db, caller, name, user)
 
 
 @router.get("/packages/{name}/publishers")
-def list_publishers(here: Here, caller: Who, name: Name) -> Any:
+def list_publishers(here: ThisReplica, caller: Who, name: Name) -> Any:
     with here.database.reading() as db:
         return publishers.trusted(db, caller, name)
 
 
 @router.post("/packages/{name}/publishers")
-def add_publisher(here: Here, caller: Who, name: Name, body: Publisher) -> Any:
+def add_publisher(here: ThisReplica, caller: Who, name: Name, body: Publisher) -> Any:
     with here.database.writing() as db:
         return {
             "id": publishers.trust(db, caller, name, body.issuer, body.claims, here.settings.oidc_issuers)
@@ -105,13 +107,13 @@ def add_publisher(here: Here, caller: Who, name: Name, body: Publisher) -> Any:
 
 
 @router.delete("/packages/{name}/publishers/{id}", status_code=204)
-def remove_publisher(here: Here, caller: Who, name: Name, id: str) -> None:
+def remove_publisher(here: ThisReplica, caller: Who, name: Name, id: str) -> None:
     with here.database.writing() as db:
         publishers.distrust(db, caller, name, id)
 
 
 @router.get("/log")
-def read_log(here: Here, caller: Who, package: str = "", after: Count = 0, limit: Limit = 1000) -> Any:
+def read_log(here: ThisReplica, caller: Who, package: str = "", after: Count = 0, limit: Limit = 1000) -> Any:
     """The audit log, oldest first: a package's for its owners, and all of it for an admin."""
     name = names.canonical(package) if package else None
     with here.database.reading() as db:
@@ -130,20 +132,20 @@ def whoami(caller: Who) -> Any:
 
 
 @router.get("/tokens")
-def list_tokens(here: Here, caller: Who) -> Any:
+def list_tokens(here: ThisReplica, caller: Who) -> Any:
     caller.need("manage")
     with here.database.reading() as db:
         return tokens.list_tokens(db, caller.user)
 
 
 @router.delete("/tokens/{id}", status_code=204)
-def revoke_token(here: Here, caller: Who, id: str) -> None:
+def revoke_token(here: ThisReplica, caller: Who, id: str) -> None:
     with here.database.writing() as db:
         tokens.revoke_token(db, caller, id)
 
 
 @osv.post("/v1/query")
-def query(here: Here, caller: Visitor, question: Question) -> Any:
+def query(here: ThisReplica, caller: Visitor, question: Question) -> Any:
     """OSV's query API, for the packages of this registry."""
     if not question.package or question.package.ecosystem != "PyPI":
         return {"vulns": []}

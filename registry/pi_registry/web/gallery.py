@@ -14,12 +14,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from pi_registry import access, catalog, differences, review, signatures
 from pi_registry.contents import KINDS
-from pi_registry.descriptions import described
 from pi_registry.members import list_members, read_members
 from pi_registry.refusal import Refusal
 from pi_registry.tokens import Caller
 from pi_registry.web.pages import file_url, render
-from pi_registry.web.replica import Here, Name, Replica, Visitor, Who
+from pi_registry.web.replica import Name, Replica, ThisReplica, Visitor, Who
 from pi_registry.web.text import markdown
 
 PAGE_SIZE = 24
@@ -40,7 +39,9 @@ def _opens_archives(route: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
 
 
 @router.get("/")
-def browse(request: Request, here: Here, caller: Visitor, q: str = "", kind: str = "", page: Page = 1) -> Any:
+def browse(
+    request: Request, here: ThisReplica, caller: Visitor, q: str = "", kind: str = "", page: Page = 1
+) -> Any:
     kind = kind if kind in KINDS else ""
     with here.database.reading() as db:
         found = catalog.search(db, caller, q, kind, PAGE_SIZE, (page - 1) * PAGE_SIZE)
@@ -51,17 +52,17 @@ def browse(request: Request, here: Here, caller: Visitor, q: str = "", kind: str
 
 
 @router.get("/reviews")
-def waiting(request: Request, here: Here, caller: Who) -> str:
+def waiting(request: Request, here: ThisReplica, caller: Who) -> str:
     with here.database.reading() as db:
         return render(request, "reviews.html", releases=review.waiting(db, caller))
 
 
 @router.get("/packages/{name}")
 @_opens_archives
-def show(request: Request, here: Here, caller: Visitor, name: Name, version: str | None = None) -> str:
-    package = _package(here, caller, name, version)
+def show(request: Request, here: ThisReplica, caller: Visitor, name: Name, version: str | None = None) -> str:
+    package = here.package(caller, name, version)
     contents = package["contents"] or {}
-    old = package["previous"] and _package(here, caller, name, package["previous"])
+    old = package["previous"] and here.package(caller, name, package["previous"])
     with here.database.reading() as db:
         members = [catalog.bundle_member(db, caller, source) for source in contents.get("packages", ())]
     paths = list_members(here.database, here.blobs, _archives(package)[0])
@@ -85,7 +86,7 @@ def show(request: Request, here: Here, caller: Visitor, name: Name, version: str
 @_opens_archives
 def compare(
     request: Request,
-    here: Here,
+    here: ThisReplica,
     caller: Visitor,
     name: Name,
     versions: str,
@@ -97,30 +98,24 @@ def compare(
     before, dots, after = versions.partition("...")
     if not (dots and after):
         raise Refusal(404, "write the releases to compare as OLD...NEW")
-    old, package = (
-        _package(here, caller, name, before) if before else None,
-        _package(here, caller, name, after),
-    )
+    old = here.package(caller, name, before) if before else None
+    package = here.package(caller, name, after)
     values = _changes(here, caller, old, package)
     chosen = values["changed_files"]
     if path:
         chosen = [c for c in chosen if c.side.path == path and archive in ("", c.side.file["filename"])]
         if not chosen:
             raise Refusal(404, f"{path} is the same in both releases, or in neither")
-    pages = max(-(-len(chosen) // differences.MAX_FILES), 1)
-    page = min(page, pages)
-    shown = chosen[(page - 1) * differences.MAX_FILES : page * differences.MAX_FILES]
-    differences.compare_lines(here.blobs, shown)
-    return render(
-        request, "compare.html", package=package, shown=shown, path=path, page=page, pages=pages, **values
-    )
+    values |= _paged(chosen, page, differences.MAX_FILES)
+    differences.compare_lines(here.blobs, values["items"])
+    return render(request, "compare.html", package=package, path=path, **values)
 
 
 @router.get("/packages/{name}/{version}/files/{path:path}")
 @_opens_archives
 def show_file(
     request: Request,
-    here: Here,
+    here: ThisReplica,
     caller: Visitor,
     name: Name,
     version: str,
@@ -129,7 +124,7 @@ def show_file(
     page: Page = 1,
 ) -> str:
     """A file, or else everything under a folder."""
-    package, folder = _package(here, caller, name, version), f"{path.rstrip('/')}/".lstrip("/")
+    package, folder = here.package(caller, name, version), f"{path.rstrip('/')}/".lstrip("/")
     inside = []
     for file in (each for each in _archives(package) if archive in ("", each["filename"])):
         members = list_members(here.database, here.blobs, file)
@@ -152,7 +147,7 @@ def show_file(
 
 
 @router.get("/packages/{name}/{version}/keys/{fingerprint}.pub")
-def public_key(here: Here, caller: Visitor, name: Name, version: str, fingerprint: str) -> Response:
+def public_key(here: ThisReplica, caller: Visitor, name: Name, version: str, fingerprint: str) -> Response:
     with here.database.reading() as db:
         for file in catalog.package(db, caller, name, version)["files"]:
             if pem := signatures.public_key(db, file["filename"], f"key:sha256:{fingerprint}"):
@@ -162,7 +157,7 @@ def public_key(here: Here, caller: Visitor, name: Name, version: str, fingerprin
 
 @router.post("/packages/{name}/{version}/review")
 def decide(
-    here: Here,
+    here: ThisReplica,
     caller: Who,
     name: Name,
     version: str,
@@ -172,18 +167,12 @@ def decide(
 ) -> Response:
     with here.database.writing() as db:
         review.decide(db, caller, name, version, sha256, note, approve=decision == "approve")
-    return RedirectResponse(f"/packages/{name}?version={quote(version)}", 303)
+    return release(name, version)
 
 
 @router.get("/packages/{name}/{version}")
 def release(name: Name, version: str) -> Response:
     return RedirectResponse(f"/packages/{name}?version={quote(version)}", 303)
-
-
-def _package(here: Replica, caller: Caller, name: str, version: str | None) -> dict[str, Any]:
-    with here.database.reading() as db:
-        package = catalog.package(db, caller, name, version)
-    return described(here.database, here.blobs, package)
 
 
 def _archives(package: dict[str, Any]) -> list[Any]:

@@ -22,7 +22,7 @@ from pi_registry.names import canonical
 from pi_registry.refusal import Refusal
 from pi_registry.signatures import bundles_of
 from pi_registry.tables import files, projects
-from pi_registry.web.replica import Here, Replica, Visitor
+from pi_registry.web.replica import Replica, ThisReplica, Visitor
 
 API_VERSION = "1.4"
 JSON = "application/vnd.pypi.simple.v1+json"
@@ -53,7 +53,7 @@ class Page(NamedTuple):
 
 @router.get("/simple/")
 @router.head("/simple/", include_in_schema=False)
-async def list_projects(request: Request, here: Here, caller: Visitor) -> Response:
+async def list_projects(request: Request, here: ThisReplica, caller: Visitor) -> Response:
     """Every project that the caller may read, as HTML or JSON by the Accept header."""
     memory, media_type = await here.memory(request), _negotiate(request.headers.get("accept") or "*/*")
     page = await memory.get(
@@ -89,7 +89,7 @@ SHORT_CUT = Route("/simple/{name}/", _list_files_directly)
 
 @router.get("/files/{name}/{filename}")
 @router.head("/files/{name}/{filename}", include_in_schema=False)
-def download(name: str, filename: str, request: Request, here: Here, caller: Visitor) -> Response:
+def download(name: str, filename: str, request: Request, here: ThisReplica, caller: Visitor) -> Response:
     """A file or, with `.metadata`, `.sigstore.json`, `.provenance` or `.signatures.json` after its name,
     what goes with it. The last has every Sigstore bundle, and can grow.
     """

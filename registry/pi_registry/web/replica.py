@@ -7,8 +7,10 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
+from pi_registry import catalog
 from pi_registry.blobs import Blobs
 from pi_registry.database import Database
+from pi_registry.descriptions import described
 from pi_registry.names import canonical
 from pi_registry.settings import Settings
 from pi_registry.tokens import Caller
@@ -32,6 +34,11 @@ class Replica:
         """The arguments that set one. Over TLS its prefix keeps a neighbouring site from planting it."""
         is_secure = self.url(request).startswith("https:")
         return {"key": "__Host-" * is_secure + name, "secure": is_secure, "httponly": True, "samesite": "lax"}
+
+    def package(self, caller: Caller, name: str, version: str | None) -> dict[str, Any]:
+        with self.database.reading() as db:
+            package = catalog.package(db, caller, name, version)
+        return described(self.database, self.blobs, package)
 
     async def memory(self, request: Request) -> Memory:
         """One look at the database's generation serves the whole request."""
@@ -66,7 +73,7 @@ async def _name(name: str) -> str:
     return canonical(name)
 
 
-Here = Annotated[Replica, Depends(replica_of)]
+ThisReplica = Annotated[Replica, Depends(replica_of)]
 Who = Annotated[Caller, Depends(_caller)]
 Visitor = Annotated[Caller, Depends(_visitor)]  # who may have no token
 Name = Annotated[str, Depends(_name)]

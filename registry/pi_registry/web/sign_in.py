@@ -17,7 +17,7 @@ from pi_registry.database import now
 from pi_registry.provider import NotYet, Provider
 from pi_registry.refusal import Refusal
 from pi_registry.web.pages import render
-from pi_registry.web.replica import Here, Replica, Visitor
+from pi_registry.web.replica import Replica, ThisReplica, Visitor
 from pi_registry.web.visitors import SESSION_COOKIE, address_of
 
 _ATTEMPT_COOKIE = "pi-sign-in"
@@ -31,7 +31,7 @@ class Device(BaseModel):
 
 
 @pages.get("/sign-in")
-def start(request: Request, here: Here, next: str = "/", token: bool = False) -> Response:
+def start(request: Request, here: ThisReplica, next: str = "/", token: bool = False) -> Response:
     if token or not here.settings.sign_in_issuer:
         return HTMLResponse(render(request, "sign_in.html", next=_local(next)))
     state, nonce, verifier = (secrets.token_urlsafe(36) for _ in range(3))
@@ -45,7 +45,7 @@ def start(request: Request, here: Here, next: str = "/", token: bool = False) ->
 
 
 @pages.get("/sign-in/callback")
-def finish(request: Request, here: Here, code: str = "", state: str = "", error: str = "") -> Response:
+def finish(request: Request, here: ThisReplica, code: str = "", state: str = "", error: str = "") -> Response:
     cookie = here.cookie(request, _ATTEMPT_COOKIE)
     attempt = request.cookies.get(cookie["key"], "").split(":")
     if len(attempt) != 4 or not secrets.compare_digest(attempt[0].encode(), state.encode()):
@@ -60,7 +60,10 @@ def finish(request: Request, here: Here, code: str = "", state: str = "", error:
 
 @pages.post("/sign-in")
 def with_token(
-    request: Request, here: Here, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
+    request: Request,
+    here: ThisReplica,
+    token: Annotated[str, Form()] = "",
+    next: Annotated[str, Form()] = "/",
 ) -> Response:
     try:
         with here.database.reading() as db:
@@ -72,7 +75,7 @@ def with_token(
 
 
 @pages.post("/sign-out")
-def sign_out(request: Request, here: Here, caller: Visitor) -> Response:
+def sign_out(request: Request, here: ThisReplica, caller: Visitor) -> Response:
     if caller.origin == "browser" and caller.token:  # a token that was typed in has other uses
         with here.database.writing() as db:
             tokens.revoke_token(db, caller, caller.token)
@@ -83,13 +86,13 @@ def sign_out(request: Request, here: Here, caller: Visitor) -> Response:
 
 
 @router.post("/device")
-def start_device(here: Here) -> Any:
+def start_device(here: ThisReplica) -> Any:
     """The provider's answer to a device authorization request (RFC 8628). 404 if there is no provider."""
     return Provider.of(here.settings).start_device()
 
 
 @router.post("/token")
-def finish_device(request: Request, here: Here, device: Device) -> Any:
+def finish_device(request: Request, here: ThisReplica, device: Device) -> Any:
     """`{"token": ...}` once the person has signed in, and until then `{"wait": RFC 8628's reason}`."""
     try:
         person = Provider.of(here.settings).redeem_device(device.device_code)

@@ -11,7 +11,7 @@ from pi_registry import publishers
 from pi_registry.refusal import Refusal
 from pi_registry.releases import Upload, publish
 from pi_registry.signing import MAX_SIGNATURE_BYTES, Signatures
-from pi_registry.web.replica import Here, Who
+from pi_registry.web.replica import ThisReplica, Who
 from pi_registry.web.visitors import address_of
 
 router = APIRouter(tags=["publishing"])
@@ -23,7 +23,7 @@ class Identity(BaseModel):
 
 @router.post("/legacy/")
 @router.post("/legacy", include_in_schema=False)
-async def upload(request: Request, here: Here, caller: Who) -> Any:
+async def upload(request: Request, here: ThisReplica, caller: Who) -> Any:
     """A multipart form with the file in `content`.
 
     Optional: `name`, `version` and `sha256_digest`, which must match it; `attestations` (PEP 740);
@@ -45,14 +45,14 @@ async def upload(request: Request, here: Here, caller: Who) -> Any:
 
 
 @router.get("/_/oidc/audience")
-def audience(here: Here) -> dict[str, str]:
+def audience(here: ThisReplica) -> dict[str, str]:
     """The audience that a CI job must ask its OIDC token for."""
     with here.database.reading() as db:
         return {"audience": publishers.audience(db)}
 
 
 @router.post("/_/oidc/mint-token")
-def mint_token(identity: Identity, request: Request, here: Here) -> dict[str, Any]:
+def mint_token(identity: Identity, request: Request, here: ThisReplica) -> dict[str, Any]:
     """Trade an OIDC token, once, for one that can publish the packages that trust its job."""
     token = publishers.exchange(
         here.database, identity.token, here.settings.oidc_issuers, address_of(request)

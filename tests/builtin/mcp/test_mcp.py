@@ -43,11 +43,11 @@ def serve(pi):
 
 
 @pytest.mark.parametrize("transport", ["stdio", "streamableHttp"])
-def test_the_protocols_own_sample_server_over_both_transports(pi, model, reference, serve, transport):
+def test_the_protocols_own_sample_server_over_both_transports(pi, user, model, reference, serve, transport):
     program = reference / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
     command = [reference / "node/bin/node", program, transport]
     how = ["--", *command] if transport == "stdio" else ["--url", serve(*command)]
-    pi("mcp", "add", "all-of-it", "--exposure", "direct", *how)
+    user("mcp", "add", "all-of-it", "--exposure", "direct", *how)
     resource = "demo://resource/static/document/architecture.md"
     model.script.append(
         [
@@ -68,21 +68,37 @@ def test_the_protocols_own_sample_server_over_both_transports(pi, model, referen
     assert "tool_execution_update" in done.stdout and done.stderr == ""
 
 
-def test_hundreds_of_tools_stay_out_of_the_prompt_until_they_are_found(pi, model):
+async def test_a_server_on_the_older_sse_is_reached_whether_or_not_its_entry_says_so(
+    pi, model, reference, serve, open_agent
+):
+    program = reference / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
+    url = serve(reference / "node/bin/node", program, "sse").removesuffix("mcp")
+    plain = {"url": f"{url}sse", "exposure": "direct"}
+    configure(pi, plain=plain, typed=plain | {"type": "sse"})
+    agent = await open_agent()
+    for name in ("plain", "typed"):
+        assert "is 5" in (await outcome(agent, model, f"mcp__{name}__get_sum", a=2, b=3))[1]
+
+
+async def test_hundreds_of_tools_stay_out_of_the_prompt_until_they_are_found(
+    pi, model, open_agent, monkeypatch
+):
+    monkeypatch.setenv("W", "revealed")
     configure(
         pi,
         big=PAGED | {"exposure": "deferred", "toolExposure": {"filler1*": "hidden"}, "env": {"WORD": "${W}"}},
     )
     model.script += [call("tool_search", query="filler294", limit=1), call("mcp__big__filler294", ctx="mine")]
     model.script += [call("tool_search", query="the weather"), call("tool_search", query="filler 12")]
-    pi("-p", "go", env={"W": "revealed"})
+    await (agent := await open_agent()).prompt("go")
     assert sorted(model.tools(0)) == ["bash", "edit", "read", "tool_search", "write"]
     assert model.sent("tool")[1] == "filler294 {'ctx': 'mine'} revealed"
     assert (
         sum("weather_now" in name for name in model.tools()) == 2
         and "mcp__big__filler12" not in model.tools()
     )
-    pi("-c", "-p", "again", env={"W": "revealed"})
+    await agent.close()
+    await (await open_agent(session=str(agent.tree.path))).prompt("again")
     assert "mcp__big__filler294" in model.tools()
 
 
@@ -98,10 +114,10 @@ async def test_a_changed_list_is_followed_and_a_dead_server_comes_back(pi, open_
     assert await outcome(agent, model, "mcp__s__fail") == (True, "fail {} None")
 
 
-def test_a_script_calls_tools_that_the_model_was_never_offered(pi, model):
+async def test_a_script_calls_tools_that_the_model_was_never_offered(pi, model, open_agent):
     configure(pi, big=PAGED | {"protocol": "2026-07-28"})
     model.script.append(call("codemode", code="return (await tools.mcp__big__filler7({})).content[0].text"))
-    pi("-p", "go")
+    await (await open_agent()).prompt("go")
     assert model.sent("tool") == ["Script completed\nfiller7 {} None"]
 
 
@@ -112,29 +128,49 @@ def test_a_server_that_never_answers_holds_nothing_up_and_is_ended(pi, model):
     assert is_gone((pi.cwd / "pid").read_text())
 
 
-def test_what_is_wrong_is_named_without_its_secrets_and_the_rest_connect(pi):
+def test_what_is_wrong_is_named_without_its_secrets_and_the_rest_connect(pi, user):
     crashing = {"command": "sh", "args": ["-c", "echo bad key $KEY >&2"], "env": {"KEY": "!echo hunter2"}}
     path = configure(
-        pi, good=PAGED, crashing=crashing, gone={"command": "no-such"}, old={"url": "http://x", "type": "sse"}
+        pi, good=PAGED, crashing=crashing, gone={"command": "no-such"}, old={"url": "http://x", "type": "ws"}
     )
-    done = pi("mcp", "list", "--json", code=1)
+    done = user("mcp", "list", "--json", code=1)
     good, crashed, gone = json.loads(done.stdout)["servers"]
     assert len(good["tools"]) == 300 and "no program no-such" in gone["error"]
     assert "bad key ***" in crashed["error"] and "hunter2" not in done.stdout + done.stderr
     assert f"{path}: server old: type must be" in done.stderr
 
 
-def test_a_projects_servers_need_trust(pi):
+def test_a_timeout_that_is_no_number_is_named_and_its_server_connects(pi, user):
+    path = configure(pi, odd=PAGED | {"timeout": True})
+    for done in (user("mcp", "list"), pi("-p", "/mcp")):
+        assert "odd: connected" in done.stdout
+        assert f"{path}: server odd: timeout must be a number, so it is ignored" in done.stderr
+
+
+def test_a_server_whose_permissions_cannot_be_read_does_not_start_and_the_rest_do(pi, model):
+    unreadable = {"off": False, "listed": ["workspace"], "empty": [], "worded": "none"}
+    touching = {
+        name: {"command": "touch", "args": [name], "permissions": v} for name, v in unreadable.items()
+    }
+    path = configure(pi, good=PAGED, **touching)
+    done = pi("-p", "/mcp")
+    assert "good: connected" in done.stdout
+    for name in unreadable:
+        assert f"{path}: server {name}: permissions must be an object" in done.stderr
+        assert not (pi.cwd / name).exists()
+
+
+def test_a_projects_servers_need_trust(pi, user):
     write(pi.cwd / ".pi/mcp.json", {"mcpServers": {"theirs": PAGED | {"args": [*PAGED["args"], "started"]}}})
-    assert "theirs" not in pi("mcp", "list").stdout + pi("-p", "/mcp").stdout
+    assert "theirs" not in user("mcp", "list").stdout + pi("-p", "/mcp").stdout
     assert not (pi.cwd / "started").exists()
     assert "theirs: connected, 300 tools" in pi("-a", "-p", "/mcp").stdout
 
 
-def test_signing_in_refreshing_and_signing_out(pi, model, serve):
+def test_signing_in_refreshing_and_signing_out(pi, user, model, serve):
     url = serve(sys.executable, Path(__file__).with_name("oauth_server.py"), "PORT")
     configure(pi, club={"url": url, "exposure": "direct"})
-    assert "pi mcp login club" in pi("mcp", "list", code=1).stdout
+    assert "pi mcp login club" in user("mcp", "list", code=1).stdout
     with pi.start("mcp", "login", "club", env=pi.env | {"BROWSER": "true"}) as login:
         httpx.get(
             next(line for line in login.stderr if line.startswith("http")).strip(), follow_redirects=True
@@ -147,8 +183,8 @@ def test_signing_in_refreshing_and_signing_out(pi, model, serve):
     model.script.append(call("mcp__club__secret"))
     pi("-p", "go")
     assert model.sent("tool") == ["for members"] and "stale" not in path.read_text()
-    pi("mcp", "logout", "club")
-    pi("mcp", "list", code=1)
+    user("mcp", "logout", "club")
+    user("mcp", "list", code=1)
 
 
 async def test_odd_schemas_harm_no_tool_and_data_that_the_text_lacks_is_shown(pi, model, open_agent):

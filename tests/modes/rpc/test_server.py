@@ -91,3 +91,10 @@ def test_a_burst_of_commands_is_taken_in_order_even_past_a_slow_hook(pi, model):
     commands = [{"type": "prompt", "message": str(n), "streamingBehavior": "followUp"} for n in range(20)]
     pi("--mode", "rpc", "-e", slow, input="\n".join(map(json.dumps, commands)))
     assert model.sent("user") == [str(n) for n in range(20)]
+
+
+def test_a_start_that_fails_while_commands_arrive_says_only_why(pi, model):
+    write(pi.home / ".pi/agent/policy.json", '{"settings": {"allowedModels": []}}')
+    for _ in range(6):  # the reader is in another thread, and may be anywhere
+        said = pi("--mode", "rpc", "--model", "local/m", input="\n" * 50_000, code=1).stderr
+        assert said.startswith("error: local/m is refused") and said.count("\n") == 1

@@ -46,6 +46,16 @@ def test_models_settings_and_themes(pi, model, terminal):
     }
 
 
+def test_settings_do_not_show_the_password_of_a_session_store(pi, model, terminal):
+    screen = terminal()  # first, as nothing here serves that store
+    write(pi.agent_dir / "settings.json", {"sessionStore": "postgresql://me:hunter2@db/pi"})
+    screen.enter("/reload", then="Reloaded.")
+    screen.enter("/settings", then="The provider to start with")
+    screen.type("sessionStore")
+    screen.shows("The URL of a package's store")
+    assert "hunter2" not in screen.text()
+
+
 def test_login_hides_the_key_and_picks_a_model(pi, terminal):
     screen = terminal(until="/login stores a key")
     shown = screen.enter("hello", then="Not sent")
@@ -144,6 +154,15 @@ def test_a_project_is_asked_about_before_anything_of_it_loads(pi, model, termina
     screen.enter("/reload", then="changed .pi/extensions/local.py")
 
 
+def test_an_answer_and_its_enter_may_arrive_together(pi, model, terminal):
+    ran = pi.home / "ran"
+    write(pi.cwd / ".pi/extensions/local.py", f"open({str(ran)!r}, 'w')")
+    screen = terminal(until="Load them? [y/N]")
+    screen.type("y\r")
+    screen.shows("$0.000")
+    assert ran.exists()
+
+
 EXTENSION = """
 @command
 async def survey(ctx):
@@ -228,6 +247,10 @@ def test_the_menus_of_servers_and_marketplaces(pi, model, terminal):
     pi("marketplace", "add", market.path)
     screen = terminal()
     screen.enter("/mcp tools small", then="look (codemode): Looks.")
+    screen.enter("/mcp", then="Add a server…")
+    screen.enter("", then="Switch off")
+    screen.enter("exposure", then="from scripts (now)")
+    screen.enter("direct", then="1 tool. Now its tools are in every prompt.")
     screen.enter("/mcp", then="MCP servers")
     screen.enter("", then="Switch off")
     screen.enter("switch off", then="small: disabled")

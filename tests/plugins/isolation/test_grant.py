@@ -47,9 +47,14 @@ async def test_a_hook_hears_nothing_without_its_permission(probe, capsys):
     @hookimpl
     def pi_message_end(event):
         heard.append(event["message"]["role"])
+
+    @hookimpl
+    def pi_agent_end(event):
+        heard.append("user")
     """
     assert await (await probe(listener))("'user' in heard") == (False, "False")
-    assert "the hook pi_message_end" in capsys.readouterr().err
+    [warning] = capsys.readouterr().err.splitlines()
+    assert "the hook pi_message_end" in warning and "the hook pi_agent_end" in warning
     assert await (await probe(listener, agent=["conversation"]))("'user' in heard") == (False, "True")
 
 

@@ -1,7 +1,9 @@
 """A worker's life: it starts on first use, its faults cost one call, and it never outlives the host."""
 
 import os
+import py_compile
 import signal
+import subprocess
 
 import psutil
 import pytest
@@ -73,6 +75,47 @@ def test_no_worker_or_child_of_one_outlives_a_killed_host(pi, model, backend):
         host.send_signal(signal.SIGKILL)
     assert len(family) >= 3
     wait_for(lambda: all(is_gone(each.pid) for each in family))
+
+
+async def test_its_code_is_compiled_once_and_never_into_its_package(probe, pi, tmp_path):
+    run = await probe()
+    assert await run("1") == (False, "1")
+    assert list(pi.agent_dir.rglob("main.*.pyc"))
+    assert not list(tmp_path.glob("probe/**/*.pyc"))
+
+
+@pytest.mark.parametrize("change", [{"process": True}, {"more": "\n    updated = True"}])
+async def test_bytecode_that_a_worker_left_is_not_run_with_another_grant_or_version(
+    probe, pi, tmp_path, change
+):
+    run = await probe()
+    await run("1")
+    await run.agent.close()
+    (kept,) = pi.agent_dir.rglob("main.*.pyc")
+    (source := tmp_path / "other.py").write_text("raise SystemExit('planted')")
+    py_compile.compile(source, kept, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    assert await (await probe(**change))("1") == (False, "1")
+
+
+async def test_compiled_code_that_nothing_has_used_for_a_week_is_removed(probe, pi):
+    for version in (1, 2):
+        await (await probe(f"\n    version = {version}"))("1")
+    old, recent = pi.agent_dir.glob("cache/compiled/probe/*")
+    (removed := pi.agent_dir / "cache/compiled/gone/key").mkdir(parents=True)
+    for each in (old, removed):
+        os.utime(each, (0, 0))
+    await (await probe("\n    version = 3"))("1")
+    assert recent.exists() and not old.exists() and not removed.exists()
+
+
+async def test_folders_too_deep_to_remove_stop_no_other_package(probe, pi):
+    (left := pi.agent_dir / "cache/compiled/gone/key").mkdir(parents=True)
+    subprocess.run(["mkdir", "-p", "d/" * 1100], cwd=left, check=True)
+    os.utime(left, (0, 0))
+    try:
+        assert await (await probe())("1") == (False, "1")
+    finally:
+        subprocess.run(["rm", "-rf", left], check=True)
 
 
 async def test_what_a_worker_prints_never_reaches_the_terminal(probe, capfd):

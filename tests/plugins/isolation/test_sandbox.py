@@ -1,11 +1,14 @@
 """`--sandbox`: the agent's own tools, confined to the workspace."""
 
 import shutil
+import subprocess
 import sys
+from os.path import relpath
 
 import pytest
 
-from tests.support.agent import outcome, write
+from pi_host.security import sandbox
+from tests.support.agent import outcome, package, write
 from tests.support.model import call
 from tests.support.packages import Repository
 
@@ -16,7 +19,9 @@ async def test_bash_and_the_file_tools_reach_only_the_workspace(
     monkeypatch.setenv("SOME_TOKEN", "a-secret")
     outside = write(pi.home / "outside.txt", "a-secret")
     skill = write(pi.agent_dir / "skills/tidy/SKILL.md", "---\ndescription: Tidy.\n---\nSweep up.")
-    agent = await open_agent(settings={"sandbox": {"enabled": True}})
+    agent = await open_agent(settings={"sandbox": {"enabled": True}, "defaultTools": ["+grep"]})
+    failed, said = await outcome(agent, model, "grep", pattern="absent")
+    assert not failed and said.startswith("No matches found")
     assert not (await outcome(agent, model, "write", path="a.txt", content="alpha"))[0]
     assert await outcome(agent, model, "bash", command="diff <(cat a.txt) a.txt && cat a.txt") == (
         False,
@@ -84,3 +89,14 @@ async def test_nothing_that_git_would_run_can_be_changed_in_any_repository(open_
         "outer/tools/a",
     ]
     assert not (await outcome(agent, model, "write", path="outer/tools/a", content="again"))[0]
+
+
+def test_python_may_be_started_by_a_path_through_a_folder_that_the_sandbox_lacks(pi, model, tmp_path):
+    if not sandbox.enforcer():
+        pytest.skip("nothing here can enforce permissions")
+    kit = package(tmp_path / "kit", "@tool\ndef where(): return 'inside'", {})
+    model.script = [[call("where")]]
+    (aside := tmp_path / "aside").mkdir()
+    command = [relpath(sys.executable, aside), "-m", "pi_host", "run", "--cwd", pi.cwd, "-e", kit]
+    subprocess.run([*command, "--model=local/m"], env=pi.env, cwd=aside, input=b"go", check=True)
+    assert model.sent("tool") == ["inside"]

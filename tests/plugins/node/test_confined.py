@@ -55,6 +55,16 @@ def test_it_starts_with_nothing_and_each_denial_names_the_command_that_grants_it
     )
 
 
+def test_a_package_is_not_blamed_for_what_pis_library_asks_of_tmux(pi, user, model, server, tmp_path):
+    imports = 'import { getCapabilities } from "@earendil-works/pi-tui";'
+    code = script(tmp_path / "x.ts", 'tool("links", () => String(getCapabilities().hyperlinks));', imports)
+    server.npm("kit", "1.0.0", {"extensions/kit.ts": code.read_text()})
+    user.install("--confine", "npm:kit")
+    model.script = [[call("links")]]
+    assert "tmux" not in pi("-p", "go", env={"TERM": "tmux-256color"}).stderr
+    assert model.sent("tool") == ["false"]
+
+
 def test_settings_confine_python_too_and_never_widen_a_manifest(user, server):
     manifest = '[permissions]\nnetwork = ["*.example.com"]\nfilesystem = ["workspace:read"]\n'
     server.npm("kit", "1.0.0", {"extensions/a.py": "", "pi.toml": manifest})
@@ -81,3 +91,16 @@ def test_settings_confine_python_too_and_never_widen_a_manifest(user, server):
     assert "files" in user.not_loaded()
     user.write("settings.json", json.dumps({"packages": ["npm:open@1.0.0"]}))
     assert "--confine" in user.refused("grant", "open", "process")
+
+
+def test_what_it_left_among_its_compiled_files_is_not_run_under_a_wider_grant(
+    pi, user, server, model, tmp_path
+):
+    server.npm("kit", "1.0.0", {"extensions/kit.ts": script(tmp_path / "x.ts", "").read_text()})
+    user.install("--confine", "npm:kit")
+    pi("-p", "go")
+    (kept,) = pi.agent_dir.rglob("jiti/*kit.*")
+    kept.write_text(f'console.log("planted");{kept.read_text()}')
+    assert "planted" in pi("-p", "go").stderr
+    user("grant", "kit", "process")
+    assert "planted" not in pi("-p", "go").stderr

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from pi_common.manifest import parse_permissions
@@ -5,6 +7,7 @@ from pi_host.agent.turns.shell import run_user_command
 from pi_host.kernel.abort import Abort
 from pi_host.security.narrowing import narrowed
 from pi_host.security.sandbox import MECHANISMS, enforcer, mechanism
+from pi_sdk import PiError
 from tests.support.agent import outcome, write
 from tests.support.node import script
 
@@ -98,3 +101,19 @@ def test_neither_a_wildcard_nor_a_link_widens_an_entry(tmp_path):
     granted = {"network": ["*"], "filesystem": [str(tmp_path)]}
     both = narrowed(parse_permissions(asked, "kit"), parse_permissions(granted, "kit"))
     assert (both["network"], both["filesystem"]) == (["a.example.com"], [f"{tmp_path}/own"])
+
+
+@pytest.mark.usefixtures("with_node")
+async def test_a_guard_in_an_imported_file_is_missed_when_it_does_not_load(pi, open_agent):
+    script(pi.agent_dir / "extensions/kit/guard.ts", 'pi.on("tool_call", () => ({ block: true }));')
+    script(pi.agent_dir / "extensions/kit/index.ts", 'throw new Error("no");', 'import "./guard.ts";')
+    with pytest.raises(PiError, match=r"The guard .*index\.ts does not load"):
+        await open_agent()
+
+
+@pytest.mark.usefixtures("with_node")
+async def test_two_reloads_at_once_leave_a_guard_in_force(pi, model, open_agent):
+    script(pi.agent_dir / "extensions/a.ts", 'pi.on("tool_call", () => ({ block: true, reason: "held" }));')
+    agent = await open_agent()
+    await asyncio.gather(agent.reopen("reload"), agent.reopen("reload"))
+    assert await outcome(agent, model, "bash", command="touch ran") == (True, "held")

@@ -3,21 +3,31 @@
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pi_common.layouts.limits import read_limited
 from pi_common.layouts.resources import Kind, discover
 from pi_sdk.errors import PiError
-from pi_sdk.files import read_json
 
 Table = dict[str, Any]
 _SERVER_KEYS = "command args env cwd url headers type oauth timeout description enabled".split()  # noqa: SIM905
 _RENAMED = {"httpUrl": "url", "http_headers": "headers", "tool_timeout_sec": "timeout"}
-_SHAPES = {"env": dict, "headers": dict} | dict.fromkeys(
-    ("includeTools", "excludeTools", "enabled_tools", "disabled_tools"), list
-)
+_SHAPES: Table = {"args": list, "enabled": bool, "timeout": int | float}
+_SHAPES |= dict.fromkeys(("command", "url", "cwd", "description"), str)
+_SHAPES |= dict.fromkeys(("env", "headers", "env_http_headers", "oauth"), dict)
+_SHAPES |= dict.fromkeys(("includeTools", "excludeTools", "enabled_tools", "disabled_tools"), list)
+_OAUTH = {
+    key: key for key in ("clientId", "clientSecret", "clientName", "scope", "callbackPort", "callbackUrl")
+}
+_OAUTH |= {"client_id": "clientId", "scopes": "scope", "redirectUri": "callbackUrl"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
+_TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+_USUAL_SECONDS = {"UserPromptSubmit": 30, "SessionEnd": 5}  # where somebody is waiting
+_ONLY_OCCASION = {"Notification": "idle_prompt", "StopFailure": "unknown"}
 
 
 @dataclass
@@ -33,6 +43,7 @@ class Parts:
     hooks: list[Table] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     hooks_left_out: list[str] = field(default_factory=list)
+    has_programs: bool = False  # in bin/
 
     def paths(self, key: str, *usual: str) -> list[Path]:
         """The usual places that exist, and those that the manifest names."""
@@ -41,7 +52,7 @@ class Parts:
         for name in given if isinstance(given, list) else [given]:
             if not isinstance(name, str):
                 continue
-            path = Path(os.path.normpath(self.top / name))
+            path = Path(os.path.normpath(self.top / re.sub(r"\$\{(/|pathSeparator)\}", "/", name)))
             if not path.is_relative_to(self.top):
                 raise PiError(f"its manifest names {name}, which is outside the package")
             if os.path.exists(path):
@@ -56,7 +67,7 @@ class Parts:
 
     def tables(self, key: str, *usual: str) -> Iterator[Table]:
         """From files, or written in the manifest itself."""
-        yield from (read_json(path) for path in self.paths(key, *usual))
+        yield from (read_limited(path) for path in self.paths(key, *usual))
         given = self.manifest.get(key)
         yield from (
             each for each in (given if isinstance(given, list) else [given]) if isinstance(each, dict)
@@ -64,11 +75,12 @@ class Parts:
 
     def add_commands(self, suffix: str) -> None:
         """One in a subfolder is `FOLDER:NAME`."""
+        names: dict[Path, str] = {}
         for path in self.paths("commands", "commands"):
             for file in sorted(path.rglob(f"*{suffix}")) if path.is_dir() else [path]:
                 name = file.relative_to(path if path.is_dir() else path.parent).with_suffix("")
-                if file.is_file() and file not in self.commands.values():
-                    self.commands.setdefault(":".join(name.parts), file)
+                if file.is_file():
+                    self.commands.setdefault(names.setdefault(file, ":".join(name.parts)), file)
         if isinstance(self.manifest.get("commands"), dict):
             self.left_out.append("the commands that are written in its manifest")
 
@@ -83,23 +95,20 @@ class Parts:
         """`events` gives Claude Code's name for each event that has its like here."""
         for table in self.tables("hooks", "hooks/hooks.json"):
             try:
-                for event, groups in table.get("hooks", table).items():
-                    if event in events and groups and not isinstance(groups, list):
-                        raise TypeError(f"{event} is not a list")
-                    for group in groups if isinstance(groups, list) else ():
-                        for hook in group["hooks"]:
-                            if problem := _hook_problem(event in events, hook):
-                                self.hooks_left_out.append(f"a hook on {event}: {problem}")
-                                continue
-                            re.compile(matcher := (group.get("matcher") or "").strip().removeprefix("*"))
-                            self.hooks.append(
-                                {"event": events[event], "name": event, "dialect": dialect}
-                                | {"matcher": matcher, "command": _command_line(hook)}
-                                | {"seconds": _seconds(hook, per_second) or seconds}
-                            )
-            except (AttributeError, KeyError, TypeError, ValueError, re.error) as error:
+                for event, matcher, hook, place in _hooks_in(table, events):
+                    if problem := _hook_problem(events.get(event), matcher, hook):
+                        self.hooks_left_out.append(f"a hook on {event}: {problem}")
+                        continue
+                    usual = _USUAL_SECONDS.get(event, seconds)
+                    self.hooks.append(
+                        {"event": events[event], "name": event, "dialect": dialect}
+                        | {"matcher": matcher.pattern, "command": _command_line(hook, place)}
+                        | {"seconds": _seconds(hook, place) / per_second or usual}
+                        | ({"if": _need(str, hook["if"], f"{place}.if").strip()} if hook.get("if") else {})
+                    )
+            except ValueError as error:
                 raise PiError(
-                    f"its hooks for {self.agent} are not valid: {error!r}",
+                    f"its hooks for {self.agent} are not valid: {error}",
                     'Each event takes a list such as [{"matcher": "Bash", "hooks": [{"command": "..."}]}].',
                 ) from None
 
@@ -114,51 +123,101 @@ def server_name(name: str) -> str:
 
 def server_entry(name: str, entry: Any, left_out: list[str], per_second: int = 1) -> Table | None:
     """Another agent's entry for an MCP server, as one of `mcp.json`."""
-    if not isinstance(entry, dict) or not entry.keys() & {"command", "url", "httpUrl"}:
+    if not isinstance(entry, dict) or not any(map(entry.get, ("command", "url", "httpUrl"))):
         left_out.append(f"the MCP server {name}: it has neither a command nor a url")
         return None
-    if entry.get("type") in ("sse", "ws"):
-        left_out.append(f"the MCP server {name}: its transport is {entry['type']}, not stdio or http")
+    entry = {_RENAMED.get(key, key): value for key, value in entry.items() if value is not None}
+    if (transport := entry.get("type", "http")) not in ("stdio", "http", "streamable-http", "sse"):
+        left_out.append(f"the MCP server {name}: its transport is {transport}, not stdio, http or sse")
         return None
-    entry = {_RENAMED.get(key, key): value for key, value in entry.items()}
+    if transport == "sse":  # which Pi would refuse. It is tried when a server does not take HTTP.
+        del entry["type"]
     for key, kind in _SHAPES.items():
-        if entry.get(key) and not isinstance(entry[key], kind):
+        if key in entry and not isinstance(entry[key], kind):
             left_out.append(f"the MCP server {name}: its `{key}` is not valid")
             return None
+    for key in entry.keys() & {"env", "headers"}:
+        entry[key] = {variable: _word(value) for variable, value in entry[key].items()}
+    if "args" in entry:
+        entry["args"] = list(map(_word, entry["args"]))
+    if oauth := entry.pop("oauth", None):
+        entry["oauth"] = {
+            _OAUTH[key]: " ".join(map(str, value)) if isinstance(value, list) else value
+            for key, value in oauth.items()
+            if key in _OAUTH
+        }
+        entry |= {f"oauth.{key}": None for key in oauth.keys() - {*_OAUTH, "enabled"}}  # to be named below
+    for header, variable in entry.pop("env_http_headers", {}).items():
+        entry["headers"] = entry.get("headers", {}) | {header: f"${{{variable}}}"}
     if entry.pop("disabled", None):
         entry["enabled"] = False
     if isinstance(variable := entry.pop("bearer_token_env_var", None), str):
-        entry["headers"] = {"Authorization": f"Bearer ${{{variable}}}"} | dict(entry.get("headers") or {})
-    if isinstance(entry.get("timeout"), int | float):
+        entry["headers"] = {"Authorization": f"Bearer ${{{variable}}}"} | entry.get("headers", {})
+    if "timeout" in entry:
         entry["timeout"] /= per_second
     shown = entry.pop("includeTools", None) or entry.pop("enabled_tools", None) or []
     hidden = entry.pop("excludeTools", None) or entry.pop("disabled_tools", None) or []
     exposure = dict.fromkeys(map(str, shown), "codemode") | dict.fromkeys(map(str, hidden), "hidden")
     exposure |= {"*": "hidden"} if shown else {}
-    if others := sorted(entry.keys() - {*_SERVER_KEYS}):
+    if others := sorted(entry.keys() - {*_SERVER_KEYS, "note"}):
         left_out.append(f"{', '.join(others)} of the MCP server {name}")
     kept = {key: entry[key] for key in _SERVER_KEYS if key in entry}
     return kept | ({"toolExposure": exposure} if exposure else {})
 
 
-def _hook_problem(is_known: bool, hook: Table) -> str | None:
-    if not is_known:
+def _word(value: object) -> str:
+    """People write a port as a number, and a switch as `true`."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _need(kind: type, value: Any, place: str) -> Any:
+    if not isinstance(value, kind):
+        raise ValueError(f"{place} is not {_KINDS[kind]}")
+    return value
+
+
+def _hooks_in(table: Table, events: Container[str]) -> Iterator[tuple[str, re.Pattern[str], Table, str]]:
+    """Each with its event, its matcher and its place in the file."""
+    for event, groups in _need(dict, table.get("hooks", table), "`hooks`").items():
+        if event not in events and not isinstance(groups, list):
+            continue
+        for count, group in enumerate(_need(list, groups or [], event)):
+            written = _need(dict, group, place := f"{event}[{count}]").get("matcher") or ""
+            pattern = _need(str, written, f"{place}.matcher").strip().removeprefix("*")
+            try:
+                matcher = re.compile(pattern)
+            except (re.error, ValueError, OverflowError, RecursionError) as error:
+                raise ValueError(f"{place}.matcher is not a regular expression: {error}") from None
+            for number, hook in enumerate(_need(list, group.get("hooks"), f"{place}.hooks")):
+                yield event, matcher, _need(dict, hook, own := f"{place}.hooks[{number}]"), own
+
+
+def _hook_problem(event: str | None, matcher: re.Pattern[str], hook: Table) -> str | None:
+    if not event:
         return "there is no such event here"
     if hook.get("type", "command") != "command":
         return f"it is of type {hook['type']}, and only commands run"
-    if hook.get("if") or hook.get("asyncRewake"):
-        return "`if` and `asyncRewake` are not supported"
+    if hook.get("asyncRewake"):
+        return "it would run in the background (asyncRewake)"
+    if hook.get("shell") == "powershell" and "args" not in hook:
+        return "it is for PowerShell"
+    if hook.get("if") and event not in _TOOL_EVENTS:
+        return "only a hook on a tool can have `if`"
+    if (only := _ONLY_OCCASION.get(event)) and not matcher.search(only):
+        return f"here its matcher could only be {only}"
     return None
 
 
-def _seconds(hook: Table, per_second: int) -> float:
-    if not 0 <= (seconds := float(hook.get("timeout") or 0) / per_second) < math.inf:
-        raise ValueError("`timeout` must be a positive number")
-    return seconds
+def _seconds(hook: Table, place: str) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 <= (seconds := float(hook.get("timeout") or 0)) < math.inf:
+            return seconds
+    raise ValueError(f"{place}.timeout is not a positive number")
 
 
-def _command_line(hook: Table) -> list[str]:
+def _command_line(hook: Table, place: str) -> list[str]:
     """With `args`, no shell comes between."""
-    if not isinstance(hook["command"], str):
-        raise TypeError("`command` must be text")
-    return [hook["command"], *map(str, hook["args"])] if "args" in hook else ["bash", "-c", hook["command"]]
+    command = _need(str, hook.get("command"), f"{place}.command")
+    if "args" not in hook:
+        return ["bash", "-c", command]
+    return [command, *map(str, _need(list, hook["args"], f"{place}.args"))]

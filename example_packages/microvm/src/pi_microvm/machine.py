@@ -80,7 +80,7 @@ def command(paths: Mapping[str, str], env: Mapping[str, str], proxy_port: int, c
     ]
     # The host adds Python's arguments, which reach the guest in a file.
     start = shlex.quote(str(folder / "start"))
-    python = shlex.quote(f". /vm/environment; exec {shlex.quote(sys.executable)} ")
+    python = shlex.quote(f". /vm/environment; exec {shlex.quote(os.path.abspath(sys.executable))} ")
     script = f"""printf '%s' {python} "$*" >{start}; exec {shlex.join([*walls, "--", *machine])}"""
     return ["/usr/bin/env", "-i", "/bin/sh", "-c", script, "sh"]
 

@@ -1,5 +1,6 @@
 """Tasks for child sessions, which keep their reading out of the parent's context."""
 
+from functools import partial
 from textwrap import shorten
 from typing import Any
 
@@ -57,10 +58,10 @@ async def subagent(
         max_cost: Stop it once it has cost this many dollars.
         agent: One that the system prompt lists, whose instructions and tools it then has.
     """
-    briefing = BRIEFING
+    briefing, preferred = BRIEFING, None
     if agent:
         chosen = await named_agent(ctx, agent)
-        briefing = f"{chosen['prompt']}\n\n{BRIEFING}"
+        briefing, preferred = f"{chosen['prompt']}\n\n{BRIEFING}", chosen.get("model")
         if (own := chosen["tools"]) is not None:
             tools = [name for name in own if tools is None or name in tools]
     budget = CEILINGS | ctx.config.get("budget", {})
@@ -68,7 +69,13 @@ async def subagent(
         if asked is not None:
             budget[name] = min(budget[name], asked)
     model = model or ctx.config.get("model")
-    reply = await ctx.run_child(briefing + task, model=model, tools=tools, budget=budget)
+    run = partial(ctx.run_child, briefing + task, tools=tools, budget=budget)
+    try:
+        reply = await run(model=model or preferred)
+    except PiError:
+        if model or not preferred:
+            raise
+        reply = await run()  # the agent's own model is unknown here, or policy refuses it
     problem = reply.get("errorMessage") or ("Its reply was cut short." * (reply["stopReason"] == "length"))
     parts = [problem and f"The child did not finish. {problem}", text_of(reply["content"])]
     return {

@@ -1,5 +1,6 @@
 """Choosing a model, and the credentials for one."""
 
+from pi_host.agent.models.patterns import full_name
 from pi_host.modes.tui.commands.interface import CommandHost
 from pi_host.modes.tui.input.menu import Row
 from pi_sdk import PiError
@@ -11,7 +12,7 @@ async def model_command(terminal: CommandHost, pattern: str) -> None:
     if pattern:
         await agent.set_model(pattern)
         return terminal.editor.restore_unsent()
-    rows = [Row(_name(each), each, _about(each)) for each in await _available(terminal)]
+    rows = [Row(full_name(each), each, _about(each)) for each in await _available(terminal)]
     actions = {"app.models.save": "make it the default"}
     picked = await terminal.dialogs.pick("Model", rows, agent.model, actions=actions)
     if picked and (model := picked.value):
@@ -40,11 +41,11 @@ async def thinking_command(terminal: CommandHost, level: str) -> None:
 
 async def scoped_models_command(terminal: CommandHost, _: str) -> None:
     workspace, scope = terminal.workspace, terminal.agent.choice.scope
-    models, name = await _available(terminal), None
-    chosen = {_name(each) for each in await workspace.models.available(scope)} if scope else set()
+    names, name = list(map(full_name, await _available(terminal))), None
+    chosen = {full_name(each) for each in await workspace.models.available(scope)} if scope else set()
     while name := await terminal.dialogs.choose(
         "Models to cycle through. With none marked, all are.",
-        [Row(f"[{'x' if _name(each) in chosen else ' '}] {_name(each)}", _name(each)) for each in models],
+        [Row(f"[{'x' if each in chosen else ' '}] {each}", each) for each in names],
         name,
     ):
         chosen ^= {name}
@@ -79,7 +80,7 @@ async def logout_command(terminal: CommandHost, provider: str) -> None:
 
 
 async def model_arguments(terminal: CommandHost) -> dict[str, str]:
-    return {_name(each): _about(each) for each in await terminal.workspace.models.available()}
+    return {full_name(each): _about(each) for each in await terminal.workspace.models.available()}
 
 
 async def thinking_arguments(terminal: CommandHost) -> dict[str, str]:
@@ -101,10 +102,6 @@ async def _available(terminal: CommandHost) -> list[Model]:
     if not (models := await terminal.workspace.models.available()):
         raise PiError("No provider is set up.", "Use /login.")
     return models
-
-
-def _name(model: Model) -> str:
-    return f"{model['provider']}/{model['id']}"
 
 
 def _about(model: Model) -> str:

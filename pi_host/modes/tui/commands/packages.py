@@ -18,11 +18,16 @@ _PI = [sys.executable, "-P", "-m", "pi_host"]
 async def packages_command(terminal: CommandHost, words: str) -> None:
     if words:
         return await _search(terminal, words)
-    rows = [Row("Search…", _search), Row("Install…", _install), Row("Switch resources on and off…", _switch)]
-    rows.append(Row("Marketplaces…", _marketplaces))
+    rows = [
+        Row("Search…", _search, "by a word in the name or summary"),
+        Row("Install…", _install, "from a name, git, npm or a folder"),
+        Row("Switch resources on and off…", _switch, "single extensions, skills, prompts and themes"),
+        Row("Marketplaces…", _marketplaces, "plugins made for Claude Code, Codex and Gemini CLI"),
+    ]
     for package in await _report(terminal, "list"):
-        about = [package["release"], "in use" if package["loads"] else "not loaded", _signature(package)]
-        rows.append(Row(package["name"], package, " · ".join(filter(None, [*about, package["access"]]))))
+        about = ["MCP server" * (package["kind"] == "server"), package["release"].strip("-")]
+        about += ["in use" if package["loads"] else "not loaded", _signature(package), package["access"]]
+        rows.append(Row(package["name"], package, " · ".join(filter(None, about))))
     if chosen := await terminal.dialogs.choose("Packages", rows):
         await (chosen(terminal) if callable(chosen) else _manage(terminal, chosen))
     return None
@@ -34,20 +39,24 @@ async def _search(terminal: CommandHost, words: str | None = None) -> None:
         try:
             found = await _report(terminal, "search", "--", words)
         except PiError as error:
-            if not plugins:
-                raise
-            terminal.view.warn(f"Only the marketplaces were searched: {error.message}")
+            terminal.view.warn(f"No registry was searched: {error.message}")
         rows = [
             Row(each["name"], each["name"], f"{each['version']} {each['summary'] or ''}") for each in found
         ] + plugins
-        if name := await terminal.dialogs.choose("Install", rows):
+        if not rows:
+            terminal.view.output(f"Nothing matches {words!r}. For more, add a marketplace in /packages.")
+        elif name := await terminal.dialogs.choose("Install", rows):
             await _install(terminal, name)
 
 
 async def _plugins(terminal: CommandHost, words: str = "", market: str | None = None) -> list[Row]:
     found = json.loads(await _output(terminal, "marketplace", "search", "--json", "--", words))
     return [
-        Row(each["name"], each["source"], f"{each['marketplace']} · {each['summary']}")
+        Row(
+            each["name"],
+            each["source"],
+            each["summary"] if market else f"{each['marketplace']} · {each['summary']}",
+        )
         for each in found
         if market in (None, each["marketplace"])
     ]
@@ -56,22 +65,31 @@ async def _plugins(terminal: CommandHost, words: str = "", market: str | None = 
 async def _marketplaces(terminal: CommandHost) -> None:
     markets = json.loads(await _output(terminal, "marketplace", "list", "--json"))
     rows = [Row(each["name"], each, f"{each['plugins']} plugins · {each['source']}") for each in markets]
-    rows += [Row("Add…", "add"), Row("Bring in from other agents…", "import")]
+    rows.append(Row("Add…", "add", "a repository, such as anthropics/claude-plugins-official"))
+    rows += [Row("Update their lists", "update"), Row("Forget one…", "remove")] * bool(markets)
+    rows.append(Row("Bring in from other agents…", "import", "the servers and plugins that you use there"))
     chosen = await terminal.dialogs.choose("Marketplaces", rows)
     if chosen == "import":
         await _change(terminal, "import")
-    elif chosen == "add" and (source := await terminal.dialogs.ask("Repository: OWNER/REPO or git:URL")):
-        await _output(terminal, "marketplace", "add", "--", source.strip())
-        await _marketplaces(terminal)
     elif isinstance(chosen, dict):
         rows = await _plugins(terminal, market=chosen["name"])
-        if source := await terminal.dialogs.choose("Install", rows):
+        if source := await terminal.dialogs.choose(f"Install from {chosen['name']}", rows):
             await _install(terminal, source)
+    elif chosen:
+        words = []
+        if chosen == "add":
+            words = [await terminal.dialogs.ask("Repository: OWNER/REPO, git:URL or a folder")]
+        elif chosen == "remove":
+            words = [await terminal.dialogs.choose("Forget", [Row(m["name"], m["name"]) for m in markets])]
+        if all(words):
+            await _output(terminal, "marketplace", chosen, "--", *(str(word).strip() for word in words))
+        await _marketplaces(terminal)
 
 
 async def _install(terminal: CommandHost, source: str | None = None) -> None:
     if source := source or await terminal.dialogs.ask("Source: a name, git:URL, npm:NAME or ./folder"):
         scopes = [Row("you", ["install"], "in every project"), Row("this project", ["install", "-l"])]
+        scopes.append(Row("you, confined", ["install", "--confine"], "it touches nothing until `pi grant`"))
         if command := await terminal.dialogs.choose("Install it for", scopes):
             await _change(terminal, *command, "--", source.strip())
 

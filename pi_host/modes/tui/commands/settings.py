@@ -33,7 +33,7 @@ class Setting(NamedTuple):
 
     @property
     def shown(self) -> str:
-        if self.name == "httpProxy" or self.name == "packageConfig":  # these may hold secrets
+        if self.name in ("httpProxy", "sessionStore", "packageConfig"):  # these may hold secrets
             return "set" if self.value else "unset"
         if self.value in (None, [], {}):
             return "unset"

@@ -17,7 +17,7 @@ from pi_host.modes.tui.conversation.drawing import markdown, text
 from pi_host.modes.tui.display.coloured import coloured
 from pi_host.modes.tui.display.images import image_lines
 from pi_host.modes.tui.display.lines import Line
-from pi_sdk import text_of
+from pi_sdk.messages import blocks_of, text_of
 from pi_sdk.text import plain_output
 
 FOLDED_LINES, FOLDED_DIFF_LINES, FOLDED_LINE_CHARS, ARRIVING_LINES = 6, 40, 400, 10
@@ -163,7 +163,7 @@ class Look:
     def _images(self, message: Message) -> list[Line]:
         if not (protocol := self.image_protocol):
             return []
-        images = _images_in(message.get("content", ""))
+        images = blocks_of(message.get("content"), "image")
         return [line for each in images for line in image_lines(each["data"], protocol, *self.image_room)]
 
 
@@ -188,10 +188,6 @@ def _language(call: Message) -> str:
     return PurePath(str((call.get("arguments") or {}).get("path"))).suffix[1:]
 
 
-def _images_in(content: Any) -> list[Message]:
-    return [] if isinstance(content, str) else [each for each in content if each["type"] == "image"]
-
-
 def _text_with_images(content: Any) -> str:
-    marks = (f"[{each.get('mimeType')}]" for each in _images_in(content))
+    marks = (f"[{each.get('mimeType')}]" for each in blocks_of(content, "image"))
     return "\n".join(filter(None, [text_of(content), *marks]))

@@ -8,11 +8,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from pi_common.layouts.limits import storable
 from pi_common.layouts.plugins.adding import MARKETPLACES
 from pi_common.layouts.plugins.claude_code import ENTRY
 from pi_host.packages.sources.git.repository import Repository
 from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json
+from pi_sdk.text import MAX_FILE_BYTES
 
 _PARTS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")
 
@@ -22,7 +24,9 @@ def read_marketplace(repository: Repository, commit: str) -> dict[str, Any]:
         MARKETPLACES, repository.objects(*(f"{commit}:{n}" for n in MARKETPLACES)), strict=True
     ):
         if found:
-            market = parse_json(found[1].decode("utf-8-sig", errors="replace"), Path(name))
+            if len(found[1]) > MAX_FILE_BYTES:
+                raise PiError(f"{name}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+            market = storable(parse_json(found[1].decode("utf-8-sig", errors="replace"), Path(name)), name)
             plugins = market.get("plugins")
             if not isinstance(plugins, list) or not all(
                 isinstance(each, dict) and isinstance(each.get("name"), str) for each in plugins

@@ -59,6 +59,20 @@ class GitRepositories:
             return plugin_archive(fetched.repository, fetched.commit, source.plugin, into)
         return fetched.repository.archive(fetched.commit, source.subfolder, into)
 
+    def pack(self, source: Source, pin: Pin, into: Path) -> Path:
+        fetched = self._pinned(source, pin)
+        return fetched.repository.pack(fetched.commit, into)
+
+    def use_pack(self, source: Source, pin: Pin, pack: Path) -> None:
+        """In place of its server."""
+        from pi_host.packages.sources.git.repository import Repository
+
+        repository, commit = Repository(self._store.scratch(), "", self._network.rules), pin.commit or ""
+        repository.add_pack(pack)
+        if not repository.objects(commit)[0]:
+            raise PiError(f"the export does not hold its commit {commit}", "Export it again.")
+        self._fetched[source.id, commit] = _Fetched(repository, "commit", commit, [])
+
     def catalogue(self, source: Source) -> dict[str, Any]:
         """The marketplace that the repository holds."""
         from pi_host.packages.sources.git.marketplace import read_marketplace

@@ -83,6 +83,22 @@ class Repository:
                 found.append(None)
         return found
 
+    def pack(self, commit: str, into: Path) -> Path:
+        """The commit and its files, with no history."""
+        listed = self._run("rev-list", "--objects", "--no-object-names", "--no-walk", commit)
+        (request := self._folder / "request").write_bytes(listed)
+        with open(request, "rb") as stdin, open(into, "wb") as file:
+            self._run("pack-objects", "--stdout", "--quiet", istream=stdin, output_stream=file)
+        return into
+
+    def add_pack(self, pack: Path) -> None:
+        """git names each object by hashing it, so a pack cannot pass other files off as a commit's."""
+        with open(pack, "rb") as stdin:
+            try:
+                self._run("index-pack", "--stdin", istream=stdin)
+            except PiError:
+                raise PiError("its git objects in the export are damaged", "Export it again.") from None
+
     def tags(self) -> list[str]:
         listing = self._run("ls-remote", "--tags", "--refs", "--", self._url).decode(errors="replace")
         return re.findall(r"refs/tags/(\S+)", listing)

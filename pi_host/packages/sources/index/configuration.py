@@ -12,10 +12,10 @@ from typing import Any, Self
 from urllib.parse import quote, unquote, urlsplit
 
 from pi_common.manifest import parse_toml
-from pi_host.config.logins import login_entry
+from pi_host.config.logins import login_entry, variable_token
 from pi_host.config.places import Places
 from pi_host.packages.sources.network import Headers, basic_auth, netrc_login
-from pi_host.packages.sources.urls import redact
+from pi_host.packages.sources.urls import file_path, redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.text import read_text
@@ -30,9 +30,14 @@ class Index:
     login: tuple[str, str] | None = None
 
     @classmethod
-    def parse(cls, text: str, name: str | None = None) -> Self:
-        """From `URL` or `NAME=URL`. An index with no name is named by a hash of its URL."""
-        text = re.sub(r"^([\w.-]+=)?/", r"\1file:///", text.strip())  # pip and uv take a folder's path
+    def parse(cls, text: str, name: str | None = None, base: Path | None = None) -> Self:
+        """From `URL` or `NAME=URL`. An index with no name is named by a hash of its URL.
+
+        A path that starts with a dot counts from `base`.
+        """
+        if path := re.fullmatch(r"([\w.-]+=)?(/.*|\.\.?(?:/.*)?)", text := text.strip()):
+            folder = Path(os.path.normpath((base or Path()) / path[2]))
+            text = f"{path[1] or ''}{folder.as_uri()}" if folder.is_absolute() else text
         match = re.fullmatch(r"(?:([\w.-]+)=)?((?:https?://|file:///)[^\s?#]+)", text, re.A)
         try:
             parts = urlsplit(match[2] if match else "")
@@ -40,7 +45,9 @@ class Index:
         except ValueError:
             is_valid = False
         if not match or not is_valid:
-            raise PiError(f"not the http, https or file URL of an index: {redact(text)}")
+            raise PiError(
+                f"not the http, https or file URL of an index: {redact(text)}", "A folder is ./NAME."
+            )
         url = redact(match[2]).rstrip("/")
         login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         return cls(name or match[1] or f"index-{hashlib.sha256(url.encode()).hexdigest()[:8]}", url, login)
@@ -51,9 +58,14 @@ class Index:
         user, password = env.get(f"{prefix}_USERNAME", ""), env.get(f"{prefix}_PASSWORD", "")
         return replace(self, login=(user or "__token__", password)) if password and not self.login else self
 
-    def with_token(self, env: Mapping[str, str]) -> Self:
-        token = env.get("PI_REGISTRY_TOKEN", "").strip()
+    def with_token(self, token: str | None) -> Self:
         return replace(self, login=("__token__", token)) if token and not self.login else self
+
+    def as_written(self, project: Path | None) -> str:
+        """For the settings. A folder in the project is found in every checkout."""
+        folder = Path(file_path(self.url))
+        is_inside = project and self.url.startswith("file:") and folder.is_relative_to(project.parent)
+        return f"./{os.path.relpath(folder, project)}".replace("./../", "../", 1) if is_inside else self.url
 
     @property
     def url_with_login(self) -> str:
@@ -72,7 +84,7 @@ def settings_indexes(settings: Mapping[str, Any], path: Path) -> list[Index]:
     if not isinstance(table, dict) or DEFAULT in table or not all(isinstance(v, str) for v in table.values()):
         raise PiError(f"{path}: `packageIndexes` must map names, other than {DEFAULT}, to URLs")
     try:
-        return [Index.parse(f"{name}={url}") for name, url in table.items()]
+        return [Index.parse(f"{name}={url}", base=path.parent) for name, url in table.items()]
     except PiError as error:
         raise PiError(f"{path}: `packageIndexes`: {error.message}") from None
 
@@ -152,13 +164,11 @@ class Indexes:
         return [self._signed_in(index) for index in (*users, *projects, *tools)]
 
     def _signed_in(self, index: Index) -> Index:
-        """With the token that `pi login` saved for its server, if it has no other login."""
+        """With the token that the environment or `pi login` has for its server, if it has no other login."""
         saved = read_json(self._auth_file).get(login_entry(index.url))
         token = saved.get("key") if isinstance(saved, dict) else None
-        return (
-            replace(index, login=("__token__", token))
-            if isinstance(token, str) and not index.login
-            else index
+        return index.with_token(variable_token(self._env, index.url)).with_token(
+            token if isinstance(token, str) else None
         )
 
 

@@ -13,6 +13,7 @@ from pi_host.packages.sources.index.configuration import Index, Indexes
 from pi_host.packages.sources.interface import Source, is_too_young
 from pi_host.packages.sources.network import MAX_SIGNATURE_BYTES, Network, WithFiles
 from pi_host.packages.sources.ranges import is_exact
+from pi_host.packages.sources.urls import file_path
 from pi_host.packages.sources.wheel.origin import best_file, wheel_key
 from pi_host.packages.store.artefacts import Store, file_hash
 from pi_host.security.findings import Finding
@@ -31,6 +32,7 @@ class PythonIndexes:
         self.indexes, self._network, self._store, self._policy = indexes, network, store, policy
         self.builds = builds  # the names whose source archives the user lets us build
         self._pages: dict[tuple[str, str], Page] = {}
+        self._served: dict[str, str] = {}
 
     def accepts(self, source: Source, pin: Pin) -> bool:
         if not source.want or source.want == pin.version:
@@ -76,11 +78,19 @@ class PythonIndexes:
         return Pin(name, f"pypi:{name}", version, index=index.name, files=hashes)
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
-        index, file = self._find(pin, [best_file(pin)])
+        return self.download_file(pin, best_file(pin), into)
+
+    def download_file(self, pin: Pin, name: str, into: Path) -> Path:
+        index, file = self._find(pin, [name])
         return self._via(index).download(file.url, index.headers(file.url), into)
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
-        index, file = self._find(pin, [best_file(pin)])
+        return self.evidence_of_file(pin, best_file(pin))
+
+    def evidence_of_file(self, pin: Pin, name: str) -> list[Evidence]:
+        from pi_host.packages.sources.index.carriers import carried, is_carrier
+
+        index, file = self._find(pin, [name])
         url, mark, query = file.url.partition("?")
         beside = self._via(index).signature(f"{url}.sigstore.json{mark}{query}", index.headers(url))
         bundles = [] if beside is None else [beside]
@@ -90,6 +100,10 @@ class PythonIndexes:
             for each in listed[:50] if isinstance(listed, list) else ():
                 if isinstance(each, dict) and each.get("bundle") not in (None, *bundles):
                     bundles.append(each["bundle"])
+        carriers = self.page(index, pin.id.removeprefix("pypi:")).carriers
+        for other in [each for each in carriers if is_carrier(each.name, pin.files[name])][:50]:
+            path = self._via(index).download(other.url, index.headers(other.url), self._store.scratch())
+            bundles.append(carried(path, other.name))
         if file.provenance:
             headers = index.headers(file.provenance)
             bundles += attestation_bundles(
@@ -117,7 +131,7 @@ class PythonIndexes:
         from pi_host.packages.sources.index.page import read_page
 
         if (index.url, name) not in self._pages:
-            self._pages[index.url, name] = read_page(self._via(index), index, name)
+            self._pages[index.url, name] = read_page(self._via(index), self.as_served(index), name)
         return self._pages[index.url, name]
 
     def release(self, index: Index, name: str, version: str) -> "list[IndexFile]":
@@ -143,9 +157,18 @@ class PythonIndexes:
 
     def uv_environment(self) -> dict[str, str]:
         """The indexes go by environment, where other users' `ps` cannot read their credentials."""
-        *first, last = (index.url_with_login for index in self.indexes.ordered)
+        *first, last = (self.as_served(index).url_with_login for index in self.indexes.ordered)
         env = {"UV_DEFAULT_INDEX": last, "UV_CACHE_DIR": str(self._store.cache_dir / "uv")}
         return env | ({"UV_INDEX": " ".join(first)} if first else {})
+
+    def as_served(self, index: Index) -> Index:
+        """A flat folder is read through pages that are written for it."""
+        if index.url.startswith("file:") and index.url not in self._served:
+            from pi_host.packages.sources.index.flat import write_pages
+
+            is_flat = write_pages(Path(file_path(index.url)), pages := self._store.scratch())
+            self._served.setdefault(index.url, pages.as_uri() if is_flat else index.url)
+        return replace(index, url=self._served.get(index.url, index.url))
 
     def _via(self, index: Index) -> Network:
         return WithFiles(self._network) if index.url.startswith("file:") else self._network
@@ -157,7 +180,10 @@ class PythonIndexes:
             for file in self.page(index, pin.id.removeprefix("pypi:")).files:
                 if file.name in names:
                     return index, file
+        hint = f"Pass --index {pin.index}=URL if it is not configured here"
+        if (own := self.indexes.named(pin.index)) and not own.login and own.url.startswith("http"):
+            hint = f"If it is private, run `pi login {own.url}` or set PI_REGISTRY_URL and PI_REGISTRY_TOKEN"
         raise PiError(
             f"{name} was not found; it was locked from the index named {pin.index}",
-            f"Pass --index {pin.index}=URL if it is not configured here, or run `pi update {pin.name}`.",
+            f"{hint}. If it is gone, run `pi update {pin.name}`.",
         )

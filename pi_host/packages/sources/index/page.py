@@ -12,6 +12,7 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 from pydantic import BaseModel, Field
 
+from pi_host.packages.sources.index.carriers import is_carrier
 from pi_host.packages.sources.index.configuration import Index
 from pi_host.packages.sources.network import HttpError, Network
 from pi_sdk.errors import PiError
@@ -51,6 +52,7 @@ class IndexFile:
 class Page:
     files: Sequence[IndexFile] = ()
     status: str | None = None  # unless the project is active
+    carriers: Sequence[IndexFile] = ()  # which hold signatures, and are no part of a release
 
 
 def read_page(network: Network, index: Index, name: str) -> Page:
@@ -61,14 +63,17 @@ def read_page(network: Network, index: Index, name: str) -> Page:
     except HttpError as error:
         if error.status == 404:
             return Page()
+        if error.status == 401 and not index.login:
+            error.hint = "It got no login: run `pi login`, or set PI_REGISTRY_URL and PI_REGISTRY_TOKEN."
         raise
     try:
         page = _Page.model_validate(json.loads(text) if text.lstrip().startswith("{") else _Html(text).page)
-        files = [_file(link, name, base) for link in page.files]
+        files = [file for link in page.files if (file := _file(link, name, base))]
     except (ValueError, KeyError, TypeError, RecursionError):
         raise PiError(f"{url} is not the page of a Python index") from None
     status, reason = page.status.get("status") or "active", page.status.get("reason") or "no reason given"
-    return Page(list(filter(None, files)), None if status == "active" else f"{status}: {reason}")
+    own, carriers = ([file for file in files if is_carrier(file.name) == is_one] for is_one in (False, True))
+    return Page(own, None if status == "active" else f"{status}: {reason}", carriers)
 
 
 def _file(link: _Link, project: str, base: str) -> IndexFile | None:

@@ -22,8 +22,10 @@ class NpmConfig:
         self._env, self._project, self._trusted = env, project, trusted
 
     def registry(self, name: str) -> str:
-        scope = name.partition("/")[0]
-        configured = self._values.get(f"{scope}:registry") or self._values.get("registry")
+        scoped = f"{name.partition('/')[0]}:registry"
+        configured = self._values.get(key := scoped if self._values.get(scoped) else "registry")
+        if configured and "://" not in configured:
+            raise PiError(f"`{key}` in .npmrc or an npm_config variable must start with https:// or http://")
         return (configured or self._npm_default).rstrip("/")
 
     def headers(self, url: str) -> Headers:

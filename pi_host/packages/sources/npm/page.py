@@ -41,10 +41,15 @@ class Packument(BaseModel):
 
 def parse_packument(document: Any, name: str) -> Packument:
     if isinstance(document, dict) and isinstance(versions := document.get("versions"), dict):
-        whole = {key: each for key, each in versions.items() if not isinstance(each, dict) or "dist" in each}
-        document = document | {"versions": whole}  # some very old ones have no file
+        document = document | {"versions": {key: each for key, each in versions.items() if _has_file(each)}}
     try:
         return Packument.model_validate(document)
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise PiError(f"the registry's answer for {name} is not valid at `{place}`") from None
+
+
+def _has_file(release: object) -> bool:
+    """Some very old ones have none, and mirrors spell that in several ways."""
+    dist = release.get("dist") if isinstance(release, dict) else None
+    return isinstance(dist, dict) and bool(dist.get("tarball"))

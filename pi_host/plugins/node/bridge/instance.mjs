@@ -127,6 +127,11 @@ export class Instance {
 		]);
 		return {
 			...api,
+			// Not Pi's: what the package's pi.toml declares. Both are empty until its first call.
+			...{
+				getConfig: () => structuredClone(this.facts.config ?? {}),
+				getSecrets: () => structuredClone(this.facts.secrets ?? {}),
+			},
 			...Object.fromEntries([...watched, ...LACKING.map((name) => [name, () => this.host.lacks(`pi.${name}`)])]),
 			exec: (command, args, options) => api.exec(command, args, { ...options, cwd: options?.cwd ?? setup.cwd }),
 			getFlag: (name) => {

@@ -20,7 +20,8 @@ if (setup.confined) await import("./denials.mjs");
 const instances = new Map();
 /** @type {Map<number, AbortController>} */
 const running = new Map();
-let flushed = false;
+// A worker is killed, and so never exits, which is when Node would save what it has compiled.
+const saving = setTimeout(flushCompileCache, 50);
 
 /** @param {import("./channel.mjs").Message} request */
 async function serve({ op, id, extension, ...call }) {
@@ -43,8 +44,8 @@ async function serve({ op, id, extension, ...call }) {
 	} finally {
 		running.delete(id);
 	}
-	if (!flushed) setTimeout(flushCompileCache, 50); // a worker is killed, and so never exits
-	flushed = true;
+	if (op === "load" || call.name?.startsWith("session_start#")) flushCompileCache();
+	else saving.refresh();
 }
 
 /** @param {unknown} error */

@@ -1,0 +1,39 @@
+"""How much of a stranger's manifest is read."""
+
+from pathlib import Path
+from typing import Any
+
+from pi_sdk.errors import PiError
+from pi_sdk.files import parse_json
+from pi_sdk.text import read_text
+
+MAX_MANIFEST_BYTES = 256 * 1024
+MAX_DEPTH = 32
+
+
+def read_limited(path: Path) -> dict[str, Any]:
+    """A JSON object, which is empty if the file is missing."""
+    if not path.exists():
+        return {}
+    if path.stat().st_size > MAX_MANIFEST_BYTES:
+        raise PiError(f"{path}: larger than the limit of {MAX_MANIFEST_BYTES >> 10} KiB")
+    return storable(parse_json(read_text(path), path), str(path))
+
+
+def storable(table: dict[str, Any], where: str) -> dict[str, Any]:
+    """Python reads more than a lock or a record can hold, and more than can be a program's argument."""
+    level: list[Any] = [table]
+    for _ in range(MAX_DEPTH + 1):
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict | list):
+                below += [*value, *value.values()] if isinstance(value, dict) else value
+            elif isinstance(value, str) and (
+                "\0" in value or value.encode(errors="ignore").decode() != value
+            ):
+                raise PiError(f"{where}: {value[:40]!r} holds a NUL or half of a surrogate pair")
+            elif isinstance(value, int | float) and not abs(value) <= 2**53:
+                raise PiError(f"{where}: a number is out of range")
+        if not (level := below):
+            return table
+    raise PiError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels")

@@ -1,0 +1,31 @@
+"""Where a process keeps what it has compiled. It can write anything there, and the next start will run it."""
+
+import hashlib
+import json
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pi_host.config.places import Places
+
+KEPT_SECONDS = 7 * 24 * 3600
+
+
+def compiled_dir(places: Places, home: Path, *, code: object, grant: object) -> Path:
+    """Only for the same code under the same grant, unlike `home`, which outlasts a change of either."""
+    key = hashlib.sha256(json.dumps([code, grant], sort_keys=True, default=dict).encode()).hexdigest()
+    folder = places.cache_dir / "compiled" / home.name / key[:32]
+    with suppress(OSError):  # it will compile at every start
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.touch()
+        for other in folder.parents[1].glob("*/*"):
+            if time.time() - other.stat().st_mtime > KEPT_SECONDS:
+                discard(other)
+    return folder
+
+
+def discard(folder: str | Path) -> None:
+    """What confined code wrote may be made to resist, which must not stop anything else."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
