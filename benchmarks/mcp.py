@@ -28,6 +28,7 @@ SIDES = ("locked", "confined", "runner")
 def prepare(home: Path) -> dict[str, str]:
     env = {**os.environ, **environment(home)} | {"npm_config_ignore_scripts": "true"}
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # which would make uvx's server compile itself at every start
+    env["PATH"] += f":{Path(sys.executable).parent}"  # for uvx
     for side in SIDES:
         servers = {name: entry | (GRANT if side == "confined" else {}) for name, entry in SERVERS.items()}
         (home / side).mkdir()

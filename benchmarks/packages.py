@@ -1,10 +1,8 @@
 """Installing packages beside Pi and uv, and starting with many of them."""
 
-import json
 import shutil
 import sys
 import tempfile
-import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -12,9 +10,11 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from benchmarks.measure import OURS, Sample, compare, environment, peer, run
-from tests.support.model import ScriptedModel
+from benchmarks.model import Model, text
 from tests.support.package_server import PackageServer
 from tests.support.packages import extension, folder, skill, wheel_file
+
+MODEL = Model()  # one, or each start would meet a changed models.json and check it
 
 
 def content(name: str) -> dict[str, str]:
@@ -92,14 +92,11 @@ def with_packages(home: Path, count: int) -> Path:
 
 def start(home: Path, count: int) -> Sample:
     """From the start of `pi -p` to its first request, which must offer every package's tool."""
-    arrived = []
-    with closing(ScriptedModel()) as model:
-        model.configure(home / ".pi/agent")
-        model.script = [lambda _: arrived.append(time.monotonic()) or "done"]
-        sample = run([*OURS, "-p", "go"], cwd=home / "work", env=environment(home))
-    assert sum(name.startswith("kit") for name in model.tools()) == count
-    assert json.dumps(model.sent("system")).count("About kit") == count
-    return Sample(arrived[0] - sample.began, sample.mebibytes)
+    MODEL.configure(home)
+    MODEL.expect(lambda number: [text(["done"])])
+    sample = run([*OURS, "-p", "go"], cwd=home / "work", env=environment(home))
+    assert MODEL.last_request.count(b'"name":"kit') == MODEL.last_request.count(b"About kit") == count
+    return Sample(MODEL.arrivals[0] - sample.began, sample.mebibytes)
 
 
 def many_packages(top: Path) -> None:
