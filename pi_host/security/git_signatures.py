@@ -48,7 +48,9 @@ def ssh_signer(line: str) -> Signer:
     blob = re.search(r"(?:ssh|ecdsa|sk)-\S+\s+(AAAA(?:[\w+/]{4})*(?:[\w+/]{2}==|[\w+/]{3}=)?)(?!\S)", line)
     if not blob:
         raise PiError("not a PEM, OpenSSH or OpenPGP public key")
-    digest = hashlib.sha256(base64.b64decode(blob[1])).digest()
+    if not _is_whole(key := base64.b64decode(blob[1])):
+        raise PiError("an OpenSSH public key with a part missing or added", "Copy it again, as one line.")
+    digest = hashlib.sha256(key).digest()
     return Signer(f"ssh:SHA256:{base64.b64encode(digest).decode().rstrip('=')}")
 
 
@@ -58,6 +60,17 @@ def pgp_signer(armored: str) -> Signer:
     if not (fingerprint := re.search(r"^fpr:+(\w+):", shown, re.M)):
         raise PiError("not a valid OpenPGP public key")
     return Signer(f"pgp:{fingerprint[1]}")
+
+
+def _is_whole(ssh_key: bytes) -> bool:
+    """It is a row of fields, each led by its length. The first is its kind, which says how many there are."""
+    fields, end = [], 0
+    while end < len(ssh_key):
+        start, end = end + 4, end + 4 + int.from_bytes(ssh_key[end : end + 4])
+        fields.append(ssh_key[start:end])
+    kind = fields[0]
+    count = (2 if b"ed25519" in kind else 5 if b"dss" in kind else 3) + kind.startswith(b"sk-")
+    return (end, len(fields)) == (len(ssh_key), count) or b"-cert-" in kind  # which has other fields too
 
 
 def _verify_ssh(payload: bytes, signature: Path) -> Signer:

@@ -4,9 +4,12 @@ import base64
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
+from pi_host.security.policy_file import read_public_key
+from pi_sdk import PiError
 from tests.support.package_sigstore import ISSUER, RELEASES, Sigstore, provenance
 from tests.support.packages import folder, program
 
@@ -172,3 +175,24 @@ def test_a_public_key_is_read_as_pasted_and_blamed_when_damaged(user):
     assert user.json("verify", file, "--key", public) == clean
     public.write_text("\n".join(lines[:2] + lines[3:]))
     assert f"signers[0]: {public}: a PEM public key with a part missing" in user("policy", code=1).stderr
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa", "rsa"])
+def test_an_openssh_key_has_its_own_fingerprint_or_is_refused_wherever_it_is_cut(tmp_path, kind):
+    keygen, public = program("ssh-keygen"), tmp_path / "key.pub"
+    subprocess.run([keygen, "-qt", kind, "-N", "", "-C", "", "-f", tmp_path / "key"], check=True)
+    fingerprint = subprocess.check_output([keygen, "-lf", public], text=True).split()[1]
+    assert read_public_key(public)[1].name == f"ssh:{fingerprint}"
+    whole = public.read_text().strip()
+    for end in range(len(whole)):
+        for text in (whole[:end], f"{whole[:end]}\n{whole[end:]}"):
+            public.write_text(text)
+            with suppress(PiError):
+                assert read_public_key(public)[1].name == f"ssh:{fingerprint}", text
+
+
+def test_an_openssh_certificate_is_not_taken_for_a_damaged_key(tmp_path):
+    keygen, key = program("ssh-keygen"), tmp_path / "key"
+    subprocess.run([keygen, "-qted25519", "-N", "", "-f", key], check=True)
+    subprocess.run([keygen, "-qs", key, "-I", "releases", tmp_path / "key.pub"], check=True)
+    assert read_public_key(tmp_path / "key-cert.pub")[1].name.startswith("ssh:SHA256:")
