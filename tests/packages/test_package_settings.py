@@ -171,3 +171,13 @@ def test_typescript_gets_them_too(pi, user, server, model, tmp_path, with_node, 
         [{"limit": 5, "site": "a.test"}, {"TOKEN": "hush"}],
         [{}, {}],
     ]
+
+
+@pytest.mark.parametrize("manifest", ["", "[settings.site]"])
+def test_values_under_another_spelling_of_its_name_get_a_warning(pi, user, server, model, manifest):
+    server.npm("my-jira", "1.0.0", skill("jira") | {"pi.toml": manifest})
+    user.write("settings.json", {"packageConfig": {"My_Jira": {"site": "a.test"}, "other": {"a": 1}}})
+    user.install("npm:my-jira")
+    said = pi("-p", "go").stderr
+    assert "`packageConfig.My_Jira` is ignored: write the name as `my-jira`" in said
+    assert "other" not in said

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pi_common.layouts.interface import canonical
 from pi_common.layouts.resources import Kind, configured, discover
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.config.cache import Cache
@@ -34,6 +35,7 @@ class Sources:
         self._files: list[str] = []
         for source in self._asked:
             self._try_once(source)
+        self._warnings += self._misspelt_names()
         self.packages = [each for package in self.packages if (each := self._configured(package))]
         self.lease = StoreLease(config.places, {key for package in self.packages for key in package.keys})
 
@@ -82,6 +84,14 @@ class Sources:
             for package in self.packages
             if self.wants(kind) or package.scope == "temporary" or package.name in self.required
         ]
+
+    def _misspelt_names(self) -> Iterator[str]:
+        names = {package.name for package in self.packages}
+        if strays := self._config.written.get("packageConfig", {}).keys() - names:
+            spellings = {canonical(name): name for name in names}
+            for stray in sorted(strays):
+                if meant := spellings.get(canonical(stray)):
+                    yield f"`packageConfig.{stray}` is ignored: write the name as `{meant}`."
 
     def _configured(self, package: InstalledPackage) -> InstalledPackage | None:
         if not package.settings:
