@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pi_common.layouts.interface import canonical
 from pi_common.layouts.resources import Kind, configured, discover
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.config.cache import Cache
@@ -88,6 +87,8 @@ class Sources:
     def _misspelt_names(self) -> Iterator[str]:
         names = {package.name for package in self.packages}
         if strays := self._config.written.get("packageConfig", {}).keys() - names:
+            from pi_common.layouts.interface import canonical
+
             spellings = {canonical(name): name for name in names}
             for stray in sorted(strays):
                 if meant := spellings.get(canonical(stray)):
