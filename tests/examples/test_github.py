@@ -19,6 +19,8 @@ from tests.examples.github_server import PREFIX, TOKEN, FakeGitHub, description
 from tests.examples.service_support import needs_sandbox, serving, work
 from tests.support.model import call
 
+pytestmark = pytest.mark.long
+
 REPO = {"owner": "acme", "repo": "shop"}
 ISSUE, PULL, PAGE = {"issue_number": 7}, {"pull_number": 8}, {"page": 2, "per_page": 5}
 ORDER = {"state": "all", "sort": "updated", "direction": "asc"}

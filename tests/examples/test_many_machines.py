@@ -23,6 +23,8 @@ from tests.support.agent import session_file, wait_for
 from tests.support.model import call
 from tests.support.packages import folder, program
 
+pytestmark = pytest.mark.long
+
 EXAMPLES = Path(__file__).parents[2] / "example_packages"
 STORE, RUNNER = str(EXAMPLES / "postgres-sessions"), str(EXAMPLES / "remote-runs")
 RUNS = int(os.environ.get("PI_TEST_RUNS", 6))
@@ -156,7 +158,6 @@ def reply(request):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.long
 def test_every_run_finishes_once_while_workers_are_killed_and_paused(pi, model, tenant, temporal):
     url, model.otherwise = tenant(), reply
     pi.env |= {"TEMPORAL_ADDRESS": temporal, "PI_SESSION_LEASE_SECONDS": "3"}

@@ -10,6 +10,8 @@ from tests.support.model import call
 from tests.support.package_user import new_server, server  # noqa: F401
 from tests.support.packages import folder
 
+pytestmark = pytest.mark.long
+
 PACKAGE = str(Path(__file__).parents[2] / "example_packages/microvm")
 
 
@@ -20,7 +22,6 @@ def use(pi, kernel_root):
 
 @pytest.mark.timeout(400)
 @pytest.mark.skipif("PI_GUEST_KERNEL" not in os.environ, reason="PI_GUEST_KERNEL is not set")
-@pytest.mark.long
 def test_tools_run_under_their_own_kernel_reach_only_the_workspace_and_die_with_the_host(pi, model, server):  # noqa: F811
     use(pi, kernel := Path(os.environ["PI_GUEST_KERNEL"]))
     outside, server.documents["/page"] = write(pi.home / "diary", "private"), b"a page"

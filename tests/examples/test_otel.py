@@ -18,6 +18,8 @@ from tests.examples.service_support import needs_sandbox, serving, work
 from tests.support.agent import wait_for
 from tests.support.model import call, failure
 
+pytestmark = pytest.mark.long
+
 NAMES = {value for name, value in vars(conventions).items() if name.startswith("GEN_AI_")}
 OPERATIONS = {each.value for each in conventions.GenAiOperationNameValues}
 

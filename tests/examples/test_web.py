@@ -14,6 +14,8 @@ from tests.examples.service_support import needs_sandbox, serving, work
 from tests.support.model import call
 from tests.support.packages import program
 
+pytestmark = pytest.mark.long
+
 HTML = {"content-type": "text/html"}
 LAMP = {"title": "Lamps", "url": "https://example.com/lamps"}
 

@@ -24,6 +24,8 @@ from tests.support.package_user import User
 from tests.support.packages import folder
 from tests.support.terminal import Tmux
 
+pytestmark = pytest.mark.long
+
 EXAMPLES = Path(__file__).parents[2] / "example_packages"
 MEMBERS = ["git-checkpoint", "guard", "memory", "plan", "subagent", "todo"]
 AUTHOR = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}

@@ -13,6 +13,8 @@ from tests.registry.site import Site, look
 from tests.support.package_user import User
 from tests.support.packages import advisory, bundle, folder, program, skill
 
+pytestmark = pytest.mark.long
+
 EXAMPLES = Path(__file__).parents[2] / "example_packages"
 NAMES = ["word-count", "review-skill", "commit-prompts", "harbour-theme", "echo-provider", "starter-bundle"]
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(1)</script>'

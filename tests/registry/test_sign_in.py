@@ -14,6 +14,8 @@ from tests.support.package_sigstore import ISSUER, RELEASES
 from tests.support.package_user import User
 from tests.support.packages import skill, wheel
 
+pytestmark = pytest.mark.long
+
 GROUPS = {"reviewer": ["security"], "REVIEWER": ["security"], "developer": ["eng-web"], "payer": ["eng-pay"]}
 
 

@@ -8,7 +8,7 @@ from tests.support.agent import write
 from tests.support.model import call
 from tests.support.packages import advisory, folder, overwrite, skill
 
-pytestmark = pytest.mark.usefixtures("with_node")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("with_node")]
 KIT = """
 import left from "left";
 export default (pi) => pi.registerTool({ name: "which", label: "", description: "d", parameters: {},

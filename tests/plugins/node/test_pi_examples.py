@@ -11,7 +11,7 @@ from tests.support.agent import of_type
 from tests.support.model import call
 from tests.support.node import Rpc
 
-pytestmark = pytest.mark.usefixtures("with_node")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("with_node")]
 KINDS = ("tools", "commands", "flags", "shortcuts")
 IN_PI = """
 const pi = await import(`${dist}/bundle/index.js`);
