@@ -101,12 +101,8 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     rows += [[key, ", ".join(values)] for key, values in package["resources"].items()]
     rows.append(["settings", ", ".join(status.facts.settings)])
     rows.append(["dependencies", ", ".join(package["dependencies"])])
-    rows += [
-        ["note", r]
-        for r in _facts(replace(status, heard=[each for each in status.heard if each not in notices]))[
-            "remarks"
-        ]
-    ]
+    unsaid = [each for each in status.heard if each not in notices]
+    rows += [["note", remark] for remark in _remarks(replace(status, heard=unsaid))]
     rows += [["left out", part] for part in package["leftOut"]]
     rows += [["warning", text] for text in package["notices"]]
     return result(columns([row for row in rows if row[1]]))
@@ -284,15 +280,23 @@ def _loose_facts(loose: list[Unmanaged], places: Places, is_trusted: bool) -> It
         yield _facts(status)
 
 
-def _facts(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, Any]:
-    item, root, facts = status.installation, status.root, status.facts
-    brought_by = root.spec if root and item and not item.pin.requested else None
+def _brought_by(status: PackageStatus) -> str | None:
+    item, root = status.installation, status.root
+    return root.spec if root and item and not item.pin.requested else None
+
+
+def _remarks(status: PackageStatus) -> list[str]:
     remarks = [
-        brought_by and f"brought by {brought_by}",
+        (bundle := _brought_by(status)) and f"brought by {bundle}",
         status.problem and f"not loaded: {status.problem}",
         status.warning,
         *status.notes,
     ]
+    return [remark for remark in remarks if remark]
+
+
+def _facts(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, Any]:
+    item, facts = status.installation, status.facts
     is_server = status.origin.startswith("mcp:")
     return {
         "name": status.name,
@@ -303,7 +307,7 @@ def _facts(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, 
         "source": status.spec,
         "scope": status.scope,
         "path": str(status.folder) if facts.is_package or (is_server and item) else None,
-        "broughtBy": brought_by,
+        "broughtBy": _brought_by(status),
         "level": status.level,
         "signer": str(item.signer) if item and item.signer else None,
         "permissions": status.grant.permissions
@@ -316,7 +320,7 @@ def _facts(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, 
         "notRun": list(status.unrun),
         "dependencies": list(item.pin.dependencies) if item else [],
         "loads": not status.problem,
-        "remarks": [remark for remark in remarks if remark],
+        "remarks": _remarks(status),
     }
 
 

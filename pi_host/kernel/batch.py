@@ -14,7 +14,7 @@ from pi_host.kernel.harness import BoundTool
 from pi_host.kernel.history import History
 from pi_host.kernel.transcript import Transcript
 from pi_sdk import ToolResultMessage
-from pi_sdk.messages import now
+from pi_sdk.messages import blocks_of, now
 
 STARTS_RECORDED = "startsRecorded"  # on a reply's entry: a call with no record of starting never started
 STARTED = "pi-host.started"
@@ -33,7 +33,7 @@ def open_calls(history: History) -> list[Call]:
         if message["role"] == "toolResult":
             answered += 1
         elif message["role"] == "assistant" and message.get("stopReason") not in ("error", "aborted"):
-            requests = [block for block in message["content"] if block["type"] == "toolCall"]
+            requests = blocks_of(message["content"], "toolCall")
             calls = [Call(request, f"{entry_id}.{place}") for place, request in enumerate(requests)]
             for call in calls:
                 if message.get("stopReason") == "length":

@@ -112,13 +112,11 @@ class Manager:
         """Add sources. Other entries that were never installed are left for a plain `pi install`."""
         planner = replace(self.planner(scope), servers=new_servers or {})
         servers = {spec for spec in specs if spec.startswith("mcp:")}
-        known = {pin.server for pin in planner.served} | {
-            e.name for e in (servers_of(scope) if servers else ())
-        }
+        own = {e.name: e for e in servers_of(scope) if f"mcp:{e.name}" in servers} if servers else {}
+        known = {pin.server for pin in planner.served} | own.keys()
         if unknown := sorted(spec[4:] for spec in servers if spec[4:] not in known):
             raise PiError(f"{scope.folder / 'mcp.json'} has no server {unknown[0]}", _other_scope(scope))
         if confine and servers:
-            own = {each.name: each for each in servers_of(scope) if f"mcp:{each.name}" in servers}
             if others := sorted(spec[4:] for spec in servers if spec[4:] not in own):
                 raise PiError(f"{others[0]} is not in {scope.folder / 'mcp.json'}", "Confine its package.")
             bound = {
@@ -132,18 +130,17 @@ class Manager:
         listed = planner.listed
         for source in sources:
             listed = with_source(listed, source)
-        named = {source.id for source in sources} if confine else ()
+        named = {source.id for source in sources}
         listed = [
             item.confined_to({})
-            if item.source and item.source.id in named and item.permissions is None
+            if confine and item.source and item.source.id in named and item.permissions is None
             else item
             for item in listed
         ]
         if override:
-            chosen = {source.id for source in sources}
-            listed = [i.with_keys(override=True) if i.source and i.source.id in chosen else i for i in listed]
+            listed = [i.with_keys(override=True) if i.source and i.source.id in named else i for i in listed]
         bare = {source.id for source in sources if source.has_releases and not source.want}
-        ids = {source.id for source in sources} | {pin.id for pin in planner.locked if pin.requested}
+        ids = named | {pin.id for pin in planner.locked if pin.requested}
         renewed = bare | {source.id for source in sources if source.is_local and source.names_a_release}
         return planner.plan(
             listed,
@@ -313,15 +310,12 @@ class Manager:
             specs = [pin.requested for pin in pins_for(served, entry.key) if pin.requested]
             if entry.download and (words := entry.asking_for(specs)) != entry.words[1:]:
                 changed[entry.name] = {**entry.fields, "args": words}
+        was = all_installations(before)
         planner = replace(
-            planner,
-            locked=pins_for(pins),
-            served=served,
-            agreed={} if is_regranted else all_installations(before),
-            servers=changed,
+            planner, locked=pins_for(pins), served=served, agreed={} if is_regranted else was, servers=changed
         )
         only = {pin.id for pin in planner.locked if pin.requested} | {f"mcp:{pin.server}" for pin in served}
-        plan, was = planner.plan(listed, only=only), all_installations(before)
+        plan = planner.plan(listed, only=only)
         regranted = {
             item.pin.server
             for slot, item in all_installations(plan.after).items()

@@ -81,15 +81,8 @@ def test_a_company_rolls_out_reviews_an_update_rotates_a_key_and_recalls_a_relea
         assert "pi update kit" in colleague.not_loaded()
         assert "blockAdvisories" in user.colleague("newcomer").refused("install", "--frozen", "--yes")
         heard = json.loads((user.agent_dir / "advisories.json").read_text())
-        user.write(
-            "advisories.json",
-            heard
-            | {
-                "scopes": {
-                    name: when - 2 * upkeep.ADVISORIES_SECONDS for name, when in heard["scopes"].items()
-                }
-            },
-        )
+        aged = {name: when - 2 * upkeep.ADVISORIES_SECONDS for name, when in heard["scopes"].items()}
+        user.write("advisories.json", heard | {"scopes": aged})
         assert "Leaks tokens" in pi("-p", "--approve", "hi", code=1).stderr
         release("0.1.2", new)
         user("update", "-l", "--yes")

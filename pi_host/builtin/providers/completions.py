@@ -275,9 +275,8 @@ def _mark_for_cache(body: dict[str, Any], mark: dict[str, str]) -> None:
         body["tools"][-1]["cache_control"] = mark
     messages = body["messages"]
     spoken = [place for place, message in enumerate(messages) if message["content"]]
-    for place in [each for each in spoken[:1] if messages[each]["role"] in ("system", "developer")] + spoken[
-        -1:
-    ]:
+    system = [place for place in spoken[:1] if messages[place]["role"] in ("system", "developer")]
+    for place in system + spoken[-1:]:
         message = messages[place] = deepcopy(messages[place])  # the next turn marks another
         if isinstance(message["content"], str):
             message["content"] = [{"type": "text", "text": message["content"]}]

@@ -70,7 +70,7 @@ def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
                 raise PiError(
                     f"{item.spec} only filters a package of the user's, so it takes no `permissions`"
                 )
-            if isinstance(entry, dict) and not isinstance(entry.get("override", False), bool):
+            if not isinstance(item.table.get("override", False), bool):
                 raise PiError(f"{item.spec}: `override` must be true or false")
             listed.append(item)
         except PiError as error:

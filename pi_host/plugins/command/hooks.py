@@ -9,7 +9,8 @@ from typing import Any
 from pi_host.plugins.command.asking import FOR_THE_PROMPT, Answer, Json, ask
 from pi_host.plugins.command.tool_names import matches, meets, our_arguments, their_calls
 from pi_host.security.sandbox.commands import Commands
-from pi_sdk import Context, text_of
+from pi_sdk import Context
+from pi_sdk.messages import blocks_of, text_of
 
 MAX_CONTINUATIONS = 8  # for one prompt, as in Claude Code, whose variable changes it here too
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
@@ -116,7 +117,7 @@ class Hooks:
         return None if content is event["content"] else {"content": content}
 
     async def after_batch(self, event: Json, ctx: Context) -> Json | None:
-        requests = {each["id"]: each for each in event["message"]["content"] if each["type"] == "toolCall"}
+        requests = {each["id"]: each for each in blocks_of(event["message"]["content"], "toolCall")}
         calls = []
         for result in event["toolResults"]:
             request = requests[result["toolCallId"]]
