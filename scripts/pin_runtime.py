@@ -9,7 +9,7 @@ from pathlib import Path
 from pi_host.packages.node.resolving import resolve
 from pi_host.packages.node.runtime import PINS
 from pi_host.packages.sources.npm.npmrc import NpmConfig
-from pi_host.security.policy import Policy
+from pi_host.security.policy.combined import Policy
 from pi_sdk.network import NetworkRules
 
 wanted = {"dependencies": {"@earendil-works/pi-coding-agent": sys.argv[1]}}

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from pi_host.agent.models.file import ModelsFile
 from pi_host.builtin.mcp.config import McpFile
 from pi_host.config.settings import Settings
-from pi_host.security.policy_file import PolicyDocument
+from pi_host.security.policy.file import PolicyDocument
 
 FOLDER = Path(__file__).parents[1] / "docs/schemas"
 KINDS = {"settings": Settings, "models": ModelsFile, "mcp": McpFile, "policy": PolicyDocument}

@@ -17,8 +17,8 @@ from pi_host.packages.sources.host import check_peer, check_python, parse_requir
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.resources.frontmatter import read_body
 from pi_host.resources.library import READERS
-from pi_host.security.hidden_text import hidden_text
-from pi_host.security.mcp_pins import unpinned_servers
+from pi_host.security.audit.hidden_text import hidden_text
+from pi_host.security.audit.mcp_pins import unpinned_servers
 
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _LINK = re.compile(r"\]\((?![a-z][\w+.-]*:|[#/])([^\s()#$<]{1,500})[^()\n]{0,500}\)")

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from pi_host.authoring.scaffold import KINDS, scaffold
-from pi_host.cli.package_options import json_option
-from pi_host.cli.report import note, result, result_json
+from pi_host.cli.output import note, result, result_json
+from pi_host.cli.packages.options import json_option
 from pi_sdk.files import write_atomically
 
 secrets_option = click.option("--allow-secrets", is_flag=True, help="What looks like a secret is not one.")

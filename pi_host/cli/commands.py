@@ -1,31 +1,29 @@
 """Where each subcommand lives. Only the module of the one in hand is imported."""
 
-# module in pi_host.cli -> the commands that it defines, each as `NAME_command`
-FAMILIES = {
-    "install": ["install", "remove", "uninstall", "update", "rollback", "grant", "import", "store"],
-    "packages": ["list", "outdated", "why", "info", "config"],
-    "marketplaces": ["marketplace"],
-    "audit": ["audit", "sbom", "diff"],
-    "signing": ["verify", "sign", "approve", "keygen"],
-    "trust": ["trust"],
-    "policy": ["policy"],
-    "doctor": ["doctor"],
-    "author": ["new", "check", "pack"],
-    "registry": ["publish", "login", "yank", "search", "registry"],
-    "auth": ["auth"],
-    "run": ["run"],
-}
-PURPOSES = {
-    "install": "change packages",
-    "packages": "look at packages",
-    "marketplaces": "find plugins",
-    "trust": "allow a project",
-    "policy": "the rules in force",
-    "doctor": "check the set-up",
-    "audit": "review packages",
-    "signing": "signatures",
-    "author": "write a package",
-    "registry": "use a registry",
-    "auth": "models' keys",
-    "run": "work once, for CI",
-}
+from typing import NamedTuple
+
+
+class Family(NamedTuple):
+    """The subcommands of one module, which defines each as `NAME_command`."""
+
+    module: str  # within pi_host.cli
+    purpose: str  # for `pi --help`
+    commands: str  # separated by spaces
+
+
+FAMILIES = [
+    Family(
+        "packages.install", "change packages", "install remove uninstall update rollback grant import store"
+    ),
+    Family("packages.listing", "look at packages", "list outdated why info config"),
+    Family("packages.marketplaces", "find plugins", "marketplace"),
+    Family("security.trust", "allow a project", "trust"),
+    Family("security.policy", "the rules in force", "policy"),
+    Family("doctor", "check the set-up", "doctor"),
+    Family("security.audit", "review packages", "audit sbom diff"),
+    Family("security.signing", "signatures", "verify sign approve keygen"),
+    Family("author", "write a package", "new check pack"),
+    Family("registry.publishing", "use a registry", "publish login yank search registry"),
+    Family("agent.auth", "models' keys", "auth"),
+    Family("agent.run", "work once, for CI", "run"),
+]

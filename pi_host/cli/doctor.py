@@ -12,9 +12,9 @@ import click
 from pi_host.agent.models.registry import Models
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.builtin.providers import pi_providers
-from pi_host.cli.package_options import columns, json_option
-from pi_host.cli.report import result, result_json
-from pi_host.cli.unmanaged import unmanaged
+from pi_host.cli.output import result, result_json
+from pi_host.cli.packages.options import columns, json_option
+from pi_host.cli.packages.unmanaged import unmanaged
 from pi_host.config.places import Places
 from pi_host.config.settings import Settings
 from pi_host.packages.load.installed import Loadable, installed_packages
@@ -24,9 +24,9 @@ from pi_host.packages.scopes.servers import servers_of
 from pi_host.plugins.node.runtime import find_node
 from pi_host.plugins.runtime import runtime_for
 from pi_host.security import sandbox
-from pi_host.security.policy import Policy
+from pi_host.security.policy.combined import Policy
 from pi_host.security.programs import find_program
-from pi_host.security.trust import is_project_trusted
+from pi_host.security.trust.decisions import is_project_trusted
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_jsonc
 

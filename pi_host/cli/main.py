@@ -9,10 +9,10 @@ import sys
 import click
 
 from pi_host.cli.commands import FAMILIES
-from pi_host.cli.report import note
+from pi_host.cli.output import note
 from pi_sdk.errors import PiError
 
-_MODULES = {name: module for module, names in FAMILIES.items() for name in names}
+_MODULES = {name: family.module for family in FAMILIES for name in family.commands.split()}
 _LEADING_FLAGS = {
     *("-l", "--local", "-y", "--yes", "-a", "--approve", "-na", "--no-approve"),
     *("--json", "--offline", "--frozen", "--dry-run"),
@@ -77,7 +77,7 @@ def main() -> None:
     if (args and args[0] in _MODULES) or "_PI_COMPLETE" in os.environ:
         command = Commands(context_settings={"help_option_names": ["-h", "--help"]})
     else:
-        from pi_host.cli.agent import agent_command as command
+        from pi_host.cli.agent.start import agent_command as command
     gc.freeze()  # so that the collection at exit passes over the host's own modules
     try:
         if not isinstance(command, Commands) and args and re.fullmatch(r"[a-z][\w-]*", args[0]):

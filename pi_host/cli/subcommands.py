@@ -8,7 +8,7 @@ import click
 
 from pi_host.agent.options import Options
 from pi_host.agent.workspace.loaded import Workspace
-from pi_host.cli.report import result, warn
+from pi_host.cli.output import result, warn
 from pi_host.config.cache import Cache
 from pi_host.config.places import Places
 from pi_host.plugins.discovery import from_entry_points

@@ -15,7 +15,7 @@ from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.store.export import CATALOGUE, VERSION, Export, exported_name
-from pi_host.security.verification import Evidence
+from pi_host.security.signatures.verification import Evidence
 from pi_sdk.files import beside, format_json, write_atomically
 
 _File = tuple[str, Path, Sequence[Evidence]]

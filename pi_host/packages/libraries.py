@@ -7,7 +7,7 @@ from typing import Any
 from pi_host.config.places import Places
 from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
 from pi_host.packages.store.artefacts import Store
-from pi_host.security.policy import Policy, judge_modules
+from pi_host.security.policy.combined import Policy, judge_modules
 from pi_sdk.errors import PiError
 
 

@@ -42,10 +42,10 @@ from pi_host.packages.store.export import Export
 from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.handing_on import hand_on
 from pi_host.security import log
-from pi_host.security.narrowing import narrowed
-from pi_host.security.policy import Policy
-from pi_host.security.restrictions import forget_guards
-from pi_host.security.trust import is_path_trusted, is_project_trusted, own_change
+from pi_host.security.gate.narrowing import narrowed
+from pi_host.security.policy.combined import Policy
+from pi_host.security.trust.decisions import is_path_trusted, is_project_trusted, own_change
+from pi_host.security.trust.restrictions import forget_guards
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json
 

@@ -15,7 +15,7 @@ from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import may_mean_folder, parse_source
 from pi_host.packages.store.marks import Watch
 from pi_host.security import log
-from pi_host.security.policy import Policy
+from pi_host.security.policy.combined import Policy
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:

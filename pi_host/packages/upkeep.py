@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pi_host.config.places import Places
-from pi_host.security.policy import Policy
+from pi_host.security.policy.combined import Policy
 from pi_sdk.errors import PiError
 
 RETRY_SECONDS, FRESH_SECONDS = 300, 3600
@@ -25,7 +25,7 @@ def keep_fresh(places: Places, policy: Policy, *, project: bool, approve: bool |
     loaded = [("user", places.agent_dir), *[("project", places.project_dir)] * project]
     scopes = [folder for scope, folder in loaded if places.state_path(scope, folder).exists()]
     if scopes and policy.blocks_advisories:
-        from pi_host.security.recall import Recalls
+        from pi_host.security.audit.recall import Recalls
 
         recalls = Recalls(places)
         stale = [folder for folder in scopes if recalls.age(folder) > ADVISORIES_SECONDS]
@@ -53,7 +53,7 @@ def refresh(places: Places, only: Collection[Path] | None = None, approve: bool 
     from pi_host.packages.scopes.files import all_states
     from pi_host.packages.scopes.installation import all_installations
     from pi_host.packages.sources.network import offline_by_default
-    from pi_host.security.recall import Recalls
+    from pi_host.security.audit.recall import Recalls
 
     problems, unchecked = Policy.refresh(places), []
     with managing(places, options := Options(offline=offline_by_default(), approve=approve)) as manager:

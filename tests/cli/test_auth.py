@@ -7,7 +7,7 @@ import pty
 import pytest
 from click.testing import CliRunner
 
-from pi_host.cli.auth import auth_command
+from pi_host.cli.agent.auth import auth_command
 
 SIGN_IN = """
 from pi_sdk import hookimpl

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pi_common.signatures import BadSignature, Signer, Unverifiable, attestation_bundles, verify_bundle
-from pi_host.security.signing import generate_key, sign_with_key
+from pi_host.security.signatures.signing import generate_key, sign_with_key
 
 NAMES = (
     "dsseEnvelope messageSignature verificationMaterial publicKey messageDigest signature tlogEntries version"

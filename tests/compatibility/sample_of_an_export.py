@@ -9,7 +9,7 @@ import os
 import shutil
 from unittest import mock
 
-from pi_host.cli import package_settings
+from pi_host.cli.packages import settings as package_settings
 from pi_host.packages.sources.index.carriers import carrier
 from tests.compatibility.sample import SAMPLES
 from tests.compatibility.sample_of_a_team import write_sample

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
-from pi_host.cli import package_settings
+from pi_host.cli.packages import settings as package_settings
 from tests.compatibility.sample import SAMPLES
 from tests.compatibility.sample_of_a_team import write_sample
 from tests.support.package_user import User

@@ -15,7 +15,7 @@ import pi_sdk.output
 import pi_sdk.providers
 import pi_sdk.testing.providers
 from pi_host.agent.options import Options
-from pi_host.cli.agent import agent_command
+from pi_host.cli.agent.start import agent_command
 from pi_host.cli.main import Commands
 from pi_host.modes.rpc import commands as rpc
 from pi_registry.commands import registry

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from pi_host.packages.load.configured import configured
-from pi_host.security.recall import Recalls
+from pi_host.security.audit.recall import Recalls
 from tests.compatibility.sample import unpack
 from tests.compatibility.sample_of_an_export import EXPORT_SAMPLES
 from tests.support.package_user import new_server, server, user  # noqa: F401

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 
-import pi_host.cli.install
+import pi_host.cli.packages.install
 import pi_host.packages.sources.git.repository
 import pi_host.packages.sources.parallel
 from pi_host.cli.main import main

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pi_host.security.sandbox import enforcer
-from pi_host.security.trust import project_trust
+from pi_host.security.trust.decisions import project_trust
 from pi_sdk import PiError
 from tests.packages.test_package_settings import in_terminal
 from tests.support.agent import outcome

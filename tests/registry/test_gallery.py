@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pi_host.authoring.pack import build
-from pi_host.security.signing import generate_key, sign_with_key
+from pi_host.security.signatures.signing import generate_key, sign_with_key
 from tests.registry import services
 from tests.registry.site import Site, look
 from tests.support.package_user import User

@@ -8,7 +8,7 @@ import jwt
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from pi_host.security.signing import generate_key, sign_with_key
+from pi_host.security.signatures.signing import generate_key, sign_with_key
 from pi_registry.settings import Settings
 from pi_registry.web.app import create_app
 from tests.registry import services

@@ -11,7 +11,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from pi_host.security.signing import generate_key, sign_with_key
+from pi_host.security.signatures.signing import generate_key, sign_with_key
 from tests.registry import services
 from tests.registry.site import Site
 from tests.support.package_sigstore import ISSUER, RELEASES, provenance

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from pi_host.packages import upkeep
-from pi_host.security.advisories import AdvisoryFolder, Query
-from pi_host.security.policy import Policy
+from pi_host.security.audit.advisories import AdvisoryFolder, Query
+from pi_host.security.policy.combined import Policy
 from pi_sdk import PiError
 from tests.support.packages import advisory, folder, skill
 

@@ -1,7 +1,7 @@
 import pytest
 
-from pi_host.security.approval import ToolPolicy
 from pi_host.security.sandbox import enforcer
+from pi_host.security.tool_calls.rules import ToolPolicy
 from pi_sdk import PiError
 from tests.support.agent import Screen, outcome, plugin, write
 

@@ -7,9 +7,9 @@ import cyclonedx
 import jsonschema_rs
 import pytest
 
-from pi_host.security.advisories import AdvisoryFolder, Query, matching, parse_record
-from pi_host.security.hidden_text import hidden_text
-from pi_host.security.mcp_pins import downloads, unpinned_servers
+from pi_host.security.audit.advisories import AdvisoryFolder, Query, matching, parse_record
+from pi_host.security.audit.hidden_text import hidden_text
+from pi_host.security.audit.mcp_pins import downloads, unpinned_servers
 from tests.support.packages import advisory, bundle, extension, folder, skill
 
 

@@ -119,7 +119,7 @@ def test_a_remote_policy_must_be_signed_never_goes_back_and_runs_out(pi, user, s
     pi.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = set(pi("-p", "hi").stderr.split())
     del pi.env["PYTHONPROFILEIMPORTTIME"]
-    assert len(server.requests) == asked and "pi_host.security.remote_policy" in imported
+    assert len(server.requests) == asked and "pi_host.security.policy.remote" in imported
     assert not imported & {"tomllib", "pi_common.signatures", "pi_common.manifest"}
     server.documents.clear()
     user.policy(extends={"url": f"{server.url}/p.json", "key": f"{key}.pub", "maxAgeHours": 0})

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pi_host.security.restrictions import record_path, tightened
+from pi_host.security.trust.restrictions import record_path, tightened
 from pi_sdk import PiError
 from tests.support.agent import outcome, write
 from tests.support.packages import folder, overwrite

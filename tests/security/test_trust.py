@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from pi_host.security.trust import project_trust
+from pi_host.security.trust.decisions import project_trust
 from tests.support.model import call
 from tests.support.packages import extension, folder, skill
 
@@ -152,7 +152,7 @@ def test_pi_reads_the_decisions_and_never_takes_trust_in_content_for_trust_in_th
 
 
 def test_a_project_too_large_to_bind_installs_and_says_how_to_trust_it(user, monkeypatch):
-    monkeypatch.setattr("pi_host.security.project_files.MAX_FILES", 2)
+    monkeypatch.setattr("pi_host.security.trust.project_files.MAX_FILES", 2)
     folder(user.cwd, skill("one") | skill("two"))
     assert "not trusted" in user.install("-l", ".").stderr
     assert "pi trust --always" in user("trust", code=1).stderr

@@ -21,7 +21,7 @@ from pi_host.agent.workspace.guards import Guards
 from pi_host.kernel.harness import Event, Mend, Turn
 from pi_host.kernel.history import History, current_system, system_change
 from pi_host.plugins.manager import Plugins
-from pi_host.security.approval import ToolPolicy
+from pi_host.security.tool_calls.rules import ToolPolicy
 from pi_sdk import (
     AssistantMessage,
     Message,

@@ -13,9 +13,9 @@ from pi_host.config.places import Places, Scope
 from pi_host.config.settings import USER_ONLY, Settings, merged, read_settings
 from pi_host.packages.load.installed import Loadable, installed_packages
 from pi_host.resources.instructions import context_files, read_or_warn
-from pi_host.security.approval import ToolPolicy
-from pi_host.security.restrictions import Restrictions, tightened
-from pi_host.security.trust import project_trust
+from pi_host.security.tool_calls.rules import ToolPolicy
+from pi_host.security.trust.decisions import project_trust
+from pi_host.security.trust.restrictions import Restrictions, tightened
 from pi_sdk import PiError
 from pi_sdk.files import editing_json
 from pi_sdk.network import NetworkRules
@@ -23,7 +23,7 @@ from pi_sdk.parsing import build, check
 from pi_sdk.text import printable, read_text
 
 if TYPE_CHECKING:
-    from pi_host.security.policy import Policy
+    from pi_host.security.policy.combined import Policy
 
 _SYSTEM_POLICY = Path("/etc/pi/policy.json")
 _ABOUT_THE_AGENT = re.compile(
@@ -112,7 +112,7 @@ class Configuration:
     def refusal_of_model(self, provider: str, model_id: str) -> str | None:
         if not self.policy:
             return None
-        from pi_host.security.enforced import refusal_of_model
+        from pi_host.security.policy.enforced import refusal_of_model
 
         return refusal_of_model(self.policy, provider, model_id)
 
@@ -152,7 +152,7 @@ class Configuration:
     def _settle(self) -> None:
         written = self.written
         if self.policy:
-            from pi_host.security.enforced import enforced
+            from pi_host.security.policy.enforced import enforced
 
             written = enforced(written, self.policy)
         self.settings = build(Settings, written)
@@ -166,7 +166,7 @@ class Configuration:
         paths = [*system, *filter(os.path.lexists, own)]
         if self.kept.policy is None and not paths:
             return None
-        from pi_host.security.policy import Policy
+        from pi_host.security.policy.combined import Policy
 
         try:
             policy = Policy.load(places, project=trusted, kept=self.kept.policy)

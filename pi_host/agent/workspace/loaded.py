@@ -25,7 +25,7 @@ from pi_host.plugins.manager import Declared, Plugins
 from pi_host.plugins.plugin import Plugin, PluginCall
 from pi_host.plugins.shapes import check_request
 from pi_host.resources.library import Found, Library
-from pi_host.security.trust import own_change
+from pi_host.security.trust.decisions import own_change
 from pi_sdk import PiError
 from pi_sdk.files import editing_json
 from pi_sdk.text import printable

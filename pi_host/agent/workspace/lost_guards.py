@@ -17,8 +17,8 @@ from pi_host.packages.load.installed import installed_packages
 from pi_host.packages.load.package import EVERY_ENTRY
 from pi_host.plugins.manager import Plugins
 from pi_host.plugins.plugin import Plugin
-from pi_host.security.restrictions import Restrictions
-from pi_host.security.trust import trusted_hashes
+from pi_host.security.trust.decisions import trusted_hashes
+from pi_host.security.trust.restrictions import Restrictions
 
 _MEND = "Mend what is said above, or remove it. To run without extensions, pass --no-extensions."
 

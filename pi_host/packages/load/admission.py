@@ -22,7 +22,7 @@ from pi_host.packages.scopes.programs import command_line
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.leases import StoreLease
-from pi_host.security.policy import Policy
+from pi_host.security.policy.combined import Policy
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.commands import NO_BYTECODE, Commands
 from pi_host.security.sandbox.compiled import compiled_dir

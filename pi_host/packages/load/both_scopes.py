@@ -16,7 +16,7 @@ from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.host import site_folders
 from pi_host.packages.store.artefacts import Store
 from pi_host.packages.store.marks import Watch
-from pi_host.security.policy import Policy, policy_paths
+from pi_host.security.policy.combined import Policy, policy_paths
 from pi_sdk.errors import PiError
 
 OVERRIDDEN = "the project has its own"

@@ -9,8 +9,8 @@ from pi_host.packages.scopes.files import ScopeFiles, State
 from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.scopes.servers import ServerEntry, judge_unlocked
 from pi_host.packages.store.marks import Watch
-from pi_host.security.grants import server_grant, wishes_in_words
-from pi_host.security.policy import Policy, judge_modules
+from pi_host.security.gate.grants import server_grant, wishes_in_words
+from pi_host.security.policy.combined import Policy, judge_modules
 from pi_sdk.errors import PiError
 
 

@@ -22,10 +22,10 @@ from pi_host.packages.sources.host import PYTHON, applies, check_peer, check_pyt
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.store.artefacts import Store
 from pi_host.packages.store.marks import Watch
-from pi_host.security.findings import Finding
-from pi_host.security.grants import NOT_ENFORCED, Grant, grant_of, wishes_in_words
-from pi_host.security.policy import Policy, Subject, Verdict, judge_modules
-from pi_host.security.recall import Recalls, check_recall
+from pi_host.security.audit.findings import Finding
+from pi_host.security.audit.recall import Recalls, check_recall
+from pi_host.security.gate.grants import NOT_ENFORCED, Grant, grant_of, wishes_in_words
+from pi_host.security.policy.combined import Policy, Subject, Verdict, judge_modules
 from pi_sdk.errors import PiError
 
 _NOT_CONTENT = ("node_modules", "__pycache__", "venv")

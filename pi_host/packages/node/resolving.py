@@ -15,7 +15,7 @@ from pi_host.packages.sources.cooldowns import Cooldown, policy_cooldowns, stric
 from pi_host.packages.sources.interface import RuledOut
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.urls import redact
-from pi_host.security.policy import Policy
+from pi_host.security.policy.combined import Policy
 from pi_host.security.programs import find_program
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json

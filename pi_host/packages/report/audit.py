@@ -20,13 +20,13 @@ from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import kind_of
-from pi_host.security.advisories import Query
-from pi_host.security.advisory_answers import Answers, Service
-from pi_host.security.findings import Finding
-from pi_host.security.grants import grant_for, grant_of, server_grant
-from pi_host.security.hidden_text import hidden_text
-from pi_host.security.mcp_pins import downloads, unpinned, unpinned_servers
-from pi_host.security.policy import Subject, Verdict
+from pi_host.security.audit.advisories import Query
+from pi_host.security.audit.advisory_answers import Answers, Service
+from pi_host.security.audit.findings import Finding
+from pi_host.security.audit.hidden_text import hidden_text
+from pi_host.security.audit.mcp_pins import downloads, unpinned, unpinned_servers
+from pi_host.security.gate.grants import grant_for, grant_of, server_grant
+from pi_host.security.policy.combined import Subject, Verdict
 from pi_sdk.errors import PiError
 
 

@@ -14,7 +14,7 @@ from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.sources.wheel.origin import best_file
 from pi_host.packages.store.artefacts import Record, faults_in, scan
-from pi_host.security.policy import Subject, judge_modules
+from pi_host.security.policy.combined import Subject, judge_modules
 from pi_sdk.errors import PiError
 
 

@@ -8,7 +8,14 @@ from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.sources.git.history import Histories
 from pi_host.packages.sources.index.configuration import Index
 from pi_host.packages.sources.urls import file_path, redact
-from pi_host.security.advisories import Advisories, Advisory, AdvisoryFolder, Query, parse_record, summarise
+from pi_host.security.audit.advisories import (
+    Advisories,
+    Advisory,
+    AdvisoryFolder,
+    Query,
+    parse_record,
+    summarise,
+)
 from pi_sdk.errors import PiError
 
 PUBLIC_SERVICE = "https://api.osv.dev"

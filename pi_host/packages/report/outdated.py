@@ -13,7 +13,7 @@ from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import kind_of, parse_source
-from pi_host.security.recall import Recalls, check_recall
+from pi_host.security.audit.recall import Recalls, check_recall
 from pi_sdk.errors import PiError
 
 

@@ -7,7 +7,7 @@ from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import all_installations
-from pi_host.security.recall import Recalls, check_recall
+from pi_host.security.audit.recall import Recalls, check_recall
 from pi_sdk.errors import PiError
 
 

@@ -12,10 +12,10 @@ from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import kind_of, parse_source
-from pi_host.security.advisories import Query
-from pi_host.security.advisory_answers import Answers, Service, Standing
-from pi_host.security.findings import Finding
-from pi_host.security.recall import Recalls
+from pi_host.security.audit.advisories import Query
+from pi_host.security.audit.advisory_answers import Answers, Service, Standing
+from pi_host.security.audit.findings import Finding
+from pi_host.security.audit.recall import Recalls
 from pi_sdk.files import read_json
 
 _MAX_PROBLEMS = 5

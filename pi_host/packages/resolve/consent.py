@@ -10,7 +10,7 @@ from pi_common.layouts.resources import KINDS
 from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.plan import Request
 from pi_host.packages.scopes.servers import ServerEntry
-from pi_host.security.grants import wishes_in_words
+from pi_host.security.gate.grants import wishes_in_words
 
 _MAX_NAMES = 12
 

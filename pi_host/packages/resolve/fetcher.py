@@ -23,16 +23,16 @@ from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.wheel.origin import LocalWheels, best_file
 from pi_host.packages.store.artefacts import Record, Store, file_hash
 from pi_host.packages.store.export import Export, exported_name
-from pi_host.security.approvals import FOLDER, approval_of
-from pi_host.security.findings import UNPUBLISHED, Finding
-from pi_host.security.policy import Policy, Refused, Subject
-from pi_host.security.policy_file import LEVELS
-from pi_host.security.verification import Evidence, Verified, Verifier
+from pi_host.security.audit.findings import UNPUBLISHED, Finding
+from pi_host.security.policy.combined import Policy, Refused, Subject
+from pi_host.security.policy.file import LEVELS
+from pi_host.security.signatures.reviews import FOLDER, approval_of
+from pi_host.security.signatures.verification import Evidence, Verified, Verifier
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
 if TYPE_CHECKING:
-    from pi_host.security.advisory_answers import Answers
+    from pi_host.security.audit.advisory_answers import Answers
 
 _MAX_KEPT_SIGNATURES = 8
 
@@ -155,7 +155,7 @@ class Fetcher:
 
     def notices(self, source: Source, pin: Pin) -> list[Finding]:
         """List all that a release's source says against it."""
-        from pi_host.security.advisory_answers import Answers
+        from pi_host.security.audit.advisory_answers import Answers
 
         answers = Answers()
         found = self.consult(source, pin, answers)

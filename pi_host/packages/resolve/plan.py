@@ -12,8 +12,8 @@ from pi_host.packages.resolve.graph import Node
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.sources.urls import redact
-from pi_host.security.findings import Finding
-from pi_host.security.grants import grant_for, grant_of, server_grant
+from pi_host.security.audit.findings import Finding
+from pi_host.security.gate.grants import grant_for, grant_of, server_grant
 from pi_sdk.errors import PiError
 
 

@@ -20,7 +20,7 @@ from pi_host.packages.resolve.scripts import pin_modules
 from pi_host.packages.sources.host import environment, host_version
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
-from pi_host.security.policy import Subject
+from pi_host.security.policy.combined import Subject
 from pi_sdk.errors import PiError
 
 MAX_PACKAGES = 5000

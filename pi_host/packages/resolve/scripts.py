@@ -14,7 +14,7 @@ from pi_host.packages.node.young import LockedModules
 from pi_host.packages.resolve.fetcher import Fetcher, naming
 from pi_host.packages.resolve.graph import Node
 from pi_host.packages.scopes.installation import Installation
-from pi_host.security.policy import judge_modules
+from pi_host.security.policy.combined import judge_modules
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 

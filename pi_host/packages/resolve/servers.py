@@ -14,7 +14,7 @@ from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.programs import command_line
 from pi_host.packages.scopes.servers import ServerEntry, judge_unlocked
 from pi_host.packages.sources.interface import RuledOut
-from pi_host.security.policy import Refused
+from pi_host.security.policy.combined import Refused
 from pi_sdk.errors import PiError
 
 

@@ -21,7 +21,7 @@ from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.sources.ranges import is_exact
 from pi_host.packages.sources.wheel.origin import suitable_files
-from pi_host.security.policy import Subject
+from pi_host.security.policy.combined import Subject
 from pi_sdk.errors import PiError
 
 OLDEST_PYTHON = "3.11"

@@ -7,8 +7,8 @@ from typing import Any, Self
 from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
 from pi_host.packages.scopes.files import Snapshot
-from pi_host.security.grants import Grant
-from pi_host.security.policy import Subject
+from pi_host.security.gate.grants import Grant
+from pi_host.security.policy.combined import Subject
 
 
 @dataclass(frozen=True)

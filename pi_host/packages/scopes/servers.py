@@ -15,9 +15,9 @@ from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
-from pi_host.security.grants import Grant, server_grant
-from pi_host.security.mcp_pins import downloads
-from pi_host.security.policy import Policy, Subject, Verdict
+from pi_host.security.audit.mcp_pins import downloads
+from pi_host.security.gate.grants import Grant, server_grant
+from pi_host.security.policy.combined import Policy, Subject, Verdict
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.parsing import check_case

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from pi_host.packages.sources.interface import RuledOut
-from pi_host.security.policy import Policy
+from pi_host.security.policy.combined import Policy
 
 _LONGEST_DAYS = 36_500  # before any release, and within the dates that every program can read
 

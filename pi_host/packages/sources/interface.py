@@ -16,9 +16,9 @@ from pi_host.packages.sources.urls import redact
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
-    from pi_host.security.advisories import Advisory
-    from pi_host.security.findings import Finding
-    from pi_host.security.verification import Evidence
+    from pi_host.security.audit.advisories import Advisory
+    from pi_host.security.audit.findings import Finding
+    from pi_host.security.signatures.verification import Evidence
 
 
 @dataclass(frozen=True)

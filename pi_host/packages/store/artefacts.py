@@ -31,7 +31,7 @@ from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
 
 if TYPE_CHECKING:
-    from pi_host.security.verification import Verified
+    from pi_host.security.signatures.verification import Verified
 
 UNREAD = "sha256:unread"
 _BYTECODE = re.compile(r"(^|/)__pycache__/[^/]+\.pyc$")

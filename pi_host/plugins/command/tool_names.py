@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pi_host.security.approval import with_underscores
-from pi_host.security.command_line import commands_in
+from pi_host.security.tool_calls.command_line import commands_in
+from pi_host.security.tool_calls.rules import with_underscores
 
 Arguments = dict[str, Any]
 PluginServers = Mapping[str, tuple[str, str]]  # a server's name here -> its plugin, and its name in that

@@ -5,7 +5,7 @@ import pytest
 
 from pi_host.builtin.providers.catalog import editions
 from pi_host.builtin.providers.hosted import common_providers, other_providers
-from pi_host.cli.models import refresh_catalog
+from pi_host.cli.agent.models import refresh_catalog
 from pi_sdk import PiError
 from pi_sdk.providers import known_models, thinking_levels
 from pi_sdk.testing.providers import HELLO, WIRES, Answer, ProviderServer

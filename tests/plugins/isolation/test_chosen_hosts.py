@@ -3,7 +3,7 @@
 import pytest
 
 from pi_common.manifest import parse_permissions
-from pi_host.security.grants import Grant
+from pi_host.security.gate.grants import Grant
 from pi_host.security.sandbox.proxy import allows, hosts_for
 from pi_sdk import PiError
 

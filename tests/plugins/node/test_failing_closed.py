@@ -5,7 +5,7 @@ import pytest
 from pi_common.manifest import parse_permissions
 from pi_host.agent.turns.shell import run_user_command
 from pi_host.kernel.abort import Abort
-from pi_host.security.narrowing import narrowed
+from pi_host.security.gate.narrowing import narrowed
 from pi_host.security.sandbox import MECHANISMS, enforcer, mechanism
 from pi_sdk import PiError
 from tests.support.agent import outcome, write

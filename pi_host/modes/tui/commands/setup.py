@@ -4,8 +4,8 @@ import re
 
 from pi_host.modes.tui.commands.interface import CommandHost
 from pi_host.modes.tui.input.menu import Row
-from pi_host.security import trust
-from pi_host.security.project_files import hash_files
+from pi_host.security.trust import decisions as trust
+from pi_host.security.trust.project_files import hash_files
 from pi_sdk import PiError
 
 

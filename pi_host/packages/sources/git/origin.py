@@ -13,13 +13,13 @@ from pi_host.packages.sources.interface import Source, key_of
 from pi_host.packages.sources.network import Network
 from pi_host.packages.sources.urls import redact
 from pi_host.packages.store.artefacts import Store
-from pi_host.security.findings import Finding
-from pi_host.security.verification import Evidence
+from pi_host.security.audit.findings import Finding
+from pi_host.security.signatures.verification import Evidence
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
     from pi_host.packages.sources.git.repository import Repository
-    from pi_host.security.advisories import Advisory
+    from pi_host.security.audit.advisories import Advisory
 
 # Hosts of open-source repositories, and where each serves them without a login.
 PUBLIC_HOSTS = {
@@ -87,7 +87,7 @@ class GitRepositories:
         return read_marketplace(fetched.repository, fetched.commit)
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
-        from pi_host.security.git_signatures import split_signature
+        from pi_host.security.signatures.git import split_signature
 
         signed = [raw for raw in self._pinned(source, pin).objects if split_signature(raw)[1]]
         return [{"git": base64.b64encode(raw).decode()} for raw in signed]

@@ -23,14 +23,14 @@ from pi_host.packages.sources.ranges import is_exact
 from pi_host.packages.sources.urls import file_path
 from pi_host.packages.sources.wheel.origin import best_file, wheel_key
 from pi_host.packages.store.artefacts import Store, file_hash
-from pi_host.security.findings import Finding
-from pi_host.security.policy import Policy
-from pi_host.security.verification import Evidence
+from pi_host.security.audit.findings import Finding
+from pi_host.security.policy.combined import Policy
+from pi_host.security.signatures.verification import Evidence
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
     from pi_host.packages.sources.index.page import IndexFile, Page
-    from pi_host.security.advisories import Advisory
+    from pi_host.security.audit.advisories import Advisory
 
 
 class PythonIndexes:
@@ -219,7 +219,7 @@ class PythonIndexes:
         index, file = self._find(pin, pin.files)
         if not file.advisories:
             return []
-        from pi_host.security.advisories import Query, parse_record, summarise
+        from pi_host.security.audit.advisories import Query, parse_record, summarise
 
         query = Query("PyPI", source.name, pin.version)
         records = [parse_record(record, index.url) for record in file.advisories]

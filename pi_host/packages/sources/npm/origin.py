@@ -14,15 +14,15 @@ from pi_host.packages.sources.npm.cooldown import applies_to
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.ranges import is_npm_tag, npm_exact, npm_newest_first, npm_satisfies
 from pi_host.packages.sources.urls import redact
-from pi_host.security.findings import Finding
-from pi_host.security.policy import Policy, Subject
-from pi_host.security.verification import Evidence
+from pi_host.security.audit.findings import Finding
+from pi_host.security.policy.combined import Policy, Subject
+from pi_host.security.signatures.verification import Evidence
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
 
 if TYPE_CHECKING:
     from pi_host.packages.sources.npm.page import Packument, Release
-    from pi_host.security.advisories import Advisory
+    from pi_host.security.audit.advisories import Advisory
 
 
 class _Absent(PiError):

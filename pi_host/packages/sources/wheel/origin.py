@@ -10,13 +10,13 @@ from pi_host.packages.lock import Pin
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.interface import Source, key_of
 from pi_host.packages.store.artefacts import file_hash
-from pi_host.security.findings import Finding
-from pi_host.security.verification import Evidence
+from pi_host.security.audit.findings import Finding
+from pi_host.security.signatures.verification import Evidence
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
 if TYPE_CHECKING:
-    from pi_host.security.advisories import Advisory
+    from pi_host.security.audit.advisories import Advisory
 
 
 class LocalWheels:

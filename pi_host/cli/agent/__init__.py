@@ -1,0 +1,1 @@
+"""The commands that run the agent, and those that set up its models."""

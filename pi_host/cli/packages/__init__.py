@@ -1,0 +1,1 @@
+"""The commands that change, list and configure packages."""

@@ -1,0 +1,389 @@
+"""The commands that change what is installed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pi_common.manifest import parse_permissions
+from pi_host.cli.output import note, result, result_json
+from pi_host.cli.packages.inventory import report_change
+from pi_host.cli.packages.options import (
+    F,
+    approve_option,
+    complete_names,
+    dry_run_option,
+    has_terminal,
+    json_option,
+    local_option,
+    open_manager,
+    source_options,
+    stop_progress,
+)
+from pi_host.config.places import Places
+from pi_host.packages.manager import Manager
+from pi_host.packages.report.plan_check import check_plan
+from pi_host.packages.resolve.consent import describe_request
+from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.scopes.installation import installations
+from pi_host.packages.sources.network import offline_by_default
+from pi_host.security.trust import decisions as trust
+from pi_sdk.errors import PiError
+
+
+def _change_options(command: F) -> F:
+    options: list[Callable[[F], F]] = [
+        local_option,
+        click.option("-y", "--yes", is_flag=True, help="Agree to what this command installs."),
+        click.option(
+            "--accept-signer", multiple=True, metavar="NAME", help="Accept that its signer has changed."
+        ),
+        click.option(
+            "--drop-guard", multiple=True, metavar="NAME", help="Accept that it will not guard calls."
+        ),
+        click.option(
+            "--allow-build",
+            "builds",
+            multiple=True,
+            metavar="NAME",
+            help="Build it from source, or run its install script.",
+        ),
+        click.option("--lock-only", is_flag=True, help="Write the lock and settings, and install nothing."),
+        dry_run_option,
+        json_option,
+        source_options,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The flags that say how to fetch, and those that say how to carry a plan out."""
+    names = ("yes", "accept_signer", "drop_guard", "dry_run", "as_json", "lock_only")
+    deciding = {name: flags.pop(name) for name in names}
+    return flags, deciding
+
+
+@click.command("install")
+@click.argument("sources", nargs=-1, type=click.Path())
+@click.option(
+    "--frozen", is_flag=True, help="Install exactly what the lock holds, or fail. Writes neither file."
+)
+@click.option("--confine", is_flag=True, help="Let it touch nothing, until `pi grant` allows more.")
+@click.option("--override", is_flag=True, help="Use this version, whichever a bundle asks for.")
+@click.option(
+    "--from",
+    "export",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Install the locks from what `pi store export` wrote, with no network.",
+)
+@_change_options
+def install_command(
+    sources: tuple[str, ...], frozen: bool, confine: bool, override: bool, local: bool, **flags: Any
+) -> None:
+    """Install packages or, with no source, all that the settings and locks list.
+
+    \b
+    name  name@1.2.3  name@^1.2  'name>=1,<2'   from a Python index
+    git:host/owner/repo@ref  https://...         from git
+    npm:@scope/name@range                        from npm
+    ./folder  ./x.whl                            from this machine
+    git:host/owner/repo#plugin=NAME              from that repository's marketplace
+    mcp:NAME                                     lock that server of mcp.json
+    """
+    if flags["export"]:
+        frozen = flags["offline"] = True
+    if frozen and sources:
+        raise click.UsageError("--frozen and --from install what the lock holds, and take no source.")
+    if (confine or override) and not sources:
+        raise click.UsageError("--confine and --override need the sources that they are for.")
+    fetching, deciding = _split(flags)
+    with open_manager(**fetching) as manager:
+        if sources:
+            plans = [
+                manager.install(
+                    manager.project if local else manager.user, sources, confine=confine, override=override
+                )
+            ]
+        else:
+            plans = [manager.sync(scope, frozen=frozen) for scope in manager.scopes_for(local)]
+        if fetching["export"] and (trees := manager.fetcher(manager.user).trees).is_runtime_exported:
+            trees.obtain_runtime()  # for loose extensions, which no lock names
+        _carry_out(manager, plans, offers_trust=not sources and fetching["approve"] is None, **deciding)
+
+
+@click.command("update")
+@click.argument("names", nargs=-1, shell_complete=complete_names)
+@click.option("--extensions", "--all", is_flag=True, hidden=True, expose_value=False)  # as Pi's users type it
+@click.option("--models", is_flag=True, help="Refresh the catalogue of models, and no package.")
+@_change_options
+def update_command(names: tuple[str, ...], local: bool, models: bool, **flags: Any) -> None:
+    """Move branches and ranges to their newest. Tags, commits and exact versions stay."""
+    if models:
+        from pi_host.cli.agent.models import refresh_catalog
+
+        if names or local or flags["dry_run"]:
+            raise click.UsageError("--models takes no names, --local or --dry-run.")
+        refresh_catalog(offline=flags["offline"])
+        return
+    fetching, deciding = _split(flags)
+    with open_manager(**fetching) as manager:
+        _carry_out(manager, manager.update(manager.scopes_for(local), names), **deciding)
+
+
+@click.command("remove")
+@click.argument("names", nargs=-1, required=True, shell_complete=complete_names)
+@local_option
+@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@dry_run_option
+@json_option
+@approve_option
+def remove_command(names: tuple[str, ...], local: bool, approve: bool | None, **deciding: Any) -> None:
+    """Remove packages, by name or source, and whatever only they needed."""
+    with open_manager(offline=True, approve=approve) as manager:
+        _carry_out(manager, [manager.remove(manager.project if local else manager.user, names)], **deciding)
+
+
+@click.command("uninstall", params=remove_command.params)
+def uninstall_command(**arguments: Any) -> None:
+    """The same as remove."""
+    click.get_current_context().invoke(remove_command, **arguments)
+
+
+@click.command("rollback")
+@_change_options
+def rollback_command(local: bool, **flags: Any) -> None:
+    """Undo the last install, update or removal."""
+    fetching, deciding = _split(flags)
+    with open_manager(**fetching) as manager:
+        _carry_out(manager, [manager.rollback(manager.project if local else manager.user)], **deciding)
+
+
+@click.command("grant")
+@click.argument("name", shell_complete=complete_names)
+@click.argument("permissions", nargs=-1, required=True)
+@local_option
+@dry_run_option
+@json_option
+@source_options
+def grant_command(
+    name: str, permissions: tuple[str, ...], local: bool, dry_run: bool, as_json: bool, **flags: Any
+) -> None:
+    """Let a confined package or MCP server do more.
+
+    \b
+    network=api.example.com  filesystem=workspace:read  credentials=GITHUB_TOKEN
+    agent=conversation  process
+    """
+    table: dict[str, Any] = {}
+    for key, _, value in (each.partition("=") for each in permissions):
+        table[key] = value in ("", "true") or value if key == "process" else [*table.get(key, ()), value]
+    more = parse_permissions(table, "pi grant")
+    with open_manager(**flags) as manager:
+        plan = manager.grant(scope := manager.project if local else manager.user, name, more)
+        ids = manager.find(scope, name)
+        for item in (each for id_, each in installations(plan.after).items() if id_ in ids):
+            if refused := replace(item.grant, permissions=more).beyond(item.grant):
+                raise PiError(
+                    f"{name} does not ask for {', '.join(refused)} in its pi.toml, so cannot have it"
+                )
+        # The command is the consent, for this package and no other.
+        pins = [request.installation.pin for request in plan.requests]
+        is_agreed = all(pin.server == name if pin.server else pin.id in ids for pin in pins)
+        _carry_out(manager, [plan], dry_run=dry_run, as_json=as_json, yes=is_agreed)
+
+
+@click.command("import")
+@_change_options
+def import_command(local: bool, **flags: Any) -> None:
+    """Bring in the MCP servers and plugins of Claude Code, Gemini CLI and Codex. It only reads theirs."""
+    from pi_host.cli.packages.imported_secrets import ImportedSecrets
+    from pi_host.packages.scopes.servers import ServerEntry, servers_of
+    from pi_host.packages.sources.other_agents import find_set_up
+
+    fetching, deciding = _split(flags)
+    with open_manager(**fetching) as manager:
+        scope, found = manager.project if local else manager.user, find_set_up(manager.places, project=local)
+        secrets = ImportedSecrets(found, scope)
+        had = {entry.name: entry.fields for entry in servers_of(scope)}
+        specs, servers = list[str](), dict[str, Any]()
+        for name in [
+            name for name in found.servers if had.get(name, found.servers[name]) != found.servers[name]
+        ]:
+            found.left_out.append(f"the MCP server {name}: mcp.json has another of that name")
+        wanted: list[tuple[list[str], dict[str, Any]]] = [([spec], {}) for spec in found.sources.values()]
+        for spec, server in wanted + [([], {n: entry}) for n, entry in found.servers.items() if n not in had]:
+            try:  # one by one first, so that one that fails costs only itself
+                if server or not manager.find(scope, spec[0]):
+                    manager.install(scope, spec, new_servers=server)
+                    specs, servers = specs + spec, servers | server
+            except PiError as error:
+                found.left_out.append(error.message)
+        plan = manager.install(scope, specs, new_servers=servers)
+        stop_progress()
+        for text in found.left_out:
+            note(f"Left out: {text}")
+        if not specs and not servers:
+            secrets.keep(dry_run=deciding["dry_run"])
+            return note("There is nothing new to bring in.")
+        lines = [
+            f"Adds the MCP server {name}: {ServerEntry(name, each).spec}" for name, each in servers.items()
+        ]
+        _carry_out(manager, [replace(plan, notes=[*lines, *plan.notes])], also=list(servers), **deciding)
+        return secrets.keep(dry_run=deciding["dry_run"])
+
+
+@click.group("store")
+def store_command() -> None:
+    """Look after the store of downloaded packages."""
+
+
+@store_command.command("export")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--all-platforms", "everywhere", is_flag=True, help="Add the files for other systems and Pythons."
+)
+@local_option
+@json_option
+@source_options
+def export_command(folder: Path, everywhere: bool, local: bool, as_json: bool, **flags: Any) -> None:
+    """Write all that the locks name into a folder, for `pi install --from` on a machine with no network."""
+    from pi_host.cli.packages.unmanaged import unmanaged
+    from pi_host.packages.exporting import export
+
+    with open_manager(**flags) as manager:
+        plans = [manager.sync(scope, frozen=True) for scope in manager.scopes_for(local)]
+        notes = [text for plan in plans for text in (*check_plan(plan, manager.fetcher), *plan.notes)]
+        loose = [each.name for plan in plans for each in unmanaged(plan.scope)]
+        sizes = export(
+            [(plan, manager.fetcher(plan.scope)) for plan in plans],
+            folder,
+            everywhere=everywhere,
+            runtime=any(name.endswith((".ts", ".js")) for name in loose),
+        )
+        stop_progress()
+    for item in (item for plan in plans for item in installations(plan.after).values() if not item.key):
+        notes.append(f"Left out: {item.spec} is a folder, which loads in place. Copy it yourself.")
+    for text in notes:
+        note(text)
+    if as_json:
+        result_json({"folder": str(folder), "files": list(sizes), "bytes": sum(sizes.values())})
+    else:
+        result(f"Exported {len(sizes)} files, {sum(sizes.values()) / 1e6:.1f} MB, to {folder}.")
+
+
+@store_command.command("prune")
+@dry_run_option
+@json_option
+def prune_command(dry_run: bool, as_json: bool) -> None:
+    """Delete what no scope uses, and no rollback would need."""
+    with open_manager(offline=True) as manager:
+        count, size = manager.prune(dry_run=dry_run)
+    if as_json:
+        result_json({"artefacts": count, "bytes": size, "dryRun": dry_run})
+    else:
+        result(f"{'Would delete' if dry_run else 'Deleted'} {count} unused artefacts, {size / 1e6:.1f} MB.")
+
+
+def _carry_out(
+    manager: Manager,
+    plans: Sequence[Plan],
+    *,
+    dry_run: bool,
+    as_json: bool,
+    yes: bool = False,
+    accept_signer: Sequence[str] = (),
+    drop_guard: Sequence[str] = (),
+    also: Sequence[str] = (),
+    lock_only: bool = False,
+    offers_trust: bool = False,
+) -> None:
+    """`also` names what needs consent besides the plans' requests."""
+    stop_progress()
+    for plan in plans:
+        plan.check_signers(accept_signer)
+        plan.check_guards(drop_guard)
+        for warning in check_plan(plan, manager.fetcher) if plan.is_resolved else ():
+            note(warning)
+    requests = [request for plan in plans for request in plan.requests if not lock_only]
+    if requests:
+        note("\n".join(map(describe_request, requests)))
+    for text in (text for plan in plans for text in plan.notes):
+        note(text)
+    may_ask = offers_trust and has_terminal() and not (yes or dry_run or lock_only)
+    if (
+        may_ask
+        and any(plan.scope.name == "project" and plan.changes for plan in plans)
+        and _lacks_trust(manager)
+    ):
+        _ask_with_trust(manager.places)
+    elif (requests or also) and not (yes or dry_run):
+        pins = [request.installation.pin for request in requests]
+        _ask_consent(sorted({pin.name for pin in pins} | {*also} - {pin.server for pin in pins}))
+    for plan in [] if dry_run else plans:
+        if lock_only:
+            manager.write_lock(plan)
+        else:
+            manager.apply(plan)
+            manager.drop_guards(plan, drop_guard)
+    _report(plans, dry_run, as_json)
+    dry_run |= lock_only
+    if not dry_run and any(plan.changes for plan in plans):
+        from pi_host.cli.packages.settings import after_change
+
+        after_change(manager.places, plans, may_ask=has_terminal() and not yes)
+    if not dry_run and (folders := [plan.scope.folder for plan in plans if plan.changes]):
+        is_offline = click.get_current_context().params.get("offline") or offline_by_default()
+        report_change(manager.places, folders, offline=is_offline)
+    gained = any(change.new for plan in plans if plan.scope.name == "project" for change in plan.changes)
+    if gained and not dry_run and not manager.is_project_trusted:
+        note("This project is not trusted, so its packages will not load. Run `pi trust`, or pass --approve.")
+
+
+def _lacks_trust(manager: Manager) -> bool:
+    default = trust.default_trust(manager.places)
+    return default != "never" and trust.trust_status(manager.places, default).basis in (
+        "changed",
+        "undecided",
+    )
+
+
+def _ask_with_trust(places: Places) -> None:
+    """A lock that was pulled needs both, so one answer gives both."""
+
+    def ask(resources: str) -> bool:
+        note(resources)
+        if not click.confirm("Install, and trust this project?", err=True):
+            raise PiError(
+                "nothing was installed", "To install and not trust, run `pi install -l --no-approve`."
+            )
+        return True
+
+    trust.ask_about(places, trust.trust_status(places), ask)
+
+
+def _ask_consent(names: Sequence[str]) -> None:
+    if not has_terminal():
+        raise PiError(f"your consent is needed for {', '.join(names)}", "Review the above, then pass --yes.")
+    if not click.confirm("Install?", err=True):
+        raise PiError("nothing was installed")
+
+
+def _report(plans: Sequence[Plan], dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        result_json(
+            {"dryRun": dry_run, "changes": [c.event(plan.scope) for plan in plans for c in plan.changes]}
+        )
+    elif lines := [f"{change} ({plan.scope.name})" for plan in plans for change in plan.changes]:
+        result("\n".join(lines))
+    elif saved := [str(plan.scope.settings_path) for plan in plans if plan.settings]:
+        note(f"Only the entries in {' and '.join(saved)} change: what is installed stays.")
+    elif not any(plan.writes_lock or plan.servers or plan.notes for plan in plans):
+        files = " or ".join(str(plan.scope.settings_path) for plan in plans)
+        is_empty = plans and not any(plan.after.entries or plan.after.packages for plan in plans)
+        note(f"No packages are listed in {files}." if is_empty else "Everything is up to date.")
+    if dry_run:
+        note("This was a dry run: nothing was changed.")

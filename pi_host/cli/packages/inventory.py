@@ -1,0 +1,58 @@
+"""Telling a registry what is installed here, if and only if a policy has `reportTo`."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from pi_host.cli.output import warn
+from pi_host.config.places import Places
+from pi_host.packages.scopes.files import all_states
+from pi_host.packages.scopes.installation import all_installations
+from pi_host.packages.sources.urls import redact
+from pi_host.security.policy.combined import Policy
+from pi_sdk.errors import PiError
+
+_SECONDS = 10
+
+
+def report_change(places: Places, folders: Collection[Path], *, offline: bool) -> None:
+    """The change is made, so a failure here is only a warning."""
+    try:
+        urls = Policy.load(places, project=False).report_to
+    except PiError as error:
+        return warn(f"could not tell whether to report this change: {error.message}")
+    for url in urls:
+        try:
+            if offline:
+                raise PiError("this command is offline")
+            send_reports(places, url, folders)
+        except PiError as error:
+            warn(f"this change was not reported to {url}: {error.message}. `pi registry report` tries again.")
+    return None
+
+
+def send_reports(places: Places, url: str, folders: Collection[Path] | None = None) -> list[str]:
+    """Of the scopes in `folders`, or else of every one on this machine. Returns the places reported."""
+    import socket
+
+    from pi_host.authoring.client import Registry
+
+    registry, sent = Registry.saved(places, url), []
+    if not registry.token:
+        raise PiError(f"you have not run `pi login {registry.url}`")
+    for state in all_states(places).values():
+        folder = Path(state.folder)
+        if folders is None or folder in folders:
+            packages = [
+                {
+                    "name": each.pin.name,
+                    "version": each.pin.version or each.pin.commit or "",
+                    "source": redact(each.origins[-1])[:500],
+                }
+                for each in all_installations(state.now if os.path.isdir(folder) else None).values()
+            ]
+            place = "user" if folder == places.agent_dir else str(folder.parent)
+            body = {"machine": socket.gethostname(), "place": place[-500:], "packages": packages}
+            registry.api("PUT", "installed", json=body, timeout=_SECONDS)
+            sent.append(place)
+    return sent

@@ -1,0 +1,245 @@
+"""The `pi registry` commands for an organisation: teams, access, review, policy and who has what."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pi_host.authoring.client import Registry
+from pi_host.cli.output import note, result, result_json
+from pi_host.cli.packages.options import columns, has_terminal, json_option
+from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
+from pi_host.config.places import Places
+from pi_host.security.policy.combined import Policy
+from pi_host.security.policy.file import check_policy, read_public_key
+from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
+
+_release_argument = click.argument("release", metavar="NAME@VERSION")
+_note_option = click.option("--note", "text", default="", help="For the log and the release's page.")
+_LISTS = ("roles", "groups", "members", "prefixes")
+
+
+@click.command()
+@click.argument("name", metavar="ORGANISATION[/TEAM]")
+@click.option(
+    "--role", "roles", multiple=True, type=click.Choice(["reader", "publisher", "reviewer", "admin"])
+)
+@click.option("--group", "groups", multiple=True, help="Whoever the provider puts in this group is a member.")
+@click.option(
+    "--member", "members", multiple=True, metavar="USER", help="So is this user, such as a machine."
+)
+@click.option("--prefix", "prefixes", multiple=True, help="New names under it are private to the team.")
+@click.option("--remove", is_flag=True, help="Remove the team.")
+@index_option
+@json_option
+def team(name: str, remove: bool, index: str | None, as_json: bool, **lists: tuple[str, ...]) -> None:
+    """List an organisation's teams, or make or change one. Each option replaces its list; '' empties it."""
+    organisation, _, short = name.lower().partition("/")
+    changes = {key: values for key, values in lists.items() if values}
+    if (changes or remove) and not short:
+        raise click.UsageError("say which team: ORGANISATION/TEAM.")
+    registry = find_registry(index)
+    if changes or remove:
+        registry.api(
+            "DELETE" if remove else "PUT", "organisations", organisation, "teams", short, json=changes
+        )
+    found = registry.api("GET", "organisations", organisation)
+    rows = [[each["name"], *(",".join(each[key]) or "-" for key in _LISTS)] for each in found["teams"]]
+    return result_json(found) if as_json else result(columns([["team", *_LISTS], *rows]))
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--owner", metavar="ORGANISATION[/TEAM]", help="Its roles take the place of the package's owners."
+)
+@click.option("--visibility", type=click.Choice(["public", "organisation", "team"]))
+@index_option
+@json_option
+def access(name: str, owner: str | None, visibility: str | None, index: str | None, as_json: bool) -> None:
+    """Show or change whose a package is, and who sees it."""
+    registry = find_registry(index)
+    if owner or visibility:
+        registry.api("PUT", "packages", name, "access", json={"owner": owner, "visibility": visibility})
+    found = registry.api("GET", "packages", name)
+    it = {key: found.get(key) for key in ("name", "organisation", "team", "visibility", "owners")}
+    whose = it["team"] or it["organisation"] or ", ".join(it["owners"])
+    said = f"{it['name']} belongs to {whose}; visibility: {it['visibility'] or 'public'}"
+    return result_json(it) if as_json else result(said)
+
+
+@click.command()
+@index_option
+@json_option
+def reviews(index: str | None, as_json: bool) -> None:
+    """List the releases that wait for approval, each with the page that shows what it changes."""
+    registry = find_registry(index)
+    found = registry.api("GET", "reviews")
+    if as_json:
+        return result_json(found)
+    rows = [
+        [
+            f"{r['name']}@{r['version']}",
+            ",".join(r["publishers"]),
+            f"{registry.url}/packages/{r['name']}/{r['version']}",
+        ]
+        for r in found
+    ]
+    return result(columns(rows)) if rows else note("No release is waiting.")
+
+
+@click.command()
+@_release_argument
+@click.option("--key", type=FILE, help="Also sign its files with this key.")
+@click.option("--sha256", multiple=True, help="Only if these are its files. [default: those that it has now]")
+@_note_option
+@public_key_option
+@index_option
+def approve(
+    release: str, key: Path | None, sha256: list[str], text: str, public_key: Path | None, index: str | None
+) -> None:
+    """Let a held release into the index. Whoever published it cannot."""
+    registry = find_registry(index)
+    package = _release(registry, release)
+    digests = [file["sha256"] for file in package["files"]]
+    if sha256 and set(sha256) != set(digests):
+        raise PiError(f"the files of {release} are not those that you named", "Review it again.")
+    signatures = _signatures(registry, package, key, None, public_key) if key else {}
+    steps = ("packages", package["name"], "releases", package["version"], "approve")
+    registry.api("POST", *steps, json={"sha256": digests, "note": text})
+    result(f"Approved {package['name']} {package['version']}")
+    _attach(registry, package, signatures)
+
+
+@click.command()
+@_release_argument
+@_note_option
+@index_option
+def reject(release: str, text: str, index: str | None) -> None:
+    """Keep a held release out of the index, and take it off the list of reviews."""
+    name, version = split_release(release)
+    find_registry(index).api("POST", "packages", name, "releases", version, "reject", json={"note": text})
+    result(f"Rejected {name} {version}")
+
+
+@click.command()
+@_release_argument
+@click.option(
+    "--key", type=FILE, help="Sign with this key. Without it, sign as an identity, in Sigstore's log."
+)
+@click.option("--trust-config", type=FILE, help="The client configuration of a private Sigstore instance.")
+@public_key_option
+@index_option
+def sign(
+    release: str, key: Path | None, trust_config: Path | None, public_key: Path | None, index: str | None
+) -> None:
+    """Add your signature to a published release's files. It can never be taken off."""
+    registry = find_registry(index)
+    package = _release(registry, release)
+    _attach(registry, package, _signatures(registry, package, key, trust_config, public_key))
+
+
+def _release(registry: Registry, release: str) -> Any:
+    from packaging.version import InvalidVersion, Version
+
+    name, version = split_release(release)
+    try:
+        wanted = Version(version)
+    except InvalidVersion:
+        raise click.UsageError(f"{version} is not an exact version.") from None
+    package = registry.api("GET", "packages", name, params={"version": version})
+    if Version(package["version"]) != wanted:
+        raise PiError(f"{name} has no release {version}")
+    return package
+
+
+def _signatures(
+    registry: Registry, package: Any, key: Path | None, trust_config: Path | None, public_key: Path | None
+) -> dict[str, Any]:
+    from pi_host.security.signatures.signing import sign_keyless, sign_with_key
+
+    found = {}
+    for file in package["files"]:
+        data = registry.download(package["name"], file["filename"], file["sha256"])
+        bundle = (
+            sign_with_key(data, key)
+            if key
+            else sign_keyless(data, browser=has_terminal(), trust_config=trust_config)
+        )
+        found[file["filename"]] = {
+            "bundle": json.loads(bundle),
+            "public_key": public_key and read_public_key(public_key)[0],
+        }
+    return found
+
+
+def _attach(registry: Registry, package: Any, signatures: dict[str, Any]) -> None:
+    for filename, body in signatures.items():
+        answer = registry.api("POST", "packages", package["name"], "files", filename, "signatures", json=body)
+        verb = (
+            f"Signed {filename} as {answer['role']}"
+            if answer["created"]
+            else f"{filename} was already signed"
+        )
+        result(f"{verb}, by {answer['signers'][0]['name']}")
+
+
+@click.command()
+@click.argument("organisation")
+@click.argument("file", type=FILE)
+@public_key_option
+@index_option
+def policy(organisation: str, file: Path, public_key: Path | None, index: str | None) -> None:
+    """Have the registry serve a policy, with the signature that `pi sign FILE` left beside it."""
+    if not (bundle := Path(f"{file}.sigstore.json")).exists():
+        raise PiError(f"{file} is not signed", f"Run `pi sign {file} --key KEY`.")
+    try:
+        text = file.read_bytes().decode()  # the very bytes that were signed
+    except UnicodeDecodeError:
+        raise PiError(f"{file} is not in UTF-8", "Save it so, and sign it again.") from None
+    check_policy(text.removeprefix("\ufeff"), file, Places.find())  # a mistake would stop every machine
+    registry = find_registry(index)
+    body = {
+        "text": text,
+        "bundle": read_json(bundle),
+        "public_key": public_key and read_public_key(public_key)[0],
+    }
+    answer = registry.api("PUT", "organisations", organisation, "policy", json=body)
+    result(f"{registry.url}/organisations/{organisation}/policy.json is signed by {answer['signer']['name']}")
+
+
+@click.command()
+@click.argument("release", metavar="NAME[@VERSION]")
+@index_option
+@json_option
+def who(release: str, index: str | None, as_json: bool) -> None:
+    """Show who downloaded a package, and which machines report having it."""
+    name, version = split_release(release, version_needed=False)
+    found = find_registry(index).api("GET", "packages", name, "holders", params={"version": version})
+    if as_json:
+        return result_json(found)
+    rows = [["downloaded", r["version"], r["user"], r["last"], ""] for r in found["downloads"]]
+    rows += [
+        ["installed", r["version"], r["user"], r["reported"], f"{r['machine']}  {r['place']}  {r['source']}"]
+        for r in found["machines"]
+    ]
+    return result(columns(rows)) if rows else note(f"Nobody is known to have {release}.")
+
+
+@click.command()
+@json_option
+def report(as_json: bool) -> None:
+    """Send what is installed on this machine to the registry that policy names in `reportTo`."""
+    from pi_host.cli.packages.inventory import send_reports
+
+    places = Places.find()
+    if not (urls := Policy.load(places, project=False).report_to):
+        raise PiError("no policy has `reportTo`, so nothing was sent")
+    sent = {url: send_reports(places, url) for url in urls}
+    lines = [f"Reported to {url}: {', '.join(each) or 'nothing is installed'}" for url, each in sent.items()]
+    return result_json(sent) if as_json else result("\n".join(lines))
+
+
+COMMANDS = (team, access, reviews, approve, reject, sign, policy, who, report)

@@ -1,0 +1,1 @@
+"""The commands for trust, policy, signatures and audits."""

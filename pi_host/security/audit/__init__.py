@@ -1,0 +1,1 @@
+"""What can be held against a package: advisories, recalls and other findings."""

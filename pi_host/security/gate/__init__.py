@@ -1,0 +1,1 @@
+"""The gate: the one place that decides whether code may run, and with what access."""

@@ -1,0 +1,1 @@
+"""Policy files: reading them, and applying their rules. Only the gate may import this folder."""

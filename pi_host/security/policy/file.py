@@ -1,0 +1,266 @@
+"""Reading one `policy.json`. Whatever is not understood is an error, never an allowance."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast, get_args
+
+from pi_host.config.places import Places
+from pi_host.config.settings import Budget, Sandbox
+from pi_host.security.policy.remote import RemotePolicy
+from pi_host.security.tool_calls.rules import ToolPolicy
+from pi_sdk.errors import PiError
+from pi_sdk.files import parse_json
+from pi_sdk.parsing import Section, Within, about, fields_of, parse, section
+from pi_sdk.text import read_text
+
+if TYPE_CHECKING:  # every start reads the policy, so these are imported by the keys that use them
+    from pi_common.manifest import Permissions
+    from pi_common.signatures import Signer
+
+Level = Literal["untrusted", "verified", "official"]  # lowest first
+Run = Literal["in-process", "isolated", "refuse"]  # loosest first
+LEVELS: tuple[str, ...] = get_args(Level)
+Pattern = Annotated[str, Within(pattern=r"\S")]
+FilePath = Annotated[str, Within(pattern=r"^[^\x00-\x1f]+$")]
+
+
+class _Strict(Section):
+    __pydantic_config__ = Section.__pydantic_config__ | {"extra": "forbid"}
+
+
+@section
+class SignerEntry(_Strict):
+    packages: list[Pattern] | Pattern
+    key: Annotated[str, Within(pattern=r"^[^\x00-\x09\x0b\x0c\x0e-\x1f]+$")] | None = None  # a path, or PEM
+    identity: Pattern | None = None
+    issuer: Pattern | None = None
+    level: Level = "verified"
+
+
+@section
+class Runs(_Strict):
+    builtin: Literal["in-process"] = "in-process"
+    untrusted: Run | None = None
+    verified: Run | None = None
+    official: Run | None = None
+
+
+@section
+class Extends(_Strict):
+    url: Annotated[str, Within(pattern=r"^https?://[^\s@?#]+$")]
+    key: FilePath
+    max_age_hours: Annotated[float, Within(ge=0, le=87_600)] = 168
+
+
+@section
+class EnforcedSandbox(_Strict, Sandbox):
+    pass
+
+
+@section
+class EnforcedBudget(_Strict, Budget):
+    pass
+
+
+@section
+class Enforced(_Strict):
+    tool_policy: list[dict[str, str]] | None = None
+    sandbox: EnforcedSandbox = EnforcedSandbox()
+    budget: EnforcedBudget = EnforcedBudget()
+    package_indexes: dict[str, str] | None = about(None, "The only Python indexes")
+    advisories: list[Pattern] = about([], "OSV services or folders that are always asked")
+    allowed_providers: list[Pattern] | None = None
+    allowed_models: list[Pattern] | None = about(None, "Patterns for PROVIDER/ID")
+
+
+@section
+class PolicyDocument(_Strict):
+    require_signature: bool = about(False, "Refuse a package that no listed signer signed")
+    require_signed_libraries: bool = about(False, "The same for dependencies")
+    signers: list[SignerEntry] = about([], "Who may sign which packages")
+    min_release_age_days: Annotated[float, Within(ge=0, le=36500)] = about(0, "Skip younger releases")
+    deny: list[Pattern] = about([], "Patterns for NAME, NAME@VERSION or an origin")
+    allowed_sources: list[Pattern] | None = about(None, "Patterns of the only origins allowed")
+    run: Runs = Runs()
+    trusted_root: FilePath | None = about(None, "A Sigstore trusted root to use in place of the public one")
+    changed_mcp_tools: Literal["warn", "ask"] = about("warn", "What to do when an MCP server's tools change")
+    report_to: str | None = about(None, "The registry that is told what is installed")
+    extends: Extends | None = about(None, "A signed policy at a URL, which stands above this one")
+    serial: int = about(0, "In such a policy: machines refuse a lower one than they have seen")
+    settings: Enforced = Enforced()
+    require: list[Pattern] = about([], "Packages without which the agent does not start")
+    unmanaged: Literal["allow", "refuse"] = about("allow", "Whether code that is in no lock may run")
+    block_advisories: Literal["low", "medium", "high", "critical"] | None = about(
+        None, "Refuse a release with an advisory this grave"
+    )
+    permissions: dict[Pattern, dict[str, Any]] = about({}, "What packages are confined to, by pattern")
+
+
+class SignerRule(NamedTuple):
+    packages: tuple[str, ...]
+    signer: "Signer"  # an identity may hold `*`
+    level: str
+    key: str | None = None
+    key_file: Path | None = None
+
+
+class PolicyFile(NamedTuple):
+    path: Path
+    is_project: bool
+    require_signature: bool
+    require_signed_libraries: bool
+    signers: tuple[SignerRule, ...]
+    min_age_days: float
+    deny: tuple[str, ...]
+    allowed_sources: tuple[str, ...] | None
+    run: Mapping[str, str]
+    trusted_root: Path | None
+    changed_mcp_tools: str
+    report_to: str | None
+    table: Mapping[str, Any]  # as written
+    folder: Path  # from which its paths count
+    remote: RemotePolicy | None
+    require: tuple[str, ...]
+    refuses_unmanaged: bool
+    block_advisories: str | None
+    permissions: Mapping[str, "Permissions"]
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return cast(Mapping[str, Any], self.table.get("settings", {}))
+
+
+def read_policy_file(path: Path, places: Places) -> PolicyFile | None:
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise PiError(f"{path}: {error.strerror}") from None
+    return parse_policy(read_text(path), path, places)
+
+
+def check_policy(text: str, path: Path, places: Places) -> tuple[PolicyDocument, dict[str, Any]]:
+    """All that can be checked without the files that it names."""
+    table, is_project = _parse(text, path), path == places.project_dir / "policy.json"
+    table.pop("$schema", None)
+    if table.keys() - (known := fields_of(PolicyDocument)).keys():
+        from pi_common.manifest import check_keys
+
+        check_keys(table, known, str(path))
+    written = parse(PolicyDocument, table, str(path), places.cache_dir)
+    for key in ("trustedRoot", "reportTo", "extends") if is_project else ():
+        if table.get(key):
+            raise PiError(f"{path}: a project cannot set `{key}`", "Move it to the user's policy.json.")
+    if is_project and table.get("settings", {}).keys() & {"packageIndexes", "advisories"}:
+        raise PiError(f"{path}: a project's policy cannot choose indexes or advisory services")
+    if written.settings.tool_policy:  # so that `pi policy --test` refuses what the agent would
+        ToolPolicy({str(path): written.settings.tool_policy}, places.cwd)
+    addresses = [*(written.settings.package_indexes or {}).values(), *written.settings.advisories]
+    if any(re.search(r"(?i)https?://[^/\s]*@", each) for each in addresses):
+        raise PiError(
+            f"{path}: a policy is shown to everyone, so its URLs cannot hold a login", "Use `pi login`."
+        )
+    if written.report_to is not None and not re.fullmatch(r"https?://[^\s@]+", written.report_to):
+        raise PiError(f"{path}: `reportTo` must be a registry's http or https URL, with no password in it")
+    return written, table
+
+
+def parse_policy(text: str, path: Path, places: Places, folder: Path | None = None) -> PolicyFile:
+    (written, table), folder = check_policy(text, path, places), folder or path.parent
+    return PolicyFile(
+        path=path,
+        is_project=path == places.project_dir / "policy.json",
+        require_signature=written.require_signature,
+        require_signed_libraries=written.require_signed_libraries,
+        signers=tuple(_rule(rule, folder, f"{path}: signers[{n}]") for n, rule in enumerate(written.signers)),
+        min_age_days=written.min_release_age_days,
+        deny=_patterns(written.deny),
+        allowed_sources=None if written.allowed_sources is None else _patterns(written.allowed_sources),
+        run=vars(written.run),
+        changed_mcp_tools=written.changed_mcp_tools,
+        trusted_root=folder / os.path.expanduser(written.trusted_root) if written.trusted_root else None,
+        report_to=written.report_to,
+        table=table,
+        folder=folder,
+        remote=_remote(written.extends, folder, places) if written.extends else None,
+        require=_patterns(written.require),
+        refuses_unmanaged=written.unmanaged == "refuse",
+        block_advisories=written.block_advisories,
+        permissions=_limits(written.permissions, path) if written.permissions else {},
+    )
+
+
+def read_public_key(path: Path) -> tuple[str, "Signer"]:
+    """A PEM, OpenSSH or OpenPGP public key, and the signer that it stands for."""
+    from pi_common.signatures import key_signer
+
+    text = read_text(path)
+    try:
+        if "PRIVATE KEY" in text:
+            raise PiError("a private key, where the public one is needed")
+        if "BEGIN PUBLIC KEY" in text:
+            return text, key_signer(text)
+        from pi_host.security.signatures.git import PGP_KEY, pgp_signer, ssh_signer
+
+        return text, pgp_signer(text) if PGP_KEY in text else ssh_signer(text)
+    except PiError as error:
+        raise PiError(f"{path}: {error.message}", error.hint) from None
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> object:
+        seen = set()
+        for key, value in pairs:
+            if value is None or value != value:  # which would mean "no rule"
+                raise PiError(
+                    f"{path}: `{key}` cannot be {json.dumps(value)}", "Give it a value, or leave it out."
+                )
+            if key in seen:
+                raise PiError(f"{path}: `{key}` is given twice")
+            seen.add(key)
+        return seen
+
+    if not text.strip():
+        raise PiError(f"{path}: the file is empty", "Write {} in it for no rules, or remove it.")
+    table = parse_json(text, path)
+    json.loads(text, object_pairs_hook=refuse_repeats)
+    return table
+
+
+def _remote(extends: Extends, folder: Path, places: Places) -> RemotePolicy:
+    key = read_text(path := folder / os.path.expanduser(extends.key))
+    if "PRIVATE KEY" in key or "BEGIN PUBLIC KEY" not in key:
+        raise PiError(f"{path}: `extends` needs a PEM public key, such as the .pub file of `pi keygen`")
+    return RemotePolicy(extends.url, key, extends.max_age_hours, places)
+
+
+def _limits(written: Mapping[str, Any], path: Path) -> dict[str, "Permissions"]:
+    from pi_common.manifest import parse_permissions
+
+    return {name: parse_permissions(each, f"{path}: permissions.{name}") for name, each in written.items()}
+
+
+def _rule(rule: SignerEntry, folder: Path, where: str) -> SignerRule:
+    from pi_common.signatures import Signer, key_signer
+
+    if not (packages := _patterns(rule.packages)):
+        raise PiError(f'{where}: `packages` must be a pattern, such as "acme-*", or a list of them')
+    if rule.identity and rule.issuer and not rule.key:
+        return SignerRule(packages, Signer(rule.identity, rule.issuer), rule.level)
+    if not rule.key or rule.identity or rule.issuer:
+        raise PiError(f"{where} needs either `key`, or both `identity` and `issuer`")
+    try:
+        if "BEGIN PUBLIC KEY" in rule.key:  # so that a remote policy can bring its keys
+            return SignerRule(packages, key_signer(rule.key), rule.level, rule.key)
+        key, signer = read_public_key(file := folder / os.path.expanduser(rule.key))
+    except PiError as error:
+        raise PiError(f"{where}: {error.message}", error.hint) from None
+    return SignerRule(packages, signer, rule.level, key, file)
+
+
+def _patterns(written: list[str] | str) -> tuple[str, ...]:
+    return tuple(each.strip() for each in ([written] if isinstance(written, str) else written))

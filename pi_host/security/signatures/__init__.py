@@ -1,0 +1,1 @@
+"""Making signatures, and finding out who signed something."""

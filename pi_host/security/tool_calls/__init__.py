@@ -1,0 +1,1 @@
+"""Tool approval: whether one call of a tool may run."""

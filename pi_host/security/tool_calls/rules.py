@@ -1,0 +1,167 @@
+"""Tool approval: may this call run? It judges what a call says; the sandbox limits what it can reach."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pi_host.security.tool_calls.command_line import commands_in, files_in
+from pi_sdk import PiError
+from pi_sdk.lookalikes import locate
+from pi_sdk.system import ignores_case
+
+ACTIONS = ("allow", "ask", "deny")  # from the least strict
+Aliases = Mapping[str, Sequence[str]]  # a tool's name -> other agents' names for it
+_TOOL_PATTERN = re.compile(r"[\w*?\[\]!-]+")
+
+
+class Approval(NamedTuple):
+    action: str
+    rule: str = ""
+
+
+class ToolPolicy:
+    """In each file the first rule that matches decides. Across files, the strictest."""
+
+    def __init__(self, files: Mapping[str, Any], cwd: Path, aliases: Aliases | None = None) -> None:
+        self._files = {name: _checked(rules, name) for name, rules in files.items()}
+        self._cwd, self._aliases = cwd, aliases or {}
+
+    def restricts_by(self, key: str) -> bool:
+        """Whether some rule denies, or asks about, calls by their `path` or by their `command`."""
+        return any(
+            key in rule and rule["action"] != "allow" for rules in self._files.values() for rule in rules
+        )
+
+    def idle_rules(self, tools: Collection[str]) -> Iterator[tuple[str, str]]:
+        """List the rules that restrict none of these tools: where each is, and the name that it gives."""
+        for name, rules in self._files.items():
+            for place, rule in enumerate(rules):
+                if rule["action"] != "allow" and not any(self._names(rule, tool) for tool in tools):
+                    yield f"toolPolicy[{place}] in {name}", rule.get("tool", "*")
+
+    def judge(self, tool: str, arguments: Mapping[str, Any]) -> Approval:
+        path = arguments.get("path", "." if tool in ("ls", "grep", "find") else None)
+        line = arguments.get("command")
+        line = line if isinstance(line, str) else ""
+        commands: Sequence[str | None] = commands_in(line) or [None]
+        approvals = self._approvals(tool, path if isinstance(path, str) else None, commands)
+        return _strictest([*approvals, *self._of_files(tool, line)])
+
+    def withholds(self, tool: str, arguments: Mapping[str, Any], path: str) -> bool:
+        """Whether a call that was let run must still keep out of a file that it comes across."""
+        found = [*self._approvals(tool, path, [None]), *self._by_path("read", path)]
+        refusals = {each.rule for each in found if each.action != "allow"}
+        return bool(refusals) and bool(refusals - {self.judge(tool, arguments).rule})
+
+    def _of_files(self, tool: str, line: str) -> Iterator[Approval]:
+        """A rule that allows a command does not allow the files that it is pointed at."""
+        for file in files_in(line, self._cwd):
+            if file.is_written:
+                yield from self._approvals(tool, file.path, [None])
+            for acting_as in (tool, "write" if file.is_written else "read"):
+                yield from self._by_path(acting_as, file.path)
+            if not file.is_known:
+                yield from (
+                    Approval("ask", f"toolPolicy[{place}] in {name}, as {file.path} could be any file,")
+                    for name, rules in self._files.items()
+                    for place, rule in enumerate(rules)
+                    if "path" in rule and rule["action"] != "allow"
+                )
+
+    def _by_path(self, tool: str, path: str) -> Iterator[Approval]:
+        return self._approvals(tool, path, [None], only_by_path=True)
+
+    def _approvals(
+        self, tool: str, path: str | None, commands: Sequence[str | None], *, only_by_path: bool = False
+    ) -> Iterator[Approval]:
+        forms: Iterable[str | None] = [None] if path is None else self._forms(path)
+        for name, rules in self._files.items():
+            for form in forms:
+                for command in commands:
+                    for place, rule in enumerate(rules):
+                        if ("path" in rule or not only_by_path) and self._matches(rule, tool, form, command):
+                            yield Approval(rule["action"], f"toolPolicy[{place}] in {name}")
+                            break
+
+    def _matches(self, rule: Mapping[str, str], tool: str, path: str | None, command: str | None) -> bool:
+        return (
+            self._names(rule, tool)
+            and ("path" not in rule or (path is not None and self._path_matches(path, rule)))
+            and (
+                "command" not in rule or (command is not None and _command_matches(command, rule["command"]))
+            )
+        )
+
+    def _names(self, rule: Mapping[str, str], tool: str) -> bool:
+        """A rule that restricts holds for every spelling of a name. One that allows is read more narrowly."""
+        pattern = rule.get("tool", "*")
+        if rule["action"] == "allow":
+            return fnmatchcase(tool, pattern) or fnmatchcase(tool, _plain_name(pattern))
+        spellings = (tool, *self._aliases.get(tool, ()))
+        return any(fnmatchcase(_plain_name(each), _plain_name(pattern)) for each in spellings)
+
+    def _forms(self, path: str) -> set[str]:
+        """A link must pass both as it is named and as what it leads to, and so must a lookalike."""
+        named = {self._cwd / os.path.expanduser(each) for each in (path, path.removeprefix("@"))}
+        named.add(locate(path, self._cwd))
+        return {form(each) for each in named for form in (os.path.normpath, os.path.realpath)}
+
+    def _path_matches(self, path: str, rule: Mapping[str, str]) -> bool:
+        pattern, names = rule["path"], [os.path.basename(path)]
+        if "/" in pattern:
+            cwd = re.sub(r"[*?[]", r"[\g<0>]", str(self._cwd))
+            pattern, names = os.path.normpath(cwd / Path(os.path.expanduser(pattern))), [path, f"{path}/"]
+        if ignores_case() and rule["action"] != "allow":
+            pattern, names = pattern.lower(), [name.lower() for name in names]
+        return any(fnmatchcase(name, pattern) for name in names)
+
+
+def _strictest(approvals: Iterable[Approval]) -> Approval:
+    return max(approvals, key=lambda approval: ACTIONS.index(approval.action), default=Approval("allow"))
+
+
+def with_underscores(pattern: str) -> str:
+    """Turn hyphens into underscores as MCP tools' names do, but not in a `[range]`."""
+    return re.sub(r"\[.*?\]|-", lambda match: "_" if match[0] == "-" else match[0], pattern)
+
+
+def _plain_name(name: str) -> str:
+    return with_underscores(name.lower())
+
+
+def _command_matches(command: str, pattern: str) -> bool:
+    return fnmatchcase(command, pattern) or fnmatchcase(f"{command} ", pattern)
+
+
+def _checked(rules: Any, name: str) -> Sequence[Mapping[str, str]]:
+    """Return the rules, without stray spaces. A rule that could match nothing is an error."""
+    if not isinstance(rules, list):
+        raise PiError(f"{name}: toolPolicy must be a list of rules")
+    tidy = []
+    for place, rule in enumerate(rules):
+        sound = isinstance(rule, dict) and all(isinstance(value, str) for value in rule.values())
+        if (
+            not sound
+            or rule.keys() - {"tool", "path", "command", "action"}
+            or rule.get("action") not in ACTIONS
+        ):
+            raise PiError(
+                f"{name}: toolPolicy[{place}] is not a rule",
+                'A rule has an "action" (allow, ask or deny) and any of "tool", "path" and "command".',
+            )
+        tidy.append({key: value.strip() for key, value in rule.items()})
+        if "command" in rule:  # as the commands that it is compared with are written
+            tidy[-1]["command"] = " ".join(rule["command"].split())
+        if empty := [key for key, value in tidy[-1].items() if not value]:
+            raise PiError(
+                f'{name}: toolPolicy[{place}] has an empty "{empty[0]}"', "To mean any, leave it out."
+            )
+        if not _TOOL_PATTERN.fullmatch(tidy[-1].get("tool", "*")):
+            raise PiError(
+                f"{name}: toolPolicy[{place}]: no tool can be named {rule['tool']!r}",
+                'Give one name or glob, as in {"tool": "bash", "command": "rm *", "action": "deny"}.',
+            )
+    return tidy

@@ -1,0 +1,1 @@
+"""Project trust: whether a folder's own resources may load."""
