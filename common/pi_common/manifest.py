@@ -9,18 +9,12 @@ from typing import Any
 
 import orjson
 
+from pi_common.permissions import AGENT_PERMISSIONS, LIST_KEYS, Permissions
 from pi_sdk.errors import PiError
 from pi_sdk.parsing import check_permissions_key
 from pi_sdk.text import read_text
 
 API = 1
-AGENT_PERMISSIONS = {
-    "conversation": "read messages and events",
-    "steer": "send messages, and change the input, context, prompt, model or active tools",
-    "tools": "see, block, rewrite and call other tools",
-    "providers": "see or alter model requests",
-    "model": "ask a model its own questions",
-}
 MAX_TOML_BYTES = 1 << 20  # tomllib takes seconds, and hundreds of MiB, for ten times as much
 MAX_KEY_PARTS = 64  # it takes the square of their number
 MAX_DOTS = 50_000  # in all of a file's names. A lock has up to four for a package
@@ -29,11 +23,7 @@ _TEXT = (  # a string of each kind, or a comment. One that is not closed matches
     r'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.)*+"?|'
     r"'''(?:[^']++|'(?!''))*+'{0,5}|'[^'\n]*+'?|#.*"
 )
-_LISTS = ("agent", "credentials", "filesystem", "network")
 _FILTERS = ("extensions", "skills", "prompts", "themes")
-
-# Always holds `process`, a bool, and each of _LISTS, sorted.
-Permissions = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -82,7 +72,7 @@ def _members(entries: object, where: str) -> dict[str, dict[str, Any]]:
         check_keys(terms, (*_FILTERS, "permissions", "config"), about := f"{where}: {source}")
         terms |= {kind: list(strings(terms, kind, about)) for kind in _FILTERS if kind in terms}
         if "permissions" in terms:
-            terms["permissions"] = parse_permissions(terms["permissions"], about)
+            terms["permissions"] = parse_permissions(terms["permissions"], about).table()
         if not isinstance(config := terms.get("config", {}), dict) or not _is_json(config):
             raise PiError(f"{about}: `config` must be a table of what JSON can hold")
         if members.setdefault(source, terms) != terms:
@@ -119,15 +109,15 @@ def permissions_in(entry: Mapping[str, Any], where: str) -> Permissions | None:
 def parse_permissions(table: object, where: str) -> Permissions:
     if not isinstance(table, dict):
         raise PiError(f"{where}: `permissions` must be a table")
-    check_keys(table, (*_LISTS, "process"), f"{where}: [permissions]")
+    check_keys(table, (*LIST_KEYS, "process"), f"{where}: [permissions]")
     if not isinstance(table.get("process", False), bool):
         raise PiError(f"{where}: `process` must be true or false")
-    lists = {key: sorted(set(strings(table, key, where))) for key in _LISTS}
+    lists = {key: sorted(set(strings(table, key, where))) for key in LIST_KEYS}
     check_keys(lists["agent"], AGENT_PERMISSIONS, f"{where}: `agent`")
     for entry in lists["network"]:
         if entry.startswith("$") and not re.fullmatch(r"\$([A-Za-z_]\w*|--\w[\w-]*)", entry):
             raise PiError(f"{where}: `network` has `{entry}`", 'Write "$VARIABLE" or "$--flag".')
-    return {**lists, "process": table.get("process", False)}
+    return Permissions.from_table({**lists, "process": table.get("process", False)})
 
 
 def parse_toml(text: str, where: str, max_bytes: int = MAX_TOML_BYTES) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pi_common.manifest import Permissions, check_keys, parse_permissions, parse_toml, strings
+from pi_common.manifest import check_keys, parse_permissions, parse_toml, strings
+from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
 from pi_host.packages.modules import LINE, PLACE
 from pi_sdk.errors import PiError
@@ -90,6 +91,7 @@ class Pin:
         values = {f.name: getattr(self, f.name) for f in fields(self)}
         values["dependencies"], values["files"] = list(self.dependencies), dict(sorted(self.files.items()))
         values["modules"] = dict(sorted(self.modules.items()))
+        values["permissions"] = table_of(self.permissions)
         if self.signer:
             name, issuer = self.signer.name, self.signer.issuer
             values["signer"] = {"identity": name, "issuer": issuer} if issuer else {"key": name}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.layouts.interface import canonical
-from pi_common.manifest import Permissions
+from pi_common.permissions import Permissions
 from pi_host.config.logins import variable_token
 from pi_host.config.places import Places, Scope
 from pi_host.packages.data_folders import before_installing, data_not_inherited, is_same_package
@@ -138,7 +138,7 @@ class Manager:
             listed = with_source(listed, source)
         named = {source.id for source in sources}
         listed = [
-            item.confined_to({})
+            item.confined_to(Permissions())
             if confine and item.source and item.source.id in named and item.permissions is None
             else item
             for item in listed
@@ -166,13 +166,17 @@ class Manager:
                     f"the MCP server {target} is not confined, so there is nothing to add to",
                     f"To confine it, run `pi install --confine{scope.flag} mcp:{target}`.",
                 )
-            wider = {key: value for key, value in _joined(server.permissions, more).items() if value}
+            wider = server.permissions.plus(more).as_written()
             return self.install(scope, [], new_servers={target: {**server.fields, "permissions": wider}})
         if not entries:
             raise PiError(f"{target} is not in {scope.settings_path}", _other_scope(scope))
         changed, listed = {}, list(planner.listed)
         for member in (each for id_, each in installations(planner.state.now).items() if id_ in ids):
-            limits = [terms["permissions"] for terms in member.terms if "permissions" in terms]
+            limits = [
+                Permissions.from_table(terms["permissions"])
+                for terms in member.terms
+                if "permissions" in terms
+            ]
             own = next((i for i in listed if i.source and i.source.id == member.pin.id), None)
             if limits and (own is None or own.permissions is None):  # its own entry then stands in for them
                 if own is None:
@@ -180,10 +184,10 @@ class Manager:
                     source = typed_source(spec, scope)
                     listed.append(own := Listed(source.spec, source))
                     entries.append(own)
-                changed[own.spec] = own.confined_to(_joined(reduce(narrowed, limits), more))
+                changed[own.spec] = own.confined_to(reduce(narrowed, limits).plus(more))
         for item in entries:
             if (had := item.permissions) is not None:
-                changed[item.spec] = item.confined_to(_joined(had, more))
+                changed[item.spec] = item.confined_to(had.plus(more))
         if not changed:
             raise PiError(
                 f"the settings do not confine {target}, so there is nothing to add to",
@@ -507,11 +511,6 @@ class Manager:
             f"{target} is not in {scope.settings_path}",
             hint or f"`pi list` shows what is. {_other_scope(scope)}",
         )
-
-
-def _joined(had: Permissions, more: Permissions) -> Permissions:
-    lists = {key: sorted({*had[key], *more[key]}) for key in had if key != "process"}
-    return lists | {"process": had["process"] or more["process"]}
 
 
 def _allowed_indexes(policy: Policy) -> list[Index] | None:

@@ -54,7 +54,6 @@ def _points(distribution: Any) -> Any:
 def from_package(package: InstalledPackage) -> list[Extension]:
     owner = Owner(package.name, package.scope, True)
     paths = dict(zip(map(str, package.import_paths), package.import_digests, strict=True))
-    permissions = (package.permissions or {}) if package.run == "isolated" else None
     command = (
         f"pi grant{' -l' * (package.scope == 'project')} {package.name}" if package.is_grantable else None
     )
@@ -67,7 +66,7 @@ def from_package(package: InstalledPackage) -> list[Extension]:
             package.digest,
             paths,
             str(package.root),
-            permissions,
+            package.enforced,
             runtime,
             None,
             command,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from pi_common.permissions import Permissions
 from pi_host.config.owners import Owner
 from pi_host.config.places import Places
 from pi_sdk import PiError
@@ -30,7 +31,7 @@ class Extension:
     stamp: str  # changes when its code does
     import_paths: Mapping[str, str] = field(default_factory=dict)  # folder -> its digest
     root: str | None = None  # its package's folder
-    permissions: Mapping[str, Any] | None = None  # enforced on it; None if it runs in the host's process
+    permissions: Permissions | None = None  # enforced on it; None if it runs in the host's process
     runtime: str = "python"
     plugin: object = None  # already in memory, from a program that embeds the agent
     grant_command: str | None = None  # what widens its permissions, where the user wrote them

@@ -110,7 +110,7 @@ def describe_contents(top: Path) -> dict[str, Any]:
         "madeAtRunTime": sorted(made),
         "undescribed": undescribed[:_MAX_SHOWN],
         "npmDependencies": _npm_dependencies(home / "package.json"),
-        "permissions": package.permissions,
+        "permissions": package.permissions and package.permissions.table(),
         "packages": [printable(source[:200]) for source in package.packages[:_MAX_SHOWN]],
     }
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pi_common.manifest import AGENT_PERMISSIONS
+from pi_common.permissions import AGENT_PERMISSIONS
 
 FULL_ACCESS = "Full access: it can do whatever you can"
 

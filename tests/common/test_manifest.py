@@ -11,7 +11,7 @@ def manifest(tmp_path, text):
 
 def test_no_table_is_full_access_and_an_empty_one_is_none(tmp_path):
     assert read_manifest(tmp_path).permissions is None
-    assert not any(manifest(tmp_path, "[permissions]").permissions.values())
+    assert manifest(tmp_path, "[permissions]").permissions.words() == []
 
 
 def test_a_bom_and_crlf_change_nothing(tmp_path):

@@ -78,7 +78,7 @@ def test_a_bundle_filters_configures_and_confines_a_member_and_the_project_has_t
     def kit():
         package = user.loaded()["kit"]
         skills = [path.split("/")[-2] for path in package.resources["skills"]]
-        return package.version, skills, package.config, package.permissions["network"]
+        return package.version, skills, package.config, list(package.permissions.network)
 
     files = skill("old") | skill("new") | {"extensions/a.py": extension("a"), "pi.toml": "[settings.site]"}
     for version in ("1.0.0", "2.0.0"):
@@ -131,4 +131,4 @@ def test_only_what_policy_requires_can_take_a_required_guards_hooks(user, server
     user.install("--confine", "npm:guard")
     assert "guard" not in user.loaded("pi grant guard agent=tools")
     user("grant", "guard", "agent=tools")
-    assert user.loaded()["guard"].permissions["agent"] == ["tools"]
+    assert user.loaded()["guard"].permissions.agent == ("tools",)

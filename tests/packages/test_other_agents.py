@@ -216,7 +216,7 @@ def test_a_folder_for_several_agents_gives_each_thing_once(tmp_path):
     assert facts.servers == {"db": {"command": "a"}} and len(facts.hooks) == 1
     assert facts.left_out == ["the MCP server old: its transport is ws, not stdio, http or sse", "its apps"]
     ported = read_folder(folder(tmp_path, {"extensions/a.ts": ""} | hooks(Stop="true", PreToolUse="true")))
-    assert ported.runs == ["MCP servers", "PreToolUse hooks"] and "extension for Pi" in ported.left_out[-1]
+    assert ported.runs == {"servers", "hooks:PreToolUse"} and "extension for Pi" in ported.left_out[-1]
 
 
 def test_one_installed_for_its_skills_asks_before_it_gains_hooks(user, server):
@@ -228,6 +228,7 @@ def test_one_installed_for_its_skills_asks_before_it_gains_hooks(user, server):
     saved["facts"] = {"resources": saved["facts"]["resources"]}
     [table] = installed["now"]["packages"].values()
     table["grant"] = {"has_code": False, "permissions": None, "run": "in-process"}
+    installed["version"] = 1
     record.write_text(json.dumps(saved))
     state.write_text(json.dumps(installed))
     [package], [warning] = user.loading()
@@ -250,6 +251,7 @@ def test_what_an_earlier_release_left_out_waits_for_consent_and_its_guard_stays(
     facts["shell_lines"] = ["commands/go.md"]
     [table] = installed["now"]["packages"].values()
     table["grant"]["runs"] = "shell lines, PreToolUse hooks, SessionStart hooks"
+    installed["version"] = 1
     record.write_text(json.dumps(saved))
     state.write_text(json.dumps(installed))
     for kind in ("shell lines in skills", "newly supported PreToolUse hooks", "programs in bin/"):

@@ -174,9 +174,7 @@ def test_policy_confines_chooses_indexes_and_steers_round_a_denied_version(user,
     )
     user.install("kit@^0.1", "npm:other@^0.1")
     assert user.versions() == {"kit": "0.1.0", "other": "0.1.0"}
-    assert user.loaded()["kit"].run == "isolated" and user.loaded()["kit"].permissions["network"] == [
-        "a.test"
-    ]
+    assert user.loaded()["kit"].run == "isolated" and user.loaded()["kit"].permissions.network == ("a.test",)
     assert "`deny`" in user.refused("install", "--yes", "kit@0.1.1")
     assert "packageIndexes" in user.refused("install", "--yes", "kit", "--index", new_server("theirs").index)
 

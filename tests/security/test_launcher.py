@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.sandbox import launcher
@@ -20,7 +21,11 @@ def test_a_shell_gets_the_rest_of_stdin_and_only_its_grant(pi, name):
         pytest.skip(f"{name} does not work here")
     inside, outside = write(pi.cwd / "a", "inside\n"), write(pi.home / "b", "outside\n")
     profile = profile_for(
-        {"filesystem": ["workspace:read"]}, Places(pi.cwd, pi.agent_dir), own={}, guarded=(), memory_mb=0
+        Permissions(filesystem=("workspace:read",)),
+        Places(pi.cwd, pi.agent_dir),
+        own={},
+        guarded=(),
+        memory_mb=0,
     )
     profile = profile._replace(may_exec=True)
     script = f"read a; read b < {inside}; read c < {outside}; echo $a $b $c; /bin/echo child; :"

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from pi_common import code_kinds
 from pi_common.layouts.resources import Kind
-from pi_common.manifest import API, Permissions, read_manifest
+from pi_common.manifest import API, read_manifest
+from pi_common.permissions import Permissions
 
 ENTRY_POINT_GROUP = "pi_host"
 READING = 2  # raised when more of a plugin is understood, so that those in a store are read again
@@ -46,20 +48,24 @@ class Contents:
 
     @property
     def code(self) -> dict[str, str]:
-        """Each server, file with shell lines and hook, with the kind that consent is given to."""
+        """Map each server, file with shell lines and hook to its kind, which is an id in `code_kinds`."""
+        kinds = {f"server {name}": code_kinds.SERVERS for name in self.servers}
         skills = set(self.resources.get("skills", ()))
-        kinds = {f"server {name}": "MCP servers" for name in self.servers}
-        kinds |= {file: "shell lines" + " in skills" * (file in skills) for file in self.shell_lines}
+        for file in self.shell_lines:
+            kinds[file] = code_kinds.SHELL_LINES_IN_SKILLS if file in skills else code_kinds.SHELL_LINES
         for hook in sorted(self.hooks, key=lambda each: each["name"]):
-            kinds[_hook_key(hook)] = hook.get("kind", f"{hook['name']} hooks")
-        return kinds | {key: f"newly supported {kinds[key]}" for key in self.gained if key in kinds}
+            kinds[_hook_key(hook)] = (
+                code_kinds.PROGRAMS if "kind" in hook else code_kinds.hooks_on(hook["name"])
+            )
+        return kinds | {key: code_kinds.newly_supported(kinds[key]) for key in self.gained if key in kinds}
 
     @property
-    def runs(self) -> list[str]:
-        """Its code besides extensions, as consent names it."""
-        return list(dict.fromkeys(self.code.values()))
+    def runs(self) -> frozenset[str]:
+        """The kinds of code that it has besides extensions."""
+        return frozenset(self.code.values())
 
     def running_only(self, agreed: Collection[str]) -> "Contents":
+        """Leave out the servers, shell lines and hooks that are of none of these kinds."""
         kept = {key for key, kind in self.code.items() if kind in agreed}
         return replace(
             self,

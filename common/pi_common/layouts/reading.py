@@ -7,6 +7,7 @@ from typing import Any
 from pi_common.layouts import bare, pi_folder, python_project, wheel
 from pi_common.layouts.interface import READING, Contents, Layout
 from pi_common.layouts.limits import read_limited
+from pi_common.permissions import permissions_of
 from pi_sdk.errors import PiError
 
 FOLDER_LAYOUTS: tuple[Layout, ...] = (python_project, pi_folder, bare)
@@ -34,7 +35,7 @@ def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
 
     Consent to a kind of code does not cover more of that kind that only the new reading finds.
     """
-    earlier = Contents(**saved)
+    earlier = replace(Contents(**saved), permissions=permissions_of(saved.get("permissions")))
     may_hold_more = earlier.plugin is not None if "left_out" in saved else earlier.is_package
     if saved.get("reading") == READING or not may_hold_more:
         return earlier

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pi_common.permissions import Permissions
 from pi_host.agent.view import View
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.plugins.extension import Broken, Extension, Runner
@@ -64,12 +65,12 @@ class Runners:
         if not self.is_sandboxed:
             return
         self.backend()
-        permissions = {
-            "filesystem": ["workspace", *self._sandbox.paths],
-            "network": self._sandbox.allow_hosts,
-            "credentials": self._sandbox.env,
-            "process": True,
-        }
+        permissions = Permissions(
+            filesystem=("workspace", *self._sandbox.paths),
+            network=tuple(self._sandbox.allow_hosts),
+            credentials=tuple(self._sandbox.env),
+            process=True,
+        )
         plugins = self._plugins
         for plugin in [each for each in plugins.all if each.owner.name == TOOLS]:
             plugins.all.append(confined := self.plugin(replace(plugin.extension, permissions=permissions)))

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from pi_common.layouts.interface import Contents
+from pi_common.permissions import table_of
 from pi_host.cli.output import note, result, result_json, warn
 from pi_host.cli.packages.options import (
     approve_option,
@@ -328,9 +329,11 @@ def _facts(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, 
         "broughtBy": _brought_by(status),
         "level": status.level,
         "signer": str(item.signer) if item and item.signer else None,
-        "permissions": status.grant.permissions
-        if (status.is_grantable or is_server) and status.grant
-        else facts.permissions,
+        "permissions": table_of(
+            status.grant.permissions
+            if (status.is_grantable or is_server) and status.grant
+            else facts.permissions
+        ),
         "access": status.grant and str(status.grant),
         "run": status.grant and status.grant.run,
         "resources": resource_names(facts),

@@ -91,7 +91,7 @@ def problems(places: Places, *, project: bool) -> dict[str, str]:
     """Return, for each package's origin, why it does not load with the settings that it has."""
     found = {}
     for package in installed_packages(places, project_trusted=project).packages:
-        if not package.settings and not (package.permissions or {}).get("credentials"):
+        if not package.settings and not package.credentials:
             continue
         try:
             written = written_for(package.name, places, project)

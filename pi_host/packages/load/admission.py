@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pi_common.layouts.plugins.commands import plugin_variables, with_variables
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.packages.data_folders import data_folder
 from pi_host.packages.load.package import InstalledPackage
@@ -42,9 +43,8 @@ class Admission:
     leases: list[StoreLease]
 
     def commands_of(self, package: InstalledPackage) -> Commands:
-        permissions = package.permissions if package.run == "isolated" else None
         return replace(
-            self._commands(package.name, package.identity, permissions), readable=[str(package.root)]
+            self._commands(package.name, package.identity, package.enforced), readable=[str(package.root)]
         )
 
     def package_servers(self) -> dict[str, dict[str, Any]]:
@@ -107,7 +107,7 @@ class Admission:
         commands = replace(commands, readable=[*commands.readable, *code])
         return answer | commands.start(words, env | fields.get("env", {}), cwd)
 
-    def _commands(self, name: str, identity: str, permissions: Mapping[str, Any] | None) -> Commands:
+    def _commands(self, name: str, identity: str, permissions: Permissions | None) -> Commands:
         guarded = [str(package.root) for package in self.packages if package.root != self.places.cwd]
         home = data_folder(self.places, name, identity)
         return Commands(name, home, self.places, permissions, (), guarded, self.http_proxy)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pi_common.layouts.resources import KINDS
+from pi_common.permissions import table_of
 from pi_host.config.places import Places
 from pi_host.packages.load.held_back import held_back
 from pi_host.packages.load.package import EVERY_ENTRY, HeldBack
@@ -90,7 +91,7 @@ def _fields(status: PackageStatus) -> dict[str, Any]:
         "modules": [name for file, name in modules.items() if file in status.resources["extensions"]],
         "import_paths": [os.path.normpath(s.top / (s.facts.import_root or "")) for s in importable],
         "resources": {kind: [str(f) for f in status.resources[kind] if f not in modules] for kind in KINDS},
-        "permissions": status.grant.permissions,
+        "permissions": table_of(status.grant.permissions),
         "run": status.grant.run,
         "import_digests": [s.digest for s in importable],
         "keys": [

@@ -106,7 +106,7 @@ def held_secrets(package: InstalledPackage, places: Places) -> list[str]:
     names = [
         name if value == stored.get(name) else f"${name}" for name, value in _secrets(package, places).items()
     ]
-    for name in (package.permissions or {}).get("credentials", ()):
+    for name in package.credentials:
         if secrets_for([name], places.env) or name in read_json(places.agent_dir / "auth.json"):
             names.append(f"${name}")
     if package.run != "isolated" and package.settings:  # its servers' entries may name any variable
@@ -155,7 +155,7 @@ def _secrets(package: InstalledPackage, places: Places) -> dict[str, str]:
     if package.run == "isolated":
         from pi_host.security.sandbox.profile import secrets_for
 
-        variables = secrets_for((package.permissions or {}).get("credentials", ()), variables)
+        variables = secrets_for(package.credentials, variables)
     stored = _stored_for(package, places)
     return {name: value for name in names if (value := variables.get(name) or stored.get(name))}
 

@@ -56,7 +56,7 @@ def _has_unread_hooks(status: PackageStatus) -> bool:
     if not any(part.startswith(UNREADABLE) for part in status.whole.left_out):
         return False
     if status.installation:
-        return status.is_required or bool(status.installation.grant.runs)
+        return status.is_required or bool(status.installation.grant.commands)
     return status.is_required or (status.folder / "hooks").is_dir()
 
 

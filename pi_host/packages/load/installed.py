@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pi_common.permissions import permissions_of
 from pi_host.config.places import Places
 from pi_host.packages.load.package import HeldBack, InstalledPackage
 from pi_host.packages.store.marks import Watch, marks
@@ -100,6 +101,7 @@ def _make_index(
 def as_package(fields: dict[str, Any]) -> InstalledPackage:
     typed: dict[str, Any] = {
         "root": Path(fields["root"]),
+        "permissions": permissions_of(fields["permissions"]),
         "modules": tuple(fields["modules"]),
         "import_paths": tuple(map(Path, fields["import_paths"])),
         "resources": {kind: tuple(files) for kind, files in fields["resources"].items()},

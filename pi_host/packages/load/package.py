@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from pi_common.permissions import Permissions
+
 if TYPE_CHECKING:
     from pi_common.layouts.resources import Kind
 
@@ -22,7 +24,7 @@ class InstalledPackage:
     modules: tuple[str, ...]
     import_paths: tuple[Path, ...]
     resources: Mapping["Kind", tuple[str, ...]]
-    permissions: Mapping[str, Any] | None  # None is full access
+    permissions: Permissions | None  # None is full access
     run: Literal["in-process", "isolated"]
     import_digests: Sequence[str]
     keys: Sequence[str]  # in the store: its own and its libraries'
@@ -41,6 +43,16 @@ class InstalledPackage:
         default_factory=dict
     )  # what its bundles set and, once configured, the rest
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # once configured; never cached
+
+    @property
+    def enforced(self) -> Permissions | None:
+        """The permissions that a sandbox holds it to, or None if it runs with full access."""
+        return (self.permissions or Permissions()) if self.run == "isolated" else None
+
+    @property
+    def credentials(self) -> tuple[str, ...]:
+        """The variables and providers whose keys its permissions name."""
+        return self.permissions.credentials if self.permissions else ()
 
     def may_guard(self) -> bool:
         """Whether it may guard tool calls, to judge by its files."""

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pi_common import code_kinds
 from pi_common.layouts.interface import Contents, canonical
 from pi_common.layouts.patterns import adjust, select
 from pi_common.layouts.reading import UNREADABLE, read_folder
 from pi_common.layouts.resources import KINDS, Kind
-from pi_common.manifest import AGENT_PERMISSIONS, API, Permissions
+from pi_common.manifest import API
+from pi_common.permissions import AGENT_PERMISSIONS, Permissions
 from pi_host.packages.lock import Pin, parse_lock, pins_for
 from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import NAME, runtime_modules
@@ -192,7 +194,7 @@ class ScopeReader:
         try:
             self._read_folder(status)
             if self._scope.name != "temporary":
-                _hold_back(status, "")
+                _hold_back(status, frozenset())
             self._judge(
                 status, Subject(status.name, status.version, [source.origin]), self._confined.get(source.id)
             )
@@ -216,7 +218,7 @@ class ScopeReader:
         confined = confinements([], [item.pin for item in self._installed.values()], theirs)
         wanted = confined.get(status.installation.pin.id) if status.installation else None
         meant = grant_of(status.name, status.facts, status.verdict, wanted).permissions
-        if lost := {*(meant["agent"] if meant else AGENT_PERMISSIONS)} - {*status.grant.permissions["agent"]}:
+        if lost := {*(meant.agent if meant else AGENT_PERMISSIONS)} - {*status.grant.permissions.agent}:
             words = " ".join(f"agent={each}" for each in sorted(lost))
             status.problem = status.problem or (
                 "policy requires it, and the settings or a bundle confine it to less of the agent. "
@@ -250,10 +252,10 @@ class ScopeReader:
                 else:
                     status.top, status.is_as_locked = Path(item.location), True
                     self._read_folder(status)
-                if status.facts.scripts and not item.grant.scripts:
+                if status.facts.scripts and code_kinds.TYPESCRIPT not in item.grant.code:
                     status.unrun, status.facts = status.facts.scripts, status.facts.without_scripts()
                     status.remark = "its TypeScript does not run until you agree to that. Run `pi install`."
-                _hold_back(status, item.grant.runs)
+                _hold_back(status, item.grant.commands)
                 self._judge(status, item.subject._replace(name=status.name), self._confined.get(id_))
                 judge_modules(self._policy, modules_of(item.pin.modules), "it")
                 is_users_word = status.is_grantable and self._scope.name == "user" and item.grant.has_code
@@ -347,13 +349,13 @@ class ScopeReader:
         return [each for each in map(self._status, ids) if each is not status]
 
 
-def _hold_back(status: PackageStatus, agreed: str) -> None:
+def _hold_back(status: PackageStatus, agreed: frozenset[str]) -> None:
     """Hooks, servers and shell lines wait for consent. The rest of it loads as it did."""
     facts = status.facts
     if agreed and (broken := [part for part in facts.left_out if part.startswith(UNREADABLE)]):
         raise PiError(broken[0])
-    if new := [kind for kind in facts.runs if kind not in agreed.split(", ")]:
-        status.facts = facts.running_only(agreed.split(", "))
+    if new := code_kinds.in_words(facts.runs - agreed):
+        status.facts = facts.running_only(agreed)
         status.remark = f"its {', '.join(new)} do not run until you agree to that. Run `pi install`."
 
 

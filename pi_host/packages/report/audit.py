@@ -9,7 +9,7 @@ from typing import Any
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_folder
 from pi_common.layouts.resources import configured
-from pi_common.manifest import Permissions
+from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.lock import Pin, parse_lock
@@ -58,7 +58,7 @@ class Audited:
             "server": self.pin.server,
             "level": self.level,
             "signer": self.signer and str(self.signer),
-            "permissions": self.facts.permissions if self.facts else self.pin.permissions,
+            "permissions": table_of(self.facts.permissions if self.facts else self.pin.permissions),
             "access": self.access,
             "withheld": self.is_withheld,
         }

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
-from pi_common.manifest import Permissions
+from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, parse_lock
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.security.programs import find_program
@@ -67,5 +67,5 @@ def _change(old: Pin | None, new: Pin | None) -> dict[str, Any]:
 def in_words(permissions: Permissions | None) -> str:
     if permissions is None:
         return "not limited by its pi.toml"
-    given = {key: value for key, value in permissions.items() if value}
+    given = permissions.as_written()
     return json.dumps(given) if given else "no permissions"

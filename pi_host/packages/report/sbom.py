@@ -59,13 +59,13 @@ def _ref(locked: Locked, pin: Pin) -> str:
 
 
 def _component(pin: Pin, scope: str) -> dict[str, Any]:
-    permissions = None if pin.library else json.dumps(pin.permissions) if pin.permissions else "full access"
+    access = json.dumps(pin.permissions.table()) if pin.permissions else "full access"
     facts = {
         "scope": scope,
         "mcpServer": pin.server,
         "index": pin.index,
         "signer": pin.signer,
-        "permissions": permissions,
+        "permissions": None if pin.library else access,
         "digest": pin.digest,
     }
     component = {

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from pi_common import code_kinds
 from pi_common.layouts.reading import UNREADABLE
 from pi_host.packages.guarding import may_guard, plainly_guards
 from pi_host.packages.resolve.graph import Node
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.store.artefacts import Store
 
-_GUARD_HOOKS = ("PreToolUse hooks", "BeforeTool hooks")  # as a grant records them
+_GUARD_HOOKS = (code_kinds.hooks_on("PreToolUse"), code_kinds.hooks_on("BeforeTool"))
 
 
 def dropped_guards(
@@ -39,7 +40,7 @@ def dropped_guards(
 
 
 def _is_guard(item: Installation, store: Store) -> bool:
-    if any(kind in item.grant.runs for kind in _GUARD_HOOKS):
+    if any(code_kinds.plain_kind(kind) in _GUARD_HOOKS for kind in item.grant.code):
         return True
     record = store.record(item.key) if item.key else None
     return record is not None and plainly_guards(record.facts, store.tree(record.key))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pi_common.declared import faults
-from pi_common.manifest import Permissions, check_keys
+from pi_common.manifest import check_keys
+from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import Node

@@ -8,7 +8,8 @@ from typing import Any
 
 from pi_common.layouts.interface import canonical
 from pi_common.layouts.resources import KINDS
-from pi_common.manifest import Permissions, permissions_in
+from pi_common.manifest import permissions_in
+from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.scopes.files import Entry, ScopeFiles, spec_of, with_spec
 from pi_host.packages.sources.interface import Source
@@ -55,8 +56,8 @@ class Listed:
         entry = kept if undone and len(kept) > 1 else old["source"] if undone else self.entry
         return replace(earlier, entry=with_spec(entry, old["source"]))
 
-    def confined_to(self, permissions: Mapping[str, Any]) -> "Listed":
-        return self.with_keys(permissions={k: v for k, v in permissions.items() if v})
+    def confined_to(self, permissions: Permissions) -> "Listed":
+        return self.with_keys(permissions=permissions.as_written())
 
 
 def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
@@ -89,7 +90,7 @@ def confinements(
         (item.source.id, item.permissions) for item in listed if item.source and item.permissions is not None
     ]
     of_bundles = [
-        (id_, each["permissions"])
+        (id_, Permissions.from_table(each["permissions"]))
         for id_ in terms.keys() - dict(own).keys()
         for each in terms[id_]
         if "permissions" in each

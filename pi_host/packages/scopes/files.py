@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pi_host.config.places import Places
+from pi_host.packages.scopes.migrations import from_format_1
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, format_json, locked, read_json, write_atomically
 from pi_sdk.parsing import check_case
@@ -20,6 +21,7 @@ from pi_sdk.text import read_text
 from pi_sdk.wire import dumps, loads
 
 Entry = str | dict[str, Any]
+FORMAT = 2
 _OWN_KEYS = ("packages", "packageIndexes")
 
 
@@ -37,7 +39,7 @@ class State:
     python: str = ""
     now: Snapshot = Snapshot()
     before: Snapshot | None = None
-    version: int = 1
+    version: int = FORMAT
 
     def as_json(self) -> bytes:
         return dumps(vars(self) | {"now": vars(self.now), "before": self.before and vars(self.before)})
@@ -143,11 +145,13 @@ def read_state(path: Path) -> State:
     """A state that is missing or damaged is an empty one: `pi install` makes it again."""
     try:
         saved = loads(path.read_bytes())
-        if saved["version"] != 1:
+        if saved["version"] == 1:
+            from_format_1(saved)
+        if saved["version"] != FORMAT:
             raise PiError(f"{path} was written by a newer pi-host", "Upgrade pi-host.")
         before = saved["before"] and Snapshot(**saved["before"])
         return State(**saved | {"now": Snapshot(**saved["now"]), "before": before})
-    except (FileNotFoundError, ValueError, TypeError, KeyError):
+    except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         return State()
 
 

@@ -60,14 +60,14 @@ class Installation:
         signer = self.signer and asdict(self.signer)
         optional = ("terms", "has_settings", "served_by", "registry")
         own = {key: value for key, value in vars(self).items() if value or key not in optional}
-        return own | {"pin": self.pin.table(), "signer": signer, "grant": vars(self.grant)}
+        return own | {"pin": self.pin.table(), "signer": signer, "grant": self.grant.table()}
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
         parsed = {
             "pin": Pin.from_table(table["pin"], "the installed state"),
             "signer": table["signer"] and Signer(**table["signer"]),
-            "grant": Grant(**table["grant"]),
+            "grant": Grant.from_table(table["grant"]),
         }
         return cls(**{**table, **parsed})
 

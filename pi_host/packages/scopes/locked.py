@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pi_common.manifest import Permissions
+from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, parse_lock, pins_for
 from pi_host.packages.modules import Module, modules_of, seen_from
 from pi_host.packages.node.runtime import runtime_modules

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from pi_common.manifest import Permissions, permissions_in
+from pi_common.manifest import permissions_in
+from pi_common.permissions import Permissions
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.interface import Source

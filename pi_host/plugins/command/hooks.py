@@ -265,9 +265,7 @@ class Hooks:
     def _may_steer(self, ctx: Context, wish: str = "tell the model something", tool: str = "") -> bool:
         """As for a worker: blocking takes nothing from anyone, and all else steers the agent."""
         permissions = self._commands.permissions
-        if permissions is None or (
-            "steer" in permissions["agent"] and (tool != "bash" or permissions["process"])
-        ):
+        if permissions is None or ("steer" in permissions.agent and (tool != "bash" or permissions.process)):
             return True
         needs = "agent=steer" + " process" * (tool == "bash")
         ctx.ui.notify(f"{self._plugin} wanted to {wish}, which it may not. That needs {needs}.", "warning")

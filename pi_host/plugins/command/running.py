@@ -49,7 +49,7 @@ async def run(commands: Commands, job: Job, ctx: Context, **env: str) -> Outcome
     env |= dict.fromkeys(("CLAUDE_SESSION_ID", "CLAUDE_CODE_SESSION_ID", "GEMINI_SESSION_ID"), ctx.session_id)
     words = _filled(job.words, {name: value for name, value in env.items() if name != "ARGUMENTS"})
     if commands.permissions is not None:  # a shell is of no use without its children, which are confined too
-        commands = replace(commands, permissions={**commands.permissions, "process": True})
+        commands = replace(commands, permissions=replace(commands.permissions, process=True))
         if job.is_guard:
             words = [*_UNTIL_OUTPUT_ENDS, *words]
     fence_store(commands.places)

@@ -59,7 +59,7 @@ def program(extension: Extension, start: Start) -> Program:
         "cache": str(own.resolve()),
         "cwd": str(places.cwd),
         "confined": is_confined,
-        "credentials": (extension.permissions or {}).get("credentials", []),
+        "credentials": list(extension.permissions.credentials) if extension.permissions else [],
         "socket": str(start.scratch / "socket"),
         "path": [] if is_confined else [str(_folder_with_pi(start.scratch))],
         "env": env,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.plugins.extension import Declarations, Extension, SessionFacts
 from pi_host.plugins.shapes import is_stream_event, is_texts
@@ -92,7 +93,7 @@ class GrantedGate(Gate):
     ) -> None:
         self._extension, self._places, self._warn = extension, places, warn
         self._typed_flags = typed_flags
-        self._permissions = extension.permissions or {}
+        self._permissions = extension.permissions or Permissions()
         self._flags: set[str] = set()
         self._reported: set[str] = set()
         self._gathered: dict[str, list[str]] | None = None  # while it loads: what it wanted, by remedy
@@ -120,7 +121,7 @@ class GrantedGate(Gate):
 
     def hosts(self) -> list[str]:
         """Those that it may reach. A flag's default names none, since the package chose that itself."""
-        return hosts_for(self._permissions.get("network", ()), self._typed_flags(), self._places.env)
+        return hosts_for(self._permissions.network, self._typed_flags(), self._places.env)
 
     def facts(self, facts: SessionFacts) -> SessionFacts:
         """Settings and flags can hold secrets, so a package sees only its own, which are in `config`."""
@@ -131,7 +132,7 @@ class GrantedGate(Gate):
 
     @property
     def may_read_conversation(self) -> bool:
-        return "conversation" in self._permissions.get("agent", ())
+        return "conversation" in self._permissions.agent
 
     def heard(self, event: dict[str, Any]) -> dict[str, Any]:
         """Anyone may hear of a move in the tree. Its summary is a part of the conversation."""
@@ -166,7 +167,7 @@ class GrantedGate(Gate):
             self._need("steer", "to keep keys from the editor")
         if method == "say" and params.get("expand"):
             self._need(FULL_ACCESS, "to run a command as the user")
-        if method == "credential" and params.get("name") not in self._permissions.get("credentials", ()):
+        if method == "credential" and params.get("name") not in self._permissions.credentials:
             raise PiError(self.deny("credentials", str(params.get("name"))))
 
     def check_answer(self, event: dict[str, Any], answer: Any) -> None:
@@ -180,14 +181,14 @@ class GrantedGate(Gate):
                 "providers" if key in ("headers", "payload") else "steer",
                 f"to answer {event['type']} with {key}",
             )
-            if key == "input" and event["toolName"] == "bash" and not self._permissions.get("process"):
+            if key == "input" and event["toolName"] == "bash" and not self._permissions.process:
                 raise PiError(self.deny("process", "a command of its own, through a call of bash"))
             if key.endswith("Paths") and not (is_texts(changes[key]) and all(map(self.owns, changes[key]))):
                 raise PiError("an isolated extension can add only resources that are inside its package")
 
     def provider_params(self, provider: str, params: dict[str, Any]) -> dict[str, Any]:
         """For any request on behalf of its provider, whoever's code then sends it."""
-        may_have_key = provider in self._permissions.get("credentials", ())
+        may_have_key = provider in self._permissions.credentials
         if "credential" in params and not may_have_key:
             raise PiError(self.deny("credentials", provider))
         if "access" not in params:
@@ -241,7 +242,7 @@ class GrantedGate(Gate):
             self._refuse(f"the provider {provider['name']}, which is malformed or declares headers")
             raise PiError("refused")
         for name in (name for names in variables for name in names or ()):
-            if not names_secret(self._permissions.get("credentials", ()), name):
+            if not names_secret(self._permissions.credentials, name):
                 raise PiError(self.deny("credentials", name))
 
     def _refuse(self, what: str) -> bool:
@@ -251,7 +252,7 @@ class GrantedGate(Gate):
     def _need(self, permission: str | None, wanted: str) -> None:
         if permission == FULL_ACCESS:
             raise PiError(self.deny("never", permission, wanted))
-        if permission and permission not in self._permissions.get("agent", ()):
+        if permission and permission not in self._permissions.agent:
             raise PiError(self.deny("agent", permission, wanted))
 
     def owns(self, path: str) -> bool:
@@ -284,7 +285,7 @@ class GrantedGate(Gate):
                 kind, what = "filesystem", place + ":read" * (kind == "read")
         if kind == "never":
             return "No permission allows that."
-        if what in self._permissions.get(kind, ()) if kind != "process" else False:
+        if what in self._permissions.table()[kind] if kind != "process" else False:
             return (
                 "It must go through the proxy in HTTPS_PROXY."
                 if kind == "network"
@@ -292,5 +293,5 @@ class GrantedGate(Gate):
             )
         if command := self._extension.grant_command:
             return f"To allow it: {command} {shlex.quote(kind if kind == 'process' else f'{kind}={what}')}"
-        value = True if kind == "process" else [*self._permissions.get(kind, ()), what]
+        value = True if kind == "process" else [*self._permissions.table()[kind], what]
         return f"Its author can ask for that in pi.toml, under [permissions]: {kind} = {json.dumps(value)}"

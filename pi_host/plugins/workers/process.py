@@ -7,10 +7,11 @@ import socket
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.plugins.extension import Broken, Extension
 from pi_host.plugins.runtime import Program, Start, runtime_of
@@ -58,8 +59,8 @@ class Process:
         self._env = confinement.places.env
         self._scratch = tempfile.mkdtemp(prefix="pi-worker-", dir=_short_temporary_folder())
         self._home = self._data = extension.data_dir(confinement.places)
-        self._permissions: dict[str, Any] = {**(extension.permissions or {}), "network": hosts}
-        self._secrets = secrets_for(self._permissions.get("credentials", ()), self._env)
+        self._permissions = replace(extension.permissions or Permissions(), network=tuple(hosts))
+        self._secrets = secrets_for(self._permissions.credentials, self._env)
         self._proxy = Proxy(hosts, lambda host: on_denial("network", host), confinement.network)
         self._process: asyncio.subprocess.Process | None = None
         self._watch: Watch | None = None
@@ -190,10 +191,8 @@ class Process:
         own |= {str(self._data): "read"}
         own |= {self._scratch: "write", str(self._home): "write", str(compiled): "write"}
         if str(confinement.places.cwd) in code:  # an author at work in the package's own folder
-            self._permissions = {
-                **self._permissions,
-                "filesystem": ["workspace:read", *self._permissions.get("filesystem", ())],
-            }
+            filesystem = ("workspace:read", *self._permissions.filesystem)
+            self._permissions = replace(self._permissions, filesystem=filesystem)
         return profile_for(
             self._permissions,
             confinement.places,

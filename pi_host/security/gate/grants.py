@@ -1,12 +1,13 @@
 """What a package may touch and how it runs: in words, and against what its user agreed to before."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Literal
+from typing import Any, Literal, Self
 
+from pi_common import code_kinds
 from pi_common.layouts.interface import Contents
-from pi_common.manifest import AGENT_PERMISSIONS, Permissions, parse_permissions
+from pi_common.permissions import AGENT_PERMISSIONS, Permissions, permissions_of, table_of
 from pi_host.security import sandbox
 from pi_host.security.gate.narrowing import narrowed
 from pi_host.security.policy.combined import Verdict
@@ -26,57 +27,82 @@ class Grant:
     permissions: Permissions | None  # None is full access
     run: Literal["in-process", "isolated"]
     unenforced: bool = False  # it asks to be confined, and nothing on this machine can do that
-    scripts: bool = False  # it has TypeScript, which earlier releases of the host left unrun
-    runs: str = ""  # its hooks, servers and shell lines, as a list in words
+    code: frozenset[str] = frozenset()  # the kinds that it may run, as ids in `code_kinds`
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> Self:
+        """Rebuild a grant from what `table` gave."""
+        typed: dict[str, Any] = {
+            "permissions": permissions_of(table["permissions"]),
+            "code": frozenset(table["code"]),
+        }
+        return cls(**{**table, **typed})
+
+    def table(self) -> dict[str, Any]:
+        """Return the grant as JSON, for a scope's record of what was agreed to."""
+        return vars(self) | {"permissions": table_of(self.permissions), "code": sorted(self.code)}
+
+    @property
+    def commands(self) -> frozenset[str]:
+        """The kinds of code that run as commands of their own: hooks, servers and shell lines."""
+        return self.code - {code_kinds.TYPESCRIPT}
 
     def beyond(self, earlier: "Grant") -> list[str]:
-        """What this allows that the earlier grant did not."""
+        """List, in words, what this grant allows and the earlier one did not."""
         if not self.has_code:
             return []
         if not earlier.has_code:
-            return [f"to run {self.runs or 'code'}"]
-        more = ["to run without a sandbox"] if (earlier.run, self.run) == ("isolated", "in-process") else []
-        more += ["to run TypeScript"] * (self.scripts and not earlier.scripts)
-        more += [
-            f"to run {kind}" for kind in self.runs.split(", ") if kind not in ("", *earlier.runs.split(", "))
-        ]
-        if earlier.permissions is None:
-            return more
-        if self.permissions is None:
+            return [f"to run {', '.join(code_kinds.in_words(self.commands)) or 'code'}"]
+        if earlier.permissions is not None and self.permissions is None:
             return ["full access"]
-        both = dict(narrowed(earlier.permissions, self.permissions))
-        if "*" in earlier.permissions["network"]:  # which, unlike a name, reaches no private address
-            both["network"] = []
-        had = _items(earlier.permissions) + _items(both)
-        return more + [item for item in _items(self.permissions) if item not in had]
+        more = []
+        if earlier.run == "isolated" and self.run == "in-process":
+            more.append("to run without a sandbox")
+        more += [f"to run {words}" for words in code_kinds.in_words(self.code - earlier.code)]
+        if earlier.permissions is not None and self.permissions is not None:
+            more += permissions_beyond(self.permissions, earlier.permissions)
+        return more
 
     def __str__(self) -> str:
         if not self.has_code:
             return "runs no code of its own"
         if self.permissions is None:
             return "full access"
-        if self.unenforced:
-            how = f"{NOT_ENFORCED}: it runs with full access"
-        elif self.run == "in-process":
-            how = "not confined: policy runs it in process"
-        else:
-            how = "isolated by Seatbelt, which is untested" if sandbox.enforcer() == "seatbelt" else self.run
-        also = f", besides its {self.runs}" * bool(self.runs)
-        return f"{'; '.join(_items(self.permissions)) or 'none'} ({how}){also}"
+        text = f"{'; '.join(self.permissions.words()) or 'none'} ({self._how_it_runs()})"
+        if self.commands:
+            text += f", besides its {', '.join(code_kinds.in_words(self.commands))}"
+        return text
 
     def explained(self) -> list[str]:
-        """The permissions whose names do not speak for themselves."""
-        if not (self.has_code and self.permissions):
+        """Explain the permissions whose names do not speak for themselves, in a line each."""
+        if not self.has_code or self.permissions is None:
             return []
-        shell = ["hooks and shell lines may start programs, in the same sandbox"] * (
-            self.runs not in ("", "MCP servers")
-        )
-        chosen = [entry for entry in self.permissions["network"] if entry.startswith("$")]
-        return (
-            shell
-            + [f"{name}: {AGENT_PERMISSIONS[name]}" for name in self.permissions["agent"]]
-            + [f"{entry}: reach the host of a URL that you put in {entry[1:]}" for entry in chosen]
-        )
+        lines = []
+        if self.commands - {code_kinds.SERVERS}:
+            lines.append("hooks and shell lines may start programs, in the same sandbox")
+        lines += [f"{name}: {AGENT_PERMISSIONS[name]}" for name in self.permissions.agent]
+        for entry in self.permissions.network:
+            if entry.startswith("$"):
+                lines.append(f"{entry}: reach the host of a URL that you put in {entry[1:]}")
+        return lines
+
+    def _how_it_runs(self) -> str:
+        if self.unenforced:
+            return f"{NOT_ENFORCED}: it runs with full access"
+        if self.run == "in-process":
+            return "not confined: policy runs it in process"
+        if sandbox.enforcer() == "seatbelt":
+            return "isolated by Seatbelt, which is untested"
+        return "isolated"
+
+
+def permissions_beyond(wanted: Permissions, had: Permissions) -> list[str]:
+    """List each of the wanted permissions that the others do not already cover."""
+    both = narrowed(had, wanted)
+    if "*" in had.network:  # which, unlike a name, reaches no private address
+        both = replace(both, network=())
+    covered = {*had.words(), *both.words()}
+    return [word for word in wanted.words() if word not in covered]
 
 
 def grant_of(name: str, facts: Contents, verdict: Verdict, wanted: Permissions | None) -> Grant:
@@ -85,7 +111,7 @@ def grant_of(name: str, facts: Contents, verdict: Verdict, wanted: Permissions |
     if facts.has_code:
         permissions, verdict = _confined(permissions, wanted, verdict, "the settings")
     grant = grant_for(name, facts.has_code, permissions, verdict)
-    return replace(grant, scripts=bool(facts.scripts), runs=", ".join(facts.runs))
+    return replace(grant, code=facts.runs | {code_kinds.TYPESCRIPT} if facts.scripts else facts.runs)
 
 
 def server_grant(name: str, wanted: Permissions | None, verdict: Verdict) -> Grant:
@@ -106,15 +132,10 @@ def grant_for(name: str, has_code: bool, permissions: Permissions | None, verdic
     if not has_code or verdict.run == "in-process" or (permissions is None and verdict.run is None):
         return Grant(has_code, permissions, "in-process")
     if sandbox.enforcer():
-        return Grant(has_code, permissions or parse_permissions({}, name), "isolated")
+        return Grant(has_code, permissions or Permissions(), "isolated")
     if verdict.run == "isolated":
         raise PiError(
             f"{name} is refused by {verdict.rule}: it must run isolated, and that is {NOT_ENFORCED}",
             "Install bubblewrap, or use a system that has a sandbox.",
         )
     return Grant(has_code, permissions, "in-process", unenforced=True)
-
-
-def _items(permissions: Permissions) -> list[str]:
-    lists = [f"{key} {value}" for key, values in permissions.items() if key != "process" for value in values]
-    return lists + ["process"] * permissions["process"]

@@ -2,21 +2,32 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
-from pi_common.manifest import Permissions
+from pi_common.permissions import Permissions
 
 # To name one of these grants this machine, or its network, which no wildcard reaches.
 _BEYOND_WILDCARDS = re.compile(r"\$|\[|.*:.*:|(localhost|[\d.]+)(:\d+)?$", re.I)
 
 
 def narrowed(one: Permissions, other: Permissions) -> Permissions:
-    both = {
-        key: sorted({found for a in one[key] for b in other[key] if (found := meet(a, b) or meet(b, a))})
-        for key, meet in _MEETS.items()
-    }
-    return both | {"process": one["process"] and other["process"]}
+    """Return only what both sets of permissions allow."""
+    return Permissions(
+        agent=_common(one.agent, other.agent, _same),
+        credentials=_common(one.credentials, other.credentials, _same),
+        filesystem=_common(one.filesystem, other.filesystem, _place),
+        network=_common(one.network, other.network, _host),
+        process=one.process and other.process,
+    )
+
+
+def _common(
+    ones: Sequence[str], others: Sequence[str], meet: Callable[[str, str], str | None]
+) -> tuple[str, ...]:
+    """Pair up two lists. `meet` says what is left of its second entry within its first, if anything."""
+    found = {meet(one, other) or meet(other, one) for one in ones for other in others}
+    return tuple(sorted(entry for entry in found if entry))
 
 
 def _same(wide: str, narrow: str) -> str | None:
@@ -43,11 +54,3 @@ def _plain(place: str) -> PurePath:
     """A link inside a granted folder, which the package itself may have made, grants nothing outside it."""
     place = os.path.expanduser(place)
     return PurePath(os.path.realpath(place) if os.path.isabs(place) else os.path.normpath(place))
-
-
-_MEETS: dict[str, Callable[[str, str], str | None]] = {
-    "agent": _same,
-    "credentials": _same,
-    "filesystem": _place,
-    "network": _host,
-}

@@ -17,7 +17,7 @@ from pi_host.security.policy.remote import RemotePolicy
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
-    from pi_common.manifest import Permissions
+    from pi_common.permissions import Permissions
     from pi_common.signatures import Signer
 
 

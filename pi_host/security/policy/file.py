@@ -17,7 +17,7 @@ from pi_sdk.parsing import Section, Within, about, fields_of, parse, section
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:  # every start reads the policy, so these are imported by the keys that use them
-    from pi_common.manifest import Permissions
+    from pi_common.permissions import Permissions
     from pi_common.signatures import Signer
 
 Level = Literal["untrusted", "verified", "official"]  # lowest first

@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.programs import search_path
@@ -25,7 +26,7 @@ class Commands:
     name: str
     home: Path  # its data folder
     places: Places
-    permissions: Mapping[str, Any] | None  # None is full access
+    permissions: Permissions | None  # None is full access
     readable: Sequence[str] = ()  # its own code
     guarded: Sequence[str] = ()  # other packages' code
     http_proxy: str | None = None
@@ -38,14 +39,14 @@ class Commands:
             return dict(self.places.env)
         from pi_host.security.sandbox.profile import clean_environment, secrets_for
 
-        secrets = secrets_for(self.permissions["credentials"], self.places.env)
+        secrets = secrets_for(self.permissions.credentials, self.places.env)
         return secrets | clean_environment(self.places.env, self.home)
 
     @property
     def hosts(self) -> list[str]:
         from pi_host.security.sandbox.proxy import hosts_for
 
-        return hosts_for((self.permissions or {}).get("network", ()), {}, self.places.env)
+        return hosts_for((self.permissions or Permissions()).network, {}, self.places.env)
 
     def start(self, words: Sequence[str], env: Mapping[str, str], cwd: Path) -> dict[str, Any]:
         """The `command`, `env` and `cwd` of the process to start."""
@@ -58,7 +59,7 @@ class Commands:
         return self._confined([str(cwd / program), *words[1:]], env, cwd, self.permissions)
 
     def _confined(
-        self, words: list[str], env: dict[str, str], cwd: Path, permissions: Mapping[str, Any]
+        self, words: list[str], env: dict[str, str], cwd: Path, permissions: Permissions
     ) -> dict[str, Any]:
         from pi_host.security.sandbox import supervisor
         from pi_host.security.sandbox.profile import profile_for
@@ -73,7 +74,7 @@ class Commands:
             env["PATH"] = os.pathsep.join([os.path.dirname(node), env["PATH"]])
         own: dict[str, Access] = dict.fromkeys(code, "read")
         own |= dict.fromkeys([str(self.home), *self.writable], "write")
-        wanted = {**permissions, "network": self.hosts}
+        wanted = replace(permissions, network=tuple(self.hosts))
         profile = profile_for(wanted, self.places, own=own, guarded=self.guarded, memory_mb=0)
         if profile.access(words[0]) == "none":  # a link to it would not be there
             words[0] = os.path.realpath(words[0])

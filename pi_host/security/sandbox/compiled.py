@@ -14,7 +14,7 @@ KEPT_SECONDS = 7 * 24 * 3600
 
 def compiled_dir(places: Places, home: Path, *, code: object, grant: object) -> Path:
     """Only for the same code under the same grant, unlike `home`, which outlasts a change of either."""
-    key = hashlib.sha256(json.dumps([code, grant], sort_keys=True, default=dict).encode()).hexdigest()
+    key = hashlib.sha256(json.dumps([code, grant], sort_keys=True, default=vars).encode()).hexdigest()
     folder = places.cache_dir / "compiled" / home.name / key[:32]
     with suppress(OSError):  # it will compile at every start
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -5,10 +5,10 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import pi_common
 import pi_sdk
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.interface import SYSTEM, Access, Profile
@@ -32,7 +32,7 @@ PLAIN_VARIABLES = (
 
 
 def profile_for(
-    permissions: Mapping[str, Any],
+    permissions: Permissions,
     places: Places,
     *,
     own: Mapping[str, Access],
@@ -48,7 +48,7 @@ def profile_for(
         *pi_common.__path__,
     ]
     system = [_real(path) for path in (*SYSTEM, *runtime)]
-    protection = _protected(_granted(permissions.get("filesystem", ()), places.cwd), system, places)
+    protection = _protected(_granted(permissions.filesystem, places.cwd), system, places)
     paths = protection.paths
     for path in map(_real, [*guarded, *runtime]):
         if protection.access(path) == "write":
@@ -61,8 +61,8 @@ def profile_for(
     return Profile(
         {path: paths[path] for path in sorted(paths) if os.path.exists(path)},
         str(places.cwd),
-        list(permissions.get("network", ())),
-        bool(permissions.get("process")),
+        list(permissions.network),
+        permissions.process,
         memory_mb,
         sealed=protection.sealed,
         links=sorted(link for link in links if protection.access(link) == "none"),

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.sandbox import placeholders, seatbelt, watch
@@ -22,12 +23,13 @@ TRY_EACH = 'for each in "$@"; do (eval "$each") >/dev/null 2>&1 && echo "$each";
 START = """
 import json, subprocess, sys
 from pathlib import Path
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.sandbox.commands import Commands
 mechanism, filesystem, *words = sys.argv[1:]
 sandbox.enforcer = lambda: mechanism
-permissions = {"filesystem": json.loads(filesystem), "process": True, "credentials": []}
+permissions = Permissions(filesystem=tuple(json.loads(filesystem)), process=True)
 places = Places.find()
 start = Commands("kit", places.data_dir("kit"), places, permissions).start(words, {}, Path.cwd())
 sys.exit(subprocess.run(start.pop("command"), **start).returncode)
@@ -254,7 +256,7 @@ async def test_a_place_that_is_made_anew_is_protected_again(
 def test_seatbelt_is_told_of_sealed_folders_links_and_missing_names(pi, monkeypatch):
     monkeypatch.setenv("HOME", str(pi.home))
     (pi.cwd / ".claude").symlink_to(write(pi.cwd / "shared/a", "").parent)
-    grant = {"filesystem": ["workspace", "~"]}
+    grant = Permissions(filesystem=("workspace", "~"))
     profile = profile_for(grant, Places(pi.cwd, pi.agent_dir), own={}, guarded=(), memory_mb=0)
     _, _, rules, *values = seatbelt.command(profile, None)
     for value in values:

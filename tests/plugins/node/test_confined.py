@@ -75,11 +75,11 @@ def test_settings_confine_python_too_and_never_widen_a_manifest(user, server):
     entries = [{"source": f"npm:{name}@1.0.0", "permissions": wanted} for name in ("kit", "open")]
     user.write("settings.json", {"packages": entries})
     kit, open_ = user.loaded().values()
-    assert {key: value for key, value in kit.permissions.items() if value} == {
+    assert kit.permissions.as_written() == {
         "network": ["a.example.com"],
         "filesystem": ["workspace/docs:read"],
     }
-    assert open_.run == "isolated" and open_.permissions["process"]
+    assert open_.run == "isolated" and open_.permissions.process
     assert "does not ask for process" in user.refused("grant", "kit", "process")
     assert "netwrok" in user.refused("grant", "open", "netwrok=x")
     user.policy(run={"untrusted": "in-process"})

@@ -120,7 +120,7 @@ def test_what_was_installed_before_typescript_ran_keeps_its_skills_and_asks_agai
     saved = json.loads(state.read_text())
     item = saved["now"]["packages"]["npm:kit"]
     del item["tree"], item["built"], item["pin"]["modules"], item["pin"]["runtime"]
-    item["grant"] = {"has_code": False, "permissions": None, "run": "in-process"}
+    item["grant"] = {"has_code": False, "permissions": None, "run": "in-process", "code": []}
     state.write_text(json.dumps(saved))
     for _ in range(2):
         [package], [warning] = user.loading()

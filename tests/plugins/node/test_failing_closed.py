@@ -100,7 +100,7 @@ def test_neither_a_wildcard_nor_a_link_widens_an_entry(tmp_path):
     asked = {"network": hosts, "filesystem": [f"{tmp_path}/link", f"{tmp_path}/own"]}
     granted = {"network": ["*"], "filesystem": [str(tmp_path)]}
     both = narrowed(parse_permissions(asked, "kit"), parse_permissions(granted, "kit"))
-    assert (both["network"], both["filesystem"]) == (["a.example.com"], [f"{tmp_path}/own"])
+    assert (both.network, both.filesystem) == (("a.example.com",), (f"{tmp_path}/own",))
 
 
 @pytest.mark.usefixtures("with_node")
