@@ -1,4 +1,4 @@
-"""`pi doctor`: what is here, what is wrong, and the remedy. It runs no package's code."""
+"""`pi doctor`: what is here, what is wrong, and the remedy. It loads installed packages as a start would."""
 
 import platform
 import sys
@@ -11,22 +11,23 @@ import click
 
 from pi_host.agent.models.registry import Models
 from pi_host.agent.workspace.configuration import Configuration
+from pi_host.agent.workspace.survey import Survey, survey
+from pi_host.agent.workspace.trial import load_failures
+from pi_host.agent.workspace.unmanaged import unmanaged
 from pi_host.builtin.providers import pi_providers
 from pi_host.cli.output import result, result_json
 from pi_host.cli.packages.options import columns, json_option
-from pi_host.cli.packages.unmanaged import unmanaged
 from pi_host.config.places import Places
 from pi_host.config.settings import Settings
 from pi_host.packages.load.installed import Loadable, installed_packages
-from pi_host.packages.load.servers import server_status
 from pi_host.packages.scopes.files import ScopeFiles
-from pi_host.packages.scopes.servers import servers_of
 from pi_host.plugins.node.runtime import find_node
 from pi_host.plugins.runtime import runtime_for
 from pi_host.security import sandbox
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.gate.rules import Rules
 from pi_host.security.programs import find_program
-from pi_host.security.trust.decisions import is_project_trusted
+from pi_host.security.trust.decisions import standing_trust
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_jsonc
 
@@ -35,7 +36,7 @@ class Doctor:
     """Each check says what it found, or raises what is wrong."""
 
     def __init__(self, places: Places) -> None:
-        self._places = places
+        self._places, self._rulebook = places, Rulebook(places)
 
     def host(self) -> str:
         return f"pi-host {version('pi-host')}, Python {platform.python_version()}, {self._places.agent_dir}"
@@ -44,22 +45,26 @@ class Doctor:
         return Configuration({}).trust.notice or "they can be read"
 
     def policy(self) -> str:
-        return ", ".join(str(file.path) for file in Policy.load(self._places, project=True).files) or "none"
+        return ", ".join(str(file.path) for file in self._rulebook.for_project.files) or "none"
 
     def packages(self) -> str:
         packages, warnings, _ = self._loadable
         if warnings:
             raise PiError("\n".join(warnings))
-        policy = Policy.load(self._places, project=self._is_trusted)
-        entries = [(scope, each) for scope in self._scopes for each in servers_of(scope) if each.is_enabled]
-        servers = [server_status(scope, entry, policy) for scope, entry in entries]
-        if problems := [f"the MCP server {each.name}: {each.problem}" for each in servers if each.problem]:
+        problems = [*self._survey.warnings, *self._refusals()]
+        if packages and not problems:
+            problems = load_failures()
+        if problems:
             raise PiError("\n".join(problems))
-        for name, path in policy.required.items():
+        for name, path in self._rules.required.items():
             if name not in {package.name for package in packages}:
                 raise PiError(f"{path} requires the package {name}.", "Install it, or run `pi trust`.")
         confined = sum(package.run == "isolated" for package in packages)
-        loose = f"; in no lock: {len(self._loose)} more, which `pi list` shows" if self._loose else ""
+        loose = (
+            f"; in no lock: {len(self._loose)} more, which `pi list` shows and this did not try"
+            if self._loose
+            else ""
+        )
         return f"{len(packages)} load, {confined} of them confined{loose}"
 
     def keys(self) -> str:
@@ -98,21 +103,32 @@ class Doctor:
     def git(self) -> str:
         return find_program("git")
 
+    def _refusals(self) -> Iterator[str]:
+        """Say what is set up and does not load. That an untrusted project's things do not is no fault."""
+        for status in self._survey.everything:
+            is_wanted = not (status.is_overridden or status.is_switched_off)
+            if status.problem and is_wanted and (status.scope == "user" or self._rules.project_loads):
+                kind = "the MCP server " if status in self._survey.servers else ""
+                yield f"{kind}{status.name}: {status.problem}"
+
     @cached_property
-    def _is_trusted(self) -> bool:
-        return is_project_trusted(self._places)
+    def _rules(self) -> Rules:
+        return self._rulebook.for_agent(standing_trust(self._places))
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return survey(self._places, self._rulebook, self._rules)
 
     @cached_property
     def _loadable(self) -> Loadable:
-        return installed_packages(self._places, project_trusted=self._is_trusted)
-
-    @cached_property
-    def _scopes(self) -> list[ScopeFiles]:
-        return [each for each in ScopeFiles.both(self._places) if each.name == "user" or self._is_trusted]
+        return installed_packages(self._places, self._rules)
 
     @cached_property
     def _loose(self) -> list[str]:
-        return [each.name for scope in self._scopes for each in unmanaged(scope)]
+        scopes = [
+            each for each in ScopeFiles.both(self._places) if each.name == "user" or self._rules.project_loads
+        ]
+        return [each.name for scope in scopes for each in unmanaged(scope)]
 
 
 @click.command("doctor")

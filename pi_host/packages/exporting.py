@@ -71,7 +71,7 @@ def _other_wheels(plan: Plan, fetcher: Fetcher) -> list[_File]:
         pin, name = pair
         path = fetcher.python.download_file(pin, name, fetcher.store.scratch())
         check_file(name, pin.files[name], path)
-        is_signed = pin.signer or not pin.library or fetcher.policy.signs_libraries
+        is_signed = pin.signer or not pin.library or fetcher.rules.wants_signed_libraries
         evidence = fetcher.python.evidence_of_file(pin, name) if is_signed else []
         return exported_name(name, pin.files[name]), path, evidence
 

@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from pi_host.config.places import Places
-from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
+from pi_host.packages.node.runtime import runtime_key
 from pi_host.packages.store.artefacts import Store
-from pi_host.security.policy.combined import Policy, judge_modules
 from pi_sdk.errors import PiError
 
 
 def node_libraries(places: Places, note: Callable[[str], Any]) -> Path:
     """The `node_modules` that holds them, unchanged since it was checked against the pins."""
-    judge_modules(Policy.load(places, project=False), runtime_modules(), NAME)
     if not Store(places).intact(runtime_key()):
-        from pi_host.packages.manager import Options, managing
+        from pi_host.packages.manager import ManagerOptions, managing
         from pi_host.packages.sources.network import offline_by_default
 
         note("Fetching Pi's libraries, which TypeScript extensions import. This is done once.")
         try:
-            with managing(places, Options(offline=offline_by_default(), note=note)) as manager:
+            with managing(
+                places, ManagerOptions(offline=offline_by_default(), tell=lambda each: note(str(each)))
+            ) as manager:
                 manager.fetcher(manager.user).trees.obtain_runtime()
         except PiError as error:
             raise PiError(f"Pi's libraries could not be fetched: {error.message}", error.hint) from None

@@ -16,6 +16,7 @@ from pi_host.packages.data_folders import before_installing, data_not_inherited,
 from pi_host.packages.lock import Pin, format_lock, parse_both_sides, parse_lock, pins_for, reachable, without
 from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import runtime_key, runtime_modules
+from pi_host.packages.notes import Note, warning
 from pi_host.packages.report.outdated import held_back
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Plan, changes_between
@@ -43,27 +44,28 @@ from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.handing_on import hand_on
 from pi_host.security import log
 from pi_host.security.gate.narrowing import narrowed
-from pi_host.security.policy.combined import Policy
-from pi_host.security.trust.decisions import is_path_trusted, is_project_trusted, own_change
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.gate.rules import Rules
+from pi_host.security.trust.decisions import is_path_trusted, is_project_trusted, own_change, standing_trust
 from pi_host.security.trust.restrictions import forget_guards
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json
 
 
 @dataclass(frozen=True)
-class Options:
+class ManagerOptions:
     offline: bool = False
     indexes: Sequence[str] = ()
     builds: Sequence[str] = ()
     approve: bool | None = None
-    note: Callable[[str], None] = lambda text: None
+    tell: Callable[[Note], None] = lambda note: None
     progress: Progress | None = None
     renews_policy: bool = False
     export: Path | None = None  # what is fetched comes from there
 
 
 @contextmanager
-def managing(places: Places, options: Options) -> Iterator["Manager"]:
+def managing(places: Places, options: ManagerOptions) -> Iterator["Manager"]:
     """Hold the store, and finish whatever change an earlier command was stopped in."""
     places = replace(
         places, indexes=tuple(Index.parse(each, base=places.cwd).url for each in options.indexes)
@@ -71,12 +73,13 @@ def managing(places: Places, options: Options) -> Iterator["Manager"]:
     if not Store(places).is_writable:
         places = with_spare_store(places)
     with (
-        Store(places).held(options.note),
+        Store(places).held(lambda text: options.tell(Note(text))),
         Network(offline=options.offline, progress=options.progress, rules=users_rules(places)) as network,
     ):
         manager = Manager(places, options, network)
-        for problem in Policy.refresh(places) if options.renews_policy and not options.offline else ():
-            options.note(f"warning: {problem}")
+        if options.renews_policy and not options.offline:
+            for problem in manager.rulebook.renew_remote_policies():
+                options.tell(warning(problem))
         for scope in [] if places.spare_dir else manager.scopes:
             scope.finish()
         yield manager
@@ -95,10 +98,11 @@ def with_spare_store(places: Places) -> Places:
 
 
 class Manager:
-    def __init__(self, places: Places, options: Options, network: Network) -> None:
+    def __init__(self, places: Places, options: ManagerOptions, network: Network) -> None:
         self.places, self._options, self.network = places, options, network
         self.user, self.project = ScopeFiles.of(places, "user"), ScopeFiles.of(places, "project")
         self.scopes = ScopeFiles.both(places)
+        self.rulebook = Rulebook(places)
 
     def scopes_for(self, local: bool) -> list[ScopeFiles]:
         """The scopes that a command with no source works on."""
@@ -227,7 +231,11 @@ class Manager:
                 plan = planner.plan(planner.listed, only=requested | named, unlocked=named | brought)
             else:
                 continue
-            plans.append(replace(plan, notes=[*plan.notes, *held_back(plan, planner.fetcher, named or None)]))
+            plans.append(
+                replace(
+                    plan, notes=[*plan.notes, *map(Note, held_back(plan, planner.fetcher, named or None))]
+                )
+            )
         return plans
 
     def find(self, scope: ScopeFiles, target: str) -> set[str]:
@@ -285,7 +293,13 @@ class Manager:
         ]
         changes = changes_between(installed, kept)
         return Plan(
-            scope, state, after, {"packages": entries}, bool(locked) and lock != text, changes, notes=notes
+            scope,
+            state,
+            after,
+            {"packages": entries},
+            bool(locked) and lock != text,
+            changes,
+            notes=list(map(Note, notes)),
         )
 
     def rollback(self, scope: ScopeFiles) -> Plan:
@@ -333,7 +347,7 @@ class Manager:
         }
         file = scope.folder / "mcp.json"
         notes = [f"The MCP server {name} keeps its permissions. Edit them in {file}." for name in regranted]
-        return replace(plan, notes=[*plan.notes, *sorted(notes)])
+        return replace(plan, notes=[*plan.notes, *map(Note, sorted(notes))])
 
     def apply(self, plan: Plan) -> None:
         scope, old = plan.scope, plan.state
@@ -383,13 +397,15 @@ class Manager:
             if not is_same_package(old.identity, new.identity):
                 name = new.data_name
                 if name and (note := data_not_inherited(self.places, name, old.identity, new.identity)):
-                    self._options.note(note)
+                    self._options.tell(Note(note))
                 continue
             source, target = old.tree or old.key, new.tree or new.key
             if source != target and (paths := hand_on(store, source, target)):
-                self._options.note(
-                    f"{new.pin.name}: both versions have {', '.join(paths)}. "
-                    f"The copy that is not used is kept in {store.aside(target)}."
+                self._options.tell(
+                    Note(
+                        f"{new.pin.name}: both versions have {', '.join(paths)}. "
+                        f"The copy that is not used is kept in {store.aside(target)}."
+                    )
                 )
 
     def drop_guards(self, plan: Plan, accepted: Collection[str]) -> None:
@@ -430,7 +446,8 @@ class Manager:
                 "Set PI_CODING_AGENT_DIR to a folder that you may write.",
             )
 
-    def fetcher(self, scope: ScopeFiles, policy: Policy | None = None) -> Fetcher:
+    def fetcher(self, scope: ScopeFiles, rules: Rules | None = None) -> Fetcher:
+        """Make what downloads for a scope: under these rules, or else those for a change to that scope."""
         is_project = scope.name == "project"
         users = settings_indexes(self.user.settings(State()), self.user.settings_path)
         projects = settings_indexes(scope.settings(State()), scope.settings_path) if is_project else []
@@ -438,15 +455,15 @@ class Manager:
         # A project's own index may use the user's secrets only once the project is trusted.
         is_trusted = bool(projects) and self.is_project_trusted
         projects = [index.with_users_login(self.places.env) if is_trusted else index for index in projects]
-        policy = policy or Policy.load(self.places, project=is_project)
-        given, only = list(self._given_indexes), _allowed_indexes(policy)
+        rules = rules or self.rulebook.for_scope(scope.name)
+        given, only = list(self._given_indexes), _allowed_indexes(rules)
         named = [*given, *users, *(only or ()), *projects * is_trusted]
         urls, env = [index.url for index in named], self.places.env
         for each in (given, users, only or [], projects if is_trusted else []):
             each[:] = [i.with_users_login(env).with_token(variable_token(env, i.url, urls)) for i in each]
         return Fetcher(
             self.places,
-            policy,
+            rules,
             self.network,
             Indexes(given, users, projects, self.places, only),
             NpmConfig(
@@ -462,6 +479,15 @@ class Manager:
     @property
     def is_project_trusted(self) -> bool:
         return is_project_trusted(self.places, self._options.approve)
+
+    @cached_property
+    def session_rules(self) -> Rules:
+        """The rules that an agent in this folder would start with."""
+        return self.rulebook.for_session(standing_trust(self.places, self._options.approve))
+
+    def rules_at_start(self, scope: ScopeFiles) -> Rules:
+        """Return the rules that a scope's packages load under here, which is what a report must go by."""
+        return self.rulebook.for_project if scope.name == "project" else self.session_rules
 
     @property
     def _is_path_trusted(self) -> bool:
@@ -479,13 +505,13 @@ class Manager:
                 indexes[position] = Index.parse(self._options.indexes[position].rstrip("/") + "/simple")
         return indexes
 
-    def planner(self, scope: ScopeFiles, *, frozen: bool = False) -> Planner:
+    def planner(self, scope: ScopeFiles, *, frozen: bool = False, rules: Rules | None = None) -> Planner:
         state = scope.state()
         listed, text = read_entries(scope.entries(state), scope), scope.lock_text(state)
         locked = (parse_lock if frozen else parse_both_sides)(text, scope.lock_path)
         served = [pin for pin in locked if pin.server]
         return Planner(
-            scope, state, self.fetcher(scope), listed, text, pins_for(locked), frozen, served=served
+            scope, state, self.fetcher(scope, rules), listed, text, pins_for(locked), frozen, served=served
         )
 
     def _entries_to_remove(
@@ -513,9 +539,9 @@ class Manager:
         )
 
 
-def _allowed_indexes(policy: Policy) -> list[Index] | None:
+def _allowed_indexes(rules: Rules) -> list[Index] | None:
     """The highest file's, less those that a lower one leaves out."""
-    lists = [settings_indexes(f.settings, f.path) for f in policy.files if "packageIndexes" in f.settings]
+    lists = [settings_indexes(f.settings, f.path) for f in rules.files if "packageIndexes" in f.settings]
     if not lists:
         return None
     return [index for index in lists[0] if all(index.url in {i.url for i in each} for each in lists)]

@@ -1,7 +1,5 @@
 """At the agent's start: a project's lock that is ahead of what is installed, as after `git pull`."""
 
-import subprocess
-import sys
 from contextlib import suppress
 
 from pi_host.config.places import Places
@@ -32,15 +30,19 @@ def lock_news(places: Places) -> str:
 
 
 def install_lock(places: Places) -> list[str]:
-    """With the command itself, so that its checks and reports all apply. Returns its warnings."""
-    command = [sys.executable, "-P", "-m", "pi_host", "install", "--local", "--frozen", "--yes"]
-    env = {**places.env, "PI_CODING_AGENT_DIR": str(places.agent_dir)}
-    done = subprocess.run(
-        command, cwd=places.cwd, env=env, input="", capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode:
-        return [f"The lock was not installed: {done.stderr.strip().rpartition('error: ')[2]}"]
-    return [line[9:] for line in done.stderr.splitlines() if line.startswith("warning: ")]
+    """Install the project's lock exactly, now that the user has agreed to it. Return any warnings."""
+    from pi_host.packages.changing import Choices, Unattended, carry_out
+    from pi_host.packages.manager import ManagerOptions, managing
+    from pi_host.packages.sources.network import offline_by_default
+
+    audience, offline = Unattended(), offline_by_default()
+    try:
+        with managing(places, ManagerOptions(offline, tell=audience.tell, renews_policy=True)) as manager:
+            plan = manager.sync(manager.project, frozen=True)
+            carry_out(manager, [plan], Choices(yes=True, offline=offline), audience)
+    except (PiError, OSError) as error:
+        return [f"The lock was not installed: {error}"]
+    return [note.text for note in audience.notes if note.is_warning]
 
 
 def _is_same(one: Pin, other: Pin) -> bool:

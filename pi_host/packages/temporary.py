@@ -1,8 +1,10 @@
-"""`-e SOURCE`: a package for one run. Naming it is the consent; policy applies as ever."""
+"""`-e SOURCE`: a package for one run. Naming it is the consent, and it passes the gate as an install does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.packages.load.both_scopes import loadable
 from pi_host.packages.load.installed import as_package
@@ -10,36 +12,44 @@ from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.load.status import PackageStatus, ScopeReader
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
+from pi_host.packages.scopes.standing_limits import standing_limits
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import may_mean_folder, parse_source
 from pi_host.packages.store.marks import Watch
 from pi_host.security import log
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
     from pi_host.packages.manager import Manager
     from pi_host.packages.resolve.plan import Plan
 
+Limits = Mapping[str, Permissions]  # as `standing_limits` gives them
+
 
 def temporary_packages(
-    places: Places, text: str, *, note: Callable[[str], None] = lambda text: None, offline: bool = False
+    places: Places, rules: Rules, text: str, *, note: Callable[[str], None] = lambda text: None
 ) -> list[InstalledPackage]:
-    """A source to try for one run, and what it brings. `note` is told what each may touch."""
-    source = _source(places, text)
-    statuses = _statuses(places, Snapshot([source.spec]))
-    if any(status.problem or status.warning for status in statuses):  # more than a plain folder
-        statuses = _statuses(*_fetch(places, source, note, offline))
-    packages, warnings = loadable(statuses)
+    """Get a source, and all that it brings, ready for one run. `note` is told what each may touch.
+
+    What the user has installed confined is confined here too, whatever its version.
+    """
+    source, limits = _source(places, text), standing_limits(places, rules.project_loads)
+    statuses = _statuses(places, rules, limits, Snapshot([source.spec]))
+    if any(status.problem or status.remark for status in statuses):  # it is more than a plain folder
+        places, snapshot = _fetch(places, rules, limits, source, note)
+        statuses = _statuses(places, rules, limits, snapshot)
+    packages, warnings = loadable([replace(status, heard=()) for status in statuses])  # which `note` has had
     if warnings:
         raise PiError("\n".join(warnings))
     return list(map(as_package, packages))
 
 
-def preview(manager: "Manager", text: str) -> list[PackageStatus]:
-    """What a source holds, without installing it."""
-    return _statuses(manager.places, _plan(manager, _source(manager.places, text)).after)
+def preview(manager: "Manager", rules: Rules, text: str) -> list[PackageStatus]:
+    """Fetch a source and say what it holds, without installing it."""
+    plan = _plan(manager, rules, {}, _source(manager.places, text))
+    return _statuses(manager.places, rules, {}, plan.after)
 
 
 def _source(places: Places, text: str) -> Source:
@@ -50,31 +60,36 @@ def _source(places: Places, text: str) -> Source:
 
 
 def _scope(places: Places) -> ScopeFiles:
-    """A scope that is never written, and so is always empty."""
+    """Make a scope that is never written, and so is always empty."""
     return ScopeFiles(places, "temporary", places.cache_dir)
 
 
-def _statuses(places: Places, snapshot: Snapshot) -> list[PackageStatus]:
+def _statuses(places: Places, rules: Rules, limits: Limits, snapshot: Snapshot) -> list[PackageStatus]:
     state = State(python=PYTHON, now=snapshot)
-    return ScopeReader(_scope(places), Policy.load(places, project=False), Watch(), state).packages()
+    return ScopeReader(_scope(places), rules, Watch(), state, standing=limits).packages()
 
 
-def _plan(manager: "Manager", source: Source) -> "Plan":
-    return manager.planner(_scope(manager.places)).plan([Listed(source.spec, source)])
+def _plan(manager: "Manager", rules: Rules, limits: Limits, source: Source) -> "Plan":
+    planner = replace(manager.planner(_scope(manager.places), rules=rules), standing=limits)
+    return planner.plan([Listed(source.spec, source)])
 
 
 def _fetch(
-    places: Places, source: Source, note: Callable[[str], None], offline: bool
+    places: Places, rules: Rules, limits: Limits, source: Source, note: Callable[[str], None]
 ) -> tuple[Places, Snapshot]:
-    from pi_host.packages.manager import Options, managing
-    from pi_host.packages.resolve.consent import describe_request
+    """Put a source in the store. Return the places that it is found by, and what would be installed."""
+    from pi_host.packages.changing import Choices, Unattended, check
+    from pi_host.packages.manager import ManagerOptions, managing
     from pi_host.packages.sources.network import offline_by_default
 
-    with managing(places, Options(offline=offline or offline_by_default(), note=note)) as manager:
-        plan = _plan(manager, source)
+    audience = Unattended()
+    options = ManagerOptions(offline=offline_by_default(), tell=lambda each: note(str(each)))
+    with managing(places, options) as manager:
+        plan = _plan(manager, rules, limits, source)
+        check([plan], Choices(), audience)
         manager.make_way(plan)
-    for text in [*map(describe_request, plan.requests), *plan.notes]:
-        note(text)
+    for each in audience.notes:
+        note(str(each))
     if manager.places.spare_dir:
         note(f"warning: this is not recorded in {log.log_path(places)}, which is read-only")
     else:

@@ -3,76 +3,90 @@
 import os
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pi_host.config.places import Places
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 RETRY_SECONDS, FRESH_SECONDS = 300, 3600
 ADVISORIES_SECONDS, ADVISORIES_LAST_SECONDS = 86_400, 7 * 86_400
 
 
-def keep_fresh(places: Places, policy: Policy, *, project: bool, approve: bool | None) -> Iterator[str]:
-    """Gives warnings. Advisories over a day old are waited for, and over a week old stop the agent.
+class Upkeep(NamedTuple):
+    """What came of `keep_fresh`."""
 
-    Only the scopes that this session loads count.
+    warnings: list[str]
+    has_fetched: bool  # so the rules may have changed since they were loaded
+
+
+def keep_fresh(places: Places, rules: Rules, approve: bool | None) -> Upkeep:
+    """Renew what is stale, for the scopes that a session loads.
+
+    Advisories over a day old are waited for, and over a week old stop the agent. The rest is left to the
+    background.
     """
-    ages = [file.remote.age for file in policy.files if file.remote]
-    loaded = [("user", places.agent_dir), *[("project", places.project_dir)] * project]
-    scopes = [folder for scope, folder in loaded if places.state_path(scope, folder).exists()]
-    if scopes and policy.blocks_advisories:
-        from pi_host.security.audit.recall import Recalls
-
-        recalls = Recalls(places)
-        stale = [folder for folder in scopes if recalls.age(folder) > ADVISORIES_SECONDS]
-        for folder in scopes:
-            if folder not in stale:  # or nobody would hear of what failed in the background
-                yield from (f"in {folder}, {problem}" for problem in recalls.problems(folder))
-        if stale:
-            yield from refresh(places, stale, approve)
-            recalls = Recalls(places)
-        for folder in scopes:
-            ages.append(age := recalls.age(folder))
-            if age > ADVISORIES_LAST_SECONDS:
-                raise PiError(
-                    f"policy has `blockAdvisories`, and the packages of {folder} are unchecked for a week",
-                    "`pi policy --refresh` says what cannot be reached.",
-                )
+    warnings, stale, ages = [], [], rules.remote_ages
+    folders = _installed_scopes(places, rules) if rules.blocks_advisories else []
+    for folder in folders:
+        if rules.recalls.age(folder) > ADVISORIES_SECONDS:
+            stale.append(folder)
+        else:  # or nobody would hear of what failed in the background
+            warnings += [f"in {folder}, {problem}" for problem in rules.recalls.problems(folder)]
+    if stale:
+        warnings += refresh(places, stale, approve)
+        rules.recalls.read()
+    for folder in folders:
+        ages.append(rules.recalls.age(folder))
+        if ages[-1] > ADVISORIES_LAST_SECONDS:
+            raise PiError(
+                f"policy has `blockAdvisories`, and the packages of {folder} are unchecked for a week",
+                "`pi policy --refresh` says what cannot be reached.",
+            )
     if max(ages, default=0) > FRESH_SECONDS and not places.env.get("PI_OFFLINE"):
         _refresh_in_background(places)
+    return Upkeep(warnings, has_fetched=bool(stale))
+
+
+def _installed_scopes(places: Places, rules: Rules) -> list[Path]:
+    scopes = {"user": places.agent_dir}
+    if rules.project_loads:
+        scopes["project"] = places.project_dir
+    return [folder for name, folder in scopes.items() if places.state_path(name, folder).exists()]
 
 
 def refresh(places: Places, only: Collection[Path] | None = None, approve: bool | None = None) -> list[str]:
     """Now, for the scopes in these folders or else for all. Returns what could not be asked."""
-    from pi_host.packages.manager import Manager, Options, managing
+    from pi_host.packages.manager import Manager, ManagerOptions, managing
     from pi_host.packages.report.recall import ask_about
     from pi_host.packages.scopes.files import all_states
     from pi_host.packages.scopes.installation import all_installations
     from pi_host.packages.sources.network import offline_by_default
-    from pi_host.security.audit.recall import Recalls
+    from pi_host.security.gate.rulebook import Rulebook
 
-    problems, unchecked = Policy.refresh(places), []
-    with managing(places, options := Options(offline=offline_by_default(), approve=approve)) as manager:
-        policy = Policy.load(places, project=False)
+    rulebook = Rulebook(places)
+    problems, unchecked = rulebook.renew_remote_policies(), []
+    options = ManagerOptions(offline=offline_by_default(), approve=approve)
+    with managing(places, options) as manager:
+        rules = rulebook.for_user
         for state in all_states(places).values():
             if not os.path.isdir(state.folder) or (folder := Path(state.folder)) not in (only or [folder]):
                 continue
             # Each project's own trust decides whether its indexes get the user's logins.
             own = Manager(replace(manager.places, cwd=folder.parent), options, manager.network)
             try:
-                fetcher = own.fetcher(own.user if folder == places.agent_dir else own.project, policy)
+                fetcher = own.fetcher(own.user if folder == places.agent_dir else own.project, rules)
                 heard = ask_about(all_installations(state.now).values(), fetcher)
             except PiError as error:
                 unchecked.append(f"{folder} is unchecked: {error.message}")
                 continue
-            recalls = Recalls(places)
-            recalls.learn(heard.findings)
+            rules.recalls.learn(heard.findings)
             if heard.is_answered:
-                recalls.mark_checked(folder, heard.problems())
+                rules.recalls.mark_checked(folder, heard.problems())
             unchecked += [f"in {folder}, {problem}" for problem in heard.problems()]
     return problems + unchecked
 

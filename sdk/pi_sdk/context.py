@@ -293,6 +293,13 @@ class Context:
         `file` is the `mcp.json` that lists it, or empty for a package's.
         """
 
+    @_request(FULL_ACCESS)
+    async def lock_server(self, name: str, *, project: bool = False, offline: bool = False) -> list[str]:
+        """Lock and install what an entry of `mcp.json` would fetch, and get the lines to show the user.
+
+        It raises if policy refuses the server. It counts as the user's consent, so do it only at their word.
+        """
+
     @_request("steer")
     async def agents(self) -> list[dict[str, Any]]:
         """Packages' agents: `name`, `description`, `prompt`, and `tools` and `model` or None."""

@@ -102,7 +102,8 @@ def test_an_unchanged_start_imports_nothing_of_the_package_manager(user):
     settle(user)
     code = (
         "import sys; from pi_host.config.places import Places; from pi_host.packages.load import installed\n"
-        "assert installed.installed_packages(Places.find(), project_trusted=True)[0]; print(*sys.modules)"
+        "from pi_host.security.gate.rulebook import Rulebook; places = Places.find()\n"
+        "assert installed.installed_packages(places, Rulebook(places).for_project)[0]; print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", code], env=user.env, cwd=user.cwd, text=True)
     heavy = {

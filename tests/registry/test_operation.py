@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pi_common.osv import is_affected
-from pi_host.authoring.client import Registry
+from pi_host.packages.registry_client import Registry
 from pi_registry import tables
 from pi_registry.database import Database
 from pi_registry.palette import palette

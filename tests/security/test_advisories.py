@@ -7,7 +7,7 @@ import pytest
 
 from pi_host.packages import upkeep
 from pi_host.security.audit.advisories import AdvisoryFolder, Query
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rulebook import Rulebook
 from pi_sdk import PiError
 from tests.support.packages import advisory, folder, skill
 
@@ -44,8 +44,7 @@ def start(user, days_later=0):
     aged = {name: when - days_later * 86_400 for name, when in heard["scopes"].items()}
     user.write("advisories.json", heard | {"scopes": aged})
     with user.acting():
-        policy = Policy.load(user.places, project=False)
-        return "\n".join(upkeep.keep_fresh(user.places, policy, project=False, approve=None))
+        return "\n".join(upkeep.keep_fresh(user.places, Rulebook(user.places).for_user, None).warnings)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from pi_host.security.policy.file import read_public_key
+from pi_host.security.signatures.public_keys import read_public_key
 from pi_sdk import PiError
 from tests.support.package_sigstore import ISSUER, RELEASES, Sigstore, provenance
 from tests.support.packages import folder, program

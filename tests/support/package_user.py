@@ -18,6 +18,8 @@ import pytest
 from pi_host.cli.main import main
 from pi_host.config.places import Places
 from pi_host.packages.load.installed import installed_packages
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.trust.decisions import Trust
 from tests.support.package_server import PackageServer
 from tests.support.packages import folder
 
@@ -72,7 +74,7 @@ class User:
     def loading(self):
         """What the agent would load in a trusted project, and its warnings."""
         with self.acting():
-            return installed_packages(self.places, project_trusted=True)[:2]
+            return installed_packages(self.places, Rulebook(self.places).for_agent(Trust(True)))[:2]
 
     def loaded(self, warning=None):
         packages, warnings = self.loading()

@@ -47,7 +47,7 @@ class OutsideChildren:
             self._workspace.guards.are_any,
             "tool_result" in self._workspace.plugins.hooks,
             self._harness.policy,
-            config.policy,
+            not config.rules.are_empty,
             config.settings.sandbox.enabled,
             *(limit is not None for limit in vars(config.settings.budget).values()),
             *map(config.options.get, ("tools", "exclude_tools", "no_tools")),

@@ -1,35 +1,24 @@
 """What the files and flags say for one working folder. It runs no code, so sessions can share it."""
 
-import json
-import os
-import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from pi_host.agent.options import Options
 from pi_host.config.places import Places, Scope
 from pi_host.config.settings import USER_ONLY, Settings, merged, read_settings
 from pi_host.packages.load.installed import Loadable, installed_packages
 from pi_host.resources.instructions import context_files, read_or_warn
+from pi_host.security.gate.agent_limits import enforced, refusal_of_model
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.gate.rules import Rules
 from pi_host.security.tool_calls.rules import ToolPolicy
-from pi_host.security.trust.decisions import project_trust
+from pi_host.security.trust.decisions import kept_restrictions, project_trust
 from pi_host.security.trust.restrictions import Restrictions, tightened
-from pi_sdk import PiError
 from pi_sdk.files import editing_json
 from pi_sdk.network import NetworkRules
 from pi_sdk.parsing import build, check
-from pi_sdk.text import printable, read_text
-
-if TYPE_CHECKING:
-    from pi_host.security.policy.combined import Policy
-
-_SYSTEM_POLICY = Path("/etc/pi/policy.json")
-_ABOUT_THE_AGENT = re.compile(
-    r"\b(extends?|settings?|requires?|unmanaged|toolPolicy|sandbox|budget|allowed(Model|Provider)s?)\b",
-    re.IGNORECASE,
-)
+from pi_sdk.text import printable
 
 
 class Configuration:
@@ -45,7 +34,7 @@ class Configuration:
         ask = ask_trust and self._ask_with_lock
         self.trust = project_trust(places, override=options.get("approve"), default=default, ask=ask)
         self.warnings += filter(None, [self.trust.notice])
-        self.kept = Restrictions() if self.trust.trusted else self._kept_restrictions()
+        self.kept = self._kept_restrictions()
         self.scopes: dict[Scope, dict[str, Any]] = {
             "user": tightened(
                 user, self._checked(self.kept.settings, str(places.project_dir / "settings.json"))
@@ -54,7 +43,8 @@ class Configuration:
         if self.trust.trusted:
             project = read_settings(places.project_dir / "settings.json", places.cache_dir, self.warnings)
             self.scopes["project"] = {key: value for key, value in project.items() if key not in USER_ONLY}
-        self.policy = self._policy()
+        self.rulebook = Rulebook(places)
+        self.rules = self._fresh_rules()
         self.written: dict[str, Any] = {}  # all the layers as one, as extensions see it
         for layer in (*self.scopes.values(), options.get("settings", {})):
             self.override(layer, is_checked=layer is not options.get("settings"))
@@ -84,9 +74,7 @@ class Configuration:
 
     def packages(self) -> Loadable:
         """In a terminal, one question covers a lock that was pulled: the trust, and the install."""
-        find = partial(
-            installed_packages, self.places, project_trusted=self.trust.trusted, kept_policy=self.kept.policy
-        )
+        find = partial(installed_packages, self.places, self.rules)
         if not self._may_install:
             found = find()
             if not (found.held_back and self.trust.trusted and self._ask_trust and self._ask_with_lock("")):
@@ -110,17 +98,13 @@ class Configuration:
         return is_agreed
 
     def refusal_of_model(self, provider: str, model_id: str) -> str | None:
-        if not self.policy:
-            return None
-        from pi_host.security.policy.enforced import refusal_of_model
-
-        return refusal_of_model(self.policy, provider, model_id)
+        return refusal_of_model(self.rules, provider, model_id)
 
     def tool_policy(self) -> ToolPolicy | None:
         names = [str(self.places.scope_dir(scope) / "settings.json") for scope in self.scopes]
         layers = dict(zip([*names, "the settings given"], self.layers, strict=True))
         layers[f"{self.places.project_dir / 'settings.json'} as it was trusted"] = self.kept.settings
-        layers |= {str(file.path): file.settings for file in (self.policy.files if self.policy else ())}
+        layers |= {str(file.path): file.settings for file in self.rules.files}
         rules = {
             name: each["toolPolicy"] for name, each in layers.items() if each.get("toolPolicy") is not None
         }
@@ -150,66 +134,32 @@ class Configuration:
         return cast(Options, self.options | moved)
 
     def _settle(self) -> None:
-        written = self.written
-        if self.policy:
-            from pi_host.security.policy.enforced import enforced
+        self.settings = build(Settings, enforced(self.written, self.rules))
 
-            written = enforced(written, self.policy)
-        self.settings = build(Settings, written)
+    def _fresh_rules(self) -> Rules:
+        """Load the session's rules, after waiting for whatever of them is too old to start with."""
+        rules = self.rulebook.for_agent(self.trust)
+        if not (rules.blocks_advisories or rules.remote_ages):
+            return rules
+        from pi_host.packages.upkeep import keep_fresh
 
-    def _policy(self) -> "Policy | None":
-        """A broken one stops the agent, unless it is plainly about packages alone: then none loads."""
-        places, trusted = self.places, self.trust.trusted
-        system = [_SYSTEM_POLICY] if _may_exist(_SYSTEM_POLICY) else []
-        system += [Path(named)] if (named := places.env.get("PI_SYSTEM_POLICY")) else []
-        own = [each / "policy.json" for each in (places.agent_dir, *[places.project_dir] * trusted)]
-        paths = [*system, *filter(os.path.lexists, own)]
-        if self.kept.policy is None and not paths:
-            return None
-        from pi_host.security.policy.combined import Policy
-
-        try:
-            policy = Policy.load(places, project=trusted, kept=self.kept.policy)
-        except PiError:
-            if not all(map(_is_json, system)) or any(
-                map(_ABOUT_THE_AGENT.search, [self.kept.policy or "", *map(read_text, paths)])
-            ):
-                raise
-            return None
-        if policy.blocks_advisories or any(file.remote for file in policy.files):
-            from pi_host.packages.upkeep import keep_fresh
-
-            self.warnings += keep_fresh(places, policy, project=trusted, approve=self.options.get("approve"))
-        return policy
+        upkeep = keep_fresh(self.places, rules, self.options.get("approve"))
+        self.warnings += upkeep.warnings
+        if upkeep.has_fetched:
+            self.rulebook = Rulebook(self.places)
+        return self.rulebook.for_agent(self.trust) if upkeep.has_fetched else rules
 
     def _checked(self, settings: Mapping[str, Any], source: str) -> dict[str, Any]:
         return dict(check(Settings, _plain(settings), source, self.places.cache_dir))
 
     def _kept_restrictions(self) -> Restrictions:
-        kept = Restrictions.recalled(self.places, "project")
-        if self.trust.was_trusted and kept == Restrictions():  # it was trusted before these were kept
-            kept = kept.of_project_now(self.places)
-        if names := [*kept.settings, *["policy.json"] * (kept.policy is not None)]:
+        kept = kept_restrictions(self.places, self.trust)
+        names = list(kept.settings)
+        if kept.policy is not None:
+            names.append("policy.json")
+        if names:
             self.warnings.append(f"This project's restrictions still hold: {', '.join(names)}.")
         return kept
-
-
-def _may_exist(path: Path) -> bool:
-    """Also where its folder is closed to this user."""
-    try:
-        path.lstat()
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError | NotADirectoryError)
-    return True
-
-
-def _is_json(path: Path) -> bool:
-    """Of a file that is missing or cut short, nobody can say what it was about."""
-    try:
-        json.loads(read_text(path))
-    except (PiError, OSError, ValueError, RecursionError):
-        return False
-    return True
 
 
 def _apply(table: dict[str, Any], changes: Mapping[str, Any]) -> None:

@@ -163,7 +163,7 @@ class Workspace:
             return self.models.declare(self._providers()) if "models" in vars(self) else None
         if method == "credential":
             return self.models.credential(params["name"])
-        if method in ("package_servers", "admit_server"):
+        if method in ("package_servers", "admit_server", "lock_server"):
             return getattr(self.programs, method)(**params)
         if method == "agents":
             return self.programs.agents(self.view.warn)

@@ -64,6 +64,12 @@ class Programs:
     def admit_server(self, name: str, file: str, entry: dict[str, Any]) -> dict[str, Any]:
         return self._admission.admit(name, file, entry)
 
+    def lock_server(self, name: str, project: bool, offline: bool) -> list[str]:
+        """Lock and install what one entry of `mcp.json` would fetch, and return what to tell the user."""
+        from pi_host.packages.locking_servers import lock_server
+
+        return lock_server(self._config.places, name, project=project, offline=offline)
+
     def release(self) -> None:
         while self._leases:
             self._leases.pop().release()
@@ -76,8 +82,7 @@ class Programs:
         return Admission(
             config.places,
             self._sources.packages,
-            config.trust.trusted,
-            config.kept.policy,
+            config.rules,
             config.settings.http_proxy,
             self._leases,
         )

@@ -33,7 +33,7 @@ class Sources:
         self.packages, problems, self.held_back = config.packages()
         self._warnings += problems
         bundles = ((package.name, package.members) for package in self.packages)
-        self.required = config.policy.required_with(bundles) if config.policy else {}
+        self.required = config.rules.required_with(bundles)
         self._files: list[str] = []
         for source in self._asked:
             self._try_once(source)
@@ -128,19 +128,25 @@ class Sources:
             return None
 
     def _may_run(self, loose: Extension) -> bool:
-        try:
-            if self._config.policy:
-                self._config.policy.check_managed(loose.owner.name)
-        except PiError as error:
-            if loose.owner.scope == "temporary":
-                raise
-            from pi_host.packages.guarding import mentions_guard
+        """Put an extension that is in no package to the gate. One that `-e` names is an error if refused."""
+        if self._config.rules.are_empty:
+            return True
+        from pi_host.packages.scopes.candidates import loose_candidate
+        from pi_host.security.gate.decide import decide
 
-            self._warnings.append(error.message)
-            name = loose.owner.name
-            self.held_back.append(HeldBack(name, name, mentions_guard([Path(loose.target)])))
-            return False
-        return True
+        name = loose.owner.name
+        refusal = decide(
+            loose_candidate(name, is_typescript=loose.runtime == "node"), self._config.rules
+        ).refusal
+        if refusal is None:
+            return True
+        if loose.owner.scope == "temporary":
+            raise refusal
+        from pi_host.packages.guarding import mentions_guard
+
+        self._warnings.append(refusal.message)
+        self.held_back.append(HeldBack(name, name, mentions_guard([Path(loose.target)])))
+        return False
 
     def _missing_extensions(self) -> Iterator[str]:
         """List the paths that the settings name outright, and that do not exist or cannot be reached."""
@@ -181,19 +187,46 @@ class Sources:
     def _try_once(self, source: str) -> None:
         if source.startswith("builtin:"):
             return
+        file = self._loose_file(source)
+        if file and not self._is_confined_package(file):
+            self._files.append(str(file))
+            return
+        from pi_host.packages.temporary import temporary_packages
+
+        tried = temporary_packages(self._places, self._config.rules, source, note=self._note)
+        names = {package.name for package in tried}
+        if taken := sorted(names & self.required.keys()):
+            raise PiError(f"{self.required[taken[0]]} requires {taken[0]}, so -e cannot replace it")
+        self.packages = [package for package in self.packages if package.name not in names] + tried
+
+    def _loose_file(self, source: str) -> Path | None:
+        """Return the file that `-e` names, unless it names a package."""
         path = self._places.cwd / os.path.expanduser(source)
         if source.endswith((".py", ".ts", ".js", ".mts", ".mjs", ".cjs")) and ":" not in source:
-            self._files.append(str(self._existing(source)))
-        elif (path / "__init__.py").is_file() and not (path / "pi.toml").exists():
-            self._files.append(os.path.normpath(path / "__init__.py"))
-        else:
-            from pi_host.packages.temporary import temporary_packages
+            return self._existing(source)
+        if (path / "__init__.py").is_file() and not (path / "pi.toml").exists():
+            return Path(os.path.normpath(path / "__init__.py"))
+        return None
 
-            tried = temporary_packages(self._places, source, note=self._note)
-            names = {package.name for package in tried}
-            if taken := sorted(names & self.required.keys()):
-                raise PiError(f"{self.required[taken[0]]} requires {taken[0]}, so -e cannot replace it")
-            self.packages = [package for package in self.packages if package.name not in names] + tried
+    def _is_confined_package(self, file: Path) -> bool:
+        """Say whether a file is a whole package that the user has confined. Raise if it is part of one."""
+        if not (self.packages or self.held_back or (self._places.agent_dir / "installed").exists()):
+            return False
+        from pi_host.packages.scopes.standing_limits import standing_limits
+
+        limits, real = standing_limits(self._places, self._config.rules.project_loads), file.resolve()
+        if f"path:{real}" in limits:
+            return True
+        for package in self.packages:
+            is_its_code = any(
+                real == Path(each).resolve() for each in package.resources.get("extensions", ())
+            )
+            if package.enforced and is_its_code:
+                raise PiError(
+                    f"{file} is part of {package.name}, which is confined, and would have full access",
+                    "Give -e the whole package, or a copy of the file.",
+                )
+        return False
 
     def _existing(self, name: str | Path) -> Path:
         path = Path(os.path.normpath(self._places.cwd / os.path.expanduser(name)))

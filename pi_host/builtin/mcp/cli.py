@@ -1,8 +1,6 @@
 """`pi mcp`: adding, checking and signing in to MCP servers without a session."""
 
 import asyncio
-import os
-import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -79,9 +77,11 @@ def add(name: str, command: tuple[str, ...], local: bool, token: str | None, **f
     if local:
         entry, secrets = without_secrets(name, entry, is_private=False, plain=plain)
     _save(name, entry, local)
-    if problem := _lock(name, local, offline):
+    try:
+        _lock(name, local, offline)
+    except (PiError, OSError) as error:
         _save(name, old, local)
-        raise PiError(problem, f"{name} was not added.")
+        raise PiError(str(error), f"{name} was not added.") from None
     if secrets:
         _kept_secrets().keep(name, entry, secrets)
         note(_kept_secrets().explain(name, secrets))
@@ -102,8 +102,11 @@ def remove(name: str, local: bool) -> None:
         _kept_secrets().forget(name)
     note(f"Removed {name} from {path}")
     is_locked = (lock := path.with_name("pi.lock")).exists() and f'server = "{name}"' in read_text(lock)
-    if is_locked and (problem := _lock(name, local, offline=True)):
-        note(f"warning: it is still in the lock: {problem}")
+    try:
+        if is_locked:
+            _lock(name, local, offline=True)
+    except (PiError, OSError) as error:
+        note(f"warning: it is still in the lock: {error}")
 
 
 @mcp_command.command()
@@ -191,21 +194,9 @@ def _permissions(words: tuple[str, ...]) -> dict[str, Any]:
     return table
 
 
-def _lock(name: str, local: bool, offline: bool) -> str | None:
-    """By `pi install` itself, so that the plan and policy are exactly its. Returns why that failed."""
-    flags = ["--yes", *["--local"] * local, *["--offline"] * offline]
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", "pi_host", "install", *flags, f"mcp:{name}"],
-        cwd=_context().cwd,
-        env=os.environ | {"PI_CODING_AGENT_DIR": str(_context().agent_dir)},
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        return done.stderr.strip().removeprefix("error: ")
-    if done.stdout or "warning" in done.stderr:
-        note((done.stderr + done.stdout).strip())
-    return None
+def _lock(name: str, local: bool, offline: bool) -> None:
+    for line in asyncio.run(_context().lock_server(name, project=local, offline=offline)):
+        note(line)
 
 
 def _tell(server: Server) -> None:

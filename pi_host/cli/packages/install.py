@@ -9,27 +9,26 @@ import click
 
 from pi_common.manifest import parse_permissions
 from pi_host.cli.output import note, result, result_json
-from pi_host.cli.packages.inventory import report_change
+from pi_host.cli.packages.console import Console
 from pi_host.cli.packages.options import (
     F,
     approve_option,
     complete_names,
     dry_run_option,
-    has_terminal,
     json_option,
     local_option,
     open_manager,
     source_options,
     stop_progress,
 )
-from pi_host.config.places import Places
+from pi_host.packages.changing import Choices, carry_out
 from pi_host.packages.manager import Manager
+from pi_host.packages.notes import Note
 from pi_host.packages.report.plan_check import check_plan
-from pi_host.packages.resolve.consent import describe_request
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.installation import installations
 from pi_host.packages.sources.network import offline_by_default
-from pi_host.security.trust import decisions as trust
+from pi_host.security.gate.grants import permissions_beyond
 from pi_sdk.errors import PiError
 
 
@@ -186,7 +185,8 @@ def grant_command(
         plan = manager.grant(scope := manager.project if local else manager.user, name, more)
         ids = manager.find(scope, name)
         for item in (each for id_, each in installations(plan.after).items() if id_ in ids):
-            if refused := replace(item.grant, permissions=more).beyond(item.grant):
+            granted = item.grant.permissions if item.grant.has_code else None
+            if granted and (refused := permissions_beyond(more, granted)):
                 raise PiError(
                     f"{name} does not ask for {', '.join(refused)} in its pi.toml, so cannot have it"
                 )
@@ -232,7 +232,9 @@ def import_command(local: bool, **flags: Any) -> None:
         lines = [
             f"Adds the MCP server {name}: {ServerEntry(name, each).spec}" for name, each in servers.items()
         ]
-        _carry_out(manager, [replace(plan, notes=[*lines, *plan.notes])], also=list(servers), **deciding)
+        _carry_out(
+            manager, [replace(plan, notes=[*map(Note, lines), *plan.notes])], also=list(servers), **deciding
+        )
         return secrets.keep(dry_run=deciding["dry_run"])
 
 
@@ -251,12 +253,16 @@ def store_command() -> None:
 @source_options
 def export_command(folder: Path, everywhere: bool, local: bool, as_json: bool, **flags: Any) -> None:
     """Write all that the locks name into a folder, for `pi install --from` on a machine with no network."""
-    from pi_host.cli.packages.unmanaged import unmanaged
+    from pi_host.agent.workspace.unmanaged import unmanaged
     from pi_host.packages.exporting import export
 
     with open_manager(**flags) as manager:
         plans = [manager.sync(scope, frozen=True) for scope in manager.scopes_for(local)]
-        notes = [text for plan in plans for text in (*check_plan(plan, manager.fetcher), *plan.notes)]
+        notes = [
+            str(each)
+            for plan in plans
+            for each in (*check_plan(plan, manager.fetcher(plan.scope)), *plan.notes)
+        ]
         loose = [each.name for plan in plans for each in unmanaged(plan.scope)]
         sizes = export(
             [(plan, manager.fetcher(plan.scope)) for plan in plans],
@@ -289,101 +295,9 @@ def prune_command(dry_run: bool, as_json: bool) -> None:
 
 
 def _carry_out(
-    manager: Manager,
-    plans: Sequence[Plan],
-    *,
-    dry_run: bool,
-    as_json: bool,
-    yes: bool = False,
-    accept_signer: Sequence[str] = (),
-    drop_guard: Sequence[str] = (),
-    also: Sequence[str] = (),
-    lock_only: bool = False,
-    offers_trust: bool = False,
+    manager: Manager, plans: Sequence[Plan], *, as_json: bool, also: Sequence[str] = (), **settled: Any
 ) -> None:
-    """`also` names what needs consent besides the plans' requests."""
-    stop_progress()
-    for plan in plans:
-        plan.check_signers(accept_signer)
-        plan.check_guards(drop_guard)
-        for warning in check_plan(plan, manager.fetcher) if plan.is_resolved else ():
-            note(warning)
-    requests = [request for plan in plans for request in plan.requests if not lock_only]
-    if requests:
-        note("\n".join(map(describe_request, requests)))
-    for text in (text for plan in plans for text in plan.notes):
-        note(text)
-    may_ask = offers_trust and has_terminal() and not (yes or dry_run or lock_only)
-    if (
-        may_ask
-        and any(plan.scope.name == "project" and plan.changes for plan in plans)
-        and _lacks_trust(manager)
-    ):
-        _ask_with_trust(manager.places)
-    elif (requests or also) and not (yes or dry_run):
-        pins = [request.installation.pin for request in requests]
-        _ask_consent(sorted({pin.name for pin in pins} | {*also} - {pin.server for pin in pins}))
-    for plan in [] if dry_run else plans:
-        if lock_only:
-            manager.write_lock(plan)
-        else:
-            manager.apply(plan)
-            manager.drop_guards(plan, drop_guard)
-    _report(plans, dry_run, as_json)
-    dry_run |= lock_only
-    if not dry_run and any(plan.changes for plan in plans):
-        from pi_host.cli.packages.settings import after_change
-
-        after_change(manager.places, plans, may_ask=has_terminal() and not yes)
-    if not dry_run and (folders := [plan.scope.folder for plan in plans if plan.changes]):
-        is_offline = click.get_current_context().params.get("offline") or offline_by_default()
-        report_change(manager.places, folders, offline=is_offline)
-    gained = any(change.new for plan in plans if plan.scope.name == "project" for change in plan.changes)
-    if gained and not dry_run and not manager.is_project_trusted:
-        note("This project is not trusted, so its packages will not load. Run `pi trust`, or pass --approve.")
-
-
-def _lacks_trust(manager: Manager) -> bool:
-    default = trust.default_trust(manager.places)
-    return default != "never" and trust.trust_status(manager.places, default).basis in (
-        "changed",
-        "undecided",
-    )
-
-
-def _ask_with_trust(places: Places) -> None:
-    """A lock that was pulled needs both, so one answer gives both."""
-
-    def ask(resources: str) -> bool:
-        note(resources)
-        if not click.confirm("Install, and trust this project?", err=True):
-            raise PiError(
-                "nothing was installed", "To install and not trust, run `pi install -l --no-approve`."
-            )
-        return True
-
-    trust.ask_about(places, trust.trust_status(places), ask)
-
-
-def _ask_consent(names: Sequence[str]) -> None:
-    if not has_terminal():
-        raise PiError(f"your consent is needed for {', '.join(names)}", "Review the above, then pass --yes.")
-    if not click.confirm("Install?", err=True):
-        raise PiError("nothing was installed")
-
-
-def _report(plans: Sequence[Plan], dry_run: bool, as_json: bool) -> None:
-    if as_json:
-        result_json(
-            {"dryRun": dry_run, "changes": [c.event(plan.scope) for plan in plans for c in plan.changes]}
-        )
-    elif lines := [f"{change} ({plan.scope.name})" for plan in plans for change in plan.changes]:
-        result("\n".join(lines))
-    elif saved := [str(plan.scope.settings_path) for plan in plans if plan.settings]:
-        note(f"Only the entries in {' and '.join(saved)} change: what is installed stays.")
-    elif not any(plan.writes_lock or plan.servers or plan.notes for plan in plans):
-        files = " or ".join(str(plan.scope.settings_path) for plan in plans)
-        is_empty = plans and not any(plan.after.entries or plan.after.packages for plan in plans)
-        note(f"No packages are listed in {files}." if is_empty else "Everything is up to date.")
-    if dry_run:
-        note("This was a dry run: nothing was changed.")
+    """`settled` holds the flags that are `Choices`."""
+    offline = bool(click.get_current_context().params.get("offline")) or offline_by_default()
+    choices = Choices(**settled, offline=offline)
+    carry_out(manager, plans, choices, Console(manager, choices, as_json), also=also)

@@ -1,16 +1,13 @@
 """The commands that report on packages, and `pi config`."""
 
-from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
 
-from pi_common.layouts.interface import Contents
-from pi_common.permissions import table_of
+from pi_host.agent.workspace.survey import survey
 from pi_host.cli.output import note, result, result_json, warn
 from pi_host.cli.packages.options import (
     approve_option,
@@ -23,31 +20,22 @@ from pi_host.cli.packages.options import (
     source_options,
     stop_progress,
 )
-from pi_host.cli.packages.settings import accept, problems, run_action
-from pi_host.cli.packages.unmanaged import Unmanaged, unmanaged
+from pi_host.cli.packages.settings import accept, run_action
 from pi_host.config.places import Places
 from pi_host.packages.data_folders import data_folder
-from pi_host.packages.load.both_scopes import statuses_of_scopes
-from pi_host.packages.load.servers import server_status
-from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.load.switches import Switch, find_switch, flip, switches
 from pi_host.packages.report.outdated import news
-from pi_host.packages.resolve.consent import left_out, resource_names
+from pi_host.packages.report.rows import remarks_on, row_of
 from pi_host.packages.scopes.entries import matching_ids
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked, read_all_locked
-from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import kind_of, parse_source
-from pi_host.packages.store.marks import Watch
 from pi_host.packages.temporary import preview
-from pi_host.security.gate.grants import Grant
-from pi_host.security.policy.combined import Policy
-from pi_host.security.trust.decisions import is_project_trusted, own_change
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.trust.decisions import own_change, standing_trust
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
-
-_UNTRUSTED = "this project is not trusted. Run `pi trust`."
 
 
 @click.command("list")
@@ -57,14 +45,14 @@ _UNTRUSTED = "this project is not trusted. Run `pi trust`."
 def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
     """List the packages of both scopes, and whether each loads."""
     places = Places.find()
-    is_trusted = is_project_trusted(places, approve)
-    statuses = _statuses(places, is_trusted)
-    names = {status.name for status in statuses}
-    packages = [_facts(s, names) for s in statuses if s.scope == "project" or not local]
-    loose = [each for scope in ScopeFiles.both(places) for each in unmanaged(scope)]
-    packages += _loose_facts(
-        [each for each in loose if each.scope == "project" or not local], places, is_trusted
-    )
+    rulebook = Rulebook(places)
+    found = survey(places, rulebook, rulebook.for_session(standing_trust(places, approve)))
+    for text in found.warnings:
+        warn(text)
+    names = {status.name for status in found.packages}
+    packages = [
+        row_of(status, names) for status in found.everything if status.scope == "project" or not local
+    ]
     if as_json:
         return result_json(packages)
     for scope in ("user", "project"):
@@ -86,15 +74,16 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     """Show a package: an installed one by name, or any source without installing it."""
     scopes = _locked_scopes(places := Places.find())
     wanted = {(locked.scope.name, id_) for locked in scopes for id_ in _ids(locked, name)}
-    statuses = _statuses(places, is_project_trusted(places, flags["approve"]))
-    found = [s for s in statuses if s.name == name or (s.scope, _id(s)) in wanted]
     with open_manager(**flags) as manager:
-        status = found[-1] if found else preview(manager, name)[0]
+        surveyed = survey(places, manager.rulebook, manager.session_rules)
+        statuses = [*surveyed.packages, *surveyed.servers]
+        found = [s for s in statuses if s.name == name or (s.scope, s.id) in wanted]
+        status = found[-1] if found else preview(manager, manager.rulebook.for_user, name)[0]
         item, notices = status.installation, []
         if item and kind_of(item.pin).has_releases:
             fetcher = manager.fetcher(manager.project if status.scope == "project" else manager.user)
             notices = fetcher.notices(parse_source(item.pin.id, manager.places.cwd), item.pin)
-    package = _facts(status, {each.name for each in statuses})
+    package = row_of(status, {each.name for each in statuses})
     is_installed = bool(found) and status.facts.has_code and not (item and item.pin.server)
     package["data"] = str(data_folder(places, status.name, status.identity)) if is_installed else None
     package["notices"] = list(map(str, notices))
@@ -107,7 +96,7 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     rows.append(["settings", ", ".join(status.facts.settings)])
     rows.append(["dependencies", ", ".join(package["dependencies"])])
     unsaid = [each for each in status.heard if each not in notices]
-    rows += [["note", remark] for remark in _remarks(replace(status, heard=unsaid))]
+    rows += [["note", remark] for remark in remarks_on(replace(status, heard=unsaid))]
     rows += [["left out", part] for part in package["leftOut"]]
     rows += [["warning", text] for text in package["notices"]]
     return result(columns([row for row in rows if row[1]]))
@@ -196,13 +185,13 @@ def config_command(
     if action == "accept":
         if len(resources) != 1:
             raise click.UsageError("say accept PACKAGE")
-        trusted = is_project_trusted(Places.find(), approve)
-        return accept(resources[0], yes=yes, as_json=as_json, trusted=trusted)
+        trust = standing_trust(Places.find(), approve)
+        return accept(resources[0], yes=yes, as_json=as_json, trust=trust)
     if action in ("get", "set", "unset"):
         if len(resources) < 1 + (action == "unset") or (action == "get" and resources[1:]):
             raise click.UsageError("say get PACKAGE, set PACKAGE [KEY[=VALUE]...] or unset PACKAGE KEY...")
-        trusted = is_project_trusted(Places.find(), approve)
-        return run_action(action, resources[0], resources[1:], local=local, as_json=as_json, trusted=trusted)
+        trust = standing_trust(Places.find(), approve)
+        return run_action(action, resources[0], resources[1:], local=local, as_json=as_json, trust=trust)
     if (action in ("enable", "disable")) != bool(resources):
         raise click.UsageError("enable and disable, and only they, take the names of resources.")
     scope = ScopeFiles.of(Places.find(), "project" if local else "user")
@@ -237,114 +226,6 @@ def _pick(available: list[Switch]) -> list[tuple[Switch, bool]]:
     )
 
 
-def _statuses(places: Places, is_trusted: bool) -> list[PackageStatus]:
-    """An untrusted project's packages are shown, and have no bearing on the user's."""
-    if is_trusted:
-        return _with_servers(places, project=True)
-    try:
-        projects = [s for s in _with_servers(places, project=True) if s.scope == "project"]
-    except PiError as error:
-        warn(error.message)
-        projects = []
-    for status in projects:
-        status.problem = status.problem or _UNTRUSTED
-    return _with_servers(places, project=False) + projects
-
-
-def _with_servers(places: Places, *, project: bool) -> list[PackageStatus]:
-    statuses, policy = (
-        statuses_of_scopes(places, Watch(), project=project),
-        Policy.load(places, project=project),
-    )
-    unset = problems(places, project=project) if statuses else {}
-    for status in statuses:
-        status.problem = status.problem or unset.get(status.origin)
-    for scope in ScopeFiles.both(places)[: 1 + project]:
-        for package in [each for each in statuses if each.scope == scope.name]:
-            for name, fields in package.facts.servers.items():
-                own = server_status(scope, ServerEntry(name, fields, _id(package)), policy)
-                if said := own.problem or own.warning:
-                    package.notes.append(
-                        f"its MCP server {name}{' does not start:' if own.problem else ' is'} {said}"
-                    )
-        try:
-            entries = servers_of(scope)
-        except PiError as error:
-            warn(error.message)
-            continue
-        for entry in entries:
-            statuses.append(status := server_status(scope, entry, policy))
-            status.facts = Contents()
-            status.notes.append("an MCP server" + ", switched off" * (not entry.is_enabled))
-    return statuses
-
-
-def _loose_facts(loose: list[Unmanaged], places: Places, is_trusted: bool) -> Iterator[dict[str, Any]]:
-    policy, broken = Policy(()), None
-    try:
-        policy = Policy.load(places, project=is_trusted) if loose else policy
-    except PiError as error:
-        broken = error.message
-    for code in loose:
-        status = PackageStatus(
-            Path(code.name).name, code.name, code.scope, code.name, remark=f"{code.what}, in no lock"
-        )
-        status.grant, status.problem = Grant(True, None, "in-process"), broken
-        try:
-            policy.check_managed(status.name)
-        except PiError as error:
-            status.problem = error.message
-        if code.scope == "project" and not is_trusted:
-            status.problem = status.problem or _UNTRUSTED
-        yield _facts(status)
-
-
-def _brought_by(status: PackageStatus) -> str | None:
-    item, root = status.installation, status.root
-    return root.spec if root and item and not item.pin.requested else None
-
-
-def _remarks(status: PackageStatus) -> list[str]:
-    remarks = [
-        (bundle := _brought_by(status)) and f"brought by {bundle}",
-        status.problem and f"not loaded: {status.problem}",
-        status.warning,
-        *status.notes,
-    ]
-    return [remark for remark in remarks if remark]
-
-
-def _facts(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, Any]:
-    item, facts = status.installation, status.facts
-    is_server = status.origin.startswith("mcp:")
-    return {
-        "name": status.name,
-        "kind": "server" if is_server else "package",
-        "version": status.version,
-        "release": item.pin.release if item and item.key else status.version or "-",
-        "commit": item and item.pin.commit,
-        "source": status.spec,
-        "scope": status.scope,
-        "path": str(status.folder) if facts.is_package or (is_server and item) else None,
-        "broughtBy": _brought_by(status),
-        "level": status.level,
-        "signer": str(item.signer) if item and item.signer else None,
-        "permissions": table_of(
-            status.grant.permissions
-            if (status.is_grantable or is_server) and status.grant
-            else facts.permissions
-        ),
-        "access": status.grant and str(status.grant),
-        "run": status.grant and status.grant.run,
-        "resources": resource_names(facts),
-        "leftOut": left_out(facts, installed),
-        "notRun": list(status.unrun),
-        "dependencies": list(item.pin.dependencies) if item else [],
-        "loads": not status.problem,
-        "remarks": _remarks(status),
-    }
-
-
 def _locked_scopes(places: Places) -> list[Locked]:
     return [locked for scope in ScopeFiles.both(places) for locked in read_all_locked(scope)]
 
@@ -353,9 +234,3 @@ def _ids(locked: Locked, name: str) -> set[str]:
     if locked.server == name.removeprefix("mcp:"):
         return {pin.id for pin in locked.pins if pin.requested}
     return matching_ids(locked.listed, locked.pins, name, locked.scope.places.cwd)
-
-
-def _id(status: PackageStatus) -> str | None:
-    if status.installation:
-        return status.installation.pin.id
-    return status.root.source.id if status.root and status.root.source else None

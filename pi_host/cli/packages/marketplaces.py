@@ -10,7 +10,6 @@ from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, json_option, open_manager
 from pi_host.config.places import Places
 from pi_host.packages.sources.parsing import parse_source
-from pi_host.security.policy.combined import Subject
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, read_json
 
@@ -86,7 +85,7 @@ def _read(text: str) -> None:
         source, fetcher = parse_source(text, manager.places.cwd), manager.fetcher(manager.user)
         if source.kind != "git" or source.subfolder or source.plugin:
             raise PiError(f"{source.spec} is not a whole git repository, as a marketplace is")
-        fetcher.policy.admit(Subject(source.name, None, [source.origin, f"{source.origin}#plugin="]))
+        fetcher.screen(source.name, None, [source.origin, f"{source.origin}#plugin="])
         market = fetcher.git.catalogue(source)
     name = str(market.get("name") or source.name)
     if (old := _markets().get(name)) and parse_source(old["source"], Path("/")).id != source.id:

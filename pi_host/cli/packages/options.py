@@ -10,7 +10,7 @@ import click
 
 from pi_host.cli.output import note
 from pi_host.config.places import Places
-from pi_host.packages.manager import Manager, Options, managing
+from pi_host.packages.manager import Manager, ManagerOptions, managing
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.network import offline_by_default
 from pi_sdk.errors import PiError
@@ -42,8 +42,12 @@ def source_options(command: F) -> F:
 def open_manager(offline: bool = False, **flags: Any) -> Iterator[Manager]:
     bars = _Bars()
     progress = bars.update if sys.stderr.isatty() else None
-    options = Options(
-        offline or offline_by_default(), note=note, progress=progress, renews_policy=True, **flags
+    options = ManagerOptions(
+        offline or offline_by_default(),
+        tell=lambda each: note(str(each)),
+        progress=progress,
+        renews_policy=True,
+        **flags,
     )
     with bars.shown, managing(Places.find(), options) as manager:
         click.get_current_context().meta["bars"] = bars.shown

@@ -12,10 +12,9 @@ from pi_common.declared import Setting, expected, fits
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, has_terminal
 from pi_host.config.places import Places
-from pi_host.config.settings import merged, read_settings
+from pi_host.config.settings import read_settings
 from pi_host.packages.load.accepted import Accepted
 from pi_host.packages.load.configured import (
-    configured,
     held_secrets,
     missing,
     save_secrets,
@@ -26,10 +25,12 @@ from pi_host.packages.load.configured import (
 )
 from pi_host.packages.load.installed import installed_packages
 from pi_host.packages.load.package import InstalledPackage
+from pi_host.packages.load.package_config import set_by_bundles, settings_problems, written_for
+from pi_host.packages.manager import Manager
 from pi_host.packages.resolve.plan import Plan
-from pi_host.packages.scopes.installation import Installation
 from pi_host.security import log
-from pi_host.security.trust.decisions import own_change
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.trust.decisions import Trust, own_change
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, read_json
 from pi_sdk.text import printable
@@ -38,10 +39,10 @@ MAX_SECRET = 65_536
 
 
 def run_action(
-    action: str, name: str, words: Sequence[str], *, local: bool, as_json: bool, trusted: bool
+    action: str, name: str, words: Sequence[str], *, local: bool, as_json: bool, trust: Trust
 ) -> None:
-    places = Places.find()
-    package = _named(name, places, trusted)[-1]
+    places, trusted = Places.find(), trust.trusted
+    package = _named(name, places, trust)[-1]
     if not package.settings:
         raise PiError(f"{name} declares no settings", "See `pi list`.")
     pairs = [word.partition("=") for word in words]
@@ -63,11 +64,11 @@ def run_action(
         )
 
 
-def accept(name: str, *, yes: bool, as_json: bool, trusted: bool) -> None:
+def accept(name: str, *, yes: bool, as_json: bool, trust: Trust) -> None:
     """Show what a project or a bundle sets for a package, and let it use its secrets with those values."""
-    places = Places.find()
+    places, trusted = Places.find(), trust.trusted
     agreed: dict[str, Any] = {}
-    for package in _named(name, places, trusted):
+    for package in _named(name, places, trust):
         values = _unaccepted(package, places, trusted)
         if values:
             _accept(package, values, places, yes=yes)
@@ -80,54 +81,37 @@ def accept(name: str, *, yes: bool, as_json: bool, trusted: bool) -> None:
         note(f"{name} has no settings here that wait to be accepted.")
 
 
-def written_for(name: str, places: Places, project: bool) -> dict[str, Any]:
-    folders = [places.agent_dir, *[places.project_dir] * project]
-    layers = [read_settings(folder / "settings.json", places.cache_dir, []) for folder in folders]
-    user, *projects = (layer.get("packageConfig", {}).get(name, {}) for layer in layers)
-    return merged(user, projects[0] if projects else {})
-
-
-def problems(places: Places, *, project: bool) -> dict[str, str]:
-    """Return, for each package's origin, why it does not load with the settings that it has."""
-    found = {}
-    for package in installed_packages(places, project_trusted=project).packages:
-        if not package.settings and not package.credentials:
-            continue
-        try:
-            written = written_for(package.name, places, project)
-            configured(package, written, places, written_for(package.name, places, False))
-        except PiError as error:
-            found[package.origin] = f"{error.message}. {error.hint}"
-    return found
-
-
-def after_change(places: Places, plans: Sequence[Plan], *, may_ask: bool) -> None:
+def after_change(manager: Manager, plans: Sequence[Plan], *, may_ask: bool) -> None:
     """Ask for what the new packages require, or say how to give it. The change stands either way."""
-    changes = [change for plan in plans for change in plan.changes]
+    places, changes = manager.places, [change for plan in plans for change in plan.changes]
     new = {
         each.new.origins[0]: each.pin.name
         for each in changes
-        if each.new and (each.new.has_settings or _bundles_config(each.new))
+        if each.new and (each.new.has_settings or set_by_bundles(each.new))
     }
     project = any(plan.scope.name == "project" for plan in plans)
     with suppress(PiError):  # a file that cannot be read is reported by the agent
-        _track_bundles(places, plans)
         for old in (change.old for change in changes if change.old and not change.new):
             entry = secrets_entry(old.origins[0], old.served_by)
             if old.has_settings and entry in read_json(places.agent_dir / "auth.json"):
                 note(f"The secrets of {old.pin.name} are kept. `pi auth logout {entry}` forgets them.")
-        for package in installed_packages(places, project_trusted=project).packages if new else ():
+        if not new:
+            return
+        packages = installed_packages(
+            places, manager.rulebook.for_scope("project" if project else "user")
+        ).packages
+        for package in packages:
             if package.origin in new and may_ask:
                 now = with_values(package, written_for(package.name, places, project), places)
                 _tell_what_others_set(package, missing(now), places, project)
                 _save(package, _ask(now, missing(now)), places, local=False, project=project)
-        for origin, problem in problems(places, project=project).items() if new else ():
+        for origin, problem in settings_problems(packages, places, project).items():
             if origin in new:
                 note(f"{new[origin]} will not load yet: {problem}")
 
 
-def _named(name: str, places: Places, project: bool) -> list[InstalledPackage]:
-    packages = installed_packages(places, project_trusted=project).packages
+def _named(name: str, places: Places, trust: Trust) -> list[InstalledPackage]:
+    packages = installed_packages(places, Rulebook(places).for_agent(trust)).packages
     found = [package for package in packages if package.name == name]
     if not found:
         raise PiError(f"{name} does not load here", "See `pi list`.")
@@ -173,26 +157,6 @@ def _note_values(start: str, package: InstalledPackage, values: Mapping[str, Any
         is_secret = package.settings.get(key, {}).get("type") == "secret"
         shown = "(not shown)" if is_secret else json.dumps(value)
         note(f"  {key} = {shown}".replace("\n", "\\n"))
-
-
-def _track_bundles(places: Places, plans: Sequence[Plan]) -> None:
-    """The first time that the user's bundles change a package's values, record those that it had."""
-    changes = [change for plan in plans if plan.scope.name == "user" for change in plan.changes]
-    for change in changes:
-        before = _bundles_config(change.old)
-        if before == _bundles_config(change.new):
-            continue
-        for item in filter(None, [change.old, change.new]):
-            with Accepted.editing(places, secrets_entry(item.origins[0], item.served_by)) as accepted:
-                if not accepted.tracks_bundles:
-                    accepted.add_for_all(before)
-                    accepted.tracks_bundles = True
-
-
-def _bundles_config(item: Installation | None) -> dict[str, Any]:
-    if not item:
-        return {}
-    return {key: value for terms in item.terms for key, value in terms.get("config", {}).items()}
 
 
 def _given(key: str, setting: Setting, text: str) -> Any:

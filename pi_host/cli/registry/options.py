@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from pi_host.authoring.client import Registry
 from pi_host.config.places import Places
+from pi_host.packages.registry_client import Registry
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 index_option = click.option(

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from pi_host.authoring.client import Registry
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, has_terminal, json_option
 from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
 from pi_host.config.places import Places
-from pi_host.security.policy.combined import Policy
-from pi_host.security.policy.file import check_policy, read_public_key
+from pi_host.packages.registry_client import Registry
+from pi_host.security.gate.rulebook import Rulebook, check_draft
+from pi_host.security.signatures.public_keys import read_public_key
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
@@ -199,7 +199,7 @@ def policy(organisation: str, file: Path, public_key: Path | None, index: str | 
         text = file.read_bytes().decode()  # the very bytes that were signed
     except UnicodeDecodeError:
         raise PiError(f"{file} is not in UTF-8", "Save it so, and sign it again.") from None
-    check_policy(text.removeprefix("\ufeff"), file, Places.find())  # a mistake would stop every machine
+    check_draft(text.removeprefix("\ufeff"), file, Places.find())  # a mistake would stop every machine
     registry = find_registry(index)
     body = {
         "text": text,
@@ -232,10 +232,10 @@ def who(release: str, index: str | None, as_json: bool) -> None:
 @json_option
 def report(as_json: bool) -> None:
     """Send what is installed on this machine to the registry that policy names in `reportTo`."""
-    from pi_host.cli.packages.inventory import send_reports
+    from pi_host.packages.inventory import send_reports
 
     places = Places.find()
-    if not (urls := Policy.load(places, project=False).report_to):
+    if not (urls := Rulebook(places).for_user.report_to):
         raise PiError("no policy has `reportTo`, so nothing was sent")
     sent = {url: send_reports(places, url) for url in urls}
     lines = [f"Reported to {url}: {', '.join(each) or 'nothing is installed'}" for url, each in sent.items()]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from pi_host.authoring.client import TOKEN_VARIABLE, NotFound, Registry
 from pi_host.authoring.scaffold import KINDS
 from pi_host.authoring.secrets import refuse_secrets
 from pi_host.cli.author import Kind, pack, secrets_option
@@ -17,6 +16,7 @@ from pi_host.cli.registry import organisation
 from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
 from pi_host.config.logins import variable_token
 from pi_host.config.places import Places
+from pi_host.packages.registry_client import TOKEN_VARIABLE, NotFound, Registry
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, write_atomically
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from pi_common.severity import SEVERITIES
+from pi_host.agent.workspace.unmanaged import unmanaged
 from pi_host.cli.output import note, result, result_json, warn
 from pi_host.cli.packages.options import (
     columns,
@@ -19,7 +20,6 @@ from pi_host.cli.packages.options import (
     source_options,
     stop_progress,
 )
-from pi_host.cli.packages.unmanaged import unmanaged
 from pi_host.config.places import Places
 from pi_host.packages.manager import Manager
 from pi_host.packages.resolve.plan import Plan
@@ -28,7 +28,6 @@ from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.packages.store.artefacts import Store
 from pi_host.security.audit.findings import KINDS, Finding, sarif
-from pi_host.security.audit.recall import Recalls
 from pi_sdk.errors import PiError
 
 _FAIL_ON = (*SEVERITIES, *KINDS, "never")
@@ -72,11 +71,10 @@ def audit_command(
         if not advisories:
             advisories = [Service(OsvService(PUBLIC_SERVICE, fetcher), "deciding", is_default=True)]
         for locked in (each for scope in manager.scopes_for(local) for each in read_all_locked(scope)):
-            audited, found = audit_scope(locked, manager.fetcher(locked.scope), advisories)
+            fetcher, rules = manager.fetcher(locked.scope), manager.rules_at_start(locked.scope)
+            audited, found = audit_scope(locked, fetcher, rules, advisories, only_adds=bool(osv))
             packages += [package.summary() for package in audited]
             findings += found
-            heard = {each.pin.releases[0]: each.findings for each in audited if each.pin.is_remote}
-            Recalls(places).learn({key: found for key, found in heard.items() if found}, only_adds=bool(osv))
         for scope in manager.scopes_for(local):
             findings += [
                 Finding("unmanaged", each.name, f"{each.what}, which no lock holds", file=scope.settings_path)
@@ -178,7 +176,7 @@ def diff_command(
     else:
         note("The lock is as it was." if base else "An update would change nothing.")
         for text in (text for plan in plans for text in plan.notes):
-            note(text)
+            note(str(text))
 
 
 def _plans(manager: Manager, names: tuple[str, ...], local: bool) -> list[Plan]:

@@ -15,8 +15,9 @@ from pi_host.packages.resolve.resolver import Resolver
 from pi_host.packages.scopes.entries import typed_source
 from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.sources.network import offline_by_default
-from pi_host.security.policy.combined import Policy, signer_matches
-from pi_host.security.policy.file import read_public_key
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.signatures.matching import signer_matches
+from pi_host.security.signatures.public_keys import read_public_key
 from pi_host.security.signatures.verification import Verifier, read_signed
 from pi_host.security.trust.decisions import own_change
 from pi_sdk.errors import PiError
@@ -66,7 +67,7 @@ def approve_command(source: str, key: Path | None, local: bool, **flags: Any) ->
 
     with open_manager(**flags) as manager:
         scope = manager.project if local else manager.user
-        fetcher, wanted = manager.fetcher(scope, Policy(())), typed_source(source, scope)
+        fetcher, wanted = manager.fetcher(scope, manager.rulebook.none), typed_source(source, scope)
         node = Resolver(fetcher, [], {}).resolve([wanted]).nodes[wanted.id]
         if not node.artefact:
             raise PiError(f"{source} is a folder, which has no fixed content to approve")
@@ -114,7 +115,7 @@ def verify_command(
         pem, wanted = "", Signer(identity, issuer)
     else:
         raise click.UsageError("say who must have signed it: --key, or --identity and --issuer.")
-    root = trusted_root or Policy.load(Places.find(), project=False).trusted_root
+    root = trusted_root or Rulebook(Places.find()).for_user.trusted_root
     verifier = Verifier([pem], root, offline=offline or offline_by_default())
     try:
         signer = _verify_file(verifier, file, bundle or Path(f"{file}.sigstore.json"), wanted)
@@ -151,7 +152,7 @@ def _verify_installed(offline: bool, local: bool, as_json: bool) -> None:
 
     with open_manager(offline) as manager:
         outcomes = [
-            verify_scope(locked, manager.fetcher(scope))
+            verify_scope(locked, manager.fetcher(scope), manager.rules_at_start(scope))
             for scope in manager.scopes_for(local)
             for locked in read_all_locked(scope)
         ]

@@ -65,8 +65,11 @@ def trust_command(always: bool, revoke: bool, status: bool, as_json: bool) -> No
 
 def _name_held_packages(places: Places) -> None:
     """Trust in a project does not hand it the secrets of the user's packages."""
-    from pi_host.cli.packages.settings import problems
+    from pi_host.packages.load.installed import installed_packages
+    from pi_host.packages.load.package_config import settings_problems
+    from pi_host.security.gate.rulebook import Rulebook
 
     with suppress(PiError):  # a file that cannot be read is reported by the agent
-        for origin, problem in problems(places, project=True).items():
+        packages = installed_packages(places, Rulebook(places).for_project).packages
+        for origin, problem in settings_problems(packages, places, True).items():
             note(f"{origin} will not load here yet: {problem}")

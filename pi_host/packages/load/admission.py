@@ -23,7 +23,7 @@ from pi_host.packages.scopes.programs import command_line
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.leases import StoreLease
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rules import Rules
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.commands import NO_BYTECODE, Commands
 from pi_host.security.sandbox.compiled import compiled_dir
@@ -37,8 +37,7 @@ _SECRET_FIELDS = ("env", "headers", "oauth")
 class Admission:
     places: Places
     packages: Sequence[InstalledPackage]
-    project_trusted: bool
-    kept_policy: str | None
+    rules: Rules
     http_proxy: str | None
     leases: list[StoreLease]
 
@@ -60,7 +59,6 @@ class Admission:
 
     def admit(self, name: str, file: str, fields: Mapping[str, Any]) -> dict[str, Any]:
         """`file` is the `mcp.json` that lists it, or empty for a package's. Its `env` has been revealed."""
-        policy = Policy.load(self.places, project=self.project_trusted, kept=self.kept_policy)
         package, entry = None, ServerEntry(name, fields)
         scope = "user" if Path(file).parent == self.places.agent_dir else "project"
         if not file:
@@ -69,10 +67,10 @@ class Admission:
         files = ScopeFiles.of(self.places, scope)
         if scope == "temporary":
             files = ScopeFiles(self.places, scope, self.places.cache_dir / "none")
-        status = server_status(files, entry, policy)
+        status = server_status(files, entry, self.rules)
         if status.problem:
             raise PiError(status.problem)
-        grant, answer = status.grant, {"asksOnChange": policy.asks_on_changed_tools}
+        grant, answer = status.grant, {"asksOnChange": self.rules.asks_on_changed_tools}
         if package:
             commands = self.commands_of(package)
         else:

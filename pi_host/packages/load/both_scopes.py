@@ -17,25 +17,20 @@ from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.host import site_folders
 from pi_host.packages.store.artefacts import Store
 from pi_host.packages.store.marks import Watch
-from pi_host.security.policy.combined import Policy, policy_paths
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
-OVERRIDDEN = "the project has its own"
 
-
-def statuses_of_scopes(
-    places: Places, watch: Watch, *, project: bool, kept_policy: str | None = None
-) -> list[PackageStatus]:
-    """The user's packages and then the project's. Those that the project replaces have a problem."""
-    project = project and places.project_dir != places.agent_dir
-    watch.see([*site_folders(), *policy_paths(places, project=project)])
-    policy = Policy.load(places, project=project, kept=kept_policy)
-    watch.see(rule.key_file for file in policy.files for rule in file.signers if rule.key_file)
-    watch.see(file.remote.path for file in policy.files if file.remote)
-    users = ScopeReader(ScopeFiles.of(places, "user"), policy, watch).packages()
-    if not project:
+def statuses_of_scopes(places: Places, rules: Rules, watch: Watch) -> list[PackageStatus]:
+    """List the user's packages and, if the project loads, its own. Those that it replaces have a problem."""
+    if rules.mistake:
+        raise rules.mistake
+    watch.see([*site_folders(), rules.recalls.path])
+    rules.recalls.read()  # after it is marked, so that no answer is cached for a newer file than it rests on
+    users = ScopeReader(ScopeFiles.of(places, "user"), rules, watch).packages()
+    if not rules.project_loads or places.project_dir == places.agent_dir:
         return users
-    reader = ScopeReader(ScopeFiles.of(places, "project"), policy, watch)
+    reader = ScopeReader(ScopeFiles.of(places, "project"), rules, watch)
     projects = reader.packages()
     for item in reader.listed:
         if item.is_delta and item.source:
@@ -43,14 +38,14 @@ def statuses_of_scopes(
     taken = {key for status in projects for key in _identities(status)}
     for status in users:
         if taken & _identities(status):
-            status.problem = OVERRIDDEN
+            status.problem, status.is_overridden = "the project has its own", True
     return users + projects
 
 
 def loadable(statuses: Sequence[PackageStatus]) -> tuple[list[dict[str, Any]], list[str]]:
     """The fields of each InstalledPackage, as JSON, and the warnings."""
     warnings = [
-        f"{s.spec} was not loaded: {s.problem}" for s in statuses if s.problem not in (None, OVERRIDDEN)
+        f"{s.spec} was not loaded: {s.problem}" for s in statuses if s.problem and not s.is_overridden
     ]
     warnings += [f"{s.spec}: {s.warning}" for s in statuses if s.warning and not s.problem]
     return [_fields(status) for status in statuses if not status.problem], warnings
@@ -58,16 +53,16 @@ def loadable(statuses: Sequence[PackageStatus]) -> tuple[list[dict[str, Any]], l
 
 def not_loadable(statuses: Sequence[PackageStatus], places: Places) -> list[HeldBack]:
     """List the packages that do not load, and those that load without a guard of theirs."""
-    found = (held_back(status, Store(places)) for status in statuses if status.problem != OVERRIDDEN)
+    found = (held_back(status, Store(places)) for status in statuses if not status.is_overridden)
     return [each for each in found if each]
 
 
-def all_held_back(places: Places, *, project: bool) -> list[HeldBack]:
+def all_held_back(places: Places, rules: Rules) -> list[HeldBack]:
     """List what is held back when a policy or a scope's files cannot be read, so that no package loads."""
     found = [HeldBack("its packages", EVERY_ENTRY, may_guard=False)]
-    for scope in ScopeFiles.both(places) if project else [ScopeFiles.of(places, "user")]:
+    for scope in ScopeFiles.both(places) if rules.project_loads else [ScopeFiles.of(places, "user")]:
         try:
-            statuses = ScopeReader(scope, Policy(()), Watch()).packages()
+            statuses = ScopeReader(scope, Rules(rules.shared_recalls), Watch()).packages()
         except PiError:
             found.append(HeldBack(f"What {scope.settings_path} names", EVERY_ENTRY, True, is_read=False))
         else:

@@ -24,6 +24,8 @@ def _may_guard(status: PackageStatus, store: Store) -> bool:
     entry = status.root.entry if status.root else ""
     if status.root and status.root.is_delta:  # it only filters another entry
         return False
+    if status.is_recalled and status.installation and status.installation.members:  # which were not read
+        return True
     if status.whole:
         if _has_unread_hooks(status) or has_guard_hook(status.whole):
             return True

@@ -9,6 +9,7 @@ import sys
 import time
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ from pi_common.permissions import permissions_of
 from pi_host.config.places import Places
 from pi_host.packages.load.package import HeldBack, InstalledPackage
 from pi_host.packages.store.marks import Watch, marks
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
 from pi_sdk.wire import dumps, loads
 
 # File times move in ticks, so a second write within one would leave a mark as it was.
 _SETTLED_NS = 20_000_000
+_INDEX_FORMAT = 10  # raise it when the index's shape, or what the gate decides, changes
 
 
 class Loadable(NamedTuple):
@@ -30,32 +33,24 @@ class Loadable(NamedTuple):
     held_back: list[HeldBack]
 
 
-def installed_packages(places: Places, *, project_trusted: bool, kept_policy: str | None = None) -> Loadable:
-    """What may load, and a warning for each that may not. `kept_policy` is that of a project once trusted."""
-    project = project_trusted and any(
+def installed_packages(places: Places, rules: Rules) -> Loadable:
+    """List what may load under these rules, with a warning for each package that may not."""
+    project = rules.project_loads and any(
         os.path.lexists(places.project_dir / name) for name in ("settings.json", "policy.json")
     )
     scopes = [places.agent_dir, places.project_dir] if project else [places.agent_dir]
     if not (places.agent_dir / "installed").exists() and not any(map(_may_list_packages, scopes)):
         return Loadable([], [], [])
-    key = repr(
-        [
-            9,
-            kept_policy,
-            *map(str, scopes),
-            sys.executable,
-            sys.version,
-            *map(places.env.get, ("HOME", "PI_SYSTEM_POLICY")),
-        ]
-    )
-    path = places.cache_dir / "packages" / f"{zlib.crc32(key.encode()):08x}.json"
+    setting = repr([*map(str, scopes), sys.executable, sys.version, places.env.get("HOME")])
+    key = f"{_INDEX_FORMAT} {setting} {rules.fingerprint}"
+    path = places.cache_dir / "packages" / f"{zlib.crc32(setting.encode()):08x}.json"
     try:
         index = loads(path.read_bytes())
         is_current = index["key"] == key and marks(index["paths"]) == index["marks"]
     except (OSError, ValueError, KeyError, TypeError):
         is_current = False
     if not is_current:
-        index = _make_index(places, project, kept_policy, key, path)
+        index = _make_index(places, replace(rules, project_loads=project), key, path)
     packages = [as_package(fields) for fields in index["packages"]]
     return Loadable(packages, index["warnings"], [HeldBack(*each) for each in index["heldBack"]])
 
@@ -71,17 +66,15 @@ def _may_list_packages(folder: Path) -> bool:
         return True
 
 
-def _make_index(
-    places: Places, project: bool, kept_policy: str | None, key: str, path: Path
-) -> dict[str, Any]:
+def _make_index(places: Places, rules: Rules, key: str, path: Path) -> dict[str, Any]:
     from pi_host.packages.load.both_scopes import all_held_back, loadable, not_loadable, statuses_of_scopes
 
     watch, started = Watch(), time.time_ns()
     try:
-        statuses = statuses_of_scopes(places, watch, project=project, kept_policy=kept_policy)
+        statuses = statuses_of_scopes(places, rules, watch)
         packages, warnings = loadable(statuses)
     except PiError as error:
-        held = all_held_back(places, project=project)
+        held = all_held_back(places, rules)
         return {"packages": [], "warnings": [f"No package was loaded: {error}"], "heldBack": held}
     seen = list(watch.marks.values())
     index = {

@@ -2,36 +2,40 @@
 
 from collections.abc import Sequence
 
-from pi_host.packages.load.status import PackageStatus, ScopeReader
+from pi_host.packages.load.status import PackageStatus, ScopeReader, one_line, raise_unless_allowed
 from pi_host.packages.lock import parse_lock, pins_for
-from pi_host.packages.modules import modules_of
-from pi_host.packages.scopes.files import ScopeFiles, State
+from pi_host.packages.scopes.candidates import pinned_candidate, unlocked_server_candidate
+from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import Installation, installations
-from pi_host.packages.scopes.servers import ServerEntry, judge_unlocked
+from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.packages.store.marks import Watch
-from pi_host.security.gate.grants import server_grant, wishes_in_words
-from pi_host.security.policy.combined import Policy, judge_modules
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 
-def server_status(
-    scope: ScopeFiles, entry: ServerEntry, policy: Policy, state: State | None = None
-) -> PackageStatus:
-    """A locked one has its `installation`, and the rest of its wheels as `libraries`."""
+def server_status(scope: ScopeFiles, entry: ServerEntry, rules: Rules) -> PackageStatus:
+    """Put a server to the lock and the gate. A locked one has its other wheels as `libraries`.
+
+    A remote server has no grant, and nor has a package's, which runs under that package's.
+    """
     status = PackageStatus(entry.name, entry.spec, scope.name, f"mcp:{entry.key}")
     try:
-        state = state or scope.state()
+        state = scope.state()
         installed = installations(state.now, entry.key)
         if entry.download and (
             installed or pins_for(parse_lock(scope.lock_text(state), scope.lock_path), entry.key)
         ):
-            reader = ScopeReader(scope, policy, Watch(), server=entry.key)
-            _read_locked(status, entry, list(installed.values()), reader, policy)
+            reader = ScopeReader(scope, rules, Watch(), server=entry.key)
+            _read_locked(status, entry, list(installed.values()), reader, rules)
         else:
-            status.remark = _why(entry)
-            status.grant = judge_unlocked(entry, policy)
+            status.remark = _why_not_locked(entry)
+            candidate = unlocked_server_candidate(entry)
+            decision = decide(candidate, rules)
+            decision.raise_if_refused()
+            status.grant = decision.grant if candidate.kind == "server" else None
     except PiError as error:
-        status.problem = f"{error.message}. {error.hint}" if error.hint else error.message
+        status.problem = one_line(error)
     return status
 
 
@@ -40,7 +44,7 @@ def _read_locked(
     entry: ServerEntry,
     items: Sequence[Installation],
     reader: ScopeReader,
-    policy: Policy,
+    rules: Rules,
 ) -> None:
     assert entry.download
     sources = entry.download.sources
@@ -48,23 +52,23 @@ def _read_locked(
         raise PiError("it is not installed as its entry asks", "Run `pi install`.")
     libraries = []
     for item in items:
-        is_main = item.pin.id == sources[0].id
-        part = status if is_main else PackageStatus(item.pin.name, item.spec, status.scope, item.pin.id)
+        part = status
+        if item.pin.id != sources[0].id:
+            part = PackageStatus(item.pin.name, item.spec, status.scope, item.pin.id)
+            libraries.append(part)
         part.installation = item
         reader.read_stored(part, item, item.key or "")
-        verdict = policy.judge(item.subject)
-        judge_modules(policy, modules_of(item.pin.modules), "it")
-        if not is_main:
-            libraries.append(part)
-        elif not entry.owner:
-            policy.admit(item.subject._replace(name=entry.name))
-            status.level, status.grant = verdict.level, server_grant(entry.name, entry.permissions, verdict)
-            if status.scope == "project" and (more := status.grant.beyond(item.grant)):
-                raise PiError(f"it now asks for {wishes_in_words(more)}", "Run `pi install` to review that.")
+        candidate = pinned_candidate(item.pin, item.subject, None, entry.permissions)
+        # What the user's own mcp.json allows is their own word. A project's may have been pulled.
+        decision = decide(candidate, rules, item.grant if status.scope == "project" else None)
+        part.heard = decision.heard
+        if candidate.kind == "server" and not decision.refusal:
+            status.level, status.grant = decision.level, decision.grant
+        raise_unless_allowed(decision)
     status.libraries = libraries
 
 
-def _why(entry: ServerEntry) -> str:
+def _why_not_locked(entry: ServerEntry) -> str:
     if "url" in entry.fields:
         return "remote: it runs elsewhere, and nothing pins it"
     if entry.download:

@@ -15,23 +15,27 @@ from pi_common.layouts.resources import KINDS, Kind
 from pi_common.manifest import API
 from pi_common.permissions import AGENT_PERMISSIONS, Permissions
 from pi_host.packages.lock import Pin, parse_lock, pins_for
-from pi_host.packages.modules import modules_of
-from pi_host.packages.node.runtime import NAME, runtime_modules
+from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.entries import Listed, confinements, entry_key, read_entries
 from pi_host.packages.scopes.files import Entry, ScopeFiles, State
 from pi_host.packages.scopes.installation import Installation, installations
+from pi_host.packages.scopes.standing_limits import limits_by_id, origins_of
 from pi_host.packages.sources.host import PYTHON, applies, check_peer, check_python, parse_requirement
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.store.artefacts import Store
 from pi_host.packages.store.marks import Watch
 from pi_host.security.audit.findings import Finding
-from pi_host.security.audit.recall import Recalls, check_recall
-from pi_host.security.gate.grants import NOT_ENFORCED, Grant, grant_of, wishes_in_words
-from pi_host.security.policy.combined import Policy, Subject, Verdict, judge_modules
+from pi_host.security.gate.candidate import Candidate, Subject
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.decision import Decision
+from pi_host.security.gate.grants import NOT_ENFORCED, Grant, wishes_in_words
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 _NOT_CONTENT = ("node_modules", "__pycache__", "venv")
 _MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json")  # in hidden folders
+# To list a folder in the settings is to agree to its extensions. Its other code needs an install.
+_AGREED_BY_LISTING = Grant(True, None, "in-process", code=frozenset([code_kinds.TYPESCRIPT]))
 
 
 @dataclass
@@ -52,7 +56,10 @@ class PackageStatus:
     grant: Grant | None = None
     problem: str | None = None
     unrun: Sequence[str] = ()  # its TypeScript, where that was installed before it could run
-    verdict: Verdict | None = None
+    candidate: Candidate | None = None  # as the gate was shown it
+    is_recalled: bool = False  # refused by `blockAdvisories`
+    is_overridden: bool = False  # the project has its own
+    is_switched_off: bool = False  # a server whose entry says so
     is_grantable: bool = False  # the settings alone say what it may touch
     is_required: bool = False  # by policy, so no filter applies
     terms: Sequence[Mapping[str, Any]] = ()  # those of its bundles that hold
@@ -67,6 +74,13 @@ class PackageStatus:
     @property
     def version(self) -> str | None:
         return (self.installation and self.installation.pin.version) or self.facts.version
+
+    @property
+    def id(self) -> str | None:
+        """Its id in the lock, or else that of the entry that asks for it."""
+        if self.installation:
+            return self.installation.pin.id
+        return self.root.source.id if self.root and self.root.source else None
 
     @property
     def identity(self) -> str:
@@ -125,18 +139,18 @@ class ScopeReader:
     def __init__(
         self,
         scope: ScopeFiles,
-        policy: Policy,
+        rules: Rules,
         watch: Watch,
         state: State | None = None,
         *,
         server: str | None = None,
+        standing: Mapping[str, Permissions] | None = None,
     ) -> None:
         watch.see([scope.state_path, scope.settings_path, scope.lock_path])
-        self._scope, self._policy, self._watch = scope, policy, watch
+        self._scope, self._rules, self._watch = scope, rules, watch
         self._state = state or scope.state()
         self._installed = installations(self._state.now, server)
-        self._store, self._recalls = Store(scope.places), Recalls(scope.places)
-        watch.see([self._recalls.path])
+        self._store = Store(scope.places)
         self._seen: dict[str, PackageStatus] = {}
         self._locked: dict[str, list[Pin]] = {}
         self._lock_problem = None
@@ -145,6 +159,7 @@ class ScopeReader:
             self.listed,
             [item.pin for item in self._installed.values()],
             {id_: item.terms for id_, item in self._installed.items()},
+            limits_by_id(standing or {}, origins_of(self.listed, self._installed)),
         )
         try:
             text = state.now.lock if state else scope.lock_text(self._state)
@@ -162,7 +177,8 @@ class ScopeReader:
                 found[status.origin] = status
         pending = list(found.values())
         for status in pending:
-            if status.installation and not (status.problem and not status.facts.is_package):
+            is_unread = status.problem and not status.facts.is_package
+            if status.installation and not is_unread and not status.is_recalled:
                 for member in map(self._status, (*status.installation.members, *status.installation.needs)):
                     if member.origin not in found:
                         member.root = status.root
@@ -171,7 +187,7 @@ class ScopeReader:
         packages = [s for s in pending if not (s.installation and s.installation.pin.library)]
         for status in packages:
             status.members = [each.name for each in self._reached(status, lambda item: item.members)]
-        required = self._policy.required_with((each.name, each.members) for each in packages)
+        required = self._rules.required_with((each.name, each.members) for each in packages)
         for status in packages:
             status.is_required = status.name in required
             status.terms = status.installation.terms if status.installation else ()
@@ -193,23 +209,21 @@ class ScopeReader:
         )
         try:
             self._read_folder(status)
-            if self._scope.name != "temporary":
-                _hold_back(status, frozenset())
-            self._judge(
-                status, Subject(status.name, status.version, [source.origin]), self._confined.get(source.id)
-            )
+            agreed = None if self._scope.name == "temporary" else _AGREED_BY_LISTING
+            subject = Subject(status.name, status.version, [source.origin])
+            self._judge(status, Pin(status.name, source.id), subject, agreed)
             if status.grant and status.grant.unenforced:
                 raise PiError(f"its permissions are {NOT_ENFORCED}", "Run `pi install` to agree to that.")
         except PiError as error:
-            status.problem = _one_line(error)
+            status.problem = one_line(error)
         return status
 
     def _keep_whole(self, status: PackageStatus, required: Collection[str]) -> None:
         """Of what policy requires, only a bundle that it requires may leave a part or a hook out."""
         status.terms = [terms for terms in status.terms if terms["bundle"] in required]
-        if status.name in self._policy.required:
+        if status.name in self._rules.required:
             status.terms = [{"config": terms.get("config", {})} for terms in status.terms]
-        if not (status.verdict and status.grant and status.grant.permissions and status.facts.has_code):
+        if not (status.candidate and status.grant and status.grant.permissions and status.facts.has_code):
             return
         theirs = {
             id_: [terms for terms in item.terms if terms["bundle"] in required]
@@ -217,7 +231,7 @@ class ScopeReader:
         }
         confined = confinements([], [item.pin for item in self._installed.values()], theirs)
         wanted = confined.get(status.installation.pin.id) if status.installation else None
-        meant = grant_of(status.name, status.facts, status.verdict, wanted).permissions
+        meant = decide(status.candidate._replace(confined_to=wanted), self._rules).grant.permissions
         if lost := {*(meant.agent if meant else AGENT_PERMISSIONS)} - {*status.grant.permissions.agent}:
             words = " ".join(f"agent={each}" for each in sorted(lost))
             status.problem = status.problem or (
@@ -229,7 +243,7 @@ class ScopeReader:
         source = item.source
         if source is None:
             return PackageStatus(
-                item.spec, item.spec, self._scope.name, item.spec, problem=_one_line(item.problem)
+                item.spec, item.spec, self._scope.name, item.spec, problem=one_line(item.problem)
             )
         installed = self._installed.get(source.id)
         if installed and installed.pin.requested == source.portable:
@@ -252,19 +266,9 @@ class ScopeReader:
                 else:
                     status.top, status.is_as_locked = Path(item.location), True
                     self._read_folder(status)
-                if status.facts.scripts and code_kinds.TYPESCRIPT not in item.grant.code:
-                    status.unrun, status.facts = status.facts.scripts, status.facts.without_scripts()
-                    status.remark = "its TypeScript does not run until you agree to that. Run `pi install`."
-                _hold_back(status, item.grant.commands)
-                self._judge(status, item.subject._replace(name=status.name), self._confined.get(id_))
-                judge_modules(self._policy, modules_of(item.pin.modules), "it")
-                is_users_word = status.is_grantable and self._scope.name == "user" and item.grant.has_code
-                if status.grant and not is_users_word and (more := status.grant.beyond(item.grant)):
-                    raise PiError(
-                        f"it now asks for {wishes_in_words(more)}", "Run `pi install` to review that."
-                    )
+                self._judge(status, item.pin, item.subject._replace(name=status.name), item.grant)
             except PiError as error:
-                status.problem = _one_line(error)
+                status.problem = one_line(error)
         return self._seen[id_]
 
     def read_stored(self, status: PackageStatus, item: Installation, key: str) -> None:
@@ -278,9 +282,6 @@ class ScopeReader:
         ):
             raise PiError(f"what is installed is not what {self._scope.lock_path} holds", "Run `pi install`.")
         status.is_as_locked = True
-        heard = self._recalls.against(item.pin.releases)
-        check_recall(self._policy, item.pin.name, heard)
-        status.heard = heard
         status.top = self._store.tree(item.tree or key)
         record = self._store.intact(item.tree or key)
         if record is None or (not item.tree and item.pin.digest not in (None, record.digest)):
@@ -312,19 +313,31 @@ class ScopeReader:
         if not status.has_all_members:
             status.remark = "some of the packages that it lists are not installed. Run `pi install`."
 
-    def _judge(self, status: PackageStatus, subject: Subject, wanted: Permissions | None) -> None:
+    def _judge(self, status: PackageStatus, pin: Pin, subject: Subject, agreed: Grant | None) -> None:
+        """Put a package that has been read to the gate, and raise if it may not load."""
+        unreadable = [part for part in status.facts.left_out if part.startswith(UNREADABLE)]
+        if unreadable and agreed and agreed.commands:  # a guard may be among what it had
+            raise PiError(unreadable[0])
+        if status.facts.api > API:
+            raise PiError(f"it is written for extension api {status.facts.api}", "Upgrade pi-host.")
+
+        candidate = pinned_candidate(pin, subject, status.facts, self._confined.get(pin.id))
+        status.candidate = candidate._replace(
+            is_locked=candidate.is_locked and self._scope.name != "temporary",
+            is_users_own=self._scope.name == "user",
+        )
+        decision = decide(status.candidate, self._rules, agreed)
+        _leave_out(status, decision.withheld)
+        status.is_recalled = decision.refusal_by("blockAdvisories") is not None
+        if not decision.refusal:
+            status.level, status.grant, status.heard = decision.level, decision.grant, decision.heard
+            status.is_grantable = decision.is_grantable
+        raise_unless_allowed(decision)
+        self._check_dependencies(status)
+
+    def _check_dependencies(self, status: PackageStatus) -> None:
+        """Raise unless this Python, and the libraries that are installed for it, are those that it needs."""
         facts = status.facts
-        if facts.api > API:
-            raise PiError(f"it is written for extension api {facts.api}", "Upgrade pi-host.")
-        verdict = self._policy.judge(subject)
-        if facts.has_code and (
-            status.scope == "temporary" or not (status.installation and status.installation.key)
-        ):
-            self._policy.check_managed(status.name)
-        status.level, status.verdict = verdict.level, verdict
-        status.grant = grant_of(status.name, facts, verdict, wanted)
-        status.is_grantable = wanted is not None and facts.permissions is None and not verdict.limits
-        judge_modules(self._policy, runtime_modules() if facts.scripts else (), NAME)
         check_python(facts.requires_python, "it")
         needs = [self._installed[id_].pin for id_ in status.installation.needs] if status.installation else []
         versions = {pin.name: pin.version for pin in needs}
@@ -349,14 +362,23 @@ class ScopeReader:
         return [each for each in map(self._status, ids) if each is not status]
 
 
-def _hold_back(status: PackageStatus, agreed: frozenset[str]) -> None:
-    """Hooks, servers and shell lines wait for consent. The rest of it loads as it did."""
-    facts = status.facts
-    if agreed and (broken := [part for part in facts.left_out if part.startswith(UNREADABLE)]):
-        raise PiError(broken[0])
-    if new := code_kinds.in_words(facts.runs - agreed):
-        status.facts = facts.running_only(agreed)
-        status.remark = f"its {', '.join(new)} do not run until you agree to that. Run `pi install`."
+def raise_unless_allowed(decision: Decision) -> None:
+    """Raise if the gate refuses something, or wants a consent for which nobody can be asked now."""
+    decision.raise_if_refused()
+    if decision.asks:
+        raise PiError(f"it now asks for {wishes_in_words(decision.asks)}", "Run `pi install` to review that.")
+
+
+def _leave_out(status: PackageStatus, withheld: frozenset[str]) -> None:
+    """Take out of a package the kinds of code that wait for consent. The rest of it loads as it did."""
+    if code_kinds.TYPESCRIPT in withheld:
+        status.unrun, status.facts = status.facts.scripts, status.facts.without_scripts()
+        status.remark = "its TypeScript does not run until you agree to that. Run `pi install`."
+    commands = withheld - {code_kinds.TYPESCRIPT}
+    if commands:
+        status.facts = status.facts.running_only(status.facts.runs - commands)
+        words = ", ".join(code_kinds.in_words(commands))
+        status.remark = f"its {words} do not run until you agree to that. Run `pi install`."
 
 
 def _paths(top: Path) -> Iterable[str]:
@@ -372,5 +394,6 @@ def _paths(top: Path) -> Iterable[str]:
         yield from (f"{folder}/{name}" for name in (*folders, *sorted(files)))
 
 
-def _one_line(error: PiError | None) -> str:
+def one_line(error: PiError | None) -> str:
+    """Join an error's message and its hint."""
     return f"{error.message}. {error.hint}" if error and error.hint else str(error)

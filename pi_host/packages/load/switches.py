@@ -12,12 +12,13 @@ from pi_common.layouts.patterns import is_override
 from pi_common.layouts.resources import KINDS, Kind, configured
 from pi_common.manifest import strings
 from pi_host.config.places import Places
-from pi_host.packages.load.both_scopes import OVERRIDDEN, statuses_of_scopes
+from pi_host.packages.load.both_scopes import statuses_of_scopes
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import read_entries
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.host import HOST
 from pi_host.packages.store.marks import Watch
+from pi_host.security.gate.rulebook import Rulebook
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, read_json
 
@@ -43,7 +44,7 @@ class Switch:
 
 def switches(scope: ScopeFiles) -> list[Switch]:
     """All that a scope's settings can switch. A project's can also switch the user's packages."""
-    statuses = statuses_of_scopes(scope.places, Watch(), project=scope.name == "project")
+    statuses = statuses_of_scopes(scope.places, Rulebook(scope.places).for_scope(scope.name), Watch())
     found = [
         Switch(
             package.name,
@@ -53,7 +54,7 @@ def switches(scope: ScopeFiles) -> list[Switch]:
             package,
         )
         for package in statuses
-        if package.problem != OVERRIDDEN
+        if not package.is_overridden
         for kind in KINDS
         for file in package.offered(kind)
     ]

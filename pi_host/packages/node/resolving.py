@@ -11,11 +11,10 @@ from typing import Any
 
 from pi_host.packages.modules import LINE, PLACE, Module, imported_as, seen_from
 from pi_host.packages.node.young import LockedModules
-from pi_host.packages.sources.cooldowns import Cooldown, policy_cooldowns, strictest
+from pi_host.packages.sources.cooldowns import Cooldown, strictest
 from pi_host.packages.sources.interface import RuledOut
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.urls import redact
-from pi_host.security.policy.combined import Policy
 from pi_host.security.programs import find_program
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
@@ -61,7 +60,7 @@ def resolve(
     scratch: Path,
     config: NpmConfig,
     rules: NetworkRules,
-    policy: Policy,
+    policy: Sequence[Cooldown],
     *,
     peers: bool = False,
     locked: LockedModules | None = None,
@@ -74,7 +73,7 @@ def resolve(
     scratch.mkdir(parents=True)
     (scratch / "package.json").write_text(json.dumps(wanted))
     arguments = [word for word in _RESOLVE.split() if not (peers and word == "--legacy-peer-deps")]
-    cooldowns = [*policy_cooldowns(policy), *config.cooldowns]
+    cooldowns = [*policy, *config.cooldowns]
 
     def npm(*command: str) -> None:
         run_npm([*command, *arguments], scratch, config, rules, cooldowns)

@@ -14,6 +14,7 @@ from pi_common.signatures import Signer
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.lock import Pin, parse_lock
 from pi_host.packages.resolve.fetcher import Fetcher
+from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
@@ -25,8 +26,9 @@ from pi_host.security.audit.advisory_answers import Answers, Service
 from pi_host.security.audit.findings import Finding
 from pi_host.security.audit.hidden_text import hidden_text
 from pi_host.security.audit.mcp_pins import downloads, unpinned, unpinned_servers
-from pi_host.security.gate.grants import grant_for, grant_of, server_grant
-from pi_host.security.policy.combined import Subject, Verdict
+from pi_host.security.gate.candidate import Subject
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 
@@ -65,8 +67,12 @@ class Audited:
 
 
 def audit_scope(
-    locked: Locked, fetcher: Fetcher, advisories: Sequence[Service]
+    locked: Locked, fetcher: Fetcher, rules: Rules, advisories: Sequence[Service], *, only_adds: bool
 ) -> tuple[list[Audited], list[Finding]]:
+    """Read each package of a lock, ask what is known against it, and put it to the gate under `rules`.
+
+    What is heard joins the record of recalls. With `only_adds`, it takes nothing off that record.
+    """
     scope = locked.scope
     by_hand = [item.source for item in locked.listed if item.source and item.source.loads_in_place]
     ids = {pin.id for pin in locked.pins}
@@ -74,6 +80,11 @@ def audit_scope(
     audited = in_parallel(lambda pin: _audit(pin, locked, fetcher, advisories), pins)
     modules = locked.with_modules().pins[len(locked.pins) :]
     audited += in_parallel(lambda pin: _audit_module(pin, scope.name, fetcher, advisories), modules)
+    heard = {each.pin.releases[0]: each.findings for each in audited if each.pin.is_remote and each.findings}
+    rules.recalls.learn(heard, only_adds=only_adds)
+    confined = locked.confinements()
+    for package in audited:
+        _judge(package, fetcher, rules, confined.get(package.pin.id))
     findings = [finding for package in audited for finding in package.findings]
     findings = [finding if finding.file else replace(finding, file=scope.lock_path) for finding in findings]
     for item in locked.unlocked():
@@ -103,18 +114,18 @@ def audit_scope(
     with suppress(PiError):  # which `unpinned_servers` reports
         servers += servers_of(scope)
     owners = {each.pin.id: each.pin.name for each in audited}
-    return audited, findings + _audit_servers(scope, servers, owners, fetcher)
+    return audited, findings + _audit_servers(scope, servers, owners, rules)
 
 
 def _audit_servers(
-    scope: ScopeFiles, entries: Sequence[ServerEntry], owners: Mapping[str, str], fetcher: Fetcher
+    scope: ScopeFiles, entries: Sequence[ServerEntry], owners: Mapping[str, str], rules: Rules
 ) -> list[Finding]:
     """Those that the lock does not hold. The others are audited by their pins."""
     path = scope.folder / "mcp.json"
     keys = {pin.server or "" for pin in parse_lock(scope.lock_text(scope.state()), scope.lock_path)}
     findings = unpinned_servers(scope.name, path, [e.name for e in entries if e.download and e.key in keys])
     for entry in (each for each in entries if not (each.download and each.key in keys)):
-        status, owner = server_status(scope, entry, fetcher.policy), owners.get(entry.owner or "", scope.name)
+        status, owner = server_status(scope, entry, rules), owners.get(entry.owner or "", scope.name)
         about = f"the MCP server {entry.name} "
         if status.problem:
             findings.append(Finding("policy", owner, f"{about}does not start: {status.problem}", file=path))
@@ -136,7 +147,6 @@ def _audit(pin: Pin, locked: Locked, fetcher: Fetcher, advisories: Sequence[Serv
         package.add("unchecked", f"its content and signature: {error.message}")
     if (item := locked.installed.get(pin.id)) and item.tree and not fetcher.store.intact(item.tree):
         package.add("tampered", "it or its npm dependencies have changed in the store; see `pi verify`")
-    _judge(package, fetcher, locked.confinements().get(pin.id))
     if how := kind_of(pin).unpinned(pin):
         package.add("unpinned", how, severity="low")
     _check_advisories(package, fetcher, advisories)
@@ -153,7 +163,6 @@ def _audit(pin: Pin, locked: Locked, fetcher: Fetcher, advisories: Sequence[Serv
 
 def _audit_module(pin: Pin, scope: str, fetcher: Fetcher, advisories: Sequence[Service]) -> Audited:
     package = Audited(pin, scope, None)
-    _judge(package, fetcher, None)
     _check_advisories(package, fetcher, advisories)
     return package
 
@@ -174,7 +183,7 @@ def _read(package: Audited, fetcher: Fetcher, installed: bool) -> None:
     if fetcher.store.record(key) and not fetcher.store.intact(key):  # fetching would hide it by repairing it
         package.add("tampered", "its files in the store have changed; `pi verify` lists them")
         return
-    fetcher.policy.admit(fetcher.subject(source, pin))
+    fetcher.screen(pin.name, pin.version, fetcher.subject(source, pin).origins)
     artefact = fetcher.stored(source, pin, {}) or fetcher.fetch(source, pin, is_locked=True)
     package.top, package.facts, package.signer = (
         fetcher.store.tree(key),
@@ -190,28 +199,22 @@ def _read(package: Audited, fetcher: Fetcher, installed: bool) -> None:
         package.add("tampered", "the lock calls it a library, and it is a package")
 
 
-def _judge(package: Audited, fetcher: Fetcher, wanted: Permissions | None) -> None:
-    pin, facts = package.pin, package.facts
-    subject = Subject(pin.name, pin.version, [pin.id], package.signer, pin.library)
-    has_code, permissions = (
-        (facts.has_code, facts.permissions) if facts else (not pin.library, pin.permissions)
-    )
-    package.access = (
-        "library" if pin.library else str(grant_for(pin.name, has_code, permissions, Verdict("")))
-    )
+def _judge(package: Audited, fetcher: Fetcher, rules: Rules, wanted: Permissions | None) -> None:
+    pin = package.pin
+    subject = Subject(pin.name, pin.version, [pin.id], package.signer)
     try:
-        subject = fetcher.subject(package.source, pin, package.signer) if package.source else subject
-        verdict = fetcher.policy.judge(subject)
-        package.level, grant = verdict.level, grant_for(pin.name, has_code, permissions, verdict)
-        if pin.server:
-            grant = grant if pin.library else server_grant(pin.name, wanted, verdict)
-        elif facts:
-            grant = grant_of(pin.name, facts, verdict, wanted)
-        package.access = package.access if pin.library else str(grant)
-        if grant.unenforced:
-            package.add("unenforced", f"its permissions are {grant}")
+        if package.source:
+            subject = fetcher.subject(package.source, pin, package.signer)
     except PiError as error:
         package.add("policy", error.message)
+    candidate = pinned_candidate(pin, subject, package.facts, wanted)
+    decision = decide(candidate._replace(needs=()), rules)  # each npm dependency is audited by itself
+    package.level = decision.level
+    package.access = "library" if pin.library else str(decision.grant)
+    if decision.refusal:
+        package.add("policy", decision.refusal.message)
+    elif decision.grant.unenforced:
+        package.add("unenforced", f"its permissions are {decision.grant}")
     if not (pin.library or pin.signer or package.signer):
         package.add(
             "unknown-signer" if package.doubt else "unsigned",
@@ -228,7 +231,7 @@ def _check_advisories(package: Audited, fetcher: Fetcher, advisories: Sequence[S
         advisories = [service for service in advisories if not service.is_default]
     answers.ask(advisories, queries)
     for advisory in answers.advisories():
-        if advisory.doubt and not fetcher.policy.blocks_advisories:  # under which it is taken to apply
+        if advisory.doubt and not fetcher.rules.blocks_advisories:  # under which it is taken to apply
             package.add("unchecked", f"its vulnerabilities: {advisory.id} {advisory.doubt}")
         else:
             package.findings.append(advisory.finding(pin.name))

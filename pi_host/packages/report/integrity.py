@@ -3,18 +3,20 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.modules import Module, modules_of
 from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher, check_hash
+from pi_host.packages.scopes.candidates import installed_candidate
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.sources.wheel.origin import best_file
 from pi_host.packages.store.artefacts import Record, faults_in, scan
-from pi_host.security.policy.combined import Subject, judge_modules
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 
@@ -29,13 +31,13 @@ class Fault:
         return f"{self.package} ({self.scope}): {self.problem}" + (f" {self.file}" if self.file else "")
 
 
-def verify_scope(locked: Locked, fetcher: Fetcher) -> tuple[int, list[Fault]]:
+def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, list[Fault]]:
     """How many artefacts were checked, and what is wrong."""
     scope, installed = locked.scope.name, locked.installed
     faults = [Fault(item.spec, scope, "not in the lock") for item in locked.unlocked()]
     stored = [item for item in installed.values() if item.key]
     for item in stored:
-        found = _faults(item, [pin for pin in locked.pins if pin.id == item.pin.id], fetcher)
+        found = _faults(item, [pin for pin in locked.pins if pin.id == item.pin.id], fetcher, rules)
         faults += [Fault(item.pin.name, scope, problem, file) for problem, file in found]
     if any(item.pin.runtime for item in installed.values()):
         found = _tree_faults(runtime_key(), None, runtime_modules(), (), fetcher)
@@ -45,7 +47,9 @@ def verify_scope(locked: Locked, fetcher: Fetcher) -> tuple[int, list[Fault]]:
     return len(stored), faults + [Fault(pin.name, scope, "not installed") for pin in missing]
 
 
-def _faults(item: Installation, pins: list[Pin], fetcher: Fetcher) -> Iterator[tuple[str, str | None]]:
+def _faults(
+    item: Installation, pins: list[Pin], fetcher: Fetcher, rules: Rules
+) -> Iterator[tuple[str, str | None]]:
     pin = next((pin for pin in pins if pin.same_content(item.pin)), None)
     record = fetcher.store.record(item.key or "")
     if pin is None or record is None:
@@ -67,7 +71,7 @@ def _faults(item: Installation, pins: list[Pin], fetcher: Fetcher) -> Iterator[t
         yield from _tree_faults(item.tree, record, modules_of(pin.modules), item.built, fetcher)
     try:
         signer = _signer(pin, item, record, fetcher)
-        fetcher.policy.judge(Subject(pin.name, pin.version, item.origins, signer, pin.library))
+        decide(installed_candidate(replace(item, signer=signer)), rules).raise_if_refused()
     except PiError as error:
         yield error.message, None
 
@@ -78,7 +82,6 @@ def _tree_faults(
     """Against one made afresh from the archives. What an install script wrote is only as it was recorded."""
     record = fetcher.store.record(key)
     try:
-        judge_modules(fetcher.policy, modules, "it")
         if record is None:
             raise PiError("its npm packages are not in the store")
         expected = scan(draft := fetcher.trees.assemble(package, modules))[0]

@@ -9,11 +9,13 @@ from shlex import quote
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import kind_of, parse_source
-from pi_host.security.audit.recall import Recalls, check_recall
+from pi_host.security.gate.candidate import Subject
+from pi_host.security.gate.decide import decide
 from pi_sdk.errors import PiError
 
 
@@ -85,11 +87,11 @@ def _newest(fetcher: Fetcher, item: Installation) -> str | None:
 
 
 def _is_recalled(fetcher: Fetcher, pin: Pin) -> bool:
-    try:
-        check_recall(fetcher.policy, pin.name, Recalls(fetcher.places).against(pin.releases[:1]))
-    except PiError:
-        return True
-    return False
+    """Say whether `blockAdvisories` refuses the release itself, leaving its dependencies aside."""
+    candidate = pinned_candidate(
+        replace(pin, modules={}), Subject(pin.name, pin.version, [pin.id]), None, None
+    )
+    return decide(candidate, fetcher.rules).refusal_by("blockAdvisories") is not None
 
 
 def _accepts(fetcher: Fetcher, item: Installation, version: str) -> bool:

@@ -46,10 +46,10 @@ def services(fetcher: Fetcher, instead_of_users: Sequence[str] = ()) -> list[Ser
     """List the services that policy names, and then the user's, or those given in their place."""
     found: list[Service] = []
     standing: Standing = "deciding"
-    for file in fetcher.policy.files:
+    for file in fetcher.rules.files:
         named = advisory_sources(file.settings.get("advisories", ()), file.folder, fetcher)
         found += [Service(each, standing, is_policys=True) for each in named]
-        if file.block_advisories:
+        if file.blocks_advisories:
             standing = "adding"  # one that is named below the rule could know nothing
     if instead_of_users:
         own = advisory_sources(instead_of_users, fetcher.places.cwd, fetcher)
@@ -61,7 +61,7 @@ def services(fetcher: Fetcher, instead_of_users: Sequence[str] = ()) -> list[Ser
 
 def ask_about(items: Iterable[Installation], fetcher: Fetcher) -> Heard:
     """Ask each release's source, and every service, about it and about its npm dependencies."""
-    asked, recalls = services(fetcher), Recalls(fetcher.places)
+    asked, recalls = services(fetcher), fetcher.rules.recalls
     pins = {item.pin.releases[0]: item.pin for item in items if item.pin.is_remote}
     modules = {
         f"npm:{module.label}": Pin(module.name, f"npm:{module.name}", module.version)

@@ -11,6 +11,7 @@ from pi_common.signatures import BadSignature, Signer
 from pi_host.config.places import Places
 from pi_host.packages.lock import Pin
 from pi_host.packages.node.trees import NodeTrees
+from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.sources.absence import Sightings
 from pi_host.packages.sources.git.origin import GitRepositories
 from pi_host.packages.sources.index.configuration import DEFAULT, Indexes
@@ -24,8 +25,10 @@ from pi_host.packages.sources.wheel.origin import LocalWheels, best_file
 from pi_host.packages.store.artefacts import Record, Store, file_hash
 from pi_host.packages.store.export import Export, exported_name
 from pi_host.security.audit.findings import UNPUBLISHED, Finding
-from pi_host.security.policy.combined import Policy, Refused, Subject
-from pi_host.security.policy.file import LEVELS
+from pi_host.security.gate.candidate import Candidate, Subject
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.decision import LEVELS, Refused
+from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.reviews import FOLDER, approval_of
 from pi_host.security.signatures.verification import Evidence, Verified, Verifier
 from pi_sdk.errors import PiError
@@ -48,7 +51,7 @@ class Fetcher:
     def __init__(
         self,
         places: Places,
-        policy: Policy,
+        rules: Rules,
         network: Network,
         indexes: Indexes,
         npm: NpmConfig,
@@ -57,14 +60,14 @@ class Fetcher:
         project: Path | None = None,
     ) -> None:
         """`project` is the project's folder, if it fetches for that scope."""
-        self.places, self.policy, self.network = places, policy, network
+        self.places, self.rules, self.network = places, rules, network
         self.store, self._export = Store(places), export
         self.asked: dict[str, list[Finding]] = {}  # by key: the notices of each whose source was asked
         cooldowns = PythonCooldowns(places.env, project)
         sightings = Sightings(self.store.folder / "sightings")
-        self.python = PythonIndexes(indexes, network, self.store, policy, builds, cooldowns, sightings)
-        self.verifier = Verifier(policy.keys, policy.trusted_root, offline=network.offline)
-        self.builds, self.npm = builds, NpmRegistries(npm, network, policy, sightings)
+        self.python = PythonIndexes(indexes, network, self.store, rules, builds, cooldowns, sightings)
+        self.verifier = Verifier(rules.keys, rules.trusted_root, offline=network.offline)
+        self.builds, self.npm = builds, NpmRegistries(npm, network, rules, sightings)
         self.git = GitRepositories(network, self.store)
         self.trees = NodeTrees(self.store, self.npm, export)
         self.origins: Mapping[str, Origin] = {
@@ -75,17 +78,22 @@ class Fetcher:
         }
 
     def subject(self, source: Source, pin: Pin, signer: Signer | None = None) -> Subject:
+        """Describe a release as policy's patterns see it, with each name of the index that serves it."""
         origins = [source.origin]
-        if pin.index:
-            index = self.python.indexes.named(pin.index)
-            origins += [f"index:{DEFAULT}"] * (pin.index == DEFAULT) + (
-                [f"index:{index.url}"] if index else []
-            )
-        return Subject(pin.name, pin.version, origins, signer, pin.library)
+        if pin.index == DEFAULT:
+            origins.append(f"index:{DEFAULT}")
+        index = self.python.indexes.named(pin.index) if pin.index else None
+        if index:
+            origins.append(f"index:{index.url}")
+        return Subject(pin.name, pin.version, origins, signer)
+
+    def screen(self, name: str, version: str | None, origins: Sequence[str]) -> None:
+        """Raise if the gate refuses something by its name or origin, so that it is never downloaded."""
+        decide(Candidate.source(name, version, origins), self.rules).raise_if_refused()
 
     def lists_all(self, source: Source, pin: Pin, signers: Sequence[Signer | None]) -> bool:
         """A package may move between the signers that policy lists for it."""
-        return all(self.policy.lists(self.subject(source, pin, signer)) for signer in signers)
+        return all(self.rules.lists_signer_of(self.subject(source, pin, signer)) for signer in signers)
 
     def stored(self, source: Source, pin: Pin, known: Mapping[str, Signer]) -> Artefact | None:
         """A locked artefact that needs no download. `known` holds the signers verified earlier, by key."""
@@ -140,7 +148,7 @@ class Fetcher:
         folders = [
             self.places.project_dir,
             self.places.agent_dir,
-            *(file.folder for file in self.policy.files),
+            *(file.folder for file in self.rules.files),
         ]
         for folder in filter(Path.is_dir, dict.fromkeys(each / FOLDER for each in folders)):
             name, signed = approval_of(archive, pin.commit)
@@ -226,19 +234,19 @@ class Fetcher:
         return Artefact(record, pin.signer if pin.signer in verified.signers else ranked, verified.doubt)
 
     def _rank(self, source: Source, pin: Pin, signer: Signer | None) -> int:
-        try:
-            return LEVELS.index(self.policy.judge(self.subject(source, pin, signer)).level)
-        except Refused:
-            return -1
+        """Return the place of a signer's level in LEVELS, or -1 if the release is refused with it."""
+        candidate = pinned_candidate(pin, self.subject(source, pin, signer), None, None)
+        decision = decide(candidate._replace(needs=(), releases=()), self.rules).apart_from("sandbox")
+        return -1 if decision.refusal else LEVELS.index(decision.level)
 
     def _is_enough(self, source: Source, pin: Pin, artefact: Artefact) -> bool:
         """Whether the stored signatures do, or the source should be asked for more."""
         if pin.signer not in (None, artefact.signer) and not artefact.doubt:
             return False
-        return not self.policy.files or self._rank(source, pin, artefact.signer) >= 0
+        return self.rules.are_empty or self._rank(source, pin, artefact.signer) >= 0
 
     def _wants_signature(self, pin: Pin, archive: Path) -> bool:
-        if not pin.library or pin.signer or self.policy.signs_libraries:
+        if not pin.library or pin.signer or self.rules.wants_signed_libraries:
             return True
         from pi_common.archives import has_entry_point
 

@@ -8,13 +8,15 @@ from pi_common.declared import faults
 from pi_common.manifest import check_keys
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin
+from pi_host.packages.notes import Note
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import Node
+from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.sources.urls import redact
 from pi_host.security.audit.findings import Finding
-from pi_host.security.gate.grants import grant_for, grant_of, server_grant
+from pi_host.security.gate.decide import decide
 from pi_sdk.errors import PiError
 
 
@@ -74,8 +76,9 @@ class Plan:
     changes: Sequence[Change]
     requests: Sequence[Request] = ()
     new_signers: Sequence[tuple[Pin, Pin]] = ()  # as locked, and as it would be
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     is_resolved: bool = False  # for this Python; a removal resolves nothing
+    fetcher: Fetcher | None = None  # what made it, with the rules that it was held to; a removal has none
     servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the entries to write in mcp.json
     heard: Mapping[str, Sequence[Finding]] = field(default_factory=dict)  # from sources, by release
     dropped_guards: Mapping[str, str] = field(default_factory=dict)  # a name -> why it would not guard
@@ -125,18 +128,13 @@ def judge(
     """The installation that policy allows, and its level. `earlier` are the scope's own of this package."""
     signer = node.artefact.signer if node.artefact else None
     subject = fetcher.subject(node.source, node.pin, signer)
-    try:
-        verdict = fetcher.policy.judge(subject)
-    except PiError as error:
-        doubt = f" ({node.artefact.doubt})" if node.artefact and node.artefact.doubt and not signer else ""
-        raise PiError(error.message + doubt, f"It is asked for as {node.demand.chain}") from None
     facts = node.facts if node.pin.runtime else node.facts.without_scripts()
-    if not node.pin.server:
-        grant = grant_of(node.pin.name, facts, verdict, wanted)
-    elif node.pin.library:
-        grant = grant_for(node.pin.name, False, None, verdict)
-    else:
-        grant = server_grant(node.pin.name, wanted, verdict)
+    # `check_plan` applies blockAdvisories, once it has asked what is known of these releases today.
+    decision = decide(pinned_candidate(node.pin, subject, facts, wanted), fetcher.rules)
+    refusal = decision.apart_from("blockAdvisories").refusal
+    if refusal:
+        doubt = f" ({node.artefact.doubt})" if node.artefact and node.artefact.doubt and not signer else ""
+        raise PiError(refusal.message + doubt, refusal.hint or f"It is asked for as {node.demand.chain}")
     for terms in node.terms:
         check_keys(
             config := terms.get("config", {}),
@@ -155,14 +153,14 @@ def judge(
         signer=signer,
         members=sorted(node.members),
         needs=sorted(node.needs),
-        grant=grant,
+        grant=decision.grant,
         has_unknown_signer=bool(node.artefact and node.artefact.doubt and not signer),
         terms=node.terms,
         has_settings=has_settings,
         served_by=_served_by(node.pin, fetcher) if has_settings else "",
         registry=_npm_registry(node.pin, fetcher, earlier),
     )
-    return installation, verdict.level
+    return installation, decision.level
 
 
 def _served_by(pin: Pin, fetcher: Fetcher) -> str:

@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, format_lock, pins_for
+from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.consent import left_out
 from pi_host.packages.resolve.dropped_guards import dropped_guards
 from pi_host.packages.resolve.fetcher import Fetcher
@@ -18,6 +20,7 @@ from pi_host.packages.scopes.entries import Listed, confinements, with_source
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State, all_states
 from pi_host.packages.scopes.installation import Installation, all_installations, installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
+from pi_host.packages.scopes.standing_limits import limits_by_id
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
 from pi_sdk.errors import PiError
@@ -35,6 +38,7 @@ class Planner:
     agreed: Mapping[str, Installation] = field(default_factory=dict)  # consents besides the current ones
     served: Sequence[Pin] = ()  # the pins of MCP servers, which `locked` leaves out
     servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # in place of those in mcp.json
+    standing: Mapping[str, Permissions] = field(default_factory=dict)  # for `-e`: see `standing_limits`
 
     def plan(
         self,
@@ -60,8 +64,10 @@ class Planner:
             source = parse_source(f"{node.source.spec}@{node.pin.version}", self.scope.folder)
             listed, node.demand = with_source(listed, source), replace(node.demand, source=source)
             pins[id_, node.pin.version] = replace(pins[id_, node.pin.version], requested=source.spec)
-        after, requests, script_notes = {}, [], list[str]()
-        confined = confinements(listed, resolution.pins, {i: n.terms for i, n in resolution.nodes.items()})
+        after, requests, script_notes = {}, [], list[Note]()
+        terms = {id_: node.terms for id_, node in resolution.nodes.items()}
+        origins = {id_: node.source.origin for id_, node in resolution.nodes.items()}
+        confined = confinements(listed, resolution.pins, terms, limits_by_id(self.standing, origins))
         for id_, node in resolution.nodes.items():
             node.pin = pins[id_, node.pin.version]
             earlier = [old[id_] for old in (installed, self.agreed) if id_ in old]
@@ -86,11 +92,11 @@ class Planner:
         names = {item.pin.name for item in after.values()} | self._names_of_users()
         notes = [note for node in own for note in _notes(node, names)] + servers.notes
         notes += script_notes + [
-            f"warning: {item.pin.name} {item.pin.release}: {notice}"
+            warning(f"{item.pin.name} {item.pin.release}: {notice}")
             for item in after.values()
             for notice in self.fetcher.asked.get(item.key or "", ())
         ]
-        notes += [f"{item.spec} is listed but not installed: run `pi install`." for item in skipped]
+        notes += [Note(f"{item.spec} is listed but not installed: run `pi install`.") for item in skipped]
         return Plan(
             scope=self.scope,
             state=self.state,
@@ -105,8 +111,9 @@ class Planner:
                 ),
                 *servers.new_signers,
             ],
-            notes=notes + list(self._repairs(servers.installed, after)),
+            notes=notes + list(map(Note, self._repairs(servers.installed, after))),
             is_resolved=True,
+            fetcher=self.fetcher,
             servers=self.servers,
             heard={
                 i.pin.releases[0]: self.fetcher.asked[i.key]
@@ -137,6 +144,7 @@ class Planner:
             servers.new_signers,
             servers.notes,
             is_resolved=not now.packages,
+            fetcher=self.fetcher,
             servers=self.servers,
         )
 
@@ -151,7 +159,7 @@ class Planner:
             entries = {entry.name: entry for entry in servers_of(self.scope)}
         except PiError as error:
             entries, only = {}, ()
-            plan.notes.append(f"warning: the MCP servers were left as they are: {error.message}")
+            plan.notes.append(warning(f"the MCP servers were left as they are: {error.message}"))
         entries |= {name: ServerEntry(name, fields) for name, fields in self.servers.items()}
         for name in sorted(entries.keys() | {pin.server for pin in self.served if pin.server}):
             entry, is_asked = entries.get(name), only is None or f"mcp:{name}" in only
@@ -246,12 +254,12 @@ def _sources(listed: Sequence[Listed], only: Collection[str] | None) -> tuple[li
     return list(sources.values()), skipped
 
 
-def _notes(node: Node, installed: Collection[str]) -> list[str]:
+def _notes(node: Node, installed: Collection[str]) -> list[Note]:
     name, notes = node.pin.name, []
     if node.artefact and node.artefact.doubt and not node.artefact.signer:
-        notes.append(f"warning: the signature of {name} proves nothing: {node.artefact.doubt}.")
+        notes.append(warning(f"the signature of {name} proves nothing: {node.artefact.doubt}."))
     notes += [
-        f"warning: {name}: {link} was left out: it leads outside the package"
+        warning(f"{name}: {link} was left out: it leads outside the package")
         for link in node.facts.lost_links
     ]
-    return notes + [f"{name}: does not carry over: {part}" for part in left_out(node.facts, installed)]
+    return notes + [Note(f"{name}: does not carry over: {part}") for part in left_out(node.facts, installed)]

@@ -20,7 +20,6 @@ from pi_host.packages.resolve.scripts import pin_modules
 from pi_host.packages.sources.host import environment, host_version
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
-from pi_host.security.policy.combined import Subject
 from pi_sdk.errors import PiError
 
 MAX_PACKAGES = 5000
@@ -146,7 +145,7 @@ class Resolver:
         demand = self._demands[id_][0]
         source = demand.source
         if not source.is_solved_together:  # whose origin is known only once an index has answered
-            self._supply.policy.admit(Subject(source.name, None, [source.origin]))
+            self._supply.screen(source.name, None, [source.origin])
         with naming(source):
             if source.loads_in_place:
                 facts = read_folder(Path(source.location))
@@ -177,7 +176,7 @@ class Resolver:
     def _stored_node(self, demand: Demand, pin: Pin, may_fetch: bool) -> Node | None:
         source, fetcher = demand.source, self._supply
         pin = replace(pin, library=False) if demand.role == "server" else pin  # its signature counts
-        fetcher.policy.admit(fetcher.subject(source, pin))
+        fetcher.screen(pin.name, pin.version, fetcher.subject(source, pin).origins)
         is_locked = any(pin.same_content(old) for old in self._locked.get(pin.id, ()))
         key = fetcher.origins[source.kind].key(pin)
         if self._frozen and source.is_local and Path(source.location).is_file():

@@ -8,13 +8,13 @@ from pi_common.layouts.interface import canonical
 from pi_host.packages.lock import Pin
 from pi_host.packages.modules import modules_of
 from pi_host.packages.node.resolving import resolve, wanted_by
-from pi_host.packages.node.runtime import NAME, runtime_modules
 from pi_host.packages.node.trees import for_here
 from pi_host.packages.node.young import LockedModules
+from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.fetcher import Fetcher, naming
 from pi_host.packages.resolve.graph import Node
 from pi_host.packages.scopes.installation import Installation
-from pi_host.security.policy.combined import judge_modules
+from pi_host.packages.sources.cooldowns import policy_cooldowns
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
@@ -44,7 +44,7 @@ def pin_modules(node: Node, locked: Sequence[Pin], fetcher: Fetcher, *, may_move
                 fetcher.store.scratch(),
                 npm.config,
                 npm.rules,
-                fetcher.policy,
+                policy_cooldowns(fetcher.rules),
                 peers=node.demand.is_alone,
                 locked=earlier,
             )
@@ -55,8 +55,6 @@ def with_modules(node: Node, item: Installation, old: Installation | None, fetch
     """Once they are in the store. An install script that was allowed stays so until its version changes."""
     modules = modules_of(node.pin.modules)
     with naming(node.source):
-        judge_modules(fetcher.policy, modules, node.pin.name)
-        judge_modules(fetcher.policy, () if node.pin.server else runtime_modules(), NAME)
         allowed = [
             label
             for label in _buildable(node, fetcher)
@@ -70,20 +68,20 @@ def with_modules(node: Node, item: Installation, old: Installation | None, fetch
 
 def notes_on_scripts(
     node: Node, item: Installation, old: Installation | None, fetcher: Fetcher
-) -> Iterator[str]:
+) -> Iterator[Note]:
     name = node.pin.name
     if not (node.pin.runtime or node.pin.server):
-        yield f"warning: {name}: its TypeScript does not run until `pi install` locks its dependencies"
+        yield warning(f"{name}: its TypeScript does not run until `pi install` locks its dependencies")
         return
     skipped = sorted({_name(label) for label in _buildable(node, fetcher) if label not in item.built})
     if skipped and (not old or (old.key, old.tree) != (item.key, item.tree)):
         flags = " ".join(f"--allow-build {each}" for each in skipped)
-        yield f"{name}: install scripts were not run. If it needs them, install it again with {flags}"
+        yield Note(f"{name}: install scripts were not run. If it needs them, install it again with {flags}")
     try:
         if node.pin.runtime:
             fetcher.trees.obtain_runtime()
     except PiError as error:
-        yield f"warning: {name}: its TypeScript cannot run yet, for want of Pi's libraries: {error.message}"
+        yield warning(f"{name}: its TypeScript cannot run yet, for want of Pi's libraries: {error.message}")
 
 
 def _peers(folder: Path) -> dict[str, str]:

@@ -5,16 +5,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pi_host.packages.lock import Pin, pins_for
+from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.fetcher import Fetcher, naming
 from pi_host.packages.resolve.graph import Node
 from pi_host.packages.resolve.plan import Request, asks_for, changed_signers, judge
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
+from pi_host.packages.scopes.candidates import unlocked_server_candidate
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.programs import command_line
-from pi_host.packages.scopes.servers import ServerEntry, judge_unlocked
+from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.packages.sources.interface import RuledOut
-from pi_host.security.policy.combined import Refused
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.decision import Refused
 from pi_sdk.errors import PiError
 
 
@@ -29,7 +32,7 @@ class ServersPlan:
     after: dict[str, Installation] = field(default_factory=dict)
     requests: list[Request] = field(default_factory=list)
     new_signers: list[tuple[Pin, Pin]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     def keep(self, key: str) -> None:
         """Leave a server as it is."""
@@ -40,7 +43,7 @@ class ServersPlan:
         """One that was never locked, and cannot be, goes on as it was."""
         old = pins_for(self.locked, entry.key)
         if is_named and not entry.download:
-            judge_unlocked(entry, self.fetcher.policy)
+            decide(unlocked_server_candidate(entry), self.fetcher.rules).raise_if_refused()
         if not entry.download:
             return self._check_frozen(entry, old, [])
         try:
@@ -51,9 +54,9 @@ class ServersPlan:
             )
         except PiError as error:
             is_ruled_out = isinstance(error, Refused | RuledOut)
-            if old or is_ruled_out or (self.fetcher.policy.strictest_age and not self.frozen):
+            if old or is_ruled_out or (not self.frozen and self._must_be_locked(entry)):
                 raise PiError(f"the MCP server {entry.name}: {error.message}", error.hint) from None
-            return self.notes.append(f"warning: the MCP server {entry.name} is not locked: {error.message}")
+            return self.notes.append(warning(f"the MCP server {entry.name} is not locked: {error.message}"))
         main = entry.download.sources[0].id
         pins = [self._of_server(pin, entry, main) for pin in resolution.pins]
         self._check_frozen(entry, old, pins)
@@ -63,6 +66,11 @@ class ServersPlan:
             self._install(node, entry)
         self.new_signers += changed_signers(resolution.nodes, old, self.fetcher)
         return None
+
+    def _must_be_locked(self, entry: ServerEntry) -> bool:
+        """Say whether policy has a rule on releases, which a server that downloads itself would get round."""
+        decision = decide(unlocked_server_candidate(entry), self.fetcher.rules)
+        return decision.refusal_by("minReleaseAgeDays", "blockAdvisories") is not None
 
     def _resolve(self, entry: ServerEntry, old: Sequence[Pin], *, may_move: bool) -> Resolution:
         assert entry.download

@@ -21,7 +21,9 @@ from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.sources.ranges import is_exact
 from pi_host.packages.sources.wheel.origin import suitable_files
-from pi_host.security.policy.combined import Subject
+from pi_host.security.gate.candidate import Candidate
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.decision import Refused
 from pi_sdk.errors import PiError
 
 OLDEST_PYTHON = "3.11"
@@ -66,7 +68,8 @@ class Solver:
                     self.fetcher.python.first_with(name)  # uv says that of an index that wants a login, too
                 for name, versions in young.items():
                     for version in versions:
-                        self.fetcher.policy.check_denied(Subject(name, version, [f"pypi:{name}"]))
+                        if denial := self._denial(name, version):
+                            raise denial from None
                 rules = [rule for versions in young.values() for rule in versions.values() if rule]
                 if rules:
                     raise strictest(rules).refusal(", ".join(sorted(young))) from None
@@ -149,11 +152,16 @@ class Solver:
             choices.append(_Choice(canonical(name), version, marker or None, index, needed_by))
         return choices
 
+    def _denial(self, name: str, version: str | None) -> Refused | None:
+        """Return policy's `deny` of one version or, with none, of every version."""
+        return decide(Candidate.source(name, version, [f"pypi:{name}"]), self.fetcher.rules).refusal_by(
+            "deny"
+        )
+
     def _left_out(self, choice: _Choice, exact: Collection[str]) -> tuple[str, _LeftOut]:
         """If the chosen version is too young, all of that name that are. If it alone is denied, itself."""
-        name, policy = choice.name, self.fetcher.policy
-        subject = Subject(name, None, [f"pypi:{name}"])
-        is_denied = policy.denies(subject._replace(version=choice.version)) and not policy.denies(subject)
+        name = choice.name
+        is_denied = self._denial(name, choice.version) and not self._denial(name, None)
         if is_denied and name not in exact:
             return name, {choice.version: None}
         if self._locked(name, choice.version):

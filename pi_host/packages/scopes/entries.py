@@ -80,11 +80,15 @@ def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
 
 
 def confinements(
-    listed: Sequence[Listed], pins: Sequence[Pin], terms: Mapping[str, Sequence[Mapping[str, Any]]]
+    listed: Sequence[Listed],
+    pins: Sequence[Pin],
+    terms: Mapping[str, Sequence[Mapping[str, Any]]],
+    standing: Mapping[str, Permissions] | None = None,
 ) -> dict[str, Permissions]:
-    """By id. What several entries bring is held to the permissions of each.
+    """Map the id of each confined package to its permissions. What several entries bring is held to each.
 
     A bundle's `terms` for a member count as an entry does, unless the member's own entry has permissions.
+    `standing` holds more limits, by id, which apply in any case.
     """
     own = [
         (item.source.id, item.permissions) for item in listed if item.source and item.permissions is not None
@@ -96,7 +100,7 @@ def confinements(
         if "permissions" in each
     ]
     confined: dict[str, Permissions] = {}
-    for root, wanted in own + of_bundles:
+    for root, wanted in [*own, *of_bundles, *(standing or {}).items()]:
         for id_ in reachable(pins, [root]):
             confined[id_] = narrowed(confined[id_], wanted) if id_ in confined else wanted
     return confined

@@ -7,8 +7,8 @@ from typing import Any, Self
 from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
 from pi_host.packages.scopes.files import Snapshot
+from pi_host.security.gate.candidate import Subject
 from pi_host.security.gate.grants import Grant
-from pi_host.security.policy.combined import Subject
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Installation:
 
     @property
     def subject(self) -> Subject:
-        return Subject(self.pin.name, self.pin.version, self.origins, self.signer, self.pin.library)
+        return Subject(self.pin.name, self.pin.version, self.origins, self.signer)
 
     @property
     def identity(self) -> str:

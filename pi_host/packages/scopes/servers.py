@@ -17,8 +17,7 @@ from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.security.audit.mcp_pins import downloads
-from pi_host.security.gate.grants import Grant, server_grant
-from pi_host.security.policy.combined import Policy, Subject, Verdict
+from pi_host.security.gate.candidate import Subject
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.parsing import check_case
@@ -136,23 +135,6 @@ def servers_of(scope: ScopeFiles) -> list[ServerEntry]:
         for name, fields in (servers.items() if isinstance(servers, dict) else ())
         if isinstance(fields, dict) and fields.keys() & {"command", "url"} and re.fullmatch(r"[\w-]+", name)
     ]
-
-
-def judge_unlocked(entry: ServerEntry, policy: Policy) -> Grant | None:
-    """Raises if policy refuses it. A remote one needs no grant, and a package's has that package's."""
-    is_remote, verdicts = "url" in entry.fields, [Verdict("untrusted")]
-    for subject in entry.subjects:
-        policy.admit(Subject(entry.name, None, subject.origins))
-        policy.admit(subject)
-        if not is_remote and not entry.owner:
-            verdicts.append(policy.judge(subject))
-    if not is_remote and (entry.download or not entry.owner):
-        policy.check_managed(entry.name)
-    if entry.download and (rule := policy.strictest_age):
-        raise PiError(f"`minReleaseAgeDays` in {rule.path} holds only once it is locked", "Run `pi install`.")
-    verdict, wanted = max(reversed(verdicts), key=lambda each: each.run == "isolated"), entry.permissions
-    verdict = verdict._replace(limits=tuple(limit for each in verdicts for limit in each.limits))
-    return None if is_remote or entry.owner else server_grant(entry.name, wanted, verdict)
 
 
 def _download(prefix: str, words: list[str]) -> Download | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from pi_host.packages.sources.interface import RuledOut
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rules import Rules
 
 _LONGEST_DAYS = 36_500  # before any release, and within the dates that every program can read
 
@@ -43,13 +43,13 @@ def days_ago(days: float) -> datetime:
     return datetime.now(UTC) - timedelta(days=min(days, _LONGEST_DAYS))
 
 
-def policy_cooldowns(policy: Policy) -> list[Cooldown]:
+def policy_cooldowns(rules: Rules) -> list[Cooldown]:
     """List policy's strictest `minReleaseAgeDays`, if it has one."""
-    file = policy.strictest_age
-    if not file:
+    age = rules.release_age
+    if not age:
         return []
-    rule, remedy = f"`minReleaseAgeDays` in {file.path}", "Wait, or ask for an exact version."
-    return [Cooldown(days_ago(file.min_age_days), rule, remedy, spares_exact=True)]
+    rule, remedy = f"`minReleaseAgeDays` in {age.path}", "Wait, or ask for an exact version."
+    return [Cooldown(days_ago(age.days), rule, remedy, spares_exact=True)]
 
 
 def strictest(cooldowns: Iterable[Cooldown]) -> Cooldown:

@@ -10,7 +10,6 @@ from typing import Any
 from pi_common.severity import SEVERITIES
 from pi_host.config.places import Places
 from pi_host.security.audit.findings import UNPUBLISHED, Finding
-from pi_host.security.policy.combined import Policy
 from pi_sdk.errors import PiError
 from pi_sdk.files import format_json, read_json, write_atomically
 
@@ -20,6 +19,10 @@ HEARD_KINDS = ("vulnerability", "yanked")
 class Recalls:
     def __init__(self, places: Places) -> None:
         self.path: Path = places.agent_dir / "advisories.json"
+        self.read()
+
+    def read(self) -> None:
+        """Take up what the file holds now, which another command may have added to."""
         try:
             saved = read_json(self.path)
             self._known = {key: list(map(_from_row, rows)) for key, rows in saved["known"].items()}
@@ -43,6 +46,7 @@ class Recalls:
 
     def learn(self, heard: Mapping[str, Sequence[Finding]], *, only_adds: bool = False) -> None:
         """Keep what was heard of each release. Where a source could not say, what was known stays."""
+        self.read()
         before = dict(self._known)
         for release, found in heard.items():
             is_partial = only_adds or any(f.kind == "unchecked" or f.id == UNPUBLISHED for f in found)
@@ -54,6 +58,7 @@ class Recalls:
 
     def mark_checked(self, scope: Path, problems: Sequence[str]) -> None:
         """Note that all in this scope's folder was answered for just now, and who failed to answer."""
+        self.read()
         self._scopes[str(scope)] = time.time()
         self._problems[str(scope)] = list(problems)
         self._save()
@@ -83,16 +88,3 @@ def _each_once(findings: Iterable[Finding]) -> list[Finding]:
         if key not in kept or SEVERITIES.index(finding.severity) >= SEVERITIES.index(kept[key].severity):
             kept[key] = finding
     return list(kept.values())
-
-
-def check_recall(policy: Policy, name: str, findings: Iterable[Finding]) -> None:
-    for finding in (each for each in findings if each.kind == "vulnerability"):
-        for file in policy.files:
-            if file.block_advisories in SEVERITIES[: SEVERITIES.index(finding.severity) + 1]:
-                raise PiError(
-                    f"{name} is refused by `blockAdvisories` in {file.path}: {finding.package} has the "
-                    f"{finding.severity} advisory {finding.message}",
-                    finding.hint
-                    or f"Run `pi update {name}`, install another version (with --override, if a bundle "
-                    "brings it), or remove it.",
-                )

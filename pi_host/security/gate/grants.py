@@ -2,16 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, Literal, Self
 
 from pi_common import code_kinds
-from pi_common.layouts.interface import Contents
 from pi_common.permissions import AGENT_PERMISSIONS, Permissions, permissions_of, table_of
 from pi_host.security import sandbox
 from pi_host.security.gate.narrowing import narrowed
-from pi_host.security.policy.combined import Verdict
-from pi_sdk.errors import PiError
 
 NOT_ENFORCED = "not enforced here"
 
@@ -103,39 +99,3 @@ def permissions_beyond(wanted: Permissions, had: Permissions) -> list[str]:
         both = replace(both, network=())
     covered = {*had.words(), *both.words()}
     return [word for word in wanted.words() if word not in covered]
-
-
-def grant_of(name: str, facts: Contents, verdict: Verdict, wanted: Permissions | None) -> Grant:
-    """`wanted` is what the settings confine it to: that is enforced, or else it does not run."""
-    permissions = facts.permissions
-    if facts.has_code:
-        permissions, verdict = _confined(permissions, wanted, verdict, "the settings")
-    grant = grant_for(name, facts.has_code, permissions, verdict)
-    return replace(grant, code=facts.runs | {code_kinds.TYPESCRIPT} if facts.scripts else facts.runs)
-
-
-def server_grant(name: str, wanted: Permissions | None, verdict: Verdict) -> Grant:
-    """An MCP server has no manifest, so its entry alone says what it may touch."""
-    return grant_for(name, True, *_confined(None, wanted, verdict, "mcp.json"))
-
-
-def _confined(
-    own: Permissions | None, wanted: Permissions | None, verdict: Verdict, where: str
-) -> tuple[Permissions | None, Verdict]:
-    limits = [each for each in (own, wanted, *verdict.limits) if each is not None]
-    if wanted is not None:
-        verdict = verdict._replace(run="isolated", rule=f"its `permissions` in {where}")
-    return reduce(narrowed, limits) if limits else None, verdict
-
-
-def grant_for(name: str, has_code: bool, permissions: Permissions | None, verdict: Verdict) -> Grant:
-    if not has_code or verdict.run == "in-process" or (permissions is None and verdict.run is None):
-        return Grant(has_code, permissions, "in-process")
-    if sandbox.enforcer():
-        return Grant(has_code, permissions or Permissions(), "isolated")
-    if verdict.run == "isolated":
-        raise PiError(
-            f"{name} is refused by {verdict.rule}: it must run isolated, and that is {NOT_ENFORCED}",
-            "Install bubblewrap, or use a system that has a sandbox.",
-        )
-    return Grant(has_code, permissions, "in-process", unenforced=True)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 
 from pi_host.config.places import Places
 from pi_host.config.settings import Budget, Sandbox
@@ -22,7 +22,6 @@ if TYPE_CHECKING:  # every start reads the policy, so these are imported by the 
 
 Level = Literal["untrusted", "verified", "official"]  # lowest first
 Run = Literal["in-process", "isolated", "refuse"]  # loosest first
-LEVELS: tuple[str, ...] = get_args(Level)
 Pattern = Annotated[str, Within(pattern=r"\S")]
 FilePath = Annotated[str, Within(pattern=r"^[^\x00-\x1f]+$")]
 
@@ -104,7 +103,6 @@ class SignerRule(NamedTuple):
     signer: "Signer"  # an identity may hold `*`
     level: str
     key: str | None = None
-    key_file: Path | None = None
 
 
 class PolicyFile(NamedTuple):
@@ -194,23 +192,6 @@ def parse_policy(text: str, path: Path, places: Places, folder: Path | None = No
     )
 
 
-def read_public_key(path: Path) -> tuple[str, "Signer"]:
-    """A PEM, OpenSSH or OpenPGP public key, and the signer that it stands for."""
-    from pi_common.signatures import key_signer
-
-    text = read_text(path)
-    try:
-        if "PRIVATE KEY" in text:
-            raise PiError("a private key, where the public one is needed")
-        if "BEGIN PUBLIC KEY" in text:
-            return text, key_signer(text)
-        from pi_host.security.signatures.git import PGP_KEY, pgp_signer, ssh_signer
-
-        return text, pgp_signer(text) if PGP_KEY in text else ssh_signer(text)
-    except PiError as error:
-        raise PiError(f"{path}: {error.message}", error.hint) from None
-
-
 def _parse(text: str, path: Path) -> dict[str, Any]:
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> object:
         seen = set()
@@ -246,6 +227,7 @@ def _limits(written: Mapping[str, Any], path: Path) -> dict[str, "Permissions"]:
 
 def _rule(rule: SignerEntry, folder: Path, where: str) -> SignerRule:
     from pi_common.signatures import Signer, key_signer
+    from pi_host.security.signatures.public_keys import read_public_key
 
     if not (packages := _patterns(rule.packages)):
         raise PiError(f'{where}: `packages` must be a pattern, such as "acme-*", or a list of them')
@@ -256,10 +238,10 @@ def _rule(rule: SignerEntry, folder: Path, where: str) -> SignerRule:
     try:
         if "BEGIN PUBLIC KEY" in rule.key:  # so that a remote policy can bring its keys
             return SignerRule(packages, key_signer(rule.key), rule.level, rule.key)
-        key, signer = read_public_key(file := folder / os.path.expanduser(rule.key))
+        key, signer = read_public_key(folder / os.path.expanduser(rule.key))
     except PiError as error:
         raise PiError(f"{where}: {error.message}", error.hint) from None
-    return SignerRule(packages, signer, rule.level, key, file)
+    return SignerRule(packages, signer, rule.level, key)
 
 
 def _patterns(written: list[str] | str) -> tuple[str, ...]:

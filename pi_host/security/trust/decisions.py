@@ -15,7 +15,7 @@ from typing import Literal
 from pi_host.config.places import Places
 from pi_host.security import log
 from pi_host.security.trust.project_files import Hashes, hash_files, protected
-from pi_host.security.trust.restrictions import record_path, remember_project
+from pi_host.security.trust.restrictions import Restrictions, record_path, remember_project
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, format_json, read_json, write_atomically
 from pi_sdk.text import printable
@@ -86,9 +86,24 @@ def trust_status(places: Places, default: str = "ask") -> TrustStatus:
     return _status(places, default) if matters else TrustStatus("empty")
 
 
+def standing_trust(places: Places, override: bool | None = None) -> Trust:
+    """Say whether the project is trusted, for a command that asks nobody. `override` is `--approve`."""
+    return project_trust(places, override=override, default=default_trust(places))
+
+
 def is_project_trusted(places: Places, override: bool | None = None) -> bool:
-    """For a command that asks nobody."""
-    return project_trust(places, override=override, default=default_trust(places)).trusted
+    """Return the yes or no of `standing_trust`."""
+    return standing_trust(places, override).trusted
+
+
+def kept_restrictions(places: Places, trust: Trust) -> Restrictions:
+    """Return what an untrusted project restricted when it was last trusted. A trusted one's files speak."""
+    if trust.trusted:
+        return Restrictions()
+    kept = Restrictions.recalled(places, "project")
+    if trust.was_trusted and kept == Restrictions():  # nothing was recorded when it was trusted
+        return kept.of_project_now(places)
+    return kept
 
 
 def is_path_trusted(places: Places) -> bool:

@@ -7,9 +7,13 @@ import subprocess
 import sys
 from typing import Any
 
+from pi_host.agent.workspace.loaded import Workspace
+from pi_host.agent.workspace.survey import survey
 from pi_host.modes.tui.commands.interface import CommandHost
 from pi_host.modes.tui.commands.setup import reload_command
 from pi_host.modes.tui.input.menu import Row
+from pi_host.packages.load.status import PackageStatus
+from pi_host.packages.report.rows import row_of
 from pi_sdk import PiError
 
 _PI = [sys.executable, "-P", "-m", "pi_host"]
@@ -24,13 +28,42 @@ async def packages_command(terminal: CommandHost, words: str) -> None:
         Row("Switch resources on and off…", _switch, "single extensions, skills, prompts and themes"),
         Row("Marketplaces…", _marketplaces, "plugins made for Claude Code, Codex and Gemini CLI"),
     ]
-    for package in await _report(terminal, "list"):
-        about = ["MCP server" * (package["kind"] == "server"), package["release"].strip("-")]
-        about += ["in use" if package["loads"] else "not loaded", _signature(package), package["access"]]
+    workspace = terminal.workspace
+    found = await asyncio.to_thread(
+        survey, workspace.places, workspace.config.rulebook, workspace.config.rules
+    )
+    names = {status.name for status in found.packages}
+    for status in found.everything:
+        package = row_of(status, names)
+        about = ["MCP server"] if package["kind"] == "server" else []
+        about += [
+            package["release"].strip("-"),
+            _state(status, workspace),
+            _signature(package),
+            package["access"],
+        ]
         rows.append(Row(package["name"], package, " · ".join(filter(None, about))))
     if chosen := await terminal.dialogs.choose("Packages", rows):
         await (chosen(terminal) if callable(chosen) else _manage(terminal, chosen))
     return None
+
+
+def _state(status: PackageStatus, workspace: Workspace) -> str:
+    """Say what has become of a package, a server or a loose extension in this session."""
+    if status.problem:
+        return "not loaded"
+    if status.origin.startswith("mcp:"):
+        return "switched off" if status.is_switched_off else "may start: see /mcp"
+    is_loose = status.root is None
+    owner = status.origin if is_loose else status.name
+    if any(plugin.owner.name == owner for plugin in workspace.plugins.unloaded):
+        return "failed to load"
+    if is_loose:
+        is_in_use = any(plugin.owner.name == owner for plugin in workspace.plugins.all)
+    else:
+        in_session = workspace.sources.packages_for("extensions" if status.facts.has_code else "skills")
+        is_in_use = any((each.origin, each.version) == (status.origin, status.version) for each in in_session)
+    return "in use" if is_in_use else "not in this session"
 
 
 async def _search(terminal: CommandHost, words: str | None = None) -> None:
@@ -39,7 +72,7 @@ async def _search(terminal: CommandHost, words: str | None = None) -> None:
         try:
             found = await _report(terminal, "search", "--", words)
         except PiError as error:
-            terminal.view.warn(f"No registry was searched: {error.message}")
+            terminal.view.warn(f"No registry was searched: {error}")
         rows = [
             Row(each["name"], each["name"], f"{each['version']} {each['summary'] or ''}") for each in found
         ] + plugins
@@ -157,7 +190,7 @@ async def _output(terminal: CommandHost, *words: str) -> str:
     options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, **_place(terminal)}
     done = await asyncio.to_thread(lambda: subprocess.run([*_PI, *words], **options))
     if done.returncode:
-        raise PiError(done.stderr.strip().removeprefix("error: "))
+        raise PiError(f"`pi {words[0]}` failed", done.stderr.strip())
     return str(done.stdout.rstrip())
 
 

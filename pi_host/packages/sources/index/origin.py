@@ -24,7 +24,7 @@ from pi_host.packages.sources.urls import file_path
 from pi_host.packages.sources.wheel.origin import best_file, wheel_key
 from pi_host.packages.store.artefacts import Store, file_hash
 from pi_host.security.audit.findings import Finding
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.verification import Evidence
 from pi_sdk.errors import PiError
 
@@ -39,7 +39,7 @@ class PythonIndexes:
         indexes: Indexes,
         network: Network,
         store: Store,
-        policy: Policy,
+        policy: Rules,
         builds: Collection[str],
         cooldowns: PythonCooldowns,
         sightings: Sightings,

@@ -15,7 +15,9 @@ from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.ranges import is_npm_tag, npm_exact, npm_newest_first, npm_satisfies
 from pi_host.packages.sources.urls import redact
 from pi_host.security.audit.findings import Finding
-from pi_host.security.policy.combined import Policy, Subject
+from pi_host.security.gate.candidate import Candidate
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.verification import Evidence
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
@@ -30,7 +32,7 @@ class _Absent(PiError):
 
 
 class NpmRegistries:
-    def __init__(self, config: NpmConfig, network: Network, policy: Policy, sightings: Sightings) -> None:
+    def __init__(self, config: NpmConfig, network: Network, policy: Rules, sightings: Sightings) -> None:
         self.config, self._usual_network, self._policy = config, network, policy
         self._sightings = sightings
         self._pages: dict[str, Packument] = {}
@@ -75,7 +77,9 @@ class NpmRegistries:
                 if not versions:
                     raise rule.refusal(name)
         versions = [
-            v for v in versions if not self._policy.denies(Subject(name, v, [sources[0].id]))
+            v
+            for v in versions
+            if not decide(Candidate.source(name, v, [sources[0].id]), self._policy).refusal_by("deny")
         ] or versions
         # As npm does: the latest tag if it fits, and a deprecated version only for want of another.
         version = min(

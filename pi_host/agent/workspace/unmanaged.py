@@ -1,17 +1,24 @@
 """The code that can run and is in no lock, for the commands that must show everything."""
 
+import os
 from typing import NamedTuple
 
 from pi_common.layouts.resources import configured
 from pi_host.config.cache import Cache
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.plugins.discovery import from_entry_points
+from pi_host.plugins.runtime import runtime_for
 
 
 class Unmanaged(NamedTuple):
     name: str
     scope: str
     what: str
+
+    @property
+    def is_typescript(self) -> bool:
+        """Whether it is a file that runs on Node."""
+        return os.path.isabs(self.name) and runtime_for(self.name) == "node"
 
 
 def unmanaged(scope: ScopeFiles) -> list[Unmanaged]:

@@ -1,41 +1,45 @@
 """Telling a registry what is installed here, if and only if a policy has `reportTo`."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from pi_host.cli.output import warn
 from pi_host.config.places import Places
+from pi_host.packages.notes import Note, warning
 from pi_host.packages.scopes.files import all_states
 from pi_host.packages.scopes.installation import all_installations
 from pi_host.packages.sources.urls import redact
-from pi_host.security.policy.combined import Policy
+from pi_host.security.gate.rulebook import Rulebook
 from pi_sdk.errors import PiError
 
 _SECONDS = 10
 
 
-def report_change(places: Places, folders: Collection[Path], *, offline: bool) -> None:
-    """The change is made, so a failure here is only a warning."""
+def report_change(
+    places: Places, rulebook: Rulebook, folders: Collection[Path], *, offline: bool
+) -> Iterator[Note]:
+    """Report the scopes in these folders. They have changed already, so a failure is only a warning."""
     try:
-        urls = Policy.load(places, project=False).report_to
+        urls = rulebook.for_user.report_to
     except PiError as error:
-        return warn(f"could not tell whether to report this change: {error.message}")
+        yield warning(f"could not tell whether to report this change: {error.message}")
+        return
     for url in urls:
         try:
             if offline:
                 raise PiError("this command is offline")
             send_reports(places, url, folders)
         except PiError as error:
-            warn(f"this change was not reported to {url}: {error.message}. `pi registry report` tries again.")
-    return None
+            yield warning(
+                f"this change was not reported to {url}: {error.message}. `pi registry report` tries again."
+            )
 
 
 def send_reports(places: Places, url: str, folders: Collection[Path] | None = None) -> list[str]:
     """Of the scopes in `folders`, or else of every one on this machine. Returns the places reported."""
     import socket
 
-    from pi_host.authoring.client import Registry
+    from pi_host.packages.registry_client import Registry
 
     registry, sent = Registry.saved(places, url), []
     if not registry.token:

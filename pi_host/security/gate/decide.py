@@ -1,0 +1,69 @@
+"""The gate itself: the one function that says whether code may run, and with what access."""
+
+from collections.abc import Iterator
+
+from pi_host.security.gate.candidate import Candidate, Subject
+from pi_host.security.gate.checks import CHECKS
+from pi_host.security.gate.confinement import grant_for, limits_on
+from pi_host.security.gate.decision import Decision, Refused
+from pi_host.security.gate.grants import Grant
+from pi_host.security.gate.rules import Rules
+from pi_host.security.policy.stack import LEVELS
+
+
+def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> Decision:
+    """Judge a package, library, server or loose file. This changes nothing and asks nobody.
+
+    `agreed` is the grant that the user consented to. Without one, the answer is what the candidate
+    would get if they agreed to all of it, which is what an install shows them.
+    """
+    withheld = candidate.code - agreed.code if agreed else frozenset()
+    candidate = candidate._replace(code=candidate.code - withheld)
+
+    limits = limits_on(candidate, rules.policy)
+    grant, lacks_sandbox = grant_for(candidate, limits)
+    refusals = [*_refusals_of(candidate, rules), *_refusals_of_needs(candidate, rules)]
+    if lacks_sandbox:
+        refusals.append(lacks_sandbox)
+
+    is_grantable = candidate.confined_to is not None and candidate.declared is None and not limits.of_policy
+    asks: list[str] = []
+    if agreed:
+        is_users_word = is_grantable and candidate.is_users_own and agreed.has_code
+        asks = [] if is_users_word else grant.beyond(agreed)
+
+    return Decision(
+        refusals=refusals,
+        level=_level(candidate, rules),
+        grant=grant,
+        asks=asks,
+        withheld=withheld,
+        is_grantable=is_grantable,
+        heard=rules.heard_against(candidate.releases),
+    )
+
+
+def _refusals_of(candidate: Candidate, rules: Rules) -> Iterator[Refused]:
+    if rules.mistake and candidate.kind != "loose":  # no rule in such a file could have been about those
+        yield Refused("policy", rules.mistake.message, rules.mistake.hint)
+    for check in CHECKS:
+        for file in rules.policy.files:
+            yield from check(candidate, file, rules)
+
+
+def _refusals_of_needs(candidate: Candidate, rules: Rules) -> Iterator[Refused]:
+    """Judge each npm dependency as a library. What needs one that is refused cannot run."""
+    if rules.are_empty:
+        return
+    for owner, releases in candidate.needs:
+        for each in releases:
+            library = Candidate(
+                "library", each.name, [Subject(each.name, each.version, [f"npm:{each.name}"])]
+            )
+            for refusal in _refusals_of(library, rules):
+                yield Refused(refusal.rule, f"{refusal.message} ({owner} needs it)", refusal.hint)
+
+
+def _level(candidate: Candidate, rules: Rules) -> str:
+    levels = [rules.policy.level_of(each.names, each.signer) or "untrusted" for each in candidate.subjects]
+    return min(levels, key=LEVELS.index, default="untrusted")

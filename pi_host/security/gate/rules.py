@@ -1,0 +1,150 @@
+"""The rules in force for one command or session: policy, the project's trust, and recalls."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pi_host.config.places import Places
+from pi_host.security.policy.stack import Policy
+from pi_sdk.errors import PiError
+
+if TYPE_CHECKING:
+    from pi_host.security.audit.findings import Finding
+    from pi_host.security.audit.recall import Recalls
+    from pi_host.security.gate.candidate import Subject
+
+
+class RuleFile(NamedTuple):
+    """One policy file, for showing it and for the settings that it holds the agent to."""
+
+    path: Path
+    folder: Path  # from which its own paths count
+    written: Mapping[str, Any]
+    blocks_advisories: bool
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """Its `settings` key, as written."""
+        settings: Mapping[str, Any] = self.written.get("settings", {})
+        return settings
+
+
+class ReleaseAge(NamedTuple):
+    """How old a release must be before it is chosen, and the policy file that says so."""
+
+    days: float
+    path: Path
+
+
+class SharedRecalls:
+    """The record of recalls, read when it is first needed. One command's rules all see the same one."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+
+    @cached_property
+    def record(self) -> "Recalls":
+        """What this machine last heard against the releases that it has."""
+        from pi_host.security.audit.recall import Recalls
+
+        return Recalls(self._places)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What `decide` goes by. A `Rulebook` makes these.
+
+    The other members answer what is not a verdict on code, such as which keys signatures are checked with.
+    """
+
+    shared_recalls: SharedRecalls
+    policy: Policy = field(default_factory=Policy)  # for the gate alone
+    project_loads: bool = False  # the project is trusted, or is being looked at as if it were
+    mistake: PiError | None = None  # in a policy that is only about packages, so that none may load
+
+    @property
+    def are_empty(self) -> bool:
+        """Whether there is no policy at all."""
+        return not self.policy.files and not self.mistake
+
+    @property
+    def fingerprint(self) -> str:
+        """Text that differs whenever policy does, so that what was decided under it can be cached."""
+        said = [[(str(file.path), file.table) for file in self.policy.files], self.keys, bool(self.mistake)]
+        return hashlib.sha256(repr(said).encode()).hexdigest()
+
+    @property
+    def files(self) -> list[RuleFile]:
+        """The policy files, highest first."""
+        return [RuleFile(f.path, f.folder, f.table, bool(f.block_advisories)) for f in self.policy.files]
+
+    @property
+    def recalls(self) -> "Recalls":
+        """What this machine last heard against the releases that it has."""
+        return self.shared_recalls.record
+
+    def heard_against(self, releases: Sequence[str]) -> list["Finding"]:
+        """List the advisories and yanks that are known of these releases."""
+        return self.recalls.against(releases) if releases else []
+
+    @property
+    def blocks_advisories(self) -> bool:
+        """Whether a file has `blockAdvisories`, so that what is known of releases must be kept fresh."""
+        return any(file.block_advisories for file in self.policy.files)
+
+    @property
+    def remote_ages(self) -> list[float]:
+        """The seconds since each remote policy was last fetched."""
+        return [file.remote.age for file in self.policy.files if file.remote]
+
+    @property
+    def release_age(self) -> ReleaseAge | None:
+        """The strictest `minReleaseAgeDays`, if a file has one."""
+        ages = [ReleaseAge(file.min_age_days, file.path) for file in self.policy.files if file.min_age_days]
+        return max(ages, key=lambda age: age.days, default=None)
+
+    @property
+    def required(self) -> dict[str, Path]:
+        """The packages that `require` names, each with the highest file that names it."""
+        return {name: file.path for file in reversed(self.policy.files) for name in file.require}
+
+    def required_with(self, bundles: Iterable[tuple[str, Sequence[str]]]) -> dict[str, Path]:
+        """Add to `required` the members of each required bundle. A bundle is its name and its members'."""
+        named = self.required
+        brought = {member: named[name] for name, members in bundles if name in named for member in members}
+        return brought | named
+
+    @property
+    def keys(self) -> list[str]:
+        """The public keys that `signers` lists."""
+        return [rule.key for file in self.policy.files for rule in file.signers if rule.key]
+
+    def lists_signer_of(self, subject: "Subject") -> bool:
+        """Say whether `signers` lists, for this package, whoever signed it."""
+        return self.policy.level_of(subject.names, subject.signer) is not None
+
+    @property
+    def wants_signed_libraries(self) -> bool:
+        """Whether a file has `requireSignedLibraries`, so that libraries' signatures must be fetched."""
+        return any(file.require_signed_libraries for file in self.policy.files)
+
+    @property
+    def trusted_root(self) -> Path | None:
+        """The Sigstore root for identities: that of the highest file to name a root or an identity."""
+        for file in self.policy.files:
+            if file.trusted_root or any(rule.signer.issuer for rule in file.signers):
+                return file.trusted_root
+        return None
+
+    @property
+    def report_to(self) -> list[str]:
+        """Every file's `reportTo`, so that a lower file cannot turn a higher one's reports away."""
+        return list(dict.fromkeys(file.report_to for file in self.policy.files if file.report_to))
+
+    @property
+    def asks_on_changed_tools(self) -> bool:
+        """Whether a server whose tools have changed is held back until the user accepts them."""
+        return any(file.changed_mcp_tools == "ask" for file in self.policy.files)
