@@ -19,7 +19,9 @@ _LEADING_FLAGS = {
 }
 
 
-class Commands(click.Group):
+class Subcommands(click.Group):
+    """The built-in subcommands. Each is imported only when it is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         from pi_host.cli.subcommands import built_in_commands
 
@@ -37,7 +39,7 @@ class Commands(click.Group):
 
 def _is_command(word: str) -> bool:
     return word in _MODULES or (
-        word.isalpha() and word in Commands().list_commands(click.Context(Commands()))
+        word.isalpha() and word in Subcommands().list_commands(click.Context(Subcommands()))
     )
 
 
@@ -75,12 +77,12 @@ def main() -> None:
     args = _command_first(args)
     command: click.Command
     if (args and args[0] in _MODULES) or "_PI_COMPLETE" in os.environ:
-        command = Commands(context_settings={"help_option_names": ["-h", "--help"]})
+        command = Subcommands(context_settings={"help_option_names": ["-h", "--help"]})
     else:
         from pi_host.cli.agent.start import agent_command as command
     gc.freeze()  # so that the collection at exit passes over the host's own modules
     try:
-        if not isinstance(command, Commands) and args and re.fullmatch(r"[a-z][\w-]*", args[0]):
+        if not isinstance(command, Subcommands) and args and re.fullmatch(r"[a-z][\w-]*", args[0]):
             from pi_host.cli.subcommands import run_declared
 
             if (code := run_declared(args)) is not None:

@@ -16,7 +16,7 @@ import pi_sdk.providers
 import pi_sdk.testing.providers
 from pi_host.agent.options import Options
 from pi_host.cli.agent.start import agent_command
-from pi_host.cli.main import Commands
+from pi_host.cli.main import Subcommands
 from pi_host.modes.rpc import commands as rpc
 from pi_registry.commands import registry
 from pi_sdk.testing.agent import Agent, Run
@@ -48,7 +48,7 @@ def surface():
     things |= {"ctx.ui": pi_sdk.context.UI, "pi_agent": Agent, "pi_agent.run()": Run, "rpc": rpc.Commands}
     for name, thing in things.items():
         found |= _python(name, thing)
-    found |= _commands("pi", Commands()) | _commands("pi", agent_command)
+    found |= _commands("pi", Subcommands()) | _commands("pi", agent_command)
     return found | _commands("pi-registry", registry)
 
 

@@ -58,19 +58,31 @@ class Workspace:
         self.runners = Runners(config, self.plugins, self.library, view, shared, self.programs.roots)
 
     @classmethod
-    async def load(cls, options: Options, view: View | None = None, after: "Workspace | None" = None) -> Self:
-        """`after` is the one that it is to replace, whose processes it may take over."""
+    async def load(
+        cls,
+        options: Options,
+        view: View | None = None,
+        after: "Workspace | None" = None,
+        *,
+        only_built_ins: bool = False,
+    ) -> Self:
+        """`after` is the one that it is to replace, whose processes it may take over.
+
+        With `only_built_ins`, packages are read but no code of theirs, or of a loose extension, is run.
+        """
         view = view or View()
         self = cls(Configuration(options, view.ask_trust), view, after.runners.shared if after else {})
         try:
-            await self._load()
+            await self._load(only_built_ins)
         except BaseException:
             await self._release()
             raise
         return self
 
-    async def _load(self) -> None:
+    async def _load(self, only_built_ins: bool) -> None:
         extensions = [*self.sources.extensions(self._cache), *self.programs.extensions()]
+        if only_built_ins:
+            extensions = [each for each in extensions if each.owner.scope == "builtin"]
         await self.plugins.load(self.runners.plugins(extensions), self._cache, self.warnings)
         self.guards = Guards(self.config, self.sources, self.plugins, self.view)
         self.runners.confine_tools()
