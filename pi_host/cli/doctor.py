@@ -70,7 +70,7 @@ class Doctor:
         has_code = self._loose or any(each.modules or each.resources.get("extensions") for each in packages)
         if has_code and isinstance(written, dict):  # any of them may be an extension's, which is not asked
             declared = {name: {"name": name} for name in written} | declared
-        models = Models(self._places, Settings, list(declared.values()), _never_called, [])
+        models = Models(self._places, Settings, list(declared.values()), _never_called)
         origins = {name: account.key_origin() for name, account in models.accounts.items()}
         unasked = "\nExtensions were not asked for their providers: `pi auth status` asks." * bool(has_code)
         if ready := [f"{name} ({origin})" for name, origin in origins.items() if origin]:

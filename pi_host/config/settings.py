@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.messages import ThinkingLevel
-from pi_sdk.parsing import Amount, Count, Section, about, check, section
+from pi_sdk.parsing import Amount, Count, Section, Within, about, check, section
 
 THINKING_LEVELS = get_args(ThinkingLevel)
 USER_ONLY = ("defaultProjectTrust", "httpProxy")
-_FORGIVEN = ("terminal", "quietStartup", "thinkingBudgets")  # the first release started with any value
 QueueMode = Literal["one-at-a-time", "all"]
+Number = Annotated[float, Within(allow_inf_nan=False)]
 Patience = Amount | Literal["disabled"]
 
 
@@ -73,7 +72,9 @@ class Sandbox(Section):
 class Terminal(Section):
     show_images: bool = about(True, "Draw images where the terminal can")
     images: Literal["auto", "kitty", "iterm2", False] = about("auto", "How to draw them")
-    image_width_cells: Amount = about(60, "Their greatest width, in columns")
+    image_width_cells: Number = about(
+        60, "Their greatest width, in columns"
+    )
     keep_scrollback: bool = about(False, "Never clear the scrollback when the window narrows")
 
 
@@ -134,17 +135,9 @@ def whole(patience: float | str) -> int:
     return 0 if isinstance(patience, str) else int(patience)
 
 
-def read_settings(path: Path, cache_dir: Path, warnings: list[str]) -> dict[str, Any]:
+def read_settings(path: Path, cache_dir: Path) -> dict[str, Any]:
+    """Read and check one settings.json. A missing file gives no settings."""
     settings = read_json(path)
-    for key in _FORGIVEN:
-        try:
-            check(Settings, {key: settings.get(key)}, str(path), cache_dir)
-        except PiError as error:
-            warnings.append(f"{error.message}, so `{key}` is ignored.")
-            del settings[key]
-    if isinstance(retry := settings.get("retry"), dict) and not isinstance(retry.get("provider") or {}, dict):
-        warnings.append(f"{path}: retry.provider must be an object, so it is ignored.")
-        del retry["provider"]
     if isinstance(skills := settings.get("skills"), dict):  # these two are older forms that Pi still reads
         settings = {"enableSkillCommands": skills.get("enableSkillCommands")} | settings
         settings["skills"] = skills.get("customDirectories")

@@ -52,10 +52,29 @@ async def test_pis_older_forms_are_read(pi, open_agent):
     assert (workspace.settings.steering_mode, list(workspace.library.named["skills"])) == ("all", ["old"])
 
 
-async def test_odd_values_that_the_first_release_took_still_open(pi, open_agent):
-    odd = {"terminal": {"showImages": "no"}, "packageConfig": {"a": None, "b": {"x": None, "y": 1}}}
-    write(pi.agent_dir / "settings.json", odd | {"retry": {"provider": "fast", "maxRetries": 1}})
-    config = (await open_agent()).workspace.config
-    assert config.written == {"packageConfig": {"b": {"y": 1}}, "retry": {"maxRetries": 1}}
-    assert "retry.provider must be an object" in config.warnings[1]
-    assert "terminal.showImages must be true or false, so `terminal` is ignored" in config.warnings[0]
+async def test_null_in_a_packages_settings_means_unset(pi, open_agent):
+    write(pi.agent_dir / "settings.json", {"packageConfig": {"a": None, "b": {"x": None, "y": 1}}})
+    assert (await open_agent()).workspace.config.written == {"packageConfig": {"b": {"y": 1}}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"terminal": {"showImages": "no"}}, "terminal.showImages must be true or false"),
+        ({"quietStartup": 1}, "quietStartup must be true or false"),
+        ({"thinkingBudgets": [1]}, "thinkingBudgets must be an object"),
+        ({"retry": {"provider": "fast"}}, "retry.provider must be an object"),
+    ],
+)
+async def test_a_value_of_the_wrong_kind_is_an_error_that_names_it(pi, open_agent, settings, reason):
+    path = write(pi.agent_dir / "settings.json", settings)
+    with pytest.raises(PiError, match=f"{path}: {reason}"):
+        await open_agent()
+
+
+@pytest.mark.parametrize("images", ["kitty", "iterm2", "auto", False])
+async def test_what_pis_schema_allows_for_the_terminal_is_taken(pi, open_agent, images):
+    terminal = {"images": images, "imageWidthCells": -1.5, "hyperlinks": "auto", "clearOnShrink": True}
+    settings = {"terminal": terminal, "quietStartup": "header", "thinkingBudgets": {"low": 1.5}}
+    write(pi.agent_dir / "settings.json", settings)
+    assert (await open_agent()).workspace.config.written == settings

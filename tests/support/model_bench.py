@@ -46,7 +46,6 @@ class Bench:
                 lambda: parse(Settings, settings or {}, "settings.json"),
                 declared,
                 call,
-                [],
                 api_key=api_key,
             )
         )

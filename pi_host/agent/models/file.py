@@ -1,12 +1,12 @@
 """models.json: the user's own providers and models, and changes to the others."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_jsonc
-from pi_sdk.parsing import Amount, Section, Within, check, fields_of, section
+from pi_sdk.parsing import Amount, Section, Within, check, section
 
 Size = Annotated[int, Within(ge=1, lt=2**53)]
 
@@ -69,18 +69,10 @@ class ModelsFile(Section):
     providers: dict[str, ProviderEntry] | None = None
 
 
-def read_providers(
-    path: Path, declared: Mapping[str, Any], cache_dir: Path, warnings: list[str]
-) -> dict[str, dict[str, Any]]:
-    """The file's `providers`, checked. As in Pi, it may have comments and trailing commas."""
-    written = read_jsonc(path)
-    for place in _drop_incomplete_tiers(written):
-        warning = f"{path}: {place} is ignored: each needs {', '.join(fields_of(Tier))}."
-        if warning not in warnings:  # the file is read again for each list of models
-            warnings.append(warning)
-    providers: dict[str, dict[str, Any]] = check(ModelsFile, written, str(path), cache_dir).get(
-        "providers", {}
-    )
+def read_providers(path: Path, declared: Mapping[str, Any], cache_dir: Path) -> dict[str, dict[str, Any]]:
+    """Return the file's `providers`, checked. As in Pi, it may have comments and trailing commas."""
+    written = check(ModelsFile, read_jsonc(path), str(path), cache_dir)
+    providers: dict[str, dict[str, Any]] = written.get("providers", {})
     for name, provider in providers.items():
         for index, model in enumerate(provider.get("models", ())):
             where = f"{path}: providers.{name}.models[{index}]"
@@ -88,21 +80,3 @@ def read_providers(
                 if not model.get(key, provider.get(key)):
                     raise PiError(f'{where} has no "{key}"')
     return providers
-
-
-def _drop_incomplete_tiers(unchecked: dict[str, Any]) -> Iterator[str]:
-    """Gives their places. The first release started with such tiers in `modelOverrides`."""
-    for name, provider in _objects(unchecked.get("providers")):
-        for model_id, changes in _objects(provider.get("modelOverrides")):
-            match changes:
-                case {"cost": {"tiers": list(tiers)} as cost} if any(map(_is_incomplete, tiers)):
-                    del cost["tiers"]
-                    yield f"providers.{name}.modelOverrides.{model_id}.cost.tiers"
-
-
-def _objects(table: Any) -> list[tuple[str, dict[str, Any]]]:
-    return [pair for pair in table.items() if isinstance(pair[1], dict)] if isinstance(table, dict) else []
-
-
-def _is_incomplete(tier: Any) -> bool:
-    return isinstance(tier, dict) and not tier.keys() >= fields_of(Tier).keys()

@@ -34,14 +34,13 @@ class Models:
         settings: Callable[[], Settings],
         providers: Sequence[dict[str, Any]],
         call: Call,
-        warnings: list[str],
         *,
         api_key: str | None = None,
         refusal: Callable[[str, str], str | None] = lambda provider, model_id: None,
     ) -> None:
         self._refusal = refusal  # why policy does not allow a model
         self.credentials = Credentials(places, self._why_unusable)
-        self._places, self._warnings = places, warnings
+        self._places = places
         self.problems: list[str] = []  # why the last `available` left a provider out
         self._path = places.agent_dir / "models.json"
         self._settings = settings
@@ -57,7 +56,7 @@ class Models:
     def accounts(self) -> dict[str, Account]:
         """Every provider by name, those in models.json first."""
         if self._accounts is None:
-            configs = read_providers(self._path, self._declared, self._places.cache_dir, self._warnings)
+            configs = read_providers(self._path, self._declared, self._places.cache_dir)
             settings = self._settings()
             own = settings.retry.provider.timeout_ms
             network = {

@@ -39,7 +39,7 @@ class Configuration:
         self.options = options
         self.places = places = Places.find(options.get("cwd"), options.get("agent_dir"))
         self.warnings: list[str] = []
-        user = read_settings(places.agent_dir / "settings.json", places.cache_dir, self.warnings)
+        user = read_settings(places.agent_dir / "settings.json", places.cache_dir)
         default = build(Settings, user).default_project_trust
         self._ask_trust, self._may_install = ask_trust, False
         ask = ask_trust and self._ask_with_lock
@@ -52,7 +52,7 @@ class Configuration:
             )
         }
         if self.trust.trusted:
-            project = read_settings(places.project_dir / "settings.json", places.cache_dir, self.warnings)
+            project = read_settings(places.project_dir / "settings.json", places.cache_dir)
             self.scopes["project"] = {key: value for key, value in project.items() if key not in USER_ONLY}
         self.policy = self._policy()
         self.written: dict[str, Any] = {}  # all the layers as one, as extensions see it

@@ -97,7 +97,6 @@ class Workspace:
             lambda: self.settings,
             self._providers(),
             self.plugins.call_provider,
-            self.warnings,
             api_key=self.options.get("api_key"),
             refusal=self.config.refusal_of_model,
         )

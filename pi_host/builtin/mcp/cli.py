@@ -239,7 +239,7 @@ def _save(name: str, entry: dict[str, Any] | None, local: bool) -> None:
 async def _servers() -> AsyncIterator[tuple[dict[str, Server], list[str]]]:
     ctx = _context()
     config, setting = read_config(files_of(ctx), await ctx.package_servers()), Surroundings.of(ctx)
-    for problem in (*config.problems, *config.warnings):
+    for problem in config.problems:
         note(f"warning: {problem}")
     servers = {name: Server(entry, setting, _tell) for name, entry in config.entries.items()}
     try:

@@ -95,7 +95,6 @@ class Entry:
 class Config:
     entries: dict[str, Entry] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # each is an entry or a file that was left out
-    warnings: list[str] = field(default_factory=list)  # each is a value that was passed over
     enables_codemode: bool = True
 
 
@@ -108,9 +107,6 @@ def read_config(files: Sequence[Path], brought: Mapping[str, Any] | None = None)
     config, cache_dir = Config(), files[0].parent / "cache"
 
     def add(name: str, file: Path | None, fields: Any) -> None:
-        if isinstance(fields, dict) and isinstance(fields.get("timeout"), bool):  # the first release took it
-            config.warnings.append(f"{_where(file, name)}: timeout must be a number, so it is ignored")
-            fields = fields | {"timeout": None}
         try:
             entry = checked(
                 name, file, fields, config.entries, is_users=file == files[0], cache_dir=cache_dir

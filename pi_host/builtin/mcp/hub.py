@@ -29,7 +29,7 @@ class Hub:
         self._loaded: list[str] = []
 
     async def start(self, search: Tool) -> None:
-        for problem in (*self.problems, *self._config.warnings):
+        for problem in self.problems:
             self._ctx.ui.notify(problem, "warning")
         self._loaded = await LOADED.load(self._ctx)
         self._search = search

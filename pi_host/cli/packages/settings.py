@@ -82,7 +82,7 @@ def accept(name: str, *, yes: bool, as_json: bool, trusted: bool) -> None:
 
 def written_for(name: str, places: Places, project: bool) -> dict[str, Any]:
     folders = [places.agent_dir, *[places.project_dir] * project]
-    layers = [read_settings(folder / "settings.json", places.cache_dir, []) for folder in folders]
+    layers = [read_settings(folder / "settings.json", places.cache_dir) for folder in folders]
     user, *projects = (layer.get("packageConfig", {}).get(name, {}) for layer in layers)
     return merged(user, projects[0] if projects else {})
 
@@ -250,7 +250,7 @@ def _save(
         with Accepted.editing(places, secrets_entry(package.origin, package.served_by)) as accepted:
             accepted.add_for_all(typed)
     path = places.scope_dir("project" if local else "user") / "settings.json"
-    had = read_settings(path, places.cache_dir, []).get("packageConfig", {}).get(package.name, {})
+    had = read_settings(path, places.cache_dir).get("packageConfig", {}).get(package.name, {})
     now = {k: v for k, v in {**had, **changes, **dict.fromkeys(secrets)}.items() if v is not None}
     if now != had:
         with own_change(places) if local else nullcontext(), editing_json(path) as settings:

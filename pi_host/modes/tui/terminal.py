@@ -129,7 +129,7 @@ class Terminal:
         transcript.expand_key = keymap.name("app.tools.expand")
         transcript.image_protocol = image_protocol(display)
         self.screen.has_kitty_images = transcript.image_protocol == "kitty"
-        transcript.image_columns = int(display.image_width_cells)
+        transcript.image_columns = max(1, int(display.image_width_cells))
         self.view.scrollback.may_clear = not display.keep_scrollback
         actions = Actions(
             self.agent,

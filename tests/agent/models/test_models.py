@@ -7,7 +7,6 @@ import pytest
 from pi_sdk import PiError
 from pi_sdk.providers import Provider, Reply, clamp_thinking, thinking_levels
 from pi_sdk.testing.providers import prompt
-from tests.support.agent import lines, of_type
 
 IDS = ["big-2", "big-10", "big-11-20260101", "qwen3:8b", "groq/tiny"]
 
@@ -77,17 +76,15 @@ async def test_the_highest_price_tier_reached_applies_to_the_whole_request(bench
 
 
 @pytest.mark.parametrize("tier", [{"input": 9}, {"inputTokensAbove": 1, "input": 9}])
-def test_an_override_with_an_incomplete_tier_is_named_once_and_its_other_prices_hold(pi, model, tier):
+def test_an_override_with_an_incomplete_tier_is_an_error_that_names_the_place(pi, model, tier):
     path = pi.agent_dir / "models.json"
     written = json.loads(path.read_text())
     [(name, provider)] = written["providers"].items()
     model_id = provider["models"][0]["id"]
     provider["modelOverrides"] = {model_id: {"cost": {"input": 7, "tiers": [tier]}}}
     path.write_text(json.dumps(written))
-    done = pi("--mode", "json", "go")
-    [usage] = [event["message"]["usage"] for event in of_type(lines(done.stdout), "turn_end")]
-    assert usage["input"] and usage["cost"]["input"] == pytest.approx(usage["input"] * 7 / 1e6)
-    assert done.stderr.count(f"providers.{name}.modelOverrides.{model_id}.cost.tiers is ignored") == 1
+    said = pi("-p", "go", code=1).stderr
+    assert f"{path}: `providers.{name}.modelOverrides.{model_id}.cost.tiers[0]." in said and "missing" in said
 
 
 async def test_a_level_that_a_model_lacks_becomes_the_nearest_that_it_has(bench):

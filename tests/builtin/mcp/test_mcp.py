@@ -140,11 +140,11 @@ def test_what_is_wrong_is_named_without_its_secrets_and_the_rest_connect(pi, use
     assert f"{path}: server old: type must be" in done.stderr
 
 
-def test_a_timeout_that_is_no_number_is_named_and_its_server_connects(pi, user):
-    path = configure(pi, odd=PAGED | {"timeout": True})
-    for done in (user("mcp", "list"), pi("-p", "/mcp")):
-        assert "odd: connected" in done.stdout
-        assert f"{path}: server odd: timeout must be a number, so it is ignored" in done.stderr
+def test_a_timeout_that_is_no_number_is_named_and_costs_only_its_server(pi, user):
+    path = configure(pi, odd=PAGED | {"timeout": True}, good=PAGED)
+    done = user("mcp", "list", code=1)
+    assert "good: connected" in done.stdout and "odd" not in done.stdout
+    assert f"{path}: server odd: timeout must be a number" in done.stderr
 
 
 def test_a_server_whose_permissions_cannot_be_read_does_not_start_and_the_rest_do(pi, model):
