@@ -1,8 +1,11 @@
-"""The public API as data. Run this file to add what is new to api.json."""
+"""The public API as data: the names that the manual shows. Run this file to add new ones to api.json."""
 
 import importlib
 import inspect
 import json
+import pkgutil
+import re
+from functools import cache
 from pathlib import Path
 from typing import is_typeddict
 
@@ -11,9 +14,6 @@ import click
 import pi_host
 import pi_sdk.context
 import pi_sdk.hookspecs
-import pi_sdk.output
-import pi_sdk.providers
-import pi_sdk.testing.providers
 from pi_host.agent.options import Options
 from pi_host.cli.agent.start import agent_command
 from pi_host.cli.main import Subcommands
@@ -22,21 +22,53 @@ from pi_registry.commands import registry
 from pi_sdk.testing.agent import Agent, Run
 
 PINNED = Path(__file__).with_name("api.json")
-MODULES = [
-    f"pi_sdk.{name}"
-    for name in """events files images json_schema lookalikes messages network output parsing providers
-    providers.api providers.thinking secrets shell testing testing.providers text wire""".split()  # noqa: SIM905
-]
+TOP = Path(__file__).parents[2]
+MANUAL = [TOP / "README.md", *(page for page in TOP.glob("docs/*.md") if page.name != "architecture.md")]
+FROM_PI = ("$ pi", "$ pi uninstall", "rpc")  # these are Pi's, so its manual shows them
 SESSION = """prompt submit queue wait abort resume compact set_model set_thinking_level set_name close
 subscribe messages last_text stats model thinking_level name is_busy is_interrupted last_error"""
 
 
+def shown():
+    """Return the part of `surface` that the manual shows in its code: a name counts if each part does."""
+    pages = "\n".join(page.read_text() for page in MANUAL)
+    code = " ".join(re.findall(r"^```.*?^```|`[^`]+`", pages, re.S | re.M))
+    words = set(re.findall(r"[\w-]+", code))
+    modules = {"pi_sdk", *re.findall(r"pi_sdk(?:\.[a-z_]+)+", code)}
+    found = {}
+    for name, details in surface().items():
+        if name in FROM_PI or name.startswith("rpc."):
+            found[name] = details
+        elif name.startswith("$"):
+            if words.issuperset(name.split()[1:]):
+                found[name] = [flag for flag in details if flag in words]
+        elif name.startswith("pi_sdk"):
+            module = max((each for each in _sdk_modules() if name.startswith(f"{each}.")), key=len)
+            if module in modules and words.issuperset(_parts(name.removeprefix(module))):
+                found[name] = details
+        elif words.issuperset(_parts(name.removeprefix("hook ").removeprefix("pi_host.AgentSession"))):
+            found[name] = details
+    return found
+
+
+def _parts(name):
+    return [part for part in re.findall(r"\w+", name) if part != "__init__"]
+
+
+@cache
+def _sdk_modules():
+    """Return the SDK's modules that export names, by their dotted names."""
+    names = ["pi_sdk", *(each.name for each in pkgutil.walk_packages(pi_sdk.__path__, "pi_sdk."))]
+    modules = {name: importlib.import_module(name) for name in names}
+    return {name: module for name, module in modules.items() if hasattr(module, "__all__")}
+
+
 def surface():
-    """Each name, with its parameters in order, or else its fields or flags."""
+    """Return each name that exists, with its parameters in order, or else its fields or flags."""
     found = {"pi_host.AgentSession": [], "pi_host.create_agent_session": list(Options.__annotations__)}
     things = {
         f"{module.__name__}.{name}": getattr(module, name)
-        for module in (pi_sdk, *map(importlib.import_module, MODULES))
+        for module in _sdk_modules().values()
         for name in module.__all__
     }
     things |= {
@@ -77,5 +109,8 @@ def _commands(name, command):
 
 
 if __name__ == "__main__":
-    rows = sorted(((json.loads(PINNED.read_text()) if PINNED.exists() else {}) | surface()).items())
+    pinned = json.loads(PINNED.read_text()) if PINNED.exists() else {}
+    for name, details in shown().items():
+        pinned[name] = list(dict.fromkeys([*pinned.get(name, ()), *details]))
+    rows = sorted(pinned.items())
     PINNED.write_text("{\n" + ",\n".join(json.dumps(dict([row]))[1:-1] for row in rows) + "\n}\n")

@@ -1,6 +1,6 @@
 import json
 
-from tests.compatibility.surface import PINNED, surface
+from tests.compatibility.surface import PINNED, shown, surface
 
 
 def test_nothing_that_was_released_is_gone_or_has_moved():
@@ -14,5 +14,7 @@ def test_nothing_that_was_released_is_gone_or_has_moved():
     assert broken == {}
 
 
-def test_what_is_new_has_been_pinned():
-    assert surface() == json.loads(PINNED.read_text()), "run tests/compatibility/surface.py"
+def test_what_the_manual_shows_has_been_pinned():
+    pinned = json.loads(PINNED.read_text())
+    new = [name for name, details in shown().items() if name not in pinned or {*details} - {*pinned[name]}]
+    assert new == [], "run tests/compatibility/surface.py"
