@@ -4,17 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from pi_sdk.runners import IMAGE_RUNNERS, NODE_RUNNERS, PYTHON_RUNNERS, takes_a_value
+from pi_sdk.runners import RunnerCall, runner_calls
 
-_SWITCH = re.compile(
-    r"--|-[yqvnU]+|--(yes|quiet|silent|verbose|isolated|offline|refresh|upgrade|reinstall|native-tls|bun"
-    r"|system-certs|managed-python|ignore-scripts|ignore-existing|legacy-peer-deps|(no|prefer)-[a-z-]+)"
-)
-_IMAGE_SWITCH = re.compile(r"-[itdqP]+|--(rm|init|interactive|tty|detach|quiet|privileged|read-only)")
-_IMAGE_OPTION = re.compile(
-    r"-[itdqP]*[ehlmpuvw]|--(env(-file)?|volume|mount|name|net(work)?|publish|user|workdir|pull|platform"
-    r"|entrypoint|add-host|hostname|label|memory|cpus|gpus|device|dns|tmpfs|cap-(add|drop)|security-opt)"
-)
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "fish", "cmd", "npx")
 _CONTINUATION = r"[\\^`]\r?\n"
 # Elsewhere than before a space or a variable, these may be part of a password or a connection string.
@@ -27,20 +18,15 @@ _BEFORE_A_PROGRAM = re.compile(r"exec|env|/usr/bin/env|&&|\|\|?|;|[A-Za-z_]\w*=.
 def code_places(line: Sequence[str]) -> set[int]:
     """Return the places of the words that say what is run, and of the values of a runner's own options."""
     places = {0}
+    for call in runner_calls(line):
+        places |= {*call.places, *_downloaded_places(call)}
     for place, word in enumerate(line):
         if word in ("&&", "||", "|", ";"):
             places.add(place)
         if place in places and _BEFORE_A_PROGRAM.fullmatch(word):
             places.add(place + 1)
-        program = os.path.basename(word)
-        if program.startswith("python") and list(line[place + 1 : place + 2]) == ["-m"]:
+        if os.path.basename(word).startswith("python") and list(line[place + 1 : place + 2]) == ["-m"]:
             places |= {place, place + 2}
-        for runner in (*NODE_RUNNERS, *PYTHON_RUNNERS, *IMAGE_RUNNERS):
-            end = place + len(runner.split())
-            if [program, *line[place + 1 : end]] == runner.split():
-                is_image = runner in IMAGE_RUNNERS
-                found = _image_places(line, end) if is_image else _package_places(runner, line, end)
-                places |= {*range(place, end), *found}
     return places
 
 
@@ -64,28 +50,12 @@ def unquoted(word: str) -> str:
     return re.sub(rf"""{_CONTINUATION}|["']""", "", word)
 
 
-def _package_places(runner: str, line: Sequence[str], place: int) -> Iterator[int]:
-    """After an option that is not known, a word may be its value, and so nothing more is taken for code."""
-    while place < len(line):
-        option, has_value, _ = line[place].partition("=")
-        if not option.startswith("-"):
-            yield place
+def _downloaded_places(call: RunnerCall) -> Iterator[int]:
+    """After a switch that is not known, a word may be its value, and so nothing more is taken for code."""
+    for option in call.options:
+        if option.value is None and not option.is_known:
             return
-        if takes_a_value(runner, option):
-            place += 0 if has_value else 1
-            yield place
-        elif not has_value and not _SWITCH.fullmatch(option):
-            return
-        place += 1
-
-
-def _image_places(line: Sequence[str], place: int) -> Iterator[int]:
-    """As with a package, nothing is taken for the image after an option that is not known."""
-    while place < len(line) and line[place].startswith("-"):
-        if _IMAGE_OPTION.fullmatch(line[place]):
-            place += 2
-        elif "=" in line[place] or _IMAGE_SWITCH.fullmatch(line[place]):
-            place += 1
-        else:
-            return
-    yield place
+        if option.value is not None and option.is_known and call.ecosystem != "image":  # `-e` has secrets
+            yield option.place
+    if call.operand is not None:
+        yield call.operand_place

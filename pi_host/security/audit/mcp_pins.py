@@ -3,28 +3,24 @@
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from pi_host.security.audit.findings import Finding
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
-from pi_sdk.runners import IMAGE_RUNNERS, NODE_RUNNERS, PYTHON_RUNNERS, takes_a_value
+from pi_sdk.runners import RunnerCall, runner_calls
 
 _COMMIT = r".*[@#][0-9a-f]{40}"
-_NPM = rf"(@[\w.-]+/)?[\w.-]+@v?\d+\.\d+\.\d+([-+][\w.-]+)?|{_COMMIT}"
-_PYTHON = rf"[\w.-]+(\[.*\])?(==|@)\d[\w.+!]*|{_COMMIT}"
-_IMAGE = r".*@sha256:[0-9a-f]{64}"
-# the words that start a runner -> what a pinned argument looks like
-_RUNNERS = {
-    **dict.fromkeys(NODE_RUNNERS, _NPM),
-    **dict.fromkeys(PYTHON_RUNNERS, _PYTHON),
-    **dict.fromkeys(IMAGE_RUNNERS, _IMAGE),
+_PINNED = {  # what a pinned download looks like in each ecosystem
+    "npm": rf"(@[\w.-]+/)?[\w.-]+@v?\d+\.\d+\.\d+([-+][\w.-]+)?|{_COMMIT}",
+    "pypi": rf"[\w.-]+(\[.*\])?(==|@)\d[\w.+!]*|{_COMMIT}",
+    "image": r".*@sha256:[0-9a-f]{64}",
 }
-_NAMES_THE_PACKAGE = ("--from", "--spec", "--package")
 
 
 def unpinned_servers(owner: str, path: Path, locked: Collection[str] = ()) -> list[Finding]:
+    """Return a finding for each unpinned download in an mcp.json, except in the `locked` servers."""
     try:
         servers = read_json(path).get("mcpServers", {}) if os.path.isfile(path) else {}
         commands = {name: _words(server) for name, server in servers.items() if "command" in server}
@@ -41,23 +37,29 @@ def unpinned_servers(owner: str, path: Path, locked: Collection[str] = ()) -> li
 
 
 def unpinned(words: list[str]) -> list[str]:
-    found = [
-        (runner, package) for runner, package, pinned in _fetched(words) if not re.fullmatch(pinned, package)
-    ]
-    return [f"{runner} {re.sub(r'//[^/]*@', '//', package)}" for runner, package in found]
+    """List what a command line downloads with no exact version, each after its runner's name."""
+    found = []
+    for call in runner_calls(words):
+        pinned = re.compile(_PINNED[call.ecosystem])
+        if call.ecosystem != "image":
+            loose = [package for package in _remote_packages(call) if not pinned.fullmatch(package)]
+            found += [f"{call.runner} {re.sub(r'//[^/]*@', '//', package)}" for package in loose]
+        elif not any(map(pinned.fullmatch, words[call.places.stop :])):  # not all its options are known
+            found.append(f"{call.runner} with no image digest")
+    return found
 
 
 def downloads(words: Sequence[str]) -> list[str]:
-    """The sources that a command line fetches, as far as it shows."""
+    """List the sources of the packages that a command line fetches, as far as it shows."""
     try:
-        found = list(_fetched(_words({"command": words[0], "args": words[1:]})))
+        spread = _words({"command": words[0], "args": words[1:]})
     except ValueError:
         return []
-    prefixes = {_NPM: "npm:", _PYTHON: "pypi:"}
     return [
-        package if "://" in package else prefixes[pinned] + package
-        for _, package, pinned in found
-        if pinned in prefixes
+        package if "://" in package else f"{call.ecosystem}:{package}"
+        for call in runner_calls(spread)
+        if call.ecosystem != "image"
+        for package in _remote_packages(call)
     ]
 
 
@@ -68,37 +70,5 @@ def _words(server: dict[str, Sequence[str]]) -> list[str]:
     return [part for n, word in enumerate(given) for part in (shlex.split(word) if n in scripts else [word])]
 
 
-def _fetched(words: list[str]) -> Iterator[tuple[str, str, str]]:
-    """A runner, what it fetches, and what that would look like if it were pinned."""
-    for start, word in enumerate(words):
-        program = re.sub(r"\.(cmd|exe)$", "", os.path.basename(word).lower())
-        for runner, pinned in _RUNNERS.items():
-            length = len(runner.split())
-            if [program, *words[start + 1 : start + length]] != runner.split():
-                continue
-            rest = words[start + length :]
-            if pinned == _IMAGE:  # its options are too many to tell the image from their values
-                yield (
-                    runner,
-                    next((w for w in rest if re.fullmatch(_IMAGE, w)), "with no image digest"),
-                    pinned,
-                )
-                continue
-            for package in _packages(runner, rest):
-                if not package.startswith((".", "/")):
-                    yield runner, package, pinned
-
-
-def _packages(runner: str, arguments: list[str]) -> list[str]:
-    named, extra, rest = list[str](), list[str](), iter(arguments)
-    for argument in rest:
-        option, _, value = argument.partition("=")
-        if not argument.startswith("-"):
-            return (named or [argument]) + extra
-        if option in _NAMES_THE_PACKAGE or (runner in NODE_RUNNERS and option == "-p"):
-            named.append(value or next(rest, ""))
-        elif option == "--with" or (runner in PYTHON_RUNNERS and option == "-w"):
-            extra.append(value or next(rest, ""))
-        elif takes_a_value(runner, argument):
-            next(rest, "")
-    return named + extra
+def _remote_packages(call: RunnerCall) -> list[str]:
+    return [package for package in call.packages if not package.startswith((".", "/"))]
