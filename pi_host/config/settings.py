@@ -72,9 +72,7 @@ class Sandbox(Section):
 class Terminal(Section):
     show_images: bool = about(True, "Draw images where the terminal can")
     images: Literal["auto", "kitty", "iterm2", False] = about("auto", "How to draw them")
-    image_width_cells: Number = about(
-        60, "Their greatest width, in columns"
-    )
+    image_width_cells: Number = about(60, "Their greatest width, in columns")
     keep_scrollback: bool = about(False, "Never clear the scrollback when the window narrows")
 
 

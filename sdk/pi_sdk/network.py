@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
@@ -83,15 +85,12 @@ class NetworkRules:
             raise PiError("The `ca` in npm's configuration is not a certificate") from None
         return context
 
-    def httpx_options(self, url: str, proxy_class: Any) -> dict[str, Any]:
-        """`proxy` and `verify` for an httpx transport. Authorities are slow to load: only TLS loads them."""
-        import ssl
+    def transport(self, pool_class: Any, proxy_class: Any, **pool_options: Any) -> Any:
+        """Return an httpx transport that follows these rules for each request, and so for each redirect.
 
-        proxy: Any = self.proxy_for(url)
-        if proxy and proxy.startswith("https:"):
-            proxy = proxy_class(proxy, ssl_context=self.tls())
-        trusting_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        return {"proxy": proxy, "verify": self.tls() if url.startswith("https:") else trusting_nobody}
+        The classes are the `HTTPTransport` or `AsyncHTTPTransport`, and the `Proxy`, of httpx or httpx2.
+        """
+        return _RuledTransport(self, partial(pool_class, **pool_options), proxy_class)
 
     @contextmanager
     def for_programs(self) -> Iterator[dict[str, str]]:
@@ -127,3 +126,57 @@ class NetworkRules:
                 if ip_address(host) in ip_network(name, strict=False):
                     return True
         return False
+
+
+class _RuledTransport:
+    """Keeps a pool of connections for each scheme and proxy. It is sync or async, as its pools are."""
+
+    def __init__(self, rules: NetworkRules, make_pool: Callable[..., Any], proxy_class: Any) -> None:
+        self._rules, self._make_pool, self._proxy_class = rules, make_pool, proxy_class
+        self._pools: dict[tuple[str, str | None], Any] = {}
+        self._opening = threading.Lock()
+
+    def handle_request(self, request: Any) -> Any:
+        return self._pool_for(request.url).handle_request(request)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        return await self._pool_for(request.url).handle_async_request(request)
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+
+    async def aclose(self) -> None:
+        for pool in self._pools.values():
+            await pool.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    def _pool_for(self, url: Any) -> Any:
+        route = (url.scheme, self._rules.proxy_for(str(url)))
+        with self._opening:
+            if route not in self._pools:
+                self._pools[route] = self._open(*route)
+            return self._pools[route]
+
+    def _open(self, scheme: str, proxy_url: str | None) -> Any:
+        """Authorities are slow to load, so only a route with TLS loads them."""
+        import ssl
+
+        proxy: Any = proxy_url
+        if proxy_url and proxy_url.startswith("https:"):
+            proxy = self._proxy_class(proxy_url, ssl_context=self._rules.tls())
+        trusting_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return self._make_pool(
+            proxy=proxy, verify=self._rules.tls() if scheme == "https" else trusting_nobody
+        )

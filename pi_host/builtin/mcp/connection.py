@@ -19,7 +19,6 @@ from pi_host.builtin.mcp.schemas import mend_listing
 from pi_host.builtin.mcp.signin import SignInNeeded, stored_auth
 from pi_sdk import PiError
 from pi_sdk.lifeline import Tie
-from pi_sdk.network import NetworkRules
 from pi_sdk.secrets import reveal
 
 MAX_LISTED, MAX_PAGES = 10_000, 1000
@@ -28,24 +27,6 @@ Json = dict[str, Any]
 
 for _name in ("mcp", "client"):  # or else the library's tracebacks land on the user's screen
     logging.getLogger(_name).addHandler(logging.NullHandler())
-
-
-class _Ruled(httpx2.AsyncBaseTransport):
-    """The rules are asked about each server, since a sign-in goes to others."""
-
-    def __init__(self, rules: NetworkRules) -> None:
-        self._rules = rules
-        self._pools: dict[tuple[str, str | None], httpx2.AsyncHTTPTransport] = {}
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        url = str(request.url)
-        if (route := (request.url.scheme, self._rules.proxy_for(url))) not in self._pools:
-            self._pools[route] = httpx2.AsyncHTTPTransport(**self._rules.httpx_options(url, httpx2.Proxy))
-        return await self._pools[route].handle_async_request(request)
-
-    async def aclose(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
 
 
 class Connection:
@@ -190,7 +171,7 @@ class Connection:
         headers, provider = await self._revealed("headers"), self._fields.get("auth", {}).get("provider")
         has_own = provider or "authorization" in map(str.lower, headers)
         http = httpx2.AsyncClient(
-            transport=_Ruled(self._setting.network),
+            transport=self._setting.network.transport(httpx2.AsyncHTTPTransport, httpx2.Proxy),
             headers=headers,
             auth=None if has_own else self._auth or stored_auth(self._entry, self._setting.agent_dir),
             timeout=httpx2.Timeout(30, read=None),

@@ -50,21 +50,7 @@ def http_client(rules: NetworkRules, **options: Any) -> "httpx.Client":
     """A client that asks the rules about each server, and so about each redirect too."""
     import httpx
 
-    class Ruled(httpx.BaseTransport):
-        def handle_request(self, request: httpx.Request) -> httpx.Response:
-            url = str(request.url)
-            with opening:
-                if (route := (request.url.scheme, rules.proxy_for(url))) not in pools:
-                    pools[route] = httpx.HTTPTransport(**rules.httpx_options(url, httpx.Proxy))
-            return pools[route].handle_request(request)
-
-        def close(self) -> None:
-            for pool in pools.values():
-                pool.close()
-
-    pools: dict[tuple[str, str | None], httpx.HTTPTransport] = {}
-    opening = threading.Lock()
-    return httpx.Client(transport=Ruled(), **options)
+    return httpx.Client(transport=rules.transport(httpx.HTTPTransport, httpx.Proxy), **options)
 
 
 class Network:

@@ -99,10 +99,10 @@ class RemotePolicy(NamedTuple):
         rules = NetworkRules.of(self.places.env, read_json(agent_dir / "settings.json").get("httpProxy"))
         login = read_json(agent_dir / "auth.json").get(login_entry(url))
         token = login.get("key") if isinstance(login, dict) else self._variable_token()
-        options, data = rules.httpx_options(url, httpx.Proxy), b""
+        transport, data = rules.transport(httpx.HTTPTransport, httpx.Proxy), b""
         try:
             with (
-                httpx.Client(**options, timeout=SECONDS, trust_env=False, follow_redirects=True) as client,
+                httpx.Client(transport=transport, timeout=SECONDS, follow_redirects=True) as client,
                 client.stream("GET", url, auth=("__token__", token) if token else None) as response,
             ):
                 if response.is_error:

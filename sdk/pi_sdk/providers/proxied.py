@@ -11,9 +11,9 @@ from pi_sdk.providers.connections import KEEP_ALIVE_SECONDS, Outgoing
 
 
 class Proxied:
-    def __init__(self, url: str, rules: NetworkRules) -> None:
+    def __init__(self, rules: NetworkRules) -> None:
         limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
-        self._pool = httpx.AsyncHTTPTransport(limits=limits, **rules.httpx_options(url, httpx.Proxy))
+        self._pool = rules.transport(httpx.AsyncHTTPTransport, httpx.Proxy, limits=limits)
         self.aclose = self._pool.aclose
 
     async def send(self, request: Outgoing) -> "_Incoming":

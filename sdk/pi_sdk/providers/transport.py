@@ -153,7 +153,7 @@ def _pool(url: str, rules: NetworkRules) -> Connections:
     if rules.proxy_for(url):
         from pi_sdk.providers.proxied import Proxied
 
-        return Proxied(url, rules)
+        return Proxied(rules)
     from pi_sdk.providers.direct import Direct
 
     return Direct(rules.tls() if url.startswith("https:") else None)
