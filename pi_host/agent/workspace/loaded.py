@@ -1,7 +1,7 @@
 """What one session has loaded from a configuration: its own plugins, resources and models."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from pi_host.config.cache import Cache, stamp_of_code
 from pi_host.config.owners import Owner
 from pi_host.config.settings import Settings
 from pi_host.kernel.harness import Event
-from pi_host.plugins.extension import SessionFacts
+from pi_host.plugins.extension import Extension, SessionFacts
 from pi_host.plugins.manager import Declared, Plugins
 from pi_host.plugins.plugin import Plugin, PluginCall
 from pi_host.plugins.shapes import check_request
@@ -58,19 +58,31 @@ class Workspace:
         self.runners = Runners(config, self.plugins, self.library, view, shared, self.programs.roots)
 
     @classmethod
-    async def load(cls, options: Options, view: View | None = None, after: "Workspace | None" = None) -> Self:
-        """`after` is the one that it is to replace, whose processes it may take over."""
+    async def load(
+        cls,
+        options: Options,
+        view: View | None = None,
+        after: "Workspace | None" = None,
+        *,
+        only: Callable[[Extension], bool] = lambda extension: True,
+    ) -> Self:
+        """Read the configuration, and load the plugins and resources that it names.
+
+        `after` is the workspace that this one is to replace, whose processes it may take over.
+        An extension that `only` says no to is left out, so none of its code is run.
+        """
         view = view or View()
         self = cls(Configuration(options, view.ask_trust), view, after.runners.shared if after else {})
         try:
-            await self._load()
+            await self._load(only)
         except BaseException:
             await self._release()
             raise
         return self
 
-    async def _load(self) -> None:
+    async def _load(self, only: Callable[[Extension], bool]) -> None:
         extensions = [*self.sources.extensions(self._cache), *self.programs.extensions()]
+        extensions = list(filter(only, extensions))
         await self.plugins.load(self.runners.plugins(extensions), self._cache, self.warnings)
         self.guards = Guards(self.config, self.sources, self.plugins, self.view)
         self.runners.confine_tools()
@@ -85,7 +97,6 @@ class Workspace:
             lambda: self.settings,
             self._providers(),
             self.plugins.call_provider,
-            self.warnings,
             api_key=self.options.get("api_key"),
             refusal=self.config.refusal_of_model,
         )

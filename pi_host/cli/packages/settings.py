@@ -214,7 +214,7 @@ def _save(
         with Accepted.editing(places, secrets_entry(package.origin, package.served_by)) as accepted:
             accepted.add_for_all(typed)
     path = places.scope_dir("project" if local else "user") / "settings.json"
-    had = read_settings(path, places.cache_dir, []).get("packageConfig", {}).get(package.name, {})
+    had = read_settings(path, places.cache_dir).get("packageConfig", {}).get(package.name, {})
     now = {k: v for k, v in {**had, **changes, **dict.fromkeys(secrets)}.items() if v is not None}
     if now != had:
         with own_change(places) if local else nullcontext(), editing_json(path) as settings:

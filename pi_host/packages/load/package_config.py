@@ -19,7 +19,7 @@ def written_for(name: str, places: Places, project: bool) -> dict[str, Any]:
     """Return what the user's settings hold for a package and, with `project`, what the project's add."""
     written: dict[str, Any] = {}
     for folder in [places.agent_dir, places.project_dir] if project else [places.agent_dir]:
-        settings = read_settings(folder / "settings.json", places.cache_dir, [])
+        settings = read_settings(folder / "settings.json", places.cache_dir)
         written = merged(written, settings.get("packageConfig", {}).get(name, {}))
     return written
 
