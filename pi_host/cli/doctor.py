@@ -49,11 +49,9 @@ class Doctor:
 
     def packages(self) -> str:
         packages, warnings, _ = self._loadable
-        if warnings:
-            raise PiError("\n".join(warnings))
-        problems = [*self._survey.warnings, *self._refusals()]
-        if packages and not problems:
-            problems = load_failures()
+        problems = warnings or [*self._survey.warnings, *self._refusals()]
+        if packages:
+            problems = [*problems, *load_failures()]
         if problems:
             raise PiError("\n".join(problems))
         for name, path in self._rules.required.items():

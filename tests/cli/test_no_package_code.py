@@ -33,8 +33,8 @@ def test_no_commands_help_imports_an_extension(pi, mark):
 
 def test_commands_that_only_read_or_write_files_import_no_extension(pi, mark):
     lines = ["mcp add db --offline -- true", "mcp remove db", "mcp list", "help mcp", "list", "info kit"]
-    for line in (*lines, "policy", "sbom", "doctor", "marketplace list", "--version"):
-        pi(*line.split(), code=None if line == "doctor" else 0)
+    for line in (*lines, "policy", "sbom", "marketplace list", "--version"):
+        pi(*line.split())
         assert not mark.exists(), line
 
 

@@ -20,6 +20,7 @@ from pi_host.config.places import Places
 from pi_host.packages.load.installed import installed_packages
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.trust.decisions import Trust
+from pi_sdk import PiError
 from tests.support.package_server import PackageServer
 from tests.support.packages import folder
 
@@ -74,7 +75,11 @@ class User:
     def loading(self):
         """What the agent would load in a trusted project, and its warnings."""
         with self.acting():
-            return installed_packages(self.places, Rulebook(self.places).for_agent(Trust(True)))[:2]
+            try:
+                rules = Rulebook(self.places).for_agent(Trust(True))
+            except PiError as error:  # with which the agent does not start
+                return [], [str(error)]
+            return installed_packages(self.places, rules)[:2]
 
     def loaded(self, warning=None):
         packages, warnings = self.loading()

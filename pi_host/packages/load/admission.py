@@ -67,7 +67,7 @@ class Admission:
         files = ScopeFiles.of(self.places, scope)
         if scope == "temporary":
             files = ScopeFiles(self.places, scope, self.places.cache_dir / "none")
-        status = server_status(files, entry, self.rules)
+        status = server_status(files, entry, self.rules, package.enforced if package else None)
         if status.problem:
             raise PiError(status.problem)
         grant, answer = status.grant, {"asksOnChange": self.rules.asks_on_changed_tools}
@@ -75,8 +75,7 @@ class Admission:
             commands = self.commands_of(package)
         else:
             identity = server_identity(entry.download.sources[0].id if entry.download else str(files.folder))
-            permissions = grant.permissions if grant and grant.run == "isolated" else None
-            commands = self._commands(f"mcp-{name}", identity, permissions)
+            commands = self._commands(f"mcp-{name}", identity, grant.enforced if grant else None)
         if "url" in fields:
             _check_host(
                 replace(commands, permissions=entry.permissions or commands.permissions), fields["url"]
@@ -93,8 +92,6 @@ class Admission:
             compiled = compiled_dir(self.places, commands.home, code=code, grant=access)
             commands = replace(commands, writable=[str(compiled)])
             words = command_line(entry.download, [part.top for part in parts], compiled)
-        elif entry.download and commands.permissions is not None:
-            raise PiError("it is confined, so it cannot download itself. Run `pi install`.")
         else:
             code = [] if package else _own_code(words, cwd)
         if status.installation or (package and package.keys):

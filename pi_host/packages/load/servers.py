@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pi_common.permissions import Permissions
 from pi_host.packages.load.status import PackageStatus, ScopeReader, one_line, raise_unless_allowed
 from pi_host.packages.lock import parse_lock, pins_for
 from pi_host.packages.scopes.candidates import pinned_candidate, unlocked_server_candidate
@@ -14,10 +15,13 @@ from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 
-def server_status(scope: ScopeFiles, entry: ServerEntry, rules: Rules) -> PackageStatus:
+def server_status(
+    scope: ScopeFiles, entry: ServerEntry, rules: Rules, owners_limit: Permissions | None = None
+) -> PackageStatus:
     """Put a server to the lock and the gate. A locked one has its other wheels as `libraries`.
 
-    A remote server has no grant, and nor has a package's, which runs under that package's.
+    A remote server has no grant, and nor has a package's, which runs under that package's:
+    `owners_limit` is what that confines it to.
     """
     status = PackageStatus(entry.name, entry.spec, scope.name, f"mcp:{entry.key}")
     try:
@@ -30,7 +34,7 @@ def server_status(scope: ScopeFiles, entry: ServerEntry, rules: Rules) -> Packag
             _read_locked(status, entry, list(installed.values()), reader, rules)
         else:
             status.remark = _why_not_locked(entry)
-            candidate = unlocked_server_candidate(entry)
+            candidate = unlocked_server_candidate(entry, owners_limit)
             decision = decide(candidate, rules)
             decision.raise_if_refused()
             status.grant = decision.grant if candidate.kind == "server" else None

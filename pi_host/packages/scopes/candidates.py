@@ -45,8 +45,11 @@ def installed_candidate(item: Installation, confined_to: Permissions | None = No
     return candidate._replace(has_python=item.grant.has_code, code=item.grant.code)
 
 
-def unlocked_server_candidate(entry: ServerEntry) -> Candidate:
-    """Describe a server that no lock holds, by its address or its command line."""
+def unlocked_server_candidate(entry: ServerEntry, owners_limit: Permissions | None = None) -> Candidate:
+    """Describe a server that no lock holds, by its address or its command line.
+
+    `owners_limit` is what the package that brings it is confined to.
+    """
     kind: CandidateKind = "server"
     if "url" in entry.fields:
         kind = "source"
@@ -59,7 +62,7 @@ def unlocked_server_candidate(entry: ServerEntry) -> Candidate:
         server=entry.name,
         is_locked=False,
         awaits_locking=entry.download is not None,
-        confined_to=entry.permissions,
+        confined_to=owners_limit if entry.owner else entry.permissions,
     )
 
 

@@ -67,3 +67,11 @@ def grant_for(candidate: Candidate, limits: Limits) -> tuple[Grant, Refused | No
         f"it must run isolated, and that is {NOT_ENFORCED}",
         "Install bubblewrap, or use a system that has a sandbox.",
     )
+
+
+def refusal_to_download(candidate: Candidate, limits: Limits) -> Refused | None:
+    """Refuse a server that is not locked and is confined, since a sandbox gives it nowhere to download to."""
+    is_confined = limits.isolated_by is not None or candidate.confined_to is not None
+    if candidate.awaits_locking and is_confined:
+        return Refused("permissions", "it is confined, so it cannot download itself", "Run `pi install`.")
+    return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pi_host.security.gate.candidate import Candidate, Subject
 from pi_host.security.gate.checks import CHECKS
-from pi_host.security.gate.confinement import grant_for, limits_on
+from pi_host.security.gate.confinement import grant_for, limits_on, refusal_to_download
 from pi_host.security.gate.decision import Decision, Refused
 from pi_host.security.gate.grants import Grant
 from pi_host.security.gate.rules import Rules
@@ -23,8 +23,7 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
     limits = limits_on(candidate, rules.policy)
     grant, lacks_sandbox = grant_for(candidate, limits)
     refusals = [*_refusals_of(candidate, rules), *_refusals_of_needs(candidate, rules)]
-    if lacks_sandbox:
-        refusals.append(lacks_sandbox)
+    refusals += filter(None, [lacks_sandbox, refusal_to_download(candidate, limits)])
 
     is_grantable = candidate.confined_to is not None and candidate.declared is None and not limits.of_policy
     asks: list[str] = []

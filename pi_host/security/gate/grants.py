@@ -39,6 +39,11 @@ class Grant:
         return vars(self) | {"permissions": table_of(self.permissions), "code": sorted(self.code)}
 
     @property
+    def enforced(self) -> Permissions | None:
+        """The permissions that a sandbox holds it to, or None if it runs with full access."""
+        return self.permissions if self.run == "isolated" else None
+
+    @property
     def commands(self) -> frozenset[str]:
         """The kinds of code that run as commands of their own: hooks, servers and shell lines."""
         return self.code - {code_kinds.TYPESCRIPT}

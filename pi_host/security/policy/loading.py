@@ -57,7 +57,10 @@ def are_about_packages_alone(system: Sequence[Path], own: Sequence[Path], kept: 
     """
     if not all(map(_is_json, system)):  # of one that is missing or cut short, nobody can say
         return False
-    texts = [kept or "", *map(read_text, [*system, *own])]
+    try:
+        texts = [kept or "", *map(read_text, [*system, *own])]
+    except PiError:
+        return False
     return not any(map(_ABOUT_THE_AGENT.search, texts))
 
 

@@ -225,6 +225,14 @@ def test_packages_are_installed_inspected_and_removed_without_leaving(pi, model,
     wait_for(lambda: not settings(pi).get("packages"))
 
 
+def test_a_package_that_failed_to_load_is_not_said_to_be_in_use(pi, model, terminal):
+    pi("install", "--yes", package(pi.home / "broken", "import absent_library"))
+    screen = terminal(height=60, width=160)
+    pi("install", "--yes", package(pi.home / "later", ""))
+    shown = screen.enter("/packages", then="Install…")
+    assert "failed to load" in shown and "not in this session" in shown and "in use" not in shown
+
+
 def test_a_model_that_does_not_exist_is_an_error_as_it_is_with_print(model, terminal):
     assert 'No model matches "nope"' in terminal("--model", "nope", until="exit=1\nicanon").text()
 
