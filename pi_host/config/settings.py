@@ -6,12 +6,20 @@ from typing import Annotated, Any, Literal, get_args
 
 from pi_sdk.files import read_json
 from pi_sdk.messages import ThinkingLevel
-from pi_sdk.parsing import Amount, Count, Section, Within, about, check, section
+from pi_sdk.parsing import Amount, Count, Matching, Section, StrictSection, Within, about, check, section
 
 THINKING_LEVELS = get_args(ThinkingLevel)
 USER_ONLY = ("defaultProjectTrust", "httpProxy")
 QueueMode = Literal["one-at-a-time", "all"]
 Number = Annotated[float, Within(allow_inf_nan=False)]
+RulePattern = Annotated[str, Matching(r"\S", "text that is not empty. To mean any, leave it out")]
+ToolPattern = Annotated[
+    str,
+    Matching(
+        r"^\s*[\w*?\[\]!-]+\s*$",
+        'one name or glob, as in {"tool": "bash", "command": "rm *", "action": "deny"}',
+    ),
+]
 Patience = Amount | Literal["disabled"]
 
 
@@ -69,6 +77,16 @@ class Sandbox(Section):
 
 
 @section
+class ToolRule(StrictSection):
+    """One rule of `toolPolicy`. A `path` or `command` that is left out matches any."""
+
+    action: Literal["allow", "ask", "deny"]
+    tool: ToolPattern = "*"
+    path: RulePattern = ""
+    command: RulePattern = ""
+
+
+@section
 class Terminal(Section):
     show_images: bool = about(True, "Draw images where the terminal can")
     images: Literal["auto", "kitty", "iterm2", False] = about("auto", "How to draw them")
@@ -98,7 +116,7 @@ class Settings(Section):
     images: Images = Images()
     budget: Budget = Budget()
     sandbox: Sandbox = Sandbox()
-    tool_policy: Any = about(None, "Rules on which calls may run")
+    tool_policy: list[ToolRule] | None = about(None, "Rules on which calls may run")
     default_tools: list[str] | None = about(None, "The tools that are on: names, or +name and -name")
     default_project_trust: Literal["ask", "always", "never"] = about(
         "ask", "Whether a new project is trusted"

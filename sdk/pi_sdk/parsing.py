@@ -31,6 +31,7 @@ from pi_sdk.wire import dumps
 __all__ = [
     "Amount",
     "Count",
+    "Matching",
     "Section",
     "about",
     "check",
@@ -54,11 +55,26 @@ _WANTED = {
 
 
 class Within:
+    """Limits on a value, in the words of pydantic's core schema: `ge`, `lt`, `pattern` and so on."""
+
     def __init__(self, **limits: object) -> None:
         self._limits = limits
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         return handler(source) | self._limits
+
+
+class Matching:
+    """A pattern that a text must hold, and what to call such a text in the error."""
+
+    def __init__(self, pattern: str, wanted: str) -> None:
+        self._pattern, self._wanted = pattern, wanted
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core.core_schema import custom_error_schema
+
+        text = handler(source) | {"pattern": self._pattern}
+        return custom_error_schema(text, "matching", custom_error_message=self._wanted)
 
 
 Count = Annotated[int, Within(ge=0, lt=2**53)]
@@ -72,11 +88,16 @@ def key_of(name: str) -> str:
 class Section:
     """The base of a dataclass whose `field_name` is written `fieldName`.
 
-    Unknown keys pass, null means unset, and letter case does not matter in a choice. With `"extra": "forbid"`
-    in its `__pydantic_config__`, nothing is forgiven.
+    Unknown keys pass, null means unset, and letter case does not matter in a choice.
     """
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"alias_generator": key_of, "strict": True}
+
+
+class StrictSection(Section):
+    """A section in which an unknown key, a null or another letter case is an error."""
+
+    __pydantic_config__ = Section.__pydantic_config__ | {"extra": "forbid"}
 
 
 @dataclass_transform(field_specifiers=(field,))
@@ -185,7 +206,27 @@ def _validate(kind: type, text: bytes, source: str) -> None:
             if not re.fullmatch(r"(constrained-)?(int|str|bool|float)|(list|literal)\[.*", str(step))
         ]
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)[1:]
-        raise PiError(f"{source}: {_complaint(place, error)}") from None
+        hint = _names_hint(kind, steps) if error["type"].startswith("unexpected") else None
+        raise PiError(f"{source}: {_complaint(place, error)}", hint) from None
+
+
+def _names_hint(kind: Any, steps: list[Any]) -> str:
+    """Suggest what was meant by the unknown key that is the last of `steps`."""
+    from difflib import get_close_matches
+
+    for step in steps[:-1]:
+        if step in (fields := fields_of(_section_in(kind))):
+            kind = fields[step].type
+    known = list(fields_of(_section_in(kind)))
+    near = get_close_matches(steps[-1].lower(), known, 1)
+    return f"Did you mean `{near[0]}`?" if near else f"Known: {', '.join(known)}."
+
+
+def _section_in(hint: Any) -> Any:
+    """Return the section that a type such as `list[Rule] | None` is made of, or None."""
+    if hasattr(hint, "__dataclass_fields__"):
+        return hint
+    return next(filter(None, map(_section_in, get_args(hint))), None)
 
 
 def _complaint(place: str, error: Any) -> str:
@@ -194,6 +235,8 @@ def _complaint(place: str, error: Any) -> str:
         return f"unknown name `{place}`"
     if kind == "json_invalid":  # it was JSON a moment ago, so nothing else can be wrong with it
         return "nested deeper than the limit of 200 levels"
+    if kind == "matching":
+        return f"{place} must be {error['msg']}"
     if kind == "missing":
         return f"`{place}` is missing"
     if kind == "literal_error":

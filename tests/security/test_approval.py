@@ -36,11 +36,23 @@ def test_the_first_rule_that_matches_decides_for_each_part_of_a_call(tmp_path, t
 
 
 @pytest.mark.parametrize(
-    "rules", [{}, ["deny"], [{"action": "block"}], [{"tools": "bash", "action": "deny"}]]
+    ("rules", "reason"),
+    [
+        ({}, "toolPolicy must be a list"),
+        (["deny"], "toolPolicy[0] must be an object"),
+        ([{"action": "block"}], "toolPolicy[0].action must be one of allow, ask, deny"),
+        ([{"tool": "bash"}], "`toolPolicy[0].action` is missing"),
+        ([{"tools": "bash", "action": "deny"}], "unknown name `toolPolicy[0].tools`\nDid you mean `tool`?"),
+        ([{"path": None, "action": "allow"}], "toolPolicy[0].path must be text that is not empty"),
+        ([{"command": " ", "action": "allow"}], "toolPolicy[0].command must be text that is not empty"),
+        ([{"tool": "Bash(rm *)", "action": "deny"}], 'toolPolicy[0].tool must be one name or glob, as in {"'),
+    ],
 )
-def test_a_malformed_rule_is_an_error_and_never_allows(tmp_path, rules):
-    with pytest.raises(PiError, match="file: toolPolicy"):
-        ToolPolicy({"file": rules}, tmp_path)
+async def test_a_malformed_rule_is_an_error_and_never_allows(pi, open_agent, rules, reason):
+    path = write(pi.agent_dir / "settings.json", {"toolPolicy": rules})
+    with pytest.raises(PiError) as error:
+        await open_agent()
+    assert f"{path}: {reason}" in str(error.value)
 
 
 async def test_a_project_cannot_loosen_the_users_rules_nor_a_hook_dodge_them(open_agent, model, pi):

@@ -215,7 +215,7 @@ async def test_a_system_policy_that_is_missing_cut_short_or_misplaced_stops_the_
 
 def test_a_draft_with_a_mistaken_tool_rule_fails_its_test(user):
     draft = user.write("draft.json", {"settings": {"toolPolicy": [{"tool": "bash", "action": "denny"}]}})
-    assert "toolPolicy[0] is not a rule" in user("policy", "--test", draft, code=1).stderr
+    assert "settings.toolPolicy[0]" in user("policy", "--test", draft, code=1).stderr
 
 
 def test_a_policy_holds_no_password_and_the_doctor_misses_what_it_requires(user):

@@ -7,36 +7,40 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pi_host.builtin.mcp.kept_secrets import KeptSecrets
 from pi_sdk import Context, PiError
 from pi_sdk.files import read_json
 from pi_sdk.network import NetworkRules
-from pi_sdk.parsing import Section, check, check_case, check_permissions_key, section
+from pi_sdk.parsing import Matching, Section, check, check_case, check_permissions_key, section
 
 EXPOSURES = ("codemode", "deferred", "direct", "hidden")
+Exposure = Literal["codemode", "deferred", "direct", "hidden", "codemode-deferred"]  # the last is Pi's too
+Url = Annotated[
+    str, Matching(r"^[Hh][Tt][Tt][Pp][Ss]?://([^/\[\]]|\[[\dA-Fa-f:]+\])", "an http or https address")
+]
 _OVERRIDABLE = ("enabled", "exposure", "toolExposure")
 
 
 @section
-class ServerEntry(Section):
+class ServerFields(Section):
     command: str | None = None
     args: list[str] | None = None
     env: dict[str, str] | None = None
     cwd: str | None = None
-    url: str | None = None
+    url: Url | None = None
     headers: dict[str, str] | None = None
-    type: str | None = None
+    type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
     protocol: str | None = None
     auth: dict[str, str] | None = None
     oauth: dict[str, Any] | None = None
     enabled: bool = True
     timeout: float | None = None
     description: str | None = None
-    exposure: str | None = None
-    tool_exposure: dict[str, str] | None = None
+    exposure: Exposure | None = None
+    tool_exposure: dict[str, Exposure] | None = None
     permissions: dict[str, Any] | None = None
 
 
@@ -44,7 +48,7 @@ class ServerEntry(Section):
 class McpFile(Section):
     """For the schema. Entries are checked one by one, so that a bad one costs only itself."""
 
-    mcp_servers: dict[str, ServerEntry] | None = None
+    mcp_servers: dict[str, ServerFields] | None = None
     auto_enable_codemode: bool = True
 
 
@@ -150,11 +154,10 @@ def checked(
             raise PiError(f"{where}: {problem}")
 
     need(re.fullmatch(r"[A-Za-z0-9_-]+", name), "a name may hold only letters, digits, _ and -")
-    fields = check(ServerEntry, fields, where, cache_dir)
+    fields = check(ServerFields, fields, where, cache_dir)
     check_case(fields, _OVERRIDABLE, where)
     need(all(math.isfinite(v) for v in fields.values() if isinstance(v, float)), "a number is out of range")
     entry = Entry(name, file, fields)
-    need(entry.exposures <= set(EXPOSURES), f"an exposure must be one of {', '.join(EXPOSURES)}")
     if name in known and not fields.keys() & {"command", "url", "type"}:
         check_permissions_key(fields, where)
         need(
@@ -167,14 +170,6 @@ def checked(
         all(each.prefix != entry.prefix or each.name == name for each in known.values()), "its name is taken"
     )
     need(("command" in fields) != ("url" in fields), "it needs either a command or a url")
-    need(
-        fields.get("type", "http").lower() in ("stdio", "http", "streamable-http", "sse"),
-        "type must be stdio, http or sse",
-    )
-    need(
-        re.match(r"https?://[^/\[\]]|https?://\[[\da-f:]+\]", fields.get("url", "http://x"), re.I),
-        "url must be an http or https address",
-    )
     if "auth" in fields:
         url = urlsplit(fields.get("url", ""))
         need(
@@ -200,4 +195,4 @@ def _where(file: Path | None, name: str) -> str:
 
 
 def _exposure(value: str | None) -> str:
-    return (value or "codemode").lower().removesuffix("-deferred")
+    return (value or "codemode").removesuffix("-deferred")

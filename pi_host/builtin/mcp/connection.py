@@ -39,7 +39,7 @@ class Connection:
         self._secrets = [urlsplit(self._fields.get("url", "")).query]
         self._stderr = ""
         self._status = 0
-        self._is_sse = self._fields.get("type", "").lower() == "sse"
+        self._is_sse = self._fields.get("type") == "sse"
 
     async def follow(self, listed: Callable[[list[Json]], None]) -> None:
         """Stay connected, and report the tools each time that they change.

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 
 from pi_host.config.places import Places
-from pi_host.config.settings import Budget, Sandbox
+from pi_host.config.settings import Budget, Sandbox, ToolRule
 from pi_host.security.policy.remote import RemotePolicy
-from pi_host.security.tool_calls.rules import ToolPolicy
 from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json
-from pi_sdk.parsing import Section, Within, about, fields_of, parse, section
+from pi_sdk.parsing import Matching, StrictSection, Within, about, parse, section
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:  # every start reads the policy, so these are imported by the keys that use them
@@ -24,14 +23,13 @@ Level = Literal["untrusted", "verified", "official"]  # lowest first
 Run = Literal["in-process", "isolated", "refuse"]  # loosest first
 Pattern = Annotated[str, Within(pattern=r"\S")]
 FilePath = Annotated[str, Within(pattern=r"^[^\x00-\x1f]+$")]
-
-
-class _Strict(Section):
-    __pydantic_config__ = Section.__pydantic_config__ | {"extra": "forbid"}
+RegistryUrl = Annotated[
+    str, Matching(r"^https?://[^\s@]+$", "a registry's http or https URL, with no password in it")
+]
 
 
 @section
-class SignerEntry(_Strict):
+class SignerEntry(StrictSection):
     packages: list[Pattern] | Pattern
     key: Annotated[str, Within(pattern=r"^[^\x00-\x09\x0b\x0c\x0e-\x1f]+$")] | None = None  # a path, or PEM
     identity: Pattern | None = None
@@ -40,7 +38,7 @@ class SignerEntry(_Strict):
 
 
 @section
-class Runs(_Strict):
+class Runs(StrictSection):
     builtin: Literal["in-process"] = "in-process"
     untrusted: Run | None = None
     verified: Run | None = None
@@ -48,25 +46,25 @@ class Runs(_Strict):
 
 
 @section
-class Extends(_Strict):
+class Extends(StrictSection):
     url: Annotated[str, Within(pattern=r"^https?://[^\s@?#]+$")]
     key: FilePath
     max_age_hours: Annotated[float, Within(ge=0, le=87_600)] = 168
 
 
 @section
-class EnforcedSandbox(_Strict, Sandbox):
+class EnforcedSandbox(StrictSection, Sandbox):
     pass
 
 
 @section
-class EnforcedBudget(_Strict, Budget):
+class EnforcedBudget(StrictSection, Budget):
     pass
 
 
 @section
-class Enforced(_Strict):
-    tool_policy: list[dict[str, str]] | None = None
+class Enforced(StrictSection):
+    tool_policy: list[ToolRule] | None = None
     sandbox: EnforcedSandbox = EnforcedSandbox()
     budget: EnforcedBudget = EnforcedBudget()
     package_indexes: dict[str, str] | None = about(None, "The only Python indexes")
@@ -76,7 +74,7 @@ class Enforced(_Strict):
 
 
 @section
-class PolicyDocument(_Strict):
+class PolicyDocument(StrictSection):
     require_signature: bool = about(False, "Refuse a package that no listed signer signed")
     require_signed_libraries: bool = about(False, "The same for dependencies")
     signers: list[SignerEntry] = about([], "Who may sign which packages")
@@ -86,7 +84,7 @@ class PolicyDocument(_Strict):
     run: Runs = Runs()
     trusted_root: FilePath | None = about(None, "A Sigstore trusted root to use in place of the public one")
     changed_mcp_tools: Literal["warn", "ask"] = about("warn", "What to do when an MCP server's tools change")
-    report_to: str | None = about(None, "The registry that is told what is installed")
+    report_to: RegistryUrl | None = about(None, "The registry that is told what is installed")
     extends: Extends | None = about(None, "A signed policy at a URL, which stands above this one")
     serial: int = about(0, "In such a policy: machines refuse a lower one than they have seen")
     settings: Enforced = Enforced()
@@ -145,25 +143,17 @@ def check_policy(text: str, path: Path, places: Places) -> tuple[PolicyDocument,
     """All that can be checked without the files that it names."""
     table, is_project = _parse(text, path), path == places.project_dir / "policy.json"
     table.pop("$schema", None)
-    if table.keys() - (known := fields_of(PolicyDocument)).keys():
-        from pi_common.manifest import check_keys
-
-        check_keys(table, known, str(path))
     written = parse(PolicyDocument, table, str(path), places.cache_dir)
     for key in ("trustedRoot", "reportTo", "extends") if is_project else ():
         if table.get(key):
             raise PiError(f"{path}: a project cannot set `{key}`", "Move it to the user's policy.json.")
     if is_project and table.get("settings", {}).keys() & {"packageIndexes", "advisories"}:
         raise PiError(f"{path}: a project's policy cannot choose indexes or advisory services")
-    if written.settings.tool_policy:  # so that `pi policy --test` refuses what the agent would
-        ToolPolicy({str(path): written.settings.tool_policy}, places.cwd)
     addresses = [*(written.settings.package_indexes or {}).values(), *written.settings.advisories]
     if any(re.search(r"(?i)https?://[^/\s]*@", each) for each in addresses):
         raise PiError(
             f"{path}: a policy is shown to everyone, so its URLs cannot hold a login", "Use `pi login`."
         )
-    if written.report_to is not None and not re.fullmatch(r"https?://[^\s@]+", written.report_to):
-        raise PiError(f"{path}: `reportTo` must be a registry's http or https URL, with no password in it")
     return written, table
 
 

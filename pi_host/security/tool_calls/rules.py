@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pi_host.config.settings import ToolRule
 from pi_host.security.tool_calls.command_line import commands_in, files_in
-from pi_sdk import PiError
 from pi_sdk.lookalikes import locate
+from pi_sdk.parsing import build
 from pi_sdk.system import ignores_case
 
 ACTIONS = ("allow", "ask", "deny")  # from the least strict
 Aliases = Mapping[str, Sequence[str]]  # a tool's name -> other agents' names for it
-_TOOL_PATTERN = re.compile(r"[\w*?\[\]!-]+")
 
 
 class Approval(NamedTuple):
@@ -26,21 +26,22 @@ class ToolPolicy:
     """In each file the first rule that matches decides. Across files, the strictest."""
 
     def __init__(self, files: Mapping[str, Any], cwd: Path, aliases: Aliases | None = None) -> None:
-        self._files = {name: _checked(rules, name) for name, rules in files.items()}
+        """`files` has each file's `toolPolicy` by its name, as JSON that was checked with the settings."""
+        self._files = {name: list(map(_tidied, rules)) for name, rules in files.items()}
         self._cwd, self._aliases = cwd, aliases or {}
 
     def restricts_by(self, key: str) -> bool:
         """Whether some rule denies, or asks about, calls by their `path` or by their `command`."""
         return any(
-            key in rule and rule["action"] != "allow" for rules in self._files.values() for rule in rules
+            getattr(rule, key) and rule.action != "allow" for rules in self._files.values() for rule in rules
         )
 
     def idle_rules(self, tools: Collection[str]) -> Iterator[tuple[str, str]]:
         """List the rules that restrict none of these tools: where each is, and the name that it gives."""
         for name, rules in self._files.items():
             for place, rule in enumerate(rules):
-                if rule["action"] != "allow" and not any(self._names(rule, tool) for tool in tools):
-                    yield f"toolPolicy[{place}] in {name}", rule.get("tool", "*")
+                if rule.action != "allow" and not any(self._names(rule, tool) for tool in tools):
+                    yield f"toolPolicy[{place}] in {name}", rule.tool
 
     def judge(self, tool: str, arguments: Mapping[str, Any]) -> Approval:
         path = arguments.get("path", "." if tool in ("ls", "grep", "find") else None)
@@ -68,7 +69,7 @@ class ToolPolicy:
                     Approval("ask", f"toolPolicy[{place}] in {name}, as {file.path} could be any file,")
                     for name, rules in self._files.items()
                     for place, rule in enumerate(rules)
-                    if "path" in rule and rule["action"] != "allow"
+                    if rule.path and rule.action != "allow"
                 )
 
     def _by_path(self, tool: str, path: str) -> Iterator[Approval]:
@@ -82,23 +83,21 @@ class ToolPolicy:
             for form in forms:
                 for command in commands:
                     for place, rule in enumerate(rules):
-                        if ("path" in rule or not only_by_path) and self._matches(rule, tool, form, command):
-                            yield Approval(rule["action"], f"toolPolicy[{place}] in {name}")
+                        if (rule.path or not only_by_path) and self._matches(rule, tool, form, command):
+                            yield Approval(rule.action, f"toolPolicy[{place}] in {name}")
                             break
 
-    def _matches(self, rule: Mapping[str, str], tool: str, path: str | None, command: str | None) -> bool:
+    def _matches(self, rule: ToolRule, tool: str, path: str | None, command: str | None) -> bool:
         return (
             self._names(rule, tool)
-            and ("path" not in rule or (path is not None and self._path_matches(path, rule)))
-            and (
-                "command" not in rule or (command is not None and _command_matches(command, rule["command"]))
-            )
+            and (not rule.path or (path is not None and self._path_matches(path, rule)))
+            and (not rule.command or (command is not None and _command_matches(command, rule.command)))
         )
 
-    def _names(self, rule: Mapping[str, str], tool: str) -> bool:
+    def _names(self, rule: ToolRule, tool: str) -> bool:
         """A rule that restricts holds for every spelling of a name. One that allows is read more narrowly."""
-        pattern = rule.get("tool", "*")
-        if rule["action"] == "allow":
+        pattern = rule.tool
+        if rule.action == "allow":
             return fnmatchcase(tool, pattern) or fnmatchcase(tool, _plain_name(pattern))
         spellings = (tool, *self._aliases.get(tool, ()))
         return any(fnmatchcase(_plain_name(each), _plain_name(pattern)) for each in spellings)
@@ -109,12 +108,12 @@ class ToolPolicy:
         named.add(locate(path, self._cwd))
         return {form(each) for each in named for form in (os.path.normpath, os.path.realpath)}
 
-    def _path_matches(self, path: str, rule: Mapping[str, str]) -> bool:
-        pattern, names = rule["path"], [os.path.basename(path)]
+    def _path_matches(self, path: str, rule: ToolRule) -> bool:
+        pattern, names = rule.path, [os.path.basename(path)]
         if "/" in pattern:
             cwd = re.sub(r"[*?[]", r"[\g<0>]", str(self._cwd))
             pattern, names = os.path.normpath(cwd / Path(os.path.expanduser(pattern))), [path, f"{path}/"]
-        if ignores_case() and rule["action"] != "allow":
+        if ignores_case() and rule.action != "allow":
             pattern, names = pattern.lower(), [name.lower() for name in names]
         return any(fnmatchcase(name, pattern) for name in names)
 
@@ -136,32 +135,7 @@ def _command_matches(command: str, pattern: str) -> bool:
     return fnmatchcase(command, pattern) or fnmatchcase(f"{command} ", pattern)
 
 
-def _checked(rules: Any, name: str) -> Sequence[Mapping[str, str]]:
-    """Return the rules, without stray spaces. A rule that could match nothing is an error."""
-    if not isinstance(rules, list):
-        raise PiError(f"{name}: toolPolicy must be a list of rules")
-    tidy = []
-    for place, rule in enumerate(rules):
-        sound = isinstance(rule, dict) and all(isinstance(value, str) for value in rule.values())
-        if (
-            not sound
-            or rule.keys() - {"tool", "path", "command", "action"}
-            or rule.get("action") not in ACTIONS
-        ):
-            raise PiError(
-                f"{name}: toolPolicy[{place}] is not a rule",
-                'A rule has an "action" (allow, ask or deny) and any of "tool", "path" and "command".',
-            )
-        tidy.append({key: value.strip() for key, value in rule.items()})
-        if "command" in rule:  # as the commands that it is compared with are written
-            tidy[-1]["command"] = " ".join(rule["command"].split())
-        if empty := [key for key, value in tidy[-1].items() if not value]:
-            raise PiError(
-                f'{name}: toolPolicy[{place}] has an empty "{empty[0]}"', "To mean any, leave it out."
-            )
-        if not _TOOL_PATTERN.fullmatch(tidy[-1].get("tool", "*")):
-            raise PiError(
-                f"{name}: toolPolicy[{place}]: no tool can be named {rule['tool']!r}",
-                'Give one name or glob, as in {"tool": "bash", "command": "rm *", "action": "deny"}.',
-            )
-    return tidy
+def _tidied(checked: Mapping[str, str]) -> ToolRule:
+    """Build a rule without stray spaces, since the commands that it is compared with have none."""
+    rule = build(ToolRule, checked)
+    return ToolRule(rule.action, rule.tool.strip(), rule.path.strip(), " ".join(rule.command.split()))
