@@ -14,7 +14,7 @@ from pi_common.layouts.interface import Contents
 from pi_common.layouts.plugins.adding import plugin_manifests
 from pi_common.layouts.reading import read_folder
 from pi_host.authoring.layout import lay_out
-from pi_host.packages.sources.urls import redact
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
 _EPOCH = (1980, 1, 1, 0, 0, 0)  # the earliest time that a zip file holds

@@ -8,8 +8,8 @@ from pi_host.config.places import Places
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.scopes.files import all_states
 from pi_host.packages.scopes.installation import all_installations
-from pi_host.packages.sources.urls import redact
 from pi_host.security.gate.rulebook import Rulebook
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
 _SECONDS = 10

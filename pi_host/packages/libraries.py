@@ -14,7 +14,7 @@ def node_libraries(places: Places, note: Callable[[str], Any]) -> Path:
     """The `node_modules` that holds them, unchanged since it was checked against the pins."""
     if not Store(places).intact(runtime_key()):
         from pi_host.packages.manager import ManagerOptions, managing
-        from pi_host.packages.sources.network import offline_by_default
+        from pi_host.web.network import offline_by_default
 
         note("Fetching Pi's libraries, which TypeScript extensions import. This is done once.")
         try:

@@ -3,7 +3,7 @@
 from pi_host.config.places import Places
 from pi_host.packages.changing import Choices, Unattended, carry_out
 from pi_host.packages.manager import ManagerOptions, managing
-from pi_host.packages.sources.network import offline_by_default
+from pi_host.web.network import offline_by_default
 
 
 def lock_server(places: Places, name: str, *, project: bool, offline: bool) -> list[str]:

@@ -35,7 +35,6 @@ from pi_host.packages.scopes.installation import all_installations, installation
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.index.configuration import Index, Indexes, settings_indexes
-from pi_host.packages.sources.network import Network, Progress, users_rules
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.store.artefacts import Store
@@ -48,6 +47,7 @@ from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.gate.rules import Rules
 from pi_host.security.trust.decisions import is_path_trusted, is_project_trusted, own_change, standing_trust
 from pi_host.security.trust.restrictions import forget_guards
+from pi_host.web.network import Network, Progress, users_rules
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json
 

@@ -33,7 +33,7 @@ def install_lock(places: Places) -> list[str]:
     """Install the project's lock exactly, now that the user has agreed to it. Return any warnings."""
     from pi_host.packages.changing import Choices, Unattended, carry_out
     from pi_host.packages.manager import ManagerOptions, managing
-    from pi_host.packages.sources.network import offline_by_default
+    from pi_host.web.network import offline_by_default
 
     audience, offline = Unattended(), offline_by_default()
     try:

@@ -23,9 +23,9 @@ from pi_host.config.places import Places
 from pi_host.packages.sources.index.carriers import carrier, metadata_of
 from pi_host.packages.sources.index.configuration import Index, settings_indexes
 from pi_host.packages.sources.index.page import read_page
-from pi_host.packages.sources.network import Network, http_client, netrc_login, users_rules
-from pi_host.packages.sources.urls import redact
 from pi_host.security.signatures.public_keys import read_public_key
+from pi_host.web.network import Network, http_client, netrc_login, users_rules
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, read_json
 

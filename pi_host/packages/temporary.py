@@ -80,7 +80,7 @@ def _fetch(
     """Put a source in the store. Return the places that it is found by, and what would be installed."""
     from pi_host.packages.changing import Choices, Unattended, check
     from pi_host.packages.manager import ManagerOptions, managing
-    from pi_host.packages.sources.network import offline_by_default
+    from pi_host.web.network import offline_by_default
 
     audience = Unattended()
     options = ManagerOptions(offline=offline_by_default(), tell=lambda each: note(str(each)))

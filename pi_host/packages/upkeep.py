@@ -65,8 +65,8 @@ def refresh(places: Places, only: Collection[Path] | None = None, approve: bool 
     from pi_host.packages.report.recall import ask_about
     from pi_host.packages.scopes.files import all_states
     from pi_host.packages.scopes.installation import all_installations
-    from pi_host.packages.sources.network import offline_by_default
     from pi_host.security.gate.rulebook import Rulebook
+    from pi_host.web.network import offline_by_default
 
     rulebook = Rulebook(places)
     problems, unchecked = rulebook.renew_remote_policies(), []

@@ -47,7 +47,7 @@ def test_installs_at_the_same_time_all_land(pi, user, tmp_path):
 
 
 def test_a_dropped_download_is_tried_again_and_then_changes_nothing(user, server, monkeypatch):
-    monkeypatch.setattr("pi_host.packages.sources.network._PAUSES", (0, 0, None))
+    monkeypatch.setattr("pi_host.web.network._PAUSES", (0, 0, None))
     server.npm("kit", "1.0.0", skill("kit"))
     server.cuts = 5
     assert "could not fetch" in user.refused("install", "npm:kit", "--yes")
@@ -56,6 +56,6 @@ def test_a_dropped_download_is_tried_again_and_then_changes_nothing(user, server
 
 
 def test_a_download_past_the_limit_is_refused(user, server, monkeypatch):
-    monkeypatch.setattr("pi_host.packages.sources.network.MAX_DOWNLOAD_BYTES", 100)
+    monkeypatch.setattr("pi_host.web.network.MAX_DOWNLOAD_BYTES", 100)
     server.npm("kit", "1.0.0", skill("kit"))
     assert "larger than the limit" in user.refused("install", "npm:kit", "--yes")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pi_host.packages.sources.parsing import parse_source
-from pi_host.packages.sources.urls import redact
+from pi_host.web.urls import redact
 from pi_sdk import PiError
 
 

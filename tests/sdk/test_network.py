@@ -10,9 +10,9 @@ import pytest
 
 from pi_host.builtin.mcp.config import Surroundings, read_config
 from pi_host.builtin.mcp.server import Server
-from pi_host.packages.sources.network import Network
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.security.sandbox.proxy import Proxy
+from pi_host.web.network import Network
 from pi_sdk import PiError
 from pi_sdk.network import NetworkRules
 from pi_sdk.testing.providers import HELLO, WIRES, Answer, ProviderServer

@@ -18,7 +18,7 @@ HARMLESS = [{"type": "CVSS_V3", "score": "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:N/I
 
 @pytest.fixture(autouse=True)
 def no_retries(monkeypatch):
-    monkeypatch.setattr("pi_host.packages.sources.network._PAUSES", (None,))
+    monkeypatch.setattr("pi_host.web.network._PAUSES", (None,))
 
 
 def rated(word, **fields):

@@ -80,7 +80,7 @@ def test_an_osv_service_is_asked_by_version_and_by_commit_page_by_page(user, ser
 
 
 def test_what_could_not_be_reached_is_unchecked_and_never_clean(user, server, new_server, osv, monkeypatch):
-    monkeypatch.setattr("pi_host.packages.sources.network._PAUSES", (None,))
+    monkeypatch.setattr("pi_host.web.network._PAUSES", (None,))
     server.npm("kit", "1.0.0", skill("one"))
     user.install("npm:kit")
     user("audit")

@@ -105,7 +105,7 @@ def test_a_repository_on_a_public_host_is_private_unless_anyone_can_read_it(
     user, server, service, monkeypatch
 ):
     monkeypatch.setattr("pi_host.packages.sources.git.origin.PUBLIC_HOSTS", {server.host: server.url})
-    monkeypatch.setattr("pi_host.packages.sources.network._PAUSES", (None,))
+    monkeypatch.setattr("pi_host.web.network._PAUSES", (None,))
     repository = server.git("tools.git", skill("a"))
     user.install(repository.at("v1"))
     assert not withheld(user) and service.told == {repository.head}
@@ -120,7 +120,7 @@ def test_a_repository_on_a_public_host_is_private_unless_anyone_can_read_it(
 def test_what_a_job_with_no_login_cannot_see_is_withheld_and_named(
     user, server, service, monkeypatch, is_down
 ):
-    monkeypatch.setattr("pi_host.packages.sources.network._PAUSES", (None,))
+    monkeypatch.setattr("pi_host.web.network._PAUSES", (None,))
     server.wheel("acme-lint"), server.npm("acme-kit", "1.0.0", skill("a"))
     user.install("-l", "acme-lint", "npm:acme-kit")
     job = user.colleague()

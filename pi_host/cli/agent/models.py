@@ -33,7 +33,7 @@ async def list_models(models: Models, search: str) -> None:
 def refresh_catalog(*, offline: bool = False) -> None:
     """Only models.dev has to answer. Nothing is replaced unless all that was fetched could be read."""
     from pi_host.builtin.providers.catalog.editions import SOURCES, editions
-    from pi_host.packages.sources.network import Network, offline_by_default
+    from pi_host.web.network import Network, offline_by_default
 
     sources = {}
     with Network(offline=offline or offline_by_default()) as network:

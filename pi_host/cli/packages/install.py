@@ -27,8 +27,8 @@ from pi_host.packages.notes import Note
 from pi_host.packages.report.plan_check import check_plan
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.installation import installations
-from pi_host.packages.sources.network import offline_by_default
 from pi_host.security.gate.grants import permissions_beyond
+from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
 
 

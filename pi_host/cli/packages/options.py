@@ -12,7 +12,7 @@ from pi_host.cli.output import note
 from pi_host.config.places import Places
 from pi_host.packages.manager import Manager, ManagerOptions, managing
 from pi_host.packages.scopes.files import ScopeFiles
-from pi_host.packages.sources.network import offline_by_default
+from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
 

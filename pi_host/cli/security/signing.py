@@ -14,12 +14,12 @@ from pi_host.config.places import Places
 from pi_host.packages.resolve.resolver import Resolver
 from pi_host.packages.scopes.entries import typed_source
 from pi_host.packages.scopes.locked import read_all_locked
-from pi_host.packages.sources.network import offline_by_default
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.signatures.matching import signer_matches
 from pi_host.security.signatures.public_keys import read_public_key
 from pi_host.security.signatures.verification import Verifier, read_signed
 from pi_host.security.trust.decisions import own_change
+from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, write_atomically
 

@@ -14,8 +14,8 @@ from pi_host.packages.node.young import LockedModules
 from pi_host.packages.sources.cooldowns import Cooldown, strictest
 from pi_host.packages.sources.interface import RuledOut
 from pi_host.packages.sources.npm.npmrc import NpmConfig
-from pi_host.packages.sources.urls import redact
 from pi_host.security.programs import find_program
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.network import NetworkRules

@@ -7,7 +7,6 @@ from typing import Any
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.sources.git.history import Histories
 from pi_host.packages.sources.index.configuration import Index
-from pi_host.packages.sources.urls import file_path, redact
 from pi_host.security.audit.advisories import (
     Advisories,
     Advisory,
@@ -16,6 +15,7 @@ from pi_host.security.audit.advisories import (
     parse_record,
     summarise,
 )
+from pi_host.web.urls import file_path, redact
 from pi_sdk.errors import PiError
 
 PUBLIC_SERVICE = "https://api.osv.dev"

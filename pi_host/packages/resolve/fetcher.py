@@ -18,7 +18,6 @@ from pi_host.packages.sources.index.configuration import DEFAULT, Indexes
 from pi_host.packages.sources.index.cooldown import PythonCooldowns
 from pi_host.packages.sources.index.origin import PythonIndexes
 from pi_host.packages.sources.interface import Origin, RuledOut, Source, Unpublished, hash_like
-from pi_host.packages.sources.network import Network
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.wheel.origin import LocalWheels, best_file
@@ -31,6 +30,7 @@ from pi_host.security.gate.decision import LEVELS, Refused
 from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.reviews import FOLDER, approval_of
 from pi_host.security.signatures.verification import Evidence, Verified, Verifier
+from pi_host.web.network import Network
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 

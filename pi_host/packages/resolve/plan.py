@@ -14,9 +14,9 @@ from pi_host.packages.resolve.graph import Node
 from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
 from pi_host.packages.scopes.installation import Installation
-from pi_host.packages.sources.urls import redact
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.decide import decide
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
 

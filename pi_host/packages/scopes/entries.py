@@ -14,8 +14,8 @@ from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.scopes.files import Entry, ScopeFiles, spec_of, with_spec
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import may_mean_folder, parse_source
-from pi_host.packages.sources.urls import redact
 from pi_host.security.gate.narrowing import narrowed
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.parsing import check_case
 

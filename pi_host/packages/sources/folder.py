@@ -7,7 +7,7 @@ from typing import Self
 
 from pi_host.packages.lock import Pin
 from pi_host.packages.sources.interface import Source, disguise
-from pi_host.packages.sources.urls import file_path
+from pi_host.web.urls import file_path
 
 
 class FolderSource(Source):

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from pi_common.layouts.interface import canonical
-from pi_host.packages.sources.urls import redact
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:

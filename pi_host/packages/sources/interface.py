@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from pi_common.layouts.interface import Contents
 from pi_host.packages.lock import Pin
-from pi_host.packages.sources.urls import redact
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pi_host.config.logins import login_entry, variable_token
 from pi_host.config.places import Places
-from pi_sdk.errors import PiError, describe
+from pi_sdk.errors import PiError
 from pi_sdk.files import format_json, parse_json, read_json, write_atomically
 from pi_sdk.text import not_utf8
 
@@ -49,7 +49,7 @@ class RemotePolicy(NamedTuple):
     def refresh(self) -> str:
         from pi_common.signatures import key_signer, verify_bundle
 
-        data, bundle = self._get(self.url), self._get(f"{self.url}.sigstore.json")
+        data, bundle = self._download()
         signature = parse_json(bundle.decode("utf-8-sig", "replace"), Path("its signature"))
         try:
             key_signer(self.key)
@@ -90,31 +90,22 @@ class RemotePolicy(NamedTuple):
                 named += map(str, read_json(folder / "settings.json").get("packageIndexes", {}).values())
         return variable_token(self.places.env, self.url, (each for each in named if "://" in each))
 
-    def _get(self, url: str) -> bytes:
-        import httpx
+    def _download(self) -> tuple[bytes, bytes]:
+        """Return the policy and its signature. It is tried even offline, as nothing starts without it."""
+        from pi_host.web.network import HttpError, Network, basic_auth, users_rules
 
-        from pi_sdk.network import NetworkRules
-
-        agent_dir = self.places.agent_dir
-        rules = NetworkRules.of(self.places.env, read_json(agent_dir / "settings.json").get("httpProxy"))
-        login = read_json(agent_dir / "auth.json").get(login_entry(url))
+        login = read_json(self.places.agent_dir / "auth.json").get(login_entry(self.url))
         token = login.get("key") if isinstance(login, dict) else self._variable_token()
-        transport, data = rules.transport(httpx.HTTPTransport, httpx.Proxy), b""
+        headers = basic_auth("__token__", token) if token else {}
         try:
-            with (
-                httpx.Client(transport=transport, timeout=SECONDS, follow_redirects=True) as client,
-                client.stream("GET", url, auth=("__token__", token) if token else None) as response,
-            ):
-                if response.is_error:
-                    has_other = not token and self.places.env.get("PI_REGISTRY_TOKEN")
-                    why = ", and got no PI_REGISTRY_TOKEN, as PI_REGISTRY_URL does not name it"
-                    raise PiError(f"{url} answered {response.status_code}{why if has_other else ''}")
-                for chunk in response.iter_bytes():
-                    if len(data := data + chunk) > MAX_BYTES:
-                        raise PiError(f"{url} is over the limit of 1 MiB")
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise PiError(f"{url}: {describe(error)}") from None
-        return data
+            with Network(offline=False, rules=users_rules(self.places), hurry_seconds=SECONDS) as network:
+                policy = network.content(self.url, headers, MAX_BYTES)
+                return policy, network.content(f"{self.url}.sigstore.json", headers, MAX_BYTES)
+        except HttpError as error:
+            if token or not self.places.env.get("PI_REGISTRY_TOKEN"):
+                raise
+            why = "and got no PI_REGISTRY_TOKEN, as PI_REGISTRY_URL does not name it"
+            raise PiError(f"{error.message}, {why}") from None
 
 
 def _no_root() -> Any:

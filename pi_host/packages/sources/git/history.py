@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pi_host.packages.sources.interface import key_of
-from pi_host.packages.sources.network import Network
 from pi_host.packages.store.artefacts import Store
+from pi_host.web.network import Network
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
 

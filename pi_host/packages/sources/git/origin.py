@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from pi_host.packages.lock import Pin
 from pi_host.packages.sources.interface import Source, key_of
-from pi_host.packages.sources.network import Network
-from pi_host.packages.sources.urls import redact
 from pi_host.packages.store.artefacts import Store
 from pi_host.security.audit.findings import Finding
 from pi_host.security.signatures.verification import Evidence
+from pi_host.web.network import Network
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:

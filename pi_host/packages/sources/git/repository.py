@@ -8,9 +8,9 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
-from pi_host.packages.sources.network import MAX_DOWNLOAD_BYTES
-from pi_host.packages.sources.urls import redact
 from pi_host.security.programs import find_program, search_path
+from pi_host.web.network import MAX_DOWNLOAD_BYTES
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
 

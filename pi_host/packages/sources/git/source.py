@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 from pi_common.layouts.interface import Contents
 from pi_host.packages.lock import Pin
 from pi_host.packages.sources.interface import Source, disguise, invalid
-from pi_host.packages.sources.urls import file_path, redact
+from pi_host.web.urls import file_path, redact
 
 _GIT = re.compile(
     r"(?:(?P<scheme>https?|ssh|git|file)://(?:[^/-][^/]*@)?(?P<host>\w[\w.-]*|\[[\w:]+\]|)(?P<port>:\d+)?/"

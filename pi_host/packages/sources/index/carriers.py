@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from pi_host.packages.sources.network import MAX_SIGNATURE_BYTES
+from pi_host.web.network import MAX_SIGNATURE_BYTES
 from pi_sdk.errors import PiError
 
 _PLATFORM = "-py3-none-sigstore_"

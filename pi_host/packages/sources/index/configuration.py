@@ -14,8 +14,8 @@ from urllib.parse import quote, unquote, urlsplit
 from pi_common.manifest import parse_toml
 from pi_host.config.logins import login_entry, variable_token
 from pi_host.config.places import Places
-from pi_host.packages.sources.network import Headers, basic_auth, netrc_login
-from pi_host.packages.sources.urls import file_path, redact
+from pi_host.web.network import Headers, basic_auth, netrc_login
+from pi_host.web.urls import file_path, redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.text import read_text

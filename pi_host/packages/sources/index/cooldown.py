@@ -13,7 +13,7 @@ from pi_common.layouts.interface import canonical
 from pi_common.manifest import parse_toml
 from pi_host.packages.sources.cooldowns import Cooldown, days_ago, strictest
 from pi_host.packages.sources.index.configuration import pip_settings, uv_settings
-from pi_host.packages.sources.urls import redact
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.text import read_text
 

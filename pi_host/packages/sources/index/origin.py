@@ -18,14 +18,14 @@ from pi_host.packages.sources.index.configuration import DEFAULT, Index, Indexes
 from pi_host.packages.sources.index.cooldown import PythonCooldowns
 from pi_host.packages.sources.index.reservations import Reserved, read_reserved
 from pi_host.packages.sources.interface import RuledOut, Source, Unpublished
-from pi_host.packages.sources.network import MAX_SIGNATURE_BYTES, Network, WithFiles
 from pi_host.packages.sources.ranges import is_exact
-from pi_host.packages.sources.urls import file_path
 from pi_host.packages.sources.wheel.origin import best_file, wheel_key
 from pi_host.packages.store.artefacts import Store, file_hash
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.verification import Evidence
+from pi_host.web.network import MAX_SIGNATURE_BYTES, Network, WithFiles
+from pi_host.web.urls import file_path
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:

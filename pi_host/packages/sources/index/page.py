@@ -16,7 +16,7 @@ from pi_common.indexes import RESERVED_HEADER
 from pi_host.packages.sources.index.carriers import is_carrier
 from pi_host.packages.sources.index.configuration import Index
 from pi_host.packages.sources.interface import RuledOut
-from pi_host.packages.sources.network import HttpError, Network
+from pi_host.web.network import HttpError, Network
 from pi_sdk.errors import PiError
 
 _STATUS_TAGS = {"pypi:project-status": "status", "pypi:project-status-reason": "reason"}

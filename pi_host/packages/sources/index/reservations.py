@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pi_common.indexes import RESERVATIONS, RESERVED_HEADER, name_digest
 from pi_host.packages.sources.index.configuration import Index
-from pi_host.packages.sources.network import HttpError, Network
+from pi_host.web.network import HttpError, Network
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 
-from pi_host.packages.sources.network import users_rules
-from pi_host.packages.sources.urls import redact
 from pi_host.security.programs import search_path
+from pi_host.web.network import users_rules
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
 

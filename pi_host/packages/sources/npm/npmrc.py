@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from pi_host.packages.sources.cooldowns import Cooldown
-from pi_host.packages.sources.network import Headers, basic_auth
 from pi_host.packages.sources.npm.cooldown import EXCLUDE, Layer, cooldown_in
 from pi_host.security.programs import find_program, search_path
+from pi_host.web.network import Headers, basic_auth
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
 from pi_sdk.text import read_text

@@ -9,16 +9,16 @@ from pi_host.packages.lock import Pin
 from pi_host.packages.sources.absence import Sightings
 from pi_host.packages.sources.cooldowns import policy_cooldowns
 from pi_host.packages.sources.interface import Source, Unpublished, key_of
-from pi_host.packages.sources.network import HttpError, Network
 from pi_host.packages.sources.npm.cooldown import applies_to
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.ranges import is_npm_tag, npm_exact, npm_newest_first, npm_satisfies
-from pi_host.packages.sources.urls import redact
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.candidate import Candidate
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.verification import Evidence
+from pi_host.web.network import HttpError, Network
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
 

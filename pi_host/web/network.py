@@ -1,4 +1,4 @@
-"""HTTP for the package manager: retries, size limits, and errors that hold no credentials."""
+"""Fetching over HTTP, with retries, size limits, and errors that hold no credentials."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 from pi_host.config.places import Places
-from pi_host.packages.sources.urls import file_path, redact
+from pi_host.web.urls import file_path, redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.network import CA_HINT, NetworkRules
@@ -42,8 +42,9 @@ def offline_by_default() -> bool:
 
 def users_rules(places: Places | None = None) -> NetworkRules:
     """From the environment, and from `httpProxy` in the user's settings."""
-    setting = read_json((places or Places.find(None, None)).agent_dir / "settings.json").get("httpProxy")
-    return NetworkRules.of(os.environ, setting if isinstance(setting, str) else None)
+    places = places or Places.find(None, None)
+    setting = read_json(places.agent_dir / "settings.json").get("httpProxy")
+    return NetworkRules.of(places.env, setting if isinstance(setting, str) else None)
 
 
 def http_client(rules: NetworkRules, **options: Any) -> "httpx.Client":
@@ -54,10 +55,21 @@ def http_client(rules: NetworkRules, **options: Any) -> "httpx.Client":
 
 
 class Network:
+    """Fetches documents and files through the user's proxies. httpx is imported at the first request.
+
+    With `hurry_seconds`, each request is tried once and waits only that long for the server.
+    """
+
     def __init__(
-        self, *, offline: bool, progress: Progress | None = None, rules: NetworkRules | None = None
+        self,
+        *,
+        offline: bool,
+        progress: Progress | None = None,
+        rules: NetworkRules | None = None,
+        hurry_seconds: float | None = None,
     ) -> None:
         self.offline = offline
+        self._hurry_seconds = hurry_seconds
         self.rules = rules or users_rules()
         self._variants: dict[NetworkRules, Network] = {}
         self.progress: Progress = progress or (lambda *_: None)
@@ -90,6 +102,12 @@ class Network:
         with open(path, "wb") as file:
             self._fetch(url, headers, file, MAX_DOWNLOAD_BYTES, label=redact(url).rpartition("/")[2])
         return path
+
+    def content(self, url: str, headers: Headers, limit: int) -> bytes:
+        """Return a document's exact bytes."""
+        body = BytesIO()
+        self._fetch(url, headers, body, limit)
+        return body.getvalue()
 
     def text(self, url: str, headers: Headers, limit: int = MAX_DOCUMENT_BYTES) -> tuple[str, str]:
         """A document, and the URL that it came from after redirects."""
@@ -160,7 +178,7 @@ class Network:
         host = "/".join(redact(url).split("/")[:3])
         if host in self._down:
             raise PiError(f"could not fetch {redact(url)} (no connection)", "Try again.")
-        for pause in _PAUSES:
+        for pause in (None,) if self._hurry_seconds else _PAUSES:
             into.seek(0)
             into.truncate()
             try:
@@ -198,7 +216,7 @@ class Network:
 
         with self._opening:
             if self._client is None:
-                timeout = httpx.Timeout(60, connect=15)
+                timeout = self._hurry_seconds or httpx.Timeout(60, connect=15)
                 self._client = http_client(self.rules, follow_redirects=True, timeout=timeout)
             return self._client
 

@@ -1,0 +1,1 @@
+"""Fetching over HTTP, for the package manager and for policy."""
