@@ -23,13 +23,13 @@ import uvloop
 from uv import find_uv_bin
 
 from benchmarks.measure import RUNS, Sample, compare
-from pi_registry import organisations, people
-from pi_registry.blobs import Folder
-from pi_registry.database import Database
-from pi_registry.releases import Upload, publish
-from pi_registry.settings import Settings
-from pi_registry.signing import Signatures
-from pi_registry.tokens import OPERATOR, Caller
+from pi_registry.accounts import organisations, people
+from pi_registry.accounts.tokens import OPERATOR, Principal
+from pi_registry.packages.releases import Upload, publish
+from pi_registry.settings import RegistrySettings
+from pi_registry.signing.verification import UploadedSignatures
+from pi_registry.storage.blobs import Folder
+from pi_registry.storage.database import Database
 from tests.registry.services import eventually, free_ports, running
 from tests.support.packages import wheel
 
@@ -62,13 +62,19 @@ def our_database():
 
 
 def fill_ours_and_pypiserver():
-    blobs, caller = Folder(CACHE / "ours/files"), Caller("bench", ["admin"])
+    blobs, caller = Folder(CACHE / "ours/files"), Principal("bench", ["admin"])
     (CACHE / "wheels").mkdir(exist_ok=True)
     with our_database() as database:
         database.migrate()
         for filename, data in map(wheel, NAMES):
             (CACHE / "wheels" / filename).write_bytes(data)
-            publish(database, blobs, Settings(), caller, Upload(filename, io.BytesIO(data), Signatures(), {}))
+            publish(
+                database,
+                blobs,
+                RegistrySettings(),
+                caller,
+                Upload(filename, io.BytesIO(data), UploadedSignatures(), {}),
+            )
 
 
 def give_ours_to_teams():

@@ -7,7 +7,7 @@ from pi_sdk.errors import PiError
 
 def main() -> None:
     try:
-        from pi_registry.commands import registry
+        from pi_registry.commands.registry import registry
 
         registry(prog_name="pi-registry")
     except ModuleNotFoundError as error:

@@ -7,7 +7,7 @@ GITHUB = "https://token.actions.githubusercontent.com"
 
 
 @dataclass(frozen=True)
-class Settings:
+class RegistrySettings:
     url: str | None = None  # as clients know it; None takes it from each request
     title: str = "pi registry"
     private: bool = False

@@ -18,7 +18,7 @@ from pi_host.agent.options import Options
 from pi_host.cli.agent.start import agent_command
 from pi_host.cli.main import Subcommands
 from pi_host.modes.rpc import commands as rpc
-from pi_registry.commands import registry
+from pi_registry.commands.registry import registry
 from pi_sdk.testing.agent import Agent, Run
 
 PINNED = Path(__file__).with_name("api.json")

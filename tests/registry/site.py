@@ -7,7 +7,7 @@ from unittest import mock
 import httpx
 from click.testing import CliRunner
 
-from pi_registry.commands import registry
+from pi_registry.commands.registry import registry
 from tests.support.packages import wheel
 
 JSON = {"accept": "application/vnd.pypi.simple.v1+json"}

@@ -1,6 +1,6 @@
 import zipfile
 
-from pi_registry.contents import describe_contents
+from pi_registry.inspection.contents import describe_contents
 from tests.support.packages import wheel_file
 
 

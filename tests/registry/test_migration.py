@@ -10,8 +10,8 @@ from alembic.config import Config
 from sqlalchemy import MetaData
 
 import pi_registry
-from pi_registry.database import Database
-from pi_registry.tokens import digest
+from pi_registry.accounts.tokens import digest
+from pi_registry.storage.database import Database
 from tests.compatibility.sample import SAMPLES
 from tests.registry import services
 from tests.registry.site import Site
@@ -43,7 +43,9 @@ def test_its_rows_tokens_owners_and_routes_are_kept(storage, tmp_path, request):
         env |= request.getfixturevalue("servers")()
         with closing(Database(url := env["PI_REGISTRY_DATABASE"])) as database, database.noting() as db:
             config = Config(attributes={"connection": db})
-            config.set_main_option("script_location", str(Path(pi_registry.__file__).with_name("migrations")))
+            config.set_main_option(
+                "script_location", str(Path(pi_registry.__file__).with_name("storage") / "migrations")
+            )
             command.upgrade(config, "0001")
             db.execute(first.tables["state"].delete())
             for name, rows in before.items():

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from pi_common.osv import is_affected
 from pi_host.packages.registry_client import Registry
-from pi_registry import tables
-from pi_registry.database import Database
-from pi_registry.palette import palette
+from pi_registry.inspection.theme_colours import palette
+from pi_registry.storage import tables
+from pi_registry.storage.database import Database
 from pi_sdk import PiError
 from tests.registry import services
 from tests.registry.site import Site

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pi_registry.blobs import open_blobs
+from pi_registry.storage.blobs import open_blobs
 
 
 def operator(home, *words, **variables):
@@ -36,5 +36,5 @@ def test_a_mistyped_address_is_named(tmp_path, variables, cause):
 
 def test_a_bucket_in_capitals_is_not_taken_for_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pi_registry.blobs.Bucket", lambda place: "a bucket")
+    monkeypatch.setattr("pi_registry.storage.blobs.Bucket", lambda place: "a bucket")
     assert open_blobs("S3://acme/files") == "a bucket"

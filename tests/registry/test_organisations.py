@@ -9,7 +9,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from pi_host.security.signatures.signing import generate_key, sign_with_key
-from pi_registry.settings import Settings
+from pi_registry.settings import RegistrySettings
 from pi_registry.web.app import create_app
 from tests.registry import services
 from tests.registry.site import Site
@@ -214,7 +214,7 @@ def test_every_route_against_every_role(
         "HEAD /simple/{name}/",
     }
     tried.add(f"DELETE {package}/publishers/{{id}}")
-    routes = iter_route_contexts(create_app(Settings(), None, None).routes)
+    routes = iter_route_contexts(create_app(RegistrySettings(), None, None).routes)
     served = {
         f"{method} {route.path}"
         for route in routes

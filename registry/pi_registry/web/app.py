@@ -9,45 +9,45 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
 from sqlalchemy import func, select
 
-from pi_registry import access
-from pi_registry.blobs import Blobs
-from pi_registry.catalog import IS_OUT
-from pi_registry.database import Database
-from pi_registry.settings import Settings
-from pi_registry.tables import files, projects, releases
-from pi_registry.web import api, gallery, index, sign_in, teams, upload
-from pi_registry.web.cache import Cache
+from pi_registry.accounts import access
+from pi_registry.packages.catalog import IS_OUT
+from pi_registry.settings import RegistrySettings
+from pi_registry.storage.blobs import Blobs
+from pi_registry.storage.database import Database
+from pi_registry.storage.tables import files, projects, releases
+from pi_registry.web.cache import AnswerCache
 from pi_registry.web.errors import FAILURES, explain
-from pi_registry.web.gate import Gate
+from pi_registry.web.middleware import RequestChecks
 from pi_registry.web.replica import Name, Replica, Visitor
+from pi_registry.web.routes import gallery, index, organisations, packages, sign_in, upload
 
 _CHECKERS = 4
 
 
-def create_app(settings: Settings, database: Database, blobs: Blobs) -> FastAPI:
+def create_app(settings: RegistrySettings, database: Database, blobs: Blobs) -> FastAPI:
     # The interactive API pages would load their scripts from another site.
     app = FastAPI(title="pi-registry", version="1", docs_url=None, redoc_url=None)
     app.state.replica = Replica(
         settings,
         database,
         blobs,
-        Cache(database),
+        AnswerCache(database),
         ThreadPoolExecutor(_CHECKERS),
         ThreadPoolExecutor(_CHECKERS),
     )
     metrics = CollectorRegistry()
     ProcessCollector(registry=metrics)
-    app.add_middleware(Gate, app.state.replica, metrics)
+    app.add_middleware(RequestChecks, app.state.replica, metrics)
     for failure in FAILURES:
         app.add_exception_handler(failure, explain)
     app.router.routes.append(index.SHORT_CUT)
     for router in (
         index.router,
         upload.router,
-        api.router,
-        api.osv,
-        teams.router,
-        teams.documents,
+        packages.router,
+        packages.osv,
+        organisations.router,
+        organisations.documents,
         sign_in.router,
         sign_in.pages,
         gallery.router,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from pi_registry.database import Database
+from pi_registry.storage.database import Database
 
 MAX_BYTES = 64 << 20
 _ENTRY_BYTES = 500
@@ -65,7 +65,7 @@ class Memory:
         return found
 
 
-class Cache:
+class AnswerCache:
     """Each request waits for a look at the generation that began after it came, so it sees every change
     that any replica made before then. Requests that come together share one look.
     """

@@ -8,10 +8,10 @@ from urllib.parse import quote
 from fastapi import Request
 from jinja2 import Environment, PackageLoader
 
-from pi_registry.advisories import explain_advisory
-from pi_registry.permissions import describe_permissions
-from pi_registry.tokens import ANONYMOUS
-from pi_registry.web.text import count_hidden, markdown, marked
+from pi_registry.accounts.tokens import ANONYMOUS
+from pi_registry.inspection.permission_words import describe_permissions
+from pi_registry.packages.advisories import explain_advisory
+from pi_registry.web.safe_html import count_hidden, markdown, marked
 from pi_sdk.text import printable
 
 

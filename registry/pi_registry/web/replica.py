@@ -7,23 +7,23 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from pi_registry import catalog
-from pi_registry.blobs import Blobs
-from pi_registry.database import Database
-from pi_registry.descriptions import described
-from pi_registry.names import canonical
-from pi_registry.settings import Settings
-from pi_registry.tokens import Caller
-from pi_registry.web.cache import Cache, Memory
+from pi_registry.accounts.names import canonical
+from pi_registry.accounts.tokens import Principal
+from pi_registry.packages import catalog
+from pi_registry.packages.old_descriptions import described
+from pi_registry.settings import RegistrySettings
+from pi_registry.storage.blobs import Blobs
+from pi_registry.storage.database import Database
+from pi_registry.web.cache import AnswerCache, Memory
 from pi_registry.web.visitors import SESSION_COOKIE, identify
 
 
 @dataclass(frozen=True)
 class Replica:
-    settings: Settings
+    settings: RegistrySettings
     database: Database
     blobs: Blobs
-    cache: Cache
+    cache: AnswerCache
     checkers: Executor  # few, as checking an upload takes memory and must not hold up readers
     readers: Executor  # the same, for the pages that open archives
 
@@ -35,7 +35,7 @@ class Replica:
         is_secure = self.url(request).startswith("https:")
         return {"key": "__Host-" * is_secure + name, "secure": is_secure, "httponly": True, "samesite": "lax"}
 
-    def package(self, caller: Caller, name: str, version: str | None) -> dict[str, Any]:
+    def package(self, caller: Principal, name: str, version: str | None) -> dict[str, Any]:
         with self.database.reading() as db:
             package = catalog.package(db, caller, name, version)
         return described(self.database, self.blobs, package)
@@ -47,8 +47,8 @@ class Replica:
         memory: Memory = request.scope["memory"]
         return memory
 
-    async def caller(self, request: Request, *, required: bool = True) -> Caller:
-        caller: Caller | None = request.scope.get("caller")
+    async def caller(self, request: Request, *, required: bool = True) -> Principal:
+        caller: Principal | None = request.scope.get("caller")
         if caller is None or (required and not caller.user):
             cookie = self.cookie(request, SESSION_COOKIE)["key"] if "cookie" in request.headers else ""
             caller = await identify(request, await self.memory(request), cookie, required=required)
@@ -61,11 +61,11 @@ async def replica_of(request: Request) -> Replica:
     return replica
 
 
-async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
+async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Principal:
     return await (await replica_of(request)).caller(request)
 
 
-async def _visitor(request: Request) -> Caller:
+async def _visitor(request: Request) -> Principal:
     return await (await replica_of(request)).caller(request, required=False)
 
 
@@ -74,6 +74,6 @@ async def _name(name: str) -> str:
 
 
 ThisReplica = Annotated[Replica, Depends(replica_of)]
-Who = Annotated[Caller, Depends(_caller)]
-Visitor = Annotated[Caller, Depends(_visitor)]  # who may have no token
+SignedIn = Annotated[Principal, Depends(_caller)]
+Visitor = Annotated[Principal, Depends(_visitor)]  # who may have no token
 Name = Annotated[str, Depends(_name)]

@@ -6,16 +6,16 @@ from dataclasses import replace
 from fastapi import Request
 from sqlalchemy import Connection
 
-from pi_registry import organisations
-from pi_registry.database import now
+from pi_registry.accounts import organisations
+from pi_registry.accounts.tokens import ANONYMOUS, Principal, authenticate
 from pi_registry.refusal import Refusal
-from pi_registry.tokens import ANONYMOUS, Caller, authenticate
+from pi_registry.storage.database import now
 from pi_registry.web.cache import Memory
 
 SESSION_COOKIE = "pi-session"
 
 
-async def identify(request: Request, memory: Memory, cookie: str, *, required: bool) -> Caller:
+async def identify(request: Request, memory: Memory, cookie: str, *, required: bool) -> Principal:
     """With organisations, a bad token is refused even where none is needed: were it taken for a stranger's,
     a private package would seem not to exist, and an installer would look for its name elsewhere.
     """

@@ -1,0 +1,1 @@
+"""The commands of `pi-registry`, for whoever operates a registry."""

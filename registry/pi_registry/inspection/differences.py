@@ -1,0 +1,198 @@
+"""What one release changes from another: first what it may do and who vouches for it, then its files."""
+
+import difflib
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pi_common.signatures import Signer
+from pi_registry.inspection.archive_files import Member, list_members, read_members
+from pi_registry.inspection.permission_words import describe_permissions
+from pi_registry.storage.blobs import Blobs
+from pi_registry.storage.database import Database
+
+MAX_TEXT_BYTES = 1 << 20  # of one file, to be shown or compared
+MAX_LINES = 20_000  # on one page
+MAX_FILES = 300  # compared on one page
+MAX_READ_BYTES = 16 << 20  # for one page
+MAX_SECONDS = 3  # of matching lines for one page, which can take the square of their number
+_THINGS = {
+    "tools": "Tools",
+    "commands": "Commands",
+    "hooks": "Hooks",
+    "skills": "Skills",
+    "prompts": "Prompt templates",
+    "themes": "Themes",
+}
+
+
+class SummaryChange(NamedTuple):
+    heading: str
+    added: list[str]
+    removed: list[str]
+    is_weighty: bool
+
+
+class DiffLine(NamedTuple):
+    kind: str  # same, added, removed or gap
+    old: int | None
+    new: int | None
+    text: str
+
+
+class Side(NamedTuple):
+    file: Mapping[str, Any]
+    path: str
+    member: Member
+
+
+@dataclass
+class FileChange:
+    old: Side | None
+    new: Side | None
+    lines: list[DiffLine] = field(default_factory=list)
+    omission: str | None = None  # why it has no lines: binary, large or room
+
+    @property
+    def side(self) -> Side:
+        side = self.new or self.old
+        assert side
+        return side
+
+    @property
+    def kind(self) -> str:
+        return "changed" if self.old and self.new else "added" if self.new else "removed"
+
+
+def summary(old: Mapping[str, Any] | None, new: Mapping[str, Any]) -> list[SummaryChange]:
+    """Both are as `catalog.package` gives them. With no older release, everything is added."""
+    before, after = _traits(old) if old else {}, _traits(new)
+    changes = []
+    for place, (heading, now) in enumerate(after.items()):
+        was = before.get(heading, {})
+        added, removed = (
+            [now[key] for key in now if key not in was],
+            [was[key] for key in was if key not in now],
+        )
+        changes += [SummaryChange(heading, added, removed, place < 5)] * bool(added or removed)
+    return changes
+
+
+def _traits(package: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    """Under each heading, how to say each thing, by what makes it the same thing."""
+    contents, files = package["contents"] or {}, package["files"]
+    signers = [Signer(**signer) for file in files for signer in file["signers"]]
+    unsigned = {"": "Not signed"} if not all(file["signers"] for file in files) else {}
+    texts = {
+        "Permissions": describe_permissions(contents),
+        "Signers": [],
+        "MCP servers": [f"{each['name']}: {each['command']}" for each in contents.get("servers", ())],
+        "Hook commands": [f"{each['name']}: {each['command']}" for each in contents.get("hookCommands", ())],
+        "Published by": [file["user"] for file in files],
+        "Dependencies": [*package["dependencies"], *contents.get("npmDependencies", ())],
+        "In this bundle": contents.get("packages", ()),
+        **{heading: [each["name"] for each in contents.get(key, ())] for key, heading in _THINGS.items()},
+        "Licence": filter(None, [package["license"]]),
+    }
+    found = {heading: {text: text for text in each} for heading, each in texts.items()}
+    by_identity = {re.sub(r"@refs/tags/\S*", "", str(signer)): str(signer) for signer in signers}
+    return found | {"Signers": by_identity | unsigned}
+
+
+def changed_files(
+    database: Database, blobs: Blobs, old: Sequence[Mapping[str, Any]], new: Sequence[Mapping[str, Any]]
+) -> list[FileChange]:
+    """Each new archive against the old one for its platform, or else the first of its kind."""
+    changes = []
+    for file in new:
+        alike = [each for each in old if each["filename"][-4:] == file["filename"][-4:]]
+        peer = max(alike, key=lambda each: _tags(each) == _tags(file), default=None)
+        before, after = (
+            _sides(each, list_members(database, blobs, each)) if each else {} for each in (peer, file)
+        )
+        for key in sorted(before.keys() | after.keys(), key=lambda key: (".dist-info/" in key, key)):
+            a, b = before.get(key), after.get(key)
+            if (a and a.member) != (b and b.member) and not re.fullmatch(r"[^/]+\.dist-info/RECORD", key):
+                changes.append(FileChange(a, b))
+    return changes
+
+
+def _tags(file: Mapping[str, Any]) -> list[str]:
+    return str(file["filename"]).split("-")[2:]
+
+
+def _sides(file: Mapping[str, Any], members: Mapping[str, Member]) -> dict[str, Side]:
+    """By their paths less the version, which names a folder in every archive."""
+    versioned = (
+        r"^([^/]+)-[^/-]+(?=\.(dist-info|data)/)" if file["filename"].endswith(".whl") else r"^()[^/]+/"
+    )
+    sides: dict[str, Side] = {}
+    for path, member in members.items():
+        key = re.sub(versioned, r"\1", path)
+        sides[key if key not in sides else f"/{path}"] = Side(file, path, member)
+    return sides
+
+
+def compare_lines(blobs: Blobs, changes: Sequence[FileChange]) -> None:
+    """Fills in each change's lines or, past a limit, why it has none."""
+    room, wanted = MAX_READ_BYTES, dict[str, tuple[Any, set[str]]]()
+    for change in changes:
+        sides = [side for side in (change.old, change.new) if side]
+        size = sum(side.member.size for side in sides)
+        if any(side.member.size > MAX_TEXT_BYTES for side in sides):
+            change.omission = "large"
+        elif size > room:
+            change.omission = "room"
+        else:
+            room -= size
+            for side in sides:
+                wanted.setdefault(side.file["filename"], (side.file, set()))[1].add(side.path)
+    read = {name: read_members(blobs, file, paths) for name, (file, paths) in wanted.items()}
+    room, deadline = MAX_LINES, time.monotonic() + MAX_SECONDS
+    for change in (each for each in changes if not each.omission):
+        old, new = (
+            text_lines(read[s.file["filename"]][s.path]) if s else [] for s in (change.old, change.new)
+        )
+        if old is None or new is None:
+            change.omission = "binary"
+        elif len(lines := list(_lines(old, new, deadline))) > room:
+            change.omission = "large" if len(lines) > MAX_LINES else "room"
+        else:
+            change.lines, room = lines, room - len(lines)
+
+
+def text_lines(data: bytes) -> list[str] | None:
+    """Each with its ending, or None if it is not text. A few stray bytes must not hide a file's code."""
+    text = data.decode(errors="surrogateescape")
+    if len(re.findall("[\0\udc80-\udcff]", text)) > max(len(text) // 10, 4):
+        return None
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+class _Matcher(difflib.SequenceMatcher[str]):
+    """Past its deadline it finds no more in common, so the diff is longer and still true."""
+
+    deadline = 0.0
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        if time.monotonic() > self.deadline or len(self.a) > 5 * MAX_LINES:  # type: ignore[attr-defined]
+            return difflib.Match(alo, blo, 0)
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def _lines(old: list[str], new: list[str], deadline: float) -> Iterator[DiffLine]:
+    matcher = _Matcher(None, old, new)
+    matcher.deadline = deadline
+    for group in matcher.get_grouped_opcodes():
+        if group[0][1] or group[0][3]:
+            yield DiffLine("gap", None, None, "")
+        for tag, a, a_end, b, b_end in group:
+            if tag == "equal":
+                yield from (DiffLine("same", a + n + 1, b + n + 1, old[a + n]) for n in range(a_end - a))
+            else:
+                yield from (DiffLine("removed", n + 1, None, old[n]) for n in range(a, a_end))
+                yield from (DiffLine("added", None, n + 1, new[n]) for n in range(b, b_end))

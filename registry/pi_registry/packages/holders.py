@@ -1,0 +1,63 @@
+"""Who has a package: those who downloaded it with a token, and the machines that report what they have."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+from packaging.version import Version
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, delete, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from pi_registry.accounts.tokens import Principal
+from pi_registry.storage.database import now, timestamp
+from pi_registry.storage.tables import downloads, installations
+
+MAX_REPORTED = 5000
+_Text = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+
+
+class ReportedPackage(BaseModel):
+    name: Annotated[_Text, Field(max_length=214)]
+    version: Annotated[_Text, Field(max_length=100)] = ""
+    source: _Text = ""
+
+
+class MachineReport(BaseModel):
+    machine: Annotated[_Text, Field(max_length=255)]
+    place: _Text = Field(description="`user`, or a project's folder")
+    packages: list[ReportedPackage] = Field(max_length=MAX_REPORTED)
+
+
+def count_download(db: Connection, caller: Principal, name: str, version: str) -> None:
+    key = {"project": name, "version": version, "user": caller.user}
+    new = (sqlite if db.dialect.name == "sqlite" else postgresql).insert(downloads)
+    again = {"times": downloads.c.times + 1, "last": now()}
+    db.execute(
+        new.values(**key, times=1, last=now()).on_conflict_do_update(index_elements=list(key), set_=again)
+    )
+
+
+def record_report(db: Connection, caller: Principal, report: MachineReport) -> None:
+    """It replaces the last one that this user sent for the machine and place."""
+    caller.need("read")
+    key = {"user": caller.user, "machine": report.machine, "place": report.place}
+    db.execute(delete(installations).filter_by(**key))
+    distinct = sorted({(each.name, each.version, each.source) for each in report.packages})
+    if rows := [key | {"project": n, "version": v, "source": s, "reported": now()} for n, v, s in distinct]:
+        new = (sqlite if db.dialect.name == "sqlite" else postgresql).insert(installations)
+        db.execute(new.on_conflict_do_nothing(), rows)
+
+
+def holders(db: Connection, name: str, version: str | None) -> dict[str, list[dict[str, Any]]]:
+    found = {}
+    for key, table, time in (("downloads", downloads, "last"), ("machines", installations, "reported")):
+        shown = [column for column in table.c if column.name != "project"]
+        rows = db.execute(select(*shown).where(table.c.project == name).order_by(*shown)).mappings()
+        found[key] = [{**r, time: timestamp(r[time])} for r in rows if _is_version(r["version"], version)]
+    return found
+
+
+def _is_version(found: str, wanted: str | None) -> bool:
+    with suppress(ValueError):
+        return not wanted or Version(found) == Version(wanted)
+    return found == wanted

@@ -1,0 +1,208 @@
+"""Changing what the registry offers: publishing, signing, yanking and deprecating."""
+
+import hashlib
+import io
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import IO, Any
+
+from packaging.version import Version
+from sqlalchemy import Connection, insert, select, update
+
+from pi_registry.accounts import access, names, organisations
+from pi_registry.accounts.tokens import Principal
+from pi_registry.inspection.distributions import UploadedDistribution, read_distribution
+from pi_registry.packages import catalog
+from pi_registry.refusal import Refusal
+from pi_registry.settings import RegistrySettings
+from pi_registry.signing import signatures, verification
+from pi_registry.storage.blobs import Blobs
+from pi_registry.storage.database import Database, now
+from pi_registry.storage.tables import files, projects, releases
+from pi_sdk.text import printable
+
+
+@dataclass(frozen=True)
+class Upload:
+    filename: str
+    content: IO[bytes]
+    signatures: verification.UploadedSignatures
+    claims: Mapping[str, str]  # what the client says of it: name, version, sha256_digest
+
+
+def publish(
+    database: Database, blobs: Blobs, settings: RegistrySettings, caller: Principal, upload: Upload
+) -> Any:
+    """The file is stored before the one transaction that lists it, so a crash leaves all or nothing."""
+    content = upload.content
+    content.seek(0)
+    sha256, size = hashlib.file_digest(content, "sha256").hexdigest(), content.seek(0, io.SEEK_END)  # type: ignore[call-overload]
+    if upload.claims.get("sha256_digest", sha256).lower() != sha256:
+        raise Refusal(400, f"{upload.filename} does not have the SHA-256 that was sent with it")
+    content.seek(0)
+    found = read_distribution(upload.filename, content)
+    _check_claims(found, upload.claims)
+    caller.need("publish", found.name)
+    content.seek(0)
+    data = content.read() if upload.signatures != verification.UploadedSignatures() else b""
+    signed = verification.verify(data, found.filename, upload.signatures, settings.trusted_root)
+    if settings.require_signature and not signed.signers:
+        raise Refusal(400, f"this registry takes only signed files: run `pi sign {found.filename}`")
+    with database.reading() as db:
+        is_new = _admit(db, caller, found, sha256, size)[2]
+    if is_new:
+        content.seek(0)
+        blobs.put(sha256, content)
+    shown = {"filename": found.filename, "sha256": sha256, "signers": list(map(asdict, signed.signers))}
+    with database.writing() as db:
+        it, is_new_name, is_new = _admit(db, caller, found, sha256, size)
+        if is_new_name:
+            names.take(db, it)
+        if is_new:
+            record(db, caller, found, sha256, size, is_held=organisations.holds_releases(db, it.organisation))
+        if signatures.keep(db, caller, found.filename, signed, "publisher") or is_new:
+            caller.log(db, "publish" if is_new else "sign", found.name, **shown)
+            summarise(db, found.name)
+        review = _review(db, found)
+    return {"name": found.name, "version": str(found.version), "created": is_new, "review": review, **shown}
+
+
+def sign(
+    database: Database,
+    blobs: Blobs,
+    settings: RegistrySettings,
+    caller: Principal,
+    name: str,
+    filename: str,
+    given: verification.UploadedSignatures,
+) -> dict[str, Any]:
+    """Adds a signature. It is a reviewer's, unless it comes from whoever uploaded the file."""
+    with database.reading() as db:
+        access.need(db, caller, "sign", name)
+        file, _ = catalog.need_file(db, caller, name, filename)
+    with closing(blobs.open(file.sha256)) as content:
+        signed = verification.verify(content.read(), filename, given, settings.trusted_root)
+    with database.writing() as db:
+        it = access.need(db, caller, "sign", name)
+        is_own = caller.user == db.scalar(select(files.c.user).filter_by(filename=filename))
+        publishes = access.may(caller, "publish", it)
+        role = "publisher" if publishes and (is_own or not access.may(caller, "review", it)) else "reviewer"
+        if is_own and not publishes:
+            raise Refusal(403, f"{caller.user} uploaded {filename}, and so cannot sign it as a reviewer")
+        shown = {"filename": filename, "role": role, "signers": list(map(asdict, signed.signers))}
+        if is_new := signatures.keep(db, caller, filename, signed, role):
+            caller.log(db, "sign", name, **shown)
+            summarise(db, name)
+    return shown | {"created": is_new}
+
+
+def record(
+    db: Connection, caller: Principal, found: UploadedDistribution, sha256: str, size: int, *, is_held: bool
+) -> None:
+    version = catalog.stored_version(db, found.name, str(found.version))
+    key = {"project": found.name, "version": version or str(found.version)}
+    if version is None:
+        fields = {"about": found.about, "contents": found.contents, "review": "held" if is_held else None}
+        db.execute(insert(releases).values(**key, **fields, published=now()))
+    elif found.contents:
+        earlier = db.scalar(select(releases.c.contents).filter_by(**key))
+        if earlier is None:
+            db.execute(update(releases).filter_by(**key).values(contents=found.contents))
+        elif any(earlier[part] != found.contents[part] for part in ("permissions", "hasCode", "packages")):
+            raise Refusal(409, f"{found.filename} asks for other permissions or packages than its release")
+    db.execute(
+        insert(files).values(
+            **key,
+            filename=found.filename,
+            sha256=sha256,
+            size=size,
+            signers=[],
+            variant=found.variant,
+            requires_python=found.requires_python,
+            core_metadata=found.core_metadata,
+            metadata_sha256=found.core_metadata and hashlib.sha256(found.core_metadata).hexdigest(),
+            user=caller.user,
+            published=now(),
+        )
+    )
+
+
+def yank(db: Connection, caller: Principal, name: str, version: str, reason: str | None) -> None:
+    """A reason of None brings the release back."""
+    access.need(db, caller, "manage", name)
+    spelling = catalog.need_release(db, name, version)
+    reason = reason and printable(reason)
+    db.execute(update(releases).filter_by(project=name, version=spelling).values(yanked=reason))
+    caller.log(db, "unyank" if reason is None else "yank", name, version=spelling, reason=reason)
+    summarise(db, name)
+
+
+def deprecate(db: Connection, caller: Principal, name: str, reason: str | None) -> None:
+    """A reason of None takes the mark away."""
+    access.need(db, caller, "manage", name)
+    reason = reason and printable(reason)
+    db.execute(update(projects).filter_by(name=name).values(deprecated=reason))
+    caller.log(db, "undeprecate" if reason is None else "deprecate", name, reason=reason)
+
+
+def _check_claims(found: UploadedDistribution, claims: Mapping[str, str]) -> None:
+    try:
+        name, version = claims.get("name", found.name), Version(claims.get("version", str(found.version)))
+        if (names.canonical(name), version) == (found.name, found.version):
+            return
+    except (ValueError, Refusal):
+        pass
+    raise Refusal(400, f"{found.filename} is not of the name and version that were sent with it")
+
+
+def _admit(
+    db: Connection, caller: Principal, found: UploadedDistribution, sha256: str, size: int
+) -> tuple[access.Ownership, bool, bool]:
+    """Whose it is, and whether the name and the file are new. The same file may come again, as in a retry."""
+    it, is_new_name = names.may_publish(db, caller, found.name)
+    version = catalog.stored_version(db, found.name, str(found.version))
+    key = {"project": found.name, "version": version, "variant": found.variant}
+    old = db.execute(select(files.c.filename, files.c.sha256).filter_by(**key)).first()
+    if old and tuple(old) != (found.filename, sha256):
+        raise Refusal(
+            409, f"File already exists: {old.filename}. A published file never changes; publish a new version"
+        )
+    if not old:
+        organisations.check_quota(db, it.organisation, size)
+        state = _review(db, found)
+        if version and state != "held" and (state or organisations.holds_releases(db, it.organisation)):
+            raise Refusal(
+                409, f"{found.name} {version} is past review and can gain no file; publish a new version"
+            )
+    return it, is_new_name, old is None
+
+
+def _review(db: Connection, found: UploadedDistribution) -> str | None:
+    key = {"project": found.name, "version": catalog.stored_version(db, found.name, str(found.version))}
+    state: str | None = db.scalar(select(releases.c.review).filter_by(**key))
+    return state
+
+
+def summarise(db: Connection, name: str) -> None:
+    """Brings what search reads up to date."""
+    if not (versions := catalog.versions_of(db, name)):
+        return
+    key = {"project": name, "version": catalog.latest(versions)}
+    release = db.execute(select(releases).filter_by(**key)).one()
+    about, contents = release.about, release.contents or {"kinds": ["library"]}
+    things = [
+        thing
+        for kind in ("tools", "commands", "skills", "prompts", "themes", "pluginCommands", "servers")
+        for thing in contents.get(kind, ())
+    ]
+    words = [name, about["summary"], *about["keywords"], *(f"{t['name']} {t['description']}" for t in things)]
+    summary = {
+        "version": release.version,
+        "summary": about["summary"],
+        "kinds": f" {' '.join(contents['kinds'])} ",
+        "words": " ".join(words).lower()[:20_000],
+        "signed": all(db.scalars(select(files.c.signers).filter_by(**key)).all()),
+        "updated": release.published,
+    }
+    db.execute(update(projects).filter_by(name=name).values(summary))

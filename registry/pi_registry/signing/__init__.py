@@ -1,0 +1,1 @@
+"""Checking and keeping signatures, of published files and of organisations' policies."""

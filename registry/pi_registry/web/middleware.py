@@ -1,0 +1,128 @@
+"""What happens around every request: limits, private mode, safety headers and metrics."""
+
+import math
+import re
+import time
+
+from fastapi import Request
+from prometheus_client import CollectorRegistry, Counter, Histogram
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from pi_registry.refusal import Refusal
+from pi_registry.web.errors import FAILURES, explain
+from pi_registry.web.replica import Replica
+from pi_registry.web.visitors import address_of
+
+MAX_BODY_BYTES = 1 << 20
+FORM_BYTES = 4 << 20  # what an upload may hold besides its file
+_MAX_ADDRESSES = 100_000
+_OPEN = (
+    "/healthz",
+    "/readyz",
+    "/_/oidc/",
+    "/static/",
+    "/sign-in",
+    "/sign-out",
+    "/_/sign-in/",
+)  # also in private mode
+_INSTALLING = ("/simple/", "/files/", "/v1/query")
+_FORMS = re.compile(r"/sign-in|/sign-out|/packages/[^/]+/[^/]+/review")
+_PERSONAL = (b"cache-control", b"private, no-cache")  # unless the route knows better
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
+        b"base-uri 'none'; frame-ancestors 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+]
+
+
+class RateLimit:
+    """A bucket for each address, which holds a minute's worth and refills evenly."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._rate = per_minute
+        self._full_at: dict[str, float] = {}
+
+    def wait(self, address: str) -> int:
+        """The seconds until this address may ask again, or 0 if it may now."""
+        if not self._rate:
+            return 0
+        clock = time.monotonic()
+        full_at = max(self._full_at.get(address, clock), clock) + 60 / self._rate
+        if full_at - clock > 60.001:
+            return math.ceil(full_at - clock - 60)
+        if len(self._full_at) > _MAX_ADDRESSES:
+            self._full_at.clear()
+        self._full_at[address] = full_at
+        return 0
+
+
+class RequestChecks:
+    def __init__(self, app: ASGIApp, replica: Replica, metrics: CollectorRegistry) -> None:
+        self._app, self._replica, settings = app, replica, replica.settings
+        self._writes, self._browsing = RateLimit(settings.write_limit), RateLimit(settings.browse_limit)
+        self._installs = RateLimit(settings.install_limit)
+        self._count = Counter("pi_registry_requests", "Requests", ["route", "status"], registry=metrics)
+        self._seconds = Histogram("pi_registry_request_seconds", "Time taken", ["route"], registry=metrics)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request, began, status, size = Request(scope), time.perf_counter(), 500, 0
+        is_upload = scope["path"].rstrip("/") == "/legacy"
+        limit = (self._replica.settings.max_upload_mb << 20) + FORM_BYTES if is_upload else MAX_BODY_BYTES
+
+        async def receive_limited() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            self._check_size(size, limit)
+            return message
+
+        async def send_safely(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                headers = [*message["headers"], *_HEADERS]
+                headers += [_PERSONAL] * all(name != b"cache-control" for name, _ in headers)
+                status, message = message["status"], {**message, "headers": headers}
+            await send(message)
+
+        try:
+            try:
+                await self._admit(request)
+                self._check_size(int(request.headers.get("content-length", 0)), limit)
+            except FAILURES as error:
+                return await (await explain(request, error))(scope, receive, send_safely)
+            return await self._app(scope, receive_limited, send_safely)
+        finally:
+            route = getattr(scope.get("route"), "path", "other")
+            self._count.labels(route, status).inc()
+            self._seconds.labels(route).observe(time.perf_counter() - began)
+
+    async def _admit(self, request: Request) -> None:
+        path = request.scope["path"]
+        is_installing = path.startswith(_INSTALLING)
+        is_write = request.method not in ("GET", "HEAD") and not is_installing
+        limit = self._writes if is_write else self._installs if is_installing else self._browsing
+        if seconds := limit.wait(address_of(request)):
+            raise Refusal(429, f"too many requests; try again in {seconds} s", {"retry-after": str(seconds)})
+        if "\0" in path:
+            raise Refusal(404, "there is no such page")
+        # A browser would add its cookie, or the password that it remembers, to any site's request.
+        if is_write and _FORMS.fullmatch(path):
+            if request.headers.get("origin") != re.sub(r":(80|443)$", "", self._replica.url(request).lower()):
+                raise Refusal(403, "this form must be sent from the registry's own page, at its own address")
+        elif is_write and "origin" in request.headers:
+            raise Refusal(403, "changes cannot be made from a web page")
+        if self._replica.settings.private and not path.startswith(_OPEN):
+            caller = await self._replica.caller(request)
+            if not is_write:
+                caller.need("read")
+
+    def _check_size(self, size: int, limit: int) -> None:
+        if size > limit:
+            megabytes = self._replica.settings.max_upload_mb if limit > MAX_BODY_BYTES else limit >> 20
+            raise Refusal(413, f"the request is over the limit of {megabytes} MiB")

@@ -1,0 +1,206 @@
+"""The pages that people browse. They run no script, and publishers' text is only ever text."""
+
+import asyncio
+import functools
+import inspect
+import posixpath
+from collections.abc import Awaitable, Callable
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal
+from urllib.parse import quote, urlencode
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from pi_registry.accounts import access
+from pi_registry.accounts.tokens import Principal
+from pi_registry.inspection import differences
+from pi_registry.inspection.archive_files import list_members, read_members
+from pi_registry.inspection.contents import KINDS
+from pi_registry.packages import catalog, review
+from pi_registry.refusal import Refusal
+from pi_registry.signing import signatures
+from pi_registry.web.pages import file_url, render
+from pi_registry.web.replica import Name, Replica, SignedIn, ThisReplica, Visitor
+from pi_registry.web.safe_html import markdown
+
+PAGE_SIZE = 24
+MAX_LISTED = 2000  # files on one page
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
+
+
+def _opens_archives(route: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+    @functools.wraps(route)
+    async def in_turn(**arguments: Any) -> Any:
+        work = functools.partial(route, **arguments)
+        return await asyncio.get_running_loop().run_in_executor(arguments["here"].readers, work)
+
+    del in_turn.__wrapped__  # or the framework would take it for a function that is not async
+    in_turn.__signature__ = inspect.signature(route)  # type: ignore[attr-defined]
+    return in_turn
+
+
+@router.get("/")
+def browse(
+    request: Request, here: ThisReplica, caller: Visitor, q: str = "", kind: str = "", page: PageNumber = 1
+) -> Any:
+    kind = kind if kind in KINDS else ""
+    with here.database.reading() as db:
+        found = catalog.search(db, caller, q, kind, PAGE_SIZE, (page - 1) * PAGE_SIZE)
+    pages = max(-(-found["total"] // PAGE_SIZE), 1)
+    if page > pages:
+        return RedirectResponse(f"/?{urlencode({'q': q, 'kind': kind, 'page': pages})}", 303)
+    return render(request, "search.html", q=q, kind=kind, kinds=KINDS, page=page, pages=pages, **found)
+
+
+@router.get("/reviews")
+def waiting(request: Request, here: ThisReplica, caller: SignedIn) -> str:
+    with here.database.reading() as db:
+        return render(request, "reviews.html", releases=review.waiting(db, caller))
+
+
+@router.get("/packages/{name}")
+@_opens_archives
+def show(request: Request, here: ThisReplica, caller: Visitor, name: Name, version: str | None = None) -> str:
+    package = here.package(caller, name, version)
+    contents = package["contents"] or {}
+    old = package["previous"] and here.package(caller, name, package["previous"])
+    with here.database.reading() as db:
+        members = [catalog.bundle_member(db, caller, source) for source in contents.get("packages", ())]
+    paths = list_members(here.database, here.blobs, _archives(package)[0])
+
+    known = {*paths, *(str(folder) for path in paths for folder in PurePosixPath(path).parents[:-1])}
+
+    def locate(path: str) -> str | None:
+        """A README is written beside the sources, of which a wheel keeps the module's folder."""
+        root = contents.get("root") or next(iter(paths), "").partition("/")[0]
+        for each in (posixpath.normpath(f"{root}/{path}"), path, path.removeprefix("src/")):
+            if each in known:
+                return file_url(package, each)
+        return None
+
+    readme = markdown(package["readme"], locate) if package["markdown"] else None
+    changes = _changes(here, caller, old, package) if old or package["review"] else {}
+    return render(request, "package.html", package=package, members=members, readme=readme, **changes)
+
+
+@router.get("/packages/{name}/compare/{versions}")
+@_opens_archives
+def compare(
+    request: Request,
+    here: ThisReplica,
+    caller: Visitor,
+    name: Name,
+    versions: str,
+    path: str = "",
+    archive: str = "",
+    page: PageNumber = 1,
+) -> str:
+    """With no OLD, against nothing. `path` shows one file, for which a whole page had no room."""
+    before, dots, after = versions.partition("...")
+    if not (dots and after):
+        raise Refusal(404, "write the releases to compare as OLD...NEW")
+    old = here.package(caller, name, before) if before else None
+    package = here.package(caller, name, after)
+    values = _changes(here, caller, old, package)
+    chosen = values["changed_files"]
+    if path:
+        chosen = [c for c in chosen if c.side.path == path and archive in ("", c.side.file["filename"])]
+        if not chosen:
+            raise Refusal(404, f"{path} is the same in both releases, or in neither")
+    values |= _paged(chosen, page, differences.MAX_FILES)
+    differences.compare_lines(here.blobs, values["items"])
+    return render(request, "compare.html", package=package, path=path, **values)
+
+
+@router.get("/packages/{name}/{version}/files/{path:path}")
+@_opens_archives
+def show_file(
+    request: Request,
+    here: ThisReplica,
+    caller: Visitor,
+    name: Name,
+    version: str,
+    path: str,
+    archive: str = "",
+    page: PageNumber = 1,
+) -> str:
+    """A file, or else everything under a folder."""
+    package, folder = here.package(caller, name, version), f"{path.rstrip('/')}/".lstrip("/")
+    inside = []
+    for file in (each for each in _archives(package) if archive in ("", each["filename"])):
+        members = list_members(here.database, here.blobs, file)
+        if member := members.get(path):
+            is_large = member.size > differences.MAX_TEXT_BYTES
+            lines = None if is_large else differences.text_lines(read_members(here.blobs, file, [path])[path])
+            values = {"file": file, "member": member, "is_large": is_large, "whole": lines and "".join(lines)}
+            return render(
+                request,
+                "file.html",
+                package=package,
+                path=path,
+                **values,
+                **_paged(lines, page, differences.MAX_LINES),
+            )
+        inside += [(file, each, member) for each, member in members.items() if each.startswith(folder)]
+    if not inside:
+        raise Refusal(404, f"{name} {package['version']} has no file {path}")
+    return render(request, "files.html", package=package, path=folder, **_paged(inside, page, MAX_LISTED))
+
+
+@router.get("/packages/{name}/{version}/keys/{fingerprint}.pub")
+def public_key(here: ThisReplica, caller: Visitor, name: Name, version: str, fingerprint: str) -> Response:
+    with here.database.reading() as db:
+        for file in catalog.package(db, caller, name, version)["files"]:
+            if pem := signatures.public_key(db, file["filename"], f"key:sha256:{fingerprint}"):
+                return Response(pem, media_type="text/plain")
+    raise Refusal(404, f"the registry has no such key for {name} {version}")
+
+
+@router.post("/packages/{name}/{version}/review")
+def decide(
+    here: ThisReplica,
+    caller: SignedIn,
+    name: Name,
+    version: str,
+    decision: Annotated[Literal["approve", "reject"], Form()],
+    sha256: Annotated[list[str], Form()],
+    note: Annotated[str, Form(max_length=500)] = "",
+) -> Response:
+    with here.database.writing() as db:
+        review.decide(db, caller, name, version, sha256, note, approve=decision == "approve")
+    return release(name, version)
+
+
+@router.get("/packages/{name}/{version}")
+def release(name: Name, version: str) -> Response:
+    return RedirectResponse(f"/packages/{name}?version={quote(version)}", 303)
+
+
+def _archives(package: dict[str, Any]) -> list[Any]:
+    return sorted(package["files"], key=lambda file: not file["filename"].endswith(".whl"))
+
+
+def _changes(here: Replica, caller: Principal, old: Any, package: dict[str, Any]) -> dict[str, Any]:
+    with here.database.reading() as db:
+        may_review = access.may(caller, "review", access.need(db, caller, "read", package["name"]))
+    return {
+        "old": old,
+        "changes": differences.summary(old, package),
+        "changed_files": differences.changed_files(
+            here.database, here.blobs, old["files"] if old else [], _archives(package)
+        ),
+        "may_review": may_review,
+    }
+
+
+def _paged(items: list[Any] | None, page: int, size: int) -> dict[str, Any]:
+    pages = max(-(-len(items or ()) // size), 1)
+    start = (min(page, pages) - 1) * size
+    return {
+        "items": items and items[start : start + size],
+        "start": start,
+        "page": min(page, pages),
+        "pages": pages,
+    }
