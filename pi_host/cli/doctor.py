@@ -75,7 +75,9 @@ class Doctor:
             declared = {name: {"name": name} for name in written} | declared
         models = Models(self._places, Settings, list(declared.values()), _never_called)
         origins = {name: account.key_origin() for name, account in models.accounts.items()}
-        unasked = "\nExtensions were not asked for their providers: `pi auth status` asks." * bool(has_code)
+        unasked = (
+            "\nExtensions were not asked for their providers: `pi auth status` asks." if has_code else ""
+        )
         if ready := [f"{name} ({origin})" for name, origin in origins.items() if origin]:
             return f"{', '.join(ready)}; no model was tried{unasked}"
         remedy = models.nothing_set_up()
@@ -85,7 +87,7 @@ class Doctor:
         if not (name := sandbox.enforcer()):
             remedy = "Install bubblewrap." if sys.platform == "linux" else None
             raise PiError("nothing here can confine a package.", remedy)
-        return name + ", which is untested, and sets no limit on memory" * (name == "seatbelt")
+        return f"{name}, which is untested, and sets no limit on memory" if name == "seatbelt" else name
 
     def node(self) -> str:
         packages = self._loadable.packages

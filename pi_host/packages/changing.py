@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pi_host.packages.applying import apply, drop_guards, write_lock
 from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
@@ -146,10 +147,10 @@ def _apply(manager: Manager, plans: Sequence[Plan], choices: Choices) -> None:
         return
     for plan in plans:
         if choices.lock_only:
-            manager.write_lock(plan)
+            write_lock(manager.places, plan, manager.tell)
             continue
-        manager.apply(plan)
-        manager.drop_guards(plan, choices.drop_guard)
+        apply(manager.places, plan, manager.tell)
+        drop_guards(manager.places, plan, choices.drop_guard)
         if plan.scope.name == "user" and plan.changes:
             from pi_host.packages.load.package_config import track_bundles
 

@@ -26,7 +26,10 @@ def data_folder(places: Places, name: str, identity: str) -> Path:
 
 
 def is_same_package(recorded: str, identity: str) -> bool:
-    """An identity is a source and perhaps its index or registry, which older records leave out."""
+    """Compare two identities.
+
+    Each is a source and perhaps its index or registry, which older records lack.
+    """
     return recorded == identity or (
         not identity.startswith("path:") and recorded == identity.partition(" ")[0]
     )

@@ -24,7 +24,10 @@ _File = tuple[str, Path, Sequence[Evidence]]
 def export(
     plans: Sequence[tuple[Plan, Fetcher]], folder: Path, *, everywhere: bool, runtime: bool
 ) -> dict[str, int]:
-    """Returns the size of each file. What the folder holds already stays, so it can serve several locks."""
+    """Write the files that these plans need into a folder, and return the size of each.
+
+    What the folder holds already stays, so that it can serve several locks.
+    """
     files, sizes = dict(Export(folder).files) if (folder / CATALOGUE).exists() else {}, {}
     folder.mkdir(parents=True, exist_ok=True)
     for plan, fetcher in plans:

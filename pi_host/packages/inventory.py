@@ -36,7 +36,10 @@ def report_change(
 
 
 def send_reports(places: Places, url: str, folders: Collection[Path] | None = None) -> list[str]:
-    """Of the scopes in `folders`, or else of every one on this machine. Returns the places reported."""
+    """Tell a registry what the scopes in `folders`, or else all on this machine, hold.
+
+    Return those reported.
+    """
     import socket
 
     from pi_host.packages.registry_client import Registry

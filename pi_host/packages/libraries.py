@@ -11,7 +11,7 @@ from pi_sdk.errors import PiError
 
 
 def node_libraries(places: Places, note: Callable[[str], Any]) -> Path:
-    """The `node_modules` that holds them, unchanged since it was checked against the pins."""
+    """Return the `node_modules` that holds Pi's libraries, fetching them if the store has no intact copy."""
     if not Store(places).intact(runtime_key()):
         from pi_host.packages.manager import ManagerOptions, managing
         from pi_host.web.network import offline_by_default

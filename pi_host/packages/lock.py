@@ -30,6 +30,8 @@ _NEEDED = {"pypi": ("version", "files"), "npm": ("version", "files"), "git": ("c
 
 @dataclass(frozen=True)
 class Pin:
+    """One exact release of a package or library, as the lock records it."""
+
     name: str
     id: str
     version: str | None = None
@@ -52,17 +54,21 @@ class Pin:
 
     @property
     def kind(self) -> str:
+        """The kind of its source: `index`, `wheel`, `npm`, `git` or `folder`."""
         prefix = self.id.partition(":")[0]
         return {"pypi": "index" if self.index else "wheel", "path": "folder"}.get(prefix, prefix)
 
     @property
     def slot(self) -> str:
-        """Its place in a scope, where each server has its own version of a thing."""
+        """Its key within a scope.
+
+        Each server has its own version of a thing, so an id alone is not enough.
+        """
         return f"mcp:{self.server} {self.id}" if self.server else self.id
 
     @property
     def release(self) -> str:
-        """Which one it is, in a word or two."""
+        """Its version or commit, in a word or two for the user."""
         if self.commit:
             return (
                 self.commit[:10] if self.follows == "commit" else f"{self.ref or 'HEAD'} ({self.commit[:10]})"
@@ -76,18 +82,20 @@ class Pin:
 
     @property
     def releases(self) -> list[str]:
-        """Its own name in the record of advisories, and those of its npm dependencies."""
+        """The names, in the record of recalls, of itself and then of its npm dependencies."""
         modules = (f"npm:{line.partition(' ')[0]}" for line in self.modules.values())
         return [f"{self.id}@{self.commit or self.version}", *modules]
 
     def same_release(self, other: "Pin") -> bool:
-        """Even if its server now offers other bytes for it."""
+        """Say whether two pins name one release, even if its server now offers other bytes for it."""
         return (self.kind, self.version, self.commit) == (other.kind, other.version, other.commit)
 
     def same_content(self, other: "Pin") -> bool:
+        """Say whether two pins name one release with the same files."""
         return (self.version, self.commit, self.files) == (other.version, other.commit, other.files)
 
     def table(self) -> dict[str, Any]:
+        """Return the pin as the lock holds it, without the keys that are empty."""
         values = {f.name: getattr(self, f.name) for f in fields(self)}
         values["dependencies"], values["files"] = list(self.dependencies), dict(sorted(self.files.items()))
         values["modules"] = dict(sorted(self.modules.items()))
@@ -99,6 +107,7 @@ class Pin:
 
     @classmethod
     def from_table(cls, table: Any, where: str) -> Self:
+        """Check and read one `[[package]]` table. `where` names the file in errors."""
         if not isinstance(table, dict) or not isinstance(table.get("id"), str):
             raise PiError(f"{where}: a package has no `id`")
         where = f"{where}: {table['id']}"
@@ -139,6 +148,7 @@ def _is_valid(key: str, value: Any) -> bool:
 
 
 def format_lock(pins: Iterable[Pin]) -> str:
+    """Write the text of a lock. The same pins give the same text, in any order."""
     import tomli_w
 
     tables, pins = [], sorted(pins, key=lambda pin: (pin.server or "", pin.id, pin.version or ""))
@@ -150,6 +160,7 @@ def format_lock(pins: Iterable[Pin]) -> str:
 
 
 def parse_lock(text: str, path: Path) -> list[Pin]:
+    """Check and read the text of a lock. `path` names it in errors."""
     if has_conflict(text):
         raise PiError(f"{path} has git conflict markers", "Run `pi install` to repair it.")
     try:
@@ -167,11 +178,12 @@ def parse_lock(text: str, path: Path) -> list[Pin]:
 
 
 def has_conflict(text: str) -> bool:
+    """Say whether the text holds git's conflict markers."""
     return "<<<<<<<" in text and _CONFLICT.search(text) is not None
 
 
 def parse_both_sides(text: str, path: Path) -> list[Pin]:
-    """Every pin of a lock, even one with merge conflicts; ours come before theirs."""
+    """Read every pin of a lock, even one with merge conflicts. Our side's come before theirs."""
     if not has_conflict(text):
         return parse_lock(text, path)
     ours, theirs = (parse_lock(_CONFLICT.sub(side, text), path) for side in (r"\1", r"\2"))
@@ -179,12 +191,12 @@ def parse_both_sides(text: str, path: Path) -> list[Pin]:
 
 
 def pins_for(pins: Iterable[Pin], server: str | None = None) -> list[Pin]:
-    """Those of one server or, with none, those of the packages."""
+    """Pick out the pins of one MCP server or, with no server named, those of the packages."""
     return [pin for pin in pins if pin.server == server]
 
 
 def reachable(pins: Sequence[Pin], roots: Iterable[str]) -> set[str]:
-    """The ids of the roots and of all that they depend on."""
+    """Return the ids of the roots and of all that they depend on."""
     edges: dict[str, list[str]] = {}
     for pin in pins:
         edges.setdefault(pin.id, []).extend(pin.dependencies)
@@ -197,7 +209,7 @@ def reachable(pins: Sequence[Pin], roots: Iterable[str]) -> set[str]:
 
 
 def without(pins: Sequence[Pin], ids: set[str]) -> list[Pin]:
-    """The lock once these are no longer requested: what only they needed goes with them."""
+    """Return the lock as it is once these ids are no longer asked for. What only they needed goes too."""
     own = [replace(pin, requested=None) if pin.id in ids else pin for pin in pins_for(pins)]
     needed = reachable(own, (pin.id for pin in own if pin.requested))
     served = [pin for pin in pins if pin.server and pin.server.rpartition("/")[0] in {"", *needed}]

@@ -1,8 +1,8 @@
-"""The package manager's operations. Each returns a plan; `apply` is the one place that carries one out."""
+"""The package manager's operations. Each returns a plan, which `changing` then carries out."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
@@ -11,8 +11,7 @@ from typing import Any
 from pi_common.layouts.interface import canonical
 from pi_common.permissions import Permissions
 from pi_host.config.logins import variable_token
-from pi_host.config.places import Places, Scope
-from pi_host.packages.data_folders import before_installing, data_not_inherited, is_same_package
+from pi_host.config.places import Places
 from pi_host.packages.lock import Pin, format_lock, parse_both_sides, parse_lock, pins_for, reachable, without
 from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import runtime_key, runtime_modules
@@ -30,30 +29,28 @@ from pi_host.packages.scopes.entries import (
     typed_source,
     with_source,
 )
-from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State, all_states, spec_of, with_spec
+from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State, all_states
 from pi_host.packages.scopes.installation import all_installations, installations
 from pi_host.packages.scopes.servers import servers_of
-from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.index.configuration import Index, Indexes, settings_indexes
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.store.artefacts import Store
 from pi_host.packages.store.export import Export
 from pi_host.packages.store.fence import fence_store
-from pi_host.packages.store.handing_on import hand_on
-from pi_host.security import log
+from pi_host.packages.store.writable import require_writable, with_spare_store
 from pi_host.security.gate.narrowing import narrowed
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.gate.rules import Rules
-from pi_host.security.trust.decisions import is_path_trusted, is_project_trusted, own_change, standing_trust
-from pi_host.security.trust.restrictions import forget_guards
+from pi_host.security.trust.decisions import is_path_trusted, is_project_trusted, standing_trust
 from pi_host.web.network import Network, Progress, users_rules
 from pi_sdk.errors import PiError
-from pi_sdk.files import editing_json
 
 
 @dataclass(frozen=True)
 class ManagerOptions:
+    """How one command fetches packages, and where its remarks go."""
+
     offline: bool = False
     indexes: Sequence[str] = ()
     builds: Sequence[str] = ()
@@ -87,25 +84,18 @@ def managing(places: Places, options: ManagerOptions) -> Iterator["Manager"]:
             fence_store(places)
 
 
-def with_spare_store(places: Places) -> Places:
-    """Where `~/.pi` is read-only, a package can still be looked at or tried. Nothing can be installed."""
-    import atexit
-    import shutil
-    import tempfile
-
-    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="pi-store-"), ignore_errors=True)
-    return replace(places, spare_dir=Path(folder))
-
-
 class Manager:
+    """Plans changes to the user's and the project's packages. Get one from `managing`."""
+
     def __init__(self, places: Places, options: ManagerOptions, network: Network) -> None:
         self.places, self._options, self.network = places, options, network
+        self.tell = options.tell
         self.user, self.project = ScopeFiles.of(places, "user"), ScopeFiles.of(places, "project")
         self.scopes = ScopeFiles.both(places)
         self.rulebook = Rulebook(places)
 
     def scopes_for(self, local: bool) -> list[ScopeFiles]:
-        """The scopes that a command with no source works on."""
+        """List the scopes that a command with no source works on. `local` is `-l`."""
         if local:
             return [self.project]
         return [self.user] if self._options.approve is False else self.scopes
@@ -119,7 +109,10 @@ class Manager:
         override: bool = False,
         new_servers: Mapping[str, Any] | None = None,
     ) -> Plan:
-        """Add sources. Other entries that were never installed are left for a plain `pi install`."""
+        """Plan to add sources, or to lock servers that are named as `mcp:NAME`.
+
+        Other entries that were never installed are left for a plain `pi install`.
+        """
         planner = replace(self.planner(scope), servers=new_servers or {})
         servers = {spec for spec in specs if spec.startswith("mcp:")}
         own = {e.name: e for e in servers_of(scope) if f"mcp:{e.name}" in servers} if servers else {}
@@ -160,7 +153,7 @@ class Manager:
         )
 
     def grant(self, scope: ScopeFiles, target: str, more: Permissions) -> Plan:
-        """Add to the `permissions` of its entry."""
+        """Plan to add permissions to those that a confined package or server has."""
         planner = self.planner(scope)
         ids = self.find(scope, target)
         entries = [i for i in planner.listed if i.source and reachable(planner.locked, [i.source.id]) & ids]
@@ -203,11 +196,15 @@ class Manager:
         return planner.plan([changed.get(item.spec, item) for item in listed], only=only)
 
     def sync(self, scope: ScopeFiles, *, frozen: bool = False) -> Plan:
+        """Plan to install all that a scope's settings list.
+
+        If `frozen`, that must be just what its lock holds.
+        """
         planner = self.planner(scope, frozen=frozen)
         return planner.plan(planner.listed)
 
     def update(self, scopes: Sequence[ScopeFiles], targets: Sequence[str]) -> list[Plan]:
-        """Move the named packages and what they bring or, with no name, everything."""
+        """Plan to move the named packages and what they bring or, with no name, everything."""
         found = {
             (scope, target): self.find(scope, target) | self.find_servers(scope, target)
             for scope in scopes
@@ -239,13 +236,13 @@ class Manager:
         return plans
 
     def find(self, scope: ScopeFiles, target: str) -> set[str]:
-        """The ids in a scope that a name or a source means."""
+        """Return the ids of the packages in a scope that a name or a source means."""
         state = scope.state()
         pins = pins_for(parse_both_sides(scope.lock_text(state), scope.lock_path))
         return matching_ids(read_entries(scope.entries(state), scope), pins, target, self.places.cwd)
 
     def find_servers(self, scope: ScopeFiles, target: str) -> set[str]:
-        """The locked servers that a name means, its own or its package's, each as `mcp:NAME`."""
+        """Return, as `mcp:NAME`, the locked servers that a name means: their own, or their package's."""
         pins = parse_both_sides(scope.lock_text(scope.state()), scope.lock_path)
         return {
             f"mcp:{pin.server}"
@@ -260,7 +257,10 @@ class Manager:
         return False
 
     def remove(self, scope: ScopeFiles, targets: Sequence[str]) -> Plan:
-        """This resolves, fetches and reads no package, so nothing that is broken can stop it."""
+        """Plan to remove packages.
+
+        No package is resolved, fetched or read, so none that is broken can stop it.
+        """
         state = scope.state()
         listed, installed = read_entries(scope.entries(state), scope), all_installations(state.now)
         text, locked = "", None
@@ -303,7 +303,7 @@ class Manager:
         )
 
     def rollback(self, scope: ScopeFiles) -> Plan:
-        """Go back to before the last change. Doing so is itself a change, so twice is a redo."""
+        """Plan to go back to before the last change. That is itself a change, so doing it twice is a redo."""
         planner = self.planner(scope)
         before = planner.state.before
         if before is None:
@@ -349,84 +349,9 @@ class Manager:
         notes = [f"The MCP server {name} keeps its permissions. Edit them in {file}." for name in regranted]
         return replace(plan, notes=[*plan.notes, *map(Note, sorted(notes))])
 
-    def apply(self, plan: Plan) -> None:
-        scope, old = plan.scope, plan.state
-        is_same = (old.now.lock, old.now.packages) == (plan.after.lock, plan.after.packages)
-        python = PYTHON if plan.is_resolved else old.python
-        if (
-            is_same
-            and not plan.settings
-            and not plan.servers
-            and not plan.writes_lock
-            and (old.python == python or not old.change)
-        ):
-            return
-        self._require_writable()
-        self.make_way(plan)
-        log.record_all(self.places, plan.decisions())
-        known, on_disk = (
-            {entry_key(item): item.entry for item in read_entries(entries, scope)}
-            for entries in (old.now.entries, scope.entries(old))
-        )
-        installed = {key: with_spec(on_disk.get(key, entry), spec_of(entry)) for key, entry in known.items()}
-        before = old.before
-        if plan.changes or plan.settings:
-            before = replace(old.now, entries=[*(known | on_disk | installed).values()])
-        if not old.change:
-            before = Snapshot(scope.entries(old))
-        state = State(str(scope.folder), os.urandom(8).hex(), python, plan.after, before)
-        writes_project = scope.name == "project" and (plan.settings or plan.writes_lock or plan.servers)
-        with own_change(self.places) if writes_project else nullcontext():
-            scope.switch(state, plan.settings, plan.after.lock if plan.writes_lock else None)
-            if plan.servers:
-                mode = 0o600 if scope.name == "user" else None  # an entry may hold a key
-                with editing_json(scope.folder / "mcp.json", mode) as table:
-                    table["mcpServers"] = {**(table.get("mcpServers") or {}), **plan.servers}
-        log.record_all(self.places, [change.event(scope) for change in plan.changes])
-
-    def make_way(self, plan: Plan) -> None:
-        """See that each package of a plan will find what it has stored, and nothing that another has."""
-        arrivals = [change.new for change in plan.changes if change.new]
-        before_installing(
-            self.places, [(each.data_name, each.identity) for each in arrivals if each.data_name]
-        )
-        store = Store(self.places)
-        for old, new in ((change.old, change.new) for change in plan.changes):
-            if not (old and old.key and new and new.key):
-                continue
-            if not is_same_package(old.identity, new.identity):
-                name = new.data_name
-                if name and (note := data_not_inherited(self.places, name, old.identity, new.identity)):
-                    self._options.tell(Note(note))
-                continue
-            source, target = old.tree or old.key, new.tree or new.key
-            if source != target and (paths := hand_on(store, source, target)):
-                self._options.tell(
-                    Note(
-                        f"{new.pin.name}: both versions have {', '.join(paths)}. "
-                        f"The copy that is not used is kept in {store.aside(target)}."
-                    )
-                )
-
-    def drop_guards(self, plan: Plan, accepted: Collection[str]) -> None:
-        """After a plan is applied, stop counting on the guards that it removed or that the user has named."""
-        scope: Scope = "project" if plan.scope.name == "project" else "user"
-        forget_guards(self.places, scope, [change.pin.name for change in plan.changes if not change.new])
-        for name in forget_guards(self.places, scope, accepted):
-            if name not in plan.dropped_guards:  # which are logged with the plan's other decisions
-                log.record(self.places, "guard dropped", package=name, scope=plan.scope.folder)
-
-    def write_lock(self, plan: Plan) -> None:
-        """The plan's lock and settings, with nothing installed or agreed to."""
-        self.apply(
-            replace(
-                plan, after=replace(plan.after, packages=plan.state.now.packages), changes=(), requests=()
-            )
-        )
-
     def prune(self, *, dry_run: bool) -> tuple[int, int]:
         """Delete what no scope that still exists uses now, or used before its last change."""
-        self._require_writable()
+        require_writable(self.places)
         keep = {runtime_key(), *(module.key for module in runtime_modules())}  # loose files use it too
         for path, state in all_states(self.places).items():
             if os.path.isdir(state.folder):
@@ -439,13 +364,6 @@ class Manager:
                 path.unlink()
         return Store(self.places).prune(keep, dry_run=dry_run)
 
-    def _require_writable(self) -> None:
-        if self.places.spare_dir:
-            raise PiError(
-                f"{self.places.agent_dir} is read-only",
-                "Set PI_CODING_AGENT_DIR to a folder that you may write.",
-            )
-
     def fetcher(self, scope: ScopeFiles, rules: Rules | None = None) -> Fetcher:
         """Make what downloads for a scope: under these rules, or else those for a change to that scope."""
         is_project = scope.name == "project"
@@ -457,7 +375,7 @@ class Manager:
         projects = [index.with_users_login(self.places.env) if is_trusted else index for index in projects]
         rules = rules or self.rulebook.for_scope(scope.name)
         given, only = list(self._given_indexes), _allowed_indexes(rules)
-        named = [*given, *users, *(only or ()), *projects * is_trusted]
+        named = [*given, *users, *(only or ()), *(projects if is_trusted else ())]
         urls, env = [index.url for index in named], self.places.env
         for each in (given, users, only or [], projects if is_trusted else []):
             each[:] = [i.with_users_login(env).with_token(variable_token(env, i.url, urls)) for i in each]
@@ -478,6 +396,7 @@ class Manager:
 
     @property
     def is_project_trusted(self) -> bool:
+        """Whether the project's resources would load, by `--approve` or by what was decided before."""
         return is_project_trusted(self.places, self._options.approve)
 
     @cached_property
@@ -491,12 +410,15 @@ class Manager:
 
     @property
     def _is_path_trusted(self) -> bool:
-        """Trust in a project's resources does not cover the files beside them, such as `.npmrc`."""
+        """Whether the whole folder is trusted.
+
+        Trust in its resources does not cover `.npmrc` and the like.
+        """
         return is_path_trusted(self.places) if self._options.approve is None else self._options.approve
 
     @cached_property
     def _given_indexes(self) -> list[Index]:
-        """A server's bare address means its `/simple`, if it has one."""
+        """The indexes on the command line. A server's bare address means its `/simple`, if it has one."""
         indexes = [Index.parse(text, base=self.places.cwd) for text in self._options.indexes]
         for position, index in enumerate(indexes):
             if index.url.count("/") == 2 and self.network.exists(
@@ -506,6 +428,7 @@ class Manager:
         return indexes
 
     def planner(self, scope: ScopeFiles, *, frozen: bool = False, rules: Rules | None = None) -> Planner:
+        """Read a scope's files, ready to plan a change to it."""
         state = scope.state()
         listed, text = read_entries(scope.entries(state), scope), scope.lock_text(state)
         locked = (parse_lock if frozen else parse_both_sides)(text, scope.lock_path)
@@ -540,7 +463,7 @@ class Manager:
 
 
 def _allowed_indexes(rules: Rules) -> list[Index] | None:
-    """The highest file's, less those that a lower one leaves out."""
+    """Return the indexes that every policy file with `packageIndexes` lists, or None if no file has it."""
     lists = [settings_indexes(f.settings, f.path) for f in rules.files if "packageIndexes" in f.settings]
     if not lists:
         return None

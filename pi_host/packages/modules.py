@@ -11,6 +11,8 @@ LINE = re.compile(rf"({_NAME})@(\w[\w.+-]*) (sha(?:1|256|384|512)-[\w+/=]+)((?: 
 
 
 class Module(NamedTuple):
+    """One folder in a package's `node_modules`."""
+
     place: str  # below `node_modules`
     name: str
     version: str
@@ -21,25 +23,28 @@ class Module(NamedTuple):
 
     @property
     def label(self) -> str:
+        """Its name and version, as `NAME@VERSION`."""
         return f"{self.name}@{self.version}"
 
     @property
     def file(self) -> str:
+        """The name of its archive on an npm registry."""
         return f"{self.name.rpartition('/')[2]}-{self.version}.tgz"
 
     @property
     def key(self) -> str:
-        """Of its archive in the store."""
+        """The key of its archive in the store."""
         return hashlib.sha256(f"{self.label}\n{self.hash}".encode()).hexdigest()
 
     @property
     def line(self) -> str:
+        """The line that the lock holds for it."""
         notes = (f"{key}={','.join(values)}" if values else key for key, values in self.notes.items())
         return " ".join([self.label, self.hash, *notes])
 
 
 def modules_of(lines: Mapping[str, str]) -> list[Module]:
-    """Each after the one that holds it. The lines have been checked."""
+    """Read a lock's lines, which have been checked. Each module comes after the one that holds it."""
     modules = []
     for place in sorted(lines):
         match = LINE.fullmatch(lines[place])
@@ -56,7 +61,9 @@ def imported_as(place: str) -> str:
 
 
 def seen_from(place: str, name: str, places: Mapping[str, object]) -> str | None:
-    """The place of what an import of `name` finds, by Node's rule."""
+    """Return the place of what an import of `name` finds from `place`, by Node's rule."""
     while place and f"{place}/node_modules/{name}" not in places:
         place = place.rpartition("/node_modules/")[0]
-    return f"{place}/node_modules/{name}" if place else name if name in places else None
+    if place:
+        return f"{place}/node_modules/{name}"
+    return name if name in places else None

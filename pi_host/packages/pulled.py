@@ -11,7 +11,11 @@ from pi_sdk.errors import PiError
 
 
 def lock_news(places: Places) -> str:
-    """By the lock's own word, which the install then checks. Nothing is fetched before the user agrees."""
+    """Describe what the project's lock has that is not installed, or return nothing.
+
+    This goes by the lock's own word, which the install then checks: nothing is fetched before the user
+    agrees.
+    """
     scope, lines = ScopeFiles.of(places, "project"), []
     with suppress(PiError):  # which is reported where the packages load
         state = scope.state()

@@ -44,6 +44,8 @@ class Taken(PiError):
 
 @dataclass
 class Registry:
+    """A registry, or another index that takes uploads, with the user's login for it."""
+
     name: str
     url: str  # above /simple and /legacy
     token: str | None = None
@@ -51,13 +53,16 @@ class Registry:
 
     @classmethod
     def configured(cls, places: Places) -> list[Self]:
-        """The user's own. A project's settings never choose where a token is sent."""
+        """List the registries in the user's settings.
+
+        A project's settings never choose where a token is sent.
+        """
         path = places.agent_dir / "settings.json"
         return [cls._of(places, index) for index in settings_indexes(read_json(path), path)]
 
     @classmethod
     def find(cls, places: Places, given: str | None) -> Self:
-        """By URL or name or, given neither, the only one in the user's settings."""
+        """Return the registry with this URL or name or, given neither, the user's only one."""
         known, given = cls.configured(places), given or os.environ.get("PI_REGISTRY_URL", "").strip() or None
         if given is None and len(known) != 1:
             names = f" Yours are {', '.join(each.name for each in known)}." if known else ""
@@ -70,7 +75,7 @@ class Registry:
 
     @classmethod
     def saved(cls, places: Places, url: str) -> Self:
-        """With no token but the one that was saved for that address."""
+        """Return the registry at an address, with no token but the one that was saved for it."""
         return cls._of(places, Index.parse(url))
 
     @classmethod
@@ -78,8 +83,11 @@ class Registry:
         registry = cls(index.name, re.sub(r"/(\+?simple|legacy)$", "", index.url))
         saved = read_json(places.agent_dir / "auth.json").get(registry._entry)
         login = index.with_users_login(places.env).login
-        registry.token = login[1] if login else saved.get("key") if isinstance(saved, dict) else None
-        if login := login or (None if registry.token else netrc_login(urlsplit(index.url).hostname or "")):
+        if not login and isinstance(saved, dict):
+            registry.token = saved.get("key")
+        if not login and not registry.token:
+            login = netrc_login(urlsplit(index.url).hostname or "")
+        if login:
             registry.user, registry.token = login
         return registry
 
@@ -99,15 +107,17 @@ class Registry:
             entries[self._entry] = {"type": "api_key", "key": self.token}
 
     def forget(self, places: Places) -> None:
+        """Take its token out of auth.json."""
         with editing_json(places.agent_dir / "auth.json", _PRIVATE) as entries:
             entries.pop(self._entry, None)
 
     def api(self, method: str, *steps: str, **options: Any) -> Any:
+        """Call the JSON API at the path that these steps make, and return its answer."""
         path = "/".join(quote(step, safe="") for step in steps)
         return self._request(method, f"/api/v1/{path}", **options)
 
     def start_sign_in(self) -> dict[str, Any]:
-        """The device flow of RFC 8628, which the registry passes on to its provider."""
+        """Begin the device flow of RFC 8628, which the registry passes on to its provider."""
         _check_channel(self.url)
         attempt = _send("POST", f"{self.url}/_/sign-in/device")
         if not isinstance(attempt, dict) or not attempt.keys() >= {
@@ -119,6 +129,7 @@ class Registry:
         return attempt
 
     def finish_sign_in(self, attempt: dict[str, Any]) -> None:
+        """Wait for the user to confirm the code, and take the token that this gives."""
         pause, deadline = (
             float(attempt.get("interval", 5)),
             time.monotonic() + float(attempt.get("expires_in", 600)),
@@ -131,10 +142,12 @@ class Registry:
             if "token" in answer:
                 self.token = answer["token"]
                 return
-            pause += 5 * (answer["wait"] == "slow_down")
+            if answer["wait"] == "slow_down":
+                pause += 5
         raise PiError("the code was not confirmed in time", "Run `pi login` again.")
 
     def download(self, name: str, filename: str, sha256: str) -> bytes:
+        """Fetch a published file, and check it against its hash."""
         data: bytes = self._request(
             "GET", f"/files/{quote(name, safe='')}/{quote(filename, safe='')}", raw=True
         )
@@ -143,7 +156,7 @@ class Registry:
         return data
 
     def sign_in_as_job(self) -> None:
-        """Trusted publishing, for a CI job that has no token of the registry's."""
+        """Trade a CI job's identity for a token, which is called trusted publishing."""
         identity, issuer = (
             os.environ.get(n) for n in ("PI_REGISTRY_ID_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL")
         )
@@ -160,7 +173,7 @@ class Registry:
         self.token = self._request("POST", "/_/oidc/mint-token", json={"token": identity})["token"]
 
     def upload(self, file: Path, public_key: Path | None) -> dict[str, Any]:
-        """With the signature and the attestations that lie beside it."""
+        """Publish a wheel or source archive, with the signature and attestations that lie beside it."""
         is_wheel = file.suffix == ".whl"
         try:
             name, version, *_ = (parse_wheel_filename if is_wheel else parse_sdist_filename)(file.name)
@@ -200,7 +213,7 @@ class Registry:
         return {"created": True, "signers": []} | answer | own
 
     def _post(self, fields: dict[str, Any], name: str, content: IO[bytes]) -> Any:
-        """Most indexes take uploads at their own address."""
+        """Upload a file at `/legacy/` or, as most other indexes take it, at the index's own address."""
         try:
             return self._request("POST", "/legacy/", data=fields, files={"content": (name, content)})
         except NotFound:
@@ -242,7 +255,7 @@ class Registry:
 
 
 def _described(wheel: Path) -> dict[str, Any]:
-    """What other indexes take from the form, and not from the wheel."""
+    """Read the fields that other indexes take from the upload's form, and not from the wheel."""
     metadata = BytesHeaderParser().parsebytes(metadata_of(wheel))
     keys = ("metadata_version", "summary", "requires_python")
     fields = {key: str(value) for key in keys if (value := metadata[key.replace("_", "-")])}

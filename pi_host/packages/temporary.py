@@ -9,7 +9,8 @@ from pi_host.config.places import Places
 from pi_host.packages.load.both_scopes import loadable
 from pi_host.packages.load.installed import as_package
 from pi_host.packages.load.package import InstalledPackage
-from pi_host.packages.load.status import PackageStatus, ScopeReader
+from pi_host.packages.load.reader import ScopeReader
+from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
 from pi_host.packages.scopes.standing_limits import standing_limits
@@ -78,6 +79,7 @@ def _fetch(
     places: Places, rules: Rules, limits: Limits, source: Source, note: Callable[[str], None]
 ) -> tuple[Places, Snapshot]:
     """Put a source in the store. Return the places that it is found by, and what would be installed."""
+    from pi_host.packages.applying import make_way
     from pi_host.packages.changing import Choices, Unattended, check
     from pi_host.packages.manager import ManagerOptions, managing
     from pi_host.web.network import offline_by_default
@@ -87,7 +89,7 @@ def _fetch(
     with managing(places, options) as manager:
         plan = _plan(manager, rules, limits, source)
         check([plan], Choices(), audience)
-        manager.make_way(plan)
+        make_way(manager.places, plan, manager.tell)
     for each in audience.notes:
         note(str(each))
     if manager.places.spare_dir:

@@ -60,7 +60,10 @@ def _installed_scopes(places: Places, rules: Rules) -> list[Path]:
 
 
 def refresh(places: Places, only: Collection[Path] | None = None, approve: bool | None = None) -> list[str]:
-    """Now, for the scopes in these folders or else for all. Returns what could not be asked."""
+    """Fetch the remote policies and advisories now, and return what could not be asked.
+
+    `only` names the folders of the scopes to ask about. Without it, all on this machine are.
+    """
     from pi_host.packages.manager import Manager, ManagerOptions, managing
     from pi_host.packages.report.recall import ask_about
     from pi_host.packages.scopes.files import all_states

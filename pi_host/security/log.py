@@ -11,10 +11,12 @@ from pi_host.config.places import Places
 
 
 def log_path(places: Places) -> Path:
+    """Return the path of the log."""
     return places.agent_dir / "audit.jsonl"
 
 
 def record(places: Places, event: str, **details: Any) -> None:
+    """Add one event to the log."""
     record_all(places, [{"event": event, **details}])
 
 
@@ -26,4 +28,4 @@ def record_all(places: Places, events: Sequence[Mapping[str, Any]]) -> None:
     with open(os.open(log_path(places), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "ab", 0) as file:
         end = file.seek(0, os.SEEK_END)
         was_cut_short = end > 0 and os.pread(file.fileno(), 1, end - 1) != b"\n"
-        file.write(b"\n" * was_cut_short + lines)
+        file.write(b"\n" + lines if was_cut_short else lines)

@@ -45,6 +45,7 @@ class Workspace:
         self.config, self.view, self.places, self.options = config, view, config.places, config.options
         self.flags: dict[str, str | bool | None] = dict(self.options.get("flags", {}))
         self.warnings = config.warnings
+        self.warnings_by_kind: dict[Kind, list[str]] = {}  # those of `warnings` about each kind of resource
         self.errors: list[Event] = []
         # What is cached was made by the host's code too, so a new host starts afresh.
         edition = f"{CACHE_FORMAT}:{stamp_of_code(str(Path(__file__).parents[2] / 'resources'))}"
@@ -87,8 +88,10 @@ class Workspace:
         self.guards = Guards(self.config, self.sources, self.plugins, self.view)
         self.runners.confine_tools()
         for kind in RESOURCE_KINDS:
+            earlier = len(self.warnings)
             declared = [found for plugin in self.plugins.all for found in self._declared(plugin, kind)]
             self.library.add(kind, [*declared, *self.sources.resources(kind)], self.warnings)
+            self.warnings_by_kind[kind] = self.warnings[earlier:]
         self._cache.save()
         self.flags = {name: flag.spec["default"] for name, flag in self.plugins.named["flags"].items()}
         self.flags |= self.options.get("flags", {})

@@ -132,7 +132,7 @@ async def _export(options: Options, session: str, target: str | None) -> None:
             held.push_async_callback(mirror.close)
         archive = Archive(workspace.config, mirror)
         tree = held.enter_context(closing(archive.read(archive.find(session))))
-        for warning in (*tree.warnings, *(each for each in workspace.warnings if "theme" in each)):
+        for warning in (*tree.warnings, *workspace.warnings_by_kind["themes"]):
             warn(warning)
         result(str(export(tree, workspace, target)))
 

@@ -226,7 +226,7 @@ def _save(
 
 def _shown(package: InstalledPackage, key: str) -> str:
     if package.settings[key]["type"] == "secret":
-        return "set" * (key in package.secrets)
+        return "set" if key in package.secrets else ""
     return json.dumps(package.config[key], ensure_ascii=False) if key in package.config else ""
 
 

@@ -35,6 +35,8 @@ _SECRET_FIELDS = ("env", "headers", "oauth")
 
 @dataclass(frozen=True)
 class Admission:
+    """Turns a session's MCP servers and hooks into processes that can be started, each under its grant."""
+
     places: Places
     packages: Sequence[InstalledPackage]
     rules: Rules
@@ -42,11 +44,13 @@ class Admission:
     leases: list[StoreLease]
 
     def commands_of(self, package: InstalledPackage) -> Commands:
+        """Return what starts a package's hooks, servers and shell lines under its grant."""
         return replace(
             self._commands(package.name, package.identity, package.enforced), readable=[str(package.root)]
         )
 
     def package_servers(self) -> dict[str, dict[str, Any]]:
+        """Return the MCP servers that packages bring, by name, each as an entry of `mcp.json`."""
         return {name: self._entry_of(package, own) for name, (package, own) in self._brought.items()}
 
     def plugin_servers(self) -> dict[str, tuple[str, str]]:
@@ -58,7 +62,11 @@ class Admission:
         }
 
     def admit(self, name: str, file: str, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """`file` is the `mcp.json` that lists it, or empty for a package's. Its `env` has been revealed."""
+        """Put a server to the gate, and return how to start it. Raises if it may not start.
+
+        `file` is the `mcp.json` that lists it, or empty for a package's. The secrets in its `env` have been
+        filled in.
+        """
         package, entry = None, ServerEntry(name, fields)
         scope = "user" if Path(file).parent == self.places.agent_dir else "project"
         if not file:
@@ -109,7 +117,10 @@ class Admission:
 
     @cached_property
     def _brought(self) -> dict[str, tuple[InstalledPackage, str]]:
-        """Where two packages use one name, the later has its own name put before it."""
+        """Map each name to a package and its server.
+
+        If two use one name, the later is prefixed with its package's.
+        """
         found: dict[str, tuple[InstalledPackage, str]] = {}
         for package in self.packages:
             for name in package.parts.get("servers", ()):
@@ -118,7 +129,10 @@ class Admission:
         return found
 
     def _entry_of(self, package: InstalledPackage, name: str) -> dict[str, Any]:
-        """With its variables filled in. A confined package sees only those granted, and has no `!command`."""
+        """Fill in the variables of a package's server.
+
+        If confined it sees only those granted, and no `!command`.
+        """
         commands = self.commands_of(package)
         own, known = plugin_variables(package.root, commands.home, self.places.cwd), commands.variables
         declared = {
@@ -178,9 +192,11 @@ def _check_host(commands: Commands, url: str) -> None:
 
 
 def _own_code(words: Sequence[str], cwd: Path) -> list[str]:
-    """The program that the user named, its virtual environment, and the script that it is given."""
+    """List what an unlocked server must read: its program, its virtual environment and its script."""
     program = Path(shutil.which(words[0], path=search_path()) or cwd / words[0])
     prefix = program.parent.parent
     script = [cwd / word for word in words[1:] if word.endswith((".py", ".js", ".mjs", ".cjs", ".ts", ".sh"))]
-    paths = [program, *script[:1], *[prefix] * (prefix / "pyvenv.cfg").is_file()]
+    paths = [program, *script[:1]]
+    if (prefix / "pyvenv.cfg").is_file():
+        paths.append(prefix)
     return [str(path) for path in paths if os.path.exists(path)]

@@ -11,7 +11,8 @@ from pi_common.permissions import table_of
 from pi_host.config.places import Places
 from pi_host.packages.load.held_back import held_back
 from pi_host.packages.load.package import EVERY_ENTRY, HeldBack
-from pi_host.packages.load.status import PackageStatus, ScopeReader
+from pi_host.packages.load.reader import ScopeReader
+from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.host import site_folders
@@ -43,7 +44,7 @@ def statuses_of_scopes(places: Places, rules: Rules, watch: Watch) -> list[Packa
 
 
 def loadable(statuses: Sequence[PackageStatus]) -> tuple[list[dict[str, Any]], list[str]]:
-    """The fields of each InstalledPackage, as JSON, and the warnings."""
+    """Return the fields of each `InstalledPackage` as JSON, and a warning for each package that has one."""
     warnings = [
         f"{s.spec} was not loaded: {s.problem}" for s in statuses if s.problem and not s.is_overridden
     ]
@@ -143,5 +144,5 @@ def _apply_delta(reader: ScopeReader, item: Listed, statuses: Sequence[PackageSt
 
 
 def _identities(status: PackageStatus) -> set[str]:
-    """Two packages are one if they have one origin, or are one Python distribution."""
+    """List what makes two packages the same: one origin, or one Python distribution."""
     return {status.origin, f"pypi:{status.name}"} if status.facts.import_root else {status.origin}

@@ -36,6 +36,7 @@ def configured(
 
 
 def with_values(package: InstalledPackage, written: Mapping[str, Any], places: Places) -> InstalledPackage:
+    """Return the package with its settings' values and its secrets filled in, whether or not they will do."""
     defaults = {name: each["default"] for name, each in package.settings.items() if "default" in each}
     return replace(
         package, config={**defaults, **package.config, **written}, secrets=_secrets(package, places)
@@ -117,12 +118,13 @@ def held_secrets(package: InstalledPackage, places: Places) -> list[str]:
 
 
 def missing(package: InstalledPackage) -> list[str]:
+    """List the required settings that have no value."""
     given = package.config | package.secrets
     return [name for name, each in package.settings.items() if each["required"] and name not in given]
 
 
 def secrets_entry(origin: str, served_by: str) -> str:
-    """So that a package of the same name from another source, index or registry gets none of them."""
+    """Name a package's entry in auth.json. A namesake from another source, index or registry has its own."""
     return f"package:{origin}@{served_by}" if served_by else f"package:{origin}"
 
 
@@ -147,7 +149,10 @@ def save_secrets(
 
 
 def _secrets(package: InstalledPackage, places: Places) -> dict[str, str]:
-    """A variable of a secret's name comes first, if the package could read that variable anyway."""
+    """Return its secrets by name.
+
+    A variable of that name comes first, if the package could read it anyway.
+    """
     names = [name for name, each in package.settings.items() if each["type"] == "secret"]
     if not names:
         return {}

@@ -28,6 +28,8 @@ _INDEX_FORMAT = 10  # raise it when the index's shape, or what the gate decides,
 
 
 class Loadable(NamedTuple):
+    """The packages that a session may load, and what it is told of the others."""
+
     packages: list[InstalledPackage]  # the user's first
     warnings: list[str]
     held_back: list[HeldBack]
@@ -92,6 +94,7 @@ def _make_index(places: Places, rules: Rules, key: str, path: Path) -> dict[str,
 
 
 def as_package(fields: dict[str, Any]) -> InstalledPackage:
+    """Rebuild a package from the JSON that the index holds for it."""
     typed: dict[str, Any] = {
         "root": Path(fields["root"]),
         "permissions": permissions_of(fields["permissions"]),

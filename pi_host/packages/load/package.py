@@ -15,6 +15,8 @@ EVERY_ENTRY = "*"
 
 @dataclass(frozen=True)
 class InstalledPackage:
+    """A package that may load: where its files are, which of them are on, and what it may touch."""
+
     name: str  # two packages of different sources may share one
     version: str | None
     source: str

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from pi_common.permissions import Permissions
-from pi_host.packages.load.status import PackageStatus, ScopeReader, one_line, raise_unless_allowed
+from pi_host.packages.load.reader import ScopeReader, one_line, raise_unless_allowed
+from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import parse_lock, pins_for
 from pi_host.packages.scopes.candidates import pinned_candidate, unlocked_server_candidate
 from pi_host.packages.scopes.files import ScopeFiles

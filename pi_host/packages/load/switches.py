@@ -25,6 +25,8 @@ from pi_sdk.files import editing_json, read_json
 
 @dataclass(frozen=True)
 class Switch:
+    """One resource that `pi config` can switch on or off."""
+
     owner: str  # a package, a scope, or `builtin`
     kind: Kind
     path: str  # as a filter names it
@@ -33,9 +35,11 @@ class Switch:
 
     @property
     def label(self) -> str:
+        """Its full name, such as `kit:skills/review/SKILL.md`."""
         return self.path if self.owner == "builtin" else f"{self.owner}:{self.path}"
 
     def answers_to(self, target: str) -> bool:
+        """Say whether a user could mean it by this path or short name."""
         path = Path(self.path)
         name = path.parent.name if path.name in ("SKILL.md", "__init__.py") else path.stem
         names = {self.path, name, str(path.parent) if name == path.parent.name else self.path}
@@ -43,7 +47,7 @@ class Switch:
 
 
 def switches(scope: ScopeFiles) -> list[Switch]:
-    """All that a scope's settings can switch. A project's can also switch the user's packages."""
+    """List all that a scope's settings can switch. A project's can also switch the user's packages."""
     statuses = statuses_of_scopes(scope.places, Rulebook(scope.places).for_scope(scope.name), Watch())
     found = [
         Switch(
@@ -62,6 +66,7 @@ def switches(scope: ScopeFiles) -> list[Switch]:
 
 
 def find_switch(available: list[Switch], target: str) -> Switch:
+    """Return the one resource that a name means. Raises if there is none, or more than one."""
     found = [s for s in available if s.label == target] or [s for s in available if s.answers_to(target)]
     if len(found) != 1:
         hint = (
@@ -72,6 +77,7 @@ def find_switch(available: list[Switch], target: str) -> Switch:
 
 
 def flip(scope: ScopeFiles, wanted: list[tuple[Switch, bool]]) -> None:
+    """Write into a scope's settings whether each of these resources is to be on."""
     with editing_json(scope.settings_path) as settings:
         for switch, on in wanted:
             holder = _entry(scope, settings, switch.package) if switch.package else settings
@@ -84,7 +90,10 @@ def flip(scope: ScopeFiles, wanted: list[tuple[Switch, bool]]) -> None:
 
 
 def _entry(scope: ScopeFiles, settings: dict[str, Any], package: PackageStatus) -> dict[str, Any]:
-    """The entry that filters a package, as an object. For a user's package, a project gets a new one."""
+    """Return the entry that filters a package, as an object.
+
+    For a user's package, a project gets a new one.
+    """
     assert package.root and package.root.source
     source, entries = package.root.source, settings.setdefault("packages", [])
     for position, item in enumerate(read_entries(entries, scope)):

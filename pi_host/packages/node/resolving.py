@@ -43,7 +43,7 @@ class _NpmError(PiError):
 
 
 def wanted_by(folder: Path) -> Wanted:
-    """The dependencies in its `package.json`, less those that it brings along."""
+    """Return the dependencies in a package's `package.json`, less those that it bundles."""
     manifest = read_json(folder / "package.json")
     tables = {kind: manifest.get(kind) or {} for kind in _KINDS}
     if not all(isinstance(table, dict) for table in tables.values()):
@@ -65,7 +65,10 @@ def resolve(
     peers: bool = False,
     locked: LockedModules | None = None,
 ) -> dict[str, str]:
-    """The lock's lines, for every platform. No cooldown takes away one of those that were `locked`."""
+    """Have npm choose dependencies, and return the lock's lines for every platform.
+
+    `policy` holds policy's cooldowns. No cooldown takes away a release that was `locked`.
+    """
     direct = {name: want for table in wanted.values() for name, want in table.items()}
     for name, want in direct.items():
         if not isinstance(want, str) or not _OF_A_REGISTRY.fullmatch(want):

@@ -14,9 +14,11 @@ NEVER_RUN = (".map", ".d.ts", ".d.mts", ".d.cts")  # left out: each file kept co
 
 @cache
 def runtime_modules() -> list[Module]:
+    """List Pi's libraries and all that they need, as this host pins them."""
     return modules_of(loads(PINS.read_bytes()))
 
 
 @cache
 def runtime_key() -> str:
+    """Return the key of Pi's libraries in the store."""
     return hashlib.sha256(PINS.read_bytes()).hexdigest()

@@ -25,11 +25,16 @@ _CPUS = {"x86_64": "x64", "aarch64": "arm64"}
 
 
 class NodeTrees:
+    """Builds, in the store, copies of packages that have their `node_modules` in place."""
+
     def __init__(self, store: Store, npm: NpmRegistries, export: Export | None) -> None:
         self._store, self._npm, self._export = store, npm, export
 
     def obtain(self, package: Record, modules: Sequence[Module], built: Collection[str]) -> str:
-        """Its key. The install scripts of those in `built` are run, with full access."""
+        """Build a package's tree if it is not there, and return its key.
+
+        The install scripts of the modules in `built` are run, with full access.
+        """
         modules = for_here(modules)
         key = key_of(package.key, package.digest, *(f"{m.place} {m.key}" for m in modules), *sorted(built))
         if not self._store.intact(key):
@@ -40,16 +45,21 @@ class NodeTrees:
         return key
 
     def obtain_runtime(self) -> None:
+        """Put Pi's libraries in the store, unless they are there and intact."""
         if not self._store.intact(runtime_key()):
             self._keep(self.assemble(None, runtime_modules()), runtime_key(), Contents())
 
     @property
     def is_runtime_exported(self) -> bool:
+        """Whether the export that is being installed from has all of Pi's libraries."""
         names = (exported_name(each.file, each.hash) for each in for_here(runtime_modules()))
         return self._export is not None and all(name in self._export.files for name in names)
 
     def assemble(self, package: Record | None, modules: Sequence[Module]) -> Path:
-        """In a scratch folder, from archives that match their hashes. No package means the runtime."""
+        """Lay out a package and its modules in a scratch folder.
+
+        With no package, the modules are Pi's libraries.
+        """
         from pi_common.archives import unpack
 
         draft, modules = self._store.scratch(), for_here(modules)
@@ -73,6 +83,7 @@ class NodeTrees:
         return draft
 
     def archive(self, module: Module) -> Path:
+        """Return a module's archive, fetching it if need be. Raises unless it matches its hash."""
         kept = self._store.archive(module.key)
         if kept.is_file() and hash_like(module.hash, kept) == module.hash:
             return kept
@@ -105,7 +116,7 @@ class NodeTrees:
 
 
 def for_here(modules: Sequence[Module]) -> list[Module]:
-    """Less those that are for other platforms."""
+    """Leave out the optional modules that are for other platforms."""
     machine = platform.machine()
     here = {"os": sys.platform, "cpu": _CPUS.get(machine, machine)}
     here["libc"] = "glibc" if platform.libc_ver()[0] == "glibc" else "musl"

@@ -25,7 +25,7 @@ from pi_host.security.audit.advisories import Query
 from pi_host.security.audit.advisory_answers import Answers, Service
 from pi_host.security.audit.findings import Finding
 from pi_host.security.audit.hidden_text import hidden_text
-from pi_host.security.audit.mcp_pins import downloads, unpinned, unpinned_servers
+from pi_host.security.audit.mcp_pins import downloads, has_unpinned_download, unpinned, unpinned_servers
 from pi_host.security.gate.candidate import Subject
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
@@ -34,6 +34,8 @@ from pi_sdk.errors import PiError
 
 @dataclass
 class Audited:
+    """What an audit has learnt of one package or library."""
+
     pin: Pin
     scope: str
     source: Source | None
@@ -47,9 +49,11 @@ class Audited:
     findings: list[Finding] = field(default_factory=list)
 
     def add(self, kind: str, message: str, **details: Any) -> None:
+        """Record a finding about it."""
         self.findings.append(Finding(kind, self.pin.name, message, **details))
 
     def summary(self) -> dict[str, Any]:
+        """Describe it for `pi audit --json`."""
         return {
             "name": self.pin.name,
             "version": self.pin.release,
@@ -120,7 +124,7 @@ def audit_scope(
 def _audit_servers(
     scope: ScopeFiles, entries: Sequence[ServerEntry], owners: Mapping[str, str], rules: Rules
 ) -> list[Finding]:
-    """Those that the lock does not hold. The others are audited by their pins."""
+    """Audit the servers that the lock does not hold. The others are audited by their pins."""
     path = scope.folder / "mcp.json"
     keys = {pin.server or "" for pin in parse_lock(scope.lock_text(scope.state()), scope.lock_path)}
     findings = unpinned_servers(scope.name, path, [e.name for e in entries if e.download and e.key in keys])
@@ -129,7 +133,7 @@ def _audit_servers(
         about = f"the MCP server {entry.name} "
         if status.problem:
             findings.append(Finding("policy", owner, f"{about}does not start: {status.problem}", file=path))
-        elif entry.owner or not any(each.message.startswith(about) for each in findings):
+        elif entry.owner or not has_unpinned_download(entry.fields):
             floating = ", ".join(unpinned(entry.words))
             severity = "medium" if floating or downloads(entry.words) else "low"
             message = f"runs unpinned code: {floating}" if floating else f"({entry.spec}) is {status.remark}"
@@ -253,7 +257,10 @@ def _may_be_told(package: Audited, fetcher: Fetcher, advisories: Sequence[Servic
 
 
 def _scan_texts(owner: str, files: Sequence[Path]) -> Iterator[Finding]:
-    """A skill is its whole folder: the model is sent on to the files beside SKILL.md."""
+    """Look for hidden text.
+
+    A skill is its whole folder, as the model is sent on to the files beside SKILL.md.
+    """
     for file in files:
         beside: list[Path] = []
         if file.name == "SKILL.md":

@@ -16,6 +16,7 @@ _MAX_PATCH_LINES = 20_000
 
 
 def describe_change(change: Change, store: Store, *, patch: bool) -> dict[str, Any]:
+    """Describe, as JSON, what one change does. With `patch`, each file has its changed lines."""
     old, new = change.old, change.new
     files, before = [], _files(old, store)
     earlier = {_in_new_release(path, change): path for path in before}
@@ -45,7 +46,10 @@ def _needs(item: Installation | None) -> set[str]:
 
 
 def _in_new_release(path: str, change: Change) -> str:
-    """A wheel's metadata moves to another folder with each version, and is still the same file."""
+    """Return a file's path in the new release.
+
+    A wheel's metadata moves to another folder with each version.
+    """
     old, new = (f"-{item and item.pin.version}.dist-info/" for item in (change.old, change.new))
     return path.replace(old, new, 1) if change.new else path
 

@@ -22,6 +22,8 @@ from pi_sdk.errors import PiError
 
 @dataclass(frozen=True)
 class Fault:
+    """One way in which what is installed differs from the lock."""
+
     package: str
     scope: str
     problem: str
@@ -32,7 +34,7 @@ class Fault:
 
 
 def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, list[Fault]]:
-    """How many artefacts were checked, and what is wrong."""
+    """Check the store against a lock, and each package against the gate. Return the count and the faults."""
     scope, installed = locked.scope.name, locked.installed
     faults = [Fault(item.spec, scope, "not in the lock") for item in locked.unlocked()]
     stored = [item for item in installed.values() if item.key]
@@ -79,7 +81,10 @@ def _faults(
 def _tree_faults(
     key: str, package: Record | None, modules: Sequence[Module], built: Sequence[str], fetcher: Fetcher
 ) -> Iterator[tuple[str, str | None]]:
-    """Against one made afresh from the archives. What an install script wrote is only as it was recorded."""
+    """Compare a package's `node_modules` with one made afresh from the archives.
+
+    What an install script wrote can only be compared with how it was recorded.
+    """
     record = fetcher.store.record(key)
     try:
         if record is None:
@@ -100,7 +105,7 @@ def _tree_faults(
 
 
 def _expected_files(pin: Pin, record: Record, fetcher: Fetcher) -> Mapping[str, str]:
-    """The record's hashes, once they are shown to follow from the lock's."""
+    """Return the hashes in the store's record, once they are shown to follow from the lock's."""
     archive = fetcher.store.archive(record.key)
     if not archive.is_file():
         raise PiError("its archive is missing from the store")

@@ -13,7 +13,7 @@ from pi_sdk.errors import PiError
 
 
 def changes_since(scope: ScopeFiles, base: str) -> list[dict[str, Any]]:
-    """As `describe_change` gives them, but by the locks' own word, and with no files."""
+    """Compare a lock with that of a git commit, in the shape of `describe_change` but with no files."""
     old = {pin.slot: pin for pin in parse_lock(_lock_at(scope, base), scope.lock_path)}
     new = {pin.slot: pin for pin in parse_lock(scope.lock_text(scope.state()), scope.lock_path)}
     pairs = ((old.get(slot), new.get(slot)) for slot in sorted(old.keys() | new.keys()))
@@ -21,6 +21,8 @@ def changes_since(scope: ScopeFiles, base: str) -> list[dict[str, Any]]:
 
 
 def as_markdown(changes: Sequence[dict[str, Any]]) -> str:
+    """Lay out changes as a Markdown table, for a pull request."""
+
     def cell(*texts: str | None) -> str:
         """As code, so that a package's text can be no link, image or mention."""
         safe = [" ".join((text or "nothing").replace("`", "'").replace("|", "¦").split()) for text in texts]
@@ -52,9 +54,12 @@ def _change(old: Pin | None, new: Pin | None) -> dict[str, Any]:
     is_swapped = (
         old and new and old.release == new.release and (old.files, old.digest) != (new.files, new.digest)
     )
+    version = both(lambda pin: pin.release)
+    if is_swapped:
+        version["new"] = f"{version['new']} (other bytes)"
     return {
         "name": next(pin.name for pin in (new, old) if pin),
-        "version": both(lambda pin: pin.release + " (other bytes)" * bool(is_swapped and pin is new)),
+        "version": version,
         "signer": both(lambda pin: str(pin.signer or "none in the lock")),
         "permissions": both(lambda pin: "library" if pin.library else in_words(pin.permissions)),
         "hasUnknownSigner": False,
@@ -65,6 +70,7 @@ def _change(old: Pin | None, new: Pin | None) -> dict[str, Any]:
 
 
 def in_words(permissions: Permissions | None) -> str:
+    """Put the permissions that a lock records into a few words."""
     if permissions is None:
         return "not limited by its pi.toml"
     given = permissions.as_written()

@@ -23,6 +23,8 @@ _MAX_PAGES = 100
 
 
 class OsvService:
+    """A server that answers OSV queries."""
+
     def __init__(self, url: str, fetcher: Fetcher) -> None:
         try:
             Index.parse(url)
@@ -32,6 +34,7 @@ class OsvService:
         self._network, self._headers = fetcher.network, fetcher.python.indexes.headers(url)
 
     def affecting(self, query: Query) -> Iterator[Advisory]:
+        """Yield the advisories that the server has for one release."""
         package = {"package": {"ecosystem": query.ecosystem, "name": query.name}, "version": query.version}
         question: dict[str, Any] = {"commit": query.commit} if query.commit else package
         for _ in range(_MAX_PAGES):
@@ -47,7 +50,7 @@ class OsvService:
 
 
 def advisory_sources(places: Sequence[str], base: Path, fetcher: Fetcher) -> list[Advisories]:
-    """Each place is the URL of a service, or a folder."""
+    """Open each place, which is the URL of a service or a folder that counts from `base`."""
     is_ancestor = Histories(fetcher.network, fetcher.store).is_ancestor
     return [
         OsvService(place, fetcher)

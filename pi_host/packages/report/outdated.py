@@ -21,6 +21,8 @@ from pi_sdk.errors import PiError
 
 @dataclass(frozen=True)
 class News:
+    """The newer releases of one package, or why its source could not be asked."""
+
     name: str
     source: str
     current: str
@@ -30,10 +32,12 @@ class News:
 
     @property
     def is_outdated(self) -> bool:
+        """Whether there is a newer release, within its entry's range or beyond it."""
         return self.wanted not in (None, self.current) or self.latest not in (None, self.current)
 
 
 def news(fetcher: Fetcher, package: tuple[Source, Pin]) -> News:
+    """Ask a package's source for its newer releases."""
     source, pin = package
     origin = fetcher.origins[source.kind]
     try:
@@ -50,7 +54,7 @@ def news(fetcher: Fetcher, package: tuple[Source, Pin]) -> News:
 
 
 def held_back(plan: Plan, fetcher: Fetcher, only: Collection[str] | None) -> Iterator[str]:
-    """A note for each package that an update leaves behind because of the version in its entry."""
+    """Yield a note for each package that an update leaves behind because of the version in its entry."""
     asked = [item for item in installations(plan.after).values() if item.pin.requested]
     items = [item for item in asked if _has_versions(item) and (only is None or item.pin.id in only)]
     for item, version in zip(items, in_parallel(partial(_newest, fetcher), items), strict=True):
@@ -62,7 +66,7 @@ def held_back(plan: Plan, fetcher: Fetcher, only: Collection[str] | None) -> Ite
 
 
 def way_out(plan: Plan, fetcher: Fetcher, item: Installation) -> str | None:
-    """What to do about a release that is itself recalled, if its source can be asked."""
+    """Say what to do about a release that is itself recalled, if its source can be asked."""
     if fetcher.network.offline or not _has_versions(item) or not _is_recalled(fetcher, item.pin):
         return None
     if not (version := _newest(fetcher, item)):
@@ -76,7 +80,7 @@ def _has_versions(item: Installation) -> bool:
 
 
 def _newest(fetcher: Fetcher, item: Installation) -> str | None:
-    """Whatever its entry asks for, and but for those that policy is known to block."""
+    """Return the newest release that policy is not known to block, ignoring the entry's range."""
     source = parse_source(item.pin.id, fetcher.places.cwd)
     with suppress(PiError):
         while pin := fetcher.origins[source.kind].choose([source], [item.pin]):
@@ -101,5 +105,5 @@ def _accepts(fetcher: Fetcher, item: Installation, version: str) -> bool:
 
 def _command(plan: Plan, item: Installation, version: str) -> str:
     extras = parse_source(item.spec, plan.scope.folder).extras
-    flags = plan.scope.flag + " --override" * (not item.pin.requested)
+    flags = plan.scope.flag if item.pin.requested else f"{plan.scope.flag} --override"
     return f"`pi install{flags} {quote(f'{item.pin.id}{extras}@{version}')}`"

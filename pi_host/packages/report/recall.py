@@ -84,7 +84,10 @@ def ask_about(items: Iterable[Installation], fetcher: Fetcher) -> Heard:
 def _ask(
     pin: Pin, fetcher: Fetcher, asked: Sequence[Service], recalls: Recalls, *, asks_source: bool
 ) -> Heard:
-    """Where policy names deciding services, an answer from any one is enough. Else the source's is."""
+    """Ask about one release.
+
+    An answer from any service that policy lets decide is enough, or else its source's.
+    """
     release, answers, notices = pin.releases[0], Answers(), list[Finding]()
     if asks_source and kind_of(pin).has_releases:
         notices = fetcher.consult(parse_source(pin.id, Path()), pin, answers)

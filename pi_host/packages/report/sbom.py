@@ -20,6 +20,7 @@ _ROOT = "root"
 
 
 def bill_of_materials(name: str, scopes: Sequence[Locked]) -> dict[str, Any]:
+    """Describe these locks as one CycloneDX document."""
     components, dependencies, roots = [], [], []
     for locked in map(Locked.with_modules, scopes):
         grants = locked.confinements() if locked.server else {}
@@ -80,7 +81,7 @@ def _component(pin: Pin, scope: str) -> dict[str, Any]:
 
 
 def _licences(locked: Locked, pin: Pin) -> dict[str, Any]:
-    """As its own metadata names it, if it is installed here."""
+    """Return the licences that a package's own metadata names, if it is installed here."""
     if not ((item := locked.installed.get(pin.id)) and item.key and item.pin.same_content(pin)):
         return {}
     top, named = Store(locked.scope.places).tree(item.key), None

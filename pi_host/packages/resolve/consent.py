@@ -16,11 +16,15 @@ _MAX_NAMES = 12
 
 
 def describe_request(request: Request) -> str:
+    """Lay out all that a user needs to know of one package before agreeing to it."""
     item, node = request.installation, request.node
     facts = Contents() if item.pin.server else node.facts
     index = [origin.removeprefix("index:") for origin in item.origins[1:]][-1:]
     modules = modules_of(item.pin.modules)
     direct = [module.name for module in modules if "direct" in module.notes]
+    settings = [
+        f"{name} (secret)" if each["type"] == "secret" else name for name, each in facts.settings.items()
+    ]
     rows = [
         ("now asks for", wishes_in_words(request.reasons)),
         ("source", " from ".join([item.spec, *index])),
@@ -30,10 +34,7 @@ def describe_request(request: Request) -> str:
         *((kind, _some(names)) for kind, names in resource_names(facts).items()),
         *(("hook", f"{hook['name']} {hook['matcher']}: {hook['command'][-1]}") for hook in facts.hooks),
         *(("server", f"{name}: {_server(entry)}") for name, entry in facts.servers.items()),
-        (
-            "settings",
-            _some([name + " (secret)" * (s["type"] == "secret") for name, s in facts.settings.items()]),
-        ),
+        ("settings", _some(settings)),
         *(("bundle sets", json.dumps(terms, ensure_ascii=False)) for terms in _shown_terms(item.terms)),
         ("libraries", _some([need.removeprefix("pypi:") for need in item.needs])),
         ("from npm", f"{len(modules)} packages, for {_some(direct)}" if modules else ""),
@@ -47,12 +48,14 @@ def describe_request(request: Request) -> str:
 
 
 def signer_in_words(signer: object, level: str) -> str:
+    """Say who signed a package, and what policy makes of them."""
     if level != "untrusted":
         return f"{signer} ({level})"
     return f"{signer}, whom your policy does not list" if signer else "unsigned"
 
 
 def resource_names(facts: Contents) -> dict[str, list[str]]:
+    """Return the short names of what a package offers, by kind."""
     names: dict[str, list[str]] = {kind: [] for kind in KINDS}
     names["extensions"] += facts.modules
     for kind, files in facts.resources.items():
@@ -75,7 +78,7 @@ def resource_names(facts: Contents) -> dict[str, list[str]]:
 
 
 def _shown_terms(terms: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Less the permissions, which have a row of their own."""
+    """Return what bundles set, less the permissions, which have a row of their own."""
     shown = ({k: v for k, v in each.items() if k not in ("bundle", "permissions")} for each in terms)
     return list(filter(None, shown))
 

@@ -42,12 +42,16 @@ _MAX_KEPT_SIGNATURES = 8
 
 @dataclass(frozen=True)
 class Artefact:
+    """A release that is in the store, with who is verified to have signed it or why that is in doubt."""
+
     record: Record
     signer: Signer | None = None
     doubt: str | None = None
 
 
 class Fetcher:
+    """Reaches every kind of source for one scope, under that scope's rules."""
+
     def __init__(
         self,
         places: Places,
@@ -92,11 +96,14 @@ class Fetcher:
         decide(Candidate.source(name, version, origins), self.rules).raise_if_refused()
 
     def lists_all(self, source: Source, pin: Pin, signers: Sequence[Signer | None]) -> bool:
-        """A package may move between the signers that policy lists for it."""
+        """Say whether policy lists all these signers for a package, so that it may move between them."""
         return all(self.rules.lists_signer_of(self.subject(source, pin, signer)) for signer in signers)
 
     def stored(self, source: Source, pin: Pin, known: Mapping[str, Signer]) -> Artefact | None:
-        """A locked artefact that needs no download. `known` holds the signers verified earlier, by key."""
+        """Return a locked release if it needs no download.
+
+        `known` holds the signers verified earlier, by key.
+        """
         key = self.origins[source.kind].key(pin)
         record = self.store.intact(key)
         if record is None or pin.digest not in (None, record.digest):
@@ -112,6 +119,7 @@ class Fetcher:
         return None
 
     def fetch(self, source: Source, pin: Pin, *, is_locked: bool) -> Artefact:
+        """Get a release into the store, with its hash and signatures checked."""
         origin = self.origins[source.kind]
         key = origin.key(pin)
         earlier = self.store.record(key)
@@ -144,6 +152,7 @@ class Fetcher:
         return self._artefact(source, pin, record, verified)
 
     def verify(self, archive: Path, evidence: Sequence[Evidence], pin: Pin) -> Verified:
+        """Check an archive's signatures, and add those of any reviewers who have approved it."""
         verified = self.verifier.verify(archive, evidence, pin.commit, pin.ref)
         folders = [
             self.places.project_dir,
@@ -218,7 +227,7 @@ class Fetcher:
         return self.store.add(draft, record, verified.archive)
 
     def _evidence_to_keep(self, pin: Pin, verified: Verified, earlier: Record | None) -> list[Evidence]:
-        """Another scope may rest on a signature that is no longer published."""
+        """Add the older signatures that still verify, since another scope may rest on one."""
         older = [item for item in (earlier.evidence if earlier else ()) if item not in verified.evidence]
         try:
             if earlier:
@@ -228,7 +237,7 @@ class Fetcher:
         return [*verified.evidence, *older][:_MAX_KEPT_SIGNATURES]
 
     def _artefact(self, source: Source, pin: Pin, record: Record, verified: Verified) -> Artefact:
-        """Of several signers, the one that counts is the locked one, or else the one policy ranks highest."""
+        """Choose the signer that counts: the locked one, or else the one that policy ranks highest."""
         pin = replace(pin, name=record.facts.name or pin.name)
         ranked = max(verified.signers, key=lambda signer: self._rank(source, pin, signer), default=None)
         return Artefact(record, pin.signer if pin.signer in verified.signers else ranked, verified.doubt)
@@ -275,15 +284,18 @@ def naming(source: Source) -> Iterator[None]:
 
 
 def check_hash(pin: Pin, archive: Path) -> None:
+    """Raise unless an archive is the file that the pin names for this machine."""
     check_file(name := _own_file(pin), pin.files[name], archive)
 
 
 def check_file(name: str, expected: str, file: Path) -> None:
+    """Raise unless a file has the expected hash."""
     if (actual := hash_like(expected, file)) != expected:
         raise _mismatch(name, expected, actual)
 
 
 def name_in_export(pin: Pin) -> str:
+    """Return the name that a release's file has in an export."""
     if pin.commit:
         return exported_name(f"{pin.commit}.pack", f"{pin.commit} {pin.ref}")
     return exported_name(name := _own_file(pin), pin.files[name])
@@ -301,7 +313,7 @@ def _mismatch(what: str, expected: str | None, actual: str) -> PiError:
 
 
 def _check_identity(pin: Pin, record: Record) -> None:
-    """An archive, signed or not, must be the release that it was served as."""
+    """Raise unless an archive, signed or not, is the release that it was served as."""
     name, version = record.facts.name, record.facts.version
     if pin.id.startswith("pypi:"):
         from packaging.utils import canonicalize_version

@@ -18,6 +18,8 @@ from pi_sdk.errors import PiError
 
 @dataclass(frozen=True)
 class Demand:
+    """One request for a package: by an entry, a bundle, a package that needs it, or a server."""
+
     source: Source
     parent: "Node | None" = None
     role: Literal["requested", "member", "dependency", "server"] = "requested"
@@ -25,6 +27,7 @@ class Demand:
 
     @property
     def chain(self) -> str:
+        """The way to it from an entry in the settings, for messages."""
         return f"{self.parent.chain} → {self.source.spec}" if self.parent else self.source.spec
 
     @property
@@ -34,11 +37,14 @@ class Demand:
 
     @property
     def extras(self) -> frozenset[str]:
+        """The Python extras that it asks for."""
         return frozenset(map(canonical, re.findall(r"[\w.-]+", self.source.extras)))
 
 
 @dataclass
 class Node:
+    """One package or library in the graph, with its release and what that holds."""
+
     demand: Demand  # the first to ask for it
     pin: Pin
     facts: Contents
@@ -52,15 +58,17 @@ class Node:
 
     @property
     def source(self) -> Source:
+        """The source that first asked for it."""
         return self.demand.source
 
     @property
     def chain(self) -> str:
+        """The way to this release from an entry in the settings, for messages."""
         label = f"{self.pin.name} {self.pin.release}"
         return f"{self.demand.parent.chain} → {label}" if self.demand.parent else label
 
     def follow(self, extras: frozenset[str]) -> Iterator[Demand]:
-        """What it brings and needs, the first time and whenever more of its extras are asked for."""
+        """Yield what it brings and needs: the first time, and whenever more of its extras are asked for."""
         is_first = self.extras is None
         if not is_first and extras <= (self.extras or frozenset()):
             return
@@ -92,6 +100,7 @@ class Node:
 
 
 def check_cycles(nodes: Mapping[str, Node]) -> None:
+    """Raise if bundles bring each other in a circle."""
     try:
         TopologicalSorter({id_: sorted(node.members) for id_, node in nodes.items()}).prepare()
     except CycleError as error:
@@ -100,15 +109,17 @@ def check_cycles(nodes: Mapping[str, Node]) -> None:
 
 
 def conflict(name: str, demands: Sequence[Demand], explanation: str = "") -> PiError:
+    """Make the error for demands that no one version answers."""
     chains = "".join(f"\n  {chain}" for chain in dict.fromkeys(demand.chain for demand in demands))
     headline = explanation or f"no one version of {name} answers all that is asked of it."
-    hint = " To choose a bundle's member yourself, install it with --override."
-    has_member = any(demand.role == "member" for demand in demands)
-    return PiError(f"{headline}\nAsked for by:{chains}", f"Nothing was changed.{hint * has_member}")
+    hint = "Nothing was changed."
+    if any(demand.role == "member" for demand in demands):
+        hint += " To choose a bundle's member yourself, install it with --override."
+    return PiError(f"{headline}\nAsked for by:{chains}", hint)
 
 
 def pins_of(nodes: Mapping[str, Node], requested: Mapping[str, str], python: Sequence[Pin]) -> list[Pin]:
-    """The lock: a pin for each node, and those of `python` that only other platforms need."""
+    """Return the lock's pins: one for each node, and those of `python` that only other platforms need."""
     available = {pin.id for pin in python} | nodes.keys()
     pins = []
     for id_, node in nodes.items():

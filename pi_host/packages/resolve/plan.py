@@ -22,20 +22,30 @@ from pi_sdk.errors import PiError
 
 @dataclass(frozen=True)
 class Change:
+    """One package that is added, removed or replaced."""
+
     old: Installation | None
     new: Installation | None
 
     @property
     def pin(self) -> Pin:
+        """The new pin or, for a removal, the old one."""
         either = self.new or self.old
         assert either
         return either.pin
 
+    @property
+    def kind(self) -> str:
+        """`install`, `update` or `remove`."""
+        if not self.new:
+            return "remove"
+        return "update" if self.old else "install"
+
     def event(self, scope: ScopeFiles) -> dict[str, Any]:
-        """The change as the log and `--json` give it."""
+        """Describe the change as the log and `--json` give it."""
         old, new = self.old and self.old.pin, self.new and self.new.pin
         return {
-            "event": "update" if old and new else "install" if new else "remove",
+            "event": self.kind,
             "scope": str(scope.folder),
             "package": self.pin.name,
             "source": self.pin.id,
@@ -68,6 +78,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that one change to a scope would do. Making one changes nothing but the store."""
+
     scope: ScopeFiles
     state: State  # as it is now
     after: Snapshot
@@ -84,7 +96,7 @@ class Plan:
     dropped_guards: Mapping[str, str] = field(default_factory=dict)  # a name -> why it would not guard
 
     def decisions(self) -> list[dict[str, Any]]:
-        """What the user agrees to by carrying it out, for the log."""
+        """List what the user agrees to by carrying it out, for the log."""
         consents: list[dict[str, Any]] = [
             {
                 "event": "consent",
@@ -103,6 +115,7 @@ class Plan:
         return [{**decision, "scope": self.scope.folder} for decision in (*consents, *signers, *guards)]
 
     def check_signers(self, accepted: Collection[str]) -> None:
+        """Refuse a change of signer, unless the user has named that package. `--yes` is not enough."""
         for old, new in self.new_signers:
             if not {new.name, old.name, new.id} & set(accepted):
                 now = f"signed by {new.signer}" if new.signer else "no signature by a known signer"
@@ -125,7 +138,10 @@ class Plan:
 def judge(
     node: Node, fetcher: Fetcher, wanted: Permissions | None, earlier: Sequence[Installation] = ()
 ) -> tuple[Installation, str]:
-    """The installation that policy allows, and its level. `earlier` are the scope's own of this package."""
+    """Put a resolved package to the gate, and return what would be installed and its signer's level.
+
+    `wanted` is what entries and bundles confine it to. `earlier` are the scope's installations of it so far.
+    """
     signer = node.artefact.signer if node.artefact else None
     subject = fetcher.subject(node.source, node.pin, signer)
     facts = node.facts if node.pin.runtime else node.facts.without_scripts()
@@ -189,7 +205,7 @@ def _npm_registry(pin: Pin, fetcher: Fetcher, earlier: Sequence[Installation]) -
 
 
 def asks_for(new: Installation, old: Installation) -> list[str]:
-    """Why an earlier consent does not cover this one."""
+    """List the reasons why an earlier consent does not cover a new installation."""
     reasons = new.grant.beyond(old.grant)
     if old.signer and not old.signer.is_same(new.signer):
         reasons.append("another signer")
@@ -201,6 +217,7 @@ def asks_for(new: Installation, old: Installation) -> list[str]:
 
 
 def changes_between(old: Mapping[str, Installation], new: Mapping[str, Installation]) -> list[Change]:
+    """List what differs between two sets of installations, packages before libraries."""
     changes = [
         Change(old.get(id_), new.get(id_))
         for id_ in old.keys() | new.keys()
@@ -215,7 +232,10 @@ def changes_between(old: Mapping[str, Installation], new: Mapping[str, Installat
 def changed_signers(
     nodes: Mapping[str, Node], earlier: Sequence[Pin], fetcher: Fetcher
 ) -> list[tuple[Pin, Pin]]:
-    """`earlier` holds the lock's pins, then the installed ones, which speak where the lock is silent."""
+    """List each package whose signer would change, as its old pin and its new one.
+
+    `earlier` holds the lock's pins and then the installed ones, which speak where the lock is silent.
+    """
     first = {pin.id: pin for pin in reversed(earlier)}
     exact = {(pin.id, pin.release, pin.signer) for pin in earlier}
     return [

@@ -28,6 +28,8 @@ from pi_sdk.errors import PiError
 
 @dataclass(frozen=True)
 class Planner:
+    """One scope's files as they were read, from which plans are made."""
+
     scope: ScopeFiles
     state: State
     fetcher: Fetcher
@@ -48,9 +50,11 @@ class Planner:
         unlocked: Collection[str] = (),
         save_versions: Collection[str] = (),
     ) -> Plan:
-        """`only` limits which entries are installed, `unlocked` may move, and bare names get versions.
+        """Plan to have the scope hold these entries.
 
-        To the first two, a server is `mcp:NAME`.
+        `only` limits which are installed, and those in `unlocked` may move to newer releases. Both hold ids,
+        where a server is `mcp:NAME`. The entries in `save_versions` are saved with the version that was
+        chosen.
         """
         sources, skipped = _sources(listed, only)
         installed = installations(self.state.now)
@@ -124,7 +128,7 @@ class Planner:
         )
 
     def plan_servers(self, only: Collection[str]) -> Plan:
-        """For these servers alone: no package is touched, so agreeing to this agrees to none."""
+        """Plan for these servers alone. No package is touched, so agreeing to this agrees to none."""
         servers, now = self._servers(only, ()), self.state.now
         for key in {pin.server for pin in self.served if pin.server and "/" in pin.server}:
             servers.keep(key)
@@ -149,7 +153,7 @@ class Planner:
         )
 
     def _servers(self, only: Collection[str] | None, unlocked: Collection[str]) -> ServersPlan:
-        """Those of the scope's own `mcp.json`."""
+        """Plan for the servers of the scope's own `mcp.json`."""
         plan = ServersPlan(
             self.fetcher, self.served, all_installations(self.state.now), self.agreed, self.frozen
         )
@@ -197,7 +201,7 @@ class Planner:
         return resolution
 
     def _names_of_users(self) -> set[str]:
-        """The user's own packages, which load beside those of any other scope."""
+        """Return the names of the user's own packages, which load beside those of any other scope."""
         if self.scope.name != "user":
             with suppress(PiError):
                 state = ScopeFiles.of(self.scope.places, "user").state()
@@ -205,21 +209,27 @@ class Planner:
         return set()
 
     def _installed_elsewhere(self) -> list[Pin]:
-        """Offline, what any scope of this user has installed stands in for the sources."""
+        """List what any scope of this user has installed, which stands in for the sources when offline."""
         snapshots = [s for state in all_states(self.scope.places).values() for s in (state.now, state.before)]
         pins = [item.pin for snapshot in snapshots for item in installations(snapshot).values()]
         return [pin for pin in pins if pin.is_remote]
 
     def _settings(self, entries: Sequence[Any], pins: Sequence[Pin]) -> dict[str, Any]:
-        """The keys to rewrite. An index that the scope lacks is saved, so that the lock's name holds."""
+        """Return the keys to rewrite.
+
+        An index that the scope lacks is saved, so that the lock's name for it holds.
+        """
         settings: dict[str, Any] = (
             {} if entries == [item.entry for item in self.listed] else {"packages": entries}
         )
         used = {pin.index for pin in pins if pin.index}
         indexes, had = self.fetcher.python.indexes, self.scope.settings(self.state).get("packageIndexes", {})
-        unknown = [*indexes.new, *indexes.users * (self.scope.name == "project")] if used else []
         project = self.scope.folder if self.scope.name == "project" else None
-        if new := {i.name: i.as_written(project) for i in unknown if i.name in used and i.name not in had}:
+        unknown = []
+        if used:  # a colleague has none of this user's indexes, so a project saves those too
+            unknown = [*indexes.new, *indexes.users] if project else indexes.new
+        new = {i.name: i.as_written(project) for i in unknown if i.name in used and i.name not in had}
+        if new:
             settings["packageIndexes"] = new | had
         return settings
 
@@ -237,7 +247,7 @@ class Planner:
 
 
 def _sources(listed: Sequence[Listed], only: Collection[str] | None) -> tuple[list[Source], list[Listed]]:
-    """The sources to install, and the entries that are left out."""
+    """Return the sources to install, and the entries that are left out."""
     sources: dict[str, Source] = {}
     skipped = []
     for item in listed:

@@ -32,11 +32,15 @@ class StaleLock(PiError):
 
 @dataclass(frozen=True)
 class Resolution:
+    """The packages and libraries for this machine, by id, and the lock's pins for every platform."""
+
     nodes: Mapping[str, Node]
     pins: Sequence[Pin]
 
 
 class Resolver:
+    """Works out which releases some sources come to, fetching each to learn what it brings."""
+
     def __init__(
         self,
         fetcher: Fetcher,
@@ -63,6 +67,7 @@ class Resolver:
         self._solved: list[set[str]] = []
 
     def resolve(self, sources: Sequence[Source]) -> Resolution:
+        """Return all that these sources need. Raises if no set of releases answers them all."""
         for _ in range(MAX_WALKS):
             self._walk([Demand(source, role="server" if self._alone else "requested") for source in sources])
             if not self._settle():
@@ -223,7 +228,7 @@ class Resolver:
         return pin
 
     def _settle(self) -> bool:
-        """Find pins for what the last walk left open. False if nothing was."""
+        """Find pins for what the last walk left open, and say whether anything was."""
         others = [id_ for id_ in sorted(self._open) if not self._demands[id_][0].source.is_solved_together]
         for id_ in others:
             self._choose(id_)
@@ -257,10 +262,10 @@ class Resolver:
         except NoSolution as error:
             words = set(re.findall(r"[a-z0-9][a-z0-9-]*", error.message))
             blamed = [demand for demand in demands if demand.source.name in words]
-            hint = "\nA source archive is built only with --allow-build NAME." * (
-                "usable wheels" in error.message
-            )
-            raise conflict("", blamed or demands, error.message + hint) from None
+            explanation = error.message
+            if "usable wheels" in explanation:  # uv has no other way to say so
+                explanation += "\nA source archive is built only with --allow-build NAME."
+            raise conflict("", blamed or demands, explanation) from None
         self._candidates = {id_: [p for p in old if not p.index] for id_, old in self._candidates.items()}
         for pin in pins:
             self._candidates.setdefault(pin.id, []).append(pin)
@@ -269,7 +274,10 @@ class Resolver:
         return id_ in self._providers and not self._providers[id_].pin.index
 
     def _is_for_solver(self, demand: Demand) -> bool:
-        """uv finds the dependencies of what it resolves by itself."""
+        """Say whether uv must be told of a demand.
+
+        It finds the dependencies of what it resolves by itself.
+        """
         is_transitive = demand.role == "dependency" and demand.parent and demand.parent.pin.index
         return (
             demand.source.is_solved_together and not is_transitive and not self._is_provided(demand.source.id)
@@ -281,7 +289,10 @@ class Resolver:
 
 
 def check_agreement(locked: Sequence[Pin], resolved: Sequence[Pin]) -> None:
-    """A signature that is new, or a library that the host now provides, is no disagreement."""
+    """Raise unless a lock holds just what was resolved.
+
+    A signature that is new, or a library that the host now provides, is no disagreement.
+    """
     old, new = (
         {(p.id, p.version): replace(p, signer=None, dependencies=(), runtime=None) for p in pins}
         for pins in (locked, resolved)

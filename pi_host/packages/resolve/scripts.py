@@ -20,7 +20,10 @@ from pi_sdk.files import read_json
 
 
 def pin_modules(node: Node, locked: Sequence[Pin], fetcher: Fetcher, *, may_move: bool, frozen: bool) -> None:
-    """Complete its pin, from one of those `locked` unless it may move. A folder has its own."""
+    """Add a package's npm dependencies to its pin: those that are `locked`, unless it may move.
+
+    A folder has its own `node_modules`, so none are added for it.
+    """
     kept = [] if may_move else locked
     with naming(node.source):
         folder = node.artefact and fetcher.store.tree(node.artefact.record.key) / node.facts.root
@@ -52,7 +55,10 @@ def pin_modules(node: Node, locked: Sequence[Pin], fetcher: Fetcher, *, may_move
 
 
 def with_modules(node: Node, item: Installation, old: Installation | None, fetcher: Fetcher) -> Installation:
-    """Once they are in the store. An install script that was allowed stays so until its version changes."""
+    """Put a package's npm dependencies in the store, and return its installation with their tree.
+
+    An install script that was allowed stays so until its version changes.
+    """
     modules = modules_of(node.pin.modules)
     with naming(node.source):
         allowed = [
@@ -69,6 +75,7 @@ def with_modules(node: Node, item: Installation, old: Installation | None, fetch
 def notes_on_scripts(
     node: Node, item: Installation, old: Installation | None, fetcher: Fetcher
 ) -> Iterator[Note]:
+    """Fetch Pi's libraries if a package needs them, and yield notes on whatever of it will not run."""
     name = node.pin.name
     if not (node.pin.runtime or node.pin.server):
         yield warning(f"{name}: its TypeScript does not run until `pi install` locks its dependencies")
@@ -94,7 +101,7 @@ def _peers(folder: Path) -> dict[str, str]:
 
 
 def _buildable(node: Node, fetcher: Fetcher) -> list[str]:
-    """Those with install scripts, the package itself among them."""
+    """List the modules that have install scripts, the package itself among them."""
     labels = [each.label for each in for_here(modules_of(node.pin.modules)) if "build" in each.notes]
     if node.artefact:
         own = read_json(fetcher.store.tree(node.artefact.record.key) / node.facts.root / "package.json")

@@ -23,6 +23,8 @@ from pi_sdk.errors import PiError
 
 @dataclass
 class ServersPlan:
+    """Gathers the pins, installations and requests of a scope's MCP servers, one server at a time."""
+
     fetcher: Fetcher
     locked: Sequence[Pin]  # of all servers
     installed: Mapping[str, Installation]  # by slot
@@ -40,7 +42,7 @@ class ServersPlan:
         self.after |= {pin.slot: self.installed[pin.slot] for pin in pins if pin.slot in self.installed}
 
     def add(self, entry: ServerEntry, unlocked: Collection[str], *, is_named: bool = False) -> None:
-        """One that was never locked, and cannot be, goes on as it was."""
+        """Lock and judge one server. One that was never locked, and cannot be, goes on as it was."""
         old = pins_for(self.locked, entry.key)
         if is_named and not entry.download:
             decide(unlocked_server_candidate(entry), self.fetcher.rules).raise_if_refused()
@@ -86,7 +88,10 @@ class ServersPlan:
         return resolution
 
     def _of_server(self, pin: Pin, entry: ServerEntry, main: str) -> Pin:
-        """A package's server is covered by that package's consent, as its libraries are."""
+        """Mark a pin as a server's.
+
+        A package's server counts as a library, as that package's consent covers it.
+        """
         return replace(pin, server=entry.key, library=pin.id != main or bool(entry.owner), runtime=None)
 
     def _install(self, node: Node, entry: ServerEntry) -> None:

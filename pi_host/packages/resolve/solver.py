@@ -34,7 +34,7 @@ _LeftOut = dict[str, Cooldown | None]
 
 
 class NoSolution(PiError):
-    pass
+    """No set of versions answers all the requirements. The message is uv's explanation."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class _Choice:
 
 @dataclass(frozen=True)
 class Solver:
+    """Has uv choose versions, and keeps out those that are denied or too young."""
+
     fetcher: Fetcher
     locked: Sequence[Pin]  # all that the lock had: a version that is chosen again keeps its hashes
     kept: Sequence[Pin]  # those that should not move
@@ -55,6 +57,7 @@ class Solver:
     alone: bool = False  # the host's libraries are not there for it
 
     def solve(self, requirements: Sequence[str]) -> list[Pin]:
+        """Return a pin for each distribution that these requirements need, on any platform."""
         self.fetcher.network.require(", ".join(sorted(set(requirements))[:5]))
         exact = {canonical(r.name) for r in map(Requirement, requirements) if is_exact(str(r.specifier))}
         young: dict[str, _LeftOut] = {}
@@ -81,7 +84,10 @@ class Solver:
                 young.setdefault(name, {}).update(versions)
 
     def _stranded(self, explanation: str) -> list[Pin]:
-        """Locked releases that were yanked with nothing to move to. They stay, so that the rest can move."""
+        """List the locked releases that were yanked with nothing to move to.
+
+        They stay, so that the rest can move.
+        """
         names = set(re.findall(r"[\w-]+", explanation)) if "yanked" in explanation else set()
         stranded = []
         for pin in (pin for pin in self.locked if pin.index and pin.id[5:] in names and pin not in self.kept):
@@ -159,7 +165,7 @@ class Solver:
         )
 
     def _left_out(self, choice: _Choice, exact: Collection[str]) -> tuple[str, _LeftOut]:
-        """If the chosen version is too young, all of that name that are. If it alone is denied, itself."""
+        """Return the versions to keep from uv: its choice if denied or, if too young, all that are."""
         name = choice.name
         is_denied = self._denial(name, choice.version) and not self._denial(name, None)
         if is_denied and name not in exact:

@@ -22,6 +22,8 @@ from pi_sdk.parsing import check_case
 
 @dataclass(frozen=True)
 class Listed:
+    """One entry of `packages`, with its source understood or the reason why it is not."""
+
     entry: Entry
     source: Source | None  # none if it cannot be understood
     problem: PiError | None = None
@@ -29,15 +31,17 @@ class Listed:
 
     @property
     def spec(self) -> str:
+        """Its source as written, less any credentials."""
         return redact(spec_of(self.entry))
 
     @property
     def table(self) -> dict[str, Any]:
+        """The entry as an object, even if it was written as a string."""
         return self.entry if isinstance(self.entry, dict) else {"source": self.entry}
 
     @property
     def permissions(self) -> Permissions | None:
-        """What the settings confine it to, and all that it brings."""
+        """The permissions that the entry confines its package to, with all that it brings."""
         return permissions_in(self.table, f"the settings of {self.spec}")
 
     @property
@@ -46,21 +50,33 @@ class Listed:
         return self.table.get("override") is True
 
     def with_keys(self, **keys: Any) -> "Listed":
+        """Return the entry with these keys set."""
         return replace(self, entry=self.table | keys)
 
     def rolled_back(self, written: "Listed", earlier: "Listed") -> "Listed":
-        """With the earlier source, and what `--confine`, `--override` or `pi grant` wrote since undone."""
+        """Return the entry with its earlier source, and without what commands have set on it since.
+
+        `written` is the entry as the last command left it. What the user has changed by hand since then
+        stays.
+        """
         own, new, old = self.table, written.table, earlier.table
         undone = [key for key in ("permissions", "override") if own.get(key) == new.get(key) != old.get(key)]
         kept = {k: v for k, v in own.items() if k not in undone} | {k: old[k] for k in undone if k in old}
-        entry = kept if undone and len(kept) > 1 else old["source"] if undone else self.entry
+        entry = self.entry
+        if undone:
+            entry = kept if len(kept) > 1 else old["source"]
         return replace(earlier, entry=with_spec(entry, old["source"]))
 
     def confined_to(self, permissions: Permissions) -> "Listed":
+        """Return the entry with these permissions."""
         return self.with_keys(permissions=permissions.as_written())
 
 
 def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
+    """Understand each entry of a scope.
+
+    One that cannot be understood gets a `problem`, and stops no other.
+    """
     listed = []
     for entry in entries:
         is_delta = scope.name == "project" and isinstance(entry, dict) and entry.get("autoload") is False
@@ -107,12 +123,13 @@ def confinements(
 
 
 def entry_key(item: Listed) -> str:
-    """The same for every version of an entry. For one that installs a package, that package's id."""
-    return f"{'filter of ' * item.is_delta}{item.source.id if item.source else item.spec}"
+    """Return a key that is the same for every version of an entry: usually its package's id."""
+    key = item.source.id if item.source else item.spec
+    return f"filter of {key}" if item.is_delta else key
 
 
 def typed_source(text: str, scope: ScopeFiles) -> Source:
-    """A source from the command line, with a path made to count from the settings file."""
+    """Read a source from the command line, with a path made to count from the settings file."""
     cwd = scope.places.cwd
     source = parse_source(text, cwd)
     if may_mean_folder(source, cwd):
@@ -129,7 +146,7 @@ def typed_source(text: str, scope: ScopeFiles) -> Source:
 
 
 def with_source(listed: Sequence[Listed], source: Source) -> list[Listed]:
-    """The list with this source in it once, in the place and with the filters of an earlier version."""
+    """Return the list with this source in it once, keeping an earlier version's place and filters."""
     same = [item for item in listed if item.source and item.source.is_same_package(source)]
     if not same:
         return [*listed, Listed(source.spec, source)]
@@ -144,7 +161,7 @@ def with_source(listed: Sequence[Listed], source: Source) -> list[Listed]:
 
 
 def find_entries(listed: Sequence[Listed], pins: Sequence[Pin], target: str, cwd: Path) -> list[Listed]:
-    """The entries that a name or a source means."""
+    """Return the entries that a name or a source means."""
     if exact := [item for item in listed if target in (spec_of(item.entry), item.spec)]:
         return exact
     ids = pinned_ids(pins, target, cwd)
@@ -165,12 +182,13 @@ def find_entries(listed: Sequence[Listed], pins: Sequence[Pin], target: str, cwd
 
 
 def matching_ids(listed: Sequence[Listed], pins: Sequence[Pin], target: str, cwd: Path) -> set[str]:
-    """The ids, in the settings or only in the lock, that a name or a source means."""
+    """Return the ids, in the settings or only in the lock, that a name or a source means."""
     entries = find_entries(listed, pins, target, cwd)
     return {item.source.id for item in entries if item.source} or pinned_ids(pins, target, cwd)
 
 
 def pinned_ids(pins: Sequence[Pin], target: str, cwd: Path) -> set[str]:
+    """Return the ids of the pins that a name or a source means."""
     typed = _parsed(target, cwd)
     return {
         pin.id

@@ -27,6 +27,8 @@ _OWN_KEYS = ("packages", "packageIndexes")
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A scope at one moment: its entries, the text of its lock, and what was installed."""
+
     entries: Sequence[Entry] = ()
     lock: str = ""
     packages: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # id -> an Installation
@@ -34,6 +36,8 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class State:
+    """What this machine has installed for one scope: now, and before the last change."""
+
     folder: str = ""
     change: str = ""
     python: str = ""
@@ -42,47 +46,59 @@ class State:
     version: int = FORMAT
 
     def as_json(self) -> bytes:
+        """Return the state as it is saved."""
         return dumps(vars(self) | {"now": vars(self.now), "before": self.before and vars(self.before)})
 
 
 @dataclass(frozen=True)
 class ScopeFiles:
+    """Where one scope's settings, lock and state are, and how they are read and switched."""
+
     places: Places
     name: str
     folder: Path
 
     @classmethod
     def of(cls, places: Places, name: str) -> Self:
+        """Return the scope `user` or `project`."""
         return cls(places, name, places.agent_dir if name == "user" else places.project_dir)
 
     @classmethod
     def both(cls, places: Places) -> list[Self]:
+        """Return the user's scope and, unless it is the same folder, the project's."""
         names = ["user"] if places.agent_dir == places.project_dir else ["user", "project"]
         return [cls.of(places, name) for name in names]
 
     @property
     def settings_path(self) -> Path:
+        """The path of its `settings.json`."""
         return self.folder / "settings.json"
 
     @property
     def lock_path(self) -> Path:
+        """The path of its `pi.lock`."""
         return self.folder / "pi.lock"
 
     @property
     def state_path(self) -> Path:
+        """The path of its state, which is in the agent's folder for a project too."""
         return self.places.state_path(self.name, self.folder)
 
     @property
     def flag(self) -> str:
+        """What a command needs in order to work on this scope, for hints: ` -l`, or nothing."""
         return " -l" if self.name == "project" else ""
 
     def state(self) -> State:
+        """Read its state."""
         return read_state(self.state_path)
 
     def settings(self, state: State) -> dict[str, Any]:
+        """Read its settings, as they stand in this state."""
         return read_json(self._current(self.settings_path, state))
 
     def entries(self, state: State) -> list[Entry]:
+        """Read the `packages` list of its settings, and check its shape."""
         check_case(settings := self.settings(state), ["packages"], str(self.settings_path))
         entries = settings.get("packages") or []
         if not isinstance(entries, list) or not all(map(_is_entry, entries)):
@@ -93,6 +109,7 @@ class ScopeFiles:
         return entries
 
     def lock_text(self, state: State) -> str:
+        """Read its lock as it stands in this state, or return nothing if it has none."""
         path = self._current(self.lock_path, state)
         return read_text(path) if os.path.lexists(path) else ""
 
@@ -142,7 +159,7 @@ class ScopeFiles:
 
 
 def read_state(path: Path) -> State:
-    """A state that is missing or damaged is an empty one: `pi install` makes it again."""
+    """Read a saved state. One that is missing or damaged is empty, and `pi install` makes it again."""
     try:
         saved = loads(path.read_bytes())
         if saved["version"] == 1:
@@ -156,14 +173,17 @@ def read_state(path: Path) -> State:
 
 
 def all_states(places: Places) -> dict[Path, State]:
+    """Read the state of every scope on this machine, by its file."""
     return {path: read_state(path) for path in sorted((places.agent_dir / "installed").glob("*.json"))}
 
 
 def spec_of(entry: Entry) -> str:
+    """Return an entry's source, whether it is written as a string or as an object."""
     return entry if isinstance(entry, str) else str(entry["source"])
 
 
 def with_spec(entry: Entry, spec: str) -> Entry:
+    """Return an entry with another source, in the shape that it has."""
     return spec if isinstance(entry, str) else entry | {"source": spec}
 
 

@@ -13,6 +13,8 @@ from pi_host.security.gate.grants import Grant
 
 @dataclass(frozen=True)
 class Installation:
+    """One package or library that is installed, with the grant that its user agreed to."""
+
     pin: Pin
     spec: str
     key: str | None  # in the store; none for a folder
@@ -33,15 +35,17 @@ class Installation:
 
     @property
     def signed_by(self) -> str:
+        """Its signer, or the lack of one, in words."""
         return str(self.signer or ("a key that is not known here" if self.has_unknown_signer else "unsigned"))
 
     @property
     def subject(self) -> Subject:
+        """What policy's patterns and signers go by."""
         return Subject(self.pin.name, self.pin.version, self.origins, self.signer)
 
     @property
     def identity(self) -> str:
-        """What stays the same from version to version, and differs for a namesake from elsewhere."""
+        """A name that stays the same from version to version, and differs for a namesake from elsewhere."""
         if self.pin.server:
             return server_identity(self.pin.id)
         if self.registry:
@@ -57,6 +61,7 @@ class Installation:
         return f"mcp-{self.pin.server}" if self.pin.requested and "/" not in self.pin.server else None
 
     def table(self) -> dict[str, Any]:
+        """Return the installation as a scope's state holds it."""
         signer = self.signer and asdict(self.signer)
         optional = ("terms", "has_settings", "served_by", "registry")
         own = {key: value for key, value in vars(self).items() if value or key not in optional}
@@ -64,6 +69,7 @@ class Installation:
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
+        """Rebuild an installation from what `table` gave."""
         parsed = {
             "pin": Pin.from_table(table["pin"], "the installed state"),
             "signer": table["signer"] and Signer(**table["signer"]),
@@ -73,18 +79,18 @@ class Installation:
 
 
 def server_identity(code: str) -> str:
-    """The identity of an MCP server: `code` is its package's id or, with none, the folder that lists it."""
+    """Return the identity of an MCP server, from its package's id or, with none, the folder that lists it."""
     return f"server:{code}"
 
 
 def installations(snapshot: Snapshot | None, server: str | None = None) -> dict[str, Installation]:
-    """By id: those of one server or, with none, those of the packages."""
+    """Map each id to its installation: those of one MCP server or, with no server named, of the packages."""
     tables = snapshot.packages.values() if snapshot else ()
     own = (table for table in tables if table["pin"].get("server") == server)
     return {table["pin"]["id"]: Installation.from_table(table) for table in own}
 
 
 def all_installations(snapshot: Snapshot | None) -> dict[str, Installation]:
-    """By slot."""
+    """Map each `Pin.slot` to its installation, for the packages and the servers together."""
     tables = snapshot.packages if snapshot else {}
     return {slot: Installation.from_table(table) for slot, table in tables.items()}

@@ -22,6 +22,8 @@ _MAX_CHAINS = 50
 
 @dataclass(frozen=True)
 class Locked:
+    """The pins of a scope's packages, or of one of its servers, beside what is listed and installed."""
+
     scope: ScopeFiles
     pins: Sequence[Pin]
     listed: Sequence[Listed]
@@ -29,7 +31,10 @@ class Locked:
     server: str | None = None  # set if these are one MCP server's, and not the packages'
 
     def source(self, pin: Pin) -> Source | None:
-        """Where a pin comes from. The lock leaves out this machine's paths, so it may not be known."""
+        """Return where a pin comes from.
+
+        The lock leaves out this machine's paths, so that may not be known.
+        """
         for item in self.listed:
             if item.source and item.source.id == pin.id and item.source.kind == pin.kind:
                 return item.source
@@ -47,11 +52,14 @@ class Locked:
         return None
 
     def confinements(self) -> dict[str, Permissions]:
-        """By id. What a bundle says of its members is known once it is installed."""
+        """Map each confined id to its permissions.
+
+        What a bundle says of its members is known once it is installed.
+        """
         return confinements(self.listed, self.pins, {id_: item.terms for id_, item in self.installed.items()})
 
     def unlocked(self) -> list[Listed]:
-        """The entries that the lock does not answer for. A folder has nothing to pin."""
+        """List the entries that the lock has no pin for, other than folders, which have nothing to pin."""
         requested = {pin.requested for pin in self.pins}
         return [
             item
@@ -61,7 +69,10 @@ class Locked:
         ]
 
     def with_modules(self) -> "Locked":
-        """With a pin for each npm dependency, the runtime's too. Edges to those name a version."""
+        """Add a pin for each npm dependency and each of Pi's libraries.
+
+        An edge to one of those names its version.
+        """
         pins, libraries = [], dict[str, Pin]()
         for pin in self.pins:
             needs = _add_pins(modules_of(pin.modules), libraries)
@@ -71,7 +82,7 @@ class Locked:
         return replace(self, pins=pins + [pin for label, pin in libraries.items() if label not in own])
 
     def chains(self, id_: str) -> list[list[Pin]]:
-        """The ways from an entry in the settings down to a package, shortest first."""
+        """List the ways from an entry in the settings down to a package, shortest first."""
         found, paths = list[list[Pin]](), [[pin] for pin in self.pins if pin.id == id_]
         for path in paths:
             if path[0].requested:
@@ -85,7 +96,7 @@ class Locked:
 
 
 def _add_pins(modules: Sequence[Module], pins: dict[str, Pin]) -> list[str]:
-    """Returns the edges to those that are needed directly."""
+    """Add a pin for each module to `pins`, and return the edges to those that are needed directly."""
     labels = {module.place: f"npm:{module.label}" for module in modules}
     for module in modules:
         places = (seen_from(module.place, name, labels) for name in module.notes.get("needs", ()))
@@ -103,13 +114,14 @@ def _add_pins(modules: Sequence[Module], pins: dict[str, Pin]) -> list[str]:
 
 
 def read_locked(scope: ScopeFiles) -> Locked:
+    """Read the pins of a scope's packages."""
     state = scope.state()
     pins = pins_for(parse_lock(scope.lock_text(state), scope.lock_path))
     return Locked(scope, pins, read_entries(scope.entries(state), scope), installations(state.now))
 
 
 def read_all_locked(scope: ScopeFiles) -> list[Locked]:
-    """The packages, and then each locked server."""
+    """Read the pins of a scope's packages, and then those of each locked server."""
     state, entries = scope.state(), dict[str, ServerEntry]()
     pins = parse_lock(scope.lock_text(state), scope.lock_path)
     with suppress(PiError):  # which `list` and `audit` report

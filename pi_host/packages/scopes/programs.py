@@ -31,7 +31,7 @@ sys.exit(main())
 
 
 def command_line(download: Download, trees: Sequence[Path], bytecode: Path) -> list[str]:
-    """The first of `trees` is the server's own."""
+    """Return the words that start a locked server. `trees` are its folders in the store, its own first."""
     if download.sources[0].kind == "npm":
         return [*_node_program(download, trees[0]), *download.arguments]
     name, target = _entry_point(download, trees)
@@ -41,7 +41,8 @@ def command_line(download: Download, trees: Sequence[Path], bytecode: Path) -> l
 
 def _node_program(download: Download, tree: Path) -> list[str]:
     usual, programs = download.sources[0].name.rpartition("/")[2], read_json(tree / "package.json").get("bin")
-    programs = programs if isinstance(programs, dict) else {usual: programs} if programs else {}
+    if not isinstance(programs, dict):  # a lone path is the program of the package's own name
+        programs = {usual: programs} if programs else {}
     if not download.program and len({*map(str, programs.values())}) == 1:
         usual = next(iter(programs))
     file = Path(os.path.realpath(tree / str(programs.get(download.program or usual, ""))))

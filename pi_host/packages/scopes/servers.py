@@ -31,6 +31,8 @@ _ELSEWHERE = re.compile(r"npm_config_.*registry|UV_.*(INDEX|PYTHON|FIND_LINKS|CO
 
 @dataclass(frozen=True)
 class Download:
+    """What an `npx` or `uvx` command line would fetch, and what it would then run."""
+
     sources: Sequence[Source]  # the server's own first
     program: str | None  # None is the package's usual one
     arguments: Sequence[str]
@@ -38,17 +40,20 @@ class Download:
 
 @dataclass(frozen=True)
 class ServerEntry:
+    """One entry of an `mcp.json`, as the package manager sees it."""
+
     name: str
     fields: Mapping[str, Any]
     owner: str | None = None  # the id of the package that brings it
 
     @property
     def key(self) -> str:
-        """As its pins name it."""
+        """The name that its pins give it, which for a package's server includes that package's id."""
         return f"{self.owner}/{self.name}" if self.owner else self.name
 
     @property
     def words(self) -> list[str]:
+        """Its command and arguments."""
         arguments = self.fields.get("args")
         return [
             str(self.fields.get("command", "")),
@@ -57,22 +62,24 @@ class ServerEntry:
 
     @property
     def permissions(self) -> Permissions | None:
+        """The permissions that the entry confines it to, or None for full access."""
         return permissions_in(self.fields, f"the MCP server {self.name}")
 
     @property
     def is_enabled(self) -> bool:
+        """Whether the entry is switched on."""
         return self.fields.get("enabled") is not False
 
     @property
     def spec(self) -> str:
-        """With no argument, path or query, any of which may be a secret."""
+        """Where it comes from, without any argument, path or query, as those may be secrets."""
         if self.download:
             return self.download.sources[0].spec
         return self._origin if "url" in self.fields else f"command:{self.words[0]}"
 
     @cached_property
     def download(self) -> Download | None:
-        """None for all that cannot be locked."""
+        """What its command would fetch, or None if it is of a kind that cannot be locked."""
         words, env = [os.path.basename(self.words[0]), *self.words[1:]], self.fields.get("env")
         for runner, prefix in _RUNNERS.items():
             is_usual = not isinstance(env, dict) or not any(map(_ELSEWHERE.fullmatch, env))
@@ -83,7 +90,7 @@ class ServerEntry:
 
     @property
     def listed(self) -> list[Listed]:
-        """As entries of the settings would ask for the same."""
+        """The entries of `packages` that would ask for the same downloads."""
         grant = {} if self.permissions is None else {"permissions": self.fields["permissions"]}
         sources = self.download.sources if self.download else ()
         return [Listed({"source": source.spec, **grant}, source) for source in sources]
@@ -105,7 +112,7 @@ class ServerEntry:
         return subjects or [Subject(self.name, None, [self.spec])]
 
     def asking_for(self, specs: Sequence[str]) -> list[str]:
-        """Its `args`, with other versions of the same packages."""
+        """Return its `args`, changed to ask for these versions of the same packages."""
         assert self.download
         words = self.words[1:]
         for new in (parse_source(spec, Path("/")) for spec in specs):
@@ -127,7 +134,10 @@ class ServerEntry:
 
 
 def servers_of(scope: ScopeFiles) -> list[ServerEntry]:
-    """Less those that only change an entry of the user's, or are malformed, which the agent reports."""
+    """List a scope's servers.
+
+    This leaves out entries that only adjust one of the user's, and malformed ones, which the agent reports.
+    """
     check_case(whole := read_json(path := scope.folder / "mcp.json"), ["mcpServers"], str(path))
     servers = whole.get("mcpServers")
     return [

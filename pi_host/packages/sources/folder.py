@@ -11,10 +11,13 @@ from pi_host.web.urls import file_path
 
 
 class FolderSource(Source):
+    """A folder or one extension file on this machine."""
+
     kind, is_local, loads_in_place = "folder", True, True
 
     @classmethod
     def parse(cls, text: str, base: Path) -> Self | None:
+        """Read a path, or return None for other text."""
         if not (found := local_path(text, base)):
             return None
         spec, path = found
@@ -23,14 +26,16 @@ class FolderSource(Source):
 
     @classmethod
     def unpinned(cls, pin: Pin) -> str:
+        """Say that nothing holds a folder's content."""
         return "it is a local folder, and loads whatever that holds"
 
     def neighbour(self, member: Source) -> Source:
+        """Return a bundle's member that is named by a path from this folder."""
         return replace(member, id=f"path:{os.path.normpath(f'{self.id[5:]}/{member.spec}')}")
 
 
 def local_path(text: str, base: Path) -> tuple[str, str] | None:
-    """If the text names something on this machine: how the settings spell it, and its whole path."""
+    """If the text names something on this machine, return how the settings spell it and its whole path."""
     if text[:7].lower() == "file://":
         text = file_path(text)
     is_file_name = text.endswith((".whl", ".py", ".ts", ".js"))

@@ -17,6 +17,7 @@ PYTHON = f"{sys.implementation.cache_tag}-{sys.platform}-{os.uname().machine}"
 
 
 def parse_requirement(text: str, owner: str) -> "Requirement":
+    """Read a Python requirement, and refuse one that no index may supply. `owner` is named in errors."""
     from packaging.requirements import Requirement
 
     try:
@@ -34,18 +35,19 @@ def parse_requirement(text: str, owner: str) -> "Requirement":
 
 
 def applies(requirement: "Requirement", extras: frozenset[str] = frozenset()) -> bool:
+    """Say whether a requirement's marker holds on this machine, with these extras."""
     marker = requirement.marker
     return marker is None or any(marker.evaluate({"extra": extra}) for extra in ("", *extras))
 
 
 def host_version(name: str) -> str | None:
-    """The version of a library that the host provides."""
+    """Return the version of a library that the host provides, or None if it does not."""
     version = environment().get(name)
     return version if version and (name == HOST or name in host_libraries()) else None
 
 
 def check_peer(requirement: "Requirement", owner: str) -> bool:
-    """Whether the host provides it. A version that will not do is an error."""
+    """Say whether the host provides a requirement. Raises if it has a version that will not do."""
     version = host_version(canonical(requirement.name))
     if version and not requirement.specifier.contains(version, prereleases=True):
         raise PiError(
@@ -56,6 +58,7 @@ def check_peer(requirement: "Requirement", owner: str) -> bool:
 
 
 def check_python(wanted: str, owner: str) -> None:
+    """Raise unless the running Python meets a `requires-python`."""
     if wanted:
         from packaging.specifiers import SpecifierSet
 
@@ -69,12 +72,13 @@ def check_python(wanted: str, owner: str) -> None:
 
 
 def site_folders() -> list[str]:
+    """List the folders that the host's own libraries are installed in."""
     return [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
 
 
 @cache
 def environment() -> dict[str, str]:
-    """Every distribution beside the host, and its version."""
+    """Map every distribution that is installed beside the host to its version."""
     names = [
         name for folder in reversed(site_folders()) if os.path.isdir(folder) for name in os.listdir(folder)
     ]
@@ -84,6 +88,7 @@ def environment() -> dict[str, str]:
 
 @cache
 def host_libraries() -> frozenset[str]:
+    """Return the names of the host and of all that it depends on."""
     from importlib.metadata import requires
 
     from packaging.requirements import Requirement

@@ -42,26 +42,27 @@ class Source:
 
     @classmethod
     def parse(cls, text: str, base: Path) -> "Source | None":
-        """None if the text is not meant for this kind. If it is, and is malformed, an error."""
+        """Read a source, or return None if the text is meant for another kind. Raises if it is malformed."""
         raise NotImplementedError
 
     @classmethod
     def spec_of(cls, pin: Pin) -> str | None:
-        """A source string for exactly that release, if the lock says enough."""
+        """Return a source string for exactly the pinned release, if the lock says enough."""
         return f"{pin.id}@{pin.version}" if cls.has_releases else None
 
     @classmethod
     def package_url(cls, pin: Pin) -> str:
+        """Return the package URL (purl) of a pin, for audits and bills of materials."""
         return f"pkg:generic/{quote(pin.name, safe='')}" + (f"@{pin.commit}" if pin.commit else "")
 
     @classmethod
     def advisory_subjects(cls, pin: Pin, contents: Contents | None) -> list[tuple[Any, ...]]:
-        """What to ask OSV about: an ecosystem, a name, a version and perhaps a commit."""
+        """List what to ask OSV about. Each is an ecosystem, a name, a version and perhaps a commit."""
         return []
 
     @classmethod
     def unpinned(cls, pin: Pin) -> str | None:
-        """How it can change with no change to the settings, if it can."""
+        """Say how a pin can change with no change to the settings, or return None if it cannot."""
         return None
 
     @cached_property
@@ -76,42 +77,47 @@ class Source:
 
     @property
     def names_a_release(self) -> bool:
+        """Whether it asks for a version, range or ref, and is not just a package's name."""
         return bool(self.want)
 
     def is_same_package(self, other: "Source") -> bool:
+        """Say whether two sources mean one package, at whatever versions."""
         return self.origin == other.origin or (self.id == other.id and not self.loads_in_place)
 
     def neighbour(self, member: "Source") -> "Source | None":
-        """What a relative path means in a bundle that comes from here."""
+        """Return what a relative path means in a bundle that comes from here, or None if it means nothing."""
         return None
 
 
 class Origin(Protocol):
-    """Reaches the sources of one kind."""
+    """What reaches the sources of one kind over the network. There is one for each kind but folders."""
 
     def accepts(self, source: Source, pin: Pin) -> bool:
         """Whether the pin answers the source. Needs no network."""
 
     def key(self, pin: Pin) -> str:
-        """The pinned artefact's name in the store. Needs no network."""
+        """Return the pinned release's key in the store. Needs no network."""
 
     def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
-        """The newest release that answers them all, or None if they disagree. Those `locked` need not age."""
+        """Pin the newest release that answers all the sources, or return None.
+
+        Those `locked` need not age.
+        """
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
-        """The pinned artefact's archive. The caller checks its hash."""
+        """Fetch the pinned release's archive. The caller checks its hash."""
 
     def evidence(self, source: Source, pin: Pin) -> "list[Evidence]":
-        """The signatures that are published with it."""
+        """Fetch the signatures that are published with a release."""
 
     def latest(self, source: Source) -> str | None:
-        """The newest release, whatever the source asks for."""
+        """Return the newest version, whatever the source asks for."""
 
     def notices(self, source: Source, pin: Pin) -> "list[Finding]":
-        """What its source says against it: a yank or a deprecation. Raises Unpublished if it is gone."""
+        """Return any yank or deprecation of a release. Raises Unpublished if it is gone."""
 
     def advisories(self, source: Source, pin: Pin) -> "list[Advisory]":
-        """The advisories that its source publishes with it."""
+        """Return the advisories that the source publishes with a release."""
 
     def is_private(self, pin: Pin) -> bool:
         """Whether it is known to come from a place that is not public. Raises if that is in doubt."""
@@ -126,20 +132,23 @@ class Unpublished(PiError):
 
 
 def invalid(text: str) -> PiError:
+    """Make the error for text that is no source."""
     examples = "Sources look like name@1.2.3, git:host/owner/repo@v1, npm:@scope/name or ./folder."
     return PiError(f"not a valid package source: {redact(text)[:200]!r}", examples)
 
 
 def disguise(path: str) -> str:
+    """Turn a path into a name that can go in a lock without giving this machine's folders away."""
     return f"{os.path.basename(path)}~{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
 
 
 def key_of(*parts: str | None) -> str:
+    """Hash some parts into one key."""
     return hashlib.sha256("\n".join(part or "" for part in parts).encode()).hexdigest()
 
 
 def hash_like(expected: str, path: Path) -> str:
-    """A file's hash in the form of another: `sha256:HEX`, or npm's `sha512-BASE64`."""
+    """Hash a file in the same form as another hash: `sha256:HEX`, or npm's `sha512-BASE64`."""
     algorithm = "sha256" if ":" in expected else expected.partition("-")[0]
     with open(path, "rb") as file:
         digest = hashlib.file_digest(file, algorithm).digest()

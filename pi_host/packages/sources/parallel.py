@@ -9,7 +9,10 @@ R = TypeVar("R")
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """The results in order. The first failure is raised once the work in hand has stopped."""
+    """Do work on each item in threads, and return the results in order.
+
+    The first failure is raised once the work in hand has stopped.
+    """
     if len(items) < 2:
         return [work(item) for item in items]
     from concurrent.futures import ThreadPoolExecutor

@@ -21,7 +21,7 @@ KINDS: dict[str, type[Source]] = {
 
 
 def parse_source(text: str, base: Path) -> Source:
-    """`base` is the folder that a relative path counts from."""
+    """Read a source of any kind. `base` is the folder that a relative path counts from."""
     text = text.strip()
     if not text or text.startswith("-") or len(text) > MAX_LENGTH or not text.isprintable():
         raise invalid(text)
@@ -29,11 +29,12 @@ def parse_source(text: str, base: Path) -> Source:
 
 
 def kind_of(pin: Pin) -> type[Source]:
+    """Return the class of the source that a pin came from."""
     return KINDS[pin.kind]
 
 
 def member_source(text: str, bundle: Source) -> Source:
-    """A source that a bundle lists. Only a bundle on this machine may name this machine's paths."""
+    """Read a source that a bundle lists. Only a bundle on this machine may name this machine's paths."""
     member = parse_source(text, Path(bundle.location if bundle.loads_in_place else "/"))
     if member.loads_in_place and text.startswith(".") and (neighbour := bundle.neighbour(member)):
         return neighbour

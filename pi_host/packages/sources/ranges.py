@@ -6,19 +6,23 @@ from functools import cmp_to_key
 
 
 def is_exact(specifiers: str) -> bool:
+    """Say whether PEP 440 specifiers allow only one version."""
     return any(part.startswith("==") and "*" not in part for part in specifiers.split(","))
 
 
 def npm_exact(want: str) -> str | None:
+    """Return the one version that an npm range allows, or None if it allows more."""
     match = re.fullmatch(r"=?v?(\d+\.\d+\.\d+(?:-[\w.-]+)?)(?:\+[\w.-]+)?", want)
     return match[1] if match else None
 
 
 def is_npm_tag(want: str) -> bool:
+    """Say whether this is a dist-tag, such as `beta`, and not a range."""
     return re.fullmatch(r"(?![vV]\d|[xX](\.|$))[A-Za-z][\w.-]*", want) is not None
 
 
 def npm_satisfies(version: str, want: str) -> bool:
+    """Say whether a version is in an npm range."""
     if exact := npm_exact(want):
         return npm_exact(version) == exact
     import nodesemver  # type: ignore[import-untyped]
@@ -37,6 +41,7 @@ def npm_satisfies(version: str, want: str) -> bool:
 
 
 def npm_newest_first(versions: Iterable[str]) -> list[str]:
+    """Sort versions as npm does, leaving out those that are not valid."""
     import nodesemver
 
     valid = [version for version in versions if npm_exact(version) and nodesemver.valid(version, False)]

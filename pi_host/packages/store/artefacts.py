@@ -39,6 +39,8 @@ _BYTECODE = re.compile(r"(^|/)__pycache__/[^/]+\.pyc$")
 
 @dataclass(frozen=True)
 class Record:
+    """What the store knows of one artefact: its files' hashes, what they hold, and its signatures."""
+
     key: str
     files: Mapping[str, str]  # path -> hash
     facts: Contents
@@ -49,10 +51,13 @@ class Record:
 
     @property
     def digest(self) -> str:
+        """One hash of all its files' paths and contents."""
         return f"sha256:{hashlib.sha256(json.dumps(sorted(self.files.items())).encode()).hexdigest()}"
 
 
 class Store:
+    """The downloaded packages of one user, which all their scopes share. Each is filed under a key."""
+
     def __init__(self, places: Places) -> None:
         self.folder = (places.spare_dir or places.agent_dir) / STORE
         self._own = places.agent_dir / STORE
@@ -60,12 +65,15 @@ class Store:
         self.added: set[str] = set()
 
     def tree(self, key: str) -> Path:
+        """Return the folder of an artefact's unpacked files."""
         return self._place("trees", key)
 
     def archive(self, key: str) -> Path:
+        """Return the file that an artefact was unpacked from."""
         return self._place("archives", key)
 
     def aside(self, key: str) -> Path:
+        """Return the folder that keeps whatever differed when an artefact was restored."""
         return self.folder / "aside" / key
 
     def _place(self, kind: str, key: str) -> Path:
@@ -74,10 +82,11 @@ class Store:
 
     @property
     def is_writable(self) -> bool:
+        """Whether this user can add to the store."""
         return os.access(next(filter(os.path.exists, (self._own, *self._own.parents))), os.W_OK)
 
     def scratch(self) -> Path:
-        """A new path for work in progress. It lasts while the store is held."""
+        """Return a new path for work in progress. It lasts while the store is held."""
         return self.folder / "tmp" / os.urandom(8).hex()
 
     @contextmanager
@@ -98,6 +107,7 @@ class Store:
                 shutil.rmtree(self.folder / "tmp", ignore_errors=True)
 
     def record(self, key: str) -> Record | None:
+        """Read an artefact's record, or return None if it is missing or damaged."""
         try:
             saved = orjson.loads(self._place("records", key).read_bytes())
             return Record(**saved | {"facts": read_stored(self.tree(key), saved["facts"])})
@@ -105,7 +115,7 @@ class Store:
             return None
 
     def intact(self, key: str) -> Record | None:
-        """The record, if the tree still matches it but for the package's own files.
+        """Return an artefact's record if its files still match it, apart from the package's own.
 
         Files are hashed only when their marks have moved.
         """
@@ -149,6 +159,7 @@ class Store:
         return draft, Record(key, files, facts, verified.evidence, file_hash(verified.archive), paths)
 
     def add(self, draft: Path, record: Record, archive: Path | None) -> Record:
+        """Move an unpacked draft and its archive into the store, in place of any tree with the same key."""
         tree, kept = (self.folder / kind / record.key for kind in ("trees", "archives"))
         if archive and archive.is_relative_to(self.folder):
             archive.replace(kept)
@@ -187,6 +198,7 @@ class Store:
         copy_files(paths, tree, self.aside(key) / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
 
     def save(self, record: Record) -> Record:
+        """Write an artefact's record."""
         try:
             data = orjson.dumps(record)
         except orjson.JSONEncodeError:
@@ -218,7 +230,7 @@ class Store:
 
 
 def scan(top: Path, known: Record | None = None) -> tuple[dict[str, str], list[str], list[int]]:
-    """A tree's hashes, its paths and their marks. Each mark is taken before what it vouches for is read.
+    """Return a tree's hashes, its paths and their marks. Each mark is taken before its file is read.
 
     With `known`, a file is read only if it is among those and its mark has moved. Any other gets `UNREAD`.
     """
@@ -251,20 +263,25 @@ def scan(top: Path, known: Record | None = None) -> tuple[dict[str, str], list[s
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[tuple[str, str]]:
-    """(`added`, `missing` or `changed`, path) for each file in which two trees differ."""
-    return [
-        ("added" if path not in old else "missing" if path not in new else "changed", path)
-        for path in sorted(old.keys() | new.keys())
-        if old.get(path) != new.get(path)
-    ]
+    """List each file in which two trees differ, as `added`, `missing` or `changed`, and its path."""
+    found = []
+    for path in sorted(old.keys() | new.keys()):
+        if path not in old:
+            found.append(("added", path))
+        elif path not in new:
+            found.append(("missing", path))
+        elif old[path] != new[path]:
+            found.append(("changed", path))
+    return found
 
 
 def faults_in(found: Mapping[str, str], locked: Mapping[str, str]) -> list[tuple[str, str]]:
-    """The differences of a tree from its locked files, but for the package's own."""
+    """List the differences of a tree from its locked files, apart from those that the package has written."""
     own = own_files(found, locked)
     return [(kind, path) for kind, path in differences(locked, found) if path not in own]
 
 
 def file_hash(path: str | Path) -> str:
+    """Return a file's hash, as `sha256:HEX`."""
     with open(path, "rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"

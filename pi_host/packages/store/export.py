@@ -17,17 +17,19 @@ CATALOGUE = "export.json"
 
 
 def exported_name(file: str, identity: str) -> str:
-    """`identity` is its hash in the lock or, for git, its commit and ref."""
+    """Name a file in an export. `identity` is its hash in the lock or, for git, its commit and ref."""
     return f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}-{file}"
 
 
 @dataclass(frozen=True)
 class Export:
+    """A folder that `pi store export` wrote."""
+
     folder: Path
 
     @cached_property
     def files(self) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        """Each with its signatures."""
+        """The name of each file that it holds, with that file's signatures."""
         if not (path := self.folder / CATALOGUE).is_file():
             raise PiError(f"{self.folder} has no {CATALOGUE}", "`pi store export FOLDER` makes an export.")
         saved = read_json(path)
@@ -41,7 +43,7 @@ class Export:
         return files
 
     def take(self, name: str, into: Path) -> Path:
-        """A private copy, so that what is verified is what is unpacked."""
+        """Make a private copy of a file, so that what is verified is what is unpacked."""
         if name not in self.files or not (self.folder / name).is_file():
             raise PiError(
                 f"the export {self.folder} lacks {name.partition('-')[2]}",

@@ -25,12 +25,14 @@ class StoreLease:
                 self._path.with_suffix(".new").rename(self._path)
 
     def release(self) -> None:
+        """End the lease, so that its artefacts can be pruned."""
         if self._file and not self._file.closed:
             with suppress(OSError), self._file:
                 self._path.unlink()
 
 
 def keys_in_use(store: Path) -> set[str]:
+    """Return the keys that running sessions hold, and delete the leases of those that have ended."""
     keys: set[str] = set()
     for path in store.glob("leases/" + "?" * 16):
         with suppress(FileNotFoundError), path.open() as file:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def marks(paths: Iterable[str]) -> list[int]:
-    """A number for each path that moves when it is written, replaced or, for a folder, added to.
+    """Return a number for each path that moves when it is written, replaced or, for a folder, added to.
 
     It rests on the change time, which unlike the modification time no program can set back.
     """
@@ -27,5 +27,6 @@ class Watch:
         self.is_reliable = True
 
     def see(self, paths: Iterable[str | os.PathLike[str]]) -> list[int]:
+        """Mark these paths, unless they have been already, and return their marks."""
         names = [os.fspath(path) for path in paths]
         return [self.marks.setdefault(name, mark) for name, mark in zip(names, marks(names), strict=True)]

@@ -27,6 +27,8 @@ _IF_IN_DOUBT = (
 
 @dataclass(frozen=True)
 class Query:
+    """One release to look for advisories about."""
+
     ecosystem: str  # PyPI, npm or GIT
     name: str  # for git, the repository's URL
     version: str | None  # for git, the tag
@@ -47,6 +49,7 @@ class Advisory:
 
     @property
     def severity(self) -> str:
+        """Its rating's severity, or the one that an unrated record gets."""
         return self.rating.severity if self.rating else UNRATED
 
     def finding(self, package: str) -> Finding:
@@ -66,6 +69,8 @@ class Advisory:
 
 
 class Advisories(Protocol):
+    """A source of advisories: a service, or a folder of records."""
+
     def affecting(self, query: Query) -> Iterator[Advisory]:
         """Yield what it knows, then raise PiError if that may not be all. Not knowing is not being clean."""
 
@@ -122,6 +127,8 @@ class _Shelf:
 
 
 class AdvisoryFolder:
+    """A folder of OSV records. `ancestry` places commits, for records that give a range of them."""
+
     def __init__(self, folder: Path, ancestry: Ancestry | None = None) -> None:
         self._folder, self._ancestry = folder, ancestry
 
@@ -158,6 +165,7 @@ class AdvisoryFolder:
 
 
 def parse_record(document: Any, where: str) -> Record:
+    """Check an OSV record. `where` names its file or server in errors."""
     try:
         return Record.model_validate(document)
     except ValidationError as error:

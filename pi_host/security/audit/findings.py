@@ -27,6 +27,8 @@ _SARIF_LEVELS = {"low": "note", "medium": "warning", "high": "error", "critical"
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that is wrong with a package, or could not be checked. `kind` is a key of KINDS."""
+
     kind: str
     package: str
     message: str
@@ -44,11 +46,14 @@ class Finding:
 
     def fails(self, fail_on: Sequence[str]) -> bool:
         """Whether it is of one of these kinds, or at least as grave as one of these severities."""
-        kinds = {self.kind, *["unsigned"] * (self.kind == "unknown-signer")}  # it proves no more
+        kinds = {self.kind}
+        if self.kind == "unknown-signer":  # which proves no more than no signature does
+            kinds.add("unsigned")
         return bool({*kinds, *SEVERITIES[: SEVERITIES.index(self.severity) + 1]} & set(fail_on))
 
 
 def sarif(findings: Sequence[Finding], cwd: Path) -> dict[str, Any]:
+    """Lay out findings as a SARIF log, with paths that count from `cwd`."""
     rules = [{"id": kind, "shortDescription": {"text": text}} for kind, (_, text) in KINDS.items()]
     run = {
         "tool": {"driver": {"name": "pi audit", "rules": rules}},
@@ -58,7 +63,10 @@ def sarif(findings: Sequence[Finding], cwd: Path) -> dict[str, Any]:
 
 
 def _result(finding: Finding, cwd: Path) -> dict[str, Any]:
-    """A file that is not in the repository is named in the message, and its lock takes the blame."""
+    """Describe one finding.
+
+    A file outside the repository is named in the message, and the lock is its place.
+    """
     file = finding.file or cwd
     is_inside = file != cwd and file.is_relative_to(cwd)
     uri = quote(str(file.relative_to(cwd))) if is_inside else ".pi/pi.lock"

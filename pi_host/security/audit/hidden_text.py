@@ -11,6 +11,7 @@ _MAX_PER_FILE = 20
 
 
 def hidden_text(owner: str, path: Path) -> list[Finding]:
+    """Return a finding for each line of a file that has hidden characters, up to a limit."""
     try:
         text = read_text(path)
     except PiError as error:

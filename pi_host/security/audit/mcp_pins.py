@@ -3,8 +3,9 @@
 import os
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pi_host.security.audit.findings import Finding
 from pi_sdk.errors import PiError
@@ -49,6 +50,14 @@ def unpinned(words: list[str]) -> list[str]:
     return found
 
 
+def has_unpinned_download(server: Mapping[str, Any]) -> bool:
+    """Say whether `unpinned_servers` has a finding for this entry."""
+    try:
+        return "command" in server and bool(unpinned(_words(server)))
+    except (TypeError, ValueError):
+        return False
+
+
 def downloads(words: Sequence[str]) -> list[str]:
     """List the sources of the packages that a command line fetches, as far as it shows."""
     try:
@@ -63,7 +72,7 @@ def downloads(words: Sequence[str]) -> list[str]:
     ]
 
 
-def _words(server: dict[str, Sequence[str]]) -> list[str]:
+def _words(server: Mapping[str, Sequence[str]]) -> list[str]:
     """The command line, with that of a `sh -c` or `cmd /c` spread out."""
     given = [str(server["command"]), *map(str, server.get("args", ()))]
     scripts = {0, *(n + 1 for n, word in enumerate(given) if re.fullmatch(r"-\w?c|/c", word))}

@@ -17,6 +17,8 @@ HEARD_KINDS = ("vulnerability", "yanked")
 
 
 class Recalls:
+    """The advisories and yanks that are known of each release, and when each scope was last asked about."""
+
     def __init__(self, places: Places) -> None:
         self.path: Path = places.agent_dir / "advisories.json"
         self.read()
@@ -33,11 +35,11 @@ class Recalls:
             self._known, self._checked, self._scopes, self._problems = {}, 0, {}, {}
 
     def age(self, scope: Path) -> float:
-        """The seconds since all that this scope's folder has installed was asked about."""
+        """Return the seconds since all that this scope's folder has installed was asked about."""
         return abs(time.time() - self._scopes.get(str(scope), self._checked))
 
     def against(self, releases: Iterable[str]) -> list[Finding]:
-        """A release is `ID@VERSION`, or for git `ID@COMMIT`."""
+        """List what is known against these releases. Each is `ID@VERSION`, or for git `ID@COMMIT`."""
         return [finding for release in releases for finding in self._known.get(release, ())]
 
     def problems(self, scope: Path) -> list[str]:
@@ -81,7 +83,7 @@ def _from_row(row: Sequence[Any]) -> Finding:
 
 
 def _each_once(findings: Iterable[Finding]) -> list[Finding]:
-    """Of two with one id, the later stays unless it is milder."""
+    """Keep one finding for each id: the later, unless it is milder."""
     kept: dict[object, Finding] = {}
     for finding in findings:
         key = finding.id or finding

@@ -35,10 +35,12 @@ class NpmRelease(Protocol):
     """One npm package in a tree of dependencies."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its name on npm."""
 
     @property
-    def version(self) -> str: ...
+    def version(self) -> str:
+        """Its exact version."""
 
 
 class Needs(NamedTuple):

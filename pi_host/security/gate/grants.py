@@ -13,12 +13,14 @@ NOT_ENFORCED = "not enforced here"
 
 
 def wishes_in_words(more: Sequence[str]) -> str:
-    """What `Grant.beyond` gives, to follow "asks for"."""
-    return ", ".join("permission " * each.startswith("to ") + each for each in more)
+    """Join what `Grant.beyond` gives into a phrase that follows "asks for"."""
+    return ", ".join(f"permission {each}" if each.startswith("to ") else each for each in more)
 
 
 @dataclass(frozen=True)
 class Grant:
+    """What a package or server may run and touch, and whether a sandbox holds it to that."""
+
     has_code: bool
     permissions: Permissions | None  # None is full access
     run: Literal["in-process", "isolated"]

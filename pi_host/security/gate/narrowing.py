@@ -51,6 +51,6 @@ def _place(wide: str, narrow: str) -> str | None:
 
 
 def _plain(place: str) -> PurePath:
-    """A link inside a granted folder, which the package itself may have made, grants nothing outside it."""
+    """Resolve a place, so that a link in a granted folder grants nothing outside that folder."""
     place = os.path.expanduser(place)
     return PurePath(os.path.realpath(place) if os.path.isabs(place) else os.path.normpath(place))

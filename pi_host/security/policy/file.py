@@ -30,6 +30,8 @@ RegistryUrl = Annotated[
 
 @section
 class SignerEntry(StrictSection):
+    """One entry of `signers`: who may sign which packages, and at what level."""
+
     packages: list[Pattern] | Pattern
     key: Annotated[str, Within(pattern=r"^[^\x00-\x09\x0b\x0c\x0e-\x1f]+$")] | None = None  # a path, or PEM
     identity: Pattern | None = None
@@ -39,6 +41,8 @@ class SignerEntry(StrictSection):
 
 @section
 class Runs(StrictSection):
+    """The key `run`: how the packages of each level run."""
+
     builtin: Literal["in-process"] = "in-process"
     untrusted: Run | None = None
     verified: Run | None = None
@@ -47,6 +51,8 @@ class Runs(StrictSection):
 
 @section
 class Extends(StrictSection):
+    """The key `extends`: a signed policy at a URL."""
+
     url: Annotated[str, Within(pattern=r"^https?://[^\s@?#]+$")]
     key: FilePath
     max_age_hours: Annotated[float, Within(ge=0, le=87_600)] = 168
@@ -54,16 +60,18 @@ class Extends(StrictSection):
 
 @section
 class EnforcedSandbox(StrictSection, Sandbox):
-    pass
+    """The key `settings.sandbox`, in which a name that is not known is an error."""
 
 
 @section
 class EnforcedBudget(StrictSection, Budget):
-    pass
+    """The key `settings.budget`, in which a name that is not known is an error."""
 
 
 @section
 class Enforced(StrictSection):
+    """The key `settings`: what the agent itself is held to."""
+
     tool_policy: list[ToolRule] | None = None
     sandbox: EnforcedSandbox = EnforcedSandbox()
     budget: EnforcedBudget = EnforcedBudget()
@@ -75,6 +83,8 @@ class Enforced(StrictSection):
 
 @section
 class PolicyDocument(StrictSection):
+    """A policy.json as it is written. Each rule's key is declared here."""
+
     require_signature: bool = about(False, "Refuse a package that no listed signer signed")
     require_signed_libraries: bool = about(False, "The same for dependencies")
     signers: list[SignerEntry] = about([], "Who may sign which packages")
@@ -97,6 +107,8 @@ class PolicyDocument(StrictSection):
 
 
 class SignerRule(NamedTuple):
+    """One entry of `signers`, with its key read."""
+
     packages: tuple[str, ...]
     signer: "Signer"  # an identity may hold `*`
     level: str
@@ -104,6 +116,8 @@ class SignerRule(NamedTuple):
 
 
 class PolicyFile(NamedTuple):
+    """One policy file, checked and with the files that it names read."""
+
     path: Path
     is_project: bool
     require_signature: bool
@@ -126,10 +140,12 @@ class PolicyFile(NamedTuple):
 
     @property
     def settings(self) -> Mapping[str, Any]:
+        """Its `settings` key, as written."""
         return cast(Mapping[str, Any], self.table.get("settings", {}))
 
 
 def read_policy_file(path: Path, places: Places) -> PolicyFile | None:
+    """Read a policy file, or return None if there is none at that path."""
     try:
         path.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -140,7 +156,10 @@ def read_policy_file(path: Path, places: Places) -> PolicyFile | None:
 
 
 def check_policy(text: str, path: Path, places: Places) -> tuple[PolicyDocument, dict[str, Any]]:
-    """All that can be checked without the files that it names."""
+    """Check all that can be checked without the files that a policy names.
+
+    Return it typed, and as written.
+    """
     table, is_project = _parse(text, path), path == places.project_dir / "policy.json"
     table.pop("$schema", None)
     written = parse(PolicyDocument, table, str(path), places.cache_dir)
@@ -158,6 +177,7 @@ def check_policy(text: str, path: Path, places: Places) -> tuple[PolicyDocument,
 
 
 def parse_policy(text: str, path: Path, places: Places, folder: Path | None = None) -> PolicyFile:
+    """Read a policy's text. The paths in it count from `folder`, or else from the file's own."""
     (written, table), folder = check_policy(text, path, places), folder or path.parent
     return PolicyFile(
         path=path,

@@ -17,6 +17,8 @@ SECONDS = 10
 
 
 class RemotePolicy(NamedTuple):
+    """A policy at a URL, the key that must have signed it, and this machine's copy."""
+
     url: str
     key: str  # PEM
     max_age_hours: float
@@ -24,17 +26,18 @@ class RemotePolicy(NamedTuple):
 
     @property
     def path(self) -> Path:
+        """The file that holds this machine's copy."""
         return self.places.agent_dir / "policies" / f"{_hash(self.url)[:32]}.json"
 
     @property
     def age(self) -> float:
-        """In seconds. A copy that was changed, or that another key signed, counts as none."""
+        """The copy's age in seconds. One that was changed, or that another key signed, is infinitely old."""
         kept = self._kept()
         is_sound = kept.get("seal") == _hash(f"{self.key}{kept.get('text')}{kept.get('fetched')}")
         return abs(time.time() - kept["fetched"]) if is_sound else float("inf")
 
     def text(self) -> str:
-        """This waits for the network only if there is no copy young enough."""
+        """Return the policy's text. This waits for the network only if there is no copy young enough."""
         if self.age <= self.max_age_hours * 3600:
             return str(self._kept()["text"])
         try:
@@ -47,6 +50,7 @@ class RemotePolicy(NamedTuple):
             ) from None
 
     def refresh(self) -> str:
+        """Fetch the policy, check its signature and its serial, keep a copy, and return its text."""
         from pi_common.signatures import key_signer, verify_bundle
 
         data, bundle = self._download()

@@ -16,7 +16,7 @@ PGP_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
 
 
 def split_signature(raw: bytes) -> tuple[bytes, bytes]:
-    """A tag or commit object as (what was signed, the signature), the second empty if there is none."""
+    """Split a tag or commit object into what was signed and the signature, which may be empty."""
     if raw.startswith(b"object "):
         starts = [m.start() for m in re.finditer(rb"^-----BEGIN (\w+ SIGNATURE|SIGNED MESSAGE)", raw, re.M)]
         return (raw[: starts[-1]], raw[starts[-1] :]) if starts else (raw, b"")
@@ -27,7 +27,7 @@ def split_signature(raw: bytes) -> tuple[bytes, bytes]:
 
 
 def verify_object(raw: bytes, *, commit: str, tag: str | None, keys: Sequence[str]) -> Signer:
-    """The signer of an object that must be this commit, or the tag of this name on it."""
+    """Return the signer of a git object, which must be this commit or the tag of this name on it."""
     payload, signature = split_signature(raw)
     if raw.startswith(b"object "):
         if not payload.startswith(f"object {commit}\ntype commit\ntag {tag}\n".encode()):
@@ -45,6 +45,7 @@ def verify_object(raw: bytes, *, commit: str, tag: str | None, keys: Sequence[st
 
 
 def ssh_signer(line: str) -> Signer:
+    """Return the signer that an OpenSSH public key stands for."""
     blob = re.search(r"(?:ssh|ecdsa|sk)-\S+\s+(AAAA(?:[\w+/]{4})*(?:[\w+/]{2}==|[\w+/]{3}=)?)(?!\S)", line)
     if not blob:
         raise PiError("not a PEM, OpenSSH or OpenPGP public key")
@@ -55,6 +56,7 @@ def ssh_signer(line: str) -> Signer:
 
 
 def pgp_signer(armored: str) -> Signer:
+    """Return the signer that an OpenPGP public key stands for."""
     with tempfile.TemporaryDirectory() as folder:
         shown = _gpg(folder, "--with-colons", "--show-keys", stdin=armored.encode())
     if not (fingerprint := re.search(r"^fpr:+(\w+):", shown, re.M)):
@@ -63,13 +65,22 @@ def pgp_signer(armored: str) -> Signer:
 
 
 def _is_whole(ssh_key: bytes) -> bool:
-    """It is a row of fields, each led by its length. The first is its kind, which says how many there are."""
+    """Say whether an SSH key has all its fields.
+
+    Each is led by its length, and the first is the key's kind.
+    """
     fields, end = [], 0
     while end < len(ssh_key):
         start, end = end + 4, end + 4 + int.from_bytes(ssh_key[end : end + 4])
         fields.append(ssh_key[start:end])
     kind = fields[0]
-    count = (2 if b"ed25519" in kind else 5 if b"dss" in kind else 3) + kind.startswith(b"sk-")
+    count = 3  # of RSA and ECDSA
+    if b"ed25519" in kind:
+        count = 2
+    elif b"dss" in kind:
+        count = 5
+    if kind.startswith(b"sk-"):  # a security key adds its application
+        count += 1
     return (end, len(fields)) == (len(ssh_key), count) or b"-cert-" in kind  # which has other fields too
 
 

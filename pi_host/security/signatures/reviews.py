@@ -7,7 +7,10 @@ FOLDER = "approvals"  # beside a lock or a policy
 
 
 def approval_of(archive: Path, commit: str | None) -> tuple[str, bytes]:
-    """Its file's name, and the bytes that are signed. For git that names the commit, as archives vary."""
+    """Return the name of a release's approval file, and the bytes that a reviewer signs.
+
+    For git these name the commit, since archives of one commit vary.
+    """
     with open(archive, "rb") as file:
         digest = commit or hashlib.file_digest(file, "sha256").hexdigest()
     return f"{digest}.sigstore.json", f"pi approves {digest}\n".encode()

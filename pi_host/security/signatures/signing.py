@@ -33,7 +33,7 @@ def generate_key(path: Path) -> Signer:
 
 
 def sign_with_key(data: bytes, key_path: Path) -> bytes:
-    """A bundle as cosign writes it for a key, with no transparency log."""
+    """Sign bytes with a key, and return a bundle as cosign writes it, with no transparency log."""
     key = _read_key(key_path)
     hint = hashlib.sha256(key.public_key().public_bytes(serialization.Encoding.DER, _PUBLIC)).digest()
     signature = {
@@ -47,7 +47,10 @@ def sign_with_key(data: bytes, key_path: Path) -> bytes:
 
 
 def sign_keyless(data: bytes, *, browser: bool, trust_config: Path | None = None) -> bytes:
-    """A bundle for CI's ambient identity or, failing that, one that the user proves in a browser."""
+    """Sign bytes as CI's identity or, failing that, as one that the user proves in a browser.
+
+    Return the bundle.
+    """
     from sigstore.models import ClientTrustConfig
     from sigstore.oidc import IdentityToken, Issuer, detect_credential
     from sigstore.sign import SigningContext

@@ -30,6 +30,8 @@ class Verified:
 
 
 class Verifier:
+    """Checks signatures against policy's keys and one Sigstore trusted root, which is loaded on first use."""
+
     def __init__(self, keys: Sequence[str], trusted_root: Path | None, *, offline: bool) -> None:
         self._keys = keys
         self._root_file = trusted_root
@@ -40,7 +42,7 @@ class Verifier:
     def verify(
         self, archive: Path, evidence: Sequence[Evidence], commit: str | None = None, tag: str | None = None
     ) -> Verified:
-        """Raises BadSignature if any one signature is wrong."""
+        """Check each of an archive's signatures. Raises BadSignature if any one is wrong."""
         signers, doubt = [], None
         for item in evidence:
             try:
@@ -50,7 +52,7 @@ class Verifier:
         return Verified(archive, evidence, tuple(signers), doubt)
 
     def signers_of(self, data: bytes, bundle: Mapping[str, Any]) -> list[Signer]:
-        """None if it is by a key that is not known here."""
+        """Return the signer of some bytes in a list, which is empty if its key is not known here."""
         with suppress(Unverifiable):
             keys = [key for key in self._keys if "BEGIN PUBLIC KEY" in key]
             return [verify_bundle(data, bundle, keys=keys, root=self._trusted_root)]
@@ -74,7 +76,7 @@ class Verifier:
 
 
 def read_signed(file: Path) -> bytes:
-    """The bytes to sign or to check, which are held in memory."""
+    """Read a file that is to be signed or checked. It is held in memory, so its size is limited."""
     if file.stat().st_size > MAX_SIGNED_BYTES:
         raise PiError(f"{file}: larger than the limit of {MAX_SIGNED_BYTES >> 30} GiB for a signed file")
     return file.read_bytes()

@@ -20,17 +20,20 @@ _MAX_EXPANDED, _MAX_FOLDERS = 1000, 20
 
 
 class NamedFile(NamedTuple):
+    """A file that a shell line reads or writes."""
+
     path: str
     is_written: bool
     is_known: bool = True  # False if only the shell can tell which file it is
 
 
 def commands_in(line: str) -> list[str]:
+    """Split a shell line into its single commands."""
     return [" ".join(part.split()) for part in _BETWEEN_COMMANDS.split(line) if part.strip()]
 
 
 def files_in(line: str, cwd: Path) -> Iterator[NamedFile]:
-    """Where output is sent, and each word that is a file, from any folder that the line moves to."""
+    """Yield where output is sent, and each word that is a file, from any folder that the line moves to."""
     line, folders = line.replace("\\\n", ""), [cwd]
     for word in _CD.findall(line)[:_MAX_FOLDERS]:
         folders.append(folders[-1] / _unquoted(word))

@@ -18,12 +18,17 @@ Aliases = Mapping[str, Sequence[str]]  # a tool's name -> other agents' names fo
 
 
 class Approval(NamedTuple):
+    """What the rules say of one call: `allow`, `ask` or `deny`, and which rule says so."""
+
     action: str
     rule: str = ""
 
 
 class ToolPolicy:
-    """In each file the first rule that matches decides. Across files, the strictest."""
+    """The `toolPolicy` lists of several files.
+
+    In each the first rule that matches decides; across them, the strictest.
+    """
 
     def __init__(self, files: Mapping[str, Any], cwd: Path, aliases: Aliases | None = None) -> None:
         """`files` has each file's `toolPolicy` by its name, as JSON that was checked with the settings."""
@@ -44,6 +49,7 @@ class ToolPolicy:
                     yield f"toolPolicy[{place}] in {name}", rule.tool
 
     def judge(self, tool: str, arguments: Mapping[str, Any]) -> Approval:
+        """Say whether a call may run, by its tool, its path, and each command and file in its shell line."""
         path = arguments.get("path", "." if tool in ("ls", "grep", "find") else None)
         line = arguments.get("command")
         line = line if isinstance(line, str) else ""
@@ -58,7 +64,10 @@ class ToolPolicy:
         return bool(refusals) and bool(refusals - {self.judge(tool, arguments).rule})
 
     def _of_files(self, tool: str, line: str) -> Iterator[Approval]:
-        """A rule that allows a command does not allow the files that it is pointed at."""
+        """Judge each file that a line names.
+
+        A rule that allows a command does not allow the files it is given.
+        """
         for file in files_in(line, self._cwd):
             if file.is_written:
                 yield from self._approvals(tool, file.path, [None])
@@ -95,7 +104,7 @@ class ToolPolicy:
         )
 
     def _names(self, rule: ToolRule, tool: str) -> bool:
-        """A rule that restricts holds for every spelling of a name. One that allows is read more narrowly."""
+        """Say whether a rule is about a tool. One that restricts holds for every spelling of the name."""
         pattern = rule.tool
         if rule.action == "allow":
             return fnmatchcase(tool, pattern) or fnmatchcase(tool, _plain_name(pattern))
@@ -103,7 +112,7 @@ class ToolPolicy:
         return any(fnmatchcase(_plain_name(each), _plain_name(pattern)) for each in spellings)
 
     def _forms(self, path: str) -> set[str]:
-        """A link must pass both as it is named and as what it leads to, and so must a lookalike."""
+        """List the paths that must each pass: as named, where a link leads, and any lookalike."""
         named = {self._cwd / os.path.expanduser(each) for each in (path, path.removeprefix("@"))}
         named.add(locate(path, self._cwd))
         return {form(each) for each in named for form in (os.path.normpath, os.path.realpath)}

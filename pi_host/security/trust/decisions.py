@@ -26,6 +26,8 @@ Basis = Literal["empty", "path", "content", "default", "refused", "changed", "un
 
 @dataclass(frozen=True)
 class Trust:
+    """Whether a project's resources load in this run, and what to tell the user if not."""
+
     trusted: bool
     notice: str | None = None
     was_trusted: bool = False  # for its content, which has changed since
@@ -40,12 +42,14 @@ class TrustStatus:
 
     @property
     def trusted(self) -> bool:
+        """Whether its resources load without a question."""
         return self.basis in ("empty", "path", "content", "default")
 
 
 def project_trust(
     places: Places, *, override: bool | None, default: str = "ask", ask: Callable[[str], bool] | None = None
 ) -> Trust:
+    """Decide whether the project's resources load: by `override`, by what is on record, or by asking."""
     if override is not None:
         return Trust(override, was_trusted=_record_path(places).exists())
     try:
@@ -73,7 +77,10 @@ def project_trust(
 
 
 def ask_about(places: Places, now: TrustStatus, ask: Callable[[str], bool]) -> bool:
-    """A yes is for the files as they were before the question."""
+    """Ask the user to trust the project, and record a yes.
+
+    It is for the files as they were before the question.
+    """
     shown = hash_files(places, {})
     if is_agreed := ask(printable(_question(places, now, shown))):
         trust_content(places, shown)
@@ -81,7 +88,10 @@ def ask_about(places: Places, now: TrustStatus, ask: Callable[[str], bool]) -> b
 
 
 def trust_status(places: Places, default: str = "ask") -> TrustStatus:
-    """Deleting all of `.pi` is a change like any other, if it held restrictions."""
+    """Say where the project stands.
+
+    Deleting all of `.pi` is a change like any other, if it held restrictions.
+    """
     matters = protected(places) or record_path(places, "project").exists()
     return _status(places, default) if matters else TrustStatus("empty")
 
@@ -125,6 +135,7 @@ def _status(places: Places, default: str) -> TrustStatus:
 
 
 def default_trust(places: Places) -> str:
+    """Return the user's `defaultProjectTrust`."""
     return str(read_json(places.agent_dir / "settings.json").get("defaultProjectTrust", "ask"))
 
 
@@ -169,6 +180,7 @@ def own_change(places: Places) -> Iterator[None]:
 
 
 def listing(lines: list[str]) -> str:
+    """Lay out lines as an indented list, cut short if there are many."""
     more = [f"and {len(lines) - _MAX_LISTED} more"] if len(lines) > _MAX_LISTED else []
     return "\n".join(f"  {line}".replace("\n", "\\n") for line in lines[:_MAX_LISTED] + more)
 
@@ -194,11 +206,15 @@ def _files_in_words(places: Places, now: TrustStatus, hashes: Hashes) -> str:
 
 
 def _changes(old: Hashes, new: Hashes) -> tuple[str, ...]:
-    return tuple(
-        f"{'added' if name not in old else 'removed' if name not in new else 'changed'} {name}"
-        for name in sorted(old.keys() | new.keys())
-        if old.get(name, [])[:1] != new.get(name, [])[:1]
-    )
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        if name not in old:
+            changes.append(f"added {name}")
+        elif name not in new:
+            changes.append(f"removed {name}")
+        elif old[name][:1] != new[name][:1]:
+            changes.append(f"changed {name}")
+    return tuple(changes)
 
 
 def _path_decision(places: Places) -> tuple[Path | None, bool | None]:
@@ -227,6 +243,7 @@ def _record_path(places: Places) -> Path:
 
 
 def trusted_hashes(places: Places) -> Hashes | None:
+    """Return the hashes that the project's files had when it was trusted, if it was for its content."""
     saved = read_json(_record_path(places))
     return saved["files"] if saved.get("version") == 1 else None
 

@@ -23,7 +23,7 @@ Hashes = dict[str, list[str]]
 
 
 def protected(places: Places) -> list[Path]:
-    """What the project offers that needs trust."""
+    """List what the project offers that needs trust."""
     own = [] if places.project_dir == places.agent_dir else [places.project_dir / n for n in _PROTECTED]
     home = Path.home().resolve()
     top = _repository(places.cwd)

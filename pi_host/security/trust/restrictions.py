@@ -20,6 +20,8 @@ _BUILT_IN_TOOLS = ("read", "bash", "edit", "write", "grep", "find", "ls")
 
 @dataclass(frozen=True)
 class Restrictions:
+    """The settings, policy and guards that a scope last had in force."""
+
     settings: Mapping[str, Any] = field(default_factory=dict)  # only the keys that can restrict
     policy: str | None = None  # the text of policy.json
     guards: Mapping[str, str | None] = field(default_factory=dict)  # name -> its entry in `packages`
@@ -27,6 +29,7 @@ class Restrictions:
 
     @classmethod
     def recalled(cls, places: Places, scope: Scope) -> Self:
+        """Read a scope's record. With none, it restricts nothing."""
         saved = read_json(path := record_path(places, scope))
         if saved and (saved.get("version") != 1 or not saved.keys() >= {"settings", "policy", "guards"}):
             raise PiError(f"{path} is damaged, or from a newer pi-host", "Delete it, and run `pi trust`.")
@@ -37,7 +40,7 @@ class Restrictions:
         )
 
     def of_project_now(self, places: Places) -> Self:
-        """With the settings and the policy that the project's files hold."""
+        """Return these, with the settings and the policy that the project's files hold now."""
         settings, policy = read_json(places.project_dir / "settings.json"), places.project_dir / "policy.json"
         kept = {key: settings[key] for key in _KEYS if settings.get(key) is not None}
         if isinstance(entries := kept.pop("extensions", None), list):
@@ -46,6 +49,7 @@ class Restrictions:
         return replace(self, settings=kept, policy=read_text(policy) if os.path.lexists(policy) else None)
 
     def remember(self, places: Places, scope: Scope) -> None:
+        """Save these as a scope's record."""
         path = record_path(places, scope)
         with suppress(OSError):  # where nothing can be saved, the project's own files stand in
             if self == Restrictions():
@@ -56,12 +60,13 @@ class Restrictions:
 
 
 def record_path(places: Places, scope: Scope) -> Path:
+    """Return the file that holds a scope's record."""
     name = "user" if scope == "user" else hashlib.sha256(os.fsencode(places.cwd)).hexdigest()[:32]
     return places.agent_dir / "restrictions" / f"{name}.json"
 
 
 def remember_project(places: Places) -> None:
-    """Call this whenever the project is found to be trusted."""
+    """Record the project's restrictions. Call this whenever the project is found to be trusted."""
     with suppress(PiError):  # files that cannot be read load nothing, and what was kept stays
         before = Restrictions.recalled(places, "project")
         if (now := before.of_project_now(places)) != before:
@@ -81,7 +86,7 @@ def forget_guards(places: Places, scope: Scope, names: Collection[str]) -> list[
 
 
 def tightened(own: Mapping[str, Any], kept: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's settings under a project's restrictions, and with none of its allowances."""
+    """Return the user's settings under a project's restrictions, and with none of its allowances."""
     result, sandbox, theirs = dict(own), dict(own.get("sandbox", {})), kept.get("sandbox", {})
     if theirs.get("enabled"):
         sandbox = {key: theirs[key] for key in theirs.keys() & {"backend"}} | sandbox | {"enabled": True}

@@ -99,7 +99,8 @@ async def _marketplaces(terminal: CommandHost) -> None:
     markets = json.loads(await _output(terminal, "marketplace", "list", "--json"))
     rows = [Row(each["name"], each, f"{each['plugins']} plugins · {each['source']}") for each in markets]
     rows.append(Row("Add…", "add", "a repository, such as anthropics/claude-plugins-official"))
-    rows += [Row("Update their lists", "update"), Row("Forget one…", "remove")] * bool(markets)
+    if markets:
+        rows += [Row("Update their lists", "update"), Row("Forget one…", "remove")]
     rows.append(Row("Bring in from other agents…", "import", "the servers and plugins that you use there"))
     chosen = await terminal.dialogs.choose("Marketplaces", rows)
     if chosen == "import":
@@ -128,7 +129,7 @@ async def _install(terminal: CommandHost, source: str | None = None) -> None:
 
 
 async def _manage(terminal: CommandHost, package: dict[str, Any]) -> None:
-    name, scope = package["name"], ["-l"] * (package["scope"] == "project")
+    name, scope = package["name"], ["-l"] if package["scope"] == "project" else []
     terminal.view.output(_account(await _report(terminal, "info", "--", name)))
     rows = [Row("Leave it", None), Row("Update", "update"), Row("Remove", "remove")]
     if command := await terminal.dialogs.choose(name, rows):

@@ -18,7 +18,10 @@ _ANSWERS = {"yes": True, "no": False}
 
 
 class Histories:
-    """An answer can never change, so each is kept. A history is fetched only for a new question."""
+    """Answers which commit came before which.
+
+    Answers never change, so a history is fetched only for a new one.
+    """
 
     def __init__(self, network: Network, store: Store) -> None:
         self._network, self._store = network, store

@@ -20,6 +20,7 @@ _PARTS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "
 
 
 def read_marketplace(repository: Repository, commit: str) -> dict[str, Any]:
+    """Read and check the marketplace file of a commit."""
     for name, found in zip(
         MARKETPLACES, repository.objects(*(f"{commit}:{n}" for n in MARKETPLACES)), strict=True
     ):
@@ -37,7 +38,10 @@ def read_marketplace(repository: Repository, commit: str) -> dict[str, Any]:
 
 
 def plugin_archive(repository: Repository, commit: str, name: str, into: Path) -> Path:
-    """Its folder, with its entry. One that is kept elsewhere becomes a bundle of that one source."""
+    """Write an archive of one plugin: its folder, with its entry in the marketplace.
+
+    A plugin that is kept in another repository, or on npm, becomes a bundle of that one source.
+    """
     market = read_marketplace(repository, commit)
     entries = {each["name"]: each for each in market["plugins"]}
     if name not in entries:

@@ -36,19 +36,24 @@ class _Fetched:
 
 
 class GitRepositories:
+    """The `Origin` of git sources."""
+
     def __init__(self, network: Network, store: Store) -> None:
         self._network, self._store = network, store
         self._fetched: dict[tuple[str, str], _Fetched] = {}
 
     def accepts(self, source: Source, pin: Pin) -> bool:
+        """Say whether a pin is of the ref or commit that the source asks for."""
         if pin.follows == "commit" or re.fullmatch(r"[0-9a-fA-F]{40}", source.want):
             return len(source.want) >= 7 and (pin.commit or "").startswith(source.want.lower())
         return (pin.ref or "") == source.want
 
     def key(self, pin: Pin) -> str:
+        """Return a commit's key in the store. A tag is part of it, as a tag may be signed."""
         return key_of(pin.id, pin.commit, pin.ref if pin.follows == "tag" else None)
 
     def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+        """Fetch the ref that the sources ask for and pin its commit, or return None if they disagree."""
         source = min(sources, key=lambda source: source.want)
         fetched = self._fetch(source, source.want)
         self._fetched[source.id, fetched.commit] = fetched
@@ -58,6 +63,7 @@ class GitRepositories:
         return pin if all(self.accepts(other, pin) for other in sources) else None
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
+        """Write an archive of the pinned commit, or of the folder or plugin in it that is asked for."""
         fetched = self._pinned(source, pin)
         if source.plugin:
             from pi_host.packages.sources.git.marketplace import plugin_archive
@@ -66,11 +72,12 @@ class GitRepositories:
         return fetched.repository.archive(fetched.commit, source.subfolder, into)
 
     def pack(self, source: Source, pin: Pin, into: Path) -> Path:
+        """Write the pinned commit's git objects, for an export."""
         fetched = self._pinned(source, pin)
         return fetched.repository.pack(fetched.commit, into)
 
     def use_pack(self, source: Source, pin: Pin, pack: Path) -> None:
-        """In place of its server."""
+        """Take the pinned commit from an export's pack, in place of its server."""
         from pi_host.packages.sources.git.repository import Repository
 
         repository, commit = Repository(self._store.scratch(), "", self._network.rules), pin.commit or ""
@@ -80,30 +87,34 @@ class GitRepositories:
         self._fetched[source.id, commit] = _Fetched(repository, "commit", commit, [])
 
     def catalogue(self, source: Source) -> dict[str, Any]:
-        """The marketplace that the repository holds."""
+        """Fetch and read the marketplace that a repository holds."""
         from pi_host.packages.sources.git.marketplace import read_marketplace
 
         fetched = self._fetch(source, source.want)
         return read_marketplace(fetched.repository, fetched.commit)
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
+        """Return the tag and the commit, where they are signed."""
         from pi_host.security.signatures.git import split_signature
 
         signed = [raw for raw in self._pinned(source, pin).objects if split_signature(raw)[1]]
         return [{"git": base64.b64encode(raw).decode()} for raw in signed]
 
     def latest(self, source: Source) -> str | None:
+        """Return the highest tag that looks like a version."""
         tags = [tag for tag in self._open(source).tags() if re.fullmatch(r"v?\d{1,18}(\.\d{1,18})*", tag)]
         return max(tags, key=lambda tag: [int(part) for part in tag.lstrip("v").split(".")], default=None)
 
     def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        """Return nothing, as git has no yanks."""
         return []
 
     def advisories(self, source: Source, pin: Pin) -> "list[Advisory]":
+        """Return nothing, as git publishes no advisories."""
         return []
 
     def is_private(self, pin: Pin) -> bool:
-        """Unless a public host gives the repository to anyone, however the user reaches it."""
+        """Say yes, unless a public host gives the repository to anyone, however the user reaches it."""
         host, _, path = pin.id.removeprefix("git:").partition("#")[0].partition("/")
         if not pin.url or host not in PUBLIC_HOSTS:
             return True
@@ -128,7 +139,9 @@ class GitRepositories:
         self._network.progress(source.name, 0, None)
         try:
             object_id, is_tag = repository.fetch(ref or "HEAD")
-            follows = "tag" if is_tag else "commit" if object_id == ref.lower() else "branch"
+            follows = "commit" if object_id == ref.lower() else "branch"
+            if is_tag:
+                follows = "tag"
         except PiError:
             if not re.fullmatch(r"[0-9a-fA-F]{7,40}", ref):
                 raise

@@ -32,6 +32,8 @@ _PATIENCE = ["http.lowSpeedLimit=1", "http.lowSpeedTime=60"]
 
 
 class Repository:
+    """An empty bare repository, into which parts of one remote are fetched."""
+
     def __init__(self, folder: Path, url: str, rules: NetworkRules) -> None:
         self._folder, self._url, self._rules = folder, url, rules
         for name in ("objects", "refs", "info"):
@@ -63,6 +65,7 @@ class Repository:
         return object_id, description.startswith("tag ")
 
     def fetch_history(self) -> None:
+        """Fetch every branch and tag, with all their history."""
         deepen = ["--unshallow"] if (self._folder / "shallow").exists() else []
         self._run("fetch", *deepen, "--", self._url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
@@ -72,7 +75,7 @@ class Repository:
         return wanted in self._run("rev-list", f"{newer}^{{commit}}", "--").split()
 
     def objects(self, *names: str) -> list[tuple[str, bytes] | None]:
-        """The id and raw bytes of each object, or None where it is missing."""
+        """Return the id and raw bytes of each named object, or None where it is missing."""
         request = self._folder / "request"
         request.write_text("".join(f"{name}\n" for name in names))
         with open(request, "rb") as stdin:
@@ -89,7 +92,7 @@ class Repository:
         return found
 
     def pack(self, commit: str, into: Path) -> Path:
-        """The commit and its files, with no history."""
+        """Write a commit and its files as a git pack, with no history."""
         listed = self._run("rev-list", "--objects", "--no-object-names", "--no-walk", commit)
         (request := self._folder / "request").write_bytes(listed)
         with open(request, "rb") as stdin, open(into, "wb") as file:
@@ -97,7 +100,10 @@ class Repository:
         return into
 
     def add_pack(self, pack: Path) -> None:
-        """git names each object by hashing it, so a pack cannot pass other files off as a commit's."""
+        """Take in a pack.
+
+        git names each object by hashing it, so it cannot pass other files off as a commit's.
+        """
         with open(pack, "rb") as stdin:
             try:
                 self._run("index-pack", "--stdin", istream=stdin)
@@ -105,17 +111,19 @@ class Repository:
                 raise PiError("its git objects in the export are damaged", "Export it again.") from None
 
     def tags(self) -> list[str]:
+        """List the remote's tags."""
         listing = self._run("ls-remote", "--tags", "--refs", "--", self._url).decode(errors="replace")
         return re.findall(r"refs/tags/(\S+)", listing)
 
     def archive(self, commit: str, subfolder: str, into: Path) -> Path:
+        """Write a tar archive of a commit, or of one folder in it."""
         self._archive(commit, subfolder, into)
         if subfolder and _has_link_upward(into):
             self._copy_linked(commit, subfolder, into)
         return into
 
     def _copy_linked(self, commit: str, subfolder: str, archive: Path) -> None:
-        """A link from the folder to elsewhere in the repository gives way to what it leads to."""
+        """Replace each link that leads out of the folder, within the repository, with its target."""
         whole = self._folder / "whole.tar"
         self._archive(commit, "", whole)
         with tarfile.open(whole) as source, tarfile.open(archive, "w") as target:

@@ -23,10 +23,13 @@ _REF = re.compile(r"(?!.*\.\.)\w[\w./+@-]*")
 
 
 class GitSource(Source):
+    """A git repository, perhaps with a ref, and perhaps one folder or plugin in it."""
+
     kind = "git"
 
     @classmethod
     def parse(cls, text: str, base: Path) -> Source | None:
+        """Read any spelling of a git source, or return None for other text."""
         prefix, colon, rest = text.partition(":")
         prefix, rest = prefix.lower() if colon else "", rest.strip()
         if prefix == "github":
@@ -39,16 +42,26 @@ class GitSource(Source):
 
     @classmethod
     def spec_of(cls, pin: Pin) -> str | None:
-        ref, folder = pin.commit if pin.follows == "commit" else pin.ref, pin.id.partition("#")[2]
-        part = f"#{'subdirectory=' * (not folder.startswith('plugin='))}{folder}" if folder else ""
-        return pin.url and f"git:{pin.url}{f'@{ref}' if ref else ''}{part}"
+        """Return the source of a pin, unless its repository is on this machine."""
+        if not pin.url:
+            return None
+        spec = f"git:{pin.url}"
+        ref = pin.commit if pin.follows == "commit" else pin.ref
+        if ref:
+            spec += f"@{ref}"
+        part = pin.id.partition("#")[2]
+        if part:
+            spec += f"#{part}" if part.startswith("plugin=") else f"#subdirectory={part}"
+        return spec
 
     @classmethod
     def package_url(cls, pin: Pin) -> str:
+        """Return a package URL that names the commit and the repository."""
         return super().package_url(pin) + (f"?vcs_url={quote(f'git+{pin.url}', safe='')}" if pin.url else "")
 
     @classmethod
     def advisory_subjects(cls, pin: Pin, contents: Contents | None) -> list[tuple[Any, ...]]:
+        """Ask about the commit and, if it holds a Python distribution, about that too."""
         own = ("GIT", pin.url or pin.name, pin.ref if pin.follows == "tag" else None, pin.commit)
         if contents and contents.import_root and contents.name and contents.version:
             return [own, ("PyPI", contents.name, contents.version)]
@@ -56,25 +69,30 @@ class GitSource(Source):
 
     @classmethod
     def unpinned(cls, pin: Pin) -> str | None:
+        """Say so if it follows a branch."""
         if pin.follows != "branch":
             return None
         return f"it follows {pin.ref or 'the default branch'}; the lock holds one commit until `pi update`"
 
     @cached_property
     def origin(self) -> str:
+        """Its id or, for a repository on this machine, its whole URL."""
         if self.location.startswith("file:"):
             return f"git:{self.location}{''.join(self.id.partition('#')[1:])}"
         return self.id
 
     @property
     def portable(self) -> str:
+        """Its spec, with the path of a repository on this machine left out."""
         if self.location.startswith("file:"):
             return f"{self.id}@{self.want}" if self.want else self.id
         return self.spec
 
     def neighbour(self, member: Source) -> Source:
+        """Return a bundle's member that is another folder of the same commit."""
         folder = os.path.normpath(os.path.join(self.subfolder, member.spec))
-        url = f"{self.location}{'@' * bool(self.want)}{self.want}#subdirectory={folder}"
+        repository = f"{self.location}@{self.want}" if self.want else self.location
+        url = f"{repository}#subdirectory={folder}"
         return _parse(f"git:{url}", url)
 
 
@@ -93,10 +111,14 @@ def _parse(spec: str, text: str) -> GitSource:
     if plugin := match["plugin"]:
         return GitSource(redact(spec), f"git:{place}#plugin={plugin}", plugin, ref, url, plugin=plugin)
     name = os.path.basename(folder or path)
-    return GitSource(redact(spec), f"git:{place}{'#' * bool(folder)}{folder}", name, ref, url, folder)
+    id_ = f"git:{place}#{folder}" if folder else f"git:{place}"
+    return GitSource(redact(spec), id_, name, ref, url, folder)
 
 
 def _is_repository_url(url: str) -> bool:
-    """Pi reads a file URL as a folder. It is one to us too, unless it is a repository or has a ref."""
+    """Say whether a file URL means a repository, or has a ref.
+
+    If not it is a folder, as it always is to Pi.
+    """
     path = file_path(url)
     return not os.path.exists(path) or any(os.path.exists(f"{path}/{name}") for name in (".git", "HEAD"))

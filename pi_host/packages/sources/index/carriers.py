@@ -17,12 +17,15 @@ _BUNDLE = "signature.sigstore.json"
 
 
 def is_carrier(name: str, of: str = "") -> bool:
-    """`of` is the signed file's hash, so that a file that was replaced does not inherit a signature."""
+    """Say whether a file's name is a carrier's.
+
+    With `of`, it must carry the signature of the file with that hash.
+    """
     return f"{_PLATFORM}{of.removeprefix('sha256:')[:16]}" in name
 
 
 def carrier(wheel: Path, sha256: str, bundle: dict[str, Any]) -> tuple[str, bytes]:
-    """Its name, which is one for each signer, and its bytes."""
+    """Wrap a signature in a wheel, and return its name, which differs for each signer, and its bytes."""
     release, material = "-".join(wheel.name.split("-")[:2]), bundle.get("verificationMaterial")
     signer = hashlib.sha256(json.dumps(material, sort_keys=True).encode()).hexdigest()[:8]
     name, info = f"{release}{_PLATFORM}{sha256[:16]}_{signer}.whl", f"{release}.dist-info"
@@ -41,6 +44,7 @@ def carrier(wheel: Path, sha256: str, bundle: dict[str, Any]) -> tuple[str, byte
 
 
 def metadata_of(wheel: Path) -> bytes:
+    """Read a wheel's METADATA file."""
     try:
         with zipfile.ZipFile(wheel) as archive:
             [name] = [
@@ -54,6 +58,7 @@ def metadata_of(wheel: Path) -> bytes:
 
 
 def carried(file: Path, name: str) -> Any:
+    """Read the signature that a carrier holds."""
     try:
         with zipfile.ZipFile(file) as archive, archive.open(_BUNDLE) as bundle:
             return json.loads(bundle.read(MAX_SIGNATURE_BYTES))

@@ -25,13 +25,15 @@ DEFAULT = "default"
 
 @dataclass(frozen=True)
 class Index:
+    """One Python index: a server or a folder."""
+
     name: str
     url: str  # without credentials or a last slash
     login: tuple[str, str] | None = None
 
     @classmethod
     def parse(cls, text: str, name: str | None = None, base: Path | None = None) -> Self:
-        """From `URL` or `NAME=URL`. An index with no name is named by a hash of its URL.
+        """Read `URL` or `NAME=URL`. An index with no name is named by a hash of its URL.
 
         A path that starts with a dot counts from `base`.
         """
@@ -53,33 +55,39 @@ class Index:
         return cls(name or match[1] or f"index-{hashlib.sha256(url.encode()).hexdigest()[:8]}", url, login)
 
     def with_users_login(self, env: Mapping[str, str]) -> Self:
-        """With the credentials that the environment holds for its name, as uv reads them."""
+        """Add the login that the environment holds for its name, as uv reads it, unless it has one."""
         prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', self.name.upper())}"
         user, password = env.get(f"{prefix}_USERNAME", ""), env.get(f"{prefix}_PASSWORD", "")
         return replace(self, login=(user or "__token__", password)) if password and not self.login else self
 
     def with_token(self, token: str | None) -> Self:
+        """Add a token as its login, unless it has one."""
         return replace(self, login=("__token__", token)) if token and not self.login else self
 
     def as_written(self, project: Path | None) -> str:
-        """For the settings. A folder in the project is found in every checkout."""
+        """Return its address for the settings.
+
+        A folder in the project is relative, to be found in every checkout.
+        """
         folder = Path(file_path(self.url))
         is_inside = project and self.url.startswith("file:") and folder.is_relative_to(project.parent)
         return f"./{os.path.relpath(folder, project)}".replace("./../", "../", 1) if is_inside else self.url
 
     @property
     def url_with_login(self) -> str:
+        """Its URL with the login in it, for uv. Never show this."""
         login = ":".join(quote(part, safe="") for part in self.login) + "@" if self.login else ""
         return self.url.replace("://", f"://{login}", 1)
 
     def headers(self, url: str) -> Headers:
-        """Credentials go only to the index's own host."""
+        """Return the headers for a request. Credentials go only to the index's own host."""
         own = urlsplit(self.url)
         login = (self.login or netrc_login(own.hostname or "")) if urlsplit(url)[:2] == own[:2] else None
         return basic_auth(*login) if login else {}
 
 
 def settings_indexes(settings: Mapping[str, Any], path: Path) -> list[Index]:
+    """Read `packageIndexes` from the settings of the file at `path`."""
     table = settings.get("packageIndexes", {})
     if not isinstance(table, dict) or DEFAULT in table or not all(isinstance(v, str) for v in table.values()):
         raise PiError(f"{path}: `packageIndexes` must map names, other than {DEFAULT}, to URLs")
@@ -90,6 +98,8 @@ def settings_indexes(settings: Mapping[str, Any], path: Path) -> list[Index]:
 
 
 class Indexes:
+    """All the indexes of one scope, from every place that can name one."""
+
     def __init__(
         self,
         given: Sequence[Index],
@@ -111,7 +121,7 @@ class Indexes:
 
     @cached_property
     def given(self) -> list[Index]:
-        """Those on the command line, each under the name that it already has, if any."""
+        """The indexes on the command line, each under the name that it already has, if any."""
         known = {index.url: index for index in reversed(self._configured)}
         return [
             replace(known[index.url], login=index.login or known[index.url].login)
@@ -122,12 +132,15 @@ class Indexes:
 
     @property
     def new(self) -> list[Index]:
-        """Those on the command line that nothing else names."""
+        """The indexes on the command line that nothing else names."""
         return [index for index in self.given if index.name not in {i.name for i in self._configured}]
 
     @cached_property
     def ordered(self) -> list[Index]:
-        """A name comes from the first that has it. The public index is always the last."""
+        """The indexes in the order in which they are asked for a name.
+
+        The public index is always the last.
+        """
         from pi_host.packages.sources.index.uv import public_index
 
         indexes = [*self.given, *self._configured]
@@ -139,14 +152,18 @@ class Indexes:
         return sorted(unique, key=lambda index: len(unique) > 1 and index.url == public_index())
 
     def named(self, name: str | None) -> Index | None:
+        """Return the index with this name, if there is one."""
         return next((index for index in [*self.given, *self._configured] if index.name == name), None)
 
     def headers(self, url: str) -> Headers:
-        """The credentials of the user's index on the same server, if there is one."""
+        """Return the credentials of the user's index on the same server as a URL, if there is one."""
         return next(filter(None, (index.headers(url) for index in [*self.given, *self._configured])), {})
 
     def holding(self, name: str | None) -> list[Index]:
-        """Where to look for a locked file. Its hash is known, so a mirror will do."""
+        """List where to look for a file that was locked from the named index.
+
+        Its hash is known, so a mirror will do.
+        """
         own = self.named(name) or (self.ordered[-1] if name == DEFAULT else None)
         return list(dict.fromkeys([*self.given, own])) if own else self.ordered
 
@@ -164,7 +181,7 @@ class Indexes:
         return [self._signed_in(index) for index in (*users, *projects, *tools)]
 
     def _signed_in(self, index: Index) -> Index:
-        """With the token that the environment or `pi login` has for its server, if it has no other login."""
+        """Add the token that the environment or `pi login` has for its server, unless it has a login."""
         saved = read_json(self._auth_file).get(login_entry(index.url))
         token = saved.get("key") if isinstance(saved, dict) else None
         return index.with_token(variable_token(self._env, index.url)).with_token(

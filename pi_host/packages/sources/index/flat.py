@@ -8,7 +8,10 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 
 
 def write_pages(folder: Path, into: Path) -> bool:
-    """False if it holds no release itself, as when it is an index already."""
+    """Write an index's pages for a folder of wheels.
+
+    Return False if it holds none, or is an index already.
+    """
     links: dict[str, list[str]] = {}
     for file in sorted(folder.iterdir()) if folder.is_dir() else ():
         with suppress(ValueError):

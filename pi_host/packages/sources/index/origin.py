@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 
 class PythonIndexes:
+    """The `Origin` of packages from Python indexes."""
+
     def __init__(
         self,
         indexes: Indexes,
@@ -53,6 +55,7 @@ class PythonIndexes:
         self._asking = threading.Lock()
 
     def accepts(self, source: Source, pin: Pin) -> bool:
+        """Say whether a pin's version is in the source's range."""
         if not source.want or source.want == pin.version:
             return True
         from packaging.specifiers import SpecifierSet
@@ -60,9 +63,11 @@ class PythonIndexes:
         return SpecifierSet(specifier(source.want)).contains(pin.version or "0", prereleases=True)
 
     def key(self, pin: Pin) -> str:
+        """Return the key in the store of the file that suits this machine."""
         return wheel_key(pin)
 
     def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+        """Pin, without files, the newest release in all the ranges that is not yanked or too young."""
         from packaging.specifiers import SpecifierSet
 
         name, wanted = sources[0].name, ",".join(filter(None, (specifier(s.want) for s in sources)))
@@ -156,7 +161,7 @@ class PythonIndexes:
             return True
 
     def pin(self, index: Index, name: str, version: str) -> Pin:
-        """A release with the hash of each platform's file."""
+        """Pin one release, with the hash of each platform's file."""
         files = self.release(index, name, version)
         files = [file for file in files if self._is_usable(file, name)]
         rules = self._cooldowns.of(name, index.url)  # a file may be added to an old release
@@ -171,16 +176,20 @@ class PythonIndexes:
         return Pin(name, f"pypi:{name}", version, index=index.name, files=hashes)
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
+        """Download the file that suits this machine."""
         return self.download_file(pin, best_file(pin), into)
 
     def download_file(self, pin: Pin, name: str, into: Path) -> Path:
+        """Download one of a pin's files, by name."""
         index, file = self._find(pin, [name])
         return self._via(index).download(file.url, index.headers(file.url), into)
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
+        """Fetch the signatures of the file that suits this machine."""
         return self.evidence_of_file(pin, best_file(pin))
 
     def evidence_of_file(self, pin: Pin, name: str) -> list[Evidence]:
+        """Fetch one file's signatures, from each of the places where an index may keep them."""
         from pi_host.packages.sources.index.carriers import carried, is_carrier
 
         index, file = self._find(pin, [name])
@@ -205,10 +214,12 @@ class PythonIndexes:
         return [{"bundle": bundle, "subject": file.name} for bundle in bundles]
 
     def latest(self, source: Source) -> str | None:
+        """Return the newest version, whatever range the source asks for."""
         pin = self.choose([replace(source, want="")])
         return pin.version if pin else None
 
     def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        """Return the release's yank and its project's status, if it has either."""
         index, file = self._find(pin, pin.files)
         if index == self._own_index(pin):  # and not a mirror on the command line
             self._sightings.note(pin, index.url if index.headers(index.url) else "")
@@ -216,6 +227,7 @@ class PythonIndexes:
         return [Finding("yanked", pin.name, text) for text in said if text]
 
     def advisories(self, source: Source, pin: Pin) -> "list[Advisory]":
+        """Return the advisories that the index lists with the release."""
         index, file = self._find(pin, pin.files)
         if not file.advisories:
             return []
@@ -226,7 +238,7 @@ class PythonIndexes:
         return [summarise(record, query) for record in records if not record.withdrawn]
 
     def is_private(self, pin: Pin) -> bool:
-        """If it is from a named index, or from a default one that is no open mirror of the public index."""
+        """Say yes, unless it is from the public index or an open mirror of it."""
         from pi_host.packages.sources.index.uv import public_index
 
         index, name = self._own_index(pin), pin.id.removeprefix("pypi:")
@@ -248,6 +260,7 @@ class PythonIndexes:
         return page.is_of_a_registry
 
     def page(self, index: Index, name: str) -> "Page":
+        """Return a project's page on an index. Each is fetched once."""
         self._network.require(name)
         from pi_host.packages.sources.index.page import read_page
 
@@ -256,13 +269,14 @@ class PythonIndexes:
         return self._pages[index.url, name]
 
     def release(self, index: Index, name: str, version: str) -> "list[IndexFile]":
+        """List the files of one version on an index."""
         from packaging.version import Version
 
         wanted = Version(version)
         return [file for file in self.page(index, name).files if file.version == wanted]
 
     def build(self, pin: Pin, archive: Path) -> Path:
-        """A wheel from a source archive. That runs its code, and so needs the user's word."""
+        """Build a wheel from a source archive. That runs its code, and so needs `--allow-build`."""
         if pin.name not in self.builds:
             raise PiError(
                 f"{pin.name} {pin.version} has no wheel for this machine, and building one runs its code",
@@ -294,7 +308,7 @@ class PythonIndexes:
             yield env | ({"UV_INDEX": " ".join(first)} if first else {})
 
     def as_served(self, index: Index) -> Index:
-        """A flat folder is read through pages that are written for it."""
+        """Return the index to read from, which for a flat folder is the pages that are written for it."""
         if index.url.startswith("file:") and index.url not in self._served:
             from pi_host.packages.sources.index.flat import write_pages
 

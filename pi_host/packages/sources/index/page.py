@@ -40,6 +40,8 @@ class _Page(BaseModel):
 
 @dataclass(frozen=True)
 class IndexFile:
+    """One file that an index lists."""
+
     name: str
     version: Version
     url: str
@@ -52,6 +54,8 @@ class IndexFile:
 
 @dataclass(frozen=True)
 class Page:
+    """All that an index says of one project."""
+
     files: Sequence[IndexFile] = ()
     status: str | None = None  # unless the project is active
     carriers: Sequence[IndexFile] = ()  # which hold signatures, and are no part of a release
@@ -60,7 +64,7 @@ class Page:
 
 
 def read_page(network: Network, index: Index, name: str) -> Page:
-    """It has no files if the index does not have the project."""
+    """Fetch and read a project's page. It has no files if the index does not have the project."""
     url = f"{index.url}/{name}/"
     try:
         text, base = network.text(url, {**_ACCEPT, **index.headers(url)})

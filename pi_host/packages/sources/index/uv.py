@@ -16,6 +16,7 @@ _KEPT = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES
 
 
 def run_uv(*args: str, env: Mapping[str, str] | None = None, rules: NetworkRules | None = None) -> str:
+    """Run uv and return what it prints. If it fails, the error holds its own words."""
     from uv import find_uv_bin
 
     inherited = {name: value for name, value in os.environ.items() if name in _KEPT or name[:3] != "UV_"}
@@ -36,7 +37,7 @@ def run_uv(*args: str, env: Mapping[str, str] | None = None, rules: NetworkRules
 
 @cache
 def public_index() -> str:
-    """The index that uv uses when none is configured."""
+    """Return the URL of the index that uv uses when none is configured."""
     return run_uv(
         "pip", "compile", "-", "--offline", "--no-cache", "--no-header", "--emit-index-url"
     ).split()[1]

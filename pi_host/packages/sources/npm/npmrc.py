@@ -21,10 +21,13 @@ _UNSET = ("", "null", "false")
 
 
 class NpmConfig:
+    """npm's settings: the user's files and variables and, as far as it is trusted, the project's."""
+
     def __init__(self, env: Mapping[str, str], project: Path | None, *, trusted: bool) -> None:
         self._env, self._project, self._trusted = env, project, trusted
 
     def registry(self, name: str) -> str:
+        """Return the URL of the registry that serves a name."""
         scoped = _scope_key(name)
         configured = self._values.get(key := scoped if self._values.get(scoped) else "registry")
         if configured and "://" not in configured:
@@ -53,11 +56,11 @@ class NpmConfig:
         return self._unscoped_registry(self._users)
 
     def _unscoped_registry(self, values: Mapping[str, str]) -> str:
-        """Empty if there is none, as on a machine without npm."""
+        """Return the registry for names with no scope, or nothing if there is none, as without npm."""
         return (values.get("registry") or self._npm_default or "").rstrip("/")
 
     def headers(self, url: str) -> Headers:
-        """The credentials of the longest `//host/path/` that the URL is under."""
+        """Return the credentials of the longest `//host/path/` that a URL is under."""
         place = re.sub(r"^\w+:", "", url)
         while len(place := place.rpartition("/")[0]) > 2:
             token, basic, user, password = (
@@ -77,7 +80,10 @@ class NpmConfig:
         return {}
 
     def rules(self, usual: NetworkRules) -> NetworkRules:
-        """With npm's own proxies and authorities. A stranger's project may not choose who can listen in."""
+        """Add npm's own proxies and authorities to the usual ones.
+
+        A stranger's project may not choose these.
+        """
         values = self._values if self._trusted else self._users
         given = {key.replace("_", "-"): value for key, value in values.items() if value not in _UNSET}
         proxy = given.get("https-proxy") or given.get("proxy")
@@ -92,7 +98,10 @@ class NpmConfig:
         )
 
     def environment(self) -> dict[str, str]:
-        """For npm itself, which runs outside the project: of a project's file it gets only the registries."""
+        """Return the variables for npm itself.
+
+        It runs outside the project, and gets only that one's registries.
+        """
         return {**self._env, "PATH": search_path()} | {
             f"npm_config_{key}": value
             for key, value in self._values.items()

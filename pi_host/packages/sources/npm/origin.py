@@ -32,6 +32,8 @@ class _Absent(PiError):
 
 
 class NpmRegistries:
+    """The `Origin` of packages from npm."""
+
     def __init__(self, config: NpmConfig, network: Network, policy: Rules, sightings: Sightings) -> None:
         self.config, self._usual_network, self._policy = config, network, policy
         self._sightings = sightings
@@ -39,22 +41,26 @@ class NpmRegistries:
 
     @cached_property
     def _network(self) -> Network:
-        """With the proxy and the authorities of `.npmrc`, which is read only for an npm source."""
+        """The network with the proxy and authorities of `.npmrc`, which is read only for an npm source."""
         return self._usual_network.under(self.rules)
 
     @cached_property
     def rules(self) -> NetworkRules:
+        """The proxies and authorities for npm's registries."""
         return self.config.rules(self._usual_network.rules)
 
     def accepts(self, source: Source, pin: Pin) -> bool:
+        """Say whether a pin is in the source's range, or came from its dist-tag."""
         if is_npm_tag(source.want):
             return pin.ref == source.want
         return not source.want or npm_satisfies(pin.version or "", source.want)
 
     def key(self, pin: Pin) -> str:
+        """Return a release's key in the store."""
         return key_of(pin.id, pin.version, *pin.files.values())
 
     def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+        """Pin the release that npm would choose, less those that are denied or too young."""
         name, wants = sources[0].name, {source.want for source in sources}
         page = self._page(name)
         versions = npm_newest_first(page.versions)
@@ -91,11 +97,12 @@ class NpmRegistries:
         )
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
+        """Download a release's tarball from the address that its page gives."""
         url = self._release(source, pin).dist.tarball
         return self._network.download(url, self.config.headers(url), into)
 
     def tarball(self, name: str, version: str, into: Path) -> Path:
-        """From where most registries keep it, which saves reading its page."""
+        """Download a dependency from where most registries keep it, which saves reading its page."""
         self._network.require(f"npm:{name}@{version}")
         url = f"{self.config.registry(name)}/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
         pin = Pin(name, f"npm:{name}", version)
@@ -108,6 +115,7 @@ class NpmRegistries:
         return into
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
+        """Fetch a release's provenance or, where policy lists keys, the signature beside its tarball."""
         dist = self._release(source, pin).dist
         bundles = []
         if dist.attestations:
@@ -125,6 +133,7 @@ class NpmRegistries:
         return [{"bundle": bundle, "subject": subject} for bundle in bundles]
 
     def latest(self, source: Source) -> str | None:
+        """Return the version that is tagged `latest`."""
         return self._page(source.name).tags.get("latest")
 
     def published(self, name: str, version: str) -> str | None:
@@ -145,6 +154,7 @@ class NpmRegistries:
         return release.model_dump(by_alias=True, exclude_none=True, exclude={"dist", "deprecated"})
 
     def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        """Return the release's deprecation, if it has one. Raises Unpublished if it is gone."""
         try:
             reason = self._release(source, pin).deprecated
         except _Absent as error:
@@ -155,6 +165,7 @@ class NpmRegistries:
         return [Finding("yanked", pin.name, f"deprecated: {reason}")] if reason else []
 
     def advisories(self, source: Source, pin: Pin) -> "list[Advisory]":
+        """Return nothing, as a release's page on npm lists no advisories."""
         return []
 
     def is_private(self, pin: Pin) -> bool:

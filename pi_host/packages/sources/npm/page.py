@@ -10,10 +10,14 @@ from pi_sdk.errors import PiError
 
 
 class Attestations(BaseModel):
+    """Where a release's provenance is kept."""
+
     url: str
 
 
 class Dist(BaseModel):
+    """A release's tarball: its address and hashes."""
+
     tarball: str
     integrity: str | None = None
     shasum: str | None = None
@@ -21,6 +25,7 @@ class Dist(BaseModel):
 
     @property
     def hash(self) -> str:
+        """The strongest hash that the registry gives, in npm's form."""
         if found := re.findall(r"sha(?:512|384|256)-[\w+/=]+", self.integrity or ""):
             return str(max(found))
         if self.shasum and re.fullmatch(r"[0-9a-f]{40}", self.shasum):
@@ -29,6 +34,8 @@ class Dist(BaseModel):
 
 
 class Release(BaseModel):
+    """One version of a package."""
+
     dist: Dist
     deprecated: str | bool | None = None
     # What it needs. These are only handed on to npm, and old releases have them in many shapes.
@@ -40,12 +47,15 @@ class Release(BaseModel):
 
 
 class Packument(BaseModel):
+    """A package's page, as npm calls it: its versions, their dates, and its dist-tags."""
+
     versions: dict[str, Release] = {}
     tags: dict[str, str] = Field({}, alias="dist-tags")
     time: dict[str, Any] = {}
 
 
 def parse_packument(document: Any, name: str) -> Packument:
+    """Check a registry's answer, leaving out the versions that have no tarball."""
     if isinstance(document, dict) and isinstance(versions := document.get("versions"), dict):
         document = document | {"versions": {key: each for key, each in versions.items() if _has_file(each)}}
     try:
@@ -56,6 +66,9 @@ def parse_packument(document: Any, name: str) -> Packument:
 
 
 def _has_file(release: object) -> bool:
-    """Some very old ones have none, and mirrors spell that in several ways."""
+    """Say whether a release has a tarball.
+
+    Some very old ones have none, and mirrors spell that in several ways.
+    """
     dist = release.get("dist") if isinstance(release, dict) else None
     return isinstance(dist, dict) and bool(dist.get("tarball"))

@@ -13,10 +13,13 @@ _NPM = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(?:@(.+))?", re.A)
 
 
 class NpmSource(Source):
+    """A package on an npm registry."""
+
     kind, has_releases = "npm", True
 
     @classmethod
     def parse(cls, text: str, base: Path) -> Self | None:
+        """Read `npm:NAME` with an optional range or tag, or return None for other text."""
         if text[:4].lower() != "npm:":
             return None
         if not (match := _NPM.fullmatch(text[4:].strip())):
@@ -25,8 +28,10 @@ class NpmSource(Source):
 
     @classmethod
     def package_url(cls, pin: Pin) -> str:
+        """Return the release's `pkg:npm` URL."""
         return f"pkg:npm/{quote(pin.id.removeprefix('npm:'))}@{quote(pin.version or '')}"
 
     @classmethod
     def advisory_subjects(cls, pin: Pin, contents: Contents | None) -> list[tuple[Any, ...]]:
+        """Ask about the release under the ecosystem `npm`."""
         return [("npm", pin.id.removeprefix("npm:"), pin.version)]

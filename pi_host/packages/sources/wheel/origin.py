@@ -20,13 +20,18 @@ if TYPE_CHECKING:
 
 
 class LocalWheels:
+    """The `Origin` of wheel files."""
+
     def accepts(self, source: Source, pin: Pin) -> bool:
+        """Say whether a pin is of the file that the source names."""
         return pin.kind == "wheel" and Path(source.location).name in pin.files
 
     def key(self, pin: Pin) -> str:
+        """Return the wheel's key in the store."""
         return wheel_key(pin)
 
     def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+        """Pin the file as it is now, or return None if the sources name different files."""
         from packaging.utils import parse_wheel_filename
 
         path = _existing(sources[0])
@@ -38,10 +43,11 @@ class LocalWheels:
         return pin if all(self.accepts(source, pin) for source in sources) else None
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
-        """A private copy, so that what is verified is what is unpacked."""
+        """Make a private copy, so that what is verified is what is unpacked."""
         return shutil.copyfile(_existing(source), into)
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
+        """Read the signature and the attestation that lie beside the wheel."""
         bundle, attestation = (
             Path(source.location + end) for end in (".sigstore.json", ".publish.attestation")
         )
@@ -50,26 +56,31 @@ class LocalWheels:
         return [{"bundle": bundle, "subject": Path(source.location).name} for bundle in bundles]
 
     def latest(self, source: Source) -> str | None:
+        """Return None, as a file has no other releases."""
         return None
 
     def notices(self, source: Source, pin: Pin) -> list[Finding]:
+        """Return nothing, as a file cannot be yanked."""
         return []
 
     def advisories(self, source: Source, pin: Pin) -> "list[Advisory]":
+        """Return nothing, as a file comes with no advisories."""
         return []
 
     def is_private(self, pin: Pin) -> bool:
+        """Say yes, as a file on this machine may be anyone's own."""
         return True
 
 
 def best_file(pin: Pin) -> str:
+    """Return the name of the locked file that suits this Python best. Raises if none does."""
     if not (suitable := suitable_files(pin)):
         raise PiError(f"{pin.name} {pin.version} has no wheel for {PYTHON}", f"Try `pi update {pin.name}`.")
     return suitable[0]
 
 
 def suitable_files(pin: Pin) -> list[str]:
-    """The locked wheels that suit this Python, best first, and then any source archive."""
+    """List the locked wheels that suit this Python, best first, and then any source archive."""
     names = sorted(pin.files)
     if len(names) == 1 and names[0].endswith("py3-none-any.whl"):
         return names
@@ -81,6 +92,7 @@ def suitable_files(pin: Pin) -> list[str]:
 
 
 def wheel_key(pin: Pin) -> str:
+    """Return a distribution's key in the store. One that is built here has a key for each Python."""
     name = best_file(pin)
     return key_of(name, pin.files[name], None if name.endswith(".whl") else PYTHON)
 

@@ -16,18 +16,23 @@ class Distribution(Source):
 
     @classmethod
     def package_url(cls, pin: Pin) -> str:
+        """Return the release's `pkg:pypi` URL."""
         return f"pkg:pypi/{quote(pin.id.removeprefix('pypi:'))}@{quote(pin.version or '')}"
 
     @classmethod
     def advisory_subjects(cls, pin: Pin, contents: Contents | None) -> list[tuple[Any, ...]]:
+        """Ask about the release under the ecosystem `PyPI`."""
         return [("PyPI", pin.id.removeprefix("pypi:"), pin.version)]
 
 
 class WheelSource(Distribution):
+    """A wheel file on this machine."""
+
     kind, is_local = "wheel", True
 
     @classmethod
     def parse(cls, text: str, base: Path) -> Self | None:
+        """Read the path of a wheel, or return None for other text."""
         if not (found := local_path(text, base)) or not found[1].endswith(".whl"):
             return None
         name = canonical(os.path.basename(found[1]).partition("-")[0])
@@ -35,4 +40,5 @@ class WheelSource(Distribution):
 
     @property
     def names_a_release(self) -> bool:
+        """True, as a file is one release."""
         return True

@@ -1,0 +1,101 @@
+"""Making a plan so. Call these with the store held, and only once the plan is checked and agreed to."""
+
+import os
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
+from dataclasses import replace
+
+from pi_host.config.places import Places, Scope
+from pi_host.packages.data_folders import before_installing, data_not_inherited, is_same_package
+from pi_host.packages.notes import Note
+from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.scopes.entries import (
+    entry_key,
+    read_entries,
+)
+from pi_host.packages.scopes.files import Snapshot, State, spec_of, with_spec
+from pi_host.packages.sources.host import PYTHON
+from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.handing_on import hand_on
+from pi_host.packages.store.writable import require_writable
+from pi_host.security import log
+from pi_host.security.trust.decisions import own_change
+from pi_host.security.trust.restrictions import forget_guards
+from pi_sdk.files import editing_json
+
+Tell = Callable[[Note], None]
+
+
+def apply(places: Places, plan: Plan, tell: Tell) -> None:
+    """Make a plan the scope's state, with one rename. `changing.carry_out` checks and asks first."""
+    scope, old = plan.scope, plan.state
+    is_same = (old.now.lock, old.now.packages) == (plan.after.lock, plan.after.packages)
+    python = PYTHON if plan.is_resolved else old.python
+    if (
+        is_same
+        and not plan.settings
+        and not plan.servers
+        and not plan.writes_lock
+        and (old.python == python or not old.change)
+    ):
+        return
+    require_writable(places)
+    make_way(places, plan, tell)
+    log.record_all(places, plan.decisions())
+    known, on_disk = (
+        {entry_key(item): item.entry for item in read_entries(entries, scope)}
+        for entries in (old.now.entries, scope.entries(old))
+    )
+    installed = {key: with_spec(on_disk.get(key, entry), spec_of(entry)) for key, entry in known.items()}
+    before = old.before
+    if plan.changes or plan.settings:
+        before = replace(old.now, entries=[*(known | on_disk | installed).values()])
+    if not old.change:
+        before = Snapshot(scope.entries(old))
+    state = State(str(scope.folder), os.urandom(8).hex(), python, plan.after, before)
+    writes_project = scope.name == "project" and (plan.settings or plan.writes_lock or plan.servers)
+    with own_change(places) if writes_project else nullcontext():
+        scope.switch(state, plan.settings, plan.after.lock if plan.writes_lock else None)
+        if plan.servers:
+            mode = 0o600 if scope.name == "user" else None  # an entry may hold a key
+            with editing_json(scope.folder / "mcp.json", mode) as table:
+                table["mcpServers"] = {**(table.get("mcpServers") or {}), **plan.servers}
+    log.record_all(places, [change.event(scope) for change in plan.changes])
+
+
+def make_way(places: Places, plan: Plan, tell: Tell) -> None:
+    """See that each package of a plan will find what it has stored, and nothing that another has."""
+    arrivals = [change.new for change in plan.changes if change.new]
+    before_installing(places, [(each.data_name, each.identity) for each in arrivals if each.data_name])
+    store = Store(places)
+    for old, new in ((change.old, change.new) for change in plan.changes):
+        if not (old and old.key and new and new.key):
+            continue
+        if not is_same_package(old.identity, new.identity):
+            name = new.data_name
+            if name and (note := data_not_inherited(places, name, old.identity, new.identity)):
+                tell(Note(note))
+            continue
+        source, target = old.tree or old.key, new.tree or new.key
+        if source != target and (paths := hand_on(store, source, target)):
+            tell(
+                Note(
+                    f"{new.pin.name}: both versions have {', '.join(paths)}. "
+                    f"The copy that is not used is kept in {store.aside(target)}."
+                )
+            )
+
+
+def drop_guards(places: Places, plan: Plan, accepted: Collection[str]) -> None:
+    """After a plan is applied, stop counting on the guards that it removed or that the user has named."""
+    scope: Scope = "project" if plan.scope.name == "project" else "user"
+    forget_guards(places, scope, [change.pin.name for change in plan.changes if not change.new])
+    for name in forget_guards(places, scope, accepted):
+        if name not in plan.dropped_guards:  # which are logged with the plan's other decisions
+            log.record(places, "guard dropped", package=name, scope=plan.scope.folder)
+
+
+def write_lock(places: Places, plan: Plan, tell: Tell) -> None:
+    """Write a plan's lock and settings, with nothing installed or agreed to."""
+    after = replace(plan.after, packages=plan.state.now.packages)
+    apply(places, replace(plan, after=after, changes=(), requests=()), tell)
