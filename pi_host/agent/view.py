@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
+
+if TYPE_CHECKING:
+    from pi_host.security.sandbox.denials import Denial
 
 DIALOGS = ("select", "confirm", "input", "editor")
 # Each `ctx.ui` method that shows something, as Pi's RPC requests spell it and its parameters.
@@ -33,6 +36,10 @@ class View:
         if method == "notify":
             level = params.get("notifyType", "info")
             print(printable(f"{level}: " * (level != "info") + params["message"]), file=sys.stderr)
+
+    async def allows(self, denial: "Denial") -> bool:
+        """Say whether confined code may, this once, have what its grant does not allow. It waits for this."""
+        return False
 
     async def dialog(self, request: str, params: dict[str, Any]) -> Any:
         answer = await self.ask(request, params)

@@ -16,7 +16,7 @@ from pi_host.plugins.extension import Broken, Declarations, Extension, Runner, S
 from pi_sdk.errors import describe
 
 if TYPE_CHECKING:
-    from pi_host.plugins.workers.gate import GrantedGate
+    from pi_host.plugins.workers.checks import PermissionChecks
 
 
 class Host(Protocol):
@@ -35,7 +35,7 @@ class Host(Protocol):
 class Plugin:
     extension: Extension
     make_runner: Callable[[Plugin], Runner]
-    grant: GrantedGate | None = None  # what the host may do for it; None if it is not isolated
+    grant: PermissionChecks | None = None  # what the host may do for it; None if it is not isolated
     declared: Declarations = field(default_factory=dict)
 
     @property

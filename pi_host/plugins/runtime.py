@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from pi_host.config.places import Places
 from pi_host.plugins.extension import Extension, Runner, SessionFacts
+from pi_host.security.sandbox.interface import Program
 from pi_sdk.context import Link
 
 
@@ -28,14 +29,6 @@ class Start(NamedTuple):
     compiled: Path  # for code that it compiles; it may write here, and in `scratch`
     scratch: Path
     note: Callable[[str], object]
-
-
-class Program(NamedTuple):
-    """What a worker's process runs. It speaks the channel's protocol on stdin and stdout."""
-
-    arguments: list[str]  # for the host's Python, which first confines itself
-    readable: list[str]  # its own code
-    setup: dict[str, object] | None  # for it to read as it starts; with None, `arguments` are a whole command
 
 
 class Runtime(Protocol):

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import httpx
@@ -73,14 +74,21 @@ def test_programs_get_the_usual_authorities_and_the_extra_one_in_a_single_file(t
 
 async def through_sandbox(url, hosts, rules):
     denied, listener = [], socket.create_server(("127.0.0.1", 0))
-    gate = Proxy(hosts, denied.append, rules)
-    await gate.serve(listener)
+
+    async def refuse(denial):
+        denied.append(denial.wanted)
+
+    denials = SimpleNamespace(
+        package="kit", decide=refuse, report=lambda denial: denied.append(denial.wanted)
+    )
+    sandbox_proxy = Proxy(hosts, denials, rules)
+    await sandbox_proxy.serve(listener)
     try:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with httpx.AsyncClient(proxy=address, verify=rules.tls()) as client:
             return (await client.get(url)).status_code, denied
     finally:
-        gate.close()
+        sandbox_proxy.close()
 
 
 @pytest.mark.parametrize("is_secure", [True, False])

@@ -50,7 +50,7 @@ class Workspace:
         edition = f"{CACHE_FORMAT}:{stamp_of_code(str(Path(__file__).parents[2] / 'resources'))}"
         self._cache = Cache(self.places.cache_dir / "declarations.json", edition)
         self.sources = Sources(config, view.inform)
-        self.programs = Programs(config, self.sources)
+        self.programs = Programs(config, self.sources, view)
         self.plugins = Plugins(self, config.settings)
         self.plugins.required, self.plugins.may_have_tool = self.sources.required, self._may_have_tool
         self._refused_tools: set[tuple[Owner, str]] = set()
@@ -128,7 +128,7 @@ class Workspace:
     async def _release(self) -> None:
         await self.plugins.close()
         self.sources.lease.release()
-        self.programs.release()
+        await self.programs.release()
 
     async def require_guards(self) -> None:
         """Close this and raise, if a session may not start without something that did not load."""

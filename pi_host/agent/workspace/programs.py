@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pi_host.agent.view import View
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.agent.workspace.sources import Sources
 from pi_host.config.owners import Owner
@@ -15,11 +16,13 @@ from pi_host.plugins.extension import Extension
 if TYPE_CHECKING:
     from pi_host.agent.workspace.plugin_parts import PluginParts
     from pi_host.packages.load.admission import Admission
+    from pi_host.security.sandbox.commands import Oversight
 
 
 class Programs:
-    def __init__(self, config: Configuration, sources: Sources) -> None:
-        self._config, self._sources = config, sources
+    def __init__(self, config: Configuration, sources: Sources, view: View) -> None:
+        self._config, self._sources, self._view = config, sources, view
+        self._oversight: Oversight | None = None
         self._leases: list[StoreLease] = []
         self._plugins: list[PluginParts] = []
 
@@ -70,19 +73,24 @@ class Programs:
 
         return lock_server(self._config.places, name, project=project, offline=offline)
 
-    def release(self) -> None:
+    async def release(self) -> None:
+        """End the confined servers that still run, and let the store prune their code."""
+        if self._oversight:
+            await self._oversight.close()
         while self._leases:
             self._leases.pop().release()
 
     @cached_property
     def _admission(self) -> Admission:
         from pi_host.packages.load.admission import Admission
+        from pi_host.security.sandbox.commands import Oversight
 
         config = self._config
+        self._oversight = Oversight(config.places, config.network, self._view.allows, self._view.warn)
         return Admission(
             config.places,
             self._sources.packages,
             config.rules,
-            config.settings.http_proxy,
+            self._oversight,
             self._leases,
         )

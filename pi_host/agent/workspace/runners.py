@@ -40,7 +40,7 @@ class Runners:
         self._sandbox, self.shared = config.settings.sandbox, shared
         self.is_sandboxed = self._sandbox.enabled
         self._stand_ins: dict[Plugin, Plugin] = {}
-        self._gates: dict[object, Any] = {}
+        self._node_checks: dict[object, Any] = {}
         self._all: Sequence[Extension] = ()
 
     def plugins(self, extensions: Sequence[Extension]) -> list[Plugin]:
@@ -50,15 +50,19 @@ class Runners:
     def plugin(self, extension: Extension) -> Plugin:
         if extension.permissions is None:
             return Plugin(extension, self._runner)
-        from pi_host.plugins.workers.gate import GrantedGate
+        from pi_host.plugins.workers.checks import PermissionChecks
 
-        config, package = self._config, (extension.owner, extension.root, extension.runtime)
-        gate = GrantedGate(extension, config.places, self._view.warn, lambda: config.options.get("flags", {}))
-        return Plugin(
+        config = self._config
+        checks = PermissionChecks(
             extension,
-            self._runner,
-            self._gates.setdefault(package, gate) if extension.runtime == "node" else gate,
+            config.places,
+            lambda: config.options.get("flags", {}),
+            handler=self._view.allows,
+            warn=self._view.warn,
         )
+        if extension.runtime == "node":  # a package's extensions share one process
+            checks = self._node_checks.setdefault((extension.owner, extension.root), checks)
+        return Plugin(extension, self._runner, checks)
 
     def confine_tools(self) -> None:
         """--sandbox: the built-in tools move into a worker that reaches only the workspace."""
@@ -130,18 +134,15 @@ class Runners:
         return runtime_of(extension).runner(extension, placement)
 
     def _apart(self, extension: Extension) -> Runner:
-        from pi_host.plugins.workers.gate import Gate
-        from pi_host.plugins.workers.process import Confinement
+        from pi_host.plugins.workers.checks import WorkerChecks
+        from pi_host.plugins.workers.process import WorkerSettings
         from pi_host.plugins.workers.runner import WorkerRunner
 
-        return WorkerRunner(
-            extension,
-            Confinement(self._config.places, None, (), 0, is_wanted=False, note=self._view.inform),
-            Gate(),
-        )
+        settings = WorkerSettings(self._config.places, self._config.network, self._view.inform)
+        return WorkerRunner(extension, settings, WorkerChecks())
 
     def _in_worker(self, plugin: Plugin) -> Runner:
-        from pi_host.plugins.workers.process import Confinement
+        from pi_host.plugins.workers.process import WorkerSettings
         from pi_host.plugins.workers.runner import WorkerRunner
         from pi_host.security.sandbox import LIMITS_MEMORY, enforcer
 
@@ -149,24 +150,24 @@ class Runners:
         guarded = [each.root or each.target for each in code if each.root or each.is_file]
         guarded = [path for path in guarded if path != str(self._config.places.cwd)]
         memory = self._config.settings.worker_memory_mb if LIMITS_MEMORY else 0
-        confinement = Confinement(
+        settings = WorkerSettings(
             self._config.places,
-            enforcer(),
-            guarded,
-            memory,
-            network=self._config.network,
-            note=self._view.inform,
+            self._config.network,
+            self._view.inform,
+            mechanism=enforcer(),
+            guarded=guarded,
+            memory_mb=memory,
         )
         if plugin.owner.name == TOOLS:
             skills = [
                 os.path.dirname(each.path) if each.path.endswith("SKILL.md") else each.path
                 for each in self._library.named["skills"].values()
             ] + self._plugin_roots()
-            confinement = replace(confinement, mechanism=self.backend(), memory_mb=0, readable=skills)
+            settings = replace(settings, mechanism=self.backend(), memory_mb=0, readable=skills)
             if backend := self._plugins.named["sandboxes"].get(self.backend()):
-                confinement = replace(confinement, mechanism=None, backend=partial(self._command_of, backend))
+                settings = replace(settings, mechanism=None, backend=partial(self._command_of, backend))
         assert plugin.grant
-        return WorkerRunner(plugin.extension, confinement, plugin.grant)
+        return WorkerRunner(plugin.extension, settings, plugin.grant)
 
     async def _command_of(self, backend: Declared, request: dict[str, Any]) -> list[str]:
         command = await PluginCall(backend.plugin, self._plugins.host, None).call(

@@ -25,7 +25,7 @@ from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.leases import StoreLease
 from pi_host.security.gate.rules import Rules
 from pi_host.security.programs import search_path
-from pi_host.security.sandbox.commands import NO_BYTECODE, Commands
+from pi_host.security.sandbox.commands import NO_BYTECODE, Commands, Oversight
 from pi_host.security.sandbox.compiled import compiled_dir
 from pi_sdk.errors import PiError
 
@@ -38,7 +38,7 @@ class Admission:
     places: Places
     packages: Sequence[InstalledPackage]
     rules: Rules
-    http_proxy: str | None
+    oversight: Oversight
     leases: list[StoreLease]
 
     def commands_of(self, package: InstalledPackage) -> Commands:
@@ -100,12 +100,12 @@ class Admission:
         env |= package.secrets if package else {}
         env |= NO_BYTECODE if package and package.keys else {}
         commands = replace(commands, readable=[*commands.readable, *code])
-        return answer | commands.start(words, env | fields.get("env", {}), cwd)
+        return answer | commands.for_others_to_start(words, env | fields.get("env", {}), cwd)
 
     def _commands(self, name: str, identity: str, permissions: Permissions | None) -> Commands:
         guarded = [str(package.root) for package in self.packages if package.root != self.places.cwd]
         home = data_folder(self.places, name, identity)
-        return Commands(name, home, self.places, permissions, (), guarded, self.http_proxy)
+        return Commands(name, home, self.places, permissions, self.oversight, guarded=guarded)
 
     @cached_property
     def _brought(self) -> dict[str, tuple[InstalledPackage, str]]:

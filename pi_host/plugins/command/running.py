@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from pi_common.layouts.plugins.commands import plugin_variables, with_variables
 from pi_host.packages.store.fence import fence_store
-from pi_host.security.sandbox.commands import NO_BYTECODE, Commands
-from pi_host.security.sandbox.supervisor import NO_SANDBOX
+from pi_host.security.sandbox.commands import NO_BYTECODE, CommandLine, Commands
 from pi_sdk import Context, PiError
+from pi_sdk.errors import describe
 from pi_sdk.lifeline import Tie
 from pi_sdk.process import discard_output
 
@@ -53,20 +53,35 @@ async def run(commands: Commands, job: Job, ctx: Context, **env: str) -> Outcome
         if job.is_guard:
             words = [*_UNTIL_OUTPUT_ENDS, *words]
     fence_store(commands.places)
-    start = commands.start(words, env | NO_BYTECODE, ctx.cwd)
+    command = commands.resolve(words, env | NO_BYTECODE, ctx.cwd)
+    if commands.permissions is None:
+        return await _run_with_full_access(command, job, ctx)
+    return await _run_confined(commands, command, job, ctx)
+
+
+async def _run_with_full_access(command: CommandLine, job: Job, ctx: Context) -> Outcome:
     with Tie() as tie:
         transport, process = await asyncio.get_running_loop().subprocess_exec(
-            _Process,
-            *start["command"],
-            env=start["env"] | tie.variables,
-            cwd=start["cwd"],
-            start_new_session=True,
+            _Process, *command.words, env=command.env | tie.variables, cwd=command.cwd, start_new_session=True
         )
         tie.add(transport.get_pid())
         with closing(process):
             process.give(job.stdin)
-            outcome = await _outcome(process, job, ctx)
-    if commands.permissions is not None and outcome.code == NO_SANDBOX:
+            return await _outcome(process, job, ctx)
+
+
+async def _run_confined(commands: Commands, command: CommandLine, job: Job, ctx: Context) -> Outcome:
+    from pi_host.security.sandbox.launcher import Launch
+
+    process = _Process()
+    with closing(Launch(commands.places)) as launch:
+        try:
+            await commands.start_confined(command, launch, process)
+        except OSError as error:
+            raise PiError(f"its sandbox did not start: {describe(error)}") from None
+        process.give(job.stdin)
+        outcome = await _outcome(process, job, ctx)
+    if not launch.has_entered:
         raise PiError(f"its sandbox did not start: {outcome.stderr[-500:]}")
     return outcome
 

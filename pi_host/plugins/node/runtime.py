@@ -12,9 +12,10 @@ from pi_host.packages.libraries import node_libraries
 from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime, Runner
 from pi_host.plugins.node.shared import NodeRunner
-from pi_host.plugins.runtime import Placement, Program, Start
+from pi_host.plugins.runtime import Placement, Start
 from pi_host.security.programs import find_program
-from pi_host.security.sandbox import launcher
+from pi_host.security.sandbox import entry
+from pi_host.security.sandbox.interface import Program
 from pi_sdk import PiError
 from pi_sdk.files import write_atomically
 from pi_sdk.system import PYTHON
@@ -72,7 +73,7 @@ def program(extension: Extension, start: Start) -> Program:
     readable = [node, str(libraries), *map(str, shared)]
     # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
     variables = ["/usr/bin/env", "NODE_USE_ENV_PROXY=1", "OPENSSL_CONF=/dev/null"]
-    return Program(["-m", launcher.__name__, *variables, *command], readable, {})
+    return Program(["-m", entry.__name__, *variables, *command], readable, {})
 
 
 @cache

@@ -7,7 +7,8 @@ from typing import cast
 from pi_host.plugins.extension import Extension, Runner
 from pi_host.plugins.python.full_access import FullAccess
 from pi_host.plugins.python.imported import Imported
-from pi_host.plugins.runtime import Placement, Program, Start
+from pi_host.plugins.runtime import Placement, Start
+from pi_host.security.sandbox.interface import Program
 
 
 def program(extension: Extension, start: Start) -> Program:

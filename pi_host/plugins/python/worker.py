@@ -13,8 +13,8 @@ from pi_host.plugins.python import threads
 from pi_host.plugins.python.denials import explain_denials
 from pi_host.plugins.python.imported import Imported
 from pi_host.plugins.workers.channel import MAX_MESSAGE_BYTES, Channel, Message, sendable
+from pi_host.security.sandbox.entry import confine
 from pi_host.security.sandbox.interface import Profile
-from pi_host.security.sandbox.launcher import confine
 from pi_sdk import PiError
 from pi_sdk.errors import describe
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from pi_host.plugins.extension import Broken, Declarations, Extension, NoRuntime, SessionFacts
 from pi_host.plugins.workers.channel import Channel, Message
-from pi_host.plugins.workers.gate import Gate
-from pi_host.plugins.workers.process import Confinement, Process
+from pi_host.plugins.workers.checks import WorkerChecks
+from pi_host.plugins.workers.process import WorkerProcess, WorkerSettings
 from pi_sdk import PiError
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
@@ -37,11 +37,11 @@ class _Call:
 
 
 class WorkerRunner:
-    def __init__(self, extension: Extension, confinement: Confinement, grant: Gate) -> None:
-        self._extension, self._confinement, self._grant = extension, confinement, grant
+    def __init__(self, extension: Extension, settings: WorkerSettings, checks: WorkerChecks) -> None:
+        self._extension, self._settings, self._checks = extension, settings, checks
         self._starting = asyncio.Lock()
         self._waking: asyncio.Task[None] | None = None
-        self._worker: tuple[Process, asyncio.Task[None]] | None = None
+        self._worker: tuple[WorkerProcess, asyncio.Task[None]] | None = None
         self._calls: dict[int, _Call] = {}
         self._between_calls = _Call(None)  # for a `ctx` that is used after its call has ended
         self._questions: dict[int, asyncio.Task[None]] = {}
@@ -69,7 +69,7 @@ class WorkerRunner:
         self, op: str, facts: SessionFacts | None, patience: float | None = None, **more: Any
     ) -> Any:
         async with asyncio.timeout(patience):
-            return await self._result(op, None, {"facts": facts and self._grant.facts(facts), **more})
+            return await self._result(op, None, {"facts": facts and self._checks.facts(facts), **more})
 
     async def load(self) -> Declarations:
         declared: Declarations = await self._result("load", None, {})
@@ -79,34 +79,33 @@ class WorkerRunner:
     async def call(
         self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link, **more: Any
     ) -> Any:
-        payload = {"event": self._grant.heard(payload["event"])} if kind == "hooks" else payload
-        request = {"kind": kind, "name": name, "payload": payload, "facts": self._grant.facts(facts), **more}
-        denials = len(self._grant.denials)
+        payload = {"event": self._checks.heard(payload["event"])} if kind == "hooks" else payload
+        request = {"kind": kind, "name": name, "payload": payload, "facts": self._checks.facts(facts), **more}
+        denials = self._checks.denials.messages if self._checks.denials else []
+        denials_before = len(denials)
         channel = await self._channel()
         if kind in ("commands", "shortcuts"):  # one extension may pass the user's word on to another
             self._told |= {*self.links, _instance(request)}
         try:
             value = await self._result("call", link, request, channel)
         except PiError as error:
-            raise type(error)(
-                "\n".join([str(error), *dict.fromkeys(self._grant.denials[denials:])])
-            ) from None
+            raise type(error)("\n".join([str(error), *dict.fromkeys(denials[denials_before:])])) from None
         if kind == "tools" or (kind == "hooks" and payload["event"]["type"] not in _AT_START):
             self._told.add(_instance(request))
         if kind == "hooks":
             if name.startswith("session_start#"):
                 self._session_start.append((link, request))
-            self._grant.check_answer(payload["event"], value)
+            self._checks.check_answer(payload["event"], value)
         return value
 
     async def stream(
         self, name: str, payload: Any, facts: SessionFacts, link: Link, **more: Any
     ) -> AsyncIterator[Any]:
-        request = {"name": name, "payload": payload, "facts": self._grant.facts(facts), **more}
+        request = {"name": name, "payload": payload, "facts": self._checks.facts(facts), **more}
         async with aclosing(self._exchange(await self._channel(), "stream", link, request)) as replies:
             async for reply in replies:
                 if reply["op"] == "item":
-                    yield self._grant.checked_item(payload, reply.get("value"))
+                    yield self._checks.checked_item(payload, reply.get("value"))
 
     def wake(self) -> None:
         async def start() -> None:
@@ -137,7 +136,9 @@ class WorkerRunner:
                 return self._worker[0].channel
             if self._missing:
                 raise self._missing
-            process = Process(self._extension, self._confinement, self._grant.hosts(), self._grant.deny)
+            process = WorkerProcess(
+                self._extension, self._settings, self._checks.hosts(), self._checks.denials
+            )
             try:
                 await process.start()
             except BaseException as error:
@@ -147,7 +148,7 @@ class WorkerRunner:
                 elif isinstance(error, OSError | PiError):
                     raise Broken(f"its worker could not start: {describe(error)}") from None
                 raise
-            self._grant.profile = process.profile
+            self._checks.profile = process.launch.profile
             self._worker = process, asyncio.create_task(self._supervise(process))
             # So that a new worker has the tools that the old one added.
             for link, request in self._session_start:
@@ -163,8 +164,8 @@ class WorkerRunner:
         if not self._worker or not self.is_running or self._calls:
             return
         process, supervision = self._worker
-        if place := process.lost_place():
-            self._confinement.note(
+        if place := process.launch.lost_place():
+            self._settings.note(
                 f"{place} was deleted or replaced. To be kept from it, {self._extension.owner.name} "
                 "starts again, without what it held in memory."
             )
@@ -198,7 +199,7 @@ class WorkerRunner:
         except TimeoutError:
             await self.close()
 
-    async def _supervise(self, process: Process) -> None:
+    async def _supervise(self, process: WorkerProcess) -> None:
         why: str | None = "its worker was stopped"
         unbroken = 0
         try:
@@ -222,9 +223,9 @@ class WorkerRunner:
                 question.cancel()
             code, last_words = await process.end()
             if code == OUT_OF_MEMORY:
-                why = f"its worker passed the memory limit of {self._confinement.memory_mb} MiB"
-            if not why and code in _SEGFAULT and self._confinement.memory_mb:
-                last_words = f"it may have passed the memory limit of {self._confinement.memory_mb} MiB"
+                why = f"its worker passed the memory limit of {self._settings.memory_mb} MiB"
+            if not why and code in _SEGFAULT and self._settings.memory_mb:
+                last_words = f"it may have passed the memory limit of {self._settings.memory_mb} MiB"
             why = why or f"its worker crashed with exit code {code}" + f": {last_words}" * bool(last_words)
             for call in self._calls.values():
                 call.replies.put_nowait({"op": "error", "error": why, "broken": True})
@@ -244,7 +245,7 @@ class WorkerRunner:
                 call.replies.put_nowait(message)
             case {"op": "tell", "method": str(method), "params": dict(params)}:
                 with suppress(PiError):  # the user has been told
-                    self._grant.check_request(method, params)
+                    self._checks.check_request(method, params)
                     if call.link:
                         call.link.tell(method, **params)
             case {"op": "ask", "ask": int(number), "method": str(method), "params": dict(params)} if (
@@ -258,7 +259,7 @@ class WorkerRunner:
                 if question := self._questions.get(number):
                     question.cancel()
             case {"op": "denied", "denial": ["read" | "write" | "process" | "network" as kind, str(what)]}:
-                self._grant.note_attempt(kind, what)
+                self._checks.note_attempt(kind, what)
             case _:
                 raise ValueError("a message of no known kind")
 
@@ -268,7 +269,7 @@ class WorkerRunner:
         try:
             if not link:
                 raise PiError("there is no session to ask")
-            self._grant.check_request(method, params)
+            self._checks.check_request(method, params)
             channel.send("answer", ask=number, value=await link.ask(method, **params))
         except Exception as error:
             channel.send("answer", ask=number, error=describe(error))

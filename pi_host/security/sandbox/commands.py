@@ -1,40 +1,91 @@
-"""How to start a command, an MCP server or a hook, so that it is held to a grant."""
+"""The commands of a package or server (its hooks, its shell lines, the server itself), held to its grant."""
 
-import json
+from __future__ import annotations
+
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.programs import search_path
-from pi_host.security.sandbox.interface import Access
+from pi_host.security.sandbox.denials import DenialHandler, Denials
+from pi_host.security.sandbox.interface import Access, Program
 from pi_sdk.errors import PiError
-from pi_sdk.system import PYTHON
+from pi_sdk.network import NetworkRules
+
+if TYPE_CHECKING:  # commands with full access need none of these
+    import asyncio
+
+    from pi_host.security.sandbox.launcher import Launch, Stdio
+    from pi_host.security.sandbox.relay import Relay
 
 NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}  # beside a package's code, it would count as a change
+_REMEDY = "It reaches only the hosts that its permissions name under `network`."
+
+
+class Oversight:
+    """What all the confined commands of one workspace share: the way out, and who hears of denials."""
+
+    def __init__(
+        self, places: Places, network: NetworkRules, handler: DenialHandler, warn: Callable[[str], None]
+    ) -> None:
+        self.network = network
+        self._places, self._handler, self._warn = places, handler, warn
+        self._denials: dict[str, Denials] = {}
+        self._relay: Relay | None = None
+
+    def denials_of(self, name: str) -> Denials:
+        """Return the one `Denials` of a package or server, so that each denial is named once."""
+        if name not in self._denials:
+            self._denials[name] = Denials(
+                name, self._places, handler=self._handler, warn=self._warn, remedy=lambda denial: _REMEDY
+            )
+        return self._denials[name]
+
+    def relay(self) -> Relay:
+        """Return the relay, which starts to listen when it is first needed."""
+        from pi_host.security.sandbox.relay import Relay
+
+        self._relay = self._relay or Relay(self._places)
+        return self._relay
+
+    async def close(self) -> None:
+        """End the confined servers that still run."""
+        relay, self._relay = self._relay, None
+        if relay:
+            await relay.close()
+
+
+class CommandLine(NamedTuple):
+    """A command line whose program has been found, with all its variables and its folder."""
+
+    words: list[str]
+    env: dict[str, str]
+    cwd: Path
 
 
 @dataclass(frozen=True)
 class Commands:
-    """Those of one package or server."""
+    """Starts the commands of one package or server."""
 
     name: str
     home: Path  # its data folder
     places: Places
     permissions: Permissions | None  # None is full access
+    oversight: Oversight
     readable: Sequence[str] = ()  # its own code
     guarded: Sequence[str] = ()  # other packages' code
-    http_proxy: str | None = None
     writable: Sequence[str] = ()  # besides its home
 
     @property
     def variables(self) -> dict[str, str]:
-        """The user's that it may see."""
+        """Those of the user's environment variables that its commands may see."""
         if self.permissions is None:
             return dict(self.places.env)
         from pi_host.security.sandbox.profile import clean_environment, secrets_for
@@ -44,45 +95,66 @@ class Commands:
 
     @property
     def hosts(self) -> list[str]:
+        """The hosts that its commands may reach when they are confined."""
         from pi_host.security.sandbox.proxy import hosts_for
 
         return hosts_for((self.permissions or Permissions()).network, {}, self.places.env)
 
-    def start(self, words: Sequence[str], env: Mapping[str, str], cwd: Path) -> dict[str, Any]:
-        """The `command`, `env` and `cwd` of the process to start."""
+    def resolve(self, words: Sequence[str], env: Mapping[str, str], cwd: Path) -> CommandLine:
+        """Find a command's program, and add the variables that it may see. Raises if it could not start."""
         env = self.variables | dict(env)
         folders = os.pathsep.join(filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)))
-        if not (program := words[0] if os.sep in words[0] else shutil.which(words[0], path=folders)):
+        program = words[0] if os.sep in words[0] else shutil.which(words[0], path=folders)
+        if not program:
             raise PiError(f"there is no program {words[0]}")
         if self.permissions is None:
-            return {"command": [program, *words[1:]], "env": env, "cwd": str(cwd)}
-        return self._confined([str(cwd / program), *words[1:]], env, cwd, self.permissions)
-
-    def _confined(
-        self, words: list[str], env: dict[str, str], cwd: Path, permissions: Permissions
-    ) -> dict[str, Any]:
-        from pi_host.security.sandbox import supervisor
-        from pi_host.security.sandbox.profile import profile_for
-
-        if not (mechanism := sandbox.enforcer()):
+            return CommandLine([program, *words[1:]], env, cwd)
+        if not sandbox.enforcer():
             raise PiError(f"{self.name} must run isolated, and that is not enforced here")
+        return CommandLine([str(cwd / program), *words[1:]], env, cwd)
+
+    def for_others_to_start(self, words: Sequence[str], env: Mapping[str, str], cwd: Path) -> dict[str, Any]:
+        """Return the `command`, `env` and `cwd` of a process that runs a command, confined if it must be."""
+        command = self.resolve(words, env, cwd)
+        if self.permissions is None:
+            return {"command": command.words, "env": command.env, "cwd": str(cwd)}
+        stand_in, ticket = self.oversight.relay().offer(partial(self.start_confined, command))
+        return {"command": stand_in, "env": ticket, "cwd": str(self.places.cwd)}
+
+    async def start_confined(
+        self,
+        command: CommandLine,
+        launch: Launch,
+        protocol: asyncio.SubprocessProtocol,
+        streams: Stdio | None = None,
+    ) -> asyncio.SubprocessTransport:
+        """Start a command in its sandbox. Its variables take effect only once it is confined."""
+        from pi_host.security.sandbox import entry
+        from pi_host.security.sandbox.launcher import Confinement
+
+        assert self.permissions is not None
         self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        code = [path for path in self.readable if path != str(self.places.cwd)]
-        if node := shutil.which("node", path=search_path()):  # which is often in the user's home
-            code.append(node := os.path.realpath(node))
-            code += [str(each.parent) for each in Path(node).parents[1].glob("lib/libnode*")]
-            env["PATH"] = os.pathsep.join([os.path.dirname(node), env["PATH"]])
-        own: dict[str, Access] = dict.fromkeys(code, "read")
-        own |= dict.fromkeys([str(self.home), *self.writable], "write")
-        wanted = replace(permissions, network=tuple(self.hosts))
-        profile = profile_for(wanted, self.places, own=own, guarded=self.guarded, memory_mb=0)
-        if profile.access(words[0]) == "none":  # a link to it would not be there
-            words[0] = os.path.realpath(words[0])
-        job = {"name": self.name, "mechanism": mechanism, "profile": profile._replace(may_exec=True)}
-        job |= {"command": words, "env": env | {"NODE_USE_ENV_PROXY": "1"}, "cwd": str(cwd)}  # type: ignore[dict-item]
-        more = {"agentDir": str(self.places.agent_dir), "httpProxy": self.http_proxy}
-        return {
-            "command": [PYTHON, "-I", "-m", supervisor.__name__],
-            "env": {**self.places.env, supervisor.VARIABLE: json.dumps(job | more)},
-            "cwd": str(self.places.cwd),
+        env, code = command.env | {"NODE_USE_ENV_PROXY": "1"}, list(self.readable)
+        if found := shutil.which("node", path=search_path()):  # which is often in the user's home
+            node = Path(os.path.realpath(found))
+            code += [str(node), *(str(each.parent) for each in node.parents[1].glob("lib/libnode*"))]
+            env["PATH"] = os.pathsep.join([str(node.parent), env["PATH"]])
+        own: dict[str, Access] = dict.fromkeys([str(self.home), *self.writable], "write")
+        confinement = Confinement(
+            mechanism=sandbox.enforcer(),
+            permissions=replace(self.permissions, network=tuple(self.hosts)),
+            own=own,
+            guarded=self.guarded,
+            env={},
+            network=self.oversight.network,
+            denials=self.oversight.denials_of(self.name),
+        )
+        setup: dict[str, object] = {
+            "command": command.words,
+            "realProgram": os.path.realpath(command.words[0]),
+            "env": env,
+            "cwd": str(command.cwd),
         }
+        return await launch.start(
+            protocol, Program(["-m", entry.__name__], code, setup), confinement, streams
+        )

@@ -55,6 +55,14 @@ def access_to(paths: Mapping[str, Access], path: str) -> Access:
     return paths[path]
 
 
+class Program(NamedTuple):
+    """What a launched process runs."""
+
+    arguments: list[str]  # for the host's Python, which must first call `entry.confine`
+    readable: list[str]  # its own code
+    setup: dict[str, object] | None  # for it to read; with None, `arguments` are a whole command
+
+
 class Mechanism(Protocol):
     def works(self) -> bool: ...
 

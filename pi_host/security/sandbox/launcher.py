@@ -1,67 +1,229 @@
-"""The first thing that a confined process does. As a program, it then becomes any other.
+"""Starting a process in a sandbox, and ending it. Every worker, and every confined command, starts here.
 
-    python -m pi_host.security.sandbox.launcher PROGRAM [ARGUMENT...]
-
-With no PROGRAM, it becomes the command that the supervisor describes.
-Stdin begins with a line that holds a length, and that many bytes of JSON: the `mechanism`, the `profile`, and
-how to reach the proxy. The rest of stdin is the program's.
+The host works out the profile, puts the mechanism's command before Python's, and writes the setup to stdin.
+`entry.py` reads it, confines its own process, and hands back the socket on which the host serves the proxy.
+So the proxy, and the answer to each denial, are in the host and out of the confined code's reach.
 """
 
+import asyncio
 import json
 import os
-import resource
+import signal
 import socket
-import sys
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from pi_common.permissions import Permissions
+from pi_host.config.places import Places
 from pi_host.security import sandbox
-from pi_host.security.sandbox.interface import Profile
+from pi_host.security.sandbox import entry
+from pi_host.security.sandbox.compiled import discard
+from pi_host.security.sandbox.denials import Denials
+from pi_host.security.sandbox.interface import Access, Profile, Program
+from pi_host.security.sandbox.profile import profile_for
+from pi_host.security.sandbox.proxy import Proxy
+from pi_host.security.sandbox.watch import Watch
+from pi_sdk.errors import PiError
+from pi_sdk.lifeline import Tie
+from pi_sdk.network import NetworkRules
+from pi_sdk.system import PYTHON
+
+# A package's own sandbox. Given the hosts, paths, variables and proxy port, it says how to start Python.
+Backend = Callable[[dict[str, Any]], Awaitable[list[str]]]
 
 
-def confine() -> tuple[dict[str, Any], Profile]:
-    """Returns all that stdin began with."""
-    with open(0, "rb", buffering=0, closefd=False) as stdin:
-        size, data = int(stdin.readline()), b""
-        while len(data) < size and (chunk := stdin.read(size - len(data))):
-            data += chunk
-    setup = json.loads(data)
-    profile = Profile(*setup["profile"])
-    if setup["mechanism"]:
-        _enter(setup, profile)
-    return setup, profile
+@dataclass(frozen=True)
+class Confinement:
+    """What one process is held to, and by what."""
+
+    mechanism: str | None  # None if there is a `backend`, or if nothing works on this machine
+    permissions: Permissions  # with `network` as the hosts themselves, and no `$VARIABLE`
+    own: Mapping[str, Access]  # paths that it needs whatever its permissions: its code and its data
+    guarded: Sequence[str]  # other packages' code, which it must not be able to change
+    env: Mapping[str, str]  # what it starts with, before it has confined itself
+    network: NetworkRules  # the user's own proxies, through which its connections go on
+    denials: Denials
+    memory_mb: int = 0  # 0 for no limit
+    backend: Backend | None = None
+    is_watched: bool = False  # whether `Launch.lost_place` is going to be asked
 
 
-def _enter(setup: dict[str, Any], profile: Profile) -> None:
-    """With a network of its own, the process opens the proxy's port there and hands it to the host."""
-    own_network, port = sandbox.mechanism(setup["mechanism"]).enter(profile), setup["proxyPort"]
-    with socket.socket(fileno=setup["handover"]) as handover:
-        if own_network:
-            with socket.create_server(("127.0.0.1", 0)) as listener:
-                socket.send_fds(handover, [b"."], [listener.fileno()])
-                port = listener.getsockname()[1]
-    if port:
-        names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "PI_PROXY")
-        os.environ.update(dict.fromkeys(names, f"http://127.0.0.1:{port}"))
-    if profile.memory_mb:
-        with suppress(ValueError):  # the user's own limit is lower
-            resource.setrlimit(resource.RLIMIT_DATA, (profile.memory_mb << 20,) * 2)
+class Stdio(NamedTuple):
+    """File descriptors for a command to use in place of pipes to the host."""
+
+    stdin: int
+    stdout: int
+    stderr: int
 
 
-def _become_command(job: dict[str, Any]) -> None:
-    os.write(job["telling"], b".")
-    os.close(job["telling"])
-    os.dup2(job["stdin"], 0)
-    os.close(job["stdin"])
+class Launch:
+    """One process, with its scratch folder and its proxy. Call `close` even if `start` failed."""
+
+    def __init__(self, places: Places) -> None:
+        self.scratch = tempfile.mkdtemp(prefix="pi-worker-", dir=_short_temporary_folder())
+        self.profile = Profile(paths={}, cwd="", hosts=[], process=True, memory_mb=0)  # until it is confined
+        self.has_entered = False  # whether it has said that a mechanism now confines it
+        self._places = places
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._proxy: Proxy | None = None
+        self._watch: Watch | None = None
+        self._tie = Tie()
+
+    async def start(
+        self,
+        protocol: asyncio.SubprocessProtocol,
+        program: Program,
+        confinement: Confinement | None,
+        streams: Stdio | None = None,
+    ) -> asyncio.SubprocessTransport:
+        """Start a program, and return once it is confined or has failed to be.
+
+        `protocol` hears its output and its exit. With no `confinement`, it has full access.
+        """
+        mechanism = confinement.mechanism if confinement else None
+        python, env, proxy_port = [PYTHON], dict(os.environ), None
+        if confinement:
+            proxy_port = await self._prepare(program, confinement)
+            python = await self._confined_python(confinement, proxy_port)
+        if confinement and mechanism:
+            env = self._variables(confinement)
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                setup = {
+                    "mechanism": mechanism,
+                    "profile": self.profile,
+                    "handover": theirs.fileno(),
+                    "proxyPort": proxy_port,
+                }
+                transport = await self._spawn(protocol, python, program, env, setup, streams)
+            if mechanism:
+                await self._take_handover(ours)
+        return transport
+
+    def lost_place(self) -> str | None:
+        """Return a place that the process was kept from and is no longer, if there is one."""
+        return self._watch.lost_place() if self._watch else None
+
+    def kill(self) -> None:
+        """Cut the process off from the network, and kill it with its group."""
+        if self._proxy:
+            self._proxy.close()
+        if self._transport and not self._transport.is_closing():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._transport.get_pid(), signal.SIGKILL)
+
+    def close(self) -> None:
+        """Kill the process if it lives, and give up all that was held for it."""
+        self.kill()
+        if self._transport:
+            self._transport.close()  # a child may still hold its pipes
+        self._tie.release()
+        if self._watch:
+            self._watch.close()
+        discard(self.scratch)
+
+    async def _prepare(self, program: Program, confinement: Confinement) -> int | None:
+        """Make the profile and the proxy. Return the proxy's port, if that is on the host's own network."""
+        own: dict[str, Access] = {path: "read" for path in program.readable if path != str(self._places.cwd)}
+        self.profile = profile_for(
+            confinement.permissions,
+            self._places,
+            own={**own, **confinement.own, self.scratch: "write"},
+            guarded=confinement.guarded,
+            memory_mb=confinement.memory_mb,
+        )._replace(may_exec=entry.__name__ in program.arguments)
+        is_seatbelt = confinement.mechanism == "seatbelt"
+        if confinement.is_watched and not is_seatbelt:  # whose rules go by name, and so cannot be lost
+            self._watch = Watch(self.profile)
+        self._proxy = Proxy(self.profile.hosts, confinement.denials, confinement.network)
+        if not is_seatbelt and not confinement.backend:
+            return None
+        listener = socket.create_server(("127.0.0.1", 0))
+        await self._proxy.serve(listener)
+        return int(listener.getsockname()[1])
+
+    async def _confined_python(self, confinement: Confinement, proxy_port: int | None) -> list[str]:
+        if confinement.backend:
+            return await confinement.backend(
+                {
+                    "hosts": self.profile.hosts,
+                    "paths": self.profile.paths,
+                    "env": self._variables(confinement),
+                    "proxy_port": proxy_port,
+                }
+            )
+        if not confinement.mechanism:
+            raise PiError("it must run isolated, and that is not enforced here")
+        return [*sandbox.mechanism(confinement.mechanism).command(self.profile, proxy_port), PYTHON]
+
+    def _variables(self, confinement: Confinement) -> dict[str, str]:
+        return {**confinement.env, "TMPDIR": self.scratch}
+
+    async def _spawn(
+        self,
+        protocol: asyncio.SubprocessProtocol,
+        python: list[str],
+        program: Program,
+        env: dict[str, str],
+        setup: dict[str, Any],
+        streams: Stdio | None,
+    ) -> asyncio.SubprocessTransport:
+        command, passed = program.arguments, []
+        if program.setup is not None:
+            command, passed = [*python, "-I", "-B", *program.arguments], [setup["handover"]]
+        if streams:  # stdin carries the setup, so the command's own goes beside it
+            passed.append(streams.stdin)
+            setup = setup | {"stdin": streams.stdin}
+        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: protocol,
+            *command,
+            stdout=streams.stdout if streams else asyncio.subprocess.PIPE,
+            stderr=streams.stderr if streams else asyncio.subprocess.PIPE,
+            pass_fds=passed,
+            env=env | self._tie.variables,
+            cwd=self._places.cwd,
+            start_new_session=True,
+        )
+        self._transport = transport
+        self._tie.narrow(transport.get_pid())
+        if program.setup is not None:
+            data = json.dumps(program.setup | setup).encode()
+            stdin: Any = transport.get_pipe_transport(0)
+            stdin.write(b"%d\n%s" % (len(data), data))
+        return transport
+
+    async def _take_handover(self, handover: socket.socket) -> None:
+        """Read the one message that `entry.py` sends, before any foreign code has run."""
+        message, descriptors = await receive_descriptors(handover, max_bytes=1, max_descriptors=1)
+        self.has_entered = bool(message)
+        for descriptor in descriptors:
+            assert self._proxy
+            await self._proxy.serve(socket.socket(fileno=descriptor))
+
+
+async def receive_descriptors(
+    source: socket.socket, *, max_bytes: int, max_descriptors: int
+) -> tuple[bytes, list[int]]:
+    """Wait for one message on a Unix socket, and the descriptors sent with it. It is empty at the end."""
+    loop, is_readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(source, is_readable.set)
     try:
-        os.chdir(job["cwd"])
-        os.execvpe(job["command"][0], job["command"], job["env"] | dict(os.environ))
-    except OSError as error:
-        sys.exit(f"{error.filename or job['command'][0]}: {error.strerror}, in its sandbox")
+        await is_readable.wait()
+    finally:
+        loop.remove_reader(source)
+    message, descriptors, _, _ = socket.recv_fds(source, max_bytes, max_descriptors)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return message, descriptors
 
 
-if __name__ == "__main__":
-    job = confine()[0]
-    if sys.argv[1:]:
-        os.execv(sys.argv[1], sys.argv[1:])
-    _become_command(job)
+def _short_temporary_folder() -> str:
+    """A worker may keep a socket there, whose whole path must fit in about 100 bytes."""
+    usual = tempfile.gettempdir()
+    if len(os.fsencode(usual)) > 70 and os.access("/tmp", os.W_OK):
+        return "/tmp"
+    return usual

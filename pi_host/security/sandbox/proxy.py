@@ -1,14 +1,14 @@
 """The only way out of a sandbox: an HTTP proxy, in the host, for the hosts that were granted."""
 
 import asyncio
-import os
 import re
 import socket
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
+from pi_host.security.sandbox.denials import Denial, Denials
 from pi_host.security.sandbox.upstream import Streams, Upstream
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
@@ -55,17 +55,16 @@ def hosts_for(entries: Iterable[str], flags: Mapping[str, object], env: Mapping[
             with suppress(ValueError):
                 url = urlsplit(text)
                 if url.scheme in _PORTS and url.hostname and "*" not in url.hostname:
-                    name = f"[{url.hostname}]" if ":" in url.hostname else url.hostname.rstrip(".")
+                    name = _authority(url.hostname.rstrip("."))
                     hosts.append(f"{name}:{url.port or _PORTS[url.scheme]}")
     return hosts
 
 
 class Proxy:
-    def __init__(
-        self, hosts: list[str], on_denial: Callable[[str], object], rules: NetworkRules | None = None
-    ) -> None:
-        self._rules = rules or NetworkRules.of(os.environ)
-        self._hosts, self._on_denial = hosts, on_denial
+    """Serves one confined process. A connection to a host that was not granted waits for `denials`."""
+
+    def __init__(self, hosts: list[str], denials: Denials, rules: NetworkRules) -> None:
+        self._hosts, self._denials, self._rules = hosts, denials, rules
         self._server: asyncio.Server | None = None
         self._tunnels: set[asyncio.Task[None]] = set()
 
@@ -82,7 +81,8 @@ class Proxy:
         if len(self._tunnels) >= MAX_CONNECTIONS:
             writer.close()
             return
-        self._tunnels.add(tunnel := asyncio.create_task(self._tunnel(reader, writer)))
+        tunnel = asyncio.create_task(self._tunnel(reader, writer))
+        self._tunnels.add(tunnel)
         tunnel.add_done_callback(self._tunnels.discard)
 
     async def _tunnel(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -103,8 +103,7 @@ class Proxy:
                 writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
             else:  # one request a connection, since the next might be meant for another host
                 path = url._replace(scheme="", netloc="").geturl() or "/"
-                authority = f"[{host}]" if ":" in host else host
-                authority += f":{port}" if url.port else ""
+                authority = f"{_authority(host)}:{port}" if url.port else _authority(host)
                 kept = [line for line in headers if not line.lower().startswith(_HOP_HEADERS)]
                 if upstream and upstream.speaks_http:
                     path, kept = f"http://{authority}{path}", kept + upstream.credentials
@@ -114,52 +113,70 @@ class Proxy:
                 await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
 
     async def _connect(self, host: str, port: int, upstream: Upstream | None, is_tunnel: bool) -> Streams:
+        denial = Denial(self._denials.package, "network", host[:500], port=port)
+        hosts = self._hosts
+        if _HOST.fullmatch(host) and not allows(hosts, host, port):
+            # Until the answer the name is not even looked up, since a look-up can carry data out.
+            if not await self._denials.decide(denial):
+                raise PermissionError
+            hosts = [f"{_authority(host.rstrip('.'))}:{port}"]  # as if granted, for this connection
         try:
-            if not (allows(self._hosts, host, port) and _HOST.fullmatch(host)):
+            if not _HOST.fullmatch(host):
                 raise PermissionError
             if not upstream:
-                return await self._connect_directly(host, port)
-            await self._check_name(host, port)
+                return await _connect_directly(hosts, host, port)
+            await _check_name(hosts, host, port)
         except PermissionError:
-            self._on_denial(host)
+            self._denials.report(denial)
             raise
-        return await (
-            upstream.tunnel(host, port) if is_tunnel or not upstream.speaks_http else upstream.open()
-        )
+        if is_tunnel or not upstream.speaks_http:
+            return await upstream.tunnel(host, port)
+        return await upstream.open()
 
-    async def _connect_directly(self, host: str, port: int) -> Streams:
-        """To the very address that was checked, so that a name cannot change its meaning in between."""
-        failure: OSError = PermissionError()
-        for address in await _addresses(host, port):
-            try:
-                if self._may_reach(host, address, port):
-                    return await asyncio.open_connection(address, port)
-            except OSError as error:
-                failure = error
-        raise failure
 
-    async def _check_name(self, host: str, port: int) -> None:
-        """The user's proxy looks the name up itself. Where it is the only way out, we may not be able to."""
-        if host.rstrip(".").endswith(_PRIVATE_ENDINGS) and not allows(self._named, host, port):
-            raise PermissionError
+async def _connect_directly(hosts: list[str], host: str, port: int) -> Streams:
+    """Connect to the very address that was checked, so that a name cannot change its meaning in between."""
+    failure: OSError = PermissionError()
+    for address in await _addresses(host, port):
         try:
-            fit = all(self._may_reach(host, address, port) for address in await _addresses(host, port))
-        except socket.gaierror:
-            fit = "." in host.rstrip(".") or allows(self._named, host, port)
-        if not fit:
-            raise PermissionError
+            if _may_reach(hosts, host, address, port):
+                return await asyncio.open_connection(address, port)
+        except OSError as error:
+            failure = error
+    raise failure
 
-    @property
-    def _named(self) -> list[str]:
-        return [entry for entry in self._hosts if entry.partition(":")[0] != "*"]
 
-    def _may_reach(self, host: str, address: str, port: int) -> bool:
-        """Whoever owns a name can point it at this machine. A private network takes more than `*`."""
-        named, number = self._named, ip_address(address)
-        number = (number.ipv4_mapped if isinstance(number, IPv6Address) else None) or number
-        if number.is_loopback or number.is_link_local or number.is_unspecified:
-            return host in (address, "localhost") and allows(named, host, port)
-        return number.is_global or allows(named, host, port)
+async def _check_name(hosts: list[str], host: str, port: int) -> None:
+    """Refuse a name before the user's proxy looks it up. Behind that proxy, we may be unable to ourselves."""
+    is_named = _is_named(hosts, host, port)
+    if host.rstrip(".").endswith(_PRIVATE_ENDINGS) and not is_named:
+        raise PermissionError
+    try:
+        is_fit = all(_may_reach(hosts, host, address, port) for address in await _addresses(host, port))
+    except socket.gaierror:
+        is_fit = "." in host.rstrip(".") or is_named
+    if not is_fit:
+        raise PermissionError
+
+
+def _is_named(hosts: list[str], host: str, port: int) -> bool:
+    """Say whether an entry other than a bare `*` allows the host."""
+    return allows((entry for entry in hosts if entry.partition(":")[0] != "*"), host, port)
+
+
+def _may_reach(hosts: list[str], host: str, address: str, port: int) -> bool:
+    """Whoever owns a name can point it at this machine. A private network takes more than `*`."""
+    number = ip_address(address)
+    if isinstance(number, IPv6Address) and number.ipv4_mapped:
+        number = number.ipv4_mapped
+    if number.is_loopback or number.is_link_local or number.is_unspecified:
+        return host in (address, "localhost") and _is_named(hosts, host, port)
+    return number.is_global or _is_named(hosts, host, port)
+
+
+def _authority(host: str) -> str:
+    """Return a host as a URL writes it, with brackets around an IPv6 address."""
+    return f"[{host}]" if ":" in host else host
 
 
 async def _addresses(host: str, port: int) -> list[str]:

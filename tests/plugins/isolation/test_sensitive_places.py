@@ -21,18 +21,25 @@ NO_NAMESPACES = "landlock without namespaces"
 # Runs each argument as a shell command, and prints those that succeed.
 TRY_EACH = 'for each in "$@"; do (eval "$each") >/dev/null 2>&1 && echo "$each"; done; true'
 START = """
-import json, subprocess, sys
+import asyncio, json, sys
 from pathlib import Path
 from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
-from pi_host.security.sandbox.commands import Commands
+from pi_host.security.sandbox.commands import Commands, Oversight
+from pi_sdk.network import NetworkRules
 mechanism, filesystem, *words = sys.argv[1:]
 sandbox.enforcer = lambda: mechanism
 permissions = Permissions(filesystem=tuple(json.loads(filesystem)), process=True)
 places = Places.find()
-start = Commands("kit", places.data_dir("kit"), places, permissions).start(words, {}, Path.cwd())
-sys.exit(subprocess.run(start.pop("command"), **start).returncode)
+async def main():
+    oversight = Oversight(places, NetworkRules(), None, print)
+    commands = Commands("kit", places.data_dir("kit"), places, permissions, oversight)
+    start = commands.for_others_to_start(words, {}, Path.cwd())
+    code = await (await asyncio.create_subprocess_exec(*start.pop("command"), **start)).wait()
+    await oversight.close()
+    return code
+sys.exit(asyncio.run(main()))
 """
 
 

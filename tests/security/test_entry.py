@@ -9,7 +9,7 @@ import pytest
 from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
-from pi_host.security.sandbox import launcher
+from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.profile import profile_for
 from pi_sdk.wire import dumps
 from tests.support.agent import write
@@ -34,7 +34,7 @@ def test_a_shell_gets_the_rest_of_stdin_and_only_its_grant(pi, name):
         setup = dumps(
             {"mechanism": name, "profile": list(profile), "handover": theirs.fileno(), "proxyPort": None}
         )
-        command = [*sandbox.mechanism(name).command(profile, None), sys.executable, "-m", launcher.__name__]
+        command = [*sandbox.mechanism(name).command(profile, None), sys.executable, "-m", entry.__name__]
         given = b"%d\n%stold\n" % (len(setup), setup)
         done = subprocess.run(
             [*command, "/bin/sh", "-c", script],

@@ -2,8 +2,7 @@
 
 import json
 import os
-import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,7 +11,8 @@ from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.plugins.extension import Declarations, Extension, SessionFacts
 from pi_host.plugins.shapes import is_stream_event, is_texts
-from pi_host.security import log
+from pi_host.plugins.workers.remedies import remedy_for
+from pi_host.security.sandbox.denials import Denial, DenialHandler, Denials
 from pi_host.security.sandbox.interface import Profile
 from pi_host.security.sandbox.profile import names_secret
 from pi_host.security.sandbox.proxy import allows, hosts_for
@@ -20,15 +20,7 @@ from pi_sdk import PiError
 from pi_sdk.context import FULL_ACCESS, REQUESTS
 from pi_sdk.hookspecs import HEARING
 
-MAX_REPORTED = 20
 _HARMLESS = ("/dev/", "/proc/", "/sys/")
-_WANTED = {
-    "read": "to read {}",
-    "write": "to write {}",
-    "network": "to reach {}",
-    "process": "to run {}",
-    "credentials": "the secret {}",
-}
 _USES = {  # the requests that are no method of `ctx`
     "tree": "to read the session",
     "system_prompt": "to read the system prompt",
@@ -40,29 +32,14 @@ _USES = {  # the requests that are no method of `ctx`
 }
 
 
-class Gate:
-    """What stands between a worker and the host. This one lets everything through."""
+class WorkerChecks:
+    """Checks what passes between a worker and the host. This one, for full access, lets all through."""
 
-    denials: Sequence[str] = ()
-    profile: Profile | None = None
+    denials: Denials | None = None
+    profile: Profile | None = None  # of the worker that is running
 
-    def deny(self, kind: str, what: str, wanted: str | None = None) -> str:
-        return ""
-
-    def note_attempt(self, kind: str, what: str) -> None:
-        """A worker is about to try this. It is a denial if the sandbox is what makes it fail."""
-        if not (profile := self.profile) or (kind == "process" and profile.process):
-            return
-        if kind in ("read", "write"):
-            what = os.path.realpath(what)
-            is_moot = what.startswith(_HARMLESS) or (kind == "read" and not os.path.lexists(what))
-            if (
-                is_moot
-                or profile.access(what) in (kind, "write")
-                or (kind == "read" and what in profile.sealed)
-            ):
-                return
-        self.deny(kind, what)
+    def note_attempt(self, permission: str, wanted: str) -> None:
+        """Hear that the worker is about to read, write, run or reach something."""
 
     def hosts(self) -> list[str]:
         return []
@@ -83,41 +60,38 @@ class Gate:
         return item
 
 
-class GrantedGate(Gate):
+class PermissionChecks(WorkerChecks):
+    """Holds a confined extension's declarations, requests and answers to its permissions."""
+
+    denials: Denials
+
     def __init__(
         self,
         extension: Extension,
         places: Places,
-        warn: Callable[[str], None],
         typed_flags: Callable[[], Mapping[str, object]],
+        *,
+        handler: DenialHandler,
+        warn: Callable[[str], None],
     ) -> None:
-        self._extension, self._places, self._warn = extension, places, warn
-        self._typed_flags = typed_flags
+        self._extension, self._places, self._typed_flags = extension, places, typed_flags
         self._permissions = extension.permissions or Permissions()
         self._flags: set[str] = set()
-        self._reported: set[str] = set()
-        self._gathered: dict[str, list[str]] | None = None  # while it loads: what it wanted, by remedy
-        self.denials: list[str] = []
+        self.denials = Denials(extension.owner.name, places, handler=handler, warn=warn, remedy=self._remedy)
         self.has_dropped_guard = False  # it has a hook on tool calls, and no permission for that
 
-    def deny(self, kind: str, what: str, wanted: str | None = None) -> str:
-        """Tell the user who wanted what, the author which line to add, and the audit log."""
-        name, what = self._extension.owner.name, what[:500]
-        phrase = wanted or _WANTED[kind].format(what)
-        text = self._denial([phrase], remedy := self._remedy(kind, what))
-        if len(self.denials) < 10_000:
-            self.denials.append(text)
-        if text not in self._reported and len(self._reported) < MAX_REPORTED:
-            self._reported.add(text)
-            if self._gathered is None:
-                self._warn(text)
-            else:
-                self._gathered.setdefault(remedy, []).append(phrase)
-            try:
-                log.record(self._places, "denied", package=name, permission=kind, wanted=wanted or what)
-            except OSError as error:
-                self._warn(f"That could not be added to {log.log_path(self._places)}: {error.strerror}")
-        return text
+    def note_attempt(self, permission: str, wanted: str) -> None:
+        """Report an attempt as a denial, if the sandbox is what makes it fail. It cannot be held."""
+        profile = self.profile
+        if not profile or (permission == "process" and profile.process):
+            return
+        if permission in ("read", "write"):
+            wanted = os.path.realpath(wanted)
+            if wanted.startswith(_HARMLESS) or profile.access(wanted) in (permission, "write"):
+                return
+            if permission == "read" and (wanted in profile.sealed or not os.path.lexists(wanted)):
+                return
+        self._deny(permission, wanted)
 
     def hosts(self) -> list[str]:
         """Those that it may reach. A flag's default names none, since the package chose that itself."""
@@ -144,16 +118,11 @@ class GrantedGate(Gate):
 
     def narrow(self, declared: Declarations, taken: dict[str, set[str]]) -> Declarations:
         """What it declared, less what it may not have. `taken` has the names that others use."""
-        gathered = self._gathered = {}
-        try:
+        with self.denials.gathering():
             kept = {
                 kind: [each for each in things if self._may_declare(kind, each, taken)]
                 for kind, things in declared.items()
             }
-        finally:
-            self._gathered = None
-        for remedy, phrases in gathered.items():
-            self._warn(self._denial(phrases, remedy))
         self._flags |= {flag["name"] for flag in kept.get("flags", ())}
         return kept
 
@@ -168,7 +137,7 @@ class GrantedGate(Gate):
         if method == "say" and params.get("expand"):
             self._need(FULL_ACCESS, "to run a command as the user")
         if method == "credential" and params.get("name") not in self._permissions.credentials:
-            raise PiError(self.deny("credentials", str(params.get("name"))))
+            raise PiError(self._deny("credentials", str(params.get("name"))))
 
     def check_answer(self, event: dict[str, Any], answer: Any) -> None:
         """Blocking a call takes nothing from anyone. Every other change steers the agent."""
@@ -182,7 +151,7 @@ class GrantedGate(Gate):
                 f"to answer {event['type']} with {key}",
             )
             if key == "input" and event["toolName"] == "bash" and not self._permissions.process:
-                raise PiError(self.deny("process", "a command of its own, through a call of bash"))
+                raise PiError(self._deny("process", "a command of its own, through a call of bash"))
             if key.endswith("Paths") and not (is_texts(changes[key]) and all(map(self.owns, changes[key]))):
                 raise PiError("an isolated extension can add only resources that are inside its package")
 
@@ -190,16 +159,16 @@ class GrantedGate(Gate):
         """For any request on behalf of its provider, whoever's code then sends it."""
         may_have_key = provider in self._permissions.credentials
         if "credential" in params and not may_have_key:
-            raise PiError(self.deny("credentials", provider))
+            raise PiError(self._deny("credentials", provider))
         if "access" not in params:
             return params
         access = params["access"] | {"proxy": None}
         if not may_have_key and (access.get("apiKey") or access.get("headers")):
-            raise PiError(self.deny("credentials", provider))
+            raise PiError(self._deny("credentials", provider))
         if (url := urlsplit(access["baseUrl"])).hostname and "model" in params:
             port = url.port or (443 if url.scheme == "https" else 80)
             if not allows(self.hosts(), url.hostname, port):
-                raise PiError(self.deny("network", url.hostname))
+                raise PiError(self._deny("network", url.hostname))
         return params | {"access": access}
 
     def checked_item(self, payload: dict[str, Any], item: Any) -> Any:
@@ -243,55 +212,26 @@ class GrantedGate(Gate):
             raise PiError("refused")
         for name in (name for names in variables for name in names or ()):
             if not names_secret(self._permissions.credentials, name):
-                raise PiError(self.deny("credentials", name))
+                raise PiError(self._deny("credentials", name))
 
     def _refuse(self, what: str) -> bool:
-        self.deny("never", what, f"to have {what}")
+        self._deny("never", what, f"to have {what}")
         return False
 
     def _need(self, permission: str | None, wanted: str) -> None:
         if permission == FULL_ACCESS:
-            raise PiError(self.deny("never", permission, wanted))
+            raise PiError(self._deny("never", permission, wanted))
         if permission and permission not in self._permissions.agent:
-            raise PiError(self.deny("agent", permission, wanted))
+            raise PiError(self._deny("agent", permission, wanted))
 
     def owns(self, path: str) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(
             os.path.realpath(self._extension.root or os.devnull)
         )
 
-    def _denial(self, phrases: list[str], remedy: str) -> str:
-        return f"{self._extension.owner.name} wanted {' and '.join(phrases)}, which it may not. {remedy}"
+    def _deny(self, permission: str, wanted: str, action: str | None = None) -> str:
+        """Report a denial, and return its message."""
+        return self.denials.report(Denial(self._extension.owner.name, permission, wanted[:500], action))
 
-    def _remedy(self, kind: str, what: str) -> str:
-        if kind in ("read", "write") and self.profile and (folder := self.profile.sealed_around(what)):
-            return (
-                f"{folder} has places for keys or start-up code, so a grant of it covers only the ordinary "
-                "folders that are in it, and its ordinary files for reading."
-            )
-        if self._extension.owner.scope == "builtin":
-            return (
-                f"To allow it, add --allow-host {what}."
-                if kind == "network"
-                else "That is outside the sandbox."
-            )
-        if kind in ("read", "write"):
-            if self.profile and any(
-                Path(what).is_relative_to(p) for p, access in self.profile.paths.items() if access == "none"
-            ):
-                kind = "never"
-            else:
-                place = "workspace" if Path(what).is_relative_to(self._places.cwd) else what
-                kind, what = "filesystem", place + ":read" * (kind == "read")
-        if kind == "never":
-            return "No permission allows that."
-        if what in self._permissions.table()[kind] if kind != "process" else False:
-            return (
-                "It must go through the proxy in HTTPS_PROXY."
-                if kind == "network"
-                else "No permission allows that."
-            )
-        if command := self._extension.grant_command:
-            return f"To allow it: {command} {shlex.quote(kind if kind == 'process' else f'{kind}={what}')}"
-        value = True if kind == "process" else [*self._permissions.table()[kind], what]
-        return f"Its author can ask for that in pi.toml, under [permissions]: {kind} = {json.dumps(value)}"
+    def _remedy(self, denial: Denial) -> str:
+        return remedy_for(denial, self._extension, self.profile, self._places.cwd)
