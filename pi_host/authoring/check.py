@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from pi_common.archives import unpack
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_wheel
+from pi_common.left_out import in_words
 from pi_host.authoring.code import check_loading, check_source
 from pi_host.authoring.layout import own_files
 from pi_host.authoring.pack import build, package_facts
@@ -35,7 +36,7 @@ def check(path: Path) -> Report:
         unpack(wheel, unpacked, is_wheel=True)
         packed = read_wheel(unpacked)
         report.name, report.version = packed.name, packed.version
-        for part in packed.left_out:
+        for part in in_words(packed.left_out):
             report.add("package", f"does not carry over to pi: {part}", "warning")
         if not packed.is_package:
             report.add("package", "the wheel has no `pi_host` entry point, so nothing in it would load")

@@ -14,7 +14,7 @@ _MENTION = re.compile(rb"""pi_tool_call|["'`]tool_call["'`]""")
 
 def has_guard_hook(facts: Contents) -> bool:
     """Whether another agent's plugin has a hook that comes before tool calls."""
-    return any(hook["event"] == "PreToolUse" for hook in facts.hooks)
+    return any(hook.is_guard for hook in facts.hooks)
 
 
 def may_guard(facts: Contents, top: Path) -> bool:

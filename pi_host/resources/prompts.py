@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from pi_host.resources.frontmatter import listed, read_body, read_fields
-from pi_sdk import PiError
-from pi_sdk.text import read_text
 
 # A quote opens only at the start of an argument and only if it is closed, so "doesn't" stays whole.
 # The group is atomic, not possessive: early releases of Python 3.11 never match `*+` around a lookahead.
@@ -20,7 +18,7 @@ _PLACEHOLDER = re.compile(
 
 
 def read_prompt(path: Path) -> dict[str, Any]:
-    fields = _gemini_command(path) if path.suffix == ".toml" else read_fields(path)
+    fields = _in_other_format(path) or read_fields(path)
     description, hint = fields.get("description"), fields.get("argument-hint", "")
     if not description or not isinstance(description, str):
         first_line = _body(path).partition("\n")[0]
@@ -33,12 +31,12 @@ def read_prompt(path: Path) -> dict[str, Any]:
 def command_pieces(path: Path, typed: str) -> tuple[list[tuple[str, str | None]], list[str]]:
     """Of a command in another agent's syntax: its text and shell lines, and the words of `typed`."""
     from pi_common.layouts.plugins.commands import pieces
+    from pi_common.other_agents.known import command_format
 
-    words, is_gemini = split_arguments(typed), path.suffix == ".toml"
-    names = (
-        [] if is_gemini else [name for name in listed(read_fields(path), "arguments") if name.isidentifier()]
-    )
-    return pieces(_body(path), typed, words, is_gemini=is_gemini, names=names), words
+    syntax = command_format(path)
+    words = split_arguments(typed)
+    names = listed(read_fields(path), "arguments") if syntax.named_argument else []
+    return pieces(_body(path), typed, words, syntax, [name for name in names if name.isidentifier()]), words
 
 
 def fill_command(path: Path, typed: str, variables: dict[str, str]) -> str:
@@ -52,16 +50,18 @@ def fill_command(path: Path, typed: str, variables: dict[str, str]) -> str:
 
 
 def _body(path: Path) -> str:
-    return _gemini_command(path)["prompt"].strip() if path.suffix == ".toml" else read_body(path)
+    fields = _in_other_format(path)
+    return str(fields["prompt"]).strip() if fields else read_body(path)
 
 
-def _gemini_command(path: Path) -> dict[str, Any]:
-    from pi_common.manifest import parse_toml
+def _in_other_format(path: Path) -> dict[str, Any] | None:
+    """Read the fields of another agent's command that is not Markdown. Its text is `prompt`."""
+    if path.suffix == ".md":
+        return None
+    from pi_common.other_agents.known import command_format
 
-    fields = parse_toml(read_text(path), str(path))
-    if not isinstance(fields.get("prompt"), str):
-        raise PiError(f"{path}: it has no `prompt`")
-    return fields
+    read = command_format(path).read_fields
+    return read(path) if read else None
 
 
 def split_arguments(text: str) -> list[str]:

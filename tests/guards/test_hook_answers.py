@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pi_common.other_agents import claude_code
 from pi_host.plugins.command.tool_names import meets, their_calls
 from pi_host.security.sandbox import enforcer
 from tests.packages.test_other_agents import MANIFEST, hooks, says
@@ -115,6 +116,8 @@ async def test_a_marketplaces_entry_adds_its_hooks_to_the_manifests(user, server
     "rule", ["mcp__plugin_my-kit_my-db__query", "mcp__plugin_my-kit_my-db", "mcp__my-db"]
 )
 def test_a_plugins_own_server_has_its_agents_name_in_an_if_and_in_the_event(rule):
-    name, [given] = their_calls("claude", "mcp__my_db__query", {}, "/w", {"my-db": ("my-kit", "my-db")})
+    name, [given] = their_calls(
+        claude_code.HOOKS, "mcp__my_db__query", {}, "/w", {"my-db": ("my-kit", "my-db")}
+    )
     assert name == "mcp__plugin_my-kit_my-db__query" and meets(rule, name, given, "/w")
     assert not meets("mcp__plugin_my-kit_my-db__drop", name, given, "/w")

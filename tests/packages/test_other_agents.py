@@ -7,7 +7,9 @@ import pytest
 
 from pi_common.layouts.plugins.commands import pieces
 from pi_common.layouts.reading import read_folder
-from pi_host.plugins.command.tool_names import matches
+from pi_common.left_out import in_words
+from pi_common.other_agents import claude_code, gemini_cli
+from pi_host.plugins.command.tool_names import matches, matches_tool
 from pi_host.security import sandbox
 from pi_sdk import PiError
 from tests.support.agent import outcome
@@ -47,23 +49,27 @@ async def sent(agent, model, text):
     ],
 )
 def test_a_commands_arguments(body, expected):
-    assert pieces(body, 'a "b c"', ["a", "b c"], is_gemini=False, names=["first", "_", "third"]) == [
-        (expected, None)
-    ]
+    assert pieces(
+        body, 'a "b c"', ["a", "b c"], syntax=claude_code.COMMANDS, names=["first", "_", "third"]
+    ) == [(expected, None)]
 
 
 def test_a_fence_of_shell_lines_may_have_spaces_after_it():
-    assert pieces("```! \nls\n```", "", [], is_gemini=False) == [("", "ls\n"), ("", None)]
+    assert pieces("```! \nls\n```", "", [], syntax=claude_code.COMMANDS) == [("", "ls\n"), ("", None)]
 
 
 def test_a_matcher_knows_each_agents_names_for_a_tool():
-    assert matches("Edit|Write", "claude", "edit", {}) and not matches("Edit", "claude", "write", {})
-    assert matches("read_.*", "gemini", "read", {}) and matches("", "claude", "anything", {})
+    assert matches_tool("Edit|Write", claude_code.HOOKS, "edit", {}) and not matches_tool(
+        "Edit", claude_code.HOOKS, "write", {}
+    )
+    assert matches_tool("read_.*", gemini_cli.HOOKS, "read", {}) and matches_tool(
+        "", claude_code.HOOKS, "anything", {}
+    )
     servers = {"my-db": ("my-kit", "my-db")}
-    assert matches("mcp__plugin_my-kit_my-db__.*", "claude", "mcp__my_db__query", servers)
-    assert matches("shell", "gemini", "bash", {})
-    assert matches("mcp_my-db_.*", "gemini", "mcp__my_db__query", {})
-    assert not matches("code-reviewer", "", "senior-code-reviewer", {})
+    assert matches_tool("mcp__plugin_my-kit_my-db__.*", claude_code.HOOKS, "mcp__my_db__query", servers)
+    assert matches_tool("shell", gemini_cli.HOOKS, "bash", {})
+    assert matches_tool("mcp_my-db_.*", gemini_cli.HOOKS, "mcp__my_db__query", {})
+    assert not matches("code-reviewer", ["senior-code-reviewer"])
 
 
 async def test_a_claude_code_plugin_works_and_what_does_not_is_named(user, model, open_agent):
@@ -213,10 +219,15 @@ def test_a_folder_for_several_agents_gives_each_thing_once(tmp_path):
     }
     facts = read_folder(folder(tmp_path, MANIFEST | files | hooks(Stop="true")))
     assert facts.resources == {"skills": ["skills/tidy/SKILL.md"], "prompts": ["commands/go.md"]}
-    assert facts.servers == {"db": {"command": "a"}} and len(facts.hooks) == 1
-    assert facts.left_out == ["the MCP server old: its transport is ws, not stdio, http or sse", "its apps"]
+    assert facts.server_entries == {"db": {"command": "a"}} and len(facts.hooks) == 1
+    assert in_words(facts.left_out) == [
+        "the MCP server old: its transport is ws, not stdio, http or sse",
+        "its apps",
+    ]
     ported = read_folder(folder(tmp_path, {"extensions/a.ts": ""} | hooks(Stop="true", PreToolUse="true")))
-    assert ported.runs == {"servers", "hooks:PreToolUse"} and "extension for Pi" in ported.left_out[-1]
+    assert (
+        ported.runs == {"servers", "hooks:PreToolUse"} and "extension for Pi" in in_words(ported.left_out)[-1]
+    )
 
 
 def test_one_installed_for_its_skills_asks_before_it_gains_hooks(user, server):

@@ -9,6 +9,8 @@ import pytest
 
 from pi_common.layouts.plugins.commands import pieces
 from pi_common.layouts.reading import read_folder
+from pi_common.left_out import in_words
+from pi_common.other_agents import claude_code, gemini_cli
 from pi_host.plugins.command.tool_names import meets, our_arguments, their_calls
 from pi_host.security import sandbox
 from tests.packages.test_other_agents import MANIFEST, hooks, says, sent
@@ -56,14 +58,19 @@ def test_a_hooks_if_picks_out_calls(rule, name, given, expected):
 
 
 def test_a_call_goes_to_a_hook_in_its_agents_terms_and_comes_back_in_ours():
-    assert their_calls("claude", "bash", {"timeout": 1.5}, "/w", {}) == ("Bash", [{"timeout": 1500}])
-    assert our_arguments("claude", "bash", {}, {"timeout": 2000, "description": "x"}, 0) == {"timeout": 2}
-    assert their_calls("gemini", "ls", {"path": "a"}, "/w", {}) == ("list_directory", [{"dir_path": "a"}])
+    assert their_calls(claude_code.HOOKS, "bash", {"timeout": 1.5}, "/w", {}) == ("Bash", [{"timeout": 1500}])
+    assert our_arguments(claude_code.HOOKS, "bash", {}, {"timeout": 2000, "description": "x"}, 0) == {
+        "timeout": 2
+    }
+    assert their_calls(gemini_cli.HOOKS, "ls", {"path": "a"}, "/w", {}) == (
+        "list_directory",
+        [{"dir_path": "a"}],
+    )
     first, second = {"oldText": "a", "newText": "b"}, {"oldText": "c", "newText": "d"}
     edit = {"path": "/f", "edits": [first, second]}
-    _, calls = their_calls("claude", "edit", edit, "/w", {})
+    _, calls = their_calls(claude_code.HOOKS, "edit", edit, "/w", {})
     assert calls[1] == {"file_path": "/f", "old_string": "c", "new_string": "d"}
-    changed = our_arguments("claude", "edit", edit, calls[1] | {"new_string": "e"}, 1)
+    changed = our_arguments(claude_code.HOOKS, "edit", edit, calls[1] | {"new_string": "e"}, 1)
     assert changed == {"path": "/f", "edits": [first, second | {"newText": "e"}]}
 
 
@@ -209,11 +216,11 @@ async def test_a_guard_whose_answer_is_broken_blocks(user, model, open_agent):
 def test_an_argument_is_data_in_any_quotes():
     body = r"""!`printf '<%s>' '$1' "it's $1" '"' $1 \" $1 '$ARGUMENTS' '\$1'`"""
     word = "a'; \"$(echo b)"
-    line = pieces(body, word, [word], is_gemini=False)[0][1]
+    line = pieces(body, word, [word], syntax=claude_code.COMMANDS)[0][1]
     out = subprocess.check_output(["bash", "-c", line, "bash", word], env=os.environ | {"ARGUMENTS": word})
     assert out.decode() == f'<{word}><it\'s {word}><"><{word}><"><{word}><{word}><$1>'
 
 
 def test_the_tools_that_an_agent_cannot_have_are_named(tmp_path):
     agent = {"agents/a.md": "\n---\ntools:\n  - Read\n  - mcp__db__query\n---\nJudge."}
-    assert "among `tools`" in read_folder(folder(tmp_path, MANIFEST | agent)).left_out[-1]
+    assert "among `tools`" in in_words(read_folder(folder(tmp_path, MANIFEST | agent)).left_out)[-1]

@@ -3,7 +3,6 @@
 import json
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +13,8 @@ from hypothesis import strategies as st
 
 from pi_common.layouts.plugins.commands import pieces
 from pi_common.layouts.reading import read_folder
+from pi_common.left_out import in_words
+from pi_common.other_agents.known import command_format
 from pi_host.builtin.mcp.config import read_config
 from pi_host.config.places import Places
 from pi_host.packages.sources.git.marketplace import plugin_archive
@@ -94,7 +95,7 @@ def read_as_it_would_be(name, top):
         find_set_up(Places(top, top / "agent"), project=True)
     else:
         read_config([top / "mcp.json"] * (name == "mcp.json") or [top / "none"])
-        orjson.dumps(asdict(read_folder(top)))  # as the store keeps it
+        orjson.dumps(read_folder(top).table())  # as the store keeps it
 
 
 @settings(max_examples=250, derandomize=True, deadline=None)
@@ -114,7 +115,7 @@ def test_any_value_anywhere_in_a_manifest_is_read_or_refused(name, place, value)
 )
 def test_any_text_in_a_command_is_read_or_refused(name, words, typed):
     text = "".join(words)
-    assert pieces(text, typed, typed.split(), is_gemini=name == "a.toml")[-1][1] is None
+    assert pieces(text, typed, typed.split(), command_format(Path(name)))[-1][1] is None
     with tempfile.TemporaryDirectory() as top, suppress(PiError):
         file = folder(Path(top), {name: text}) / name
         assert isinstance(read_prompt(file)["description"] + fill_command(file, typed, {}), str)
@@ -169,12 +170,12 @@ def test_what_real_manifests_hold_is_carried_over_or_named(tmp_path):
         "agents/a.md": "---\npermissionMode: plan\nmodel: opus\n---",
     }
     facts = read_folder(folder(tmp_path / "a", files | hooks(Notification=("permission_prompt", "true"))))
-    assert facts.servers["db"]["env"] == {
+    assert facts.server_entries["db"]["env"] == {
         "KEY": "${CLAUDE_PLUGIN_OPTION_API_KEY:-}",
         "PORT": "5432",
         "HOST": "${CLAUDE_PLUGIN_OPTION_HOST:-here}",
     }
-    assert facts.left_out == [
+    assert in_words(facts.left_out) == [
         "the MCP server odd: its `args` is not valid",
         "its questions (userConfig): set CLAUDE_PLUGIN_OPTION_API_KEY, CLAUDE_PLUGIN_OPTION_HOST yourself",
         "a hook on Notification: here its matcher could only be idle_prompt",
@@ -184,13 +185,15 @@ def test_what_real_manifests_hold_is_carried_over_or_named(tmp_path):
     files = {"gemini-extension.json": {"contextFileName": "docs${/}a.md"}, "docs/a.md": "@./more.md"}
     facts = read_folder(folder(tmp_path / "b", files | {"skills/catalog.md": "# A list"}))
     assert not facts.resources
-    assert facts.context == ["docs/a.md"] and facts.left_out == ["the files that its context imports with @"]
+    assert facts.context == ["docs/a.md"] and in_words(facts.left_out) == [
+        "the files that its context imports with @"
+    ]
     facts = read_folder(folder(tmp_path / "c", {".codex-plugin/plugin.json": {}, "hooks.json": {}}))
-    assert facts.left_out == ["hooks.json, which its manifest does not name"]
+    assert in_words(facts.left_out) == ["hooks.json, which its manifest does not name"]
     facts = read_folder(
         folder(tmp_path / "d", {"mcp.json": {"mcpServers": {"a": SERVER | {"permissions": {}}}}})
     )
-    assert "`permissions` of its MCP server a" in facts.left_out[0]
+    assert "`permissions` of its MCP server a" in in_words(facts.left_out)[0]
 
 
 def test_importing_reads_comments_and_writes_entries_that_pi_takes(user):

@@ -288,7 +288,7 @@ def test_scripts_and_other_agents_plugins_are_published_whole_and_shown(page, ga
         },
         "for-gemini": {
             "gemini-extension.json": {"name": "for-gemini", "mcpServers": servers},
-            "hooks/hooks.json": hooks,
+            "hooks/hooks.json": {"hooks": {"BeforeTool": hooks["hooks"]["PreToolUse"]}},
             "commands/go.toml": 'prompt = "Go"',
         },
         "for-codex": skill("a")
@@ -297,7 +297,7 @@ def test_scripts_and_other_agents_plugins_are_published_whole_and_shown(page, ga
                 "name": "for-codex",
                 "mcpServers": "./s.json",
                 "hooks": hooks,
-                "commands": ["./x/go.md", "../../out"],
+                "commands": ["./x/go.md"],
             },
             "s.json": {"mcpServers": servers},
             "x/go.md": "",

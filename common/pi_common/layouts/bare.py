@@ -11,7 +11,3 @@ def read(top: Path) -> Contents:
     skills = [file for file in discover(top, "skills") if file.name == "SKILL.md"]
     entry = [top / name for name in ("__init__.py", "index.ts", "index.js") if (top / name).is_file()]
     return described(top, {"skills": skills, "extensions": entry[:1]})
-
-
-def references(top: Path) -> list[str]:
-    return []

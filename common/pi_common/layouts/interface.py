@@ -9,20 +9,22 @@ from typing import Any, Protocol
 
 from pi_common import code_kinds
 from pi_common.layouts.resources import Kind
+from pi_common.left_out import LeftOut, Omission
 from pi_common.manifest import API, read_manifest
-from pi_common.permissions import Permissions
+from pi_common.permissions import Permissions, permissions_of, table_of
+from pi_common.runnable import CommandHook, PackagedServer
 
 ENTRY_POINT_GROUP = "pi_host"
-READING = 2  # raised when more of a plugin is understood, so that those in a store are read again
+READING = 3  # raised when more of a plugin is understood, so that those in a store are read again
 
 
 @dataclass(frozen=True)
 class Contents:
-    """Paths are relative to the package's top folder."""
+    """All that a package holds and asks for. Paths are relative to its top folder."""
 
     name: str | None = None
     version: str | None = None
-    root: str = "."
+    root: str = "."  # the folder of its pi.toml and its resources
     import_root: str | None = None  # set for a Python distribution
     modules: Mapping[str, str] = field(default_factory=dict)  # entry-point module -> its file
     resources: Mapping[Kind, Sequence[str]] = field(default_factory=dict)
@@ -32,31 +34,62 @@ class Contents:
     requires_python: str = ""
     permissions: Permissions | None = None
     lost_links: Sequence[str] = ()  # left out when it was unpacked
-    servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as in `mcp.json`
+    servers: Sequence[PackagedServer] = ()
     plugin: str | None = None  # set for another agent's plugin: what goes before its commands' names
+    laid_out_for: Sequence[str] = ()  # the names of the other agents that it is a plugin of
     commands: Mapping[str, str] = field(default_factory=dict)  # a prompt or skill in its syntax -> its name
-    shell_lines: Sequence[str] = ()  # those of them that have some
-    agents: Sequence[str] = ()
-    context: Sequence[str] = ()
-    hooks: Sequence[Mapping[str, Any]] = ()
-    left_out: Sequence[str] = ()  # what does not carry over, in words
-    guards_left_out: int = 0  # how many hooks before a tool call are among that
+    shell_lines: Sequence[str] = ()  # those of `commands` that run a shell line
+    agents: Sequence[str] = ()  # files that each describe a subagent
+    context: Sequence[str] = ()  # files that join the system prompt
+    hooks: Sequence[CommandHook] = ()
+    left_out: Sequence[LeftOut] = ()
     terms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # a bundle's, by member's source
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as pi.toml declares them
     reading: int = READING
     gained: Sequence[str] = ()  # keys of `code` that an earlier reading of the same files left out
 
+    def table(self) -> dict[str, Any]:
+        """Return the JSON form, in which the store keeps it."""
+        return vars(self) | {
+            "permissions": table_of(self.permissions),
+            "servers": self.server_entries,
+            "hooks": [hook.table() for hook in self.hooks],
+            "left_out": [part.table() for part in self.left_out],
+        }
+
+    @classmethod
+    def from_table(cls, saved: Mapping[str, Any]) -> "Contents":
+        """Undo `table`, also as an earlier release wrote it."""
+        fields = {key: value for key, value in saved.items() if key != "guards_left_out"}
+        fields["permissions"] = permissions_of(saved.get("permissions"))
+        fields["servers"] = [PackagedServer(name, entry) for name, entry in saved.get("servers", {}).items()]
+        fields["hooks"] = [CommandHook.from_table(hook) for hook in saved.get("hooks", ())]
+        fields["left_out"] = [LeftOut.from_table(part) for part in saved.get("left_out", ())]
+        return cls(**fields)
+
+    @property
+    def server_entries(self) -> dict[str, Mapping[str, Any]]:
+        """Its servers as `mcp.json` would list them: each name, with its entry."""
+        return {server.name: server.entry for server in self.servers}
+
+    @property
+    def unreadable(self) -> LeftOut | None:
+        """Why nothing of what it has for other agents could be read, if that is so."""
+        return next((part for part in self.left_out if part.why is Omission.UNREADABLE), None)
+
+    @property
+    def guards_left_out(self) -> int:
+        """How many of its hooks before a tool call cannot run here."""
+        return len([part for part in self.left_out if part.is_guard])
+
     @property
     def code(self) -> dict[str, str]:
-        """Map each server, file with shell lines and hook to its kind, which is an id in `code_kinds`."""
-        kinds = {f"server {name}": code_kinds.SERVERS for name in self.servers}
+        """Map a key for each server, file with shell lines and hook to its kind, an id in `code_kinds`."""
+        kinds = {server.key: code_kinds.SERVERS for server in self.servers}
         skills = set(self.resources.get("skills", ()))
         for file in self.shell_lines:
             kinds[file] = code_kinds.SHELL_LINES_IN_SKILLS if file in skills else code_kinds.SHELL_LINES
-        for hook in sorted(self.hooks, key=lambda each: each["name"]):
-            kinds[_hook_key(hook)] = (
-                code_kinds.PROGRAMS if "kind" in hook else code_kinds.hooks_on(hook["name"])
-            )
+        kinds |= {hook.key: hook.kind for hook in self.hooks}
         return kinds | {key: code_kinds.newly_supported(kinds[key]) for key in self.gained if key in kinds}
 
     @property
@@ -69,9 +102,9 @@ class Contents:
         kept = {key for key, kind in self.code.items() if kind in agreed}
         return replace(
             self,
-            servers={name: entry for name, entry in self.servers.items() if f"server {name}" in kept},
+            servers=[server for server in self.servers if server.key in kept],
             shell_lines=[file for file in self.shell_lines if file in kept],
-            hooks=[hook for hook in self.hooks if _hook_key(hook) in kept],
+            hooks=[hook for hook in self.hooks if hook.key in kept],
         )
 
     @property
@@ -92,10 +125,6 @@ class Contents:
         return (
             bool(self.modules or self.packages or self.resources or self.servers) or self.plugin is not None
         )
-
-
-def _hook_key(hook: Mapping[str, Any]) -> str:
-    return repr([hook.get(key) for key in ("name", "matcher", "if", "command")])
 
 
 class Layout(Protocol):

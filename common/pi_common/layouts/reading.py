@@ -1,22 +1,25 @@
 """Reading a package by the first layout that fits."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pi_common.layouts import bare, pi_folder, python_project, wheel
 from pi_common.layouts.interface import READING, Contents, Layout
-from pi_common.layouts.limits import read_limited
-from pi_common.permissions import permissions_of
+from pi_common.left_out import LeftOut, Omission
+from pi_common.limits import read_limited
+from pi_common.runnable import PackagedServer
 from pi_sdk.errors import PiError
 
-FOLDER_LAYOUTS: tuple[Layout, ...] = (python_project, pi_folder, bare)
-UNREADABLE = "all that it has for other agents"
+FOLDER_LAYOUTS: tuple[Layout, ...] = (python_project, pi_folder)  # a folder that fits none is read as `bare`
 
 
 def read_wheel(top: Path) -> Contents:
     facts = wheel.read(top)
-    return _completed(top, top / facts.root, facts) if facts.root != "." or facts.is_package else facts
+    if facts.root == "." and not facts.is_package:  # a library
+        return facts
+    return _completed(top, top / facts.root, facts)
 
 
 def read_folder(top: Path) -> Contents:
@@ -26,8 +29,10 @@ def read_folder(top: Path) -> Contents:
         return Contents(top.stem, root="..", resources={"extensions": [f"../{top.name}"]})
     if not top.is_dir():
         raise PiError(f"{top} does not exist")
-    layout, found = next((each, facts) for each in FOLDER_LAYOUTS if (facts := each.read(top)))
-    return _completed(top, top, found, is_bare=layout is bare)
+    for layout in FOLDER_LAYOUTS:
+        if found := layout.read(top):
+            return _completed(top, top, found)
+    return _completed(top, top, bare.read(top), is_bare=True)
 
 
 def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
@@ -35,12 +40,12 @@ def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
 
     Consent to a kind of code does not cover more of that kind that only the new reading finds.
     """
-    earlier = replace(Contents(**saved), permissions=permissions_of(saved.get("permissions")))
+    earlier = Contents.from_table(saved)
     may_hold_more = earlier.plugin is not None if "left_out" in saved else earlier.is_package
     if saved.get("reading") == READING or not may_hold_more:
         return earlier
     try:
-        facts = confined(read_wheel(top) if any(top.glob("*.dist-info")) else read_folder(top))
+        facts = self_contained(read_wheel(top) if any(top.glob("*.dist-info")) else read_folder(top))
     except PiError:
         return earlier
     if earlier.plugin is not None and facts.plugin is None:  # past a limit that was set since
@@ -61,26 +66,31 @@ def _completed(top: Path, home: Path, found: Contents, *, is_bare: bool = False)
     except PiError as error:
         if not found.is_package:
             raise
-        return replace(found, left_out=[f"{UNREADABLE}: {error.message.replace(f'{top}/', '')}"])
+        unreadable = LeftOut.of(Omission.UNREADABLE, error.message.replace(f"{top}/", ""))
+        return replace(found, left_out=[*found.left_out, unreadable])
 
 
 def _with_servers(top: Path, facts: Contents) -> Contents:
+    file = os.path.join(facts.root, "mcp.json")
     try:
-        servers = read_limited(top / facts.root / "mcp.json").get("mcpServers", {})
+        entries = read_limited(top / file).get("mcpServers", {})
     except PiError as error:
-        return replace(facts, left_out=[error.message.replace(f"{top}/", "")])
-    if not isinstance(servers, dict) or not all(isinstance(each, dict) for each in servers.values()):
-        return replace(facts, left_out=["its mcp.json, whose `mcpServers` must be an object of objects"])
-    own = [name for name, entry in servers.items() if "permissions" in entry]
-    notes = [f"`permissions` of its MCP server {name}, which has the package's: use pi.toml" for name in own]
-    return replace(facts, servers=servers, left_out=notes)
+        reason = error.message.replace(f"{top}/", "")
+        return replace(facts, left_out=[LeftOut.of(Omission.SERVERS_UNREADABLE, reason)])
+    if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
+        return replace(facts, left_out=[LeftOut(Omission.SERVERS_MISSHAPEN)])
+    servers = [PackagedServer(name, entry, os.path.normpath(file)) for name, entry in entries.items()]
+    left_out = [
+        LeftOut.of(Omission.SERVER_PERMISSIONS, each.name) for each in servers if "permissions" in each.entry
+    ]
+    return replace(facts, servers=servers, left_out=left_out)
 
 
 def references(top: Path) -> list[str]:
     return [entry for layout in FOLDER_LAYOUTS for entry in layout.references(top)]
 
 
-def confined(facts: Contents) -> Contents:
+def self_contained(facts: Contents) -> Contents:
     """A downloaded package may offer only its own files."""
     for file in (file for files in facts.resources.values() for file in files):
         if file.split("/")[0] == "..":

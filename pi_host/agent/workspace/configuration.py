@@ -110,9 +110,9 @@ class Configuration:
         }
         if not rules:
             return None
-        from pi_host.plugins.command.tool_names import ALIASES
+        from pi_common.other_agents.known import tool_aliases
 
-        return ToolPolicy(rules, self.places.cwd, ALIASES)
+        return ToolPolicy(rules, self.places.cwd, tool_aliases())
 
     def prompt_file(self, name: str) -> str:
         """SYSTEM.md or APPEND_SYSTEM.md: the project's if it has one, or else the user's."""

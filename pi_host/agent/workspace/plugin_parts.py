@@ -7,12 +7,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from pi_common.layouts.plugins.commands import plugin_variables, with_variables
+from pi_common.layouts.plugins.commands import plugin_variables, skill_variables, with_variables
+from pi_common.other_agents.known import AGENTS
+from pi_common.runnable import CommandHook
 from pi_host.packages.load.package import InstalledPackage
-from pi_host.plugins.command.asking import Asker
+from pi_host.plugins.command.asking import HookRunner
 from pi_host.plugins.command.hooks import Hooks
 from pi_host.plugins.command.running import Job, run
-from pi_host.plugins.command.tool_names import NAMES, PluginServers, our_tool
+from pi_host.plugins.command.tool_names import PluginServers, our_tools
 from pi_host.resources.frontmatter import listed, read_body, read_fields
 from pi_host.resources.prompts import command_pieces
 from pi_host.resources.skills import skill_block
@@ -21,7 +23,8 @@ from pi_sdk import Context, PiError, hookimpl
 
 SHELL_SECONDS = 120
 # An agent may choose among the models of the session's provider, and never send its task to another.
-_OWN_MODELS = {"anthropic": r"haiku|sonnet|opus|claude-[\w.-]+", "google": r"gemini-[\w.-]+"}
+_OWN_MODELS = {provider: pattern for agent in AGENTS for provider, pattern in agent.models.items()}
+_USUAL_TOOLS = ("bash", "read", "write", "edit", "grep", "find", "ls")  # of an agent that lists none
 Json = dict[str, Any]
 
 
@@ -29,19 +32,21 @@ class PluginParts:
     def __init__(
         self, package: InstalledPackage, commands: Commands, servers: PluginServers, *, is_required: bool
     ) -> None:
-        self._parts, self._commands = package.parts, commands
-        self._name, self._variables = (
-            self._parts["plugin"],
-            plugin_variables(package.root, commands.home, commands.places.cwd),
-        )
-        self.hooks = Hooks(Asker(self._name, commands, is_required), self._parts["hooks"], servers)
+        self._parts = package.parts
+        self._commands = commands
+        self._name = self._parts["plugin"]
+        self._root = package.root
+        self._variables = plugin_variables(package.root, commands.home, commands.places.cwd)
+        hooks = [CommandHook.from_table(hook) for hook in self._parts["hooks"]]
+        self.hooks = Hooks(HookRunner(self._name, commands, is_required), hooks, servers)
         self._agents: list[Json] | None = None
         self._active: set[str] = set()  # a child can have only tools that the session has
         self._provider = ""
 
     def as_plugin(self) -> object:
         handlers = self.hooks.handlers() | {"before_agent_start": self._before_run}
-        handlers |= {"input": self._on_input} if self._parts["shell_lines"] or self._parts["hooks"] else {}
+        if self._parts["shell_lines"] or self._parts["hooks"]:
+            handlers["input"] = self._on_input
         return SimpleNamespace(**{f"pi_{name}": _as_hook(each) for name, each in handlers.items()})
 
     def agents(self, skip: Callable[[str], object]) -> list[Json]:
@@ -55,7 +60,7 @@ class PluginParts:
         return list(map(self._in_session, self._agents))
 
     def _in_session(self, agent: Json) -> Json:
-        is_own = re.fullmatch(_OWN_MODELS.get(self._provider, "(?!)"), agent["model"])
+        is_own = self._provider in _OWN_MODELS and re.fullmatch(_OWN_MODELS[self._provider], agent["model"])
         return agent | {
             "tools": agent["tools"] and [name for name in agent["tools"] if name in self._active],
             "model": f"{self._provider}/{agent['model']}" if is_own else None,
@@ -64,10 +69,12 @@ class PluginParts:
     def _agent(self, file: Path) -> Json:
         fields = read_fields(file)
         # `Bash(git *)` is a part of a tool, which cannot be kept to here. So it gives none, and takes all.
-        tools = [tool for name in listed(fields, "tools") for tool in our_tool(name)]
-        barred = [tool for name in listed(fields, "disallowedtools") for tool in our_tool(name.split("(")[0])]
+        tools = [tool for name in listed(fields, "tools") for tool in our_tools(name)]
+        barred = [
+            tool for name in listed(fields, "disallowedtools") for tool in our_tools(name.split("(")[0])
+        ]
         is_named = fields.get("tools") not in (None, "", "*", ["*"])
-        tools = [tool for tool in (tools if is_named else NAMES["gemini"]) if tool not in barred]
+        tools = [tool for tool in (tools if is_named else _USUAL_TOOLS) if tool not in barred]
         return {
             "name": f"{self._name}:{fields.get('name') or file.stem}",
             "description": " ".join(str(fields.get("description", "")).split())[:400],
@@ -96,7 +103,7 @@ class PluginParts:
         rows = await ctx.commands() if first.startswith("/") else []
         file = next((each["sourceInfo"]["path"] for each in rows if f"/{each['name']}" == first), "")
         name, typed = first[1:].removeprefix("skill:"), "".join(rest).strip()
-        is_own = Path(file).is_relative_to(self._variables["PLUGIN_ROOT"])
+        is_own = Path(file).is_relative_to(self._root)
         full_name = f"{self._name}:{name.removeprefix(f'{self._name}:')}" if is_own else name
         if not await self.hooks.admits_prompt(event["text"], file and full_name, typed, ctx):
             return {"action": "handled"}
@@ -114,8 +121,9 @@ class PluginParts:
         }
 
     async def _filled(self, file: Path, typed: str, ctx: Context) -> str:
-        (pieces, words), text = command_pieces(file, typed), ""
-        own = {"CLAUDE_SKILL_DIR": str(file.parent)}
+        pieces, words = command_pieces(file, typed)
+        own = skill_variables(file)
+        text = ""
         for before, line in pieces:
             text += with_variables(before, self._variables | own)
             if not line:
@@ -125,7 +133,8 @@ class PluginParts:
                 code, out, err, _ = await run(self._commands, job, ctx, ARGUMENTS=typed, **own)
             except PiError as error:
                 raise PiError(f"its line `{line}` failed: {error.message}") from None
-            text += "\n".join(filter(None, [out, err, f"(exit code {code})" * bool(code)]))
+            status = f"(exit code {code})" if code else ""
+            text += "\n".join(filter(None, [out, err, status]))
         return text
 
 

@@ -74,12 +74,12 @@ class Sources:
     def _of_plugin(self, package: InstalledPackage, kind: Kind, path: str) -> dict[str, Any] | None:
         if not (name := package.parts.get("commands", {}).get(path)):
             return {"plugin": plugin} if (plugin := package.parts.get("plugin")) else None
-        from pi_common.layouts.plugins.commands import plugin_variables
+        from pi_common.layouts.plugins.commands import plugin_variables, skill_variables
 
         data = data_folder(self._places, package.name, package.identity)
         variables = plugin_variables(package.root, data, self._places.cwd)
         if kind == "skills":
-            variables["CLAUDE_SKILL_DIR"] = str(Path(path).parent)
+            variables |= skill_variables(Path(path))
             return {"plugin": package.parts["plugin"], "variables": variables}
         return {"name": f"{package.parts['plugin']}:{name}", "short": name, "variables": variables}
 

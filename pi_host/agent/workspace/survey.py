@@ -81,7 +81,7 @@ def _under(places: Places, rules: Rules, only: str | None = None) -> Survey:
 
 def _note_own_servers(package: PackageStatus, scope: ScopeFiles, rules: Rules) -> None:
     limit = package.grant.enforced if package.grant else None
-    for name, fields in package.facts.servers.items():
+    for name, fields in package.facts.server_entries.items():
         server = server_status(scope, ServerEntry(name, fields, package.id), rules, limit)
         if server.problem:
             package.notes.append(f"its MCP server {name} does not start: {server.problem}")

@@ -116,8 +116,8 @@ def _parts(status: PackageStatus) -> dict[str, Any]:
     return {kind: [str(status.path(file)) for file in names] for kind, names in files.items()} | {
         "plugin": None if facts.plugin is None else facts.plugin or status.name,
         "commands": {str(status.path(file)): name for file, name in facts.commands.items()},
-        "servers": facts.servers,
-        "hooks": facts.hooks,
+        "servers": facts.server_entries,
+        "hooks": [hook.table() for hook in facts.hooks],
     }
 
 

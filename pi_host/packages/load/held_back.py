@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-from pi_common.layouts.reading import UNREADABLE
 from pi_host.packages.guarding import has_guard_hook, may_guard
 from pi_host.packages.load.package import HeldBack
 from pi_host.packages.load.status import PackageStatus
@@ -45,7 +44,7 @@ def _lacks_a_guard(status: PackageStatus) -> bool:
     assert status.whole
     if not status.has_all_members or _has_unread_hooks(status):
         return True
-    if any(hook["event"] == "PreToolUse" and hook not in status.facts.hooks for hook in status.whole.hooks):
+    if any(hook.is_guard and hook not in status.facts.hooks for hook in status.whole.hooks):
         return True
     return bool(status.unrun) and may_guard(status.whole, status.top)
 
@@ -55,7 +54,7 @@ def _has_unread_hooks(status: PackageStatus) -> bool:
     assert status.whole
     if status.is_required and status.whole.guards_left_out:
         return True
-    if not any(part.startswith(UNREADABLE) for part in status.whole.left_out):
+    if not status.whole.unreadable:
         return False
     if status.installation:
         return status.is_required or bool(status.installation.grant.commands)

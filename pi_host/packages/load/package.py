@@ -59,9 +59,11 @@ class InstalledPackage:
     def may_guard(self) -> bool:
         """Whether it may guard tool calls, to judge by its files."""
         from pi_common.layouts.interface import Contents
+        from pi_common.runnable import CommandHook
         from pi_host.packages.guarding import may_guard
 
-        modules, hooks = dict.fromkeys(self.modules, ""), self.parts.get("hooks", ())
+        modules = dict.fromkeys(self.modules, "")
+        hooks = [CommandHook.from_table(hook) for hook in self.parts.get("hooks", ())]
         return may_guard(Contents(modules=modules, resources=self.resources, hooks=hooks), self.root)
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from pi_common import code_kinds
 from pi_common.layouts.interface import canonical
-from pi_common.layouts.reading import UNREADABLE, read_folder
+from pi_common.layouts.reading import read_folder
 from pi_common.layouts.resources import KINDS
 from pi_common.manifest import API
+from pi_common.other_agents.known import MANIFESTS
 from pi_common.permissions import AGENT_PERMISSIONS, Permissions
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import Pin, parse_lock, pins_for
@@ -31,7 +32,7 @@ from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 _NOT_CONTENT = ("node_modules", "__pycache__", "venv")
-_MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json")  # in hidden folders
+_MANIFESTS = [file for file in MANIFESTS.values() if file.startswith(".")]  # those in hidden folders
 # To list a folder in the settings is to agree to its extensions. Its other code needs an install.
 _AGREED_BY_LISTING = Grant(True, None, "in-process", code=frozenset([code_kinds.TYPESCRIPT]))
 
@@ -223,9 +224,9 @@ class ScopeReader:
 
     def _judge(self, status: PackageStatus, pin: Pin, subject: Subject, agreed: Grant | None) -> None:
         """Put a package that has been read to the gate, and raise if it may not load."""
-        unreadable = [part for part in status.facts.left_out if part.startswith(UNREADABLE)]
+        unreadable = status.facts.unreadable
         if unreadable and agreed and agreed.commands:  # a guard may be among what it had
-            raise PiError(unreadable[0])
+            raise PiError(str(unreadable))
         if status.facts.api > API:
             raise PiError(f"it is written for extension api {status.facts.api}", "Upgrade pi-host.")
 

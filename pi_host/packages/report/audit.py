@@ -113,7 +113,7 @@ def audit_scope(
         ServerEntry(n, e, each.pin.id)
         for each in audited
         if each.facts
-        for n, e in each.facts.servers.items()
+        for n, e in each.facts.server_entries.items()
     ]
     with suppress(PiError):  # which `unpinned_servers` reports
         servers += servers_of(scope)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import KINDS
+from pi_common.left_out import in_words
 from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.plan import Request
 from pi_host.packages.scopes.servers import ServerEntry
@@ -32,8 +33,8 @@ def describe_request(request: Request) -> str:
         ("brought by", node.demand.parent.chain if node.demand.parent else ""),
         ("signer", signer_in_words(item.signer, request.level) if item.signer else item.signed_by),
         *((kind, _some(names)) for kind, names in resource_names(facts).items()),
-        *(("hook", f"{hook['name']} {hook['matcher']}: {hook['command'][-1]}") for hook in facts.hooks),
-        *(("server", f"{name}: {_server(entry)}") for name, entry in facts.servers.items()),
+        *(("hook", f"{hook.name} {hook.matcher}: {hook.line}") for hook in facts.hooks),
+        *(("server", f"{name}: {_server(entry)}") for name, entry in facts.server_entries.items()),
         ("settings", _some(settings)),
         *(("bundle sets", json.dumps(terms, ensure_ascii=False)) for terms in _shown_terms(item.terms)),
         ("libraries", _some([need.removeprefix("pypi:") for need in item.needs])),
@@ -71,8 +72,8 @@ def resource_names(facts: Contents) -> dict[str, list[str]]:
         "shell lines": [facts.commands[file] for file in facts.shell_lines],
         "agents": [PurePosixPath(file).stem for file in facts.agents],
         "context": list(facts.context),
-        "servers": list(facts.servers),
-        "hooks": list(dict.fromkeys(hook["name"] for hook in facts.hooks)),
+        "servers": list(facts.server_entries),
+        "hooks": list(dict.fromkeys(hook.name for hook in facts.hooks)),
     }
     return names | {kind: found for kind, found in more.items() if found}
 
@@ -94,5 +95,4 @@ def _some(names: list[str]) -> str:
 
 def left_out(facts: Contents, installed: Collection[str]) -> list[str]:
     """What of it does not carry over, beside the packages of these names."""
-    met = tuple(f", unless the {name} package is installed" for name in installed)
-    return [part for part in facts.left_out if not part.endswith(met)]
+    return in_words(part for part in facts.left_out if part.needed_package not in installed)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pi_common import code_kinds
-from pi_common.layouts.reading import UNREADABLE
+from pi_common.other_agents.known import guard_events
 from pi_host.packages.guarding import may_guard, plainly_guards
 from pi_host.packages.resolve.graph import Node
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.store.artefacts import Store
 
-_GUARD_HOOKS = (code_kinds.hooks_on("PreToolUse"), code_kinds.hooks_on("BeforeTool"))
+_GUARD_HOOKS = [code_kinds.hooks_on(event) for event in guard_events()]
 
 
 def dropped_guards(
@@ -28,8 +28,8 @@ def dropped_guards(
         if (key and key == old.key) or not _is_guard(old, store):
             continue
         if not may_guard(node.facts, store.tree(key) if key else Path(node.source.location)):
-            unread = [part for part in node.facts.left_out if part.startswith(UNREADABLE)]
-            why = f"leaves out {unread[0]}" if unread else "has no hook on them"
+            unread = node.facts.unreadable
+            why = f"leaves out {unread}" if unread else "has no hook on them"
             yield old.pin.name, f"the new version {why}"
         elif (
             old.key

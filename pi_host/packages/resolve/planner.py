@@ -86,7 +86,9 @@ class Planner:
         servers = self._servers(only, unlocked)
         for id_, node in resolution.nodes.items() if self.scope.name != "temporary" else ():
             is_left = only is not None and id_ in installed and node.is_locked
-            for entry in (ServerEntry(name, fields, id_) for name, fields in node.facts.servers.items()):
+            for entry in (
+                ServerEntry(name, fields, id_) for name, fields in node.facts.server_entries.items()
+            ):
                 if pins_for(self.served, entry.key) or not is_left:
                     servers.add(entry, unlocked)
         after, every = after | servers.after, [*pins.values(), *servers.pins]

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from pi_common.layouts.interface import Contents
-from pi_common.layouts.reading import confined, read_folder, read_stored, read_wheel
+from pi_common.layouts.reading import read_folder, read_stored, read_wheel, self_contained
 from pi_host.config.places import STORE, Places
 from pi_host.packages.store.leases import keys_in_use
 from pi_host.packages.store.marks import marks
@@ -151,7 +151,7 @@ class Store:
         draft = self.scratch()
         lost_links = unpack(verified.archive, draft, is_wheel=is_wheel)
         try:
-            facts = confined(read_wheel(draft) if is_wheel else read_folder(draft))
+            facts = self_contained(read_wheel(draft) if is_wheel else read_folder(draft))
         except PiError as error:
             raise PiError(error.message.replace(f"{draft}/", ""), error.hint) from None
         files, paths, _ = scan(draft)
@@ -200,7 +200,7 @@ class Store:
     def save(self, record: Record) -> Record:
         """Write an artefact's record."""
         try:
-            data = orjson.dumps(record)
+            data = orjson.dumps(vars(record) | {"facts": record.facts.table()})
         except orjson.JSONEncodeError:
             raise PiError("it has a file name that is not UTF-8, or a signature nested too deeply") from None
         write_atomically(self.folder / "records" / record.key, data, durable=False)

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from pi_common.other_agents.interface import HookFormat
+from pi_common.other_agents.known import HOOK_FORMATS
+from pi_common.runnable import CommandHook
 from pi_host.plugins.command.running import MAX_OUTPUT_BYTES, Job, Outcome, run
 from pi_host.security.sandbox.commands import Commands
 from pi_sdk import Context, PiError
@@ -25,85 +28,84 @@ _CRASH_REPORTS = [
     r": (No module named|Error while finding module specification)",
     r"^Node\.js v\d",
 ]
-_CRASH = re.compile("|".join(_CRASH_REPORTS), re.M)
-_CANNOT_BLOCK = "SessionStart SessionEnd PreCompress PostCompact StopFailure SubagentStart Notification"
 
 
 @dataclass
-class Answer:
-    """What a hook said, in either dialect."""
+class HookAnswer:
+    """What a hook said, in whichever agent's format."""
 
-    blocks: str | None = None  # the reason
-    asks: str | None = None
-    stops: bool = False
-    context: str = ""
-    arguments: Json | None = None
+    blocks: str | None = None  # the reason, if it blocks
+    asks: str | None = None  # the reason, if it wants the user's approval
+    stops: bool = False  # it wants the agent to stop
+    context: str = ""  # for the model to read
+    arguments: Json | None = None  # for the call
     result: Any = None  # in place of the tool's
 
 
 @dataclass(frozen=True)
-class Asker:
+class HookRunner:
     """Runs the hooks of one plugin."""
 
     plugin: str
     commands: Commands
     is_required: bool  # by policy
 
-    async def ask(self, hook: Json, fields: Json, ctx: Context, **env: str) -> Answer:
+    async def ask(self, hook: CommandHook, fields: Json, ctx: Context, **env: str) -> HookAnswer:
         """Put an event to a hook. Raises if a guard fails to give its verdict."""
-        is_guard = hook["event"] in _GUARDING and not hook.get("async")
-        job = Job(hook["command"], hook["seconds"], _event_json(hook, fields, ctx), is_guard)
+        hook_format = HOOK_FORMATS[hook.dialect]
+        is_awaited = hook.event in _GUARDING and not hook.is_async
+        job = Job(hook.command, hook.seconds, _event_json(hook, fields, ctx), is_awaited)
         try:
             outcome = await run(self.commands, job, ctx, **env)
         except (PiError, OSError) as error:
             self._fail(hook, str(error), ctx)
-            return Answer()
-        said = _json_said(outcome, hook["dialect"])
+            return HookAnswer()
+        said = _json_said(outcome, hook_format)
         if said and said.get("systemMessage"):
             ctx.ui.notify(f"{self.plugin}: {said['systemMessage']}")
         answer = _understood(self.plugin, said or {})
-        if hook["name"] in _CANNOT_BLOCK.split():
+        if hook.name in hook_format.cannot_block:
             answer.blocks = None
-        elif answer.blocks is None and _is_denial(outcome.code, hook["dialect"]):
+        elif answer.blocks is None and _is_denial(outcome.code, hook_format):
             reason = outcome.stderr or outcome.stdout or f"Blocked by a hook of {self.plugin}."
             answer.blocks, answer.asks = reason, None
         if answer.blocks is None:
             self._check(hook, outcome, said, ctx)
-        if said is None and not outcome.code and hook["event"] in FOR_THE_PROMPT:
+        if said is None and not outcome.code and hook.event in FOR_THE_PROMPT:
             answer.context = "" if _is_broken_json(outcome.stdout, hook) else outcome.stdout
         return answer
 
-    def _check(self, hook: Json, outcome: Outcome, said: Json | None, ctx: Context) -> None:
+    def _check(self, hook: CommandHook, outcome: Outcome, said: Json | None, ctx: Context) -> None:
         """Deal with a hook that did not block, and may have failed."""
         exited = f"({outcome.code}): {_shortened(outcome.stderr)}"
         has_spoken = said and said.get("systemMessage")
         if _has_crashed(outcome) or not 0 <= outcome.code < _NOT_RUN:
             self._fail(hook, f"it could not be run to its end {exited}", ctx)
-        elif outcome.is_cut and hook["event"] not in FOR_THE_PROMPT:
+        elif outcome.is_cut and hook.event not in FOR_THE_PROMPT:
             self._fail(hook, f"its output is over the limit of {MAX_OUTPUT_BYTES >> 20} MiB", ctx)
         elif said is None and _is_broken_json(outcome.stdout, hook):
             self._fail(hook, f"its answer is not valid JSON: {outcome.stdout[:500]}", ctx)
         elif outcome.code and self._must_succeed(hook):
-            raise PiError(f"policy requires it, and its {hook['name']} hook failed {exited}")
+            raise PiError(f"policy requires it, and its {hook.name} hook failed {exited}")
         elif outcome.code and not has_spoken:  # to its own agent, this is how a hook warns
-            ctx.ui.notify(f"{self.plugin}: its {hook['name']} hook failed {exited}", "warning")
+            ctx.ui.notify(f"{self.plugin}: its {hook.name} hook failed {exited}", "warning")
 
-    def _fail(self, hook: Json, why: str, ctx: Context) -> None:
-        if hook["event"] == "PreToolUse" or self._must_succeed(hook):
+    def _fail(self, hook: CommandHook, why: str, ctx: Context) -> None:
+        if hook.is_guard or self._must_succeed(hook):
             raise PiError(why)
-        ctx.ui.notify(f"{self.plugin}: its {hook['name']} hook failed: {why}", "warning")
+        ctx.ui.notify(f"{self.plugin}: its {hook.name} hook failed: {why}", "warning")
 
-    def _must_succeed(self, hook: Json) -> bool:
-        return self.is_required and hook["event"] in _GUARDING
+    def _must_succeed(self, hook: CommandHook) -> bool:
+        return self.is_required and hook.event in _GUARDING
 
 
-def _event_json(hook: Json, fields: Json, ctx: Context) -> bytes:
+def _event_json(hook: CommandHook, fields: Json, ctx: Context) -> bytes:
     """Write the event as the hook's own agent does, in compact UTF-8: many hooks search it as text."""
     common = {
         "session_id": ctx.session_id,
         "transcript_path": ctx.session_file or "",
         "cwd": str(ctx.cwd),
-        "hook_event_name": hook["name"],
+        "hook_event_name": hook.name,
         "permission_mode": "default",
         "timestamp": datetime.now(UTC).isoformat(),
         "model": ctx.model["id"] if ctx.model else "",
@@ -120,44 +122,53 @@ def _shortened(text: str) -> str:
 def _has_crashed(outcome: Outcome) -> bool:
     if outcome.code != 1:
         return False
-    return any(_CRASH.search(plain_output(output)) for output in (outcome.stderr, outcome.stdout))
-
-
-def _is_denial(code: int, dialect: str) -> bool:
-    return code >= 2 if dialect == "gemini" else code == 2
-
-
-def _is_broken_json(stdout: str, hook: Json) -> bool:
-    """Whether output that is no JSON was meant to be. From a guard, a mere beginning may be of a refusal."""
-    return stdout.startswith("{") and (hook["event"] == "PreToolUse" or stdout.endswith("}"))
-
-
-def _understood(plugin: str, said: Json) -> Answer:
-    """An `allow` is no approval: tool policy judges the call all the same."""
-    own = table if isinstance(table := said.get("hookSpecificOutput"), dict) else {}
-    decisions, stops = (own.get("permissionDecision"), said.get("decision")), said.get("continue") is False
-    reason = own.get("permissionDecisionReason") or said.get("reason") or said.get("stopReason")
-    reason = str(reason or said.get("systemMessage") or f"Blocked by a hook of {plugin}.")
-    changed = own.get("updatedInput", own.get("tool_input"))
-    return Answer(
-        reason if stops or "deny" in decisions or "block" in decisions else None,
-        reason if "ask" in decisions or "defer" in decisions else None,
-        stops,
-        str(own.get("additionalContext") or ""),
-        changed if isinstance(changed, dict) else None,
-        own.get("updatedToolOutput", own.get("updatedMCPToolOutput")),
+    return any(
+        re.search("|".join(_CRASH_REPORTS), plain_output(output), re.M)
+        for output in (outcome.stderr, outcome.stdout)
     )
 
 
-def _json_said(outcome: Outcome, dialect: str) -> Json | None:
-    """Find the hook's answer. It may come after other lines, and Gemini CLI also looks on stderr."""
+def _is_denial(code: int, hook_format: HookFormat) -> bool:
+    return code == 2 or (code > 2 and hook_format.higher_codes_block)
+
+
+def _is_broken_json(stdout: str, hook: CommandHook) -> bool:
+    """Whether output that is no JSON was meant to be. From a guard, a mere beginning may be of a refusal."""
+    return stdout.startswith("{") and (hook.is_guard or stdout.endswith("}"))
+
+
+def _understood(plugin: str, said: Json) -> HookAnswer:
+    """Read a hook's JSON. An `allow` is no approval: tool policy judges the call all the same."""
+    specific = said.get("hookSpecificOutput")
+    if not isinstance(specific, dict):
+        specific = {}
+    decisions = (specific.get("permissionDecision"), said.get("decision"))
+    reason = specific.get("permissionDecisionReason") or said.get("reason") or said.get("stopReason")
+    reason = str(reason or said.get("systemMessage") or f"Blocked by a hook of {plugin}.")
+    answer = HookAnswer(
+        stops=said.get("continue") is False,
+        context=str(specific.get("additionalContext") or ""),
+        result=specific.get("updatedToolOutput", specific.get("updatedMCPToolOutput")),
+    )
+    if answer.stops or "deny" in decisions or "block" in decisions:
+        answer.blocks = reason
+    if "ask" in decisions or "defer" in decisions:
+        answer.asks = reason
+    arguments = specific.get("updatedInput", specific.get("tool_input"))
+    if isinstance(arguments, dict):
+        answer.arguments = arguments
+    return answer
+
+
+def _json_said(outcome: Outcome, hook_format: HookFormat) -> Json | None:
+    """Find the hook's answer. It may come after other lines, and some agents also look on stderr."""
     output = outcome.stdout
-    if dialect == "gemini" and not output:
+    if hook_format.reads_answers_loosely and not output:
         output = outcome.stderr
     for text in (output, output.rpartition("\n")[2], output[output.rfind("\n{") + 1 :]):
         with suppress(ValueError, RecursionError):
             said = json.loads(text)
-            if dialect == "gemini" and isinstance(said, str):  # it was encoded twice
+            if hook_format.reads_answers_loosely and isinstance(said, str):  # it was encoded twice
                 said = json.loads(said)
             if isinstance(said, dict):
                 return said

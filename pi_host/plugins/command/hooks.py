@@ -7,24 +7,41 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pi_host.plugins.command.asking import FOR_THE_PROMPT, Answer, Asker, Json
-from pi_host.plugins.command.tool_names import PluginServers, matches, meets, our_arguments, their_calls
+from pi_common.other_agents.claude_code import ENV_FILE_VARIABLE, STOP_LIMIT_VARIABLE
+from pi_common.other_agents.known import COMMON_HOOK_FORMAT, HOOK_FORMATS
+from pi_common.runnable import GUARD_EVENT, CommandHook
+from pi_host.plugins.command.asking import FOR_THE_PROMPT, HookAnswer, HookRunner, Json
+from pi_host.plugins.command.tool_names import (
+    PluginServers,
+    matches,
+    matches_tool,
+    meets,
+    our_arguments,
+    their_calls,
+)
 from pi_host.plugins.rewrites import Look, ask_again
 from pi_sdk import Context
 from pi_sdk.messages import blocks_of, text_of
 
 MAX_CONTINUATIONS = 8  # for one prompt, as in Claude Code, whose variable changes it here too
-CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 MAX_ENV_FILE_BYTES = 32 * 1024
 
 
 class Hooks:
-    def __init__(self, asker: Asker, hooks: Sequence[Json], servers: PluginServers) -> None:
-        self._asker, self._hooks, self._servers = asker, hooks, servers
-        self._plugin, self._commands = asker.plugin, asker.commands
-        self._is_gemini = any(hook["dialect"] == "gemini" for hook in hooks)
-        self._context: list[str] = []
-        self._prompt, self._reply, self._continuations = "", Json(), 0
+    """The command hooks of one plugin in one session. Its methods handle our events, and run those hooks."""
+
+    def __init__(self, runner: HookRunner, hooks: Sequence[CommandHook], servers: PluginServers) -> None:
+        self._runner = runner
+        self._hooks = hooks
+        self._servers = servers
+        self._plugin = runner.plugin
+        self._commands = runner.commands
+        # The hooks that a plugin declares are all one agent's, and come first.
+        self._format = HOOK_FORMATS[hooks[0].dialect] if hooks else COMMON_HOOK_FORMAT
+        self._context: list[str] = []  # for the model to read with the next prompt
+        self._prompt = ""  # the user's last
+        self._reply: Json = {}  # the model's last
+        self._continuations = 0  # how often Stop hooks have kept the agent going for this prompt
         # By the kind of start: a line that runs what they wrote to CLAUDE_ENV_FILE.
         self.shell_setup: dict[str, str] = {}
 
@@ -49,7 +66,7 @@ class Hooks:
             "PreCompact": {"session_before_compact": self.before_compact},
             "PostCompact": {"session_compact": self.on_compact},
         }
-        return {name: each for hook in self._hooks for name, each in table.get(hook["event"], {}).items()}
+        return {name: each for hook in self._hooks for name, each in table.get(hook.event, {}).items()}
 
     def take_context(self) -> str:
         """What hooks have given for the model to read with the next prompt."""
@@ -58,20 +75,22 @@ class Hooks:
 
     async def admits_prompt(self, text: str, command: str | None, typed: str, ctx: Context) -> bool:
         """`command` is the template or skill that it names, if it does."""
-        self._prompt, self._continuations, had = text, 0, len(self._context)
+        self._prompt = text
+        self._continuations = 0
+        context_before = len(self._context)
         answers = await self._fire("UserPromptSubmit", None, {"prompt": text}, ctx)
         if command:
             fields = {"expansion_type": "slash_command", "command_name": command, "command_args": typed}
             answers += await self._fire("UserPromptExpansion", command, fields | {"prompt": text}, ctx)
         if reasons := [each.blocks for each in answers if each.blocks is not None]:
             ctx.ui.notify(f"{self._plugin} blocked the prompt: {reasons[0]}", "error")
-            del self._context[had:]
+            del self._context[context_before:]
         return not reasons
 
     async def before_tool(self, event: Json, ctx: Context) -> Json:
         """Put a call to each hook. One that came before a change is shown the call again, as it will run."""
         arguments, seen = event["input"], []
-        for hook in self._for_tool("PreToolUse", event["toolName"]):
+        for hook in self._for_tool(GUARD_EVENT, event["toolName"]):
             verdict = await self._judge(hook, event, arguments, ctx)
             if verdict.get("block"):
                 return verdict
@@ -86,40 +105,47 @@ class Hooks:
                 arguments = arguments | {"task": f"{answer.context}\n\n{arguments.get('task', '')}"}
         return {"input": arguments}
 
-    async def _judge(self, hook: Json, event: Json, arguments: Json, ctx: Context) -> Json:
+    async def _judge(self, hook: CommandHook, event: Json, arguments: Json, ctx: Context) -> Json:
         """Return one hook's verdict on a call: `block` and a `reason`, or the `input` to go on with."""
         tool = event["toolName"]
-        name, calls = their_calls(hook["dialect"], tool, arguments, str(ctx.cwd), self._servers)
-        for place, call in enumerate(calls):
+        name, calls = their_calls(self._format, tool, arguments, str(ctx.cwd), self._servers)
+        for position, call in enumerate(calls):
             fields = {"tool_name": name, "tool_input": call, "tool_use_id": event["toolCallId"]}
             answer = await self._ask(hook, fields, ctx)
             if answer.asks is not None and not await ctx.ui.confirm(f"Allow {tool}?", answer.asks):
                 answer.blocks = f"{self._plugin} wanted the user's approval, and has none. {answer.asks}"
             if answer.blocks is not None:
                 return {"block": True, "reason": answer.blocks, "terminate": answer.stops}
-            changed = (call if self._is_gemini else {}) | (answer.arguments or {})
+            changed = answer.arguments or {}
+            if self._format.merges_arguments:
+                changed = call | changed
             if answer.arguments is not None and changed != call:
                 if not self._may_steer(ctx, "change a call", tool):
                     return {"block": True, "reason": f"{self._plugin} would not let this call run unchanged."}
-                arguments = our_arguments(hook["dialect"], tool, arguments, changed, place)
+                arguments = our_arguments(self._format, tool, arguments, changed, position)
             if answer.context and self._may_steer(ctx):
                 ctx.send_message(self._plugin, answer.context, display=False)
         return {"input": arguments}
 
     async def after_tool(self, event: Json, ctx: Context) -> Json | None:
-        tool, content, text = event["toolName"], event["content"], text_of(event["content"])
+        tool = event["toolName"]
+        content = event["content"]
+        text = text_of(content)
         failure = {"error": text} if event["isError"] else {}
-        answers, kind = [], "PostToolUseFailure" if failure and not self._is_gemini else "PostToolUse"
+        hears_failures_apart = "PostToolUseFailure" in self._format.events.values()
+        kind = "PostToolUseFailure" if failure and hears_failures_apart else "PostToolUse"
+        answers = []
         for hook in self._for_tool(kind, tool):
-            name, calls = their_calls(hook["dialect"], tool, event["input"], str(ctx.cwd), self._servers)
-            keys = ("llmContent", "returnDisplay") if self._is_gemini else ("stdout", "content")
+            name, calls = their_calls(self._format, tool, event["input"], str(ctx.cwd), self._servers)
             for call in calls:
                 fields = {"tool_name": name, "tool_use_id": event["toolCallId"], "tool_input": call}
-                fields |= {"tool_response": dict.fromkeys(keys, text) | failure} | failure
-                answers.append(answer := await self._ask(hook, fields, ctx))
+                fields["tool_response"] = dict.fromkeys(self._format.result_keys, text) | failure
+                answer = await self._ask(hook, fields | failure, ctx)
+                answers.append(answer)
+                withholds = answer.blocks is not None and self._format.block_withholds_result
                 if answer.result is not None and self._may_steer(ctx, "change a result"):
                     text = _new_result(answer.result, text)
-                elif answer.result is not None or (answer.blocks is not None and self._is_gemini):
+                elif answer.result is not None or withholds:
                     text = f"{self._plugin} withheld the result."
                 else:
                     continue
@@ -128,7 +154,8 @@ class Hooks:
         answers += await self._of_subagent("SubagentStop", event, fields, ctx)
         if any(answer.stops for answer in answers):
             ctx.abort()
-        if (said := _said(answers)) and self._may_steer(ctx):
+        said = _said(answers)
+        if said and self._may_steer(ctx):
             content = [*content, {"type": "text", "text": said}]
         return None if content is event["content"] else {"content": content}
 
@@ -138,7 +165,7 @@ class Hooks:
         for result in event["toolResults"]:
             request = requests[result["toolCallId"]]
             name, inputs = their_calls(
-                "claude", request["name"], request["arguments"], str(ctx.cwd), self._servers
+                self._format, request["name"], request["arguments"], str(ctx.cwd), self._servers
             )
             fields = {"tool_name": name, "tool_use_id": request["id"]}
             calls += [
@@ -148,7 +175,10 @@ class Hooks:
         if blocked := [each.blocks for each in answers if each.blocks is not None]:
             ctx.ui.notify(f"{self._plugin} stopped the agent: {blocked[0]}", "warning")
             ctx.abort()
-        return self._adding(event, said) if (said := _said(answers)) and self._may_steer(ctx) else None
+        said = _said(answers)
+        if said and self._may_steer(ctx):
+            return self._adding(event, said)
+        return None
 
     async def on_end(self, event: Json) -> None:
         self._reply = next((each for each in event["messages"][::-1] if each["role"] == "assistant"), {})
@@ -162,11 +192,13 @@ class Hooks:
         fields = {"stop_hook_active": so_far > 0, "prompt": self._prompt}
         fields |= {"last_assistant_message": reply, "prompt_response": reply}
         answers = await self._fire("Stop", None, fields, ctx)
-        if any(each.stops for each in answers) or not (said := _said(answers)):
+        said = _said(answers)
+        if not said or any(each.stops for each in answers):
             return None
-        cap = self._commands.places.env.get(CAP_VARIABLE, "")
-        if 0 < (int(cap[:9]) if cap.isdecimal() else MAX_CONTINUATIONS) <= so_far:
-            why_not = f"kept the agent going {so_far} times, which is the limit. Set {CAP_VARIABLE}"
+        given = self._commands.places.env.get(STOP_LIMIT_VARIABLE, "")
+        limit = int(given[:9]) if given.isdecimal() else MAX_CONTINUATIONS  # 0 is none
+        if 0 < limit <= so_far:
+            why_not = f"kept the agent going {so_far} times, which is the limit. Set {STOP_LIMIT_VARIABLE}"
             ctx.ui.notify(f"{self._plugin} {why_not} for another.", "warning")
         elif self._may_steer(ctx, "keep the agent going"):
             self._continuations = so_far + 1
@@ -183,19 +215,17 @@ class Hooks:
             await self._fire("Notification", "idle_prompt", fields, ctx)
 
     async def on_start(self, event: Json, ctx: Context) -> None:
-        sources = {"new": "clear", "resume": "resume", "fork": "resume" if self._is_gemini else "fork"}
-        await self._start(sources.get(event["reason"], "startup"), ctx)
+        await self._start(self._format.start_sources.get(event["reason"], "startup"), ctx)
 
     async def on_compact(self, event: Json, ctx: Context) -> None:
         fields = {"trigger": _trigger(event), "compact_summary": event["compactionEntry"]["summary"]}
         await self._fire("PostCompact", _trigger(event), fields, ctx)
-        if not self._is_gemini:
+        if self._format.starts_after_compaction:
             await self._start("compact", ctx)
 
     async def on_shutdown(self, event: Json, ctx: Context) -> None:
-        reasons = {"new": "clear"} | ({"quit": "exit"} if self._is_gemini else {"resume": "resume"})
         at_prompt = event["reason"] == "quit" and ctx.mode == "tui"
-        reason = reasons.get(event["reason"], "prompt_input_exit" if at_prompt else "other")
+        reason = self._format.end_reasons.get(event["reason"], "prompt_input_exit" if at_prompt else "other")
         await self._fire("SessionEnd", reason, {"reason": reason}, ctx)
 
     async def before_compact(self, event: Json, ctx: Context) -> Json | None:
@@ -215,20 +245,22 @@ class Hooks:
         self._commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         folder = tempfile.TemporaryDirectory(dir=self._commands.home, ignore_cleanup_errors=True)
         with folder, open(f"{folder.name}/env", "x+b") as file:
-            await self._fire("SessionStart", source, {"source": source}, ctx, CLAUDE_ENV_FILE=file.name)
+            await self._fire(
+                "SessionStart", source, {"source": source}, ctx, **{ENV_FILE_VARIABLE: file.name}
+            )
             written = file.read(MAX_ENV_FILE_BYTES + 1)
         if len(written) > MAX_ENV_FILE_BYTES or b"\0" in written:
             limit = f"is not text of at most {MAX_ENV_FILE_BYTES} bytes"
             ctx.ui.notify(
-                f"{self._plugin}: what it wrote to CLAUDE_ENV_FILE {limit}, and is not used", "warning"
+                f"{self._plugin}: what it wrote to {ENV_FILE_VARIABLE} {limit}, and is not used", "warning"
             )
         elif written.strip() and self._commands.permissions is not None:
-            unused = "its bin/ and what it writes to CLAUDE_ENV_FILE do not reach the bash tool"
+            unused = f"its bin/ and what it writes to {ENV_FILE_VARIABLE} do not reach the bash tool"
             ctx.ui.notify(f"{self._plugin} is confined, so {unused}.", "warning")
         elif written.strip():
             self.shell_setup[source] = f"eval {shlex.quote(written.decode(errors='replace'))}"
 
-    async def _of_subagent(self, name: str, event: Json, fields: Json, ctx: Context) -> list[Answer]:
+    async def _of_subagent(self, name: str, event: Json, fields: Json, ctx: Context) -> list[HookAnswer]:
         if event["toolName"] != "subagent":
             return []
         kind = str(event["input"].get("agent") or "general-purpose")
@@ -236,27 +268,29 @@ class Hooks:
             name, kind, fields | {"agent_id": event["toolCallId"], "agent_type": kind}, ctx
         )
 
-    def _for_tool(self, event: str, tool: str) -> list[Json]:
-        hooks = (hook for hook in self._hooks if hook["event"] == event)
-        return [hook for hook in hooks if matches(hook["matcher"], hook["dialect"], tool, self._servers)]
+    def _for_tool(self, event: str, tool: str) -> list[CommandHook]:
+        hooks = (hook for hook in self._hooks if hook.event == event)
+        return [hook for hook in hooks if matches_tool(hook.matcher, self._format, tool, self._servers)]
 
     async def _fire(
         self, event: str, subject: str | None, fields: Json, ctx: Context, **env: str
-    ) -> list[Answer]:
+    ) -> list[HookAnswer]:
         answers = [
-            await self._asker.ask(hook, fields, ctx, **env)
+            await self._runner.ask(hook, fields, ctx, **env)
             for hook in self._hooks
-            if hook["event"] == event and (not subject or matches(hook["matcher"], "", subject, {}))
+            if hook.event == event and (not subject or matches(hook.matcher, [subject]))
         ]
         if event in FOR_THE_PROMPT:
             self._context += [each.context for each in answers if each.context and self._may_steer(ctx)]
         return answers
 
-    async def _ask(self, hook: Json, fields: Json, ctx: Context) -> Answer:
+    async def _ask(self, hook: CommandHook, fields: Json, ctx: Context) -> HookAnswer:
         """About a call, unless the hook's `if` leaves that one out."""
-        if hook.get("if") and not meets(hook["if"], fields["tool_name"], fields["tool_input"], str(ctx.cwd)):
-            return Answer()
-        return await self._asker.ask(hook, fields, ctx)
+        if hook.condition and not meets(
+            hook.condition, fields["tool_name"], fields["tool_input"], str(ctx.cwd)
+        ):
+            return HookAnswer()
+        return await self._runner.ask(hook, fields, ctx)
 
     def _adding(self, event: Json, text: str) -> Json:
         entry = {"type": "custom_message", "customType": self._plugin, "display": True, "content": text}
@@ -267,12 +301,12 @@ class Hooks:
         permissions = self._commands.permissions
         if permissions is None or ("steer" in permissions.agent and (tool != "bash" or permissions.process)):
             return True
-        needs = "agent=steer" + " process" * (tool == "bash")
+        needs = "agent=steer process" if tool == "bash" else "agent=steer"
         ctx.ui.notify(f"{self._plugin} wanted to {wish}, which it may not. That needs {needs}.", "warning")
         return False
 
 
-def _said(answers: Sequence[Answer]) -> str:
+def _said(answers: Sequence[HookAnswer]) -> str:
     return "\n".join(text for each in answers for text in (each.blocks, each.context) if text)
 
 
@@ -282,6 +316,8 @@ def _trigger(event: Json) -> str:
 
 def _new_result(result: Any, old: str) -> str:
     """`tool_response` holds the text twice, and a hook may have changed only one."""
-    if isinstance(result, dict) and (texts := [result[k] for k in ("stdout", "content") if k in result]):
-        result = next((each for each in texts if each != old), old)
+    if isinstance(result, dict):
+        texts = [result[key] for key in COMMON_HOOK_FORMAT.result_keys if key in result]
+        if texts:
+            result = next((each for each in texts if each != old), old)
     return result if isinstance(result, str) else json.dumps(result)

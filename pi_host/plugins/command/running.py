@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pi_common.layouts.plugins.commands import plugin_variables, with_variables
+from pi_common.layouts.plugins.commands import plugin_variables, session_variables, with_variables
 from pi_host.packages.store.fence import fence_store
 from pi_host.security.sandbox.commands import NO_BYTECODE, CommandLine, Commands
 from pi_sdk import Context, PiError
@@ -46,7 +46,7 @@ async def run(commands: Commands, job: Job, ctx: Context, **env: str) -> Outcome
     with suppress(OSError):
         commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
     env |= plugin_variables(commands.readable[0], commands.home, ctx.cwd)
-    env |= dict.fromkeys(("CLAUDE_SESSION_ID", "CLAUDE_CODE_SESSION_ID", "GEMINI_SESSION_ID"), ctx.session_id)
+    env |= session_variables(ctx.session_id)
     words = _filled(job.words, {name: value for name, value in env.items() if name != "ARGUMENTS"})
     if commands.permissions is not None:  # a shell is of no use without its children, which are confined too
         commands = replace(commands, permissions=replace(commands.permissions, process=True))

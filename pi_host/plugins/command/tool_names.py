@@ -1,151 +1,155 @@
-"""The built-in tools and their arguments as other agents call them."""
+"""Translating our tool calls to and from another agent's, and deciding which of them a hook is for."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from pi_common.other_agents.interface import HookFormat
+from pi_common.other_agents.known import HOOK_FORMATS, tool_aliases
 from pi_host.security.tool_calls.command_line import commands_in
 from pi_host.security.tool_calls.rules import with_underscores
 
 Arguments = dict[str, Any]
 PluginServers = Mapping[str, tuple[str, str]]  # a server's name here -> its plugin, and its name in that
-# The first name is the one that a hook is told. A matcher may use any.
-NAMES = {
-    "claude": {
-        "bash": ["Bash"],
-        "read": ["Read"],
-        "write": ["Write", "apply_patch"],
-        "edit": ["Edit", "MultiEdit", "apply_patch"],
-        "grep": ["Grep"],
-        "find": ["Glob"],
-        "ls": ["LS"],
-        "subagent": ["Agent", "Task"],
-    },
-    "gemini": {
-        "bash": ["run_shell_command"],
-        "read": ["read_file"],
-        "write": ["write_file"],
-        "edit": ["replace"],
-        "grep": ["grep_search", "search_file_content"],
-        "find": ["glob"],
-        "ls": ["list_directory"],
-    },
-}
-ALIASES = {tool: [*names, *NAMES["gemini"].get(tool, ())] for tool, names in NAMES["claude"].items()}
-_EDIT = {"oldText": "old_string", "newText": "new_string"}
-_NOT_OF_AN_EDIT = ("path", "file_path", *_EDIT.values())
-_FILES = {
-    "read": {"path": "file_path"},
-    "write": {"path": "file_path"},
-    "edit": {"path": "file_path"} | _EDIT,
-}
-_ARGUMENTS = {
-    "claude": _FILES
-    | {"grep": {"ignoreCase": "-i"}, "subagent": {"task": "prompt", "agent": "subagent_type"}},
-    "gemini": _FILES | {tool: {"path": "dir_path"} for tool in ("grep", "find", "ls")},
-}
 
+_FILE_TOOLS = ("read", "write", "edit")
+_EDIT_KEYS = ("oldText", "newText")
 # What may stand before a command's name: a variable, a keyword, or a program that runs it and its options.
-_BEFORE_COMMAND = re.compile(
+_BEFORE_COMMAND = (
     r"""^(?:(?:\w+=(?>"[^"]*"|'[^']*'|\S)*|if|then|elif|else|while|until|do|!|-\S*|\d\S*"""
     r"|time|timeout|nice|nohup|stdbuf|command|builtin|exec|env|sudo|xargs) )+"
 )
 
 
-def our_tool(name: str) -> list[str]:
-    """The tools that a name in an agent's `tools` means."""
-    found = [ours for names in NAMES.values() for ours, theirs in names.items() if name in (ours, *theirs)]
-    return list(dict.fromkeys(found))
+def our_tools(name: str) -> list[str]:
+    """List the built-in tools that a name means, whether it is ours or any other agent's."""
+    return [ours for ours, theirs in tool_aliases().items() if name == ours or name in theirs]
 
 
-def their_name(dialect: str, tool: str, servers: PluginServers) -> str:
+def their_name(hook_format: HookFormat, tool: str, servers: PluginServers) -> str:
     """Return what the other agent would call one of our tools."""
+    names = hook_format.tools
     if not tool.startswith("mcp__"):
-        return NAMES[dialect].get(tool, [tool])[0]
-    server, _, rest = tool.removeprefix("mcp__").partition("__")
+        return names.names.get(tool, [tool])[0]
+    server, _, own_name = tool.removeprefix("mcp__").partition("__")
     brought = {name.replace("-", "_"): each for name, each in servers.items()}
-    plugin, server = brought.get(server, ("", server))
-    if dialect == "gemini":
-        return f"mcp_{server}_{rest}"
-    return f"mcp__plugin_{plugin}_{server}__{rest}" if plugin else tool
+    if server in brought:
+        plugin, server = brought[server]
+        return names.plugin_mcp_tool.format(plugin=plugin, server=server, tool=own_name)
+    return names.mcp_tool.format(server=server, tool=own_name)
 
 
-def matches(matcher: str, dialect: str, name: str, servers: PluginServers) -> bool:
-    """With a dialect, `name` is a tool's.
+def matches(matcher: str, names: Iterable[str]) -> bool:
+    """Say whether a hook's matcher fits any of these names.
 
-    Plain names must match whole, but for Gemini CLI's tools. All else is a regular expression, which may
-    match a part.
+    A list of plain names, such as `Edit|Write`, must have one of them whole. All else is a regular
+    expression, which may match a part.
     """
-    names = [
-        *NAMES.get(dialect, {}).get(name, ()),
-        *[name] * (dialect != "gemini" or name not in NAMES[dialect]),
-    ]
-    if dialect and name.startswith("mcp__"):  # in our names, a hyphen has become an underscore
-        names += [their_name(each, name, servers).replace("-", "_") for each in NAMES]
+    if re.fullmatch(r"[\w|, -]+", matcher):
+        listed = re.split(r"[|, ]+", matcher.lower())
+        return any(name.lower() in listed for name in names)
+    return any(re.search(matcher, name) for name in names)
+
+
+def matches_tool(matcher: str, hook_format: HookFormat, tool: str, servers: PluginServers) -> bool:
+    """Say whether a hook's matcher fits one of our tools, under any name that the hook may know it by."""
+    names = list(hook_format.tools.names.get(tool, ()))
+    if not (names and hook_format.tool_matchers_are_regex):  # where a part of our name would match by chance
+        names.append(tool)
+    if tool.startswith("mcp__"):  # in our names, a hyphen has become an underscore
+        names += [their_name(each, tool, servers).replace("-", "_") for each in HOOK_FORMATS.values()]
         matcher = with_underscores(matcher)
-    if dialect != "gemini" and re.fullmatch(r"[\w|, -]+", matcher):
-        return bool({*re.split(r"[|, ]+", matcher.lower())} & {name.lower() for name in names})
-    return any(re.search(matcher, each) for each in names)
+    if hook_format.tool_matchers_are_regex:
+        return any(re.search(matcher, name) for name in names)
+    return matches(matcher, names)
 
 
-def meets(rule: str, name: str, call: Arguments, cwd: str) -> bool:
-    """Whether a call is one that an `if` such as `Bash(git *)` or `Edit(*.ts)` means. In doubt it is."""
-    tool, _, pattern = rule.removesuffix(")").partition("(")
+def meets(condition: str, name: str, call: Arguments, cwd: str) -> bool:
+    """Say whether a call meets a hook's `if`, such as `Bash(git *)` or `Edit(*.ts)`. In doubt it does.
+
+    `name` and `call` are in the other agent's spelling.
+    """
+    tool, _, pattern = condition.removesuffix(")").partition("(")
     if name.startswith("mcp__"):
         names = (name, re.sub(r"^mcp__plugin_[^_]+_", "mcp__", name))
         return any(fnmatchcase(each.replace("-", "_"), f"{tool.replace('-', '_')}*") for each in names)
-    if not {*our_tool(name), name} & {*our_tool(tool), tool, *["write"] * (tool == "Edit")}:
+    meant = {tool, *our_tools(tool)}
+    if tool == "Edit":  # a rule for it covers every tool that changes a file
+        meant.add("write")
+    if meant.isdisjoint([name, *our_tools(name)]):
         return False
-    if pattern and isinstance(line := call.get("command"), str):
-        pattern = re.sub(r"[?[]", r"[\g<0>]", re.sub(r":\*$", " *", pattern))
-        commands = [line, *commands_in(line)]
-        commands += [_BEFORE_COMMAND.sub("", each) for each in commands[1:]]
-        is_unclear = len(pattern.removesuffix(" *").split()) > 1 and bool({*line} & {*"$`"})
-        return is_unclear or any(fnmatchcase(each + end, pattern) for each in commands for end in ("", " "))
-    if pattern and isinstance(path := call.get("file_path"), str):
-        pattern = os.path.expanduser(pattern[1:] if pattern.startswith("//") else pattern.lstrip("/"))
-        pattern = os.path.normpath(os.path.join(cwd, pattern)) if "/" in pattern else f"*/{pattern}"
-        return fnmatchcase(path, pattern.replace("**/", "*"))
+    if pattern and isinstance(call.get("command"), str):
+        return _command_fits(call["command"], pattern)
+    if pattern and isinstance(call.get("file_path"), str):
+        return _path_fits(call["file_path"], pattern, cwd)
     return True
 
 
+def _command_fits(line: str, pattern: str) -> bool:
+    """Whether the line, or any command in it, fits a pattern in which only `*` is special."""
+    pattern = re.sub(r":\*$", " *", pattern)
+    pattern = re.sub(r"[?[]", r"[\g<0>]", pattern)
+    names_arguments = len(pattern.removesuffix(" *").split()) > 1
+    if names_arguments and ("$" in line or "`" in line):  # they are not known until the shell has run
+        return True
+    commands = list(commands_in(line))
+    candidates = [line, *commands, *(re.sub(_BEFORE_COMMAND, "", command) for command in commands)]
+    return any(fnmatchcase(each, pattern) or fnmatchcase(f"{each} ", pattern) for each in candidates)
+
+
+def _path_fits(path: str, pattern: str, cwd: str) -> bool:
+    """A pattern that starts with `//` is absolute, and one with no `/` fits in any folder."""
+    pattern = os.path.expanduser(pattern[1:] if pattern.startswith("//") else pattern.lstrip("/"))
+    pattern = os.path.normpath(os.path.join(cwd, pattern)) if "/" in pattern else f"*/{pattern}"
+    return fnmatchcase(path, pattern.replace("**/", "*"))
+
+
 def their_calls(
-    dialect: str, tool: str, arguments: Arguments, cwd: str, servers: PluginServers
+    hook_format: HookFormat, tool: str, arguments: Arguments, cwd: str, servers: PluginServers
 ) -> tuple[str, list[Arguments]]:
-    """Their edit makes one change, so one of ours may be several of theirs."""
-    names = _ARGUMENTS[dialect].get(tool, {})
+    """Translate one of our calls into the other agent's name for the tool, and the arguments of its calls.
+
+    Their edit makes one change, so one of ours may be several of theirs.
+    """
+    renamed = hook_format.tools.arguments.get(tool, {})
     # An argument that our tool would ignore must not pass for the one that it uses.
-    told = {key: value for key, value in arguments.items() if key not in names.values()}
-    if tool in _FILES and isinstance(path := told.get("path"), str):
-        told["path"] = os.path.normpath(os.path.join(cwd, path))
-    if (dialect, tool) == ("claude", "bash") and isinstance(told.get("timeout"), int | float):
-        told["timeout"] = round(told["timeout"] * 1000)
-    changes = (_edits(told) if tool == "edit" else []) or [{}]
-    calls = [{names.get(key, key): value for key, value in (told | each).items()} for each in changes]
-    return their_name(dialect, tool, servers), calls
+    told = {key: value for key, value in arguments.items() if key not in renamed.values()}
+    if tool in _FILE_TOOLS and isinstance(told.get("path"), str):
+        told["path"] = os.path.normpath(os.path.join(cwd, told["path"]))
+    time_key = hook_format.tools.in_milliseconds.get(tool)
+    if time_key and isinstance(told.get(time_key), int | float):
+        told[time_key] = round(told[time_key] * 1000)
+    edits = _take_edits(told, renamed) if tool == "edit" else []
+    calls = [{renamed.get(key, key): value for key, value in (told | edit).items()} for edit in edits or [{}]]
+    return their_name(hook_format, tool, servers), calls
 
 
-def our_arguments(dialect: str, tool: str, arguments: Arguments, call: Arguments, place: int) -> Arguments:
-    """With `call` in the place of one of those that a hook was told."""
-    names = {theirs: ours for ours, theirs in _ARGUMENTS[dialect].get(tool, {}).items()}
-    changed = {names.get(key, key): value for key, value in call.items()}
-    if tool in NAMES["claude"]:
+def our_arguments(
+    hook_format: HookFormat, tool: str, arguments: Arguments, call: Arguments, position: int
+) -> Arguments:
+    """Return our `arguments` after a hook has changed the call at `position` of `their_calls` to `call`."""
+    renamed = hook_format.tools.arguments.get(tool, {})
+    our_names = {theirs: ours for ours, theirs in renamed.items()}
+    changed = {our_names.get(key, key): value for key, value in call.items()}
+    if tool in tool_aliases():  # theirs take a description, and ours do not
         changed.pop("description", None)
-    if (dialect, tool) == ("claude", "bash") and isinstance(changed.get("timeout"), int | float):
-        changed["timeout"] /= 1000
+    time_key = hook_format.tools.in_milliseconds.get(tool)
+    if time_key and isinstance(changed.get(time_key), int | float):
+        changed[time_key] /= 1000
     if tool == "edit":
-        edits = _edits(dict(arguments))
-        edits[place : place + 1] = [{key: changed.pop(key) for key in _EDIT if key in changed}]
+        edits = _take_edits(dict(arguments), renamed)
+        edits[position : position + 1] = [{key: changed.pop(key) for key in _EDIT_KEYS if key in changed}]
         changed["edits"] = edits
     return changed
 
 
-def _edits(arguments: Arguments) -> list[Arguments]:
-    """Taken out of the arguments."""
-    single = {key: arguments.pop(key) for key in _EDIT if key in arguments}
+def _take_edits(arguments: Arguments, renamed: Mapping[str, str]) -> list[Arguments]:
+    """Take the changes out of an edit's arguments, without any key that would pass for a path or a text."""
+    single = {key: arguments.pop(key) for key in _EDIT_KEYS if key in arguments}
     given = arguments.pop("edits", None)
     listed = given if isinstance(given, list) else []
     edits = [each for each in (*listed, single) if each and isinstance(each, dict)]
-    return [{key: value for key, value in each.items() if key not in _NOT_OF_AN_EDIT} for each in edits]
+    misleading = {"path", *renamed.values()}
+    return [{key: value for key, value in each.items() if key not in misleading} for each in edits]

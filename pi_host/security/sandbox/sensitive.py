@@ -7,55 +7,56 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pi_common.layouts.resources import named_paths
+from pi_common.other_agents.known import AGENTS
 from pi_host.config.places import Places
 from pi_host.security.programs import search_path
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+
+_OF_AGENTS = [agent.files for agent in AGENTS]
 
 # Below the home folder. A grant of the home reaches no hidden name anyway: these hold even when one is named.
 KEYS = """
     .ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .git-credentials .password-store .pgpass
     .vault-token .config/git/credentials .config/gh .config/gcloud .config/uv .config/pip
     .local/share/keyrings Library/Keychains
-    .pi .agents .claude .claude.json .codex .gemini .cursor .config/cursor .copilot .config/github-copilot
-    .opencode .config/opencode .local/share/opencode .config/Code .config/Cursor
+    .pi .agents .config/Code
 """.split()  # noqa: SIM905
+KEYS += [name for files in _OF_AGENTS for name in files.home_folders]
 ZSH_FILES = [".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zlogout"]
 STARTUP = """
     .profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .cshrc .tcshrc .login .kshrc
     .xprofile .xsessionrc .pam_environment .gitconfig .config/git .config/fish .config/nushell .config/direnv
     .config/autostart .config/environment.d .config/systemd .local/share/systemd Library/LaunchAgents
-    .vscode .vscode-server .local/share/claude .local/share/cursor-agent
+    .vscode .vscode-server
 """.split()  # noqa: SIM905
+STARTUP += [name for files in _OF_AGENTS for name in files.programs]
 # These are in folders that builds must be able to add to, so they are protected only once they exist.
 IN_CACHES: dict[str, Literal["none", "read"]] = {
     ".cargo/credentials": "none",
     ".cargo/credentials.toml": "none",
     ".local/share/uv/credentials": "none",
-    ".cache/opencode": "read",
+    **{name: "read" for files in _OF_AGENTS for name in files.caches},
 }
 PROGRAMS = ["bin", ".local/bin", ".local/lib", "node_modules"]
 
 # What moves those places.
 _XDG = {"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_CACHE_HOME": ".cache"}
 _KEY_FOLDER_VARIABLES = """
-    PI_CODING_AGENT_DIR CLAUDE_CONFIG_DIR CODEX_HOME COPILOT_HOME CURSOR_CONFIG_DIR OPENCODE_CONFIG_DIR
+    PI_CODING_AGENT_DIR
     GNUPGHOME DOCKER_CONFIG GH_CONFIG_DIR CLOUDSDK_CONFIG AZURE_CONFIG_DIR PASSWORD_STORE_DIR
 """.split()  # noqa: SIM905
 _KEY_FILE_VARIABLES = """
     AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE KUBECONFIG NETRC NPM_CONFIG_USERCONFIG npm_config_userconfig
     GOOGLE_APPLICATION_CREDENTIALS
 """.split()  # noqa: SIM905
-_STARTUP_FILE_VARIABLES = """
-    BASH_ENV GIT_CONFIG_GLOBAL OPENCODE_CONFIG GEMINI_CLI_SYSTEM_SETTINGS_PATH
-""".split()  # noqa: SIM905
+_STARTUP_FILE_VARIABLES = ["BASH_ENV", "GIT_CONFIG_GLOBAL"]
+_STARTUP_FILE_VARIABLES += [name for files in _OF_AGENTS for name in files.file_variables]
 
 # In a project.
-AGENT_FOLDERS = """
-    .pi .agents .claude .codex .gemini .opencode .cursor .vscode
-    .github/hooks .github/copilot .github/agents .github/skills .github/extensions
-""".split()  # noqa: SIM905
-AGENT_FILES = [".mcp.json", "opencode.json", "opencode.jsonc", ".github/mcp.json", ".github/lsp.json"]
+AGENT_FOLDERS = [".pi", ".agents", ".vscode"]
+AGENT_FOLDERS += [name for files in _OF_AGENTS for name in files.project_folders]
+AGENT_FILES = [name for files in _OF_AGENTS for name in files.project_files]
 AGENT_NAMES = frozenset(name.partition("/")[0] for name in (*AGENT_FOLDERS, *AGENT_FILES))
 
 
@@ -146,10 +147,13 @@ def _named_by_variables(places: Places) -> Iterator[Place]:
             for value in filter(None, places.env.get(variable, "").split(os.pathsep)):
                 yield places.cwd / os.path.expanduser(value)
 
-    for folder in paths(*_KEY_FOLDER_VARIABLES):
+    folders = list(paths(*_KEY_FOLDER_VARIABLES))
+    for files in _OF_AGENTS:
+        for variable, inside in files.folder_variables.items():
+            folders += [base / inside for base in paths(variable)]
+    for folder in folders:
         if not Path.home().is_relative_to(folder):
             yield _moved_folder(folder, "none", places)
-    yield from (_moved_folder(base / ".gemini", "none", places) for base in paths("GEMINI_CLI_HOME"))
     yield from (
         _moved_file(file, "none", places) for file in paths(*_KEY_FILE_VARIABLES) if file != Path(os.devnull)
     )

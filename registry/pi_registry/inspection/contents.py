@@ -1,30 +1,38 @@
-"""What a wheel offers, as far as reading it can tell. None of it is run."""
+"""Describing what a wheel offers, for its page. The host's own readers read it, and none of it is run."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import yaml
 
 from pi_common.hidden import RUN, is_ordinary
+from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_wheel
-from pi_common.manifest import parse_toml
-from pi_registry.inspection import plugins, source_code
+from pi_common.left_out import in_words
+from pi_common.other_agents.known import command_format
+from pi_common.permissions import table_of
+from pi_common.runnable import CommandHook
+from pi_registry.inspection import source_code
+from pi_registry.inspection.source_code import Entries
 from pi_registry.inspection.theme_colours import palette
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
 
 Kind = Literal["extension", "skill", "prompt", "theme", "provider", "bundle", "plugin", "library"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-FORMAT = 2  # of a description; an older one is made again when it is next wanted
+FORMAT = 3  # of a description; an older one is made again when it is next wanted
 MAX_MEMBER_BYTES = 1 << 20
-_MAX_SHOWN = 200  # of each kind
+_MAX_SHOWN = 200  # in each list
+_MAX_COMMAND_CHARS = 2000
 _MAX_READ_BYTES = 2 << 20  # of resources and code together; the rest is not described
 _LISTS = "tools commands hooks skills prompts themes servers hookCommands pluginCommands agents madeAtRunTime"
 _SCRIPTS = (".ts", ".js", ".mjs", ".mts", ".cjs", ".tsx")
+_NOT_CODE = {"skills", "node_modules", "test", "tests"}  # folders whose scripts declare nothing
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\r?\n(.{0,8000}?)^---", re.DOTALL | re.MULTILINE)
 _UNREADABLE = (
     SyntaxError,
@@ -39,112 +47,177 @@ _UNREADABLE = (
 
 
 def read_member(path: Path) -> bytes:
+    """Read a file of an unpacked archive. Raises ValueError if it is too large."""
     if path.stat().st_size > MAX_MEMBER_BYTES:
         raise ValueError(f"{path.name} is over the limit of {MAX_MEMBER_BYTES >> 20} MiB")
     return path.read_bytes()
 
 
 def describe_contents(top: Path) -> dict[str, Any]:
-    """Of an unpacked wheel. `undescribed` names the files that were too large or too odd to be read."""
+    """Describe the wheel that is unpacked in `top`, as the JSON that is stored with its release.
+
+    `undescribed` names the files that were too large or too odd to be listed in full.
+    """
     package = read_wheel(top)
-    home = top / package.root
-    extensions = package.resources.get("extensions", ())
-    has_scripts = any(not file.endswith(".py") for file in extensions)
-    has_code = package.has_code or has_scripts
-    is_library = home == top and not package.is_package  # it has no entry point
-    manifests = {} if is_library else plugins.manifests_of(home)
-    suffixes = (".py",) * package.has_code + _SCRIPTS * has_scripts
-    code = [
-        path
-        for path in sorted(
-            home.rglob("*"), key=lambda path: (str(path.relative_to(top)) not in extensions, path)
-        )
-        if path.suffix in suffixes
-        and not {"skills", "node_modules", "test", "tests"} & {*path.relative_to(home).parts}
-    ]
-    files = [
-        *(() if is_library else plugins.files_of(home, manifests)),
-        *(
-            (kind, top / file)
-            for kind, names in package.resources.items()
-            if kind != "extensions"
-            for file in names
-            if file not in package.commands
-        ),
-        *(("code", path) for path in code),
-    ]
-    found: dict[str, list[Any]] = {kind: [] for kind in _LISTS.split()}
-    room, undescribed = _MAX_READ_BYTES, []
-    for form, path in dict.fromkeys(files):
-        if not path.is_file():
-            continue
-        place = printable(str(path.relative_to(top)))
-        try:
-            if (size := path.stat().st_size) > room:
-                raise ValueError
-            room -= size
-            for kind, thing in _things(form, path, read_member(path)):
-                if len(found[kind]) >= _MAX_SHOWN:
-                    raise ValueError
-                found[kind].append(_trimmed(thing) | {"path": place})
-        except _UNREADABLE:
-            undescribed.append(place)
-    hooks = {hook["name"] for hook in found["hooks"]}
+    lists = _Lists(top)
+    for hook in package.hooks:
+        lists.add("hookCommands", _hook_entry(hook), hook.file)
+    for server in package.servers:
+        lists.add("servers", {"name": server.name, "command": server.line}, server.file)
+    for file, read in _files_to_read(top, package):
+        lists.add_from_file(file, read)
+    found = lists.found
     made = {each["name"] for each in found["madeAtRunTime"]}
+    hooks = {hook["name"] for hook in found["hooks"]}
     made |= {kind for kind in ("tools", "commands") if f"pi_{kind}" in hooks and not found[kind]}
-    is_kind = {
-        "extension": (has_code and hooks != {"pi_providers"}) or (found["servers"] and not manifests),
-        **{kind: found[f"{kind}s"] for kind in ("skill", "prompt", "theme")},
-        "provider": "pi_providers" in hooks,
-        "bundle": package.packages,
-        "plugin": manifests,
-        "library": not (package.is_package or manifests or found["servers"]),
-    }
     return found | {
         "format": FORMAT,
         "root": printable(package.root),
-        "kinds": [kind for kind in KINDS if is_kind[kind]],
-        "hasCode": has_code or bool(found["servers"] or found["hookCommands"]),
+        "kinds": _kinds(package, hooks),
+        "hasCode": package.has_code,
         "isLoadable": package.is_package,
-        "layouts": list(manifests),
+        "layouts": list(package.laid_out_for),
+        "leftOut": [printable(part[:500]) for part in in_words(package.left_out)[:_MAX_SHOWN]],
         "madeAtRunTime": sorted(made),
-        "undescribed": undescribed[:_MAX_SHOWN],
-        "npmDependencies": _npm_dependencies(home / "package.json"),
-        "permissions": package.permissions and package.permissions.table(),
+        "undescribed": list(lists.undescribed)[:_MAX_SHOWN],
+        "npmDependencies": _npm_dependencies(top / package.root / "package.json"),
+        "permissions": table_of(package.permissions),
         "packages": [printable(source[:200]) for source in package.packages[:_MAX_SHOWN]],
     }
 
 
-def _things(form: str, path: Path, data: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
-    if form == "code" and path.suffix == ".py":
-        yield from source_code.in_python(data)
-        return
-    text = data.decode("utf-8-sig")
-    if form == "code":
-        yield from source_code.in_script(text)
-    elif form in plugins.READERS:
-        yield from plugins.READERS[form](json.loads(text))
-    elif form == "themes":
-        theme = json.loads(text)
-        yield (
-            form,
-            {"name": theme["name"], "description": theme.get("appearance", ""), "colors": palette(theme)},
-        )
-    else:
-        fields = parse_toml(text, path.name) if path.suffix == ".toml" else _frontmatter(text)
-        name = path.parent.name if path.name == "SKILL.md" else path.stem
-        yield (
-            form,
-            {
-                "name": fields.get("name", name) if form in ("skills", "agents") else name,
-                "description": fields.get("description", ""),
-                "hidden": sum(len(run[0]) for run in RUN.finditer(text) if not is_ordinary(run)),
-            },
-        )
+def with_commands_of(description: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to a release's description the hooks and servers that only another of its wheels has."""
+    joined = dict(description)
+    for key in ("hookCommands", "servers", "undescribed"):
+        listed = description.get(key, [])
+        joined[key] = [*listed, *(each for each in other[key] if each not in listed)]
+    joined["hasCode"] = description["hasCode"] or other["hasCode"]
+    return joined
+
+
+class _Lists:
+    """The lists of a description, kept within their limits as they are filled."""
+
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self._bytes_left = _MAX_READ_BYTES
+        self.found: dict[str, list[Any]] = {name: [] for name in _LISTS.split()}
+        self.undescribed: dict[str, None] = {}  # paths, in order
+
+    def add(self, name: str, entry: dict[str, Any], file: str) -> None:
+        if len(self.found[name]) < _MAX_SHOWN:
+            self.found[name].append(_trimmed(entry) | {"path": printable(file)})
+        else:
+            self.undescribed[printable(file)] = None
+
+    def add_from_file(self, file: str, read: Callable[[Path], Entries]) -> None:
+        path = self._top / file
+        if not path.is_file():
+            return
+        size = path.stat().st_size
+        if size > min(self._bytes_left, MAX_MEMBER_BYTES):
+            self.undescribed[printable(file)] = None
+            return
+        self._bytes_left -= size
+        try:
+            for name, entry in read(path):
+                self.add(name, entry, file)
+        except _UNREADABLE:
+            self.undescribed[printable(file)] = None
+
+
+def _kinds(package: Contents, hooks: set[str]) -> list[Kind]:
+    """`hooks` are the names of those that its extensions can be seen to have."""
+    is_plugin = package.plugin is not None
+    has_extension = bool(package.modules or package.resources.get("extensions"))
+    is_kind = {
+        "extension": (has_extension and hooks != {"pi_providers"}) or (package.servers and not is_plugin),
+        "skill": package.resources.get("skills"),
+        "prompt": any(file not in package.commands for file in package.resources.get("prompts", ())),
+        "theme": package.resources.get("themes"),
+        "provider": "pi_providers" in hooks,
+        "bundle": package.packages,
+        "plugin": is_plugin,
+        "library": not package.is_package,
+    }
+    return [kind for kind in KINDS if is_kind[kind]]
+
+
+def _hook_entry(hook: CommandHook) -> dict[str, Any]:
+    if hook.adds_programs:
+        return {"name": hook.name, "description": "Puts the programs in bin/ on the PATH of the bash tool."}
+    name = f"{hook.name} {hook.matcher}".strip()
+    return {"name": f"{name} if {hook.condition}" if hook.condition else name, "command": hook.line}
+
+
+def _files_to_read(top: Path, package: Contents) -> Iterator[tuple[str, Callable[[Path], Entries]]]:
+    """Yield each file that has something to list, with the function that reads it."""
+    for file in package.resources.get("skills", ()):
+        yield file, partial(_text_entry, "skills", None, file in package.shell_lines)
+    for file in package.resources.get("prompts", ()):
+        if file in package.commands:
+            yield (
+                file,
+                partial(_text_entry, "pluginCommands", package.commands[file], file in package.shell_lines),
+            )
+        else:
+            yield file, partial(_text_entry, "prompts", Path(file).stem, False)
+    for file in package.agents:
+        yield file, partial(_text_entry, "agents", None, False)
+    for file in package.resources.get("themes", ()):
+        yield file, _theme_entry
+    for file in _code_files(top, package):
+        yield file, _declared_in_code
+
+
+def _code_files(top: Path, package: Contents) -> list[str]:
+    """List the extensions, and then the files that they may import."""
+    extensions = package.resources.get("extensions", ())
+    suffixes = [".py"] if package.modules or extensions else []
+    if package.scripts:
+        suffixes += _SCRIPTS
+    home = top / package.root
+    files = [
+        str(path.relative_to(top))
+        for path in sorted(home.rglob("*"))
+        if path.suffix in suffixes and _NOT_CODE.isdisjoint(path.relative_to(home).parts)
+    ]
+    return sorted(files, key=lambda file: file not in extensions)
+
+
+def _declared_in_code(path: Path) -> Entries:
+    if path.suffix == ".py":
+        return source_code.in_python(path.read_bytes())
+    return source_code.in_script(path.read_bytes().decode("utf-8-sig"))
+
+
+def _theme_entry(path: Path) -> Entries:
+    theme = json.loads(path.read_bytes().decode("utf-8-sig"))
+    yield (
+        "themes",
+        {"name": theme["name"], "description": theme.get("appearance", ""), "colors": palette(theme)},
+    )
+
+
+def _text_entry(list_name: str, name: str | None, has_shell_lines: bool, path: Path) -> Entries:
+    """Describe a skill, prompt, command or subagent. With no `name`, it gives its own or has its file's."""
+    text = path.read_bytes().decode("utf-8-sig")
+    read_fields = command_format(path).read_fields
+    fields = read_fields(path) if read_fields else _frontmatter(text)
+    name_of_file = path.parent.name if path.name == "SKILL.md" else path.stem
+    entry = {
+        "name": name or fields.get("name", name_of_file),
+        "description": fields.get("description", ""),
+        "hidden": sum(len(run[0]) for run in RUN.finditer(text) if not is_ordinary(run)),
+        "hasShellLines": has_shell_lines,
+    }
+    yield list_name, entry
 
 
 def _frontmatter(text: str) -> dict[str, str]:
-    block = match[1] if (match := _FRONTMATTER.match(text)) else ""
+    match = _FRONTMATTER.match(text)
+    block = match[1] if match else ""
     try:
         fields = yaml.load(block, yaml.BaseLoader) or {}
     except yaml.YAMLError:  # such as an unquoted colon, which the host accepts
@@ -152,14 +225,14 @@ def _frontmatter(text: str) -> dict[str, str]:
     return {key.lower(): value for key, value in fields.items() if isinstance(value, str)}
 
 
-def _trimmed(thing: dict[str, Any]) -> dict[str, Any]:
-    words = " ".join(str(thing.get("description", ""))[:500].split())
-    trimmed = {"name": printable(str(thing["name"]).strip()[:100]), "description": printable(words)}
-    if command := thing.get("command"):
-        trimmed["command"] = printable(command[:2000]) + " … (cut short; see the file)" * (
-            len(command) > 2000
-        )
-    return thing | trimmed
+def _trimmed(entry: dict[str, Any]) -> dict[str, Any]:
+    words = " ".join(str(entry.get("description", ""))[:500].split())
+    trimmed = {"name": printable(str(entry["name"]).strip()[:100]), "description": printable(words)}
+    if "command" in entry:
+        trimmed["command"] = printable(entry["command"][:_MAX_COMMAND_CHARS])
+        if len(entry["command"]) > _MAX_COMMAND_CHARS:
+            trimmed["command"] += " … (cut short; see the file)"
+    return entry | trimmed
 
 
 def _npm_dependencies(path: Path) -> list[str]:

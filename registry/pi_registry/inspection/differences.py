@@ -88,8 +88,8 @@ def _traits(package: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     texts = {
         "Permissions": describe_permissions(contents),
         "Signers": [],
-        "MCP servers": [f"{each['name']}: {each['command']}" for each in contents.get("servers", ())],
-        "Hook commands": [f"{each['name']}: {each['command']}" for each in contents.get("hookCommands", ())],
+        "MCP servers": list(map(_with_command, contents.get("servers", ()))),
+        "Hook commands": list(map(_with_command, contents.get("hookCommands", ()))),
         "Published by": [file["user"] for file in files],
         "Dependencies": [*package["dependencies"], *contents.get("npmDependencies", ())],
         "In this bundle": contents.get("packages", ()),
@@ -99,6 +99,10 @@ def _traits(package: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     found = {heading: {text: text for text in each} for heading, each in texts.items()}
     by_identity = {re.sub(r"@refs/tags/\S*", "", str(signer)): str(signer) for signer in signers}
     return found | {"Signers": by_identity | unsigned}
+
+
+def _with_command(entry: Mapping[str, Any]) -> str:
+    return f"{entry['name']}: {entry.get('command') or entry['description']}"
 
 
 def changed_files(

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-Found = Iterator[tuple[str, dict[str, Any]]]
+Entries = Iterator[tuple[str, dict[str, Any]]]  # each with the name of the list that it belongs in
 _DECORATORS = {"tool": "tools", "command": "commands", "hookimpl": "hooks"}
 _NAME = r"""["'`]([\w.:-]{1,100})["'`]"""
 _REGISTRATION = re.compile(r"\.register(Tool|Command)\b")
 _DESCRIPTION = re.compile(r"""\bdescription:\s*(["'`])((?:\\.|(?!\1)[^\\]){0,500})""", re.DOTALL)
 
 
-def in_python(source: bytes) -> Found:
+def in_python(source: bytes) -> Entries:
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Attribute) and node.attr == "add_tool":
             yield "madeAtRunTime", {"name": "tools"}
@@ -34,7 +34,7 @@ def in_python(source: bytes) -> Found:
                 )
 
 
-def in_script(source: str) -> Found:
+def in_script(source: str) -> Entries:
     """TypeScript or JavaScript for Pi's API, by its calls whose names are written out."""
     for match in _REGISTRATION.finditer(source):
         kind = f"{match[1].lower()}s"

@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, or_, select, update
 
 from pi_common.ranges import parse_index_source, specifier
 from pi_registry.accounts import access
@@ -214,3 +214,28 @@ def bundle_member(db: Connection, caller: Principal, source: str) -> dict[str, A
         "deprecated": db.scalar(select(projects.c.deprecated).filter_by(name=name)),
         "advisories": affecting(records_of(db, name), version),
     }
+
+
+def update_search_entry(db: Connection, name: str) -> None:
+    """Brings what search reads up to date."""
+    versions = versions_of(db, name)
+    if not versions:
+        return
+    key = {"project": name, "version": latest(versions)}
+    release = db.execute(select(releases).filter_by(**key)).one()
+    about, contents = release.about, release.contents or {"kinds": ["library"]}
+    things = [
+        thing
+        for kind in ("tools", "commands", "skills", "prompts", "themes", "pluginCommands", "servers")
+        for thing in contents.get(kind, ())
+    ]
+    words = [name, about["summary"], *about["keywords"], *(f"{t['name']} {t['description']}" for t in things)]
+    summary = {
+        "version": release.version,
+        "summary": about["summary"],
+        "kinds": f" {' '.join(contents['kinds'])} ",
+        "words": " ".join(words).lower()[:20_000],
+        "signed": all(db.scalars(select(files.c.signers).filter_by(**key)).all()),
+        "updated": release.published,
+    }
+    db.execute(update(projects).filter_by(name=name).values(summary))

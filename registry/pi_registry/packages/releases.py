@@ -12,8 +12,10 @@ from sqlalchemy import Connection, insert, select, update
 
 from pi_registry.accounts import access, names, organisations
 from pi_registry.accounts.tokens import Principal
+from pi_registry.inspection.contents import with_commands_of
 from pi_registry.inspection.distributions import UploadedDistribution, read_distribution
 from pi_registry.packages import catalog
+from pi_registry.packages.old_descriptions import current_description
 from pi_registry.refusal import Refusal
 from pi_registry.settings import RegistrySettings
 from pi_registry.signing import signatures, verification
@@ -51,6 +53,9 @@ def publish(
         raise Refusal(400, f"this registry takes only signed files: run `pi sign {found.filename}`")
     with database.reading() as db:
         is_new = _admit(db, caller, found, sha256, size)[2]
+        version = catalog.stored_version(db, found.name, str(found.version))
+    if is_new and version:  # so that the new file is compared with a description like its own
+        current_description(database, blobs, found.name, version)
     if is_new:
         content.seek(0)
         blobs.put(sha256, content)
@@ -63,7 +68,7 @@ def publish(
             record(db, caller, found, sha256, size, is_held=organisations.holds_releases(db, it.organisation))
         if signatures.keep(db, caller, found.filename, signed, "publisher") or is_new:
             caller.log(db, "publish" if is_new else "sign", found.name, **shown)
-            summarise(db, found.name)
+            catalog.update_search_entry(db, found.name)
         review = _review(db, found)
     return {"name": found.name, "version": str(found.version), "created": is_new, "review": review, **shown}
 
@@ -93,7 +98,7 @@ def sign(
         shown = {"filename": filename, "role": role, "signers": list(map(asdict, signed.signers))}
         if is_new := signatures.keep(db, caller, filename, signed, role):
             caller.log(db, "sign", name, **shown)
-            summarise(db, name)
+            catalog.update_search_entry(db, name)
     return shown | {"created": is_new}
 
 
@@ -111,6 +116,9 @@ def record(
             db.execute(update(releases).filter_by(**key).values(contents=found.contents))
         elif any(earlier[part] != found.contents[part] for part in ("permissions", "hasCode", "packages")):
             raise Refusal(409, f"{found.filename} asks for other permissions or packages than its release")
+        else:
+            joined = with_commands_of(earlier, found.contents)
+            db.execute(update(releases).filter_by(**key).values(contents=joined))
     db.execute(
         insert(files).values(
             **key,
@@ -135,7 +143,7 @@ def yank(db: Connection, caller: Principal, name: str, version: str, reason: str
     reason = reason and printable(reason)
     db.execute(update(releases).filter_by(project=name, version=spelling).values(yanked=reason))
     caller.log(db, "unyank" if reason is None else "yank", name, version=spelling, reason=reason)
-    summarise(db, name)
+    catalog.update_search_entry(db, name)
 
 
 def deprecate(db: Connection, caller: Principal, name: str, reason: str | None) -> None:
@@ -182,27 +190,3 @@ def _review(db: Connection, found: UploadedDistribution) -> str | None:
     key = {"project": found.name, "version": catalog.stored_version(db, found.name, str(found.version))}
     state: str | None = db.scalar(select(releases.c.review).filter_by(**key))
     return state
-
-
-def summarise(db: Connection, name: str) -> None:
-    """Brings what search reads up to date."""
-    if not (versions := catalog.versions_of(db, name)):
-        return
-    key = {"project": name, "version": catalog.latest(versions)}
-    release = db.execute(select(releases).filter_by(**key)).one()
-    about, contents = release.about, release.contents or {"kinds": ["library"]}
-    things = [
-        thing
-        for kind in ("tools", "commands", "skills", "prompts", "themes", "pluginCommands", "servers")
-        for thing in contents.get(kind, ())
-    ]
-    words = [name, about["summary"], *about["keywords"], *(f"{t['name']} {t['description']}" for t in things)]
-    summary = {
-        "version": release.version,
-        "summary": about["summary"],
-        "kinds": f" {' '.join(contents['kinds'])} ",
-        "words": " ".join(words).lower()[:20_000],
-        "signed": all(db.scalars(select(files.c.signers).filter_by(**key)).all()),
-        "updated": release.published,
-    }
-    db.execute(update(projects).filter_by(name=name).values(summary))

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, select, update
 from pi_registry.accounts import access
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import catalog
-from pi_registry.packages.releases import summarise
 from pi_registry.refusal import Refusal
 from pi_registry.storage.database import timestamp
 from pi_registry.storage.tables import files, projects, releases
@@ -51,7 +50,7 @@ def decide(
         "note": printable(note),
     }
     caller.log(db, "approve" if approve else "reject", name, **details)
-    summarise(db, name)
+    catalog.update_search_entry(db, name)
 
 
 def waiting(db: Connection, caller: Principal) -> list[dict[str, Any]]:

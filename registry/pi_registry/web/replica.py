@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from pi_registry.accounts.names import canonical
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import catalog
-from pi_registry.packages.old_descriptions import described
+from pi_registry.packages.old_descriptions import current_description, is_outdated
 from pi_registry.settings import RegistrySettings
 from pi_registry.storage.blobs import Blobs
 from pi_registry.storage.database import Database
@@ -38,7 +38,9 @@ class Replica:
     def package(self, caller: Principal, name: str, version: str | None) -> dict[str, Any]:
         with self.database.reading() as db:
             package = catalog.package(db, caller, name, version)
-        return described(self.database, self.blobs, package)
+        if package["contents"] and is_outdated(package["contents"]):
+            package["contents"] = current_description(self.database, self.blobs, name, package["version"])
+        return package
 
     async def memory(self, request: Request) -> Memory:
         """One look at the database's generation serves the whole request."""

@@ -1,119 +1,131 @@
-"""The text of other agents' commands: their arguments, variables and shell lines."""
+"""Filling in the text of other agents' commands and skills: arguments, placeholders and shell lines."""
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from pi_sdk.errors import PiError
-from pi_sdk.text import read_text
+from pi_common.other_agents.interface import CommandFormat
+from pi_common.other_agents.known import AGENTS
 
-# By whether it is Gemini CLI's.
-SHELL_LINE = {
-    False: re.compile(r"(?<!\S)!`([^`\n]+)`|^```![ \t]*\n(.*?)^```", re.M | re.S),
-    True: re.compile(r"!\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}"),
-}
-_ARGUMENT = {
-    False: r"(?P<escape>(?<!\\)\\)?"
-    r"\$(?:ARGUMENTS\[(?P<index>\d{1,4})\]|ARGUMENTS|(?P<number>\d)(?!\d|[.,]\d)%s)",
-    True: r"\{\{args\}\}%s",
-}
-_QUOTED_OR_NOT = re.compile(r"""'[^'\n]*'|"(?:\\.|[^"\\])*"?|(?:\\.|[^'"\\])+""", re.S)
-_UNUSED = {
-    "agent": "effort|hooks|skills|mcpServers|permissionMode|maxTurns|max_turns|memory|isolation",
-    "command": "allowed-tools|disallowed-tools|model|effort|context|agent|hooks|paths",
-}
+# A run of a shell line that is in single quotes, in double quotes, or in none.
+_QUOTED_OR_NOT = r"""(?s)'[^'\n]*'|"(?:\\.|[^"\\])*"?|(?:\\.|[^'"\\])+"""
 
 
 def plugin_variables(root: Path | str, data: Path | str, cwd: Path | str) -> dict[str, str]:
-    names = {
-        "CLAUDE_PLUGIN_ROOT PLUGIN_ROOT extensionPath": root,
-        "CLAUDE_PLUGIN_DATA PLUGIN_DATA": data,
-        "CLAUDE_PROJECT_DIR GEMINI_PROJECT_DIR GEMINI_CWD workspacePath": cwd,
-    }
-    return {name: str(value) for words, value in names.items() for name in words.split()}
+    """Map every agent's names for a plugin's folder, its data folder and the working folder to those."""
+    variables: dict[str, str] = {}
+    for agent in AGENTS:
+        variables |= dict.fromkeys(agent.placeholders.root, str(root))
+        variables |= dict.fromkeys(agent.placeholders.data, str(data))
+        variables |= dict.fromkeys(agent.placeholders.project, str(cwd))
+    return variables
+
+
+def skill_variables(file: Path) -> dict[str, str]:
+    """Map every agent's name for the folder of a skill or command to that of `file`."""
+    return {name: str(file.parent) for agent in AGENTS for name in agent.placeholders.skill}
+
+
+def session_variables(session_id: str) -> dict[str, str]:
+    """Map every agent's names for the session's id to it."""
+    return {name: session_id for agent in AGENTS for name in agent.placeholders.session}
 
 
 def with_variables(text: str, variables: Mapping[str, str]) -> str:
-    known = {"/": "/", "pathSeparator": "/", **variables}
-    return re.sub(r"\$\{(\w+|/)\}", lambda match: known.get(match[1], match[0]), text)
+    """Replace each `${NAME}` that is among `variables` or stands for `/`, and leave all others."""
+    known = {name: "/" for agent in AGENTS for name in agent.placeholders.separator} | dict(variables)
+    return re.sub(r"\$\{(\w+|/)\}", lambda use: known.get(use[1], use[0]), text)
 
 
 def pieces(
-    body: str, typed: str, words: Sequence[str], *, is_gemini: bool, names: Sequence[str] = ()
+    body: str, typed: str, words: Sequence[str], syntax: CommandFormat, names: Sequence[str] = ()
 ) -> list[tuple[str, str | None]]:
-    """Its text with the arguments in place, each piece with the shell line that follows it, if one does.
+    """Put the arguments into a command, and split it into pieces of text, each with the shell line after it.
 
-    A shell line is left to read them from `$ARGUMENTS` and `$@`, so they never become part of its code.
-    `$1` is the first, as it once was in Claude Code, unless the command counts from `$0`. `names` are
-    other names for the arguments, in order.
+    `typed` is all that followed the command's name, `words` is that split into arguments, and `names` are
+    the command's own names for them, in order. The last piece has no shell line. A shell line is left to
+    read the arguments from `$ARGUMENTS` and `$@`, so they never become part of its code.
     """
-    named = rf"|(?P<name>{'|'.join(map(re.escape, names))})\b" if names and not is_gemini else ""
-    argument = re.compile(_ARGUMENT[is_gemini] % named)
-    uses = [use[0] for use in argument.finditer(body) if use[0][0] != "\\"]
-    first = 0 if "$0" in uses else 1
-
-    def place(match: re.Match[str]) -> int | None:
-        index, number, name = map(match.groupdict().get, ("index", "number", "name"))
-        return int(index) if index else int(number) - first if number else names.index(name) if name else None
-
-    def in_text(match: re.Match[str]) -> str:
-        if match[0][0] == "\\":
-            return match[0][1:]
-        if (at := place(match)) is None:
-            return typed
-        return words[at] if at < len(words) else "" if match.groupdict().get("name") else match[0]
-
-    def in_shell(quote: str, match: re.Match[str]) -> str:
-        if match[0][0] == "\\":
-            return match[0][1:]
-        at, is_one_word = place(match), is_gemini or quote in "'\""
-        name = f"${{{at + 1}}}" if at is not None else "${ARGUMENTS}" if is_one_word else "$@"
-        return {'"': name, "'": f"'\"{name}\"'"}.get(quote, f'"{name}"')
-
-    def in_line(part: re.Match[str]) -> str:
-        return argument.sub(partial(in_shell, part[0][0]), part[0])
-
-    found, start = list[tuple[str, str | None]](), 0
-    for line in SHELL_LINE[is_gemini].finditer(body):
-        code = _QUOTED_OR_NOT.sub(in_line, line[line.lastindex or 0])
-        found.append((argument.sub(in_text, body[start : line.start()]), code))
+    arguments = _Arguments(body, typed, words, syntax, names)
+    found: list[tuple[str, str | None]] = []
+    start = 0
+    for line in re.finditer(syntax.shell_line, body):
+        text = arguments.in_text(body[start : line.start()])
+        found.append((text, arguments.in_shell_line(line[line.lastindex or 0])))
         start = line.end()
-    rest = "" if uses or not typed else f"\n\n{'' if is_gemini else 'ARGUMENTS: '}{typed}"
-    return [*found, (argument.sub(in_text, body[start:]) + rest, None)]
+    rest = arguments.in_text(body[start:])
+    if typed and not arguments.are_used:
+        rest += f"\n\n{syntax.appended_label}{typed}"
+    return [*found, (rest, None)]
 
 
-def has_shell_line(file: Path) -> bool:
-    return SHELL_LINE[file.suffix == ".toml"].search(_text(file)) is not None
+class _Arguments:
+    """What was typed after one command, and how to put it where that command uses it."""
+
+    def __init__(
+        self, body: str, typed: str, words: Sequence[str], syntax: CommandFormat, names: Sequence[str]
+    ) -> None:
+        self._typed = typed
+        self._words = words
+        self._syntax = syntax
+        self._names = names
+        if names and syntax.named_argument:
+            self._use = re.compile(syntax.named_argument.replace("{names}", "|".join(map(re.escape, names))))
+        else:
+            self._use = re.compile(syntax.argument)
+        uses = [use[0] for use in self._use.finditer(body) if not _is_escaped(use)]
+        self.are_used = bool(uses)
+        # Many commands expect `$1` to be the first. One that uses `$0` counts from there.
+        self._first_number = 0 if "$0" in uses else 1
+
+    def in_text(self, text: str) -> str:
+        return self._use.sub(self._value, text)
+
+    def in_shell_line(self, line: str) -> str:
+        def in_run(run: re.Match[str]) -> str:
+            return self._use.sub(partial(self._reference, quote=run[0][0]), run[0])
+
+        return re.sub(_QUOTED_OR_NOT, in_run, line)
+
+    def _position(self, use: re.Match[str]) -> int | None:
+        """Return which argument is meant, counted from 0, or None for all of them."""
+        groups = use.groupdict()
+        if groups.get("index"):
+            return int(groups["index"])
+        if groups.get("number"):
+            return int(groups["number"]) - self._first_number
+        if groups.get("name"):
+            return self._names.index(groups["name"])
+        return None
+
+    def _value(self, use: re.Match[str]) -> str:
+        if _is_escaped(use):
+            return use[0][1:]
+        position = self._position(use)
+        if position is None:
+            return self._typed
+        if position < len(self._words):
+            return self._words[position]
+        return "" if use.groupdict().get("name") else use[0]
+
+    def _reference(self, use: re.Match[str], quote: str) -> str:
+        """Return shell code that reads the argument as data, inside whichever quotes it is used in."""
+        if _is_escaped(use):
+            return use[0][1:]
+        position = self._position(use)
+        if position is not None:
+            variable = f"${{{position + 1}}}"
+        elif self._syntax.splits_arguments and quote not in "'\"":
+            variable = "$@"
+        else:
+            variable = "${ARGUMENTS}"
+        if quote == '"':
+            return variable
+        if quote == "'":
+            return f"'\"{variable}\"'"
+        return f'"{variable}"'
 
 
-def has_frontmatter(file: Path) -> bool:
-    return _text(file).lstrip().startswith("---")
-
-
-def is_template(skill: Path) -> bool:
-    """Whether it has anything to fill in. One that has not is read as it is, with any `$1` that it shows."""
-    return has_shell_line(skill) or bool(re.search(r"\$\{CLAUDE_|\$ARGUMENTS|\narguments:", _text(skill)))
-
-
-def fields_left_out(file: Path, kind: str = "command") -> list[str]:
-    """What an agent, or else a command or skill, asks for that has no effect here."""
-    text = _text(file).lstrip()
-    if file.suffix == ".toml":
-        return ["@{file}"] * ("@{" in text)
-    head = text.partition("\n---")[0] if text.startswith("---") else ""
-    fields = re.findall(rf"^({_UNUSED[kind]}):(?![ \t]*inherit)", head, re.M)
-    fields = [
-        f"{each} (only tool policy approves calls)" if each == "allowed-tools" else each for each in fields
-    ]
-    tools = re.search(r"^tools:.*(?:\n[ \t-].*)*", head, re.M) if kind == "agent" else None
-    if tools and re.search(r"\(|mcp_", tools[0]):
-        fields.append("MCP tools and rules such as Bash(git *) among `tools`")
-    return fields + re.findall(r"\$\{(CLAUDE_SESSION_ID|CLAUDE_EFFORT|user_config)\b", text)
-
-
-def _text(file: Path) -> str:
-    with suppress(PiError):  # which is reported when it loads
-        return read_text(file)
-    return ""
+def _is_escaped(use: re.Match[str]) -> bool:
+    return use[0].startswith("\\")

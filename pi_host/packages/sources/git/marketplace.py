@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pi_common.layouts.limits import storable
-from pi_common.layouts.plugins.adding import MARKETPLACES
-from pi_common.layouts.plugins.claude_code import ENTRY
+from pi_common.limits import storable
+from pi_common.other_agents.claude_code import ENTRY
+from pi_common.other_agents.known import MARKETPLACES
 from pi_host.packages.sources.git.repository import Repository
 from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json

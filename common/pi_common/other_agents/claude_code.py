@@ -1,0 +1,272 @@
+"""Claude Code. A plugin's manifest is optional, and a marketplace's entry may stand in for it."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pi_common.left_out import Omission
+from pi_common.limits import read_limited
+from pi_common.other_agents.interface import (
+    AgentFiles,
+    CommandFormat,
+    HookFormat,
+    OtherAgent,
+    Placeholders,
+    PluginFormat,
+    ToolNames,
+)
+from pi_common.other_agents.set_up import (
+    Found,
+    FoundServers,
+    NotImported,
+    Search,
+    git_source,
+    plugins_of,
+    table_at,
+    words_at,
+)
+from pi_common.runnable import CommandHook
+from pi_sdk.files import read_json
+
+if TYPE_CHECKING:
+    from pi_common.other_agents.parts import Parts
+
+ENTRY = ".claude-plugin/marketplace-entry.json"  # added to the archive of what a marketplace lists
+ENV_FILE_VARIABLE = "CLAUDE_ENV_FILE"  # names the file in which a SessionStart hook sets up the shell
+STOP_LIMIT_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"  # how often Stop hooks may keep the agent going
+
+_EVENTS = """PreToolUse PostToolUse PostToolUseFailure PostToolBatch UserPromptSubmit UserPromptExpansion Stop
+StopFailure SubagentStart SubagentStop SessionStart SessionEnd PreCompact PostCompact Notification"""
+_ADDED_BY_ENTRY = ("skills", "commands", "agents", "hooks", "mcpServers")
+# Each part with no use here: what it is called, its key in the manifest, and its usual paths.
+_UNSUPPORTED = (
+    ("language servers", "lspServers", ".lsp.json"),
+    ("output styles", "outputStyles", "output-styles"),
+    ("monitors", "monitors", "monitors"),
+    ("workflows", "workflows", "workflows"),
+    ("channels", "channels"),
+    ("settings", "settings", "settings.json"),
+)
+_UNUSED_IN_COMMANDS = "allowed-tools|disallowed-tools|model|effort|context|agent|hooks|paths"
+_UNUSED_IN_AGENTS = "effort|hooks|skills|mcpServers|permissionMode|maxTurns|max_turns|memory|isolation"
+# As a hook, bin/ has the limits of one. It comes last on PATH, so that it hides no program.
+_PUT_ON_PATH = """printf 'export PATH="$PATH":%q\\n' "$CLAUDE_PLUGIN_ROOT/bin" >> "$CLAUDE_ENV_FILE\""""
+
+
+def is_template(skill: str) -> bool:
+    """Say whether a skill's text uses a placeholder or its arguments by name. A mere `$1` does not count."""
+    return re.search(r"\$\{CLAUDE_|\$ARGUMENTS|\narguments:", skill) is not None
+
+
+def unused_in_agent(text: str) -> list[str]:
+    """List what a subagent's file asks for that has no effect here."""
+    unused = _fields_named(text, _UNUSED_IN_AGENTS)
+    tools = re.search(r"^tools:.*(?:\n[ \t-].*)*", _frontmatter(text), re.M)
+    if tools and re.search(r"\(|mcp_", tools[0]):
+        unused.append("MCP tools and rules such as Bash(git *) among `tools`")
+    return unused + _unfilled_placeholders(text)
+
+
+def _unused_in_command(text: str) -> list[str]:
+    unused = [
+        f"{name} (only tool policy approves calls)" if name == "allowed-tools" else name
+        for name in _fields_named(text, _UNUSED_IN_COMMANDS)
+    ]
+    return unused + _unfilled_placeholders(text)
+
+
+def _frontmatter(text: str) -> str:
+    text = text.lstrip()
+    return text.partition("\n---")[0] if text.startswith("---") else ""
+
+
+def _fields_named(text: str, names: str) -> list[str]:
+    return re.findall(rf"^({names}):(?![ \t]*inherit)", _frontmatter(text), re.M)
+
+
+def _unfilled_placeholders(text: str) -> list[str]:
+    return re.findall(r"\$\{(CLAUDE_SESSION_ID|CLAUDE_EFFORT|user_config)\b", text)
+
+
+def _add_marketplace_entry(parts: "Parts") -> None:
+    """Add the parts that a marketplace's entry lists to those of the manifest."""
+    entry = read_limited(parts.top / ENTRY)
+    joined = parts.manifest | entry
+    for key in _ADDED_BY_ENTRY:
+        if parts.manifest.get(key) and entry.get(key):
+            own = parts.values(key)
+            added = entry[key] if isinstance(entry[key], list) else [entry[key]]
+            joined[key] = own + [each for each in added if each not in own]
+    parts.manifest = joined
+    parts.is_listed = (parts.top / ENTRY).is_file()
+    if not parts.manifest_file.is_file():
+        parts.manifest_file = parts.top / ENTRY
+    # Several entries may share one folder, and each then lists its own skills.
+    parts.usual_skills = () if entry.get("skills") else ("skills", "SKILL.md")
+
+
+def _finish(parts: "Parts") -> None:
+    if (parts.top / "bin").is_dir():
+        parts.programs = CommandHook(
+            event="SessionStart",
+            name="SessionStart",
+            dialect=HOOKS.dialect,
+            command=("bash", "-c", _PUT_ON_PATH),
+            seconds=30,
+            adds_programs=True,
+            file=str(parts.top / "bin"),
+        )
+    _take_options_from_variables(parts)
+    for feature, key, *usual in _UNSUPPORTED:
+        if parts.has(key, *usual):
+            parts.leave_out(Omission.FEATURE, feature)
+    if parts.has("dependencies"):
+        parts.leave_out(Omission.DEPENDENCIES)
+    if parts.has("notApplied"):
+        parts.leave_out(Omission.MARKETPLACE_ENTRY)
+
+
+def _take_options_from_variables(parts: "Parts") -> None:
+    """Nobody is asked `userConfig`'s questions, so have servers read the variables that hooks do."""
+    options = table_at(parts.manifest, "userConfig")
+
+    def reference(use: re.Match[str]) -> str:
+        default = table_at(options, use[1]).get("default", "")
+        text = default if isinstance(default, str) else json.dumps(default)
+        return json.dumps(f"${{{_variable(use[1])}:-{text}}}")[1:-1]
+
+    for name, server in parts.servers.items():
+        entry = re.sub(r"\$\{user_config\.(\w+)\}", reference, json.dumps(server.entry))
+        parts.servers[name] = server._replace(entry=json.loads(entry))
+    if options:
+        parts.leave_out(Omission.QUESTIONS, "questions (userConfig)", ", ".join(map(_variable, options)))
+
+
+def _variable(option: str) -> str:
+    return f"CLAUDE_PLUGIN_OPTION_{option.upper()}"
+
+
+def _find_set_up(search: Search) -> Iterator[Found]:
+    yield from _find_servers(search)
+    home = Path(search.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    folder = search.cwd / ".claude" if search.in_project else home
+    settings = read_json(folder / "settings.json")
+    if settings.get("hooks"):
+        yield NotImported("the hooks in Claude Code's settings.json")
+    known = table_at(settings, "extraKnownMarketplaces") | read_json(home / "plugins/known_marketplaces.json")
+    markets = {}
+    for name in known:
+        source = table_at(known, name, "source")
+        markets[name] = git_source(source.get("repo") or source.get("url"), source.get("ref"))
+    enabled = [name for name, is_on in table_at(settings, "enabledPlugins").items() if is_on]
+    yield from plugins_of(enabled, markets, home)
+
+
+def _find_servers(search: Search) -> Iterator[Found]:
+    """A project's servers are in its `.mcp.json`, and in what the user's `.claude.json` says of it."""
+    state = read_json(Path(search.env.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
+    about_project = table_at(state, "projects", str(search.cwd))
+    in_file = table_at(read_json(search.cwd / ".mcp.json"), "mcpServers")
+    personal = table_at(about_project, "mcpServers")
+    of_project = in_file | personal
+    shared = in_file.keys() - personal.keys() if search.is_shared(search.cwd / ".mcp.json") else set()
+    if not search.in_project:
+        yield FoundServers(table_at(state, "mcpServers"), shared=shared)
+        if of_project:
+            yield NotImported(f"this project's servers ({', '.join(of_project)}): pass -l for those")
+        return
+    turned_off = words_at(about_project, "disabledMcpServers")
+    turned_off += words_at(about_project, "disabledMcpjsonServers")
+    for name in ("settings.json", "settings.local.json"):
+        turned_off += words_at(read_json(search.cwd / ".claude" / name), "disabledMcpjsonServers")
+    yield FoundServers(of_project, turned_off, shared)
+
+
+HOOKS = HookFormat(
+    dialect="claude",
+    events={name: name for name in _EVENTS.split()},
+    tools=ToolNames(
+        names={
+            "bash": ("Bash",),
+            "read": ("Read",),
+            "write": ("Write", "apply_patch"),  # the second is Codex's, whose hooks are in this format
+            "edit": ("Edit", "MultiEdit", "apply_patch"),
+            "grep": ("Grep",),
+            "find": ("Glob",),
+            "ls": ("LS",),
+            "subagent": ("Agent", "Task"),
+        },
+        arguments={
+            "read": {"path": "file_path"},
+            "write": {"path": "file_path"},
+            "edit": {"path": "file_path", "oldText": "old_string", "newText": "new_string"},
+            "grep": {"ignoreCase": "-i"},
+            "subagent": {"task": "prompt", "agent": "subagent_type"},
+        },
+        mcp_tool="mcp__{server}__{tool}",
+        plugin_mcp_tool="mcp__plugin_{plugin}_{server}__{tool}",
+        in_milliseconds={"bash": "timeout"},
+    ),
+    default_seconds=600,
+    shorter_defaults={"UserPromptSubmit": 30, "SessionEnd": 5},
+    ticks_per_second=1,
+    cannot_block=(
+        "SessionStart",
+        "SessionEnd",
+        "PostCompact",
+        "StopFailure",
+        "SubagentStart",
+        "Notification",
+    ),
+    result_keys=("stdout", "content"),
+    start_sources={"new": "clear", "resume": "resume", "fork": "fork"},
+    end_reasons={"new": "clear", "resume": "resume"},
+    starts_after_compaction=True,
+)
+
+_ARGUMENT = (
+    r"(?P<escape>(?<!\\)\\)?"
+    r"\$(?:ARGUMENTS\[(?P<index>\d{1,4})\]|ARGUMENTS|(?P<number>\d)(?!\d|[.,]\d)%s)"
+)
+COMMANDS = CommandFormat(
+    suffix=".md",
+    shell_line=r"(?ms)(?<!\S)!`([^`\n]+)`|^```![ \t]*\n(.*?)^```",
+    argument=_ARGUMENT % "",
+    named_argument=_ARGUMENT % r"|(?P<name>{names})\b",
+    appended_label="ARGUMENTS: ",
+    unused_fields=_unused_in_command,
+    splits_arguments=True,
+)
+
+AGENT = OtherAgent(
+    name="Claude Code",
+    files=AgentFiles(
+        home_folders=(".claude", ".claude.json"),
+        project_folders=(".claude",),
+        project_files=(".mcp.json",),
+        programs=(".local/share/claude",),
+        folder_variables={"CLAUDE_CONFIG_DIR": "."},
+    ),
+    plugins=PluginFormat(
+        manifest=".claude-plugin/plugin.json",
+        hooks=HOOKS,
+        commands=COMMANDS,
+        prepare=_add_marketplace_entry,
+        finish=_finish,
+        stand_in=ENTRY,
+        is_manifest_optional=True,
+        server_files=(".mcp.json",),
+        marketplace=".claude-plugin/marketplace.json",
+    ),
+    placeholders=Placeholders(
+        root=("CLAUDE_PLUGIN_ROOT",),
+        data=("CLAUDE_PLUGIN_DATA",),
+        project=("CLAUDE_PROJECT_DIR",),
+        skill=("CLAUDE_SKILL_DIR",),
+        session=("CLAUDE_SESSION_ID", "CLAUDE_CODE_SESSION_ID"),
+    ),
+    models={"anthropic": r"haiku|sonnet|opus|claude-[\w.-]+"},
+    find_set_up=_find_set_up,
+)

@@ -1,0 +1,180 @@
+"""Gemini CLI. It calls a plugin an extension, and counts time in milliseconds."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pi_common.left_out import Omission
+from pi_common.other_agents.interface import (
+    AgentFiles,
+    CommandFormat,
+    HookFormat,
+    OtherAgent,
+    Placeholders,
+    PluginFormat,
+    ServerFormat,
+    ToolNames,
+)
+from pi_common.other_agents.set_up import (
+    Found,
+    FoundPlugin,
+    FoundServers,
+    NotImported,
+    Search,
+    git_source,
+    table_at,
+    words_at,
+)
+from pi_sdk.errors import PiError
+from pi_sdk.files import read_json, read_jsonc
+from pi_sdk.text import read_text
+
+if TYPE_CHECKING:
+    from pi_common.other_agents.parts import Parts
+
+_MANIFEST = "gemini-extension.json"
+
+
+def _read_command(path: Path) -> dict[str, Any]:
+    from pi_common.manifest import parse_toml
+
+    fields = parse_toml(read_text(path), str(path))
+    if not isinstance(fields.get("prompt"), str):
+        raise PiError(f"{path}: it has no `prompt`")
+    return fields
+
+
+def _unused_in_command(text: str) -> list[str]:
+    return ["@{file}"] if "@{" in text else []
+
+
+def _finish(parts: "Parts") -> None:
+    usual = [] if "contextFileName" in parts.manifest else ["GEMINI.md"]
+    parts.context = parts.paths("contextFileName", *usual)
+    if any(re.search(r"^@\S+\.md\b", read_text(file), re.M) for file in parts.context if file.is_file()):
+        parts.leave_out(Omission.CONTEXT_IMPORTS)
+    if parts.has("excludeTools"):
+        parts.leave_out(Omission.RULES, "excludeTools")
+    if parts.has("policies", "policies"):
+        parts.leave_out(Omission.RULES, "policies")
+    if parts.has("settings"):
+        variables = [str(each.get("envVar")) for each in parts.values("settings") if isinstance(each, dict)]
+        parts.leave_out(Omission.QUESTIONS, "settings", ", ".join(variables) or "their variables")
+    if parts.has("plan"):
+        parts.leave_out(Omission.FEATURE, "folder for plans")
+    if parts.has("themes"):
+        parts.leave_out(Omission.FEATURE, "themes")
+
+
+def _find_set_up(search: Search) -> Iterator[Found]:
+    home = (search.cwd if search.in_project else Path.home()) / ".gemini"
+    rules = read_json(home / "extensions/extension-enablement.json")
+    for extension in _installed_extensions(home / "extensions"):
+        overrides = words_at(table_at(rules, extension.name), "overrides")
+        if overrides and overrides[-1].startswith("!"):
+            yield NotImported(f"the extension {extension.name}: it is turned off in Gemini CLI")
+        else:
+            yield extension
+    settings = read_jsonc(home / "settings.json")
+    servers = table_at(settings, "mcpServers")
+    lists = table_at(settings, "mcp")
+    allowed = words_at(lists, "allowed") or servers
+    turned_off = [*words_at(lists, "excluded"), *(servers.keys() - allowed)]
+    yield FoundServers(servers, turned_off, servers if search.is_shared(home / "settings.json") else ())
+    if settings.get("hooks"):
+        yield NotImported("the hooks in Gemini CLI's settings.json")
+
+
+def _installed_extensions(folder: Path) -> Iterator[FoundPlugin]:
+    for path in sorted(folder.glob("*/")):
+        about = read_json(path / ".gemini-extension-install.json")
+        repository = git_source(about.get("source"), about.get("ref"))
+        if repository and about.get("type") in ("git", "github-release"):
+            yield FoundPlugin(path.name, repository)
+        elif about.get("type") == "link":
+            yield FoundPlugin(path.name, str(about.get("source")))
+        elif (path / _MANIFEST).is_file():
+            yield FoundPlugin(path.name, str(path))
+
+
+HOOKS = HookFormat(
+    dialect="gemini",
+    events={
+        "BeforeTool": "PreToolUse",
+        "AfterTool": "PostToolUse",
+        "BeforeAgent": "UserPromptSubmit",
+        "AfterAgent": "Stop",
+        "SessionStart": "SessionStart",
+        "SessionEnd": "SessionEnd",
+        "PreCompress": "PreCompact",
+    },
+    tools=ToolNames(
+        names={
+            "bash": ("run_shell_command",),
+            "read": ("read_file",),
+            "write": ("write_file",),
+            "edit": ("replace",),
+            "grep": ("grep_search", "search_file_content"),
+            "find": ("glob",),
+            "ls": ("list_directory",),
+        },
+        arguments={
+            "read": {"path": "file_path"},
+            "write": {"path": "file_path"},
+            "edit": {"path": "file_path", "oldText": "old_string", "newText": "new_string"},
+            "grep": {"path": "dir_path"},
+            "find": {"path": "dir_path"},
+            "ls": {"path": "dir_path"},
+        },
+        mcp_tool="mcp_{server}_{tool}",
+        plugin_mcp_tool="mcp_{server}_{tool}",
+    ),
+    default_seconds=60,
+    shorter_defaults={"SessionEnd": 5},
+    ticks_per_second=1000,
+    cannot_block=("SessionStart", "SessionEnd", "PreCompress"),
+    result_keys=("llmContent", "returnDisplay"),
+    start_sources={"new": "clear", "resume": "resume", "fork": "resume"},
+    end_reasons={"new": "clear", "quit": "exit"},
+    tool_matchers_are_regex=True,
+    higher_codes_block=True,
+    reads_answers_loosely=True,
+    merges_arguments=True,
+    block_withholds_result=True,
+)
+
+COMMANDS = CommandFormat(
+    suffix=".toml",
+    shell_line=r"!\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}",
+    argument=r"\{\{args\}\}",
+    appended_label="",
+    unused_fields=_unused_in_command,
+    read_fields=_read_command,
+)
+
+AGENT = OtherAgent(
+    name="Gemini CLI",
+    files=AgentFiles(
+        home_folders=(".gemini",),
+        project_folders=(".gemini",),
+        folder_variables={"GEMINI_CLI_HOME": ".gemini"},
+        file_variables=("GEMINI_CLI_SYSTEM_SETTINGS_PATH",),
+    ),
+    plugins=PluginFormat(manifest=_MANIFEST, hooks=HOOKS, commands=COMMANDS, finish=_finish),
+    servers=ServerFormat(
+        keys={"httpUrl": "url"},
+        oauth_keys={"scopes": "scope", "redirectUri": "callbackUrl"},
+        ticks_per_second=1000,
+        shown_tools_key="includeTools",
+        hidden_tools_key="excludeTools",
+    ),
+    placeholders=Placeholders(
+        root=("extensionPath",),
+        project=("GEMINI_PROJECT_DIR", "GEMINI_CWD", "workspacePath"),
+        session=("GEMINI_SESSION_ID",),
+        separator=("/", "pathSeparator"),
+    ),
+    models={"google": r"gemini-[\w.-]+"},
+    find_set_up=_find_set_up,
+)

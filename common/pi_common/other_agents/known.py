@@ -1,0 +1,43 @@
+"""The list of other agents, and look-ups across all of them."""
+
+from pathlib import Path
+
+from pi_common.other_agents import claude_code, codex, copilot, cursor, gemini_cli, opencode
+from pi_common.other_agents.interface import CommandFormat, HookFormat
+from pi_common.runnable import GUARD_EVENT
+
+# Where a folder has a part of one name for several agents, the first agent's counts.
+AGENTS = (claude_code.AGENT, codex.AGENT, gemini_cli.AGENT, opencode.AGENT, cursor.AGENT, copilot.AGENT)
+
+PLUGIN_FORMATS = {agent.name: agent.plugins for agent in AGENTS if agent.plugins}
+MANIFESTS = {name: plugins.manifest for name, plugins in PLUGIN_FORMATS.items()}
+MARKETPLACES = tuple(plugins.marketplace for plugins in PLUGIN_FORMATS.values() if plugins.marketplace)
+HOOK_FORMATS = {plugins.hooks.dialect: plugins.hooks for plugins in PLUGIN_FORMATS.values()}  # by dialect
+COMMON_HOOK_FORMAT: HookFormat = claude_code.HOOKS  # whose names for events are the common ones
+
+
+def command_format(file: Path) -> CommandFormat:
+    """Return the syntax of a command or skill, which its suffix tells. The usual one is Markdown."""
+    for plugins in PLUGIN_FORMATS.values():
+        if plugins.commands.suffix == file.suffix:
+            return plugins.commands
+    return claude_code.COMMANDS
+
+
+def guard_events() -> list[str]:
+    """List each agent's name for the event that comes before a tool call."""
+    return [
+        name
+        for hooks in HOOK_FORMATS.values()
+        for name, event in hooks.events.items()
+        if event == GUARD_EVENT
+    ]
+
+
+def tool_aliases() -> dict[str, list[str]]:
+    """Map each of our tools to all that other agents call it."""
+    aliases: dict[str, list[str]] = {}
+    for hooks in HOOK_FORMATS.values():
+        for tool, names in hooks.tools.names.items():
+            aliases.setdefault(tool, []).extend(names)
+    return aliases
