@@ -7,7 +7,7 @@ _FOREGROUNDS = ("text", "userMessageText", "toolTitle", "toolOutput", "accent")
 
 
 def appearance(colors: Mapping[str, str]) -> str | None:
-    """The page that these colours were made for: the one it names, or else one that its text shows on."""
+    """Guess `light` or `dark` from a theme's background or else its text. None if it gives no such colour."""
     for roles, if_bright, if_dim in (
         (("pageBg",), "light", "dark"),
         (("text",), "dark", "light"),

@@ -39,10 +39,13 @@ class _Member:
 
 
 class Limits(NamedTuple):
+    """The most files and bytes that an archive may unpack to."""
+
     files: int
     unpacked_bytes: int
 
     def check(self, count: int, size: int) -> None:
+        """Raise if this many files or bytes are too many."""
         if count > self.files:
             raise PiError(f"the archive holds more than the limit of {self.files} files")
         if size > self.unpacked_bytes:
@@ -58,10 +61,10 @@ def unpack(
     without: tuple[str, ...] = (),
     last_wins: bool = False,
 ) -> list[str]:
-    """A wheel is laid out as it would be installed. A tar file loses its one top folder.
+    """Unpack an archive into the new folder `target`, and return the links left out for leading outside it.
 
-    Files that end in one of `without` are left out. With `last_wins`, as in npm, a file may come twice.
-    Returns the links that were left out, because they lead out of it.
+    A wheel is laid out as it would be installed, and a tar file loses its one top folder. Files that end in
+    one of `without` are left out. With `last_wins`, as in npm, a file may come twice.
     """
     limits = limits or Limits(MAX_FILES, MAX_UNPACKED_BYTES)
     target.mkdir()

@@ -11,6 +11,7 @@ _COLOR = re.compile(
 
 
 def resolve_color(role: str, value: Any, variables: Any) -> Color:
+    """Follow a theme's variables to the colour of one role. Raises ValueError if they lead to none."""
     seen = set()
     while isinstance(value, str) and isinstance(variables, dict) and value in variables:
         if value in seen:
@@ -32,6 +33,7 @@ def _in_srgb(value: str) -> str:
 
 
 def as_hex(color: Color) -> str:
+    """Write a colour as `#rrggbb`. The terminal's default stays empty."""
     if isinstance(color, str):
         return re.sub(r"^#(.)(.)(.)$", r"#\1\1\2\2\3\3", color)
     from rich.color import Color as RichColor

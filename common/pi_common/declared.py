@@ -23,10 +23,12 @@ MAX_SETTINGS = 200
 
 
 def parse_setting(name: str, table: Mapping[str, Any], where: str) -> Setting:
+    """Check one `[settings.NAME]` table, and return it with its defaults filled in."""
     setting = {"type": "string", "description": "", "required": False, **table}
     if not re.fullmatch(r"[A-Za-z_]\w{0,99}", name, re.A):
         raise PiError(f"{where}: a setting's name has letters, digits and _, and no digit first")
-    if not isinstance(kind := setting["type"], str) or kind not in TYPES:
+    kind = setting["type"]
+    if not isinstance(kind, str) or kind not in TYPES:
         raise PiError(f"{where}: `type` must be one of {', '.join(TYPES)}")
     if not isinstance(setting["description"], str) or not isinstance(setting["required"], bool):
         raise PiError(f"{where}: `description` must be a string, and `required` true or false")
@@ -42,23 +44,27 @@ def parse_setting(name: str, table: Mapping[str, Any], where: str) -> Setting:
 
 
 def fits(setting: Setting, value: object) -> bool:
+    """Say whether a value has a setting's type, and is one of its choices if it has any."""
     return _is_a(setting["type"], value) and value in setting.get("choices", [value])
 
 
 def expected(setting: Setting) -> str:
+    """Word what a setting's value must be, such as "a whole number"."""
     choices = ", ".join(map(str, setting.get("choices", ())))
     return f"one of {choices}" if choices else TYPES[setting["type"]]
 
 
 def faults(settings: Mapping[str, Setting], values: Mapping[str, object]) -> list[str]:
-    """What is wrong with values that a file gives. None is quoted, as it may be a secret."""
-    return [
-        f"`{name}` is a secret, and may not be written there"
-        if settings[name]["type"] == "secret"
-        else f"`{name}` must be {expected(settings[name])}"
-        for name, value in values.items()
-        if name in settings and (settings[name]["type"] == "secret" or not fits(settings[name], value))
-    ]
+    """List what is wrong with the values that a file gives. No value is quoted, as it may be a secret."""
+    found = []
+    for name, value in values.items():
+        if name not in settings:
+            continue
+        if settings[name]["type"] == "secret":
+            found.append(f"`{name}` is a secret, and may not be written there")
+        elif not fits(settings[name], value):
+            found.append(f"`{name}` must be {expected(settings[name])}")
+    return found
 
 
 def _is_a(kind: str, value: Any) -> bool:

@@ -14,15 +14,17 @@ _FLAG_TAGS = re.compile("\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007
 
 
 def is_ordinary(run: re.Match[str]) -> bool:
-    before, after = run.string[max(run.start() - 1, 0) : run.start()], run.string[run.end() : run.end() + 1]
+    """Say whether a run of invisible characters is a normal part of an emoji, a flag or a script."""
+    before = run.string[max(run.start() - 1, 0) : run.start()]
+    after = run.string[run.end() : run.end() + 1]
     if _FLAG_TAGS.fullmatch(run[0]):
         return before == "\U0001f3f4"
     return bool(_ORDINARY.fullmatch(run[0])) and (not before.isascii() or after == "\u20e3")
 
 
 def describe_hidden(hidden: str) -> str:
+    """Word how many characters are hidden, which comes first, and any text that they spell."""
     first = f"U+{ord(hidden[0]):04X} {unicodedata.name(hidden[0], '')}".strip()
     spelt = "".join(chr(ord(c) - 0xE0000) for c in hidden if 0xE0020 <= ord(c) <= 0xE007E)
-    return f"{len(hidden)} hidden, starting with {first}" + (
-        f", which spell {spelt[:200]!r}" if spelt else ""
-    )
+    text = f"{len(hidden)} hidden, starting with {first}"
+    return f"{text}, which spell {spelt[:200]!r}" if spelt else text

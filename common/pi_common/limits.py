@@ -1,4 +1,4 @@
-"""How much of a stranger's manifest is read."""
+"""Reading a stranger's JSON within limits on its size, its depth and its values."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ MAX_DEPTH = 32
 
 
 def read_limited(path: Path) -> dict[str, Any]:
-    """A JSON object, which is empty if the file is missing."""
+    """Read a file's JSON object, which is empty if the file is missing. Raises if it is past a limit."""
     if not path.exists():
         return {}
     if path.stat().st_size > MAX_MANIFEST_BYTES:
@@ -21,19 +21,22 @@ def read_limited(path: Path) -> dict[str, Any]:
 
 
 def storable(table: dict[str, Any], where: str) -> dict[str, Any]:
-    """Python reads more than a lock or a record can hold, and more than can be a program's argument."""
+    """Return a table as it is, or raise if a lock, a record or a program's arguments could not hold it."""
     level: list[Any] = [table]
     for _ in range(MAX_DEPTH + 1):
         below: list[Any] = []
         for value in level:
-            if isinstance(value, dict | list):
-                below += [*value, *value.values()] if isinstance(value, dict) else value
+            if isinstance(value, dict):
+                below += [*value, *value.values()]
+            elif isinstance(value, list):
+                below += value
             elif isinstance(value, str) and (
                 "\0" in value or value.encode(errors="ignore").decode() != value
             ):
                 raise PiError(f"{where}: {value[:40]!r} holds a NUL or half of a surrogate pair")
             elif isinstance(value, int | float) and not abs(value) <= 2**53:
                 raise PiError(f"{where}: a number is out of range")
-        if not (level := below):
+        if not below:
             return table
+        level = below
     raise PiError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels")

@@ -28,6 +28,8 @@ _FILTERS = ("extensions", "skills", "prompts", "themes")
 
 @dataclass(frozen=True)
 class Manifest:
+    """What a `pi.toml` says. The defaults are those of a package that has none."""
+
     api: int = API
     packages: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
@@ -37,12 +39,13 @@ class Manifest:
 
 
 def read_manifest(root: Path) -> Manifest:
-    """The manifest of the package in a folder. The file is optional."""
+    """Read the `pi.toml` in a folder. The file is optional."""
     path = root / "pi.toml"
     return parse_manifest(read_text(path), str(path)) if path.exists() else Manifest()
 
 
 def parse_manifest(text: str, where: str = "pi.toml") -> Manifest:
+    """Check the text of a `pi.toml`, and return what it says. Errors begin with `where`."""
     table = parse_toml(text, where)
     api = table.get("api", API)
     if type(api) is not int or api < 1:
@@ -61,19 +64,23 @@ def parse_manifest(text: str, where: str = "pi.toml") -> Manifest:
 
 
 def _members(entries: object, where: str) -> dict[str, dict[str, Any]]:
-    """Each source, with the bundle's terms for it: filters, `permissions` and `config`."""
+    """Map each source of a bundle to the bundle's terms for it: filters, `permissions` and `config`."""
     members: dict[str, dict[str, Any]] = {}
     for entry in entries if isinstance(entries, list) else [None]:
         terms = dict(entry) if isinstance(entry, dict) else {"source": entry}
-        if not isinstance(source := terms.pop("source", None), str) or not (source := source.strip()):
+        source = terms.pop("source", None)
+        if not isinstance(source, str) or not source.strip():
             raise PiError(
                 f'{where}: `packages` must be a list of strings, such as ["a", "b"], or tables with `source`'
             )
-        check_keys(terms, (*_FILTERS, "permissions", "config"), about := f"{where}: {source}")
+        source = source.strip()
+        about = f"{where}: {source}"
+        check_keys(terms, (*_FILTERS, "permissions", "config"), about)
         terms |= {kind: list(strings(terms, kind, about)) for kind in _FILTERS if kind in terms}
         if "permissions" in terms:
             terms["permissions"] = parse_permissions(terms["permissions"], about).table()
-        if not isinstance(config := terms.get("config", {}), dict) or not _is_json(config):
+        config = terms.get("config", {})
+        if not isinstance(config, dict) or not _is_json(config):
             raise PiError(f"{about}: `config` must be a table of what JSON can hold")
         if members.setdefault(source, terms) != terms:
             raise PiError(f"{about} is listed twice")
@@ -96,17 +103,20 @@ def _settings(tables: object, where: str) -> dict[str, Mapping[str, Any]]:
         raise PiError(f"{where}: more than the limit of {declared.MAX_SETTINGS} settings")
     found = {}
     for name, table in tables.items():
-        check_keys(table, declared.KEYS, about := f"{where}: [settings.{name}]")
+        about = f"{where}: [settings.{name}]"
+        check_keys(table, declared.KEYS, about)
         found[name] = declared.parse_setting(name, table, about)
     return found
 
 
 def permissions_in(entry: Mapping[str, Any], where: str) -> Permissions | None:
+    """Read the `permissions` of an entry for a package or server. None if it has none."""
     check_permissions_key(entry, where)
     return None if entry.get("permissions") is None else parse_permissions(entry["permissions"], where)
 
 
 def parse_permissions(table: object, where: str) -> Permissions:
+    """Check a table of permissions that a person wrote. An unknown key is an error."""
     if not isinstance(table, dict):
         raise PiError(f"{where}: `permissions` must be a table")
     check_keys(table, (*LIST_KEYS, "process"), f"{where}: [permissions]")
@@ -121,6 +131,7 @@ def parse_permissions(table: object, where: str) -> Permissions:
 
 
 def parse_toml(text: str, where: str, max_bytes: int = MAX_TOML_BYTES) -> dict[str, Any]:
+    """Parse a stranger's TOML, within limits that keep the parser from taking too long."""
     import tomllib  # a start that reads a policy, and no manifest, has no use for it
 
     if len(text.encode(errors="replace")) > max_bytes:
@@ -140,6 +151,7 @@ def parse_toml(text: str, where: str, max_bytes: int = MAX_TOML_BYTES) -> dict[s
 
 
 def strings(table: Mapping[str, Any], key: str, where: str) -> tuple[str, ...]:
+    """Return the list of strings under a key, stripped, and empty if it is absent. Raises for all else."""
     value = table.get(key, [])
     if not isinstance(value, list) or not all(isinstance(item, str) and item.strip() for item in value):
         raise PiError(f'{where}: `{key}` must be a list of strings, such as ["a", "b"]')

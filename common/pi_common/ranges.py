@@ -11,22 +11,24 @@ _SOURCE = re.compile(
 
 
 def parse_index_source(text: str) -> tuple[str, str, str] | None:
-    """The name, the extras and the range, or None if it is some other kind of source."""
+    """Split a source into its name, extras and range. None if it is some other kind of source."""
     rest = re.sub(r"(?i)^pypi:\s*", "", text.strip())
-    if not (match := _SOURCE.fullmatch(rest)) or ":" in rest:
+    match = _SOURCE.fullmatch(rest)
+    if not match or ":" in rest:
         return None
     return canonical(match[1]), match[2] or "", (match[3] or match[4] or "").strip()
 
 
 def specifier(want: str) -> str:
-    """What follows a name in a source, as a PEP 440 specifier."""
+    """Turn the range that follows a name in a source, such as `^1.2`, into a PEP 440 specifier."""
     from packaging.specifiers import SpecifierSet
 
     try:
         return str(SpecifierSet(_translate(want.strip())))
     except ValueError:
-        plugin = " For PLUGIN@MARKETPLACE, `pi marketplace search` gives the source." * want[:1].isalpha()
-        hint = f"Try 1.2.3, ^1.2, ~1.2 or >=1,<2.{plugin}"
+        hint = "Try 1.2.3, ^1.2, ~1.2 or >=1,<2."
+        if want[:1].isalpha():
+            hint += " For PLUGIN@MARKETPLACE, `pi marketplace search` gives the source."
         raise PiError(f"not a valid version or range: {want}", hint) from None
 
 
@@ -40,7 +42,7 @@ def _translate(want: str) -> str:
     operator = want[0] if want[0] in "^~" else ""
     text, wildcards = re.subn(r"(\.[xX*])+$", "", want.lstrip("^~= "))
     if not operator:
-        return f"=={Version(text)}{'.*' * wildcards}"
+        return f"=={Version(text)}.*" if wildcards else f"=={Version(text)}"
     version = Version(text)
     parts = version.release[:3]
     if operator == "~":

@@ -36,7 +36,7 @@ class Signer:
         return f"{self.name} ({self.issuer})" if self.issuer else self.name
 
     def is_same(self, other: "Signer | None") -> bool:
-        """A release workflow's identity ends in the tag that it ran for, and is still one signer."""
+        """Say whether two signers are one. A release workflow is, whichever tag it ran for."""
         if other is None or self.issuer != other.issuer:
             return False
         return len({re.sub(r"@refs/tags/.*", "@refs/tags/", name) for name in (self.name, other.name)}) == 1
@@ -58,9 +58,10 @@ def verify_bundle(
     root: "Callable[[], TrustedRoot]",
     subject: str | None = None,
 ) -> Signer:
-    """The signer of `data`. `keys` are PEM public keys; `root` is called only for a keyless bundle.
+    """Check a Sigstore bundle against `data`, and return who signed it.
 
-    An attestation must also name `subject`, if one is given.
+    `keys` are PEM public keys, and `root` is called only for a keyless bundle. An attestation must also name
+    `subject`, if one is given.
     """
     try:
         if "dsseEnvelope" in bundle:
@@ -75,7 +76,7 @@ def verify_bundle(
 
 
 def attestation_bundles(document: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A PEP 740 provenance object, or one attestation, as Sigstore bundles."""
+    """Convert a PEP 740 provenance object, or one attestation, into Sigstore bundles."""
     try:
         groups = document.get("attestation_bundles", [{"attestations": [document]}])
         return [_as_bundle(attestation) for group in groups for attestation in group["attestations"]]
@@ -84,11 +85,12 @@ def attestation_bundles(document: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def key_signer(pem: str) -> Signer:
-    """A public key's fingerprint: the SHA-256 of its DER form, which cosign calls the hint."""
+    """Return a public key's signer, named by the SHA-256 of its DER form, which cosign calls the hint."""
     return Signer(f"key:sha256:{hashlib.sha256(_der(pem)).hexdigest()}")
 
 
 def load_root(file: Path | None, *, offline: bool = False) -> "TrustedRoot":
+    """Read a private Sigstore's trusted root from `file` or, with none, return the public instance's."""
     from sigstore.errors import Error
     from sigstore.models import TrustedRoot
 

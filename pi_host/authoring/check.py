@@ -12,7 +12,7 @@ from pi_common.left_out import in_words
 from pi_host.authoring.code import check_loading, check_source
 from pi_host.authoring.layout import own_files
 from pi_host.authoring.pack import build, package_facts
-from pi_host.authoring.report import Report
+from pi_host.authoring.report import CheckReport
 from pi_host.authoring.secrets import secrets_in
 from pi_host.packages.sources.host import check_peer, check_python, parse_requirement
 from pi_host.packages.sources.parsing import parse_source
@@ -25,12 +25,13 @@ _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _LINK = re.compile(r"\]\((?![a-z][\w+.-]*:|[#/])([^\s()#$<]{1,500})[^()\n]{0,500}\)")
 
 
-def check(path: Path) -> Report:
-    """`path` is a package's folder, or a wheel."""
-    report = Report(folders=[path])
+def check(path: Path) -> CheckReport:
+    """Check a package's folder, or a wheel, and return all that was found. It imports the package's code."""
+    report = CheckReport(folders=[path])
     with tempfile.TemporaryDirectory() as scratch, report.catching("package"):
         folder = Path(scratch).resolve()
-        report.folders.append(unpacked := folder / "wheel")
+        unpacked = folder / "wheel"
+        report.folders.append(unpacked)
         is_wheel = path.suffix == ".whl"
         wheel = path if is_wheel else build(path, folder)
         unpack(wheel, unpacked, is_wheel=True)
@@ -51,7 +52,7 @@ def check(path: Path) -> Report:
     return report
 
 
-def _check_manifest(report: Report, top: Path, facts: Contents) -> None:
+def _check_manifest(report: CheckReport, top: Path, facts: Contents) -> None:
     name = report.name or "it"
     with report.catching("manifest"):
         check_python(facts.requires_python, name)
@@ -67,7 +68,7 @@ def _check_manifest(report: Report, top: Path, facts: Contents) -> None:
         report.add("manifest", f"mcp.json: {finding.message}", "warning")
 
 
-def _check_resources(report: Report, top: Path, facts: Contents) -> None:
+def _check_resources(report: CheckReport, top: Path, facts: Contents) -> None:
     for kind, files in facts.resources.items():
         for path in (top / file for file in files if kind in READERS):
             with report.catching(kind):
@@ -84,8 +85,8 @@ def _check_resources(report: Report, top: Path, facts: Contents) -> None:
             report.add("skills", f"{path}: it must be named SKILL.md, or it will not load")
 
 
-def _check_wheel(report: Report, top: Path, facts: Contents, unpacked: Path, packed: Contents) -> None:
-    """What works from the author's folder and would not from the wheel."""
+def _check_wheel(report: CheckReport, top: Path, facts: Contents, unpacked: Path, packed: Contents) -> None:
+    """Report what works from the author's folder and would not from the wheel."""
     if facts.import_root:
         sources, home = top / facts.import_root, top / facts.root
         needed = {home / "pi.toml", *(top / file for files in facts.resources.values() for file in files)}

@@ -13,7 +13,7 @@ import jsonschema_rs
 from pi_common.layouts.interface import Contents
 from pi_host.agent.view import View
 from pi_host.agent.workspace.loaded import Workspace
-from pi_host.authoring.report import Report
+from pi_host.authoring.report import CheckReport
 from pi_host.config.places import Places
 from pi_sdk import hookspecs
 from pi_sdk.files import format_json, read_json, write_atomically
@@ -21,8 +21,8 @@ from pi_sdk.files import format_json, read_json, write_atomically
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("pi_")]
 
 
-def check_source(report: Report, top: Path, facts: Contents) -> bool:
-    """Whether there is code, and all of it can be read."""
+def check_source(report: CheckReport, top: Path, facts: Contents) -> bool:
+    """Report slips in a package's Python. Return whether it has some, and all of it can be parsed."""
     files = [top / file for file in (*facts.modules.values(), *facts.resources.get("extensions", ()))]
     files = [file for file in files if file.suffix == ".py" and file.is_file() and file.stat().st_size]
     for path in files:
@@ -40,7 +40,7 @@ def check_source(report: Report, top: Path, facts: Contents) -> bool:
     return bool(files)
 
 
-def _check_unused(report: Report, place: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+def _check_unused(report: CheckReport, place: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     marks = {ast.unparse(each).partition("(")[0].rpartition(".")[2] for each in function.decorator_list}
     if not marks and function.name.startswith("pi_") and get_close_matches(function.name, _HOOKS, 1, 0.85):
         report.add("hooks", f"{place}: {function.name} lacks @hookimpl, so it is never called")
@@ -48,8 +48,8 @@ def _check_unused(report: Report, place: str, function: ast.FunctionDef | ast.As
         report.add("tools", f"{place}: {function.name} is not returned by pi_{mark}s", "warning")
 
 
-def check_loading(report: Report, wheel: Path, scratch: Path) -> None:
-    """For a new user who has the author's indexes and nothing else. It runs the package's imports."""
+def check_loading(report: CheckReport, wheel: Path, scratch: Path) -> None:
+    """Load a wheel as a new user would who has only the author's indexes. It runs the package's imports."""
     own, agent_dir = Places.find().agent_dir, scratch / "agent"
     indexes = read_json(own / "settings.json").get("packageIndexes", {})
     logins = {
@@ -63,11 +63,11 @@ def check_loading(report: Report, wheel: Path, scratch: Path) -> None:
 
 
 class _Listener(View):
-    def __init__(self, report: Report, wheel: Path) -> None:
+    def __init__(self, report: CheckReport, wheel: Path) -> None:
         self._report, self._wheel = report, wheel
 
     def inform(self, text: str) -> None:
-        """Of what it brings, and not of the wheel itself, which is a draft and not yet signed."""
+        """Pass on notes about what the wheel brings, and not about itself: it is a draft, not yet signed."""
         if str(self._wheel) not in text:
             super().inform(text)
 
@@ -75,7 +75,7 @@ class _Listener(View):
         self._report.add("permissions", text)
 
 
-async def _load(report: Report, wheel: Path, cwd: Path, agent_dir: Path) -> None:
+async def _load(report: CheckReport, wheel: Path, cwd: Path, agent_dir: Path) -> None:
     options: Any = {"cwd": cwd, "agent_dir": agent_dir, "extensions": [str(wheel)], "no_extensions": True}
     workspace = await Workspace.load(options | {"no_skills": True}, _Listener(report, wheel))
     await workspace.close()
@@ -96,7 +96,7 @@ async def _load(report: Report, wheel: Path, cwd: Path, agent_dir: Path) -> None
             report.add("loading", warning, "warning")
 
 
-def _check_tool(report: Report, tool: dict[str, Any]) -> None:
+def _check_tool(report: CheckReport, tool: dict[str, Any]) -> None:
     try:
         jsonschema_rs.validator_for(tool["parameters"], offline=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:

@@ -23,18 +23,13 @@ from pi_sdk.text import read_text
 
 FIRST_VERSION = "0.1.0"
 _ALWAYS = ("pi.toml", "mcp.json", ".mcp.json", "LICENSE", "LICENSE.md", "LICENSE.txt")
-_NEVER = (".*", "__pycache__/", "*.pyc", "node_modules/", "/dist/", "/tests/")
+_NOT_RESOURCES = (".*", "__pycache__/", "*.pyc", "node_modules/", "/dist/", "/tests/")
 
 
 def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version: str | None) -> None:
-    manifests, pyproject = plugin_manifests(top), top / "pyproject.toml"
-    about = read_json(top / "package.json")
-    for manifest in reversed(manifests.values()):  # beside a plugin, package.json may be only its tools'
-        about = manifest | about if "pi" in about else about | manifest
-    if pyproject.is_file() and isinstance(
-        own := parse_toml(read_text(pyproject), str(pyproject)).get("project"), dict
-    ):
-        about = own | about
+    """Copy the package in `top` into a new Python project at `into`, with a `pyproject.toml` for it."""
+    manifests = plugin_manifests(top)
+    about = _about(top, manifests)
     project = _project(top, facts, about, name or str(about.get("name") or top.name), version)
     module = module_name(project["name"])
     home = into / "src" / module
@@ -42,7 +37,8 @@ def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version
     (home / "__init__.py").touch()
     taken: dict[Path, Path] = {}
     is_whole = bool(manifests or facts.scripts) or facts.plugin is not None
-    for file, target in (_whole if is_whole else _chosen)(top, facts, about, project):
+    files = _all_files(top, facts, project) if is_whole else _chosen_files(top, facts, about, project)
+    for file, target in files:
         path = Path(os.path.normpath(home / target))
         if not (file.resolve().is_relative_to(top) and path.is_relative_to(home)):
             raise PiError(f"{file} leads outside the package", "Copy it in.")
@@ -54,7 +50,8 @@ def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version
         hide_unlisted(home, [target for _, target in _other_places(top, facts, project)])
     if facts.scripts:
         name_extensions(home, facts.resources["extensions"])
-    if readme := next((path for path in sorted(top.iterdir()) if path.name.lower() == "readme.md"), None):
+    readme = next((path for path in sorted(top.iterdir()) if path.name.lower() == "readme.md"), None)
+    if readme:
         (into / "README.md").write_text(read_text(readme), "utf-8")
         project["readme"] = "README.md"
     document = {
@@ -65,25 +62,38 @@ def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version
     (into / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
 
 
-def _chosen(
+def _about(top: Path, manifests: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Gather the name, version and description from every manifest that the package has."""
+    about = read_json(top / "package.json")
+    for manifest in reversed(manifests.values()):  # beside a plugin, package.json may be only its tools'
+        about = manifest | about if "pi" in about else about | manifest
+    pyproject = top / "pyproject.toml"
+    project = parse_toml(read_text(pyproject), str(pyproject)).get("project") if pyproject.is_file() else None
+    return project | about if isinstance(project, dict) else about
+
+
+def _chosen_files(
     top: Path, facts: Contents, about: dict[str, Any], project: dict[str, Any]
 ) -> Iterator[tuple[Path, Path]]:
-    """Each file to copy, and its place in the module."""
+    """Yield each file that the package lists or that is a resource, with its place in the module."""
     extra = [(top / path, Path(path)) for path in strings(about, "files", str(top / "package.json"))]
     places = [*((top / file, Path(file)) for file in _ALWAYS), *extra, *_resource_places(top, facts, project)]
     for source, target in dict.fromkeys(places):
         yield from ((file, target / file.relative_to(source)) for file in own_files(top, source))
 
 
-def _whole(
-    top: Path, facts: Contents, about: dict[str, Any], project: dict[str, Any]
-) -> Iterator[tuple[Path, Path]]:
-    """The same, for a package that keeps its own layout. Resources elsewhere are also copied into place."""
+def _all_files(top: Path, facts: Contents, project: dict[str, Any]) -> Iterator[tuple[Path, Path]]:
+    """Yield every file of a package that keeps its own layout, with its place in the module.
+
+    Resources outside the usual folders are also copied into those.
+    """
     if (top / "__init__.py").exists():
         raise PiError(f"{top / '__init__.py'} would be run as an extension", "Move it into a folder.")
-    is_plugin, about = bool(plugin_manifests(top)), read_json(top / "package.json")
     parts = [own_files(top, part, NEVER, git=False) for part in built_parts(top, facts.scripts)]
-    parts += [own_files(top, top, NEVER if is_plugin else _NEVER)] * (is_plugin or "files" not in about)
+    if plugin_manifests(top):
+        parts.append(own_files(top, top, NEVER))
+    elif "files" not in read_json(top / "package.json"):
+        parts.append(own_files(top, top))
     parts += [own_files(top, top / file) for file in (*_ALWAYS, "package.json", "README.md")]
     for file in sorted({file for part in parts for file in part}):
         if file.name == ".npmrc" and re.search(r"_(auth|password)\w*\s*=\s*[^\s$]", read_text(file)):
@@ -96,7 +106,7 @@ def _whole(
 
 
 def _other_places(top: Path, facts: Contents, project: dict[str, Any]) -> list[tuple[Path, Path]]:
-    """Of the resources, less the extensions if there are scripts among them, which stay where they are."""
+    """List the resources' places, without commands and scripts, which stay where they are."""
     kinds = {
         kind: [file for file in files if file not in facts.commands]
         for kind, files in facts.resources.items()
@@ -105,8 +115,10 @@ def _other_places(top: Path, facts: Contents, project: dict[str, Any]) -> list[t
     return list(dict.fromkeys(_resource_places(top, replace(facts, resources=kinds), project)))
 
 
-def own_files(top: Path, path: Path, never: Sequence[str] = _NEVER, *, git: bool = True) -> Iterator[Path]:
-    """The file, or the files in the folder less those that are hidden, made by tools or ignored by git."""
+def own_files(
+    top: Path, path: Path, never: Sequence[str] = _NOT_RESOURCES, *, git: bool = True
+) -> Iterator[Path]:
+    """Yield `path` if it is a file, or else the files below it, less those that `never` or git ignores."""
     if path.is_file():
         yield path
     lines = read_text(top / ".gitignore").splitlines() if git and (top / ".gitignore").is_file() else []

@@ -21,6 +21,7 @@ _EPOCH = (1980, 1, 1, 0, 0, 0)  # the earliest time that a zip file holds
 
 
 def package_facts(top: Path) -> Contents:
+    """Read the package in an author's folder. Raises, with what one needs, if it is none."""
     facts = read_folder(top)
     if top.is_file() or not (facts.is_package or plugin_manifests(top)):
         raise PiError(
@@ -32,12 +33,16 @@ def package_facts(top: Path) -> Contents:
 
 
 def build(top: Path, out: Path, *, name: str | None = None, version: str | None = None) -> Path:
-    """A Python project is built by its own back end. Any other folder is first laid out as one."""
+    """Build a package's wheel in the folder `out`, and return its path.
+
+    A Python project is built by its own back end. Any other folder is first laid out as one.
+    """
     facts = package_facts(top)
     with tempfile.TemporaryDirectory() as scratch:
         project, built = top, Path(scratch, "built")
         if not facts.import_root:
-            lay_out(top, facts, project := Path(scratch, "project"), name=name, version=version)
+            project = Path(scratch, "project")
+            lay_out(top, facts, project, name=name, version=version)
         elif name or version:
             raise PiError(f"{top / 'pyproject.toml'} sets the name and version", "Change them there.")
         done = subprocess.run(

@@ -13,11 +13,12 @@ _MAX_NAME = 50
 
 
 def module_name(name: str) -> str:
-    """The prefix keeps a package from shadowing a library of the same name."""
+    """Return the module for a package's name. Its prefix keeps it from shadowing a library."""
     return f"pi_{canonical(name).removeprefix('pi-').replace('-', '_')}"
 
 
 def scaffold(folder: Path, kind: str) -> list[Path]:
+    """Write a new package of one kind into an empty folder, which names it. Return the files written."""
     name = canonical(folder.name)
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > _MAX_NAME:
         raise PiError(

@@ -22,7 +22,7 @@ _PATTERNS = {
 
 
 def secrets_in(wheel: Path) -> Iterator[tuple[str, int, str]]:
-    """The file, the line and what kind of secret it seems to hold; never the secret itself."""
+    """Yield the file, line and kind of each secret that a wheel seems to hold; never the secret itself."""
     try:
         with zipfile.ZipFile(wheel) as archive:
             for name in archive.namelist():
@@ -37,6 +37,7 @@ def secrets_in(wheel: Path) -> Iterator[tuple[str, int, str]]:
 
 
 def refuse_secrets(wheel: Path) -> None:
+    """Raise, naming each place, if a wheel seems to hold a secret."""
     if found := [f"  {name}:{line}: {what}" for name, line, what in secrets_in(wheel)]:
         raise PiError(
             "\n".join([f"{wheel.name} seems to hold secrets:", *found]),

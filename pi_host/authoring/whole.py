@@ -20,7 +20,7 @@ NEVER = (
 
 
 def built_parts(top: Path, scripts: Sequence[str]) -> Iterator[Path]:
-    """What is packed although git ignores it: the folders of the entry files, and what `files` lists."""
+    """Yield what is packed even if git ignores it: the entry files' folders, and what `files` lists."""
     listed = strings(read_json(top / "package.json"), "files", str(top / "package.json"))
     patterns = [each.removeprefix("./").lstrip("/").rstrip("/") for each in listed]
     names = (
@@ -30,7 +30,7 @@ def built_parts(top: Path, scripts: Sequence[str]) -> Iterator[Path]:
 
 
 def name_extensions(home: Path, extensions: Sequence[str]) -> None:
-    """A wheel's extensions are looked for in `extensions`, so a package.json there names any others."""
+    """List the extensions in `extensions/package.json`, if a wheel's reader would not find just those."""
     folder = home / "extensions"
     if set(discover(folder, "extensions")) == {home / each for each in extensions}:
         return
@@ -43,7 +43,10 @@ def name_extensions(home: Path, extensions: Sequence[str]) -> None:
 
 
 def hide_unlisted(home: Path, wanted: Sequence[Path]) -> None:
-    """All in a wheel's usual folders is loaded. What the manifest left out stays, for code to read."""
+    """Write an `.ignore` for resources in the usual folders that the manifest left out.
+
+    A wheel would load all that is there. The files stay, for the package's code to read.
+    """
     for kind in ("skills", "prompts", "themes"):
         found = [file.relative_to(home) for file in discover(home / kind, kind)]
         extra = [file.relative_to(kind) for file in found if not any(map(file.is_relative_to, wanted))]

@@ -6,6 +6,7 @@ from pi_sdk.errors import PiError
 
 
 def main() -> None:
+    """Run `pi-registry`. An error that the operator can mend is printed without a traceback."""
     try:
         from pi_registry.commands.registry import registry
 

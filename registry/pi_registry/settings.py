@@ -8,6 +8,8 @@ GITHUB = "https://token.actions.githubusercontent.com"
 
 @dataclass(frozen=True)
 class RegistrySettings:
+    """The options of `pi-registry serve`, apart from where it listens and keeps its data."""
+
     url: str | None = None  # as clients know it; None takes it from each request
     title: str = "pi registry"
     private: bool = False

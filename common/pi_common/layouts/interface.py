@@ -113,34 +113,40 @@ class Contents:
         return [file for file in self.resources.get("extensions", ()) if not file.endswith(".py")]
 
     def without_scripts(self) -> "Contents":
+        """Leave out the extensions in TypeScript or JavaScript."""
         kept = [file for file in self.resources.get("extensions", ()) if file.endswith(".py")]
         return replace(self, resources={**self.resources, "extensions": kept})
 
     @property
     def has_code(self) -> bool:
+        """Whether loading it may run anything: an extension, a server, a hook or a shell line."""
         return bool(self.modules or self.resources.get("extensions") or self.runs)
 
     @property
     def is_package(self) -> bool:
+        """Whether it has anything for the agent. A wheel that has not is a library."""
         return (
             bool(self.modules or self.packages or self.resources or self.servers) or self.plugin is not None
         )
 
 
 class Layout(Protocol):
+    """One way in which a folder may be laid out as a package."""
+
     def read(self, top: Path) -> Contents | None:
-        """What the package holds, or None if it is not laid out this way."""
+        """Return what the package holds, or None if it is not laid out this way."""
 
     def references(self, top: Path) -> list[str]:
-        """The paths and globs that its manifests name, which may lie outside it. Never raises."""
+        """List the paths and globs that its manifests name, which may lie outside it. Never raises."""
 
 
 def canonical(name: str) -> str:
-    """A Python distribution's name, normalised as in PEP 503."""
+    """Normalise a Python distribution's name as in PEP 503."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def with_manifest(top: Path, root: Path, facts: Contents, found: Mapping[Kind, Sequence[Path]]) -> Contents:
+    """Add to `facts` the resources that were `found`, and what the `pi.toml` in `root` says."""
     manifest = read_manifest(root)
     return replace(
         facts,
@@ -156,4 +162,5 @@ def with_manifest(top: Path, root: Path, facts: Contents, found: Mapping[Kind, S
 
 
 def as_word(value: object) -> str | None:
+    """Return a manifest's name or version if it is safe to show and to store, and otherwise None."""
     return value if isinstance(value, str) and re.fullmatch(r"[\w@][\w./+-]{0,213}", value, re.A) else None

@@ -6,22 +6,24 @@ from pathlib import Path
 
 
 def is_override(entry: str) -> bool:
+    """Say whether an entry switches files on or off, with `!`, `+` or `-`, and names no new ones."""
     return entry.startswith(("!", "+", "-"))
 
 
 def is_glob(entry: str) -> bool:
+    """Say whether an entry has a wildcard."""
     return "*" in entry or "?" in entry
 
 
 def select(files: Sequence[Path], patterns: Sequence[str], base: Path) -> list[Path]:
-    """The files that the patterns leave on. `-` beats `+`, which beats `!`, whatever their order."""
+    """Return the files that the patterns leave on. `-` beats `+`, which beats `!`, whatever their order."""
     includes = [pattern for pattern in patterns if not is_override(pattern)]
     overrides = sorted(filter(is_override, patterns), key=lambda pattern: "!+-".index(pattern[0]))
     return adjust(files, [] if includes else files, includes + overrides, base)
 
 
 def adjust(files: Sequence[Path], on: Sequence[Path], patterns: Sequence[str], base: Path) -> list[Path]:
-    """The files that are on once each pattern in turn has switched those that it matches."""
+    """Return the files that are on once each pattern in turn has switched those that it matches."""
     chosen = set(on)
     for pattern in patterns:
         matched = {file for file in files if _matches(file, pattern, base)}

@@ -11,6 +11,7 @@ from pi_sdk.text import read_text
 
 
 def read(top: Path) -> Contents | None:
+    """Read a project that has a `pi_host` entry point. None for any other folder."""
     path = top / "pyproject.toml"
     project = parse_toml(read_text(path), str(path)).get("project", {}) if path.is_file() else {}
     try:
@@ -32,4 +33,5 @@ def read(top: Path) -> Contents | None:
 
 
 def references(top: Path) -> list[str]:
+    """List nothing: a project's manifest names no path that would be loaded."""
     return []

@@ -16,6 +16,7 @@ FOLDER_LAYOUTS: tuple[Layout, ...] = (python_project, pi_folder)  # a folder tha
 
 
 def read_wheel(top: Path) -> Contents:
+    """Return what the wheel that is unpacked in `top` holds."""
     facts = wheel.read(top)
     if facts.root == "." and not facts.is_package:  # a library
         return facts
@@ -23,6 +24,7 @@ def read_wheel(top: Path) -> Contents:
 
 
 def read_folder(top: Path) -> Contents:
+    """Return what a folder holds. `top` may also be one extension's file."""
     if top.is_file():
         if top.suffix not in (".py", ".ts", ".js"):
             raise PiError(f"{top}: a package is a folder, a wheel or one extension file")
@@ -36,7 +38,7 @@ def read_folder(top: Path) -> Contents:
 
 
 def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
-    """What a store recorded of `top`, or else a new reading if an earlier release understood less of it.
+    """Return what the store `saved` of `top`, or read it again if an earlier release understood less of it.
 
     Consent to a kind of code does not cover more of that kind that only the new reading finds.
     """
@@ -57,7 +59,7 @@ def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
 
 
 def _completed(top: Path, home: Path, found: Contents, *, is_bare: bool = False) -> Contents:
-    """With its `mcp.json`, and what it has in `home` for other agents."""
+    """Add the servers of its `mcp.json`, and what it has in `home` for other agents."""
     from pi_common.layouts.plugins.adding import with_plugin
 
     found = _with_servers(top, found)
@@ -87,11 +89,12 @@ def _with_servers(top: Path, facts: Contents) -> Contents:
 
 
 def references(top: Path) -> list[str]:
+    """List the paths and globs that a folder's manifests name, which may lie outside it. Never raises."""
     return [entry for layout in FOLDER_LAYOUTS for entry in layout.references(top)]
 
 
 def self_contained(facts: Contents) -> Contents:
-    """A downloaded package may offer only its own files."""
+    """Return `facts`, or raise if a resource lies outside the package, as none of a download may."""
     for file in (file for files in facts.resources.values() for file in files):
         if file.split("/")[0] == "..":
             raise PiError(f"its manifest names {file}, which is outside the package")

@@ -17,7 +17,7 @@ _SUFFIXES = dict(zip(KINDS, [(".py", ".ts", ".js"), (".md",), (".md",), (".json"
 _IGNORE_FILES = (".gitignore", ".ignore", ".fdignore")
 _MAX_DEPTH = 32
 Unreadable = Callable[[PiError], None]  # told of a folder that cannot be listed
-_Rule = Callable[[Path, bool], bool | None]
+_Rule = Callable[[Path, bool], bool | None]  # whether it ignores a path or folder; None if it is silent
 
 
 def _refuse(error: PiError) -> None:
@@ -25,7 +25,7 @@ def _refuse(error: PiError) -> None:
 
 
 def discover(path: Path, kind: Kind, unreadable: Unreadable = _refuse) -> list[Path]:
-    """The resource files at a file or in a folder, sorted."""
+    """List the resources of one kind in a folder, sorted. A path that is a file is the only one."""
     if os.path.isfile(path):
         return [path]
     if kind == "extensions":
@@ -36,7 +36,7 @@ def discover(path: Path, kind: Kind, unreadable: Unreadable = _refuse) -> list[P
 def configured(
     base: Path, kind: Kind, entries: Sequence[str], unreadable: Unreadable = _refuse
 ) -> list[Path]:
-    """A scope's own resources: those that its settings list, then those in `base/kind`."""
+    """List a scope's own resources: those that its settings' `entries` name, then those in `base/kind`."""
     entries = [entry for entry in entries if "builtin:" not in entry]
     own = discover(base / kind, kind, unreadable)
     if kind in ("prompts", "themes"):
@@ -47,11 +47,12 @@ def configured(
 
 
 def listed(base: Path, kind: Kind, entries: Sequence[str]) -> list[Path]:
-    """The resources that a list of paths, globs and overrides names."""
+    """List the resources that these paths and globs name, less those that their overrides turn off."""
     return select(expand(base, kind, entries), _overrides(entries), base)
 
 
 def expand(base: Path, kind: Kind, entries: Sequence[str], unreadable: Unreadable = _refuse) -> list[Path]:
+    """List the resources that these paths and globs name, and pass over the overrides."""
     found: list[Path] = []
     for entry in entries:
         if is_override(entry):
@@ -63,7 +64,7 @@ def expand(base: Path, kind: Kind, entries: Sequence[str], unreadable: Unreadabl
 
 
 def named_paths(table: object) -> list[str]:
-    """What settings, or the `pi` table of a `package.json`, add. What is malformed loads nothing."""
+    """List the paths that settings, or the `pi` table of a `package.json`, add. Skip what is malformed."""
     lists = [table.get(key) for key in ("packages", *KINDS)] if isinstance(table, dict) else []
     items = [item for items in lists if isinstance(items, list) for item in items]
     entries = [item.get("source") if isinstance(item, dict) else item for item in items]
@@ -111,7 +112,10 @@ def _walk(
         return
     if kind != "skills" or depth == 0:
         yield from (file for file in files if file.name.endswith(_SUFFIXES[kind]))
-    if folders and depth < _MAX_DEPTH and (real := os.path.realpath(folder)) not in seen:
+    if not folders or depth >= _MAX_DEPTH:
+        return
+    real = os.path.realpath(folder)
+    if real not in seen:
         seen.add(real)
         for child in folders:
             if not child.is_symlink() or os.path.realpath(child) not in seen:
@@ -141,10 +145,22 @@ def _visible(
             continue
         path = folder / name
         is_folder = os.path.isdir(path)
-        verdicts = [verdict for rule in rules if (verdict := rule(path, is_folder)) is not None]
-        if not (verdicts and verdicts[-1]) and (is_folder or os.path.isfile(path)):
-            (folders if is_folder else files).append(path)
+        if _is_ignored(path, is_folder, rules):
+            continue
+        if is_folder:
+            folders.append(path)
+        elif os.path.isfile(path):
+            files.append(path)
     return files, folders, rules
+
+
+def _is_ignored(path: Path, is_folder: bool, rules: list[_Rule]) -> bool:
+    """The innermost ignore file that speaks of a path decides."""
+    for rule in reversed(rules):
+        verdict = rule(path, is_folder)
+        if verdict is not None:
+            return verdict
+    return False
 
 
 def _ignore_rule(file: Path) -> _Rule:
@@ -154,6 +170,9 @@ def _ignore_rule(file: Path) -> _Rule:
         spec = GitIgnoreSpec.from_lines(read_text(file).splitlines())
     except (PiError, ValueError):
         spec = GitIgnoreSpec.from_lines([])
-    return lambda path, is_folder: (
-        spec.check_file(f"{path.relative_to(file.parent)}{'/' * is_folder}").include
-    )
+
+    def rule(path: Path, is_folder: bool) -> bool | None:
+        relative = str(path.relative_to(file.parent))
+        return spec.check_file(f"{relative}/" if is_folder else relative).include
+
+    return rule

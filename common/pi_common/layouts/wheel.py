@@ -14,6 +14,7 @@ MAX_ENTRY_POINTS = 200
 
 
 def read(top: Path) -> Contents:
+    """Read an unpacked wheel's metadata and, if it has a `pi_host` entry point, its modules and resources."""
     from importlib.metadata import PathDistribution
 
     folders = list(top.glob("*.dist-info"))
@@ -39,6 +40,7 @@ def read(top: Path) -> Contents:
 
 
 def with_modules(top: Path, facts: Contents, targets: Sequence[str]) -> Contents:
+    """Add to `facts` the modules that the entry points' `targets` name, and the resources beside them."""
     modules = sorted({target.partition(":")[0].strip() for target in targets})
     files = {module: _module_file(top / (facts.import_root or "."), module) for module in modules}
     folders = [file.parent for file in files.values()]

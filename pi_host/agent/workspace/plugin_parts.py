@@ -29,6 +29,8 @@ Json = dict[str, Any]
 
 
 class PluginParts:
+    """Another agent's plugin in one session: its hooks, shell lines, context files and subagents."""
+
     def __init__(
         self, package: InstalledPackage, commands: Commands, servers: PluginServers, *, is_required: bool
     ) -> None:
@@ -44,12 +46,14 @@ class PluginParts:
         self._provider = ""
 
     def as_plugin(self) -> object:
+        """Return an object with a `pi_` hook for each event that it needs, to load as an extension."""
         handlers = self.hooks.handlers() | {"before_agent_start": self._before_run}
         if self._parts["shell_lines"] or self._parts["hooks"]:
             handlers["input"] = self._on_input
         return SimpleNamespace(**{f"pi_{name}": _as_hook(each) for name, each in handlers.items()})
 
     def agents(self, skip: Callable[[str], object]) -> list[Json]:
+        """Describe the plugin's subagents for the subagent tool. `skip` is told of unreadable ones."""
         if self._agents is None:
             self._agents = []
             for file in map(Path, self._parts["agents"]):
@@ -60,6 +64,7 @@ class PluginParts:
         return list(map(self._in_session, self._agents))
 
     def _in_session(self, agent: Json) -> Json:
+        """Narrow a subagent to the tools that the session has on, and to a model of its provider."""
         is_own = self._provider in _OWN_MODELS and re.fullmatch(_OWN_MODELS[self._provider], agent["model"])
         return agent | {
             "tools": agent["tools"] and [name for name in agent["tools"] if name in self._active],
@@ -73,13 +78,13 @@ class PluginParts:
         barred = [
             tool for name in listed(fields, "disallowedtools") for tool in our_tools(name.split("(")[0])
         ]
-        is_named = fields.get("tools") not in (None, "", "*", ["*"])
-        tools = [tool for tool in (tools if is_named else _USUAL_TOOLS) if tool not in barred]
+        lists_tools = fields.get("tools") not in (None, "", "*", ["*"])
+        tools = [tool for tool in (tools if lists_tools else _USUAL_TOOLS) if tool not in barred]
         return {
             "name": f"{self._name}:{fields.get('name') or file.stem}",
             "description": " ".join(str(fields.get("description", "")).split())[:400],
             "prompt": with_variables(read_body(file), self._variables),
-            "tools": tools if is_named or barred else None,
+            "tools": tools if lists_tools or barred else None,
             "model": str(fields.get("model", "")),
         }
 
@@ -98,7 +103,7 @@ class PluginParts:
         return answer
 
     async def _on_input(self, event: Json, ctx: Context) -> Json | None:
-        """A command or skill with shell lines is filled in here. The library does the others."""
+        """Put a prompt to the hooks, and fill in a command or skill of this plugin that has shell lines."""
         first, *rest = event["text"].split(None, 1) or [""]
         rows = await ctx.commands() if first.startswith("/") else []
         file = next((each["sourceInfo"]["path"] for each in rows if f"/{each['name']}" == first), "")

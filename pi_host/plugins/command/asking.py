@@ -44,7 +44,7 @@ class HookAnswer:
 
 @dataclass(frozen=True)
 class HookRunner:
-    """Runs the hooks of one plugin."""
+    """Runs the hooks of one plugin, and deals with those that fail."""
 
     plugin: str
     commands: Commands
@@ -115,7 +115,7 @@ def _event_json(hook: CommandHook, fields: Json, ctx: Context) -> bytes:
 
 
 def _shortened(text: str) -> str:
-    """Node names its error at the start, and Python at the end."""
+    """Keep both ends of a long error: Node names its error at the start, and Python at the end."""
     return text if len(text) <= 800 else f"{text[:400]} … {text[-400:]}"
 
 

@@ -46,7 +46,10 @@ class Hooks:
         self.shell_setup: dict[str, str] = {}
 
     def handlers(self) -> dict[str, Callable[..., Any]]:
-        """By our hook's name. Only those that it needs, so that only one that can block counts as a guard."""
+        """Map the name of each of our events that the plugin has a hook for to the method that handles it.
+
+        No others are listed, so that only a plugin that can block a call counts as a guard.
+        """
         table: dict[str, dict[str, Callable[..., Any]]] = {
             "PreToolUse": {"tool_call": self.before_tool},
             "PostToolUse": {"tool_result": self.after_tool},
@@ -69,12 +72,15 @@ class Hooks:
         return {name: each for hook in self._hooks for name, each in table.get(hook.event, {}).items()}
 
     def take_context(self) -> str:
-        """What hooks have given for the model to read with the next prompt."""
+        """Return, and forget, what hooks have given for the model to read with the next prompt."""
         text, self._context = "\n\n".join(self._context), []
         return text
 
     async def admits_prompt(self, text: str, command: str | None, typed: str, ctx: Context) -> bool:
-        """`command` is the template or skill that it names, if it does."""
+        """Put a prompt to the hooks, and return whether none blocked it.
+
+        `command` is the template or skill that it names, if it does, and `typed` is what follows that.
+        """
         self._prompt = text
         self._continuations = 0
         context_before = len(self._context)
@@ -128,6 +134,7 @@ class Hooks:
         return {"input": arguments}
 
     async def after_tool(self, event: Json, ctx: Context) -> Json | None:
+        """Put a tool's result to the hooks, and return its new content if they changed or added to it."""
         tool = event["toolName"]
         content = event["content"]
         text = text_of(content)
@@ -160,6 +167,7 @@ class Hooks:
         return None if content is event["content"] else {"content": content}
 
     async def after_batch(self, event: Json, ctx: Context) -> Json | None:
+        """Put all of a turn's calls to the PostToolBatch hooks, which may add context or stop the run."""
         requests = {each["id"]: each for each in blocks_of(event["message"]["content"], "toolCall")}
         calls = []
         for result in event["toolResults"]:
@@ -181,10 +189,14 @@ class Hooks:
         return None
 
     async def on_end(self, event: Json) -> None:
+        """Remember the model's last reply, for the hooks that come after the run."""
         self._reply = next((each for each in event["messages"][::-1] if each["role"] == "assistant"), {})
 
     async def on_stop(self, event: Json, ctx: Context) -> Json | None:
-        """The count lasts until the agent is idle, or two plugins could take turns for ever."""
+        """Run the Stop hooks, which may keep the agent going a limited number of times.
+
+        The count lasts until the agent is idle, or two plugins could take turns for ever.
+        """
         so_far = self._continuations
         if self._reply.get("stopReason") in ("error", "aborted"):
             return None
@@ -206,6 +218,7 @@ class Hooks:
         return None
 
     async def on_idle(self, event: Json, ctx: Context) -> None:
+        """Run the StopFailure hooks if the run failed, and the Notification hooks if a user is waited for."""
         self._continuations = 0
         if self._reply.get("stopReason") == "error":
             why = dict.fromkeys(("error_details", "last_assistant_message"), self._reply.get("errorMessage"))
@@ -215,20 +228,24 @@ class Hooks:
             await self._fire("Notification", "idle_prompt", fields, ctx)
 
     async def on_start(self, event: Json, ctx: Context) -> None:
+        """Run the SessionStart hooks."""
         await self._start(self._format.start_sources.get(event["reason"], "startup"), ctx)
 
     async def on_compact(self, event: Json, ctx: Context) -> None:
+        """Run the PostCompact hooks and, where the plugin's agent does, the SessionStart hooks again."""
         fields = {"trigger": _trigger(event), "compact_summary": event["compactionEntry"]["summary"]}
         await self._fire("PostCompact", _trigger(event), fields, ctx)
         if self._format.starts_after_compaction:
             await self._start("compact", ctx)
 
     async def on_shutdown(self, event: Json, ctx: Context) -> None:
+        """Run the SessionEnd hooks."""
         at_prompt = event["reason"] == "quit" and ctx.mode == "tui"
         reason = self._format.end_reasons.get(event["reason"], "prompt_input_exit" if at_prompt else "other")
         await self._fire("SessionEnd", reason, {"reason": reason}, ctx)
 
     async def before_compact(self, event: Json, ctx: Context) -> Json | None:
+        """Run the PreCompact hooks, and cancel the compaction if one blocks."""
         fields = {"trigger": _trigger(event), "custom_instructions": event["customInstructions"] or ""}
         for answer in await self._fire("PreCompact", _trigger(event), fields, ctx):
             if answer.blocks is not None:
@@ -237,10 +254,11 @@ class Hooks:
         return None
 
     async def _start(self, source: str, ctx: Context) -> None:
-        """The file is not opened again, since a confined hook could have put a link in its place.
+        """Run the SessionStart hooks, and keep what they write to CLAUDE_ENV_FILE for the bash tool.
 
-        What it holds would run outside that hook's sandbox, unseen by tool policy, and before the user's own
-        `!command` too. A mere variable, such as BASH_ENV, does as much. So no grant lets that hook set any.
+        The file is not opened again, since a confined hook could have put a link in its place. What it holds
+        would run outside that hook's sandbox, unseen by tool policy, and before the user's own `!command`
+        too. A mere variable, such as BASH_ENV, does as much. So no grant lets a confined hook set any.
         """
         self._commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         folder = tempfile.TemporaryDirectory(dir=self._commands.home, ignore_cleanup_errors=True)
@@ -275,6 +293,7 @@ class Hooks:
     async def _fire(
         self, event: str, subject: str | None, fields: Json, ctx: Context, **env: str
     ) -> list[HookAnswer]:
+        """Run each hook on an event whose matcher fits `subject`, or all of them if there is no subject."""
         answers = [
             await self._runner.ask(hook, fields, ctx, **env)
             for hook in self._hooks
@@ -285,7 +304,7 @@ class Hooks:
         return answers
 
     async def _ask(self, hook: CommandHook, fields: Json, ctx: Context) -> HookAnswer:
-        """About a call, unless the hook's `if` leaves that one out."""
+        """Put a tool call to a hook, unless the hook's `if` leaves that call out."""
         if hook.condition and not meets(
             hook.condition, fields["tool_name"], fields["tool_input"], str(ctx.cwd)
         ):
@@ -297,7 +316,7 @@ class Hooks:
         return {"entries": [*event["entries"], entry]}
 
     def _may_steer(self, ctx: Context, wish: str = "tell the model something", tool: str = "") -> bool:
-        """As for a worker: blocking takes nothing from anyone, and all else steers the agent."""
+        """Say whether the plugin may steer the agent, and warn if not. Blocking needs no permission."""
         permissions = self._commands.permissions
         if permissions is None or ("steer" in permissions.agent and (tool != "bash" or permissions.process)):
             return True

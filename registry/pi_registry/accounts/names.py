@@ -13,34 +13,37 @@ from pi_registry.storage.tables import organisations, owners, prefixes, projects
 
 MAX_NAME = 100
 _HOST_NAMES = ("pi", "pi-sdk", "pi-host", "pi-registry")
-_SLIP_FROM = 8  # in shorter names, one letter often makes another word
+_TYPOS_FROM = 8  # in shorter names, one letter often makes another word
 
 
 def canonical(name: str) -> str:
+    """Return a package's name as PEP 503 normalises it. Raises a 404 if it cannot be a name."""
     if len(name) > MAX_NAME or not re.fullmatch(r"[a-z0-9]([a-z0-9._-]*[a-z0-9])?", name, re.I | re.A):
         raise Refusal(404, f"{name[:MAX_NAME]!r} is not a package's name")
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def skeleton(name: str) -> str:
-    """What is left of a name to a hurried eye."""
+    """Reduce a name to what a hurried reader sees, so that look-alikes come out the same."""
     return _shape(name.replace("-", ""))
 
 
 def is_under(name: str, prefix: str) -> bool:
+    """Say whether a name is `prefix` or starts with `prefix-`, counting look-alike letters as equal."""
     return _shape(f"{name}-").startswith(_shape(f"{prefix}-"))
 
 
 def may_publish(db: Connection, caller: Principal, name: str) -> tuple[Ownership, bool]:
-    """Raises unless the caller may publish under the name. Says whose it is or will be, and if it is new."""
-    it = access.ownership_of(db, name)
-    refusal = it and access.refusal(caller, "publish", it)
-    if it and not refusal:
-        return it, False
-    if refusal and refusal.status != 404:
-        raise refusal
+    """Return whose a name is or will be, and whether it is new. Raises unless the caller may publish it."""
+    ownership = access.ownership_of(db, name)
+    if ownership:
+        refusal = access.refusal(caller, "publish", ownership)
+        if refusal is None:
+            return ownership, False
+        if refusal.status != 404:
+            raise refusal
     new = _ownership_of_new(db, caller, name)  # first, so that a hidden name is refused as a free one is
-    if it:
+    if ownership:
         raise Refusal(403, f"the name {name} is not available; choose another")
     _check_distinct(db, caller, new)
     return new, True
@@ -49,26 +52,34 @@ def may_publish(db: Connection, caller: Principal, name: str) -> tuple[Ownership
 def _check_distinct(db: Connection, caller: Principal, new: Ownership) -> None:
     name = new.name
     own = skeleton(name)
-    is_prone = len(own) >= _SLIP_FROM and not caller.is_admin
-    slips = _slips(name.replace("-", "")) if is_prone else set()
-    near = projects.c.skeleton.in_({own, *map(skeleton, slips)})
+    checks_typos = len(own) >= _TYPOS_FROM and not caller.is_admin
+    typos = _typos(name.replace("-", "")) if checks_typos else set()
+    near = projects.c.skeleton.in_({own, *map(skeleton, typos)})
     for other in db.scalars(select(projects.c.name).where(near, projects.c.name != name)).all():
-        it = access.ownership_of(db, other) or new
-        is_own = caller.user in it.owners or (it.organisation and it.organisation == new.organisation)
-        if (other.replace("-", "") in slips and not is_own) or skeleton(other) == own:
-            shown = other if access.may(caller, "read", it) else "another"
+        ownership = access.ownership_of(db, other) or new
+        is_own = caller.user in ownership.owners or (
+            ownership.organisation and ownership.organisation == new.organisation
+        )
+        if (other.replace("-", "") in typos and not is_own) or skeleton(other) == own:
+            shown = other if access.may(caller, "read", ownership) else "another"
             raise Refusal(403, f"the name {name} is too similar to {shown}, which exists; choose another")
 
 
-def take(db: Connection, it: Ownership) -> None:
-    place = {"organisation": it.organisation, "team": it.team, "visibility": it.visibility}
-    db.execute(insert(projects).values(name=it.name, skeleton=skeleton(it.name), **place))
-    for user in it.owners:
-        db.execute(insert(owners).values(project=it.name, user=user))
+def register(db: Connection, ownership: Ownership) -> None:
+    """Record a new package under its name, with its owners."""
+    place = {
+        "organisation": ownership.organisation,
+        "team": ownership.team,
+        "visibility": ownership.visibility,
+    }
+    db.execute(insert(projects).values(name=ownership.name, skeleton=skeleton(ownership.name), **place))
+    for user in ownership.owners:
+        db.execute(insert(owners).values(project=ownership.name, user=user))
 
 
 def add_owner(db: Connection, caller: Principal, name: str, user: str) -> None:
-    if organisation := access.need(db, caller, "manage", name).organisation:
+    """Make a known user an owner of a package that belongs to no organisation."""
+    if organisation := access.require(db, caller, "manage", name).organisation:
         raise Refusal(409, f"{name} belongs to {organisation}, whose teams take the place of owners")
     user = user_name(user)
     if not db.scalar(select(tokens.c.id).where(tokens.c.user == user).limit(1)):
@@ -79,8 +90,8 @@ def add_owner(db: Connection, caller: Principal, name: str, user: str) -> None:
 
 
 def remove_owner(db: Connection, caller: Principal, name: str, user: str) -> None:
-    """The workflows that an owner trusted go with them."""
-    access.need(db, caller, "manage", name)
+    """Remove an owner, unless they are the last, together with the CI jobs that they trusted."""
+    access.require(db, caller, "manage", name)
     user = user_name(user)
     if owners_of(db, name) == [user]:
         raise Refusal(409, f"{user} is the last owner of {name}; add another first")
@@ -91,8 +102,8 @@ def remove_owner(db: Connection, caller: Principal, name: str, user: str) -> Non
 
 
 def reserve(db: Connection, caller: Principal, prefix: str, users: list[str]) -> None:
-    """Only these users may take the name `prefix`, or a new `prefix-...`. With no users, anyone may again."""
-    caller.need("admin")
+    """Keep the name `prefix`, and every new `prefix-...`, for these users. With no users, free it."""
+    caller.require("admin")
     prefix, users = canonical(prefix.rstrip("-_.*")), sorted(set(map(user_name, users)))
     db.execute(delete(prefixes).filter_by(prefix=prefix))
     for user in users:
@@ -101,6 +112,7 @@ def reserve(db: Connection, caller: Principal, prefix: str, users: list[str]) ->
 
 
 def reserved(db: Connection) -> dict[str, list[str]]:
+    """Map each prefix that is reserved for users to those users."""
     found: dict[str, list[str]] = {}
     for row in db.execute(select(prefixes).order_by(*prefixes.c)):
         found.setdefault(row.prefix, []).append(row.user)
@@ -138,8 +150,8 @@ def _shape(text: str) -> str:
     return text.translate(str.maketrans("01i", "oll")).replace("rn", "m").replace("vv", "w")
 
 
-def _slips(word: str) -> set[str]:
-    """The word with one letter added or dropped, or two swapped. Digits tell names apart on purpose."""
+def _typos(word: str) -> set[str]:
+    """List the word with one letter added or dropped, or two swapped. Digits tell names apart on purpose."""
     cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
     added = {left + letter + right for left, right in cuts for letter in ascii_lowercase}
     dropped = {left + right[1:] for left, right in cuts if right[:1].isalpha()}

@@ -17,8 +17,11 @@ ROLES = ("reader", "publisher", "reviewer", "admin")
 _SETTINGS = organisations.c["name", "prefixes", "visibility", "holds_releases", "quota_mb", "is_main"]
 
 
-def need(db: Connection, caller: Principal, action: Action, name: str) -> None:
-    """An outsider may read what a public organisation serves. For all else it seems not to exist."""
+def require(db: Connection, caller: Principal, action: Action, name: str) -> None:
+    """Raise unless the caller may do this to an organisation.
+
+    An outsider may read what a public organisation serves. For all else it seems not to exist.
+    """
     visibility = db.scalar(select(organisations.c.visibility).filter_by(name=name))
     if visibility is None:
         raise access.missing(EVERY_NAME, name)
@@ -27,9 +30,9 @@ def need(db: Connection, caller: Principal, action: Action, name: str) -> None:
 
 
 def set_organisation(db: Connection, caller: Principal, name: str, changes: Mapping[str, Any]) -> None:
-    """Makes it if it is new. What `changes` leaves out stays as it is."""
-    caller.need("admin")
-    name, changes = _word(name), dict(changes)
+    """Change an organisation's settings, and make it first if it is new. Only for an admin."""
+    caller.require("admin")
+    name, changes = _checked_name(name), dict(changes)
     names = db.scalars(select(organisations.c.name)).all()
     if name not in names:
         usual = {"visibility": "organisation", "holds_releases": False, "quota_mb": 0, "is_main": not names}
@@ -45,9 +48,9 @@ def set_organisation(db: Connection, caller: Principal, name: str, changes: Mapp
 
 
 def set_team(db: Connection, caller: Principal, name: str, changes: Mapping[str, Sequence[str]]) -> None:
-    """`name` is ORGANISATION/TEAM. Each list in `changes` replaces the team's own."""
+    """Make or change the team ORGANISATION/TEAM. Each list in `changes` replaces the team's own."""
     organisation, name = _team_name(name)
-    need(db, caller, "administer", organisation)
+    require(db, caller, "administer", organisation)
     fields: dict[str, Any] = {key: sorted(set(filter(None, values))) for key, values in changes.items()}
     if "members" in fields:
         fields["members"] = sorted(set(map(user_name, fields["members"])))
@@ -66,8 +69,9 @@ def set_team(db: Connection, caller: Principal, name: str, changes: Mapping[str,
 
 
 def remove_team(db: Connection, caller: Principal, name: str) -> None:
+    """Remove the team ORGANISATION/TEAM, unless it still has packages."""
     organisation, name = _team_name(name)
-    need(db, caller, "administer", organisation)
+    require(db, caller, "administer", organisation)
     if package := db.scalar(select(projects.c.name).filter_by(team=name).limit(1)):
         raise Refusal(409, f"{name} still has packages, such as {package}; give them to another team first")
     if not db.execute(delete(teams).filter_by(name=name)).rowcount:
@@ -76,56 +80,65 @@ def remove_team(db: Connection, caller: Principal, name: str) -> None:
 
 
 def describe(db: Connection, caller: Principal, name: str) -> dict[str, Any]:
-    need(db, caller, "administer", name)
+    """Return an organisation's settings, its teams and the bytes that it uses. Only for its admins."""
+    require(db, caller, "administer", name)
     row = db.execute(select(*_SETTINGS).filter_by(name=name)).mappings().one()
     rows = db.execute(select(teams).filter_by(organisation=name).order_by(teams.c.name)).mappings()
-    return {**row, "used_bytes": _used(db, name), "teams": list(map(dict, rows))}
+    return {**row, "used_bytes": _used_bytes(db, name), "teams": list(map(dict, rows))}
 
 
 def set_access(
     db: Connection, caller: Principal, name: str, owner: str | None, visibility: str | None
 ) -> None:
-    """Gives a package to ORGANISATION or ORGANISATION/TEAM, whose roles then take its owners' place."""
-    it = access.need(db, caller, "read", name)
-    access.check(caller, "administer" if it.organisation else "manage", it)
-    owner = (owner or it.team or it.organisation or "").lower()
+    """Give a package to ORGANISATION or ORGANISATION/TEAM, or change who sees it.
+
+    The roles there then take the place of the package's owners.
+    """
+    ownership = access.require(db, caller, "read", name)
+    access.check(caller, "administer" if ownership.organisation else "manage", ownership)
+    owner = (owner or ownership.team or ownership.organisation or "").lower()
     if not owner:
         raise Refusal(400, f"{name} belongs to no organisation; name one, or a team, as its owner")
-    organisation, team = _team_name(owner) if "/" in owner else (_word(owner), None)
-    need(db, caller, "administer", organisation)
+    organisation, team = _team_name(owner) if "/" in owner else (_checked_name(owner), None)
+    require(db, caller, "administer", organisation)
     if team and not db.scalar(select(teams.c.name).filter_by(name=team)):
         raise Refusal(404, f"there is no team {team}")
-    fields = {"organisation": organisation, "team": team, "visibility": visibility or it.visibility}
+    fields = {"organisation": organisation, "team": team, "visibility": visibility or ownership.visibility}
     if fields["visibility"] == "team" and not team:
         raise Refusal(400, f"{name} can be private to a team only if its owner is ORGANISATION/TEAM")
     db.execute(update(projects).filter_by(name=name).values(fields))
     db.execute(delete(owners).filter_by(project=name))
-    if organisation != it.organisation:
+    if organisation != ownership.organisation:
         check_quota(db, organisation, 0)
     caller.log(db, "access.set", name, **fields)
 
 
 def check_quota(db: Connection, name: str | None, more_bytes: int) -> None:
-    quota = name and db.scalar(select(organisations.c.quota_mb).filter_by(name=name))
-    if name and quota and _used(db, name) + more_bytes > quota << 20:
+    """Raise if `more_bytes` would take an organisation over its quota. No organisation means no quota."""
+    if not name:
+        return
+    quota = db.scalar(select(organisations.c.quota_mb).filter_by(name=name))
+    if quota and _used_bytes(db, name) + more_bytes > quota << 20:
         raise Refusal(413, f"this would take {name} over its quota of {quota} MiB; ask the operator for more")
 
 
 def holds_releases(db: Connection, name: str | None) -> bool:
+    """Say whether an organisation's new releases wait for a reviewer."""
     return bool(name and db.scalar(select(organisations.c.holds_releases).filter_by(name=name)))
 
 
 def all_names(db: Connection) -> list[str]:
+    """List the names of all organisations."""
     return list(db.scalars(select(organisations.c.name).order_by(organisations.c.name)))
 
 
-def _used(db: Connection, name: str) -> int:
+def _used_bytes(db: Connection, name: str) -> int:
     total = select(func.sum(files.c.size)).join(projects, projects.c.name == files.c.project)
     return int(db.scalar(total.where(projects.c.organisation == name)) or 0)
 
 
 def _free_prefixes(db: Connection, given: Sequence[str], holder: str) -> list[str]:
-    """No two hold one prefix, and no team takes part of another organisation's."""
+    """Normalise the prefixes that `holder` wants. Raises if one is taken, or overlaps an outsider's."""
     wanted = sorted({canonical(prefix.rstrip("-_.*")) for prefix in given if prefix})
     for table in (organisations, teams):
         for name, prefixes in db.execute(
@@ -143,10 +156,10 @@ def _team_name(text: str) -> tuple[str, str]:
     organisation, slash, team = text.partition("/")
     if not slash:
         raise Refusal(400, f"a team is written ORGANISATION/TEAM, unlike {text!r}")
-    return _word(organisation), f"{_word(organisation)}/{_word(team)}"
+    return _checked_name(organisation), f"{_checked_name(organisation)}/{_checked_name(team)}"
 
 
-def _word(text: str) -> str:
+def _checked_name(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,48}[a-z0-9])?", text.lower()):
         raise Refusal(400, f"{text!r} cannot name an organisation or a team: use letters, digits and -")
     return text.lower()

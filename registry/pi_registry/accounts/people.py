@@ -1,4 +1,4 @@
-"""Those who sign in through the provider, and those who leave."""
+"""Users: recording a sign-in, and ending or restoring a user's access."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _SCOPES = {"browser": ("read", "manage"), "login": ("read", "publish", "manage")
 
 @dataclass(frozen=True)
 class Person:
-    """As the provider vouches for them."""
+    """Someone who has signed in, as the provider describes them."""
 
     name: str
     subject: str
@@ -24,7 +24,10 @@ class Person:
 
 
 def sign_in(db: Connection, person: Person, origin: str, seconds: float, address: str) -> str:
-    """A new token. The groups replace those of the last sign-in, for all of the user's tokens."""
+    """Record a sign-in, and return a new token.
+
+    The person's groups replace those of their last sign-in, for all of their tokens.
+    """
     name = user_name(person.name)
     known = db.scalar(select(users.c.subject).filter_by(name=name))
     if known not in (None, person.subject):
@@ -36,8 +39,11 @@ def sign_in(db: Connection, person: Person, origin: str, seconds: float, address
 
 
 def remove(db: Connection, caller: Principal, user: str) -> dict[str, Any]:
-    """Ends every token, session and trusted job of the user, and keeps them from getting another."""
-    caller.need("admin")
+    """End every token, session and trusted job of a user, and keep them from getting another.
+
+    Returns what was ended, and the packages that have no other owner.
+    """
+    caller.require("admin")
     user = user_name(user)
     if user not in [each["name"] for each in list_users(db)]:
         raise Refusal(404, f"there is no user {user}; `pi-registry user list` shows who there is")
@@ -64,8 +70,8 @@ def remove(db: Connection, caller: Principal, user: str) -> dict[str, Any]:
 
 
 def restore(db: Connection, caller: Principal, user: str) -> None:
-    """The name may sign in again, from whichever account of the provider has it now."""
-    caller.need("admin")
+    """Let a name sign in again, from whichever account of the provider has it now."""
+    caller.require("admin")
     fields = {"has_left": False, "subject": None}
     if not db.execute(update(users).filter_by(name=user_name(user)).values(fields)).rowcount:
         raise Refusal(404, f"{user} has neither signed in nor been removed")
@@ -73,6 +79,7 @@ def restore(db: Connection, caller: Principal, user: str) -> None:
 
 
 def list_users(db: Connection) -> list[dict[str, Any]]:
+    """List everyone who has signed in, had a token or been named in a team."""
     known = {row.name: row for row in db.execute(select(users))}
     members = {member for each in db.scalars(select(teams.c.members)) for member in each}
     return [

@@ -22,6 +22,8 @@ _TEAMS = select(*teams.c["name", "roles", "groups", "members"])
 
 @dataclass(frozen=True)
 class Principal:
+    """Whoever makes a request: a user, what their token allows, and their roles in organisations."""
+
     user: str
     scopes: Sequence[str]
     packages: Sequence[str] = ("*",)
@@ -30,26 +32,28 @@ class Principal:
     address: str | None = None
     teams: Mapping[str, frozenset[str]] = field(default_factory=dict)  # ORGANISATION/TEAM -> its roles
     roles: Mapping[str, frozenset[str]] = field(default_factory=dict)  # organisation -> those of all teams
-    origin: str | None = None
+    origin: str | None = None  # `browser` or `login`, if the token came from a sign-in
 
     @property
     def is_admin(self) -> bool:
+        """Whether the token is for administering the whole registry."""
         return "admin" in self.scopes
 
-    def lack(self, scope: str, project: str | None = None) -> Refusal | None:
-        """What the token rules out, whatever its user may do."""
+    def refusal(self, scope: str, project: str | None = None) -> Refusal | None:
+        """Return why the token does not allow this, whatever its user may do, or None if it does."""
         if scope not in self.scopes and not self.is_admin:
             return Refusal(403, f"this token lacks the scope `{scope}`")
         if project and not any(fnmatchcase(project, pattern) for pattern in self.packages):
             return Refusal(403, f"this token is only for {', '.join(self.packages)}, not {project}")
         return None
 
-    def need(self, scope: str, project: str | None = None) -> None:
-        if lack := self.lack(scope, project):
-            raise lack
+    def require(self, scope: str, project: str | None = None) -> None:
+        """Raise unless the token has this scope, and covers this package."""
+        if refusal := self.refusal(scope, project):
+            raise refusal
 
     def log(self, db: Connection, action: str, project: str | None = None, **details: Any) -> None:
-        """In the transaction of the change itself, so that neither exists without the other."""
+        """Add an event to the audit log. Pass the change's own transaction, so that both or neither exist."""
         who = {"user": self.user, "token": self.token, "address": self.address}
         db.execute(insert(events).values(time=now(), action=action, project=project, details=details, **who))
 
@@ -59,11 +63,12 @@ ANONYMOUS = Principal("", ())
 
 
 def digest(secret: str) -> str:
-    """A token is 256 random bits, so a fast hash is enough."""
+    """Hash a token for storing. It is 256 random bits, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def user_name(text: str) -> str:
+    """Return a user's name in lower case. Raises if it cannot be one."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9._@+'-]{0,99}", text.lower()):
         raise Refusal(400, f"{text!r} is not a user's name: use letters, digits and . _ @ + ' -")
     return text.lower()
@@ -78,6 +83,7 @@ def create_token(
     seconds: float,
     origin: str | None = None,
 ) -> str:
+    """Make a token for `user`, and return its secret. Only the hash is kept."""
     if db.scalar(select(users.c.has_left).filter_by(name=user_name(user))):
         raise Refusal(403, f"{user} was removed from this registry; the operator can run `user restore`")
     secret = f"pir_{secrets.token_urlsafe(32)}"
@@ -94,6 +100,7 @@ def create_token(
 
 
 def authenticate(db: Connection, secret: str) -> Principal:
+    """Return who holds a token. Raises if it is unknown or revoked; the caller checks `expires`."""
     row = db.execute(select(tokens).where(tokens.c.sha256 == digest(secret))).first()
     if row is None or row.revoked:
         raise Refusal(401, "this token is not known here, or was revoked")
@@ -103,7 +110,9 @@ def authenticate(db: Connection, secret: str) -> Principal:
 
 
 def with_roles(db: Connection, caller: Principal) -> Principal:
-    found, roles = teams_of(db, caller.user), dict[str, frozenset[str]]()
+    """Return the caller with their teams, and their roles in each organisation, filled in."""
+    found = teams_of(db, caller.user)
+    roles: dict[str, frozenset[str]] = {}
     for team, own in found.items():
         organisation = team.partition("/")[0]
         roles[organisation] = roles.get(organisation, frozenset()) | own
@@ -111,7 +120,10 @@ def with_roles(db: Connection, caller: Principal) -> Principal:
 
 
 def teams_of(db: Connection, user: str) -> dict[str, frozenset[str]]:
-    """Those that name the user, or one of the groups of their last sign-in. Every member is a reader."""
+    """Map each of a user's teams to its roles, among which is always `reader`.
+
+    A team is theirs if it names them, or one of the groups of their last sign-in.
+    """
     groups = set(db.scalar(_GROUPS, {"user": user}) or ())
     return {
         row.name: frozenset(["reader", *row.roles])
@@ -121,15 +133,16 @@ def teams_of(db: Connection, user: str) -> dict[str, frozenset[str]]:
 
 
 def list_tokens(db: Connection, user: str | None) -> list[dict[str, Any]]:
+    """List a user's tokens, or everybody's, without their hashes."""
     query = select(*(column for column in tokens.c if column.name != "sha256")).order_by("user", "expires")
     rows = db.execute(query.where(tokens.c.user == user) if user else query).mappings()
     return [{**row, "expires": timestamp(row["expires"])} for row in rows]
 
 
 def revoke_token(db: Connection, by: Principal, id_: str) -> None:
-    """Any token may revoke itself."""
+    """Revoke one of the caller's tokens, or anybody's for an admin. Any token may revoke itself."""
     if id_ != by.token:
-        by.need("manage")
+        by.require("manage")
     query = update(tokens).where(tokens.c.id == id_).values(revoked=True)
     if not db.execute(query if by.is_admin else query.where(tokens.c.user == by.user)).rowcount:
         raise Refusal(404, f"there is no token {id_} that you can revoke")
@@ -137,6 +150,7 @@ def revoke_token(db: Connection, by: Principal, id_: str) -> None:
 
 
 def read_log(db: Connection, project: str | None, after: int, limit: int | None) -> list[dict[str, Any]]:
+    """List the audit log's events after the id `after`, oldest first, for one package or for all."""
     query = select(events).where(events.c.id > after).order_by(events.c.id).limit(limit)
     rows = db.execute(query.where(events.c.project == project) if project else query).mappings()
     return [{**row, "time": timestamp(row["time"])} for row in rows]

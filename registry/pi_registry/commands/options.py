@@ -27,12 +27,16 @@ class _Option(click.Option):
 
 
 def option(flag: str, *more: str, **fields: Any) -> Callable[[_Command], _Command]:
+    """Declare an option that can also be set as PI_REGISTRY_ and its name."""
     variable = f"PI_REGISTRY_{flag[2:].upper().replace('-', '_')}"
     return click.option(flag, *more, cls=_Option, envvar=variable, show_default=flag != "--data", **fields)
 
 
 def with_storage(command: _Command) -> _Command:
-    """Adds the options that say where the registry is, and hands over its database and its files' place."""
+    """Add the options that say where the registry's data is.
+
+    The command's first two arguments are then the migrated database, and the place of the files.
+    """
 
     @option(
         "--data",

@@ -24,6 +24,13 @@ def _say(*lines: str) -> None:
     click.echo(printable("\n".join(lines)))
 
 
+def _say_result(result: Any, lines: list[str], *, as_json: bool) -> None:
+    if as_json:
+        _say(json.dumps(result, indent=2))
+    else:
+        _say(*lines)
+
+
 @click.group()
 def org() -> None:
     """Make, change and list organisations."""
@@ -53,22 +60,19 @@ def list_organisations(database: Database, _: str, as_json: bool) -> None:
     """List organisations, with their teams."""
     with database.reading() as db:
         found = [organisations.describe(db, OPERATOR, name) for name in organisations.all_names(db)]
-    _say(
-        *[json.dumps(found, indent=2)]
-        if as_json
-        else [x for each in found for x in _organisation_lines(each)]
-    )
+    lines = [line for each in found for line in _organisation_lines(each)]
+    _say_result(found, lines, as_json=as_json)
 
 
-def _organisation_lines(it: dict[str, Any]) -> list[str]:
-    quota = f" of {it['quota_mb']}" if it["quota_mb"] else ""
-    facts = [
-        f"owns {', '.join(f'{prefix}-*' for prefix in it['prefixes']) or 'no prefix'}",
-        f"new packages are {'public' if it['visibility'] == 'public' else 'private'}",
-        *["releases wait for review"] * it["holds_releases"],
-        f"uses {it['used_bytes'] / (1 << 20):.1f}{quota} MiB",
-    ]
-    return [f"{it['name']}: {'; '.join(facts)}", *(f"  {_team_line(team)}" for team in it["teams"])]
+def _organisation_lines(about: dict[str, Any]) -> list[str]:
+    prefixes = ", ".join(f"{prefix}-*" for prefix in about["prefixes"])
+    visibility = "public" if about["visibility"] == "public" else "private"
+    facts = [f"owns {prefixes or 'no prefix'}", f"new packages are {visibility}"]
+    if about["holds_releases"]:
+        facts.append("releases wait for review")
+    quota = f" of {about['quota_mb']}" if about["quota_mb"] else ""
+    facts.append(f"uses {about['used_bytes'] / (1 << 20):.1f}{quota} MiB")
+    return [f"{about['name']}: {'; '.join(facts)}", *(f"  {_team_line(team)}" for team in about["teams"])]
 
 
 def _team_line(team: dict[str, Any]) -> str:
@@ -126,10 +130,14 @@ def set_access(
     with database.writing() as db:
         if owner or visibility:
             organisations.set_access(db, OPERATOR, names.canonical(package), owner, visibility)
-        it = access.need(db, OPERATOR, "read", names.canonical(package))
-    found = {key: getattr(it, key) for key in ("name", "organisation", "team", "visibility", "owners")}
-    whose = it.team or it.organisation or ", ".join(it.owners)
-    _say(json.dumps(found) if as_json else f"{it.name} belongs to {whose}; visibility: {it.visibility}")
+        ownership = access.require(db, OPERATOR, "read", names.canonical(package))
+    found = {key: getattr(ownership, key) for key in ("name", "organisation", "team", "visibility", "owners")}
+    whose = ownership.team or ownership.organisation or ", ".join(ownership.owners)
+    _say(
+        json.dumps(found)
+        if as_json
+        else f"{ownership.name} belongs to {whose}; visibility: {ownership.visibility}"
+    )
 
 
 @click.group()
@@ -147,7 +155,7 @@ def list_users(database: Database, _: str, as_json: bool) -> None:
     lines = [
         f"{row['name']}  {'removed' if row['has_left'] else ', '.join(row['teams'])}".rstrip() for row in rows
     ]
-    _say(*[json.dumps(rows, indent=2)] if as_json else lines)
+    _say_result(rows, lines, as_json=as_json)
 
 
 @user.command("remove")
@@ -163,7 +171,7 @@ def remove_user(database: Database, _: str, name: str, as_json: bool) -> None:
         f"A CI job that they trusted can no longer publish {each}." for each in done["trusted_publishers"]
     ]
     lines += [f"{each} has no other owner: an admin can add one." for each in done["sole_owner_of"]]
-    _say(*[json.dumps(done)] if as_json else lines)
+    _say(json.dumps(done) if as_json else "\n".join(lines))
 
 
 @user.command("restore")
@@ -181,6 +189,7 @@ def restore_user(database: Database, _: str, name: str) -> None:
 @with_storage
 def who(database: Database, _: str, package: str, as_json: bool) -> None:
     """Show who downloaded a package, and which machines report it, from whatever source."""
+    # An npm name may start with @.
     name, _, version = package[1:].replace("==", "@").partition("@")
     name = package[:1] + name
     with database.reading() as db:
@@ -190,7 +199,7 @@ def who(database: Database, _: str, package: str, as_json: bool) -> None:
     lines = [f"downloaded  {r['version']}  {r['user']}  {r['last']}" for r in found["downloads"]]
     keys = ("version", "user", "reported", "machine", "place", "source")
     lines += ["installed   " + "  ".join(row[key] for key in keys) for row in found["machines"]]
-    _say(*[json.dumps(found, indent=2)] if as_json else lines or [f"Nobody is known to have {package}."])
+    _say_result(found, lines or [f"Nobody is known to have {package}."], as_json=as_json)
 
 
 COMMANDS = (org, team, set_access, user, who)

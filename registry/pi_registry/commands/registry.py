@@ -19,6 +19,8 @@ from pi_registry.storage.blobs import chunks, open_blobs
 from pi_registry.storage.database import Database
 from pi_registry.storage.tables import files
 
+_SAFE_ISSUER = r"https://|http://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)"
+
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="pi-host", message="%(version)s")
@@ -85,9 +87,7 @@ def serve(
 
     settings, blobs = RegistrySettings(**rest), open_blobs(place)
     blobs.ping()
-    if (issuer := settings.sign_in_issuer) and not re.match(
-        r"https://|http://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", issuer
-    ):
+    if settings.sign_in_issuer and not re.match(_SAFE_ISSUER, settings.sign_in_issuer):
         raise click.UsageError("--sign-in-issuer must be an https URL, unless it is on this machine.")
     if settings.url and not re.match(r"(?i)https?://[^/\s]", settings.url):
         raise click.UsageError("--url must start with https:// or http://, and a host.")
@@ -212,9 +212,10 @@ def verify(database: Database, place: str, as_json: bool) -> None:
         try:
             for chunk in chunks(blobs.open(row.sha256)):
                 found.update(chunk)
-            faults += [f"{row.filename} has changed"] * (found.hexdigest() != row.sha256)
+            if found.hexdigest() != row.sha256:
+                faults.append(f"{row.filename} has changed")
         except OSError as error:
             faults.append(f"{row.filename} cannot be read: {error}")
     text = "\n".join(faults) or f"All {len(rows)} files match."
     click.echo(json.dumps({"checked": len(rows), "faults": faults}) if as_json else text)
-    click.get_current_context().exit(bool(faults))
+    click.get_current_context().exit(1 if faults else 0)

@@ -18,13 +18,15 @@ from pi_registry.storage.tables import files
 
 
 class Member(NamedTuple):
+    """One file inside an archive."""
+
     size: int
     sha256: str
     is_executable: bool
 
 
 def list_members(database: Database, blobs: Blobs, file: Any) -> dict[str, Member]:
-    """Worked out when it is first wanted, and then kept."""
+    """Map each path in a published archive to its file. The list is made once, and kept in the database."""
     with database.reading() as db:
         found = db.scalar(select(files.c.members).filter_by(filename=file["filename"]))
     if found is None:
@@ -38,7 +40,7 @@ def list_members(database: Database, blobs: Blobs, file: Any) -> dict[str, Membe
 
 
 def read_members(blobs: Blobs, file: Any, paths: Collection[str]) -> dict[str, bytes]:
-    """The caller has checked their sizes."""
+    """Read these paths of a published archive into memory. The caller must have checked their sizes."""
     found = {}
     for path, _, _, opener in _walk(blobs, file) if paths else ():
         if path in paths:
@@ -49,7 +51,7 @@ def read_members(blobs: Blobs, file: Any, paths: Collection[str]) -> dict[str, b
 
 @contextmanager
 def local_copy(blobs: Blobs, sha256: str) -> Iterator[IO[bytes]]:
-    """A zip file is read from its end, which a stream from a bucket does not allow."""
+    """Open a published file so that it can seek, as a zip file must and a bucket's stream cannot."""
     with closing(blobs.open(sha256)) as content:
         if content.seekable():
             yield content

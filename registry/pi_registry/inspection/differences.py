@@ -18,6 +18,7 @@ MAX_LINES = 20_000  # on one page
 MAX_FILES = 300  # compared on one page
 MAX_READ_BYTES = 16 << 20  # for one page
 MAX_SECONDS = 3  # of matching lines for one page, which can take the square of their number
+_WEIGHTY = ("Permissions", "Signers", "MCP servers", "Hook commands", "Published by")
 _THINGS = {
     "tools": "Tools",
     "commands": "Commands",
@@ -29,6 +30,8 @@ _THINGS = {
 
 
 class SummaryChange(NamedTuple):
+    """What a release adds and removes under one heading. A weighty one bears on whether to trust it."""
+
     heading: str
     added: list[str]
     removed: list[str]
@@ -36,20 +39,26 @@ class SummaryChange(NamedTuple):
 
 
 class DiffLine(NamedTuple):
+    """One line of a file's diff."""
+
     kind: str  # same, added, removed or gap
-    old: int | None
+    old: int | None  # its number in the older file
     new: int | None
     text: str
 
 
 class Side(NamedTuple):
-    file: Mapping[str, Any]
+    """A file as it is in one of the two releases."""
+
+    file: Mapping[str, Any]  # the archive
     path: str
     member: Member
 
 
 @dataclass
 class FileChange:
+    """A file that differs between two releases. It has no `old` if it was added, and no `new` if removed."""
+
     old: Side | None
     new: Side | None
     lines: list[DiffLine] = field(default_factory=list)
@@ -57,31 +66,37 @@ class FileChange:
 
     @property
     def side(self) -> Side:
+        """The file in the newer release or, if it was removed, in the older."""
         side = self.new or self.old
         assert side
         return side
 
     @property
     def kind(self) -> str:
-        return "changed" if self.old and self.new else "added" if self.new else "removed"
+        """`changed`, `added` or `removed`."""
+        if self.old and self.new:
+            return "changed"
+        return "added" if self.new else "removed"
 
 
 def summary(old: Mapping[str, Any] | None, new: Mapping[str, Any]) -> list[SummaryChange]:
-    """Both are as `catalog.package` gives them. With no older release, everything is added."""
-    before, after = _traits(old) if old else {}, _traits(new)
+    """List what changes in permissions, signers, tools and the like, from one release to another.
+
+    Both are as `catalog.package` gives them. With no older release, everything is added.
+    """
+    before = _traits(old) if old else {}
     changes = []
-    for place, (heading, now) in enumerate(after.items()):
+    for heading, now in _traits(new).items():
         was = before.get(heading, {})
-        added, removed = (
-            [now[key] for key in now if key not in was],
-            [was[key] for key in was if key not in now],
-        )
-        changes += [SummaryChange(heading, added, removed, place < 5)] * bool(added or removed)
+        added = [now[key] for key in now if key not in was]
+        removed = [was[key] for key in was if key not in now]
+        if added or removed:
+            changes.append(SummaryChange(heading, added, removed, heading in _WEIGHTY))
     return changes
 
 
 def _traits(package: Mapping[str, Any]) -> dict[str, dict[str, str]]:
-    """Under each heading, how to say each thing, by what makes it the same thing."""
+    """Map each heading to its things: a key that is the same in both releases, with the text to show."""
     contents, files = package["contents"] or {}, package["files"]
     signers = [Signer(**signer) for file in files for signer in file["signers"]]
     unsigned = {"": "Not signed"} if not all(file["signers"] for file in files) else {}
@@ -108,18 +123,21 @@ def _with_command(entry: Mapping[str, Any]) -> str:
 def changed_files(
     database: Database, blobs: Blobs, old: Sequence[Mapping[str, Any]], new: Sequence[Mapping[str, Any]]
 ) -> list[FileChange]:
-    """Each new archive against the old one for its platform, or else the first of its kind."""
+    """List the files that differ between two releases' archives, as yet without their lines.
+
+    Each new archive is compared with the old one for its platform, or else with the first of its kind.
+    """
     changes = []
     for file in new:
         alike = [each for each in old if each["filename"][-4:] == file["filename"][-4:]]
         peer = max(alike, key=lambda each: _tags(each) == _tags(file), default=None)
-        before, after = (
-            _sides(each, list_members(database, blobs, each)) if each else {} for each in (peer, file)
-        )
+        before = _sides(peer, list_members(database, blobs, peer)) if peer else {}
+        after = _sides(file, list_members(database, blobs, file))
         for key in sorted(before.keys() | after.keys(), key=lambda key: (".dist-info/" in key, key)):
-            a, b = before.get(key), after.get(key)
-            if (a and a.member) != (b and b.member) and not re.fullmatch(r"[^/]+\.dist-info/RECORD", key):
-                changes.append(FileChange(a, b))
+            was, now = before.get(key), after.get(key)
+            is_same = was and now and was.member == now.member
+            if not is_same and not re.fullmatch(r"[^/]+\.dist-info/RECORD", key):
+                changes.append(FileChange(was, now))
     return changes
 
 
@@ -128,7 +146,7 @@ def _tags(file: Mapping[str, Any]) -> list[str]:
 
 
 def _sides(file: Mapping[str, Any], members: Mapping[str, Member]) -> dict[str, Side]:
-    """By their paths less the version, which names a folder in every archive."""
+    """Key an archive's files by their paths without the version, which names a folder in every archive."""
     versioned = (
         r"^([^/]+)-[^/-]+(?=\.(dist-info|data)/)" if file["filename"].endswith(".whl") else r"^()[^/]+/"
     )
@@ -140,8 +158,9 @@ def _sides(file: Mapping[str, Any], members: Mapping[str, Member]) -> dict[str, 
 
 
 def compare_lines(blobs: Blobs, changes: Sequence[FileChange]) -> None:
-    """Fills in each change's lines or, past a limit, why it has none."""
-    room, wanted = MAX_READ_BYTES, dict[str, tuple[Any, set[str]]]()
+    """Fill in each change's lines or, past a limit, why it has none."""
+    room = MAX_READ_BYTES
+    wanted: dict[str, tuple[Any, set[str]]] = {}  # an archive's name -> it, and the paths to read in it
     for change in changes:
         sides = [side for side in (change.old, change.new) if side]
         size = sum(side.member.size for side in sides)
@@ -161,14 +180,22 @@ def compare_lines(blobs: Blobs, changes: Sequence[FileChange]) -> None:
         )
         if old is None or new is None:
             change.omission = "binary"
-        elif len(lines := list(_lines(old, new, deadline))) > room:
-            change.omission = "large" if len(lines) > MAX_LINES else "room"
+            continue
+        lines = list(_lines(old, new, deadline))
+        if len(lines) > MAX_LINES:
+            change.omission = "large"
+        elif len(lines) > room:
+            change.omission = "room"
         else:
-            change.lines, room = lines, room - len(lines)
+            change.lines = lines
+            room -= len(lines)
 
 
 def text_lines(data: bytes) -> list[str] | None:
-    """Each with its ending, or None if it is not text. A few stray bytes must not hide a file's code."""
+    """Split a file into lines with their endings, or return None if it is not text.
+
+    A few stray bytes still count as text, so that they cannot hide a file's code.
+    """
     text = data.decode(errors="surrogateescape")
     if len(re.findall("[\0\udc80-\udcff]", text)) > max(len(text) // 10, 4):
         return None

@@ -30,6 +30,8 @@ _ODD_PATH = re.compile(r"[\x00-\x1f]|//|(^|/)\.(/|$)")  # installers do not agre
 
 @dataclass(frozen=True)
 class UploadedDistribution:
+    """What an uploaded wheel or source archive says of itself, and what it holds."""
+
     filename: str
     name: str
     version: Version
@@ -41,6 +43,7 @@ class UploadedDistribution:
 
 
 def read_distribution(filename: str, content: IO[bytes]) -> UploadedDistribution:
+    """Unpack an upload and describe it. Raises a 400 if it is damaged, unsafe or inconsistent."""
     if not re.fullmatch(r"\w[\w.+!-]{0,200}\.(whl|tar\.gz)", filename, re.A):
         raise Refusal(400, f"{filename[:200]!r} is not the name of a wheel or a .tar.gz source archive")
     with tempfile.TemporaryDirectory() as scratch:
@@ -93,7 +96,7 @@ def _source(filename: str, content: IO[bytes], top: Path) -> UploadedDistributio
 
 
 def _about(metadata: bytes, name: str, version: Version) -> tuple[str | None, dict[str, Any]]:
-    """The Python that it requires, and what its page shows."""
+    """Check an archive's metadata, and return the Python that it requires and what its page shows."""
     fields, _ = parse_email(metadata.decode())
     if canonicalize_name(fields.get("name", ""), validate=True) != name or len(name) > MAX_NAME:
         raise ValueError(f"its metadata names it {fields['name']}")

@@ -9,19 +9,20 @@ FULL_ACCESS = "Full access: it can do whatever you can"
 
 
 def describe_permissions(contents: Mapping[str, Any]) -> list[str]:
+    """Word each permission that a release's description asks for, one to a line."""
     asked = contents.get("permissions")
     if asked is None:
         return [FULL_ACCESS] if contents.get("hasCode") else []
-    return [
-        *(
-            f"Read {path.removesuffix(':read')}" if path.endswith(":read") else f"Read and write {path}"
-            for path in asked["filesystem"]
-        ),
-        *map(_reach, asked["network"]),
-        *(f"Use the secret {name}" for name in asked["credentials"]),
-        *(AGENT_PERMISSIONS[name].capitalize() for name in asked["agent"]),
-        *["Run programs"] * asked["process"],
+    lines = [
+        f"Read {path.removesuffix(':read')}" if path.endswith(":read") else f"Read and write {path}"
+        for path in asked["filesystem"]
     ]
+    lines += map(_reach, asked["network"])
+    lines += [f"Use the secret {name}" for name in asked["credentials"]]
+    lines += [AGENT_PERMISSIONS[name].capitalize() for name in asked["agent"]]
+    if asked["process"]:
+        lines.append("Run programs")
+    return lines
 
 
 def _reach(host: str) -> str:

@@ -13,6 +13,7 @@ _DESCRIPTION = re.compile(r"""\bdescription:\s*(["'`])((?:\\.|(?!\1)[^\\]){0,500
 
 
 def in_python(source: bytes) -> Entries:
+    """Find the tools, commands and hooks of a Python module, by their decorators."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Attribute) and node.attr == "add_tool":
             yield "madeAtRunTime", {"name": "tools"}
@@ -20,22 +21,30 @@ def in_python(source: bytes) -> Entries:
             continue
         for decorator in node.decorator_list:
             call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
-            given = {
-                each.arg: each.value.value for each in call.keywords if isinstance(each.value, ast.Constant)
-            }
             if kind := _DECORATORS.get(ast.unparse(call.func).rpartition(".")[2]):
-                name = given.get("name") or (node.name.replace("_", "-") if kind == "commands" else node.name)
-                text = given.get("description") or (ast.get_docstring(node) or "").partition("\n\n")[0]
-                names = [each.arg for each in node.args.args + node.args.kwonlyargs if each.arg != "ctx"]
-                yield (
-                    kind,
-                    {"name": name, "description": text}
-                    | ({"parameters": names[:20]} if kind == "tools" else {}),
-                )
+                yield kind, _entry(kind, node, call)
+
+
+def _entry(
+    kind: str, function: ast.FunctionDef | ast.AsyncFunctionDef, decorator: ast.Call
+) -> dict[str, Any]:
+    given = {
+        each.arg: each.value.value for each in decorator.keywords if isinstance(each.value, ast.Constant)
+    }
+    usual_name = function.name.replace("_", "-") if kind == "commands" else function.name
+    first_paragraph = (ast.get_docstring(function) or "").partition("\n\n")[0]
+    entry: dict[str, Any] = {
+        "name": given.get("name") or usual_name,
+        "description": given.get("description") or first_paragraph,
+    }
+    if kind == "tools":
+        names = [each.arg for each in function.args.args + function.args.kwonlyargs if each.arg != "ctx"]
+        entry["parameters"] = names[:20]
+    return entry
 
 
 def in_script(source: str) -> Entries:
-    """TypeScript or JavaScript for Pi's API, by its calls whose names are written out."""
+    """Find the tools, commands and hooks that a script registers with Pi's API under a literal name."""
     for match in _REGISTRATION.finditer(source):
         kind = f"{match[1].lower()}s"
         rest = _REGISTRATION.split(source[match.end() : match.end() + 1500], maxsplit=1)[0]

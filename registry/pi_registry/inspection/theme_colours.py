@@ -7,10 +7,15 @@ from pi_common.appearance import appearance
 from pi_common.colors import as_hex, resolve_color
 
 _MAX_ROLES = 100
+_DARK = "#18181b"
+_LIGHT = "#f4f4f5"
 
 
 def palette(theme: dict[str, Any]) -> dict[str, str]:
-    """A role that is left to the terminal takes a usual terminal's colour. `pageBg` is the background."""
+    """Map each role of a theme to a hex colour. `pageBg` is the background.
+
+    A role that the theme leaves to the terminal takes a usual terminal's colour.
+    """
     given = {"pageBg": "", "text": ""} | theme.get("export", {}) | theme["colors"]
     colors = {
         role: as_hex(resolve_color(role, value, theme.get("vars", {})))
@@ -18,8 +23,6 @@ def palette(theme: dict[str, Any]) -> dict[str, str]:
         if re.fullmatch(r"[a-zA-Z]{1,40}", role)
     }
     chosen = {role: color for role, color in colors.items() if color}
-    dark = (theme.get("appearance") or appearance(chosen)) != "light"
-    return {
-        role: color or ("#18181b" if dark == role.endswith("Bg") else "#f4f4f5")
-        for role, color in colors.items()
-    }
+    is_dark = (theme.get("appearance") or appearance(chosen)) != "light"
+    background, text = (_DARK, _LIGHT) if is_dark else (_LIGHT, _DARK)
+    return {role: color or (background if role.endswith("Bg") else text) for role, color in colors.items()}

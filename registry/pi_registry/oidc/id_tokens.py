@@ -14,6 +14,7 @@ LEEWAY_SECONDS = 30
 
 
 def verified_claims(token: str, issuer: str, audience: str) -> dict[str, Any]:
+    """Return an ID token's claims. Raises unless `issuer` signed it for `audience`, and it is current."""
     with _failures():
         return jwt.decode(
             token,
@@ -27,12 +28,14 @@ def verified_claims(token: str, issuer: str, audience: str) -> dict[str, Any]:
 
 
 def claimed_issuer(token: str) -> Any:
+    """Return the issuer that an ID token names, with nothing verified."""
     with _failures():
         return jwt.decode(token, options={"verify_signature": False}).get("iss")
 
 
 @cache
 def discovery(issuer: str) -> dict[str, Any]:
+    """Fetch a provider's OpenID configuration, once for each process."""
     try:
         answer = httpx.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration").raise_for_status()
         return dict(answer.json())

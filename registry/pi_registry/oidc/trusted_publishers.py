@@ -21,7 +21,7 @@ _IDENTIFYING = ("sub", "repository", "repository_id", "project_path", "project_i
 
 
 def audience(db: Connection) -> str:
-    """This registry's alone, so that a token meant for another is no use here."""
+    """Return the audience of this registry alone, so that a token meant for another is no use here."""
     return f"pi-registry:{db.scalar(select(state.c.id))}"
 
 
@@ -33,9 +33,12 @@ def trust(
     claims: Mapping[str, str],
     issuers: Sequence[str],
 ) -> str:
-    """The name may be one that nobody has yet. The first upload then takes it for the caller."""
-    caller.need("manage", name)
-    caller.need("publish", name)
+    """Let CI jobs with these claims publish a package, and return the new publisher's id.
+
+    The name may be one that nobody has yet. The first upload then takes it for the caller.
+    """
+    caller.require("manage", name)
+    caller.require("publish", name)
     names.may_publish(db, caller, name)
     if issuer not in issuers:
         raise Refusal(400, f"this registry trusts only these issuers: {', '.join(issuers)}")
@@ -48,15 +51,19 @@ def trust(
 
 
 def trusted(db: Connection, caller: Principal, name: str) -> list[dict[str, Any]]:
-    """An owner sees all. Anyone else sees only those that they added while the name was free."""
-    caller.need("manage", name)
-    it = access.ownership_of(db, name)
-    sees_all = it and access.may(caller, "manage", it)
+    """List a package's trusted publishers.
+
+    An owner sees all. Anyone else sees only those that they added while the name was free.
+    """
+    caller.require("manage", name)
+    ownership = access.ownership_of(db, name)
+    sees_all = ownership and access.may(caller, "manage", ownership)
     rows = db.execute(select(publishers).filter_by(project=name).order_by("id")).mappings()
     return [dict(row) for row in rows if sees_all or row["user"] == caller.user]
 
 
 def distrust(db: Connection, caller: Principal, name: str, id_: str) -> None:
+    """Remove one of a package's trusted publishers."""
     if id_ not in [publisher["id"] for publisher in trusted(db, caller, name)]:
         raise Refusal(404, f"{name} has no trusted publisher {id_}")
     db.execute(delete(publishers).filter_by(id=id_))
@@ -64,9 +71,11 @@ def distrust(db: Connection, caller: Principal, name: str, id_: str) -> None:
 
 
 def exchange(database: Database, identity: str, issuers: Sequence[str], address: str) -> str:
+    """Trade a CI job's OIDC token, once, for a short-lived token for the packages that trust the job."""
     with database.reading() as db:
         wanted = audience(db)
-    if (issuer := claimed_issuer(identity)) not in issuers:  # keys are fetched only from those listed
+    issuer = claimed_issuer(identity)
+    if issuer not in issuers:  # keys are fetched only from those listed
         raise Refusal(403, "this registry does not trust the OIDC token's issuer")
     claims = verified_claims(identity, issuer, wanted)
     spent = digest(identity.rpartition(".")[0])  # without the signature, which has more than one spelling
@@ -100,5 +109,7 @@ def _matches(wanted: Mapping[str, str], claims: Mapping[str, Any]) -> bool:
 
 
 def _publishes(db: Connection, user: str, name: str) -> bool:
-    it = access.ownership_of(db, name)
-    return it is not None and access.may(with_roles(db, Principal(user, ["publish"])), "publish", it)
+    ownership = access.ownership_of(db, name)
+    return ownership is not None and access.may(
+        with_roles(db, Principal(user, ["publish"])), "publish", ownership
+    )

@@ -28,6 +28,8 @@ _Event = Annotated[
 
 
 class OsvPackage(BaseModel):
+    """A package as OSV names it."""
+
     name: str
     ecosystem: str = "PyPI"
 
@@ -60,8 +62,11 @@ class OsvRecord(BaseModel):
 
 
 def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> None:
-    """A record replaces the earlier one of its id. One with `withdrawn` no longer affects anything."""
-    access.need(db, caller, "manage", name)
+    """Store an advisory about a package, in place of any earlier one with its id.
+
+    One with `withdrawn` no longer affects anything.
+    """
+    access.require(db, caller, "manage", name)
     for affected in record.affected:
         if (affected.package.ecosystem, names.canonical(affected.package.name)) != ("PyPI", name):
             raise Refusal(400, f"{record.id} may speak only of {name}, in the ecosystem PyPI")
@@ -82,6 +87,7 @@ def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> N
 
 
 def records_of(db: Connection, name: str) -> list[Any]:
+    """List a package's advisories that are not withdrawn. Access is not checked."""
     return [record for record in db.scalars(_OF_PROJECT, {"name": name}) if not record.get("withdrawn")]
 
 
@@ -92,10 +98,10 @@ def affecting(records: Sequence[Any], version: str) -> list[Any]:
 
 
 def explain_advisory(record: Any, among: Sequence[Any], version: str | None) -> dict[str, Any]:
-    """What a page shows of a record. Its optional fields were kept unchecked, so may be of any shape.
+    """Return what a page shows of an advisory: its rating, fixed versions, aliases and links.
 
     It is rated as a host rates it: for the version shown, if it affects that, and with its aliases `among`
-    the package's records.
+    the package's records. Its optional fields were kept unchecked, so they may be of any shape.
     """
     [twins] = [group for group in group_by_alias([record, *among], ids_of) if record in group]
     applying = affecting(twins, version) if version else []
@@ -118,12 +124,15 @@ def explain_advisory(record: Any, among: Sequence[Any], version: str | None) -> 
 
 
 def _is_deeper(value: Any, depth: int) -> bool:
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth < 0 or any(_is_deeper(child, depth - 1) for child in children)
+    if depth < 0:
+        return True
+    if isinstance(value, dict):
+        value = list(value.values())
+    return isinstance(value, list) and any(_is_deeper(child, depth - 1) for child in value)
 
 
 def _entries(record: Any, version: str | None) -> list[Any]:
-    """Those of its `affected` that cover the version or, if none does, all."""
+    """Return the entries of a record's `affected` that cover the version or, if none does, all."""
     covering = [each for each in record["affected"] if version and _covers(each, version)]
     return covering or list(record["affected"])
 

@@ -23,6 +23,7 @@ from pi_sdk.text import printable
 
 WITHHELD = ("held", "rejected")  # the states of review in which a release is in no index
 _MAX_TERMS = 10
+# A release is out unless it is withheld.
 IS_OUT = func.coalesce(releases.c.review, "").not_in(WITHHELD)
 _FILES = (
     select(
@@ -44,7 +45,10 @@ _FILES = (
 
 
 def files_of(db: Connection, name: str, *, withheld: bool = False) -> list[Any]:
-    """Oldest version first, each with the state of its release and project. Access is not checked."""
+    """List a package's files, oldest version first, each with the state of its release and package.
+
+    Access is not checked. Raises a 404 if there are none.
+    """
     rows = [row for row in db.execute(_FILES, {"name": name}) if withheld or row.review not in WITHHELD]
     if not rows:
         raise access.missing(name)
@@ -52,35 +56,38 @@ def files_of(db: Connection, name: str, *, withheld: bool = False) -> list[Any]:
 
 
 def versions_of(db: Connection, name: str) -> dict[str, str | None]:
-    """Each version that is out, and why it was yanked."""
+    """Map each version that is not withheld to why it was yanked, or to None if it was not."""
     rows = db.execute(select(releases.c.version, releases.c.yanked).filter_by(project=name).where(IS_OUT))
     return {row.version: row.yanked for row in rows}
 
 
 def latest(versions: Mapping[str, str | None]) -> str:
-    """What an installer would choose."""
+    """Pick the newest of `versions_of`, preferring one that is not yanked, and then one that is final."""
     return max(versions, key=lambda v: (versions[v] is None, not Version(v).is_prerelease, Version(v)))
 
 
-def spelling(known: Collection[str], version: str) -> str | None:
-    """1.0 and 1.0.0 are one release, written as it was first."""
+def _as_first_written(known: Collection[str], version: str) -> str | None:
+    """Find a version among those known. 1.0 and 1.0.0 are one release."""
     with suppress(ValueError):
         return next((text for text in known if Version(text) == Version(version)), None)
     return None
 
 
 def stored_version(db: Connection, name: str, version: str) -> str | None:
-    return spelling(db.scalars(select(releases.c.version).filter_by(project=name)).all(), version)
+    """Return a version as the database spells it, or None if there is no such release."""
+    return _as_first_written(db.scalars(select(releases.c.version).filter_by(project=name)).all(), version)
 
 
-def need_release(db: Connection, name: str, version: str) -> str:
-    if (found := stored_version(db, name, version)) is None:
+def require_release(db: Connection, name: str, version: str) -> str:
+    """Return a version as the database spells it. Raises a 404 if there is no such release."""
+    found = stored_version(db, name, version)
+    if found is None:
         raise Refusal(404, f"{name} has no release {version}")
     return found
 
 
 def choose(versions: Mapping[str, str | None], want: str) -> str | None:
-    """What an installer would take for a version or a range. Only an exact version may be yanked."""
+    """Pick what an installer would take for a version or a range. Only an exact version may be yanked."""
     with suppress(PiError):
         wanted = SpecifierSet(specifier(want))
         is_exact = any(each.operator in ("==", "===") and "*" not in each.version for each in wanted)
@@ -92,11 +99,15 @@ def choose(versions: Mapping[str, str | None], want: str) -> str | None:
 def search(
     db: Connection, caller: Principal, text: str, kind: str | None, limit: int, offset: int = 0
 ) -> dict[str, Any]:
-    """Packages that have every word. Names that match come first, then the newest; the deprecated last."""
+    """Return a page of the packages that have every word, with their total.
+
+    Names that match come first, then the newest. The deprecated come last.
+    """
     found = re.findall(r'["“”]([^"“”]*)["“”]|([^\s"“”]+)', printable(" ".join(text.lower().split())))
     terms = [(phrase.strip(), word) for phrase, word in found if word or phrase.strip()][:_MAX_TERMS]
     wanted = [access.listed(db, caller), *(_matches(*term) for term in terms)]
-    wanted += [projects.c.kinds.contains(f" {kind} ")] if kind else []
+    if kind:
+        wanted.append(projects.c.kinds.contains(f" {kind} "))
     name = "-".join(phrase or word for phrase, word in terms).replace(" ", "-")
     rank = case((projects.c.name == name, 0), (projects.c.name.contains(name, autoescape=True), 1), else_=2)
     order = (projects.c.deprecated.is_not(None), rank, projects.c.updated.desc(), projects.c.name)
@@ -132,14 +143,20 @@ def _warnings(db: Connection, card: Any) -> dict[str, Any]:
 
 
 def package(db: Connection, caller: Principal, name: str, version: str | None = None) -> dict[str, Any]:
-    """`version` may be a range, or the start of a version."""
-    it = access.need(db, caller, "read", name)
-    rows, records = files_of(db, name, withheld=access.may(caller, "preview", it)), records_of(db, name)
+    """Return all that is shown of a package at one release, which is the latest unless `version` is given.
+
+    `version` may be a range, or the start of a version. Raises unless the caller may read the package.
+    """
+    ownership = access.require(db, caller, "read", name)
+    rows = files_of(db, name, withheld=access.may(caller, "preview", ownership))
+    records = records_of(db, name)
     first = {row.version: row for row in sorted(rows, key=lambda row: -row.published)}
     versions = {row.version: row.yanked for row in reversed(rows)}
     out = {each: yanked for each, yanked in versions.items() if first[each].review not in WITHHELD}
     newest = latest(out or versions)
-    found = version and (spelling(versions, version) or choose(out, version) or choose(out, f"{version}.*"))
+    found = version and (
+        _as_first_written(versions, version) or choose(out, version) or choose(out, f"{version}.*")
+    )
     if version and not found:
         raise Refusal(404, f"{name} has no release {version}")
     version = found or newest
@@ -154,10 +171,10 @@ def package(db: Connection, caller: Principal, name: str, version: str | None = 
         "published": timestamp(release.published),
         "yanked": release.yanked,
         "deprecated": rows[0].deprecated,
-        "owners": it.owners,
-        "organisation": it.organisation,
-        "team": it.team,
-        "visibility": it.visibility,
+        "owners": ownership.owners,
+        "organisation": ownership.organisation,
+        "team": ownership.team,
+        "visibility": ownership.visibility,
         "review": release.review
         and {"state": release.review, "by": release.reviewer, "note": release.review_note},
         **release.about,
@@ -182,27 +199,30 @@ def package(db: Connection, caller: Principal, name: str, version: str | None = 
     }
 
 
-def need_file(db: Connection, caller: Principal, name: str, filename: str) -> tuple[Any, bool]:
-    """Its row, and whether anybody at all may have it."""
+def require_file(db: Connection, caller: Principal, name: str, filename: str) -> tuple[Any, bool]:
+    """Return a file's row, and whether it is public. Raises a 404 unless the caller may download it."""
     query = select(files.c.sha256, files.c.size, files.c.version, releases.c.review).join(releases)
     row = db.execute(query.where(files.c.project == name, files.c.filename == filename)).first()
-    if row and (it := access.ownership_of(db, name)):
+    ownership = access.ownership_of(db, name) if row else None
+    if row and ownership:
         is_out = row.review not in WITHHELD
-        if access.may(caller, "read" if is_out else "preview", it):
-            return row, is_out and it.is_public
+        if access.may(caller, "read" if is_out else "preview", ownership):
+            return row, is_out and ownership.is_public
     raise Refusal(404, f"there is no file {filename}")
 
 
 def bundle_member(db: Connection, caller: Principal, source: str) -> dict[str, Any]:
-    """What installing this member of a bundle would give today. A hidden one seems absent."""
-    if not (parsed := parse_index_source(source)):
+    """Say what installing one member of a bundle would give today. A hidden one seems absent."""
+    parsed = parse_index_source(source)
+    if not parsed:
         return {"source": source, "problem": "From outside this registry"}
     name, _, want = parsed
-    it = access.ownership_of(db, name)
-    if not (it and it.is_listed and access.may(caller, "read", it)):
+    ownership = access.ownership_of(db, name)
+    if not (ownership and ownership.is_listed and access.may(caller, "read", ownership)):
         return {"source": source, "problem": "Not found in this registry, so it must come from another index"}
     versions = versions_of(db, name)
-    if not (version := choose(versions, want)):
+    version = choose(versions, want)
+    if not version:
         return {"source": source, "name": name, "problem": "No release here satisfies this"}
     about = db.execute(select(releases.c.about).filter_by(project=name, version=version)).scalar_one()
     return {
@@ -217,7 +237,7 @@ def bundle_member(db: Connection, caller: Principal, source: str) -> dict[str, A
 
 
 def update_search_entry(db: Connection, name: str) -> None:
-    """Brings what search reads up to date."""
+    """Copy what search reads from a package's latest release into its row of `projects`."""
     versions = versions_of(db, name)
     if not versions:
         return

@@ -17,18 +17,23 @@ _Text = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"
 
 
 class ReportedPackage(BaseModel):
+    """One package that a machine has installed."""
+
     name: Annotated[_Text, Field(max_length=214)]
     version: Annotated[_Text, Field(max_length=100)] = ""
     source: _Text = ""
 
 
 class MachineReport(BaseModel):
+    """All that one machine has installed, for its user or for one project."""
+
     machine: Annotated[_Text, Field(max_length=255)]
     place: _Text = Field(description="`user`, or a project's folder")
     packages: list[ReportedPackage] = Field(max_length=MAX_REPORTED)
 
 
 def count_download(db: Connection, caller: Principal, name: str, version: str) -> None:
+    """Note that a user has downloaded a release once more."""
     key = {"project": name, "version": version, "user": caller.user}
     new = (sqlite if db.dialect.name == "sqlite" else postgresql).insert(downloads)
     again = {"times": downloads.c.times + 1, "last": now()}
@@ -38,22 +43,29 @@ def count_download(db: Connection, caller: Principal, name: str, version: str) -
 
 
 def record_report(db: Connection, caller: Principal, report: MachineReport) -> None:
-    """It replaces the last one that this user sent for the machine and place."""
-    caller.need("read")
+    """Store a report, in place of the last that this user sent for the machine and place."""
+    caller.require("read")
     key = {"user": caller.user, "machine": report.machine, "place": report.place}
     db.execute(delete(installations).filter_by(**key))
     distinct = sorted({(each.name, each.version, each.source) for each in report.packages})
-    if rows := [key | {"project": n, "version": v, "source": s, "reported": now()} for n, v, s in distinct]:
+    rows = [
+        key | {"project": name, "version": version, "source": source, "reported": now()}
+        for name, version, source in distinct
+    ]
+    if rows:
         new = (sqlite if db.dialect.name == "sqlite" else postgresql).insert(installations)
         db.execute(new.on_conflict_do_nothing(), rows)
 
 
 def holders(db: Connection, name: str, version: str | None) -> dict[str, list[dict[str, Any]]]:
+    """List the `downloads` of a package and the `machines` that have it, for one version or for all."""
     found = {}
     for key, table, time in (("downloads", downloads, "last"), ("machines", installations, "reported")):
         shown = [column for column in table.c if column.name != "project"]
         rows = db.execute(select(*shown).where(table.c.project == name).order_by(*shown)).mappings()
-        found[key] = [{**r, time: timestamp(r[time])} for r in rows if _is_version(r["version"], version)]
+        found[key] = [
+            {**row, time: timestamp(row[time])} for row in rows if _is_version(row["version"], version)
+        ]
     return found
 
 

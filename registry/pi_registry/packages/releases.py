@@ -27,6 +27,8 @@ from pi_sdk.text import printable
 
 @dataclass(frozen=True)
 class Upload:
+    """A file that a client has sent to be published, not yet checked."""
+
     filename: str
     content: IO[bytes]
     signatures: verification.UploadedSignatures
@@ -36,16 +38,20 @@ class Upload:
 def publish(
     database: Database, blobs: Blobs, settings: RegistrySettings, caller: Principal, upload: Upload
 ) -> Any:
-    """The file is stored before the one transaction that lists it, so a crash leaves all or nothing."""
+    """Check an upload and add it to its release. Returns what the client is told.
+
+    The file is stored before the one transaction that lists it, so a crash leaves all or nothing.
+    """
     content = upload.content
     content.seek(0)
-    sha256, size = hashlib.file_digest(content, "sha256").hexdigest(), content.seek(0, io.SEEK_END)  # type: ignore[call-overload]
+    sha256 = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
+    size = content.seek(0, io.SEEK_END)
     if upload.claims.get("sha256_digest", sha256).lower() != sha256:
         raise Refusal(400, f"{upload.filename} does not have the SHA-256 that was sent with it")
     content.seek(0)
     found = read_distribution(upload.filename, content)
     _check_claims(found, upload.claims)
-    caller.need("publish", found.name)
+    caller.require("publish", found.name)
     content.seek(0)
     data = content.read() if upload.signatures != verification.UploadedSignatures() else b""
     signed = verification.verify(data, found.filename, upload.signatures, settings.trusted_root)
@@ -61,15 +67,22 @@ def publish(
         blobs.put(sha256, content)
     shown = {"filename": found.filename, "sha256": sha256, "signers": list(map(asdict, signed.signers))}
     with database.writing() as db:
-        it, is_new_name, is_new = _admit(db, caller, found, sha256, size)
+        ownership, is_new_name, is_new = _admit(db, caller, found, sha256, size)
         if is_new_name:
-            names.take(db, it)
+            names.register(db, ownership)
         if is_new:
-            record(db, caller, found, sha256, size, is_held=organisations.holds_releases(db, it.organisation))
-        if signatures.keep(db, caller, found.filename, signed, "publisher") or is_new:
+            _record_file(
+                db,
+                caller,
+                found,
+                sha256,
+                size,
+                is_held=organisations.holds_releases(db, ownership.organisation),
+            )
+        if signatures.store(db, caller, found.filename, signed, "publisher") or is_new:
             caller.log(db, "publish" if is_new else "sign", found.name, **shown)
             catalog.update_search_entry(db, found.name)
-        review = _review(db, found)
+        review = _review_state(db, found)
     return {"name": found.name, "version": str(found.version), "created": is_new, "review": review, **shown}
 
 
@@ -82,27 +95,35 @@ def sign(
     filename: str,
     given: verification.UploadedSignatures,
 ) -> dict[str, Any]:
-    """Adds a signature. It is a reviewer's, unless it comes from whoever uploaded the file."""
+    """Add a signature to a published file.
+
+    It counts as a publisher's if the caller may publish, and either uploaded the file or may not review.
+    Otherwise it is a reviewer's.
+    """
     with database.reading() as db:
-        access.need(db, caller, "sign", name)
-        file, _ = catalog.need_file(db, caller, name, filename)
+        access.require(db, caller, "sign", name)
+        file, _ = catalog.require_file(db, caller, name, filename)
     with closing(blobs.open(file.sha256)) as content:
         signed = verification.verify(content.read(), filename, given, settings.trusted_root)
     with database.writing() as db:
-        it = access.need(db, caller, "sign", name)
+        ownership = access.require(db, caller, "sign", name)
         is_own = caller.user == db.scalar(select(files.c.user).filter_by(filename=filename))
-        publishes = access.may(caller, "publish", it)
-        role = "publisher" if publishes and (is_own or not access.may(caller, "review", it)) else "reviewer"
+        publishes = access.may(caller, "publish", ownership)
+        role = (
+            "publisher"
+            if publishes and (is_own or not access.may(caller, "review", ownership))
+            else "reviewer"
+        )
         if is_own and not publishes:
             raise Refusal(403, f"{caller.user} uploaded {filename}, and so cannot sign it as a reviewer")
         shown = {"filename": filename, "role": role, "signers": list(map(asdict, signed.signers))}
-        if is_new := signatures.keep(db, caller, filename, signed, role):
+        if is_new := signatures.store(db, caller, filename, signed, role):
             caller.log(db, "sign", name, **shown)
             catalog.update_search_entry(db, name)
     return shown | {"created": is_new}
 
 
-def record(
+def _record_file(
     db: Connection, caller: Principal, found: UploadedDistribution, sha256: str, size: int, *, is_held: bool
 ) -> None:
     version = catalog.stored_version(db, found.name, str(found.version))
@@ -137,9 +158,9 @@ def record(
 
 
 def yank(db: Connection, caller: Principal, name: str, version: str, reason: str | None) -> None:
-    """A reason of None brings the release back."""
-    access.need(db, caller, "manage", name)
-    spelling = catalog.need_release(db, name, version)
+    """Yank a release, so that it is installed only by its exact version. A reason of None brings it back."""
+    access.require(db, caller, "manage", name)
+    spelling = catalog.require_release(db, name, version)
     reason = reason and printable(reason)
     db.execute(update(releases).filter_by(project=name, version=spelling).values(yanked=reason))
     caller.log(db, "unyank" if reason is None else "yank", name, version=spelling, reason=reason)
@@ -147,8 +168,8 @@ def yank(db: Connection, caller: Principal, name: str, version: str, reason: str
 
 
 def deprecate(db: Connection, caller: Principal, name: str, reason: str | None) -> None:
-    """A reason of None takes the mark away."""
-    access.need(db, caller, "manage", name)
+    """Mark a package as deprecated. A reason of None takes the mark away."""
+    access.require(db, caller, "manage", name)
     reason = reason and printable(reason)
     db.execute(update(projects).filter_by(name=name).values(deprecated=reason))
     caller.log(db, "undeprecate" if reason is None else "deprecate", name, reason=reason)
@@ -167,8 +188,11 @@ def _check_claims(found: UploadedDistribution, claims: Mapping[str, str]) -> Non
 def _admit(
     db: Connection, caller: Principal, found: UploadedDistribution, sha256: str, size: int
 ) -> tuple[access.Ownership, bool, bool]:
-    """Whose it is, and whether the name and the file are new. The same file may come again, as in a retry."""
-    it, is_new_name = names.may_publish(db, caller, found.name)
+    """Raise unless the file may be published. Return whose it is, and whether the name and the file are new.
+
+    The same file may come again, as in a retry.
+    """
+    ownership, is_new_name = names.may_publish(db, caller, found.name)
     version = catalog.stored_version(db, found.name, str(found.version))
     key = {"project": found.name, "version": version, "variant": found.variant}
     old = db.execute(select(files.c.filename, files.c.sha256).filter_by(**key)).first()
@@ -177,16 +201,20 @@ def _admit(
             409, f"File already exists: {old.filename}. A published file never changes; publish a new version"
         )
     if not old:
-        organisations.check_quota(db, it.organisation, size)
-        state = _review(db, found)
-        if version and state != "held" and (state or organisations.holds_releases(db, it.organisation)):
+        organisations.check_quota(db, ownership.organisation, size)
+        state = _review_state(db, found)
+        if (
+            version
+            and state != "held"
+            and (state or organisations.holds_releases(db, ownership.organisation))
+        ):
             raise Refusal(
                 409, f"{found.name} {version} is past review and can gain no file; publish a new version"
             )
-    return it, is_new_name, old is None
+    return ownership, is_new_name, old is None
 
 
-def _review(db: Connection, found: UploadedDistribution) -> str | None:
+def _review_state(db: Connection, found: UploadedDistribution) -> str | None:
     key = {"project": found.name, "version": catalog.stored_version(db, found.name, str(found.version))}
     state: str | None = db.scalar(select(releases.c.review).filter_by(**key))
     return state

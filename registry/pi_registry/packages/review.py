@@ -24,13 +24,14 @@ def decide(
     *,
     approve: bool,
 ) -> None:
-    """`digests` are of the files that the reviewer saw, so that none added since is approved unseen."""
-    access.need(db, caller, "review", name)
-    key = {"project": name, "version": catalog.need_release(db, name, version)}
-    state, wanted = (
-        db.scalar(select(releases.c.review).filter_by(**key)),
-        "approved" if approve else "rejected",
-    )
+    """Approve or reject a release that is withheld. Nobody may approve their own.
+
+    `digests` are of the files that the reviewer saw, so that none added since is approved unseen.
+    """
+    access.require(db, caller, "review", name)
+    key = {"project": name, "version": catalog.require_release(db, name, version)}
+    state = db.scalar(select(releases.c.review).filter_by(**key))
+    wanted = "approved" if approve else "rejected"
     if state == wanted:
         return
     if state not in catalog.WITHHELD:
@@ -54,7 +55,7 @@ def decide(
 
 
 def waiting(db: Connection, caller: Principal) -> list[dict[str, Any]]:
-    """Those that the caller may look at, oldest first."""
+    """List the held releases that the caller may look at, oldest first."""
     query = select(releases.c.project, releases.c.version, releases.c.published, *access.OWNERSHIP)
     rows = db.execute(query.join(projects).where(releases.c.review == "held").order_by("published")).all()
     return [

@@ -26,9 +26,12 @@ def store(
     text: str,
     given: verification.UploadedSignatures,
 ) -> dict[str, Any]:
-    """Its keys are for hosts to judge, as they may be newer than the registry."""
+    """Keep an organisation's policy with its signature, and return its hash and signer.
+
+    It must be JSON. Its keys are for hosts to judge, as they may be newer than the registry.
+    """
     with database.reading() as db:
-        organisations.need(db, caller, "administer", name)
+        organisations.require(db, caller, "administer", name)
     try:
         data = text.encode()
         parse_json(text.removeprefix("\ufeff"), Path("policy.json"))
@@ -37,19 +40,22 @@ def store(
     signed = verification.verify(data, "policy.json", given, settings.trusted_root)
     about: dict[str, Any] = {"sha256": hashlib.sha256(data).hexdigest(), "signer": asdict(signed.signers[0])}
     with database.writing() as db:
-        organisations.need(db, caller, "administer", name)
+        organisations.require(db, caller, "administer", name)
         db.execute(update(table).filter_by(name=name).values(policy=data, policy_bundle=signed.bundle))
         caller.log(db, "policy.set", organisation=name, **about)
     return about
 
 
 def read(db: Connection, caller: Principal, name: str | None, *, bundle: bool) -> bytes:
-    """With no name, the main organisation's. It is as private as the organisation's new packages."""
+    """Return an organisation's policy, or its signature's `bundle`. With no name, the main organisation's.
+
+    It is as private as the organisation's new packages.
+    """
     column = table.c.policy_bundle if bundle else table.c.policy
     chosen = table.c.name == name if name else table.c.is_main
     found, data = db.execute(select(table.c.name, column).where(chosen)).first() or ("", None)
     try:
-        organisations.need(db, caller, "read", found)
+        organisations.require(db, caller, "read", found)
     except Refusal as refusal:
         if refusal.status != 404:
             raise

@@ -16,10 +16,13 @@ from pi_registry.storage.tables import files, keys, signatures
 MAX_PER_FILE = 50
 
 
-def keep(
+def store(
     db: Connection, caller: Principal, filename: str, signed: verification.VerifiedSignatures, role: str
 ) -> bool:
-    """Whether the file gained anything. Only its publishers' first bundle is ever its `.sigstore.json`."""
+    """Keep a file's verified signatures and their keys, and return whether any was new.
+
+    Only the first bundle of its publishers is ever served as its `.sigstore.json`.
+    """
     file = db.execute(
         select(*files.c["project", "signers", "bundle", "provenance"]).filter_by(filename=filename)
     ).one()
@@ -51,6 +54,7 @@ def keep(
 
 
 def added_to(db: Connection, filename: str, *, with_bundles: bool = False) -> list[dict[str, Any]]:
+    """List the signatures of a file that have a row of their own, oldest first."""
     rows = db.execute(select(signatures).filter_by(filename=filename).order_by("added", "signer"))
     return [
         {"name": row.signer, "issuer": row.issuer or None, "role": row.role, "user": row.user}
@@ -61,19 +65,20 @@ def added_to(db: Connection, filename: str, *, with_bundles: bool = False) -> li
 
 
 def bundles_of(db: Connection, filename: str) -> list[dict[str, Any]]:
-    """Every bundle, with the one that a file from the first schema has only beside it."""
+    """List every signature of a file with its bundle, also one that was stored before they had rows."""
     found = added_to(db, filename, with_bundles=True)
     file = db.execute(
         select(*files.c["signers", "bundle", "user", "published"]).filter_by(filename=filename)
     ).one()
-    if file.bundle and (bundle := json.loads(file.bundle)) not in [each["bundle"] for each in found]:
+    bundle = json.loads(file.bundle) if file.bundle else None
+    if bundle and bundle not in [each["bundle"] for each in found]:
         about = {"role": "publisher", "user": file.user, "added": timestamp(file.published), "bundle": bundle}
         found.insert(0, file.signers[0] | about)
     return found
 
 
 def public_key(db: Connection, filename: str, name: str) -> str | None:
-    """In PEM, of a key that signed this file. Where none was kept, a P-256 key is worked out again."""
+    """Return the PEM of a key that signed a file. Where none was kept, a P-256 key is worked out again."""
     for each in bundles_of(db, filename):
         if each["name"] == name:
             sha256 = db.scalar(select(files.c.sha256).filter_by(filename=filename)) or ""

@@ -35,7 +35,7 @@ _ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 
 @dataclass(frozen=True)
 class UploadedSignatures:
-    """As they were uploaded, and not yet checked."""
+    """The signatures that came with a file, not yet checked."""
 
     bundle: bytes | None = None
     attestations: bytes | None = None  # a JSON list, by PEP 740
@@ -44,6 +44,8 @@ class UploadedSignatures:
 
 @dataclass(frozen=True)
 class VerifiedSignatures:
+    """Signatures that have been checked against their file, and who made them."""
+
     signers: list[Signer]  # the bundle's comes first
     bundle: bytes | None
     provenance: bytes | None  # the object to serve
@@ -53,7 +55,7 @@ class VerifiedSignatures:
 def verify(
     data: bytes, filename: str, given: UploadedSignatures, root_file: Path | None
 ) -> VerifiedSignatures:
-    """One bad signature refuses them all."""
+    """Check every signature of a file. One bad signature refuses them all."""
     pems: dict[str, str] = {}
 
     def signer_of(bundle: dict[str, Any]) -> Signer:

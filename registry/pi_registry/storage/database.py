@@ -19,14 +19,18 @@ _GENERATION = select(state.c.generation)
 
 
 def now() -> int:
+    """Return the time as the database keeps it: whole seconds since the epoch."""
     return int(time.time())
 
 
 def timestamp(seconds: int) -> str:
+    """Write a time of the database in ISO 8601, in UTC."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Database:
+    """The registry's database. It counts its changes, so that a replica can tell when its cache is stale."""
+
     def __init__(self, url: str | URL) -> None:
         address = make_url(url)
         self._is_sqlite = address.get_backend_name() == "sqlite"
@@ -40,6 +44,7 @@ class Database:
         )
 
     def close(self) -> None:
+        """Close every connection."""
         self._engine.dispose()
 
     def migrate(self) -> None:
@@ -58,20 +63,25 @@ class Database:
                 ) from None
 
     def reading(self) -> Connection:
+        """Return a connection for queries."""
         return self._engine.connect()
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """Counting the change first also locks out other writers, so what is checked here stays true."""
+        """Begin a transaction that changes what the registry offers.
+
+        It first raises the generation, which locks out other writers, so what is checked in it stays true.
+        """
         with self._engine.begin() as connection:
             connection.execute(update(state).values(generation=state.c.generation + 1))
             yield connection
 
     def noting(self) -> AbstractContextManager[Connection]:
-        """For a change that no remembered answer depends on, such as a count of downloads."""
+        """Begin a transaction for a change that no cached answer depends on, such as a count of downloads."""
         return self._engine.begin()
 
     def generation(self) -> int:
+        """Return how many times `writing` has changed the database."""
         with self.reading() as connection:
             generation: int = connection.execute(_GENERATION).scalar_one()
             return generation

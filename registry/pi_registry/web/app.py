@@ -1,4 +1,4 @@
-"""The application: every route, behind the gate, and what operators watch."""
+"""The application: every route behind the common checks, and the endpoints that operators watch."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,10 +21,11 @@ from pi_registry.web.middleware import RequestChecks
 from pi_registry.web.replica import Name, Replica, Visitor
 from pi_registry.web.routes import gallery, index, organisations, packages, sign_in, upload
 
-_CHECKERS = 4
+_THREADS = 4  # in each of a replica's pools
 
 
 def create_app(settings: RegistrySettings, database: Database, blobs: Blobs) -> FastAPI:
+    """Build the ASGI application of one replica."""
     # The interactive API pages would load their scripts from another site.
     app = FastAPI(title="pi-registry", version="1", docs_url=None, redoc_url=None)
     app.state.replica = Replica(
@@ -32,15 +33,15 @@ def create_app(settings: RegistrySettings, database: Database, blobs: Blobs) -> 
         database,
         blobs,
         AnswerCache(database),
-        ThreadPoolExecutor(_CHECKERS),
-        ThreadPoolExecutor(_CHECKERS),
+        ThreadPoolExecutor(_THREADS),
+        ThreadPoolExecutor(_THREADS),
     )
     metrics = CollectorRegistry()
     ProcessCollector(registry=metrics)
     app.add_middleware(RequestChecks, app.state.replica, metrics)
     for failure in FAILURES:
         app.add_exception_handler(failure, explain)
-    app.router.routes.append(index.SHORT_CUT)
+    app.router.routes.append(index.FAST_ROUTE)
     for router in (
         index.router,
         upload.router,

@@ -15,7 +15,7 @@ _Question = tuple[Callable[..., Any], tuple[Hashable, ...]]
 
 @dataclass
 class Memory:
-    """What was worked out since one generation of the database.
+    """The cached answers for one generation of the database.
 
     Questions that come together are answered in one thread on one connection, as a thread and a connection
     for each cost more than the answers.
@@ -30,7 +30,7 @@ class Memory:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def get(self, make: Callable[..., T], *key: Hashable) -> T:
-        """What `make(connection, *key)` returns. An error is not remembered."""
+        """Return `make(connection, *key)`, from the cache if it is there. An error is not cached."""
         answer: T | None = self.answers.get((make, key))
         if answer is not None:
             return answer
@@ -43,7 +43,8 @@ class Memory:
 
     async def _answer_batch(self) -> dict[_Question, Any]:
         async with self.turn:
-            asked, self.asked, self.batch = self.asked, {}, None
+            asked = self.asked
+            self.asked, self.batch = {}, None
             found = await asyncio.to_thread(self._make, list(asked))
         if self.size > MAX_BYTES:
             self.answers, self.size = {}, 0
@@ -66,8 +67,10 @@ class Memory:
 
 
 class AnswerCache:
-    """Each request waits for a look at the generation that began after it came, so it sees every change
-    that any replica made before then. Requests that come together share one look.
+    """Hands each request the `Memory` of the database's current generation.
+
+    Each request waits for a look at the generation that began after it came, so it sees every change that any
+    replica made before then. Requests that come together share one look.
     """
 
     def __init__(self, database: Database) -> None:
@@ -76,12 +79,15 @@ class AnswerCache:
         self._turn = asyncio.Lock()
 
     async def current(self) -> Memory:
+        """Look at the database's generation, and return the answers that are good for it."""
         self._next = self._next or asyncio.create_task(self._look())
         return await asyncio.shield(self._next)
 
     async def _look(self) -> Memory:
         async with self._turn:
-            self._next, database = None, self._memory.database
-            if (generation := await asyncio.to_thread(database.generation)) != self._memory.generation:
+            self._next = None
+            database = self._memory.database
+            generation = await asyncio.to_thread(database.generation)
+            if generation != self._memory.generation:
                 self._memory = Memory(generation, database)
             return self._memory

@@ -26,17 +26,16 @@ FAILURES = (
 
 
 async def explain(request: Request, error: Exception) -> Response:
+    """Turn one of FAILURES into a response. A browser that needs to sign in is sent to do so."""
     refusal = _as_refusal(error)
-    headers = refusal.headers | (
-        {"www-authenticate": 'Basic realm="pi-registry"'} if refusal.status == 401 else {}
-    )
+    headers = dict(refusal.headers)
+    if refusal.status == 401:
+        headers["www-authenticate"] = 'Basic realm="pi-registry"'
     if request.scope["path"].endswith(f"/{RESERVATIONS}") and refusal.status != 404:
         headers[RESERVED_HEADER] = "true"  # or a bad token would pass for an index that reserves nothing
     if request.headers.get("accept", "").startswith("text/html"):
-        has_form = (
-            request.app.state.replica.settings.sign_in_issuer
-            or not request.app.state.replica.settings.private
-        )
+        settings = request.app.state.replica.settings
+        has_form = settings.sign_in_issuer or not settings.private
         if refusal.status == 401 and has_form and "authorization" not in request.headers:
             back = own_address(request) if request.method == "GET" else "/"
             return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)

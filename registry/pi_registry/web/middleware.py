@@ -16,15 +16,8 @@ from pi_registry.web.visitors import address_of
 MAX_BODY_BYTES = 1 << 20
 FORM_BYTES = 4 << 20  # what an upload may hold besides its file
 _MAX_ADDRESSES = 100_000
-_OPEN = (
-    "/healthz",
-    "/readyz",
-    "/_/oidc/",
-    "/static/",
-    "/sign-in",
-    "/sign-out",
-    "/_/sign-in/",
-)  # also in private mode
+# The paths that need no token, even in private mode.
+_OPEN = ("/healthz", "/readyz", "/_/oidc/", "/static/", "/sign-in", "/sign-out", "/_/sign-in/")
 _INSTALLING = ("/simple/", "/files/", "/v1/query")
 _FORMS = re.compile(r"/sign-in|/sign-out|/packages/[^/]+/[^/]+/review")
 _PERSONAL = (b"cache-control", b"private, no-cache")  # unless the route knows better
@@ -40,14 +33,14 @@ _HEADERS = [
 
 
 class RateLimit:
-    """A bucket for each address, which holds a minute's worth and refills evenly."""
+    """A limit on requests a minute. Each address has a bucket of a minute's worth, which refills evenly."""
 
     def __init__(self, per_minute: int) -> None:
         self._rate = per_minute
         self._full_at: dict[str, float] = {}
 
     def wait(self, address: str) -> int:
-        """The seconds until this address may ask again, or 0 if it may now."""
+        """Count a request and return 0 or, if it is over the limit, the seconds until one would not be."""
         if not self._rate:
             return 0
         clock = time.monotonic()
@@ -61,9 +54,14 @@ class RateLimit:
 
 
 class RequestChecks:
+    """Middleware that limits rates and sizes, enforces private mode, adds headers and keeps metrics."""
+
     def __init__(self, app: ASGIApp, replica: Replica, metrics: CollectorRegistry) -> None:
-        self._app, self._replica, settings = app, replica, replica.settings
-        self._writes, self._browsing = RateLimit(settings.write_limit), RateLimit(settings.browse_limit)
+        settings = replica.settings
+        self._app = app
+        self._replica = replica
+        self._writes = RateLimit(settings.write_limit)
+        self._browsing = RateLimit(settings.browse_limit)
         self._installs = RateLimit(settings.install_limit)
         self._count = Counter("pi_registry_requests", "Requests", ["route", "status"], registry=metrics)
         self._seconds = Histogram("pi_registry_request_seconds", "Time taken", ["route"], registry=metrics)
@@ -71,7 +69,10 @@ class RequestChecks:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request, began, status, size = Request(scope), time.perf_counter(), 500, 0
+        request = Request(scope)
+        began = time.perf_counter()
+        status = 500  # until a response says otherwise
+        size = 0
         is_upload = scope["path"].rstrip("/") == "/legacy"
         limit = (self._replica.settings.max_upload_mb << 20) + FORM_BYTES if is_upload else MAX_BODY_BYTES
 
@@ -86,8 +87,10 @@ class RequestChecks:
             nonlocal status
             if message["type"] == "http.response.start":
                 headers = [*message["headers"], *_HEADERS]
-                headers += [_PERSONAL] * all(name != b"cache-control" for name, _ in headers)
-                status, message = message["status"], {**message, "headers": headers}
+                if all(name != b"cache-control" for name, _ in headers):
+                    headers.append(_PERSONAL)
+                status = message["status"]
+                message = {**message, "headers": headers}
             await send(message)
 
         try:
@@ -106,7 +109,12 @@ class RequestChecks:
         path = request.scope["path"]
         is_installing = path.startswith(_INSTALLING)
         is_write = request.method not in ("GET", "HEAD") and not is_installing
-        limit = self._writes if is_write else self._installs if is_installing else self._browsing
+        if is_installing:
+            limit = self._installs
+        elif is_write:
+            limit = self._writes
+        else:
+            limit = self._browsing
         if seconds := limit.wait(address_of(request)):
             raise Refusal(429, f"too many requests; try again in {seconds} s", {"retry-after": str(seconds)})
         if "\0" in path:
@@ -120,7 +128,7 @@ class RequestChecks:
         if self._replica.settings.private and not path.startswith(_OPEN):
             caller = await self._replica.caller(request)
             if not is_write:
-                caller.need("read")
+                caller.require("read")
 
     def _check_size(self, size: int, limit: int) -> None:
         if size > limit:

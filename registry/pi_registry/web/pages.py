@@ -16,14 +16,16 @@ from pi_sdk.text import printable
 
 
 def file_url(package: Any, path: str, archive: str | None = None) -> str:
-    """The archive is named only where a release has several."""
+    """Return the page of a file in a release. The archive is named only where the release has several."""
     which = f"?archive={quote(archive)}" if archive and len(package["files"]) > 1 else ""
     return f"/packages/{package['name']}/{quote(package['version'])}/files/{quote(path)}{which}"
 
 
 def own_address(request: Request) -> str:
+    """Return a request's path and query, for a link that leads back to it."""
     query = request.scope["query_string"].decode("latin-1")
-    return quote(request.scope["path"]) + f"?{query}" * bool(query)
+    path = quote(request.scope["path"])
+    return f"{path}?{query}" if query else path
 
 
 _templates = Environment(
@@ -46,10 +48,11 @@ _templates.tests["contains"] = operator.contains
 
 
 def render(request: Request, template: str, **values: Any) -> str:
-    here = request.app.state.replica
+    """Fill in a template with `values`, and with what every page shows."""
+    replica = request.app.state.replica
     return _templates.get_template(template).render(
-        title=here.settings.title,
-        url=here.url(request),
+        title=replica.settings.title,
+        url=replica.url(request),
         visitor=request.scope.get("caller", ANONYMOUS),
         has_session="authorization" not in request.headers,
         address=own_address(request) if request.method == "GET" else "/",

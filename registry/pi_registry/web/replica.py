@@ -1,4 +1,4 @@
-"""What every route works with."""
+"""The state of one running server, and the parameters by which a route asks for it and for its caller."""
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -20,22 +20,27 @@ from pi_registry.web.visitors import SESSION_COOKIE, identify
 
 @dataclass(frozen=True)
 class Replica:
+    """One running server: its settings, its storage, its cache and its threads."""
+
     settings: RegistrySettings
     database: Database
     blobs: Blobs
     cache: AnswerCache
-    checkers: Executor  # few, as checking an upload takes memory and must not hold up readers
+    checkers: Executor  # few threads, as checking an upload takes memory and must not hold up readers
     readers: Executor  # the same, for the pages that open archives
 
     def url(self, request: Request) -> str:
+        """Return the registry's address as clients know it, with no slash at the end."""
         return (self.settings.url or f"{request.scope['scheme']}://{request.headers.get('host')}").rstrip("/")
 
     def cookie(self, request: Request, name: str) -> dict[str, Any]:
-        """The arguments that set one. Over TLS its prefix keeps a neighbouring site from planting it."""
+        """Return the arguments that set a cookie. Over TLS a prefix keeps other sites from planting it."""
         is_secure = self.url(request).startswith("https:")
-        return {"key": "__Host-" * is_secure + name, "secure": is_secure, "httponly": True, "samesite": "lax"}
+        key = f"__Host-{name}" if is_secure else name
+        return {"key": key, "secure": is_secure, "httponly": True, "samesite": "lax"}
 
     def package(self, caller: Principal, name: str, version: str | None) -> dict[str, Any]:
+        """Return `catalog.package`, with a description that is up to date."""
         with self.database.reading() as db:
             package = catalog.package(db, caller, name, version)
         if package["contents"] and is_outdated(package["contents"]):
@@ -43,13 +48,14 @@ class Replica:
         return package
 
     async def memory(self, request: Request) -> Memory:
-        """One look at the database's generation serves the whole request."""
+        """Return the cache for a request. One look at the database's generation serves all of it."""
         if "memory" not in request.scope:
             request.scope["memory"] = await self.cache.current()
         memory: Memory = request.scope["memory"]
         return memory
 
     async def caller(self, request: Request, *, required: bool = True) -> Principal:
+        """Return who makes a request. Unless a token is `required`, that may be ANONYMOUS."""
         caller: Principal | None = request.scope.get("caller")
         if caller is None or (required and not caller.user):
             cookie = self.cookie(request, SESSION_COOKIE)["key"] if "cookie" in request.headers else ""
@@ -59,6 +65,7 @@ class Replica:
 
 
 async def replica_of(request: Request) -> Replica:
+    """Return the server that a request came to."""
     replica: Replica = request.app.state.replica
     return replica
 

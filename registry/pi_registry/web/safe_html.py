@@ -1,4 +1,4 @@
-"""Publishers' text as HTML in which it is only ever text."""
+"""Turning publishers' text into HTML that can neither run code nor hide anything."""
 
 import posixpath
 import re
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from urllib.parse import unquote, urlsplit
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from pi_common.hidden import INVISIBLE, is_ordinary
@@ -13,12 +14,16 @@ from pi_common.hidden import INVISIBLE, is_ordinary
 # Also what ends a line for some programs and not for others, and bytes that are not UTF-8.
 _UNSEEN = re.compile(f"[{INVISIBLE}\r\f\u2028\u2029\ud800-\udfff]+")
 _MAX_MARKS = 200  # on one line; past them a run is only counted
+_REL = "nofollow ugc noopener"
 _WEB = re.compile(r"https?://|mailto:", re.I)
 
 
 def marked(line: str) -> Markup:
-    """With what would be invisible spelt out, less the line's ending."""
-    line, parts, at, room = re.sub(r"\r?\n\Z", "", line), [], 0, _MAX_MARKS
+    """Escape a line without its ending, and spell out each character that would be invisible."""
+    line = re.sub(r"\r?\n\Z", "", line)
+    parts = []
+    at = 0
+    room = _MAX_MARKS
     for run in _UNSEEN.finditer(line):
         if not is_ordinary(run):
             parts += [escape(line[at : run.start()]), _mark(run[0], room)]
@@ -27,6 +32,7 @@ def marked(line: str) -> Markup:
 
 
 def count_hidden(text: str) -> int:
+    """Count the characters that `marked` would spell out, apart from a BOM and CRLF endings."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     return sum(len(run[0]) for run in _UNSEEN.finditer(text) if not is_ordinary(run))
 
@@ -38,7 +44,9 @@ def _mark(run: str, room: int) -> Markup:
         )
     else:
         names = [_name(each) for each in run[: max(room, 1)]]
-        words = " ".join(names) + f" and {len(run) - len(names)} more" * (len(run) > len(names))
+        words = " ".join(names)
+        if len(run) > len(names):
+            words += f" and {len(run) - len(names)} more"
     return Markup("<mark>{}</mark>").format(words)
 
 
@@ -48,7 +56,7 @@ def _name(character: str) -> str:
 
 
 def markdown(text: str, locate: Callable[[str], str | None] = lambda path: None) -> Markup:
-    """No HTML, and no images, which would tell their hosts who is reading: an image becomes a link.
+    """Render Markdown with no HTML of its own. An image, whose host would see the reader, becomes a link.
 
     `locate` gives the page of a relative path. Where it has none, the link's words stand alone.
     """
@@ -58,33 +66,35 @@ def markdown(text: str, locate: Callable[[str], str | None] = lambda path: None)
     def target(url: str) -> str | None:
         if _WEB.match(url):
             return url
-        return (
-            f"#readme-{url[1:]}"
-            if url.startswith("#")
-            else locate(posixpath.normpath(unquote(urlsplit(url).path)).lstrip("/"))
-        )
+        if url.startswith("#"):
+            return f"#readme-{url[1:]}"
+        return locate(posixpath.normpath(unquote(urlsplit(url).path)).lstrip("/"))
 
     tokens = parser.parse(text)
     for place, block in enumerate(tokens):
         block.attrs.pop("style", None)
         if block.type == "heading_open":
-            block.attrs["id"] = "readme-" + re.sub(r"[^\w -]", "", tokens[place + 1].content.lower()).replace(
-                " ", "-"
-            )
-        is_inside, is_dead = False, False
-        for token in block.children or ():
-            if token.type == "link_open":
-                href = target(str(token.attrs["href"]))
-                is_inside, is_dead = True, href is None
-                token.tag, token.attrs = (
-                    ("a", {"href": href, "rel": "nofollow ugc noopener"}) if href else ("span", {})
-                )
-            elif token.type == "link_close":
-                is_inside, token.tag = False, "span" if is_dead else "a"
-            elif token.type == "image":
-                href, words = None if is_inside else target(str(token.attrs["src"])), token.content or "image"
-                link = Markup('<a href="{}" rel="nofollow ugc noopener">{}</a>')
-                token.type, token.content = "html_inline", link.format(href, words) if href else escape(words)
-                token.content = str(token.content)
-    has_title = bool(tokens) and tokens[0].tag == "h1"  # the page has its own
-    return Markup(parser.renderer.render(tokens[3 * has_title :], parser.options, {}))
+            words = re.sub(r"[^\w -]", "", tokens[place + 1].content.lower())
+            block.attrs["id"] = "readme-" + words.replace(" ", "-")
+        _rewrite_links(block.children or [], target)
+    if tokens and tokens[0].tag == "h1":  # the page has its own title
+        tokens = tokens[3:]
+    return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def _rewrite_links(tokens: list[Token], target: Callable[[str], str | None]) -> None:
+    """Point each link at its `target`, or make it plain text if it has none. Turn images into links."""
+    open_tag = None  # of the link that the tokens in hand are inside
+    for token in tokens:
+        if token.type == "link_open":
+            href = target(str(token.attrs["href"]))
+            token.attrs = {"href": href, "rel": _REL} if href else {}
+            token.tag = open_tag = "a" if href else "span"
+        elif token.type == "link_close":
+            token.tag = open_tag or "a"
+            open_tag = None
+        elif token.type == "image":
+            href = None if open_tag else target(str(token.attrs["src"]))
+            words = token.content or "image"
+            html = Markup('<a href="{}" rel="{}">{}</a>').format(href, _REL, words) if href else escape(words)
+            token.type, token.content = "html_inline", str(html)

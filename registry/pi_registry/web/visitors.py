@@ -16,8 +16,11 @@ SESSION_COOKIE = "pi-session"
 
 
 async def identify(request: Request, memory: Memory, cookie: str, *, required: bool) -> Principal:
-    """With organisations, a bad token is refused even where none is needed: were it taken for a stranger's,
-    a private package would seem not to exist, and an installer would look for its name elsewhere.
+    """Return who holds the token in a request's header or cookie. Without a good one, that is ANONYMOUS.
+
+    It raises instead if a token is `required`. With organisations, it also raises for a bad token in a
+    header: were that taken for a stranger's, a private package would seem not to exist, and an installer
+    would look for its name elsewhere.
     """
     given = _in_header(request)
     secret = given or (request.cookies.get(cookie, "") if "cookie" in request.headers else "")
@@ -35,6 +38,7 @@ async def identify(request: Request, memory: Memory, cookie: str, *, required: b
 
 
 def address_of(request: Request) -> str:
+    """Return the client's IP address."""
     return request.client.host if request.client else ""
 
 

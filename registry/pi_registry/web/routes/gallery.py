@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import math
 import posixpath
 from collections.abc import Awaitable, Callable
 from pathlib import PurePosixPath
@@ -31,10 +32,12 @@ router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
 
 def _opens_archives(route: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+    """Run a route in the replica's small pool of readers, as opening archives takes memory."""
+
     @functools.wraps(route)
     async def in_turn(**arguments: Any) -> Any:
         work = functools.partial(route, **arguments)
-        return await asyncio.get_running_loop().run_in_executor(arguments["here"].readers, work)
+        return await asyncio.get_running_loop().run_in_executor(arguments["replica"].readers, work)
 
     del in_turn.__wrapped__  # or the framework would take it for a function that is not async
     in_turn.__signature__ = inspect.signature(route)  # type: ignore[attr-defined]
@@ -43,32 +46,37 @@ def _opens_archives(route: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
 
 @router.get("/")
 def browse(
-    request: Request, here: ThisReplica, caller: Visitor, q: str = "", kind: str = "", page: PageNumber = 1
+    request: Request, replica: ThisReplica, caller: Visitor, q: str = "", kind: str = "", page: PageNumber = 1
 ) -> Any:
+    """Show a page of search results."""
     kind = kind if kind in KINDS else ""
-    with here.database.reading() as db:
+    with replica.database.reading() as db:
         found = catalog.search(db, caller, q, kind, PAGE_SIZE, (page - 1) * PAGE_SIZE)
-    pages = max(-(-found["total"] // PAGE_SIZE), 1)
+    pages = max(math.ceil(found["total"] / PAGE_SIZE), 1)
     if page > pages:
         return RedirectResponse(f"/?{urlencode({'q': q, 'kind': kind, 'page': pages})}", 303)
     return render(request, "search.html", q=q, kind=kind, kinds=KINDS, page=page, pages=pages, **found)
 
 
 @router.get("/reviews")
-def waiting(request: Request, here: ThisReplica, caller: SignedIn) -> str:
-    with here.database.reading() as db:
+def waiting(request: Request, replica: ThisReplica, caller: SignedIn) -> str:
+    """Show the releases that wait for review."""
+    with replica.database.reading() as db:
         return render(request, "reviews.html", releases=review.waiting(db, caller))
 
 
 @router.get("/packages/{name}")
 @_opens_archives
-def show(request: Request, here: ThisReplica, caller: Visitor, name: Name, version: str | None = None) -> str:
-    package = here.package(caller, name, version)
+def show(
+    request: Request, replica: ThisReplica, caller: Visitor, name: Name, version: str | None = None
+) -> str:
+    """Show a release: what it holds and asks for, and what it changes."""
+    package = replica.package(caller, name, version)
     contents = package["contents"] or {}
-    old = package["previous"] and here.package(caller, name, package["previous"])
-    with here.database.reading() as db:
+    old = package["previous"] and replica.package(caller, name, package["previous"])
+    with replica.database.reading() as db:
         members = [catalog.bundle_member(db, caller, source) for source in contents.get("packages", ())]
-    paths = list_members(here.database, here.blobs, _archives(package)[0])
+    paths = list_members(replica.database, replica.blobs, _archives(package)[0])
 
     known = {*paths, *(str(folder) for path in paths for folder in PurePosixPath(path).parents[:-1])}
 
@@ -81,7 +89,7 @@ def show(request: Request, here: ThisReplica, caller: Visitor, name: Name, versi
         return None
 
     readme = markdown(package["readme"], locate) if package["markdown"] else None
-    changes = _changes(here, caller, old, package) if old or package["review"] else {}
+    changes = _changes(replica, caller, old, package) if old or package["review"] else {}
     return render(request, "package.html", package=package, members=members, readme=readme, **changes)
 
 
@@ -89,7 +97,7 @@ def show(request: Request, here: ThisReplica, caller: Visitor, name: Name, versi
 @_opens_archives
 def compare(
     request: Request,
-    here: ThisReplica,
+    replica: ThisReplica,
     caller: Visitor,
     name: Name,
     versions: str,
@@ -97,20 +105,20 @@ def compare(
     archive: str = "",
     page: PageNumber = 1,
 ) -> str:
-    """With no OLD, against nothing. `path` shows one file, for which a whole page had no room."""
+    """Show the diff for `OLD...NEW`, or all of NEW if there is no OLD. `path` narrows it to one file."""
     before, dots, after = versions.partition("...")
     if not (dots and after):
         raise Refusal(404, "write the releases to compare as OLD...NEW")
-    old = here.package(caller, name, before) if before else None
-    package = here.package(caller, name, after)
-    values = _changes(here, caller, old, package)
+    old = replica.package(caller, name, before) if before else None
+    package = replica.package(caller, name, after)
+    values = _changes(replica, caller, old, package)
     chosen = values["changed_files"]
     if path:
         chosen = [c for c in chosen if c.side.path == path and archive in ("", c.side.file["filename"])]
         if not chosen:
             raise Refusal(404, f"{path} is the same in both releases, or in neither")
     values |= _paged(chosen, page, differences.MAX_FILES)
-    differences.compare_lines(here.blobs, values["items"])
+    differences.compare_lines(replica.blobs, values["items"])
     return render(request, "compare.html", package=package, path=path, **values)
 
 
@@ -118,7 +126,7 @@ def compare(
 @_opens_archives
 def show_file(
     request: Request,
-    here: ThisReplica,
+    replica: ThisReplica,
     caller: Visitor,
     name: Name,
     version: str,
@@ -126,14 +134,17 @@ def show_file(
     archive: str = "",
     page: PageNumber = 1,
 ) -> str:
-    """A file, or else everything under a folder."""
-    package, folder = here.package(caller, name, version), f"{path.rstrip('/')}/".lstrip("/")
+    """Show a file of a release, or else list everything under a folder."""
+    package = replica.package(caller, name, version)
+    folder = f"{path.rstrip('/')}/".lstrip("/")
     inside = []
     for file in (each for each in _archives(package) if archive in ("", each["filename"])):
-        members = list_members(here.database, here.blobs, file)
+        members = list_members(replica.database, replica.blobs, file)
         if member := members.get(path):
             is_large = member.size > differences.MAX_TEXT_BYTES
-            lines = None if is_large else differences.text_lines(read_members(here.blobs, file, [path])[path])
+            lines = (
+                None if is_large else differences.text_lines(read_members(replica.blobs, file, [path])[path])
+            )
             values = {"file": file, "member": member, "is_large": is_large, "whole": lines and "".join(lines)}
             return render(
                 request,
@@ -150,8 +161,9 @@ def show_file(
 
 
 @router.get("/packages/{name}/{version}/keys/{fingerprint}.pub")
-def public_key(here: ThisReplica, caller: Visitor, name: Name, version: str, fingerprint: str) -> Response:
-    with here.database.reading() as db:
+def public_key(replica: ThisReplica, caller: Visitor, name: Name, version: str, fingerprint: str) -> Response:
+    """Serve a public key that signed a file of the release."""
+    with replica.database.reading() as db:
         for file in catalog.package(db, caller, name, version)["files"]:
             if pem := signatures.public_key(db, file["filename"], f"key:sha256:{fingerprint}"):
                 return Response(pem, media_type="text/plain")
@@ -160,7 +172,7 @@ def public_key(here: ThisReplica, caller: Visitor, name: Name, version: str, fin
 
 @router.post("/packages/{name}/{version}/review")
 def decide(
-    here: ThisReplica,
+    replica: ThisReplica,
     caller: SignedIn,
     name: Name,
     version: str,
@@ -168,13 +180,15 @@ def decide(
     sha256: Annotated[list[str], Form()],
     note: Annotated[str, Form(max_length=500)] = "",
 ) -> Response:
-    with here.database.writing() as db:
+    """Take a reviewer's form, which approves or rejects a release."""
+    with replica.database.writing() as db:
         review.decide(db, caller, name, version, sha256, note, approve=decision == "approve")
     return release(name, version)
 
 
 @router.get("/packages/{name}/{version}")
 def release(name: Name, version: str) -> Response:
+    """Redirect to a release's page."""
     return RedirectResponse(f"/packages/{name}?version={quote(version)}", 303)
 
 
@@ -182,21 +196,21 @@ def _archives(package: dict[str, Any]) -> list[Any]:
     return sorted(package["files"], key=lambda file: not file["filename"].endswith(".whl"))
 
 
-def _changes(here: Replica, caller: Principal, old: Any, package: dict[str, Any]) -> dict[str, Any]:
-    with here.database.reading() as db:
-        may_review = access.may(caller, "review", access.need(db, caller, "read", package["name"]))
+def _changes(replica: Replica, caller: Principal, old: Any, package: dict[str, Any]) -> dict[str, Any]:
+    with replica.database.reading() as db:
+        may_review = access.may(caller, "review", access.require(db, caller, "read", package["name"]))
     return {
         "old": old,
         "changes": differences.summary(old, package),
         "changed_files": differences.changed_files(
-            here.database, here.blobs, old["files"] if old else [], _archives(package)
+            replica.database, replica.blobs, old["files"] if old else [], _archives(package)
         ),
         "may_review": may_review,
     }
 
 
 def _paged(items: list[Any] | None, page: int, size: int) -> dict[str, Any]:
-    pages = max(-(-len(items or ()) // size), 1)
+    pages = max(math.ceil(len(items or ()) / size), 1)
     start = (min(page, pages) - 1) * size
     return {
         "items": items and items[start : start + size],

@@ -16,7 +16,7 @@ from pi_registry.accounts import access, reserved_names
 from pi_registry.accounts.access import Ownership
 from pi_registry.accounts.names import canonical
 from pi_registry.packages.advisories import affecting, records_of
-from pi_registry.packages.catalog import files_of, need_file
+from pi_registry.packages.catalog import files_of, require_file
 from pi_registry.packages.holders import count_download
 from pi_registry.refusal import Refusal
 from pi_registry.signing.signatures import bundles_of
@@ -47,6 +47,8 @@ router = APIRouter(tags=["index"])
 
 
 class IndexPage(NamedTuple):
+    """A page of the index, ready to be sent and to be cached."""
+
     body: bytes
     etag: str
     ownership: Ownership | None = None  # of a project's page, which is remembered once for all who ask
@@ -54,37 +56,39 @@ class IndexPage(NamedTuple):
 
 @router.get("/simple/")
 @router.head("/simple/", include_in_schema=False)
-async def list_projects(request: Request, here: ThisReplica, caller: Visitor) -> Response:
-    """Every project that the caller may read, as HTML or JSON by the Accept header."""
-    memory, media_type = await here.memory(request), _negotiate(request.headers.get("accept") or "*/*")
+async def list_projects(request: Request, replica: ThisReplica, caller: Visitor) -> Response:
+    """List every project that the caller may read, as HTML or JSON by the Accept header."""
+    memory = await replica.memory(request)
+    media_type = _negotiate(request.headers.get("accept") or "*/*")
     page = await memory.get(
         _root_page, media_type == JSON, access.readable(caller, await memory.get(access.audiences))
     )
-    return _answer(request, page, media_type, _reach(here, not caller.user), "Accept, Authorization, Cookie")
+    return _answer(
+        request, page, media_type, _cache_scope(replica, not caller.user), "Accept, Authorization, Cookie"
+    )
 
 
 @router.get(f"/simple/{RESERVATIONS}")
 @router.get(f"/{RESERVATIONS}", include_in_schema=False)  # the registry's own address will do as an index
-async def list_reservations(request: Request, here: ThisReplica, caller: Visitor) -> Response:
-    """The SHA-256 digests of the `prefixes` and `names` that no other index may supply to the caller."""
-    memory = await here.memory(request)
+async def list_reservations(request: Request, replica: ThisReplica, caller: Visitor) -> Response:
+    """List the SHA-256 digests of the `prefixes` and `names` that no other index may supply."""
+    memory = await replica.memory(request)
     page = await memory.get(_reservations_page, tuple(sorted(caller.roles)))
     return _answer(request, page, "application/json", "private", "Authorization, Cookie")
 
 
 @router.get("/simple/{name}/")
 async def list_files(name: str, request: Request) -> Response:
-    """A project's files. In JSON, `_advisories` has the OSV records that affect each."""
-    if name != (proper := canonical(name)):
+    """List a project's files. In JSON, `_advisories` has the OSV records that affect each."""
+    proper = canonical(name)
+    if name != proper:
         return RedirectResponse(f"/simple/{proper}/", 301)
-    here: Replica = request.app.state.replica
-    caller, media_type = (
-        await here.caller(request, required=False),
-        _negotiate(request.headers.get("accept") or "*/*"),
-    )
-    memory = await here.memory(request)
+    replica: Replica = request.app.state.replica
+    caller = await replica.caller(request, required=False)
+    media_type = _negotiate(request.headers.get("accept") or "*/*")
+    memory = await replica.memory(request)
     try:
-        page = await memory.get(_project_page, media_type == JSON, name, here.url(request))
+        page = await memory.get(_project_page, media_type == JSON, name, replica.url(request))
         assert page.ownership
         is_public = access.check(caller, "read", page.ownership).is_public
     except Refusal as refusal:
@@ -93,56 +97,58 @@ async def list_files(name: str, request: Request) -> Response:
         organisation = await memory.get(reserved_names.organisation_of, name) if caller.roles else ""
         prefixes = await memory.get(reserved_names.owned_prefixes)
         raise reserved_names.reservation(caller, name, prefixes, organisation) or refusal from None
-    return _answer(request, page, media_type, _reach(here, is_public), "Accept")
+    return _answer(request, page, media_type, _cache_scope(replica, is_public), "Accept")
 
 
 async def _list_files_directly(request: Request) -> Response:
     """The busiest route, without the framework's handling of parameters, which costs more than the rest."""
-    request.scope["route"] = SHORT_CUT  # for the metrics
+    request.scope["route"] = FAST_ROUTE  # for the metrics
     return await list_files(request.path_params["name"], request)
 
 
-SHORT_CUT = Route("/simple/{name}/", _list_files_directly)
+FAST_ROUTE = Route("/simple/{name}/", _list_files_directly)
 
 
 @router.get("/files/{name}/{filename}")
 @router.head("/files/{name}/{filename}", include_in_schema=False)
-def download(name: str, filename: str, request: Request, here: ThisReplica, caller: Visitor) -> Response:
-    """A file or, with `.metadata`, `.sigstore.json`, `.provenance` or `.signatures.json` after its name,
-    what goes with it. The last has every Sigstore bundle, and can grow.
+def download(name: str, filename: str, request: Request, replica: ThisReplica, caller: Visitor) -> Response:
+    """Serve a file, or what goes with it.
+
+    For that, add `.metadata`, `.sigstore.json`, `.provenance` or `.signatures.json` to its name. The last has
+    every Sigstore bundle, and can grow.
     """
     suffix = next((suffix for suffix in (*_BESIDE, _SIGNATURES) if filename.endswith(suffix)), "")
     column, media_type = _BESIDE.get(suffix, (files.c.size, "application/octet-stream"))
     filename = filename.removesuffix(suffix)
-    with here.database.reading() as db:
-        file, is_public = need_file(db, caller, name, filename)
+    with replica.database.reading() as db:
+        file, is_public = require_file(db, caller, name, filename)
         if suffix == _SIGNATURES:
             return JSONResponse({"sha256": file.sha256, "signatures": bundles_of(db, filename)})
         value = db.scalar(select(column).filter_by(filename=filename))
     if value is None:
         raise Refusal(404, f"there is no file {filename}{suffix}")
-    lasting = f"{_reach(here, is_public)}, max-age=31536000, immutable"
+    lasting = f"{_cache_scope(replica, is_public)}, max-age=31536000, immutable"
     headers = {"etag": f'"{file.sha256}{suffix}"', "cache-control": lasting}
     if _is_unchanged(request, headers["etag"]):
         return Response(None, 304, headers)
     if suffix:
         return Response(value, 200, headers, media_type)
     if caller.user and request.method == "GET":
-        with here.database.noting() as db:
+        with replica.database.noting() as db:
             count_download(db, caller, name, file.version)
-    body = chunks(here.blobs.open(file.sha256)) if request.method == "GET" else iter(())
+    body = chunks(replica.blobs.open(file.sha256)) if request.method == "GET" else iter(())
     return StreamingResponse(body, 200, headers | {"content-length": str(value)}, media_type)
 
 
-def _answer(request: Request, page: IndexPage, media_type: str, reach: str, vary: str) -> Response:
-    headers = {"etag": page.etag, "vary": vary, "cache-control": f"{reach}, no-cache"}
+def _answer(request: Request, page: IndexPage, media_type: str, cache_scope: str, vary: str) -> Response:
+    headers = {"etag": page.etag, "vary": vary, "cache-control": f"{cache_scope}, no-cache"}
     if _is_unchanged(request, page.etag):
         return Response(None, 304, headers)
     return Response(page.body, 200, headers, media_type)
 
 
-def _reach(here: Replica, is_public: bool) -> str:
-    return "public" if is_public and not here.settings.private else "private"
+def _cache_scope(replica: Replica, is_public: bool) -> str:
+    return "public" if is_public and not replica.settings.private else "private"
 
 
 def _is_unchanged(request: Request, etag: str) -> bool:

@@ -19,10 +19,14 @@ Words = Annotated[list[Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$
 
 
 class StrictBody(BaseModel):
+    """A request's body in which an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid")  # a misspelt limit must never mean no limit
 
 
 class Team(StrictBody):
+    """Changes to a team. Each list that is given replaces the team's own."""
+
     roles: list[Literal["reader", "publisher", "reviewer", "admin"]] | None = None
     groups: Words | None = None
     members: Words | None = None
@@ -30,114 +34,134 @@ class Team(StrictBody):
 
 
 class AccessChange(StrictBody):
+    """A package's new owner, or who may see it, or both."""
+
     owner: str | None = Field(None, description="ORGANISATION or ORGANISATION/TEAM")
     visibility: access.Visibility | None = None
 
 
 class ReviewDecision(StrictBody):
+    """What a reviewer saw of a release, and their note for the log."""
+
     sha256: Words = Field([], description="To approve: of every file of the release")
     note: str = Field("", max_length=500)
 
 
 class SignatureBody(StrictBody):
+    """A Sigstore bundle."""
+
     bundle: dict[str, Any]
     public_key: str | None = Field(None, description="In PEM, for a key that is not P-256")
 
     def signatures(self) -> UploadedSignatures:
+        """Return it in the form that `verify` takes."""
         key = self.public_key.encode(errors="replace") if self.public_key else None
         return UploadedSignatures(json.dumps(self.bundle).encode(), None, key)
 
 
 class SignedPolicy(SignatureBody):
+    """An organisation's policy, with the bundle that signs it."""
+
     text: str = Field(description="The document, whose UTF-8 was signed")
 
 
 @router.get("/organisations/{organisation}")
-def show_organisation(here: ThisReplica, caller: SignedIn, organisation: str) -> Any:
-    with here.database.reading() as db:
+def show_organisation(replica: ThisReplica, caller: SignedIn, organisation: str) -> Any:
+    """Show an organisation's settings and teams to one of its admins."""
+    with replica.database.reading() as db:
         return organisations.describe(db, caller, organisation)
 
 
 @router.put("/organisations/{organisation}/teams/{team}", status_code=204)
-def set_team(here: ThisReplica, caller: SignedIn, organisation: str, team: str, body: Team) -> None:
-    with here.database.writing() as db:
+def set_team(replica: ThisReplica, caller: SignedIn, organisation: str, team: str, body: Team) -> None:
+    """Make or change a team."""
+    with replica.database.writing() as db:
         organisations.set_team(db, caller, f"{organisation}/{team}", body.model_dump(exclude_none=True))
 
 
 @router.delete("/organisations/{organisation}/teams/{team}", status_code=204)
-def remove_team(here: ThisReplica, caller: SignedIn, organisation: str, team: str) -> None:
-    with here.database.writing() as db:
+def remove_team(replica: ThisReplica, caller: SignedIn, organisation: str, team: str) -> None:
+    """Remove a team that has no packages."""
+    with replica.database.writing() as db:
         organisations.remove_team(db, caller, f"{organisation}/{team}")
 
 
 @router.put("/organisations/{organisation}/policy")
-def set_policy(here: ThisReplica, caller: SignedIn, organisation: str, body: SignedPolicy) -> Any:
-    return policies.store(here.database, here.settings, caller, organisation, body.text, body.signatures())
+def set_policy(replica: ThisReplica, caller: SignedIn, organisation: str, body: SignedPolicy) -> Any:
+    """Replace the signed policy that an organisation serves to its machines."""
+    return policies.store(
+        replica.database, replica.settings, caller, organisation, body.text, body.signatures()
+    )
 
 
 @router.put("/packages/{name}/access", status_code=204)
-def set_access(here: ThisReplica, caller: SignedIn, name: Name, body: AccessChange) -> None:
-    with here.database.writing() as db:
+def set_access(replica: ThisReplica, caller: SignedIn, name: Name, body: AccessChange) -> None:
+    """Change whose a package is, or who sees it."""
+    with replica.database.writing() as db:
         organisations.set_access(db, caller, name, body.owner, body.visibility)
 
 
 @router.get("/reviews")
-def waiting(here: ThisReplica, caller: SignedIn) -> Any:
-    """The held releases that the caller may look at."""
-    with here.database.reading() as db:
+def waiting(replica: ThisReplica, caller: SignedIn) -> Any:
+    """List the held releases that the caller may look at."""
+    with replica.database.reading() as db:
         return review.waiting(db, caller)
 
 
 @router.post("/packages/{name}/releases/{version}/approve", status_code=204)
-def approve(here: ThisReplica, caller: SignedIn, name: Name, version: str, body: ReviewDecision) -> None:
-    with here.database.writing() as db:
+def approve(replica: ThisReplica, caller: SignedIn, name: Name, version: str, body: ReviewDecision) -> None:
+    """Approve a held or rejected release, which puts it in the index."""
+    with replica.database.writing() as db:
         review.decide(db, caller, name, version, body.sha256, body.note, approve=True)
 
 
 @router.post("/packages/{name}/releases/{version}/reject", status_code=204)
-def reject(here: ThisReplica, caller: SignedIn, name: Name, version: str, body: ReviewDecision) -> None:
-    with here.database.writing() as db:
+def reject(replica: ThisReplica, caller: SignedIn, name: Name, version: str, body: ReviewDecision) -> None:
+    """Reject a held release."""
+    with replica.database.writing() as db:
         review.decide(db, caller, name, version, body.sha256, body.note, approve=False)
 
 
 @router.post("/packages/{name}/files/{filename}/signatures")
-async def sign(here: ThisReplica, caller: SignedIn, name: Name, filename: str, body: SignatureBody) -> Any:
-    """They are read from `/files/NAME/FILE.signatures.json`."""
-    arguments = (here.database, here.blobs, here.settings, caller, name, filename, body.signatures())
-    return await asyncio.get_running_loop().run_in_executor(here.checkers, releases.sign, *arguments)
+async def sign(replica: ThisReplica, caller: SignedIn, name: Name, filename: str, body: SignatureBody) -> Any:
+    """Add a signature to a file. Its signatures are served at `/files/NAME/FILE.signatures.json`."""
+    arguments = (replica.database, replica.blobs, replica.settings, caller, name, filename, body.signatures())
+    return await asyncio.get_running_loop().run_in_executor(replica.checkers, releases.sign, *arguments)
 
 
 @router.get("/packages/{name}/holders")
-def list_holders(here: ThisReplica, caller: SignedIn, name: Name, version: str | None = None) -> Any:
-    with here.database.reading() as db:
-        access.need(db, caller, "trace", name)
+def list_holders(replica: ThisReplica, caller: SignedIn, name: Name, version: str | None = None) -> Any:
+    """List who has downloaded a package, and the machines that report it."""
+    with replica.database.reading() as db:
+        access.require(db, caller, "trace", name)
         return holders.holders(db, name, version)
 
 
 @router.put("/installed", status_code=204)
-def report(here: ThisReplica, caller: SignedIn, body: holders.MachineReport) -> None:
-    """What one machine has installed in one place."""
-    with here.database.noting() as db:
+def report(replica: ThisReplica, caller: SignedIn, body: holders.MachineReport) -> None:
+    """Record what one machine has installed in one place."""
+    with replica.database.noting() as db:
         holders.record_report(db, caller, body)
 
 
 @router.delete("/users/{user}")
-def remove_user(here: ThisReplica, caller: SignedIn, user: str) -> Any:
-    """Ends a leaver's access. For the scope `admin`."""
-    with here.database.writing() as db:
+def remove_user(replica: ThisReplica, caller: SignedIn, user: str) -> Any:
+    """End a leaver's access. It needs the scope `admin`."""
+    with replica.database.writing() as db:
         return people.remove(db, caller, user)
 
 
 @documents.get("/policy.json")
 @documents.get("/policy.json.sigstore.json")
-def main_policy(request: Request, here: ThisReplica, caller: Visitor) -> Response:
-    """That of the main organisation."""
-    return policy(request, here, caller, "")
+def main_policy(request: Request, replica: ThisReplica, caller: Visitor) -> Response:
+    """Serve the main organisation's policy, or its signature."""
+    return policy(request, replica, caller, "")
 
 
 @documents.get("/organisations/{organisation}/policy.json")
 @documents.get("/organisations/{organisation}/policy.json.sigstore.json")
-def policy(request: Request, here: ThisReplica, caller: Visitor, organisation: str) -> Response:
-    with here.database.reading() as db:
+def policy(request: Request, replica: ThisReplica, caller: Visitor, organisation: str) -> Response:
+    """Serve an organisation's policy, or its signature."""
+    with replica.database.reading() as db:
         data = policies.read(db, caller, organisation, bundle=request.url.path.endswith(".sigstore.json"))
     return Response(data, media_type="application/json")

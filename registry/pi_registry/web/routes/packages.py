@@ -21,143 +21,168 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class Reason(BaseModel):
+    """Why a release is yanked, or a package deprecated."""
+
     reason: Text = ""
 
 
 class TrustedPublisher(BaseModel):
+    """The CI jobs that may publish: their OIDC issuer, and claims in which `*` is any text."""
+
     issuer: str
     claims: dict[Text, Text] = Field(max_length=20)
 
 
 class OsvQuery(BaseModel):
+    """A package, and perhaps a version, whose advisories are wanted."""
+
     package: advisories.OsvPackage | None = None
     version: str | None = None
 
 
 @router.get("/search")
 def search(
-    here: ThisReplica,
+    replica: ThisReplica,
     caller: Visitor,
     q: str = "",
     kind: Kind | None = None,
     limit: Limit = 20,
     offset: Count = 0,
 ) -> Any:
-    with here.database.reading() as db:
+    """Find the packages that have every word of `q`."""
+    with replica.database.reading() as db:
         return catalog.search(db, caller, q, kind, limit, offset)
 
 
 @router.get("/packages/{name}")
-def show_package(here: ThisReplica, caller: Visitor, name: Name, version: str | None = None) -> Any:
-    return here.package(caller, name, version)
+def show_package(replica: ThisReplica, caller: Visitor, name: Name, version: str | None = None) -> Any:
+    """Describe a package at its latest release, or at `version`, which may be a range."""
+    return replica.package(caller, name, version)
 
 
 @router.put("/packages/{name}/releases/{version}/yank", status_code=204)
-def yank(here: ThisReplica, caller: SignedIn, name: Name, version: str, body: Reason) -> None:
-    with here.database.writing() as db:
+def yank(replica: ThisReplica, caller: SignedIn, name: Name, version: str, body: Reason) -> None:
+    """Yank a release, so that it is installed only by its exact version."""
+    with replica.database.writing() as db:
         releases.yank(db, caller, name, version, body.reason)
 
 
 @router.delete("/packages/{name}/releases/{version}/yank", status_code=204)
-def unyank(here: ThisReplica, caller: SignedIn, name: Name, version: str) -> None:
-    with here.database.writing() as db:
+def unyank(replica: ThisReplica, caller: SignedIn, name: Name, version: str) -> None:
+    """Bring a yanked release back."""
+    with replica.database.writing() as db:
         releases.yank(db, caller, name, version, None)
 
 
 @router.put("/packages/{name}/deprecation", status_code=204)
-def deprecate(here: ThisReplica, caller: SignedIn, name: Name, body: Reason) -> None:
-    with here.database.writing() as db:
+def deprecate(replica: ThisReplica, caller: SignedIn, name: Name, body: Reason) -> None:
+    """Mark a package as deprecated."""
+    with replica.database.writing() as db:
         releases.deprecate(db, caller, name, body.reason)
 
 
 @router.delete("/packages/{name}/deprecation", status_code=204)
-def undeprecate(here: ThisReplica, caller: SignedIn, name: Name) -> None:
-    with here.database.writing() as db:
+def undeprecate(replica: ThisReplica, caller: SignedIn, name: Name) -> None:
+    """Take the mark of deprecation away."""
+    with replica.database.writing() as db:
         releases.deprecate(db, caller, name, None)
 
 
 @router.post("/packages/{name}/advisories", status_code=204)
-def advise(here: ThisReplica, caller: SignedIn, name: Name, record: advisories.OsvRecord) -> None:
-    with here.database.writing() as db:
+def advise(replica: ThisReplica, caller: SignedIn, name: Name, record: advisories.OsvRecord) -> None:
+    """Publish an OSV record about a package, in place of any with the same id."""
+    with replica.database.writing() as db:
         advisories.advise(db, caller, name, record)
 
 
 @router.put("/packages/{name}/owners/{user}", status_code=204)
-def add_owner(here: ThisReplica, caller: SignedIn, name: Name, user: str) -> None:
-    with here.database.writing() as db:
+def add_owner(replica: ThisReplica, caller: SignedIn, name: Name, user: str) -> None:
+    """Add an owner to a package."""
+    with replica.database.writing() as db:
         names.add_owner(db, caller, name, user)
 
 
 @router.delete("/packages/{name}/owners/{user}", status_code=204)
-def remove_owner(here: ThisReplica, caller: SignedIn, name: Name, user: str) -> None:
-    with here.database.writing() as db:
+def remove_owner(replica: ThisReplica, caller: SignedIn, name: Name, user: str) -> None:
+    """Remove an owner, and the CI jobs that they trusted."""
+    with replica.database.writing() as db:
         names.remove_owner(db, caller, name, user)
 
 
 @router.get("/packages/{name}/publishers")
-def list_publishers(here: ThisReplica, caller: SignedIn, name: Name) -> Any:
-    with here.database.reading() as db:
+def list_publishers(replica: ThisReplica, caller: SignedIn, name: Name) -> Any:
+    """List the CI jobs that may publish a package."""
+    with replica.database.reading() as db:
         return trusted_publishers.trusted(db, caller, name)
 
 
 @router.post("/packages/{name}/publishers")
-def add_publisher(here: ThisReplica, caller: SignedIn, name: Name, body: TrustedPublisher) -> Any:
-    with here.database.writing() as db:
+def add_publisher(replica: ThisReplica, caller: SignedIn, name: Name, body: TrustedPublisher) -> Any:
+    """Let a CI job publish a package with its OIDC token."""
+    with replica.database.writing() as db:
         return {
             "id": trusted_publishers.trust(
-                db, caller, name, body.issuer, body.claims, here.settings.oidc_issuers
+                db, caller, name, body.issuer, body.claims, replica.settings.oidc_issuers
             )
         }
 
 
 @router.delete("/packages/{name}/publishers/{id}", status_code=204)
-def remove_publisher(here: ThisReplica, caller: SignedIn, name: Name, id: str) -> None:
-    with here.database.writing() as db:
+def remove_publisher(replica: ThisReplica, caller: SignedIn, name: Name, id: str) -> None:
+    """Stop trusting a CI job."""
+    with replica.database.writing() as db:
         trusted_publishers.distrust(db, caller, name, id)
 
 
 @router.get("/log")
 def read_log(
-    here: ThisReplica, caller: SignedIn, package: str = "", after: Count = 0, limit: Limit = 1000
+    replica: ThisReplica, caller: SignedIn, package: str = "", after: Count = 0, limit: Limit = 1000
 ) -> Any:
-    """The audit log, oldest first: a package's for its owners, and all of it for an admin."""
+    """Read the audit log, oldest first: a package's for its owners, and all of it for an admin."""
     name = names.canonical(package) if package else None
-    with here.database.reading() as db:
+    with replica.database.reading() as db:
         if name:
-            access.need(db, caller, "manage", name)
+            access.require(db, caller, "manage", name)
         else:
-            caller.need("admin")
+            caller.require("admin")
         return tokens.read_log(db, name, after, limit)
 
 
 @router.get("/whoami")
 def whoami(caller: SignedIn) -> Any:
+    """Describe the caller's token, and their teams."""
     about = {"user": caller.user, "token": caller.token, "scopes": caller.scopes, "packages": caller.packages}
     teams = {team: sorted(roles) for team, roles in caller.teams.items()}
     return about | {"expires": timestamp(caller.expires), "teams": teams}
 
 
 @router.get("/tokens")
-def list_tokens(here: ThisReplica, caller: SignedIn) -> Any:
-    caller.need("manage")
-    with here.database.reading() as db:
+def list_tokens(replica: ThisReplica, caller: SignedIn) -> Any:
+    """List the caller's tokens."""
+    caller.require("manage")
+    with replica.database.reading() as db:
         return tokens.list_tokens(db, caller.user)
 
 
 @router.delete("/tokens/{id}", status_code=204)
-def revoke_token(here: ThisReplica, caller: SignedIn, id: str) -> None:
-    with here.database.writing() as db:
+def revoke_token(replica: ThisReplica, caller: SignedIn, id: str) -> None:
+    """Revoke a token by its id."""
+    with replica.database.writing() as db:
         tokens.revoke_token(db, caller, id)
 
 
 @osv.post("/v1/query")
-def query(here: ThisReplica, caller: Visitor, question: OsvQuery) -> Any:
-    """OSV's query API, for the packages of this registry."""
+def query(replica: ThisReplica, caller: Visitor, question: OsvQuery) -> Any:
+    """Answer OSV's query API, for the packages of this registry."""
     if not question.package or question.package.ecosystem != "PyPI":
         return {"vulns": []}
-    with here.database.reading() as db:
-        it = access.ownership_of(db, names.canonical(question.package.name))
-        records = advisories.records_of(db, it.name) if it and access.may(caller, "read", it) else []
+    with replica.database.reading() as db:
+        ownership = access.ownership_of(db, names.canonical(question.package.name))
+        records = (
+            advisories.records_of(db, ownership.name)
+            if ownership and access.may(caller, "read", ownership)
+            else []
+        )
     try:
         return {"vulns": advisories.affecting(records, question.version) if question.version else records}
     except ValueError as error:

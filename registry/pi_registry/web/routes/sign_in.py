@@ -27,35 +27,43 @@ router = APIRouter(prefix="/_/sign-in", tags=["sign-in"])
 
 
 class Device(BaseModel):
+    """The code that `pi login` was given when it began to sign in."""
+
     device_code: str = Field(pattern=r"^[!-~]+$", max_length=4000)
 
 
 @pages.get("/sign-in")
-def start(request: Request, here: ThisReplica, next: str = "/", token: bool = False) -> Response:
-    if token or not here.settings.sign_in_issuer:
+def start(request: Request, replica: ThisReplica, next: str = "/", token: bool = False) -> Response:
+    """Send the browser to the provider, or show the form for a token."""
+    if token or not replica.settings.sign_in_issuer:
         return HTMLResponse(render(request, "sign_in.html", next=_local(next)))
     state, nonce, verifier = (secrets.token_urlsafe(36) for _ in range(3))
-    url = SignInProvider.of(here.settings).authorization_url(_callback(here, request), state, nonce, verifier)
-    response, attempt = (
-        RedirectResponse(url, 303),
-        f"{state}:{nonce}:{verifier}:{quote(_local(next), safe='')}",
+    url = SignInProvider.of(replica.settings).authorization_url(
+        _callback(replica, request), state, nonce, verifier
     )
-    response.set_cookie(value=attempt, max_age=_ATTEMPT_SECONDS, **here.cookie(request, _ATTEMPT_COOKIE))
+    attempt = f"{state}:{nonce}:{verifier}:{quote(_local(next), safe='')}"
+    response = RedirectResponse(url, 303)
+    response.set_cookie(value=attempt, max_age=_ATTEMPT_SECONDS, **replica.cookie(request, _ATTEMPT_COOKIE))
     return response
 
 
 @pages.get("/sign-in/callback")
-def finish(request: Request, here: ThisReplica, code: str = "", state: str = "", error: str = "") -> Response:
-    cookie = here.cookie(request, _ATTEMPT_COOKIE)
+def finish(
+    request: Request, replica: ThisReplica, code: str = "", state: str = "", error: str = ""
+) -> Response:
+    """Take the browser back from the provider, and give it a session."""
+    cookie = replica.cookie(request, _ATTEMPT_COOKIE)
     attempt = request.cookies.get(cookie["key"], "").split(":")
     if len(attempt) != 4 or not secrets.compare_digest(attempt[0].encode(), state.encode()):
         raise Refusal(400, "this sign-in was not started in this browser, or took too long; start again")
     if error or not code:
         raise Refusal(403, f"the provider refused the sign-in: {error or 'it gave no code'}")
-    person = SignInProvider.of(here.settings).redeem_code(
-        code, _callback(here, request), attempt[1], attempt[2]
+    person = SignInProvider.of(replica.settings).redeem_code(
+        code, _callback(replica, request), attempt[1], attempt[2]
     )
-    response = _signed_in(here, request, _token_for(here, request, person, "browser"), unquote(attempt[3]))
+    response = _signed_in(
+        replica, request, _token_for(replica, request, person, "browser"), unquote(attempt[3])
+    )
     response.delete_cookie(**cookie)
     return response
 
@@ -63,61 +71,64 @@ def finish(request: Request, here: ThisReplica, code: str = "", state: str = "",
 @pages.post("/sign-in")
 def with_token(
     request: Request,
-    here: ThisReplica,
+    replica: ThisReplica,
     token: Annotated[str, Form()] = "",
     next: Annotated[str, Form()] = "/",
 ) -> Response:
+    """Give the browser a session from a token that was typed in."""
     try:
-        with here.database.reading() as db:
+        with replica.database.reading() as db:
             if tokens.authenticate(db, token.strip()).expires <= now():
                 raise Refusal(401, "this token has expired")
     except Refusal as refusal:
         return HTMLResponse(render(request, "sign_in.html", next=_local(next), problem=refusal.message), 403)
-    return _signed_in(here, request, token.strip(), next)
+    return _signed_in(replica, request, token.strip(), next)
 
 
 @pages.post("/sign-out")
-def sign_out(request: Request, here: ThisReplica, caller: Visitor) -> Response:
+def sign_out(request: Request, replica: ThisReplica, caller: Visitor) -> Response:
+    """End the browser's session."""
     if caller.origin == "browser" and caller.token:  # a token that was typed in has other uses
-        with here.database.writing() as db:
+        with replica.database.writing() as db:
             tokens.revoke_token(db, caller, caller.token)
     request.scope["caller"] = tokens.ANONYMOUS
     response = HTMLResponse(render(request, "signed_out.html"))
-    response.delete_cookie(**here.cookie(request, SESSION_COOKIE))
+    response.delete_cookie(**replica.cookie(request, SESSION_COOKIE))
     return response
 
 
 @router.post("/device")
-def start_device(here: ThisReplica) -> Any:
-    """The provider's answer to a device authorization request (RFC 8628). 404 if there is no provider."""
-    return SignInProvider.of(here.settings).start_device()
+def start_device(replica: ThisReplica) -> Any:
+    """Begin a device flow (RFC 8628), and pass on the provider's answer. 404 if there is no provider."""
+    return SignInProvider.of(replica.settings).start_device()
 
 
 @router.post("/token")
-def finish_device(request: Request, here: ThisReplica, device: Device) -> Any:
-    """`{"token": ...}` once the person has signed in, and until then `{"wait": RFC 8628's reason}`."""
+def finish_device(request: Request, replica: ThisReplica, device: Device) -> Any:
+    """Answer `{"token": ...}` once the person has signed in, and until then `{"wait": REASON}`."""
     try:
-        person = SignInProvider.of(here.settings).redeem_device(device.device_code)
+        person = SignInProvider.of(replica.settings).redeem_device(device.device_code)
     except SignInPending as reason:
         return {"wait": str(reason)}
-    return {"token": _token_for(here, request, person, "login")}
+    return {"token": _token_for(replica, request, person, "login")}
 
 
-def _token_for(here: Replica, request: Request, person: people.Person, origin: str) -> str:
-    with here.database.writing() as db:
+def _token_for(replica: Replica, request: Request, person: people.Person, origin: str) -> str:
+    with replica.database.writing() as db:
         return people.sign_in(
-            db, person, origin, here.settings.sign_in_days * tokens.DAY, address_of(request)
+            db, person, origin, replica.settings.sign_in_days * tokens.DAY, address_of(request)
         )
 
 
-def _signed_in(here: Replica, request: Request, secret: str, next: str) -> Response:
-    response, seconds = RedirectResponse(_local(next), 303), int(here.settings.sign_in_days * tokens.DAY)
-    response.set_cookie(value=secret, max_age=seconds, **here.cookie(request, SESSION_COOKIE))
+def _signed_in(replica: Replica, request: Request, secret: str, next: str) -> Response:
+    response = RedirectResponse(_local(next), 303)
+    seconds = int(replica.settings.sign_in_days * tokens.DAY)
+    response.set_cookie(value=secret, max_age=seconds, **replica.cookie(request, SESSION_COOKIE))
     return response
 
 
-def _callback(here: Replica, request: Request) -> str:
-    return f"{here.url(request)}/sign-in/callback"
+def _callback(replica: Replica, request: Request) -> str:
+    return f"{replica.url(request)}/sign-in/callback"
 
 
 def _local(path: str) -> str:

@@ -22,6 +22,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the first schema."""
     state = op.create_table(
         "state",
         Column("id", String, primary_key=True),

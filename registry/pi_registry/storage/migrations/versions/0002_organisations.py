@@ -11,6 +11,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Add the tables and columns that organisations need."""
     op.add_column("projects", Column("organisation", String))
     op.add_column("projects", Column("team", String))
     op.add_column("projects", Column("visibility", String, nullable=False, server_default="public"))
