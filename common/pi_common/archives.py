@@ -38,7 +38,7 @@ class _Member:
     link: str | None = None
 
 
-class Limits(NamedTuple):
+class ArchiveLimits(NamedTuple):
     """The most files and bytes that an archive may unpack to."""
 
     files: int
@@ -57,7 +57,7 @@ def unpack(
     target: Path,
     *,
     is_wheel: bool,
-    limits: Limits | None = None,
+    limits: ArchiveLimits | None = None,
     without: tuple[str, ...] = (),
     last_wins: bool = False,
 ) -> list[str]:
@@ -66,7 +66,7 @@ def unpack(
     A wheel is laid out as it would be installed, and a tar file loses its one top folder. Files that end in
     one of `without` are left out. With `last_wins`, as in npm, a file may come twice.
     """
-    limits = limits or Limits(MAX_FILES, MAX_UNPACKED_BYTES)
+    limits = limits or ArchiveLimits(MAX_FILES, MAX_UNPACKED_BYTES)
     target.mkdir()
     try:
         members = _wheel_members(archive, limits) if is_wheel else _tar_members(archive)
@@ -91,7 +91,7 @@ def has_entry_point(wheel: Path, group: str) -> bool:
         return True
 
 
-def _write(members: Iterator[_Member], target: Path, limits: Limits, last_wins: bool) -> list[str]:
+def _write(members: Iterator[_Member], target: Path, limits: ArchiveLimits, last_wins: bool) -> list[str]:
     links, total = [], 0
     for count, member in enumerate(members, 1):
         total += member.size
@@ -138,7 +138,7 @@ def _safe_parts(name: str) -> list[str]:
     return parts
 
 
-def _wheel_members(path: Path | IO[bytes], limits: Limits) -> Iterator[_Member]:
+def _wheel_members(path: Path | IO[bytes], limits: ArchiveLimits) -> Iterator[_Member]:
     with zipfile.ZipFile(path) as archive:
         files = archive.infolist()
         limits.check(len(files), sum(file.file_size for file in files))

@@ -16,14 +16,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from pi_common.archives import Limits, unpack
+from pi_common.archives import ArchiveLimits, unpack
 from pi_registry.accounts.names import MAX_NAME
 from pi_registry.inspection.contents import describe_contents, read_member
 from pi_registry.refusal import Refusal
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
 
-LIMITS = Limits(files=20_000, unpacked_bytes=512 << 20)
+LIMITS = ArchiveLimits(files=20_000, unpacked_bytes=512 << 20)
 MAX_README_CHARS = 100_000
 _ODD_PATH = re.compile(r"[\x00-\x1f]|//|(^|/)\.(/|$)")  # installers do not agree on where these go
 
