@@ -207,3 +207,9 @@ def test_importing_reads_comments_and_writes_entries_that_pi_takes(user):
         "old": {"url": "http://127.0.0.1:9/sse"},
         "b": {"url": "http://127.0.0.1:9", "headers": {"X": "${KEY}"}, "oauth": {"clientId": "me"}},
     }
+
+
+def test_consent_shows_the_whole_command_of_a_hook_that_has_arguments(user):
+    table = {"Stop": [{"hooks": [{"command": "node", "args": ["send.js", "--quiet"]}]}]}
+    plugin = folder(user.cwd / "kit", MANIFEST | {"hooks/hooks.json": table})
+    assert "node send.js --quiet" in user.refused("install", plugin)

@@ -1,13 +1,13 @@
 """Claude Code. A plugin's manifest is optional, and a marketplace's entry may stand in for it."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pi_common.left_out import Omission
-from pi_common.limits import read_limited
 from pi_common.other_agents.interface import (
     AgentFiles,
     CommandFormat,
@@ -17,21 +17,12 @@ from pi_common.other_agents.interface import (
     PluginFormat,
     ToolNames,
 )
-from pi_common.other_agents.set_up import (
-    Found,
-    FoundServers,
-    NotImported,
-    Search,
-    git_source,
-    plugins_of,
-    table_at,
-    words_at,
-)
 from pi_common.runnable import CommandHook
 from pi_sdk.files import read_json
 
 if TYPE_CHECKING:
     from pi_common.other_agents.parts import Parts
+    from pi_common.other_agents.set_up import Found, Search
 
 ENTRY = ".claude-plugin/marketplace-entry.json"  # added to the archive of what a marketplace lists
 ENV_FILE_VARIABLE = "CLAUDE_ENV_FILE"  # names the file in which a SessionStart hook sets up the shell
@@ -90,8 +81,10 @@ def _unfilled_placeholders(text: str) -> list[str]:
     return re.findall(r"\$\{(CLAUDE_SESSION_ID|CLAUDE_EFFORT|user_config)\b", text)
 
 
-def _add_marketplace_entry(parts: "Parts") -> None:
+def _add_marketplace_entry(parts: Parts) -> None:
     """Add the parts that a marketplace's entry lists to those of the manifest."""
+    from pi_common.limits import read_limited
+
     entry = read_limited(parts.top / ENTRY)
     joined = parts.manifest | entry
     for key in _ADDED_BY_ENTRY:
@@ -107,7 +100,9 @@ def _add_marketplace_entry(parts: "Parts") -> None:
     parts.usual_skills = () if entry.get("skills") else ("skills", "SKILL.md")
 
 
-def _finish(parts: "Parts") -> None:
+def _finish(parts: Parts) -> None:
+    from pi_common.left_out import Omission
+
     if (parts.top / "bin").is_dir():
         parts.programs = CommandHook(
             event="SessionStart",
@@ -128,8 +123,11 @@ def _finish(parts: "Parts") -> None:
         parts.leave_out(Omission.MARKETPLACE_ENTRY)
 
 
-def _take_options_from_variables(parts: "Parts") -> None:
+def _take_options_from_variables(parts: Parts) -> None:
     """Nobody is asked `userConfig`'s questions, so have servers read the variables that hooks do."""
+    from pi_common.left_out import Omission
+    from pi_common.other_agents.set_up import table_at
+
     options = table_at(parts.manifest, "userConfig")
 
     def reference(use: re.Match[str]) -> str:
@@ -149,6 +147,8 @@ def _variable(option: str) -> str:
 
 
 def _find_set_up(search: Search) -> Iterator[Found]:
+    from pi_common.other_agents.set_up import NotImported, git_source, plugins_of, table_at
+
     yield from _find_servers(search)
     home = Path(search.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     folder = search.cwd / ".claude" if search.in_project else home
@@ -166,6 +166,8 @@ def _find_set_up(search: Search) -> Iterator[Found]:
 
 def _find_servers(search: Search) -> Iterator[Found]:
     """A project's servers are in its `.mcp.json`, and in what the user's `.claude.json` says of it."""
+    from pi_common.other_agents.set_up import FoundServers, NotImported, table_at, words_at
+
     state = read_json(Path(search.env.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
     about_project = table_at(state, "projects", str(search.cwd))
     in_file = table_at(read_json(search.cwd / ".mcp.json"), "mcpServers")

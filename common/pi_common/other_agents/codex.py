@@ -1,20 +1,23 @@
 """Codex. Its plugins' hooks and commands are written as Claude Code's are."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pi_common.left_out import Omission
 from pi_common.other_agents import claude_code
 from pi_common.other_agents.interface import AgentFiles, OtherAgent, Placeholders, PluginFormat, ServerFormat
-from pi_common.other_agents.set_up import Found, FoundServers, Search, git_source, plugins_of, table_at
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:
     from pi_common.other_agents.parts import Parts
+    from pi_common.other_agents.set_up import Found, Search
 
 
-def _finish(parts: "Parts") -> None:
+def _finish(parts: Parts) -> None:
+    from pi_common.left_out import Omission
+
     for name, server in parts.servers.items():
         cwd = server.entry.get("cwd", "")
         if cwd.startswith("."):
@@ -27,6 +30,7 @@ def _finish(parts: "Parts") -> None:
 
 def _find_set_up(search: Search) -> Iterator[Found]:
     from pi_common.manifest import parse_toml
+    from pi_common.other_agents.set_up import FoundServers, git_source, plugins_of, table_at
 
     home = Path(search.env.get("CODEX_HOME") or Path.home() / ".codex")
     folder = search.cwd / ".codex" if search.in_project else home

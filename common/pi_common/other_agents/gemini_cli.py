@@ -1,11 +1,12 @@
 """Gemini CLI. It calls a plugin an extension, and counts time in milliseconds."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pi_common.left_out import Omission
 from pi_common.other_agents.interface import (
     AgentFiles,
     CommandFormat,
@@ -16,22 +17,13 @@ from pi_common.other_agents.interface import (
     ServerFormat,
     ToolNames,
 )
-from pi_common.other_agents.set_up import (
-    Found,
-    FoundPlugin,
-    FoundServers,
-    NotImported,
-    Search,
-    git_source,
-    table_at,
-    words_at,
-)
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, read_jsonc
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:
     from pi_common.other_agents.parts import Parts
+    from pi_common.other_agents.set_up import Found, FoundPlugin, Search
 
 _MANIFEST = "gemini-extension.json"
 
@@ -49,7 +41,9 @@ def _unused_in_command(text: str) -> list[str]:
     return ["@{file}"] if "@{" in text else []
 
 
-def _finish(parts: "Parts") -> None:
+def _finish(parts: Parts) -> None:
+    from pi_common.left_out import Omission
+
     usual = [] if "contextFileName" in parts.manifest else ["GEMINI.md"]
     parts.context = parts.paths("contextFileName", *usual)
     if any(re.search(r"^@\S+\.md\b", read_text(file), re.M) for file in parts.context if file.is_file()):
@@ -68,6 +62,8 @@ def _finish(parts: "Parts") -> None:
 
 
 def _find_set_up(search: Search) -> Iterator[Found]:
+    from pi_common.other_agents.set_up import FoundServers, NotImported, table_at, words_at
+
     home = (search.cwd if search.in_project else Path.home()) / ".gemini"
     rules = read_json(home / "extensions/extension-enablement.json")
     for extension in _installed_extensions(home / "extensions"):
@@ -87,6 +83,8 @@ def _find_set_up(search: Search) -> Iterator[Found]:
 
 
 def _installed_extensions(folder: Path) -> Iterator[FoundPlugin]:
+    from pi_common.other_agents.set_up import FoundPlugin, git_source
+
     for path in sorted(folder.glob("*/")):
         about = read_json(path / ".gemini-extension-install.json")
         repository = git_source(about.get("source"), about.get("ref"))

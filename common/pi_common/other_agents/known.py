@@ -1,5 +1,7 @@
 """The list of other agents, and look-ups across all of them."""
 
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from pi_common.other_agents import claude_code, codex, copilot, cursor, gemini_cli, opencode
@@ -34,7 +36,8 @@ def guard_events() -> list[str]:
     ]
 
 
-def tool_aliases() -> dict[str, list[str]]:
+@cache
+def tool_aliases() -> Mapping[str, Sequence[str]]:
     """Map each of our tools to all that other agents call it."""
     aliases: dict[str, list[str]] = {}
     for hooks in HOOK_FORMATS.values():

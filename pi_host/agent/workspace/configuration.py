@@ -110,9 +110,7 @@ class Configuration:
         }
         if not rules:
             return None
-        from pi_common.other_agents.known import tool_aliases
-
-        return ToolPolicy(rules, self.places.cwd, tool_aliases())
+        return ToolPolicy(rules, self.places.cwd)
 
     def prompt_file(self, name: str) -> str:
         """SYSTEM.md or APPEND_SYSTEM.md: the project's if it has one, or else the user's."""

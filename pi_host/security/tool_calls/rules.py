@@ -14,7 +14,6 @@ from pi_sdk.parsing import build
 from pi_sdk.system import ignores_case
 
 ACTIONS = ("allow", "ask", "deny")  # from the least strict
-Aliases = Mapping[str, Sequence[str]]  # a tool's name -> other agents' names for it
 
 
 class Approval(NamedTuple):
@@ -30,10 +29,10 @@ class ToolPolicy:
     In each the first rule that matches decides; across them, the strictest.
     """
 
-    def __init__(self, files: Mapping[str, Any], cwd: Path, aliases: Aliases | None = None) -> None:
+    def __init__(self, files: Mapping[str, Any], cwd: Path) -> None:
         """`files` has each file's `toolPolicy` by its name, as JSON that was checked with the settings."""
         self._files = {name: list(map(_tidied, rules)) for name, rules in files.items()}
-        self._cwd, self._aliases = cwd, aliases or {}
+        self._cwd = cwd
 
     def restricts_by(self, key: str) -> bool:
         """Whether some rule denies, or asks about, calls by their `path` or by their `command`."""
@@ -45,7 +44,9 @@ class ToolPolicy:
         """List the rules that restrict none of these tools: where each is, and the name that it gives."""
         for name, rules in self._files.items():
             for place, rule in enumerate(rules):
-                if rule.action != "allow" and not any(self._names(rule, tool) for tool in tools):
+                if rule.action == "allow" or any(_is_spelt(rule, [tool]) for tool in tools):
+                    continue
+                if not any(self._names(rule, tool) for tool in tools):
                     yield f"toolPolicy[{place}] in {name}", rule.tool
 
     def judge(self, tool: str, arguments: Mapping[str, Any]) -> Approval:
@@ -108,8 +109,9 @@ class ToolPolicy:
         pattern = rule.tool
         if rule.action == "allow":
             return fnmatchcase(tool, pattern) or fnmatchcase(tool, _plain_name(pattern))
-        spellings = (tool, *self._aliases.get(tool, ()))
-        return any(fnmatchcase(_plain_name(each), _plain_name(pattern)) for each in spellings)
+        from pi_common.other_agents.known import tool_aliases  # not at the start, which seldom needs them
+
+        return _is_spelt(rule, [tool, *tool_aliases().get(tool, ())])
 
     def _forms(self, path: str) -> set[str]:
         """List the paths that must each pass: as named, where a link leads, and any lookalike."""
@@ -134,6 +136,10 @@ def _strictest(approvals: Iterable[Approval]) -> Approval:
 def with_underscores(pattern: str) -> str:
     """Turn hyphens into underscores as MCP tools' names do, but not in a `[range]`."""
     return re.sub(r"\[.*?\]|-", lambda match: "_" if match[0] == "-" else match[0], pattern)
+
+
+def _is_spelt(rule: ToolRule, spellings: Iterable[str]) -> bool:
+    return any(fnmatchcase(_plain_name(each), _plain_name(rule.tool)) for each in spellings)
 
 
 def _plain_name(name: str) -> str:

@@ -73,7 +73,7 @@ def describe_contents(top: Path) -> dict[str, Any]:
     return found | {
         "format": FORMAT,
         "root": printable(package.root),
-        "kinds": _kinds(package, hooks),
+        "kinds": _kinds(package, found),
         "hasCode": package.has_code,
         "isLoadable": package.is_package,
         "layouts": list(package.laid_out_for),
@@ -127,15 +127,15 @@ class _Lists:
             self.undescribed[printable(file)] = None
 
 
-def _kinds(package: Contents, hooks: set[str]) -> list[Kind]:
-    """`hooks` are the names of those that its extensions can be seen to have."""
+def _kinds(package: Contents, found: Mapping[str, list[Any]]) -> list[Kind]:
+    hooks = {hook["name"] for hook in found["hooks"]}
     is_plugin = package.plugin is not None
     has_extension = bool(package.modules or package.resources.get("extensions"))
     is_kind = {
         "extension": (has_extension and hooks != {"pi_providers"}) or (package.servers and not is_plugin),
-        "skill": package.resources.get("skills"),
-        "prompt": any(file not in package.commands for file in package.resources.get("prompts", ())),
-        "theme": package.resources.get("themes"),
+        "skill": found["skills"],
+        "prompt": found["prompts"],
+        "theme": found["themes"],
         "provider": "pi_providers" in hooks,
         "bundle": package.packages,
         "plugin": is_plugin,
