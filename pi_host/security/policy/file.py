@@ -83,7 +83,7 @@ class Enforced(StrictSection):
 
 @section
 class PolicyDocument(StrictSection):
-    """A policy.json as it is written. Each rule's key is declared here."""
+    """A policy.json: the rules for packages, servers and the agent."""
 
     require_signature: bool = about(False, "Refuse a package that no listed signer signed")
     require_signed_libraries: bool = about(False, "The same for dependencies")
