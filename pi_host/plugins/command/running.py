@@ -77,7 +77,9 @@ async def _run_confined(commands: Commands, command: CommandLine, job: Job, ctx:
     with closing(Launch(commands.places)) as launch:
         try:
             await commands.start_confined(command, launch, process)
-        except OSError as error:
+        except PiError:
+            raise
+        except Exception as error:
             raise PiError(f"its sandbox did not start: {describe(error)}") from None
         process.give(job.stdin)
         outcome = await _outcome(process, job, ctx)

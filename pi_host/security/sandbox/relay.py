@@ -16,7 +16,7 @@ from pi_host.config.places import Places
 from pi_host.security.sandbox import stand_in
 from pi_host.security.sandbox.compiled import discard
 from pi_host.security.sandbox.launcher import Launch, Stdio, receive_descriptors
-from pi_sdk.errors import PiError, describe
+from pi_sdk.errors import describe
 from pi_sdk.system import PYTHON
 
 TICKET_SECONDS = 30  # for a stand-in to show its ticket once it has connected
@@ -81,7 +81,7 @@ class Relay:
         with closing(Launch(self._places)) as launch:
             try:
                 transport = await starter(launch, ending, streams)
-            except (OSError, PiError) as error:
+            except Exception as error:
                 os.write(streams.stderr, f"{describe(error)}\n".encode(errors="replace"))
                 return stand_in.NOT_RUN
             loop.add_reader(connection, ending.is_due.set)  # a stand-in says nothing more: this is its end
