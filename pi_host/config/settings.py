@@ -24,7 +24,7 @@ Patience = Amount | Literal["disabled"]
 
 
 @section
-class Room(Section):
+class CompactionOverride(Section):
     reserve_tokens: Count | None = None
     keep_recent_tokens: Count | None = None
 
@@ -34,7 +34,7 @@ class Compaction(Section):
     enabled: bool = about(True, "Summarise older messages when the context is full")
     reserve_tokens: Count = about(16_384, "Tokens of the window to keep free")
     keep_recent_tokens: Count = about(20_000, "Tokens of recent messages that are never summarised")
-    model_overrides: dict[str, Room] = about({}, "Other numbers, by provider/id")
+    model_overrides: dict[str, CompactionOverride] = about({}, "Other numbers, by provider/id")
 
 
 @section
@@ -45,7 +45,7 @@ class ProviderRetry(Section):
 
 
 @section
-class Retry(Section):
+class RetrySettings(Section):
     enabled: bool = about(True, "Try again after a failure that may pass")
     max_retries: Patience = about(3, "How often")
     base_delay_ms: Patience = about(2000, "The first wait, which doubles each time")
@@ -60,7 +60,7 @@ class Images(Section):
 
 
 @section
-class Budget(Section):
+class BudgetSettings(Section):
     cost: Amount | None = about(None, "Stop a run at this many US dollars")
     tokens: Count | None = about(None, "Stop a run at this many tokens")
     turns: Count | None = about(None, "Stop a run after this many turns")
@@ -68,7 +68,7 @@ class Budget(Section):
 
 
 @section
-class Sandbox(Section):
+class SandboxSettings(Section):
     enabled: bool = about(False, "Confine bash and the file tools to the workspace")
     backend: str | None = about(None, "The mechanism, or a package's back end")
     allow_hosts: list[str] = about([], "Hosts that the sandbox may reach")
@@ -87,7 +87,7 @@ class ToolRule(StrictSection):
 
 
 @section
-class Terminal(Section):
+class TerminalSettings(Section):
     show_images: bool = about(True, "Draw images where the terminal can")
     images: Literal["auto", "kitty", "iterm2", False] = about("auto", "How to draw them")
     image_width_cells: Number = about(60, "Their greatest width, in columns")
@@ -112,10 +112,10 @@ class Settings(Section):
     steering_mode: QueueMode = about("one-at-a-time", "How messages typed during a turn go in")
     follow_up_mode: QueueMode = about("one-at-a-time", "How follow-up messages go in")
     compaction: Compaction = Compaction()
-    retry: Retry = Retry()
+    retry: RetrySettings = RetrySettings()
     images: Images = Images()
-    budget: Budget = Budget()
-    sandbox: Sandbox = Sandbox()
+    budget: BudgetSettings = BudgetSettings()
+    sandbox: SandboxSettings = SandboxSettings()
     tool_policy: list[ToolRule] | None = about(None, "Rules on which calls may run")
     default_tools: list[str] | None = about(None, "The tools that are on: names, or +name and -name")
     default_project_trust: Literal["ask", "always", "never"] = about(
@@ -137,7 +137,7 @@ class Settings(Section):
     tool_timeout_ms: Count = about(600_000, "The silence allowed to an extension's tool; 0 is no limit")
     worker_memory_mb: Count = about(1024, "Memory for each isolated package")
     quiet_startup: bool | str = about(False, "Do not list what was loaded")
-    terminal: Terminal = Terminal()
+    terminal: TerminalSettings = TerminalSettings()
     external_editor: str | None = about(None, "The editor for long prompts, in place of $VISUAL")
     autocomplete_max_visible: Count = about(5, "Rows of completions")
     double_escape_action: Literal["tree", "fork", "none"] = about("tree", "What pressing Escape twice opens")

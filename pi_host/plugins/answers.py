@@ -20,7 +20,7 @@ def _takes_answer(kind: str) -> bool:
 
 @cache
 def types_of(kind: str) -> tuple[Any, dict[str, Any]]:
-    """An event's type and the fields of its answer, from its hook's signature."""
+    """Return an event's type and the fields of its answer, both read from its hook's signature."""
     from pi_sdk import Context, events
 
     hints = get_type_hints(getattr(hookspecs, f"pi_{kind}"), {"events": events, "Context": Context})
@@ -28,7 +28,10 @@ def types_of(kind: str) -> tuple[Any, dict[str, Any]]:
 
 
 def answer_of(event: Event, returned: Any) -> Any:
-    """On the extension's side: what a hook returned, with what it changed in its copy of the event."""
+    """Return a hook's whole answer: what it returned, and what it changed in its copy of the event.
+
+    This runs on the extension's side.
+    """
     kind = event["type"]
     if not _takes_answer(kind):
         return None
@@ -41,7 +44,7 @@ def answer_of(event: Event, returned: Any) -> Any:
 
 
 def apply(event: Event, answer: Any) -> Event:
-    """The event as the next hook, and in the end the host, should see it."""
+    """Check a hook's answer, and return the event as the next hook, or the host, should see it."""
     if answer is None or not _takes_answer(event["type"]):
         return event
     checks = types_of(event["type"])[1]
@@ -63,6 +66,6 @@ def apply(event: Event, answer: Any) -> Event:
 
 
 def is_settled(event: Event) -> bool:
-    """Whether an answer has left nothing for later hooks to decide."""
+    """Say whether an answer has left nothing for later hooks to decide."""
     handled = event.get("action") == "handled" or (event["type"] == "user_bash" and "result" in event)
     return bool(handled or event.get("block") or event.get("cancel"))

@@ -16,11 +16,12 @@ GROUP = "pi_host"
 
 
 def from_entry_points(cache: Cache) -> list[Extension]:
-    """The built-ins, and whatever else was installed into the host's own environment."""
+    """List the built-in extensions, and any others installed into the host's own environment."""
     key, stamp = f"entry points:{sys.prefix}", stamp_of(*host_path())
     found = cache.get(key, stamp)
     if found is None:
-        cache.put(key, stamp, found := list(_entry_points()))
+        found = list(_entry_points())
+        cache.put(key, stamp, found)
     return [
         Extension(
             Owner(f"builtin:{name}", "builtin") if project == "pi-host" else Owner(project, "user", True),
@@ -40,7 +41,8 @@ def _entry_points() -> Iterator[tuple[str, str, str, str]]:
     for point in (point for each in first.values() for point in _points(each)):
         search, file = host_path(), ""
         for part in point.module.split("."):  # importlib.util.find_spec would run the parent packages
-            if not (spec := PathFinder.find_spec(part, search)):
+            spec = PathFinder.find_spec(part, search)
+            if not spec:
                 break
             file = spec.origin or ""
             search = [os.path.dirname(file)] if file else list(spec.submodule_search_locations or ())
@@ -52,11 +54,11 @@ def _points(distribution: Any) -> Any:
 
 
 def from_package(package: InstalledPackage) -> list[Extension]:
+    """List the extensions of an installed package, each with the permissions enforced on it."""
     owner = Owner(package.name, package.scope, True)
     paths = dict(zip(map(str, package.import_paths), package.import_digests, strict=True))
-    command = (
-        f"pi grant{' -l' * (package.scope == 'project')} {package.name}" if package.is_grantable else None
-    )
+    grant = "pi grant -l" if package.scope == "project" else "pi grant"
+    command = f"{grant} {package.name}" if package.is_grantable else None
     runtimes = dict.fromkeys(package.modules, "python")
     runtimes |= {file: runtime_for(file) for file in package.resources.get("extensions", ())}
     return [
@@ -68,8 +70,7 @@ def from_package(package: InstalledPackage) -> list[Extension]:
             str(package.root),
             package.enforced,
             runtime,
-            None,
-            command,
+            grant_command=command,
             config=package.config,
             secrets=package.secrets,
             identity=package.identity,
@@ -79,6 +80,7 @@ def from_package(package: InstalledPackage) -> list[Extension]:
 
 
 def from_files(paths: Iterable[str], scope: Reach) -> Iterator[Extension]:
+    """Yield an extension for each file that belongs to no package. These have full access."""
     stamps: dict[str, str] = {}
     for path in paths:
         if runtime_for(path) != "python":
@@ -91,6 +93,7 @@ def from_files(paths: Iterable[str], scope: Reach) -> Iterator[Extension]:
 
 
 def from_objects(plugins: Iterable[object]) -> Iterator[Extension]:
+    """Yield an extension for each object that a program embedding the agent has passed in."""
     for place, plugin in enumerate(plugins):
         name = getattr(plugin, "__name__", type(plugin).__name__)
         yield Extension(Owner(name, "temporary", True), f"<{name} {place}>", "", plugin=plugin)

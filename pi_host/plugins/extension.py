@@ -17,15 +17,17 @@ SessionFacts = dict[str, Any]  # the attributes of a Context, as JSON
 
 
 class Broken(PiError):
-    """The extension as a whole failed: it would not import, or it hung or crashed."""
+    """An extension failed as a whole: it would not import, or it hung or crashed."""
 
 
 class NoRuntime(Broken):
-    """Nothing in its language can run."""
+    """An extension cannot run because the runtime for its language, such as Node, is missing."""
 
 
 @dataclass(frozen=True)
 class Extension:
+    """Where an extension's code is, whose it is and what it may do. None of it has run yet."""
+
     owner: Owner
     target: str  # the path of a file, or an entry point's `module` or `module:object`
     stamp: str  # changes when its code does
@@ -41,10 +43,11 @@ class Extension:
 
     @property
     def is_file(self) -> bool:
+        """Whether `target` is the path of a file, and not the name of a module."""
         return os.path.isabs(self.target)
 
     def data_dir(self, places: Places) -> Path:
-        """Return its own folder, which lasts from session to session."""
+        """Return the extension's own folder, which lasts from session to session."""
         name = self.owner.name if self.owner.is_package else os.path.basename(self.owner.name)
         if self.owner.scope == "builtin" or self.plugin:  # it is a part of the program, and has no namesake
             return places.data_dir(name)
@@ -58,17 +61,22 @@ class Runner(Protocol):
 
     @property
     def times_forgotten(self) -> int:
-        """How often its process has ended after it was told something that a new start would not know."""
+        """How often its process has ended with state that a new process would not have."""
 
-    async def load(self) -> Declarations: ...
+    async def load(self) -> Declarations:
+        """Import the extension, and return what it declares."""
 
     async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:
-        """Run one of the "tools", "hooks", "commands", "shortcuts" or "renderers" that it declared."""
+        """Run one thing that the extension declared, and return its answer.
+
+        `kind` is such as "tools", "hooks" or "commands". `link` carries its requests to the host meanwhile.
+        """
 
     def stream(self, name: str, payload: Any, facts: SessionFacts, link: Link) -> AsyncIterator[Any]:
-        """Call one of its providers."""
+        """Call a method of the extension's provider `name`, and yield what it gives."""
 
     def wake(self) -> None:
         """Begin to get ready, in the background, for a call that is about to come."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Stop whatever runs the extension."""

@@ -14,7 +14,7 @@ from pi_host.plugins import answers
 from pi_host.plugins.extension import Broken, Declarations, NoRuntime
 from pi_host.plugins.plugin import Host, Plugin, PluginCall
 from pi_host.plugins.repairs import repaired
-from pi_host.plugins.rewrites import Look, ask_again
+from pi_host.plugins.rewrites import Rewrite, ask_again
 from pi_host.plugins.shapes import check_declarations, check_declared, is_usage
 from pi_sdk import PiError, ToolResult
 from pi_sdk.errors import describe
@@ -25,16 +25,21 @@ SINGULAR = {kind: kind.removesuffix("s") for kind in NAMED} | {"sandboxes": "san
 
 
 class Declared(NamedTuple):
+    """A named thing, such as a tool or a command, with the plugin that declared it and how."""
+
     name: str
     plugin: Plugin
     spec: dict[str, Any]
 
     @property
     def owner(self) -> Owner:
+        """The package, file or built-in that it comes from."""
         return self.plugin.owner
 
 
 class Plugins:
+    """A session's plugins. It settles who has each name, and passes events and calls to them."""
+
     def __init__(self, host: Host, settings: Settings) -> None:
         self.host = host
         self.all: list[Plugin] = []
@@ -44,25 +49,27 @@ class Plugins:
         self.required: Collection[str] = ()  # the names of the packages that policy requires
         self.may_have_tool: Callable[[Declared], bool] = lambda tool: True
         self._lenders: dict[str, Declared] = {}
-        self._is_loaded, self._changed_early = False, dict[Plugin, Declarations]()
+        self._is_loaded = False
+        self._changed_early: dict[Plugin, Declarations] = {}  # redeclared before all had loaded
         self.named: dict[str, dict[str, Declared]] = {kind: {} for kind in NAMED}
         self.hooks: dict[str, list[tuple[Plugin, str]]] = {}
         self._hook_seconds = settings.extension_timeout_ms / 1000 or None
         self._tool_seconds = settings.tool_timeout_ms / 1000 or None
 
     async def load(self, plugins: Iterable[Plugin], cache: Cache, warnings: list[str]) -> None:
-        """Learn what each declares. Only those that the cache does not know are run for it."""
-        plugins, missing = sorted(plugins, key=lambda plugin: plugin.owner.order), False
-        for plugin in (each for each in plugins if _is_pis(each)):
+        """Learn what each plugin declares. A Python one is run only if the cache does not know it."""
+        plugins = sorted(plugins, key=lambda plugin: plugin.owner.order)
+        has_named_runtime = False  # a runtime that is missing is named once, not for each extension
+        for plugin in filter(_runs_on_node, plugins):
             plugin.runner.wake()
         for plugin in plugins:
             try:
                 plugin.declared = await self._declarations(plugin, cache)
                 self.all.append(plugin)
             except Exception as error:
-                if not (missing and isinstance(error, NoRuntime)):
+                if not (has_named_runtime and isinstance(error, NoRuntime)):
                     self.host.report(plugin, "load", describe(error))
-                missing |= isinstance(error, NoRuntime)
+                has_named_runtime |= isinstance(error, NoRuntime)
                 self.unloaded.append(plugin)
         for plugin in self.unloaded:
             await plugin.close()
@@ -77,7 +84,7 @@ class Plugins:
             self.redeclare(plugin, self._changed_early[plugin])
 
     def redeclare(self, plugin: Plugin, declared: Declarations) -> None:
-        """Names that a nearer or earlier extension has stay with that one."""
+        """Replace what a plugin declares. A name that a nearer or earlier one has stays with that."""
         check_declarations(declared)
         if not self._is_loaded or plugin not in self.all:
             self._changed_early[plugin] = declared
@@ -94,18 +101,21 @@ class Plugins:
         self._keep_hidden_apis()
 
     def _stand_down_replaced(self, warnings: list[str]) -> None:
-        """As in Pi, an extension with the command of a built-in does all of its job, such as MCP."""
+        """Turn off a built-in whose command a Node extension also has, such as /mcp, as Pi does."""
         commands = self._declared("commands")
-        theirs = {each.name: each.owner.name for each in commands if _is_pis(each.plugin)}
+        theirs = {each.name: each.owner.name for each in commands if _runs_on_node(each.plugin)}
         for each in commands:
             if each.owner.scope == "builtin" and each.name in theirs and each.plugin in self.all:
                 warnings.append(f"{theirs[each.name]} has /{each.name}, so {each.owner.name} is off")
                 self.all.remove(each.plugin)
 
     def _rivals(self, kind: str) -> list[Declared]:
-        """To take a built-in provider's name is Pi's usual way of changing it, and earns no warning."""
+        """List what competes for the names of one kind.
+
+        A built-in provider gives way without a warning to a Node one, as that is Pi's way of changing it.
+        """
         found = self._declared(kind)
-        changed = {each.name for each in found if kind == "providers" and _is_pis(each.plugin)}
+        changed = {each.name for each in found if kind == "providers" and _runs_on_node(each.plugin)}
         return [each for each in found if not (each.owner.scope == "builtin" and each.name in changed)]
 
     def _granted(self, plugin: Plugin, declared: Declarations) -> Declarations:
@@ -123,17 +133,18 @@ class Plugins:
             for hook in plugin.declared.get("hooks", ()):
                 found.setdefault(hook.partition("#")[0], []).append((plugin, hook))
         for hooks in found.values():
-            hooks.sort(key=lambda each: each[1].endswith("#last") - each[1].endswith("#first"))
+            hooks.sort(key=lambda each: _turn_of(each[1]))
         self.hooks = found
         self.guards |= {
             plugin: None for plugin, _ in found.get("tool_call", ()) if plugin.owner.scope != "builtin"
         }
 
     def _keep_hidden_apis(self) -> None:
-        """A provider that lends its APIs to no other leaves that to the built-in one that it hides."""
+        """Let a built-in provider serve its APIs to others after a Node provider has taken its name."""
         providers, self._lenders = self.named["providers"], {}
         for each in (each for each in self._declared("providers") if each.owner.scope == "builtin"):
-            if "lends" in (winner := providers.setdefault(each.name, each)).spec:
+            winner = providers.setdefault(each.name, each)
+            if "lends" in winner.spec:
                 kept = {"lends": each.spec["apis"], "defaultModel": each.spec["defaultModel"]}
                 if all(model["id"] != kept["defaultModel"] for model in winner.spec.get("models", ())):
                     del kept["defaultModel"]
@@ -143,11 +154,12 @@ class Plugins:
     async def _declarations(self, plugin: Plugin, cache: Cache) -> Declarations:
         extension = plugin.extension
         key = f"extension:{extension.root}:{extension.target}"
-        declared: Declarations | None = cache.get(key, extension.stamp) if not _is_pis(plugin) else None
+        declared: Declarations | None = None if _runs_on_node(plugin) else cache.get(key, extension.stamp)
         if declared is None:
-            patience = self._tool_seconds if _is_pis(plugin) else self._hook_seconds
-            check_declarations(declared := await PluginCall(plugin, self.host, patience).load())
-            if not _is_pis(plugin) and not extension.plugin:
+            patience = self._tool_seconds if _runs_on_node(plugin) else self._hook_seconds
+            declared = await PluginCall(plugin, self.host, patience).load()
+            check_declarations(declared)
+            if not _runs_on_node(plugin) and not extension.plugin:
                 cache.put(key, extension.stamp, declared)
         return declared
 
@@ -160,6 +172,7 @@ class Plugins:
         return _numbered(found) if kind == "commands" else found
 
     async def close(self) -> None:
+        """Stop every plugin's runner."""
         for plugin in self.all:
             await plugin.close()
 
@@ -189,7 +202,7 @@ class Plugins:
             event = await ask(plugin, hook, shown)
             if event.get("block"):
                 return event
-            seen.append((plugin.owner.name, partial(ask, plugin, hook), Look(shown, event["input"])))
+            seen.append((plugin.owner.name, partial(ask, plugin, hook), Rewrite(shown, event["input"])))
         for name, ask_it, first in seen:
             if refusal := await ask_again(name, ask_it, first, event["input"]):
                 return refusal
@@ -218,7 +231,9 @@ class Plugins:
         is_required = name in self.required
         if kind == "tool_call":
             return {"block": True, "reason": f"Blocked: the guard in {name} failed: {error}"}
-        if kind == "user_bash" and (is_required or _is_pis(plugin)):  # it may have been meant for elsewhere
+        if kind == "user_bash" and (
+            is_required or _runs_on_node(plugin)
+        ):  # it may have been meant for elsewhere
             return {"result": {"output": f"Not run: {name} failed: {error}", "exitCode": 1}}
         if kind == "input" and is_required:
             return {"action": "handled"}
@@ -238,28 +253,35 @@ class Plugins:
         return text if isinstance(text, str) else None
 
     def call_provider(self, name: str, method: str, params: dict[str, Any]) -> AsyncIterator[Any]:
+        """Call a method of a provider, after checking that a confined one may see these parameters."""
         providers = self.named["providers"]
         served = params["model"]["provider"] if "model" in params else name
         if name in self._lenders and (served != name or method == "close"):
             providers = providers | {name: self._lenders[name]}
         for each in dict.fromkeys((served, name)):
-            if each in providers and (grant := providers[each].plugin.grant):
+            grant = providers[each].plugin.grant if each in providers else None
+            if grant:
                 params = grant.provider_params(served, params)
         call = PluginCall(providers[name].plugin, self.host, None)
         return call.stream(name, {"method": method, "params": params})
 
     def add_tool(self, plugin: Plugin, spec: dict[str, Any]) -> None:
+        """Add a tool that a plugin made while running. Raises if another plugin has that name."""
         check_declared("tools", spec)
         name = spec["name"]
-        if (rival := self.named["tools"].get(name)) and rival.plugin is not plugin:
+        rival = self.named["tools"].get(name)
+        if rival and rival.plugin is not plugin:
             raise PiError(f"{rival.owner.name} already has a tool named {name!r}")
         self.named["tools"][name] = Declared(name, plugin, spec)
 
     def remove_tool(self, plugin: Plugin, name: str) -> None:
-        if (tool := self.named["tools"].get(name)) and tool.plugin is plugin:
+        """Remove a tool, if it is this plugin's."""
+        tool = self.named["tools"].get(name)
+        if tool and tool.plugin is plugin:
             del self.named["tools"][name]
 
     def bind(self, tool: Declared) -> BoundTool:
+        """Turn a declared tool into one that the kernel can call."""
         spec = tool.spec
         options = bool(spec.get("alone")), bool(spec.get("repeatable")), spec["writes"]
         prepare = partial(self._prepare, tool) if spec.get("prepares") else None
@@ -296,15 +318,22 @@ class Plugins:
 
 
 def _numbered(commands: list[Declared]) -> list[Declared]:
-    """As in Pi, its extensions' commands of one name become `name:1`, `name:2`."""
-    counts, seen = Counter(each.name for each in commands if _is_pis(each.plugin)), Counter[str]()
+    """Rename Node extensions' commands that share a name to `name:1`, `name:2`, as Pi does."""
+    counts, seen = Counter(each.name for each in commands if _runs_on_node(each.plugin)), Counter[str]()
     for place, each in enumerate(commands):
-        if counts[each.name] > 1 and _is_pis(each.plugin):
+        if counts[each.name] > 1 and _runs_on_node(each.plugin):
             seen[each.name] += 1
             commands[place] = each._replace(name=f"{each.name}:{seen[each.name]}")
     return commands
 
 
-def _is_pis(plugin: Plugin) -> bool:
-    """What Pi's extensions declare depends on their surroundings, so they are run at every start."""
+def _turn_of(hook: str) -> int:
+    """Return a sort key that puts `tryfirst` hooks before the rest, and `trylast` ones after."""
+    if hook.endswith("#first"):
+        return -1
+    return 1 if hook.endswith("#last") else 0
+
+
+def _runs_on_node(plugin: Plugin) -> bool:
+    """Say whether a plugin is written for Pi. What those declare can vary, so it is never cached."""
     return plugin.extension.runtime == "node"

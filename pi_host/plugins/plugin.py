@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 
 class Host(Protocol):
-    """The session, as far as plugins know it."""
+    """What plugins need from the session that they run in."""
 
-    def facts(self) -> SessionFacts: ...
+    def facts(self) -> SessionFacts:
+        """Return the plain attributes of `ctx`, such as the working folder and the settings."""
 
     def serve(self, call: PluginCall, method: str, params: dict[str, Any]) -> Any:
         """Do what a method of `Context` asks. The answer may be an awaitable."""
@@ -33,6 +34,8 @@ class Host(Protocol):
 
 @dataclass(eq=False)
 class Plugin:
+    """An extension in a session: what it has declared, and the runner that calls it."""
+
     extension: Extension
     make_runner: Callable[[Plugin], Runner]
     grant: PermissionChecks | None = None  # what the host may do for it; None if it is not isolated
@@ -40,17 +43,21 @@ class Plugin:
 
     @property
     def owner(self) -> Owner:
+        """The package, file or built-in that it comes from."""
         return self.extension.owner
 
     @cached_property
     def runner(self) -> Runner:
+        """What runs its code. It is made at first use, so that an idle plugin costs nothing."""
         return self.make_runner(self)
 
     def failure(self, during: str, error: str) -> dict[str, Any]:
+        """Return the `extension_error` event that tells of a failure of this plugin."""
         where = {"package": self.owner.name, "extensionPath": self.extension.target}
         return {"type": "extension_error", **where, "event": during, "error": error}
 
     async def close(self) -> None:
+        """Stop its runner, if it ever had one."""
         if "runner" in vars(self):
             await self.runner.close()
 
@@ -74,10 +81,12 @@ class PluginCall:
         self.tool = ""
 
     async def load(self) -> Declarations:
+        """Have the plugin imported, and return what it declares."""
         declared: Declarations = await self._timed(self.plugin.runner.load())
         return declared
 
     async def call(self, kind: str, name: str, payload: Any) -> Any:
+        """Run one of the plugin's tools, hooks, commands or the like, and return its answer."""
         facts = self._facts()
         if self.invocation:
             self.tool = name
@@ -85,10 +94,12 @@ class PluginCall:
         return await self._timed(self.plugin.runner.call(kind, name, payload, facts, self))
 
     def stream(self, name: str, payload: Any) -> AsyncIterator[Any]:
+        """Call one of the plugin's providers. The provider keeps its own time limits."""
         self.is_provider = True
         return self.plugin.runner.stream(name, payload, self._facts(), self)
 
     def tell(self, method: str, /, **params: Any) -> None:
+        """Serve a request of the plugin's that wants no answer. A failure is reported to the user."""
         self._restart_clock()
         try:
             self._host.serve(self, method, params)
@@ -96,6 +107,7 @@ class PluginCall:
             self._host.report(self.plugin, method, describe(error))
 
     async def ask(self, method: str, /, **params: Any) -> Any:
+        """Serve a request of the plugin's, and return the answer. The clock stops meanwhile."""
         self._questions += 1
         self._restart_clock()
         try:

@@ -18,15 +18,15 @@ _QUOTINGS: list[Callable[[str], str]] = [
 ]
 
 
-class Look(NamedTuple):
-    """The arguments that a hook was shown, and those that it left."""
+class Rewrite(NamedTuple):
+    """The arguments of a call as one hook was shown them, and as it left them."""
 
     shown: Arguments
     left: Arguments
 
 
 async def ask_again(
-    name: str, ask: Callable[[Arguments], Awaitable[Verdict]], first: Look, final: Arguments
+    name: str, ask: Callable[[Arguments], Awaitable[Verdict]], first: Rewrite, final: Arguments
 ) -> Verdict | None:
     """Return a refusal if a hook blocks the final arguments or wants them changed, or else None.
 
@@ -38,7 +38,7 @@ async def ask_again(
     verdict = await ask(final)
     if verdict.get("block"):
         return verdict
-    second = Look(final, verdict["input"])
+    second = Rewrite(final, verdict["input"])
     changed = [key for key in final | second.left if final.get(key) != second.left.get(key)]
     if not changed:
         return None
@@ -52,7 +52,7 @@ async def ask_again(
     }
 
 
-def _only_repeats(key: str, first: Look, second: Look) -> bool:
+def _only_repeats(key: str, first: Rewrite, second: Rewrite) -> bool:
     values = [arguments.get(key) for arguments in (*first, *second)]
     texts = [value for value in values if isinstance(value, str)]
     if len(texts) < len(values):

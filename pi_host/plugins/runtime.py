@@ -3,16 +3,18 @@
 import importlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pi_host.config.places import Places
 from pi_host.plugins.extension import Extension, Runner, SessionFacts
-from pi_host.security.sandbox.interface import Program
 from pi_sdk.context import Link
+
+if TYPE_CHECKING:
+    from pi_host.security.sandbox.interface import Program
 
 
 class Placement(NamedTuple):
-    """What a workspace offers to one extension's runtime."""
+    """What a runtime may use to run one extension: the workspace's folders, workers and link."""
 
     places: Places
     all: Sequence[Extension]
@@ -23,7 +25,7 @@ class Placement(NamedTuple):
 
 
 class Start(NamedTuple):
-    """The surroundings of a worker's process."""
+    """The folders that a worker's program is given as it starts, and a way to tell the user something."""
 
     places: Places
     compiled: Path  # for code that it compiles; it may write here, and in `scratch`
@@ -32,16 +34,21 @@ class Start(NamedTuple):
 
 
 class Runtime(Protocol):
-    def runner(self, extension: Extension, placement: Placement) -> Runner: ...
+    """Runs the extensions of one language. Each is the `runtime.py` of a folder here."""
 
-    def program(self, extension: Extension, start: Start) -> Program:
-        """For a worker. It may block."""
+    def runner(self, extension: Extension, placement: Placement) -> Runner:
+        """Return what will run an extension: in this process, or in a worker."""
+
+    def program(self, extension: Extension, start: Start) -> "Program":
+        """Return the program of the extension's worker. This may block."""
 
 
 def runtime_for(path: str) -> str:
+    """Return the name of the runtime that a file needs, going by its ending."""
     return "python" if path.endswith(".py") else "node"
 
 
 def runtime_of(extension: Extension) -> Runtime:
+    """Import and return an extension's runtime."""
     found: Runtime = importlib.import_module(f"pi_host.plugins.{extension.runtime}.runtime")
     return found

@@ -36,6 +36,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
 
 
 def check_declarations(declared: Any) -> None:
+    """Raise unless all that an extension declares is well formed."""
     if not isinstance(declared, dict) or not all(isinstance(things, list) for things in declared.values()):
         raise PiError("its declarations are not lists")
     for kind, things in declared.items():
@@ -44,6 +45,7 @@ def check_declarations(declared: Any) -> None:
 
 
 def check_declared(kind: str, thing: Any) -> None:
+    """Raise unless one declared thing, such as a tool, has the fields that its kind needs."""
     if kind not in _FIELDS:
         sound = isinstance(thing, str)
     else:
@@ -58,6 +60,7 @@ def check_declared(kind: str, thing: Any) -> None:
 
 
 def is_usage(value: Any) -> bool:
+    """Say whether a value is a count of tokens with a total cost that is not negative."""
     match value:
         case {
             "input": int(),
@@ -71,6 +74,7 @@ def is_usage(value: Any) -> bool:
 
 
 def is_message(value: Any) -> bool:
+    """Say whether a value is a message, with the fields that the host reads for its role."""
     match value:
         case {"role": "user" | "custom" | "system", "content": content}:
             return isinstance(content, str) or is_content(content)
@@ -95,6 +99,7 @@ def _is_reply_block(block: Any) -> bool:
 
 
 def is_stream_event(value: Any) -> bool:
+    """Say whether a value is an event that a provider may send during a reply."""
     match value:
         case {"type": "start" | "done" | "error", "message": {"role": "assistant"} as message}:
             return is_message(message)
@@ -106,7 +111,7 @@ def is_stream_event(value: Any) -> bool:
 
 
 def is_entry(value: Any) -> bool:
-    """The entries that an extension may add. Custom types that start with `pi-host.` are the host's."""
+    """Say whether an extension may add this entry to a session. Types named `pi-host.*` are the host's."""
     match value:
         case {"type": "custom", "customType": str(name)}:
             return not name.startswith("pi-host.")
@@ -120,6 +125,7 @@ def is_entry(value: Any) -> bool:
 
 
 def is_texts(value: Any) -> bool:
+    """Say whether a value is a list of strings."""
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
@@ -132,10 +138,12 @@ _LOOSER: dict[Any, Callable[[Any], bool]] = {
 
 
 def conforms(value: Any, hint: Any) -> bool:
-    """Whether JSON is of a type of the SDK's. pydantic could say, and would take too long to import."""
+    """Say whether JSON fits one of the SDK's types. pydantic could, but takes too long to import."""
     origin, parts = get_origin(hint), get_args(hint)
-    if hint is Any or hint in _LOOSER:
-        return hint is Any or _LOOSER[hint](value)
+    if hint is Any:
+        return True
+    if hint in _LOOSER:
+        return _LOOSER[hint](value)
     if origin is Annotated:
         return parts[0] is bool or is_entry(value)
     if origin in (Union, UnionType):
@@ -161,10 +169,12 @@ def conforms(value: Any, hint: Any) -> bool:
 
 @cache
 def hints_of(thing: Any) -> dict[str, Any]:
+    """Return the type annotations of a class or function, by name."""
     return get_type_hints(thing, include_extras=True)
 
 
 def check_request(method: str, params: dict[str, Any]) -> None:
+    """Raise unless a request names a method of `ctx`, with parameters that fit its signature."""
     wanted = {**hints_of(REQUESTS[method].method)} if method in REQUESTS else {}
     if not wanted.pop("return", None) or params.keys() != wanted.keys():
         raise PiError(f"there is no request {method} with those parameters")

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from pi_host.builtin.mcp.config import Surroundings, read_config
-from pi_host.builtin.mcp.server import Server
+from pi_host.builtin.mcp.server import McpServer
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.web.network import Network
@@ -118,7 +118,7 @@ async def test_everything_reaches_a_private_server_through_the_companys_proxy(
         config = read_config([write(bench.folder / "mcp.json", {"mcpServers": {"a": {"url": f"{url}/mcp"}}})])
         admit = AsyncMock(return_value={"asksOnChange": False})
         around = Surroundings(bench.folder, bench.folder, None, rules, env, admit)
-        mcp = Server(config.entries["a"], around, lambda _: None)
+        mcp = McpServer(config.entries["a"], around, lambda _: None)
         mcp.start()
         await mcp.wait()
     targets = [request.target for request in server.requests]

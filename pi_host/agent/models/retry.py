@@ -12,7 +12,7 @@ from pi_sdk.providers.failures import will_pass
 class Retry:
     """The waits that follow from the `retry` settings."""
 
-    def __init__(self, retry: settings.Retry) -> None:
+    def __init__(self, retry: settings.RetrySettings) -> None:
         self.enabled, self.max_attempts = retry.enabled, whole(retry.max_retries)
         self.provider_attempts = whole(retry.provider.max_retries)
         self._base, self._longest = whole(retry.base_delay_ms), whole(retry.max_agent_delay_ms)

@@ -15,7 +15,7 @@ _PHRASES = {"cost": "${:g}", "tokens": "{:,} tokens", "turns": "{} turns", "seco
 
 
 class Budget:
-    def __init__(self, limits: settings.Budget) -> None:
+    def __init__(self, limits: settings.BudgetSettings) -> None:
         self._limits = {name: limit for name, limit in vars(limits).items() if limit is not None}
         self._used: dict[str, float] = {"cost": 0, "tokens": 0, "turns": 0}
         self._early: dict[str, float] = {"cost": 0, "tokens": 0}  # counted, and yet to be reported
@@ -85,13 +85,13 @@ class Meter:
     def __init__(
         self,
         tree: Session,
-        limits: settings.Budget | None = None,
+        limits: settings.BudgetSettings | None = None,
         on_spent: Callable[[Usage], None] = lambda usage: None,
     ) -> None:
         self.budget: Budget | None = None  # of the run under way
         self._tree, self._limits, self._on_spent = tree, limits, on_spent
 
-    def begin(self, usual: settings.Budget) -> Budget:
+    def begin(self, usual: settings.BudgetSettings) -> Budget:
         """A run's budget: the usual one, unless this meter has limits of its own."""
         self.budget = Budget(self._limits or usual)
         return self.budget

@@ -47,8 +47,8 @@ class Child:
         self._usage, self._mark = no_usage(), f"{MARK}{number}"
         self._calls: list[str] = []
         lender, config = parent.harness, parent.harness.config
-        check_keys(budget, fields_of(settings.Budget), "a child's budget")
-        limits = parse(settings.Budget, budget, "a child's budget", config.places.cache_dir)
+        check_keys(budget, fields_of(settings.BudgetSettings), "a child's budget")
+        limits = parse(settings.BudgetSettings, budget, "a child's budget", config.places.cache_dir)
         plugins, tree = _Lent(lender, tools, self._call), Session.create(config.places.cwd, None)
         self._events = Events(lender.events.warn)
         self._events.subscribe(self._watch)

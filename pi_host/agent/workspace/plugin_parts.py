@@ -16,7 +16,7 @@ from pi_host.plugins.command.tool_names import NAMES, PluginServers, our_tool
 from pi_host.resources.frontmatter import listed, read_body, read_fields
 from pi_host.resources.prompts import command_pieces
 from pi_host.resources.skills import skill_block
-from pi_host.security.sandbox.commands import Commands
+from pi_host.security.sandbox.commands import PackageCommands
 from pi_sdk import Context, PiError, hookimpl
 
 SHELL_SECONDS = 120
@@ -27,7 +27,12 @@ Json = dict[str, Any]
 
 class PluginParts:
     def __init__(
-        self, package: InstalledPackage, commands: Commands, servers: PluginServers, *, is_required: bool
+        self,
+        package: InstalledPackage,
+        commands: PackageCommands,
+        servers: PluginServers,
+        *,
+        is_required: bool,
     ) -> None:
         self._parts, self._commands = package.parts, commands
         self._name, self._variables = (

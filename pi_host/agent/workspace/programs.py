@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Programs:
+    """The parts of a workspace that are commands: MCP servers, and other agents' hooks."""
+
     def __init__(self, config: Configuration, sources: Sources, view: View) -> None:
         self._config, self._sources, self._view = config, sources, view
         self._oversight: Oversight | None = None
@@ -27,7 +29,9 @@ class Programs:
         self._plugins: list[PluginParts] = []
 
     def extensions(self) -> Iterator[Extension]:
-        """Each is the host's own code, which confines the commands that it starts."""
+        """Yield an extension for each plugin of another agent's: the host's own code, which runs its
+        commands.
+        """
         for package in self._sources.packages_for("extensions"):
             if any(package.parts.get(kind) for kind in ("hooks", "shell_lines", "agents", "context")):
                 from pi_host.agent.workspace.plugin_parts import PluginParts
@@ -45,10 +49,11 @@ class Programs:
                 )
 
     def agents(self, skip: Callable[[str], object]) -> list[dict[str, Any]]:
+        """List the agents that plugins define. `skip` is told of each that cannot be read."""
         return [agent for parts in self._plugins for agent in parts.agents(skip)]
 
     def with_shell_prefix(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """The user's own prefix comes after what hooks have set up, so that it has the last word."""
+        """Return the settings with the shell lines that hooks have set up, before the user's own prefix."""
         if not (lines := [line for parts in self._plugins for line in parts.hooks.shell_setup.values()]):
             return settings
         return settings | {
@@ -56,15 +61,17 @@ class Programs:
         }
 
     def roots(self) -> list[str]:
-        """The folders of other agents' plugins, whose scripts and programs the model is told to run."""
+        """List the folders of other agents' plugins, whose scripts the model is told to run."""
         roots = (each.root for each in self._sources.packages if each.parts.get("plugin"))
         return [str(root) for root in roots if not self._config.places.cwd.is_relative_to(root)]
 
     def package_servers(self) -> dict[str, dict[str, Any]]:
+        """Return the entries of the MCP servers that packages bring, by name."""
         has_some = any(package.parts.get("servers") for package in self._sources.packages)
         return self._admission.package_servers() if has_some else {}
 
     def admit_server(self, name: str, file: str, entry: dict[str, Any]) -> dict[str, Any]:
+        """Put an MCP server to the gate, and return how to start it. Raises if it may not run."""
         return self._admission.admit(name, file, entry)
 
     def lock_server(self, name: str, project: bool, offline: bool) -> list[str]:

@@ -22,10 +22,12 @@ START_SECONDS = 300
 
 
 class NoSandbox(PiError):
-    """The sandbox that was asked for cannot be had."""
+    """The sandbox that was asked for cannot be had on this machine."""
 
 
 class Runners:
+    """Makes a workspace's plugins, and decides for each where and how confined its code runs."""
+
     def __init__(
         self,
         config: Configuration,
@@ -44,10 +46,12 @@ class Runners:
         self._all: Sequence[Extension] = ()
 
     def plugins(self, extensions: Sequence[Extension]) -> list[Plugin]:
+        """Make a plugin of each of the workspace's extensions. No code runs yet."""
         self._all = extensions
         return list(map(self.plugin, extensions))
 
     def plugin(self, extension: Extension) -> Plugin:
+        """Make a plugin of one extension, with the checks of its permissions if it is confined."""
         if extension.permissions is None:
             return Plugin(extension, self._runner)
         from pi_host.plugins.workers.checks import PermissionChecks
@@ -65,7 +69,7 @@ class Runners:
         return Plugin(extension, self._runner, checks)
 
     def confine_tools(self) -> None:
-        """--sandbox: the built-in tools move into a worker that reaches only the workspace."""
+        """Under --sandbox, move the built-in tools into a worker that reaches only the workspace."""
         if not self.is_sandboxed:
             return
         self.backend()
@@ -93,7 +97,7 @@ class Runners:
                     raise NoSandbox(f"the sandbox did not start: {error}") from None
 
     def backend(self) -> str:
-        """The name of the tools' sandbox. One that cannot be had is an error, never a weaker one."""
+        """Return the name of the tools' sandbox. One that cannot be had is an error, never a weaker one."""
         from pi_host.security import sandbox
 
         name: str | None = self._sandbox.backend or sandbox.enforcer()
@@ -108,7 +112,10 @@ class Runners:
         return name
 
     def for_caller(self, tool: Declared, caller: Plugin) -> Declared | None:
-        """A worker calls its own tools, and the built-in ones inside its own permissions, and no others."""
+        """Return a tool as an extension may call it, or None if it may not.
+
+        A confined one may call its own tools, and the built-in ones inside its own permissions.
+        """
         if not caller.grant or tool.plugin is caller:
             return tool
         if tool.owner.name != TOOLS or self.is_sandboxed:

@@ -58,7 +58,9 @@ def pi_subcommands() -> list[Subcommand]:
 
 @hookimpl
 async def pi_session_start(ctx: Context) -> None:
-    files = [ctx.agent_dir / "mcp.json", *[ctx.cwd / ".pi/mcp.json"] * ctx.project_trusted]
+    files = [ctx.agent_dir / "mcp.json"]
+    if ctx.project_trusted:
+        files.append(ctx.cwd / ".pi/mcp.json")
     if (brought := await ctx.package_servers()) or any(file.exists() for file in files):
         from pi_host.builtin.mcp.hub import Hub
 

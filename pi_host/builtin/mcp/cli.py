@@ -12,7 +12,7 @@ import click
 from pi_host.builtin.mcp.config import EXPOSURES, Surroundings, checked, files_of, read_config
 from pi_host.builtin.mcp.kept_secrets import KeptSecrets
 from pi_host.builtin.mcp.placeholders import without_secrets
-from pi_host.builtin.mcp.server import Server
+from pi_host.builtin.mcp.server import McpServer
 from pi_sdk import Context, PiError
 from pi_sdk.files import format_json, read_json
 from pi_sdk.parsing import check_permissions_key
@@ -180,7 +180,7 @@ async def _sign(name: str, *, out: bool) -> None:
         note(sign_out(server.entry, server.setting.agent_dir) if out else await server.sign_in(note))
 
 
-def _named(servers: dict[str, Server], name: str) -> Server:
+def _named(servers: dict[str, McpServer], name: str) -> McpServer:
     if name not in servers:
         raise PiError(f"There is no MCP server {name}", "`pi mcp list` shows them.")
     return servers[name]
@@ -199,7 +199,7 @@ def _lock(name: str, local: bool, offline: bool) -> None:
         note(line)
 
 
-def _tell(server: Server) -> None:
+def _tell(server: McpServer) -> None:
     if server.news:
         note(f"warning: {server.news}")
         server.news = ""
@@ -227,12 +227,12 @@ def _save(name: str, entry: dict[str, Any] | None, local: bool) -> None:
 
 
 @asynccontextmanager
-async def _servers() -> AsyncIterator[tuple[dict[str, Server], list[str]]]:
+async def _servers() -> AsyncIterator[tuple[dict[str, McpServer], list[str]]]:
     ctx = _context()
     config, setting = read_config(files_of(ctx), await ctx.package_servers()), Surroundings.of(ctx)
     for problem in config.problems:
         note(f"warning: {problem}")
-    servers = {name: Server(entry, setting, _tell) for name, entry in config.entries.items()}
+    servers = {name: McpServer(entry, setting, _tell) for name, entry in config.entries.items()}
     try:
         yield servers, config.problems
     finally:

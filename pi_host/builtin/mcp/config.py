@@ -103,7 +103,8 @@ class Config:
 
 
 def files_of(ctx: Context) -> list[Path]:
-    return [ctx.agent_dir / "mcp.json", *[ctx.cwd / ".pi/mcp.json"] * ctx.project_trusted]
+    users = ctx.agent_dir / "mcp.json"
+    return [users, ctx.cwd / ".pi/mcp.json"] if ctx.project_trusted else [users]
 
 
 def read_config(files: Sequence[Path], brought: Mapping[str, Any] | None = None) -> Config:

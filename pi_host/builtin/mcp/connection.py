@@ -175,7 +175,7 @@ class Connection:
             headers=headers,
             auth=None if has_own else self._auth or stored_auth(self._entry, self._setting.agent_dir),
             timeout=httpx2.Timeout(30, read=None),
-            event_hooks={"request": [authorize] * bool(provider), "response": [note]},
+            event_hooks={"request": [authorize] if provider else [], "response": [note]},
         )
         if self._is_sse:
             return sse_client(self._fields["url"], httpx_client_factory=lambda *_, **__: http)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pi_host.builtin.mcp.config import EXPOSURES, Surroundings, read_config
 from pi_host.builtin.mcp.loading import LOADED, activate
-from pi_host.builtin.mcp.server import Server
+from pi_host.builtin.mcp.server import McpServer
 from pi_host.builtin.mcp.tools import resource_tools, tools_of
 from pi_sdk import Context, PiError, Tool
 from pi_sdk.files import read_json
@@ -22,7 +22,7 @@ class Hub:
         self._ctx, self._config = ctx, read_config(files, brought)
         setting = Surroundings.of(ctx)
         self.servers = {
-            name: Server(entry, setting, self._changed) for name, entry in self._config.entries.items()
+            name: McpServer(entry, setting, self._changed) for name, entry in self._config.entries.items()
         }
         self.problems = self._config.problems
         self._added: dict[str, set[str]] = {}
@@ -95,7 +95,7 @@ class Hub:
         await server.wait()
         return server.summary
 
-    async def _set(self, server: Server, key: str, value: object) -> str:
+    async def _set(self, server: McpServer, key: str, value: object) -> str:
         """In the nearest file that speaks of it. A package's server gets an entry in the user's."""
         name, ctx = server.entry.name, self._ctx
         project = ctx.project_trusted and name in read_json(ctx.cwd / ".pi/mcp.json").get("mcpServers", ())
@@ -112,7 +112,7 @@ class Hub:
         await self._announce()
         return server.summary
 
-    def _changed(self, server: Server) -> None:
+    def _changed(self, server: McpServer) -> None:
         if news := server.news:
             server.news = ""
             self._ctx.ui.notify(news, "warning")

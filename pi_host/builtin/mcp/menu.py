@@ -1,7 +1,7 @@
 """`/mcp` where somebody can choose: each server's state, tools, switch, exposure and sign-in."""
 
 from pi_host.builtin.mcp.hub import Hub
-from pi_host.builtin.mcp.server import Server
+from pi_host.builtin.mcp.server import McpServer
 from pi_sdk import Context
 
 _HOW_TO_ADD = "In a shell: `pi mcp add NAME -- COMMAND`, or `pi mcp add NAME --url URL`. Then /reload."
@@ -35,11 +35,11 @@ async def run_menu(hub: Hub, ctx: Context) -> str | None:
     return action and await hub.manage(action, name)
 
 
-def _line(server: Server) -> str:
+def _line(server: McpServer) -> str:
     return " ".join(server.summary.split())[:200]
 
 
-def _actions(server: Server) -> dict[str, str]:
+def _actions(server: McpServer) -> dict[str, str]:
     """Only those that make sense as it is now."""
     if server.state == "disabled":
         return {"Switch on": "enable"}

@@ -24,8 +24,8 @@ _BOUND_IT = (
 )
 
 
-class Server:
-    def __init__(self, entry: Entry, setting: Surroundings, changed: Callable[[Server], None]) -> None:
+class McpServer:
+    def __init__(self, entry: Entry, setting: Surroundings, changed: Callable[[McpServer], None]) -> None:
         self.entry, self.setting = entry, setting
         self.state, self.error = "disabled", ""
         self.tools: list[dict[str, Any]] = []

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
-from pi_host.builtin.mcp.server import Server
+from pi_host.builtin.mcp.server import McpServer
 from pi_sdk import Context, PiError, Tool, ToolResult, tool
 from pi_sdk.messages import Content
 from pi_sdk.output import without_middle
@@ -22,7 +22,7 @@ class _Remote(Tool):
         return {"arguments": arguments, "ctx": ctx}
 
 
-def tools_of(server: Server, loaded: Collection[str]) -> list[Tool]:
+def tools_of(server: McpServer, loaded: Collection[str]) -> list[Tool]:
     listed = {
         each["name"]: each for each in server.tools if server.entry.exposure_of(each["name"]) != "hidden"
     }
@@ -39,8 +39,8 @@ def tools_of(server: Server, loaded: Collection[str]) -> list[Tool]:
     return tools
 
 
-def resource_tools(servers: Mapping[str, Server], *, active: bool) -> list[Tool]:
-    def named(name: str) -> Server:
+def resource_tools(servers: Mapping[str, McpServer], *, active: bool) -> list[Tool]:
+    def named(name: str) -> McpServer:
         if name not in servers:
             raise PiError(f"{name} is not one of: {', '.join(servers)}")
         return servers[name]
@@ -68,7 +68,7 @@ def resource_tools(servers: Mapping[str, Server], *, active: bool) -> list[Tool]
     ]
 
 
-async def _call(server: Server, name: str, arguments: dict[str, Any], ctx: Context) -> ToolResult:
+async def _call(server: McpServer, name: str, arguments: dict[str, Any], ctx: Context) -> ToolResult:
     answer = await server.ask(lambda connection: connection.call(name, arguments, ctx.update))
     blocks, data = answer["content"], answer.get("structuredContent")
     if data is not None and not _is_said(data, [block["text"] for block in blocks if "text" in block]):

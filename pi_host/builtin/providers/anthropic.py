@@ -29,7 +29,7 @@ STOP_REASONS: dict[str, StopReason] = {
 }
 
 
-class Messages(Api):
+class AnthropicMessages(Api):
     only_reads = True
 
     def __init__(self, request: Request, reply: Reply) -> None:

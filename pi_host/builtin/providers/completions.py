@@ -24,7 +24,7 @@ STOP_REASONS: dict[str, StopReason] = {
 }
 
 
-class Completions(Api):
+class ChatCompletions(Api):
     only_reads = True
 
     def __init__(self, request: Request, reply: Reply) -> None:

@@ -106,7 +106,7 @@ def common_providers() -> list[Hosted]:
             "claude-opus-5-5",
             kind=Anthropic,
             api=ANTHROPIC,
-            apis={ANTHROPIC: _module("anthropic:Messages")},
+            apis={ANTHROPIC: _module("anthropic:AnthropicMessages")},
             enabled_by=["ANTHROPIC_AUTH_TOKEN"],
         ),
         _keyed(
@@ -115,7 +115,10 @@ def common_providers() -> list[Hosted]:
             "gpt-6.2-sol",
             kind=OpenAI,
             api=RESPONSES,
-            apis={RESPONSES: _module("responses:Responses"), COMPLETIONS: _module("completions:Completions")},
+            apis={
+                RESPONSES: _module("responses:Responses"),
+                COMPLETIONS: _module("completions:ChatCompletions"),
+            },
         ),
         _keyed(
             "google",

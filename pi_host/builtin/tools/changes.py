@@ -11,7 +11,7 @@ MAX_COMPARED_LINES = 400  # comparing takes the square of this, so a larger bloc
 MAX_LINE_CHARS = 2000
 
 
-class Row(NamedTuple):
+class DiffLine(NamedTuple):
     sign: str
     old: int  # the line's number before the edit, and after it
     new: int
@@ -50,15 +50,15 @@ def _blocks(before: str, replacements: Sequence[Replacement]) -> Iterator[Replac
         yield Replacement(start, end, "".join(pieces) + before[position:end])
 
 
-def _changed_rows(before: str, replacements: Sequence[Replacement]) -> Iterator[Row]:
+def _changed_rows(before: str, replacements: Sequence[Replacement]) -> Iterator[DiffLine]:
     number, grown, position = 1, 0, 0
     for start, end, text in _blocks(before, replacements):
         number, position = number + before.count("\n", position, start), start
         old, new = _lines(before[start:end]), _lines(text)
         for old_start, old_end, new_start, new_end in _differences(old, new):
             at = number + grown
-            yield from (Row("-", number + n, at + new_start, old[n]) for n in range(old_start, old_end))
-            yield from (Row("+", number + old_end, at + n, new[n]) for n in range(new_start, new_end))
+            yield from (DiffLine("-", number + n, at + new_start, old[n]) for n in range(old_start, old_end))
+            yield from (DiffLine("+", number + old_end, at + n, new[n]) for n in range(new_start, new_end))
         grown += len(new) - len(old)
 
 
@@ -69,13 +69,15 @@ def _differences(old: list[str], new: list[str]) -> list[tuple[int, ...]]:
     return [(first, len(old) - last, first, len(new) - last)]
 
 
-def _hunks(lines: list[str], changed: list[Row]) -> list[list[Row]]:
+def _hunks(lines: list[str], changed: list[DiffLine]) -> list[list[DiffLine]]:
     """The changed rows, with the lines around them."""
-    hunks: list[list[Row]] = []
+    hunks: list[list[DiffLine]] = []
     old = new = 1  # the next line, in both numberings
 
-    def unchanged(start: int, stop: int) -> list[Row]:
-        return [Row(" ", n, n + new - old, lines[n - 1]) for n in range(start, min(stop, len(lines) + 1))]
+    def unchanged(start: int, stop: int) -> list[DiffLine]:
+        return [
+            DiffLine(" ", n, n + new - old, lines[n - 1]) for n in range(start, min(stop, len(lines) + 1))
+        ]
 
     for row in changed:
         if hunks and row.old - old <= 2 * CONTEXT:
@@ -91,13 +93,13 @@ def _hunks(lines: list[str], changed: list[Row]) -> list[list[Row]]:
     return hunks
 
 
-def _unified(hunk: list[Row]) -> str:
+def _unified(hunk: list[DiffLine]) -> str:
     old, new = (sum(row.sign != other for row in hunk) for other in "+-")
     header = f"@@ -{hunk[0].old - (not old)},{old} +{hunk[0].new - (not new)},{new} @@"
     return "\n".join([header, *(row.sign + row.text for row in hunk)])
 
 
-def _numbered(rows: list[Row]) -> Iterator[str]:
+def _numbered(rows: list[DiffLine]) -> Iterator[str]:
     for place, row in enumerate(rows):
         text = row.text
         if len(text) > MAX_LINE_CHARS:  # show the part where it differs from the row that it pairs with

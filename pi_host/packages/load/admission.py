@@ -25,7 +25,7 @@ from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.leases import StoreLease
 from pi_host.security.gate.rules import Rules
 from pi_host.security.programs import search_path
-from pi_host.security.sandbox.commands import NO_BYTECODE, Commands, Oversight
+from pi_host.security.sandbox.commands import NO_BYTECODE, Oversight, PackageCommands
 from pi_host.security.sandbox.compiled import compiled_dir
 from pi_sdk.errors import PiError
 
@@ -43,7 +43,7 @@ class Admission:
     oversight: Oversight
     leases: list[StoreLease]
 
-    def commands_of(self, package: InstalledPackage) -> Commands:
+    def commands_of(self, package: InstalledPackage) -> PackageCommands:
         """Return what starts a package's hooks, servers and shell lines under its grant."""
         return replace(
             self._commands(package.name, package.identity, package.enforced), readable=[str(package.root)]
@@ -110,10 +110,10 @@ class Admission:
         commands = replace(commands, readable=[*commands.readable, *code])
         return answer | commands.for_others_to_start(words, env | fields.get("env", {}), cwd)
 
-    def _commands(self, name: str, identity: str, permissions: Permissions | None) -> Commands:
+    def _commands(self, name: str, identity: str, permissions: Permissions | None) -> PackageCommands:
         guarded = [str(package.root) for package in self.packages if package.root != self.places.cwd]
         home = data_folder(self.places, name, identity)
-        return Commands(name, home, self.places, permissions, self.oversight, guarded=guarded)
+        return PackageCommands(name, home, self.places, permissions, self.oversight, guarded=guarded)
 
     @cached_property
     def _brought(self) -> dict[str, tuple[InstalledPackage, str]]:
@@ -180,7 +180,7 @@ def _in_package(root: Path, word: Any) -> Any:
     return str(root / word) if is_own else word
 
 
-def _check_host(commands: Commands, url: str) -> None:
+def _check_host(commands: PackageCommands, url: str) -> None:
     if commands.permissions is not None:
         from pi_host.security.sandbox.proxy import allows
 

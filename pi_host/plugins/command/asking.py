@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pi_host.plugins.command.running import MAX_OUTPUT_BYTES, Job, Outcome, run
-from pi_host.security.sandbox.commands import Commands
+from pi_host.security.sandbox.commands import PackageCommands
 from pi_sdk import Context, PiError
 from pi_sdk.text import plain_output
 
@@ -46,7 +46,7 @@ class Asker:
     """Runs the hooks of one plugin."""
 
     plugin: str
-    commands: Commands
+    commands: PackageCommands
     is_required: bool  # by policy
 
     async def ask(self, hook: Json, fields: Json, ctx: Context, **env: str) -> Answer:

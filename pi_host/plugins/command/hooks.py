@@ -9,7 +9,7 @@ from typing import Any
 
 from pi_host.plugins.command.asking import FOR_THE_PROMPT, Answer, Asker, Json
 from pi_host.plugins.command.tool_names import PluginServers, matches, meets, our_arguments, their_calls
-from pi_host.plugins.rewrites import Look, ask_again
+from pi_host.plugins.rewrites import Rewrite, ask_again
 from pi_sdk import Context
 from pi_sdk.messages import blocks_of, text_of
 
@@ -75,7 +75,7 @@ class Hooks:
             verdict = await self._judge(hook, event, arguments, ctx)
             if verdict.get("block"):
                 return verdict
-            seen.append((hook, Look(arguments, verdict["input"])))
+            seen.append((hook, Rewrite(arguments, verdict["input"])))
             arguments = verdict["input"]
         for hook, first in seen:
             ask = partial(self._judge, hook, event, ctx=ctx)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pi_common.layouts.plugins.commands import plugin_variables, with_variables
 from pi_host.packages.store.fence import fence_store
-from pi_host.security.sandbox.commands import NO_BYTECODE, CommandLine, Commands
+from pi_host.security.sandbox.commands import NO_BYTECODE, CommandLine, PackageCommands
 from pi_sdk import Context, PiError
 from pi_sdk.errors import describe
 from pi_sdk.lifeline import Tie
@@ -26,6 +26,8 @@ _UNTIL_OUTPUT_ENDS = ["bash", "-c", 'set -o pipefail; { "$@" 2>&1 >&3 3>&- | cat
 
 
 class Outcome(NamedTuple):
+    """How a command ended: its exit code and its output."""
+
     code: int
     stdout: str
     stderr: str
@@ -41,7 +43,7 @@ class Job(NamedTuple):
     is_guard: bool = False  # its answer is awaited until its output closes, and not only until it exits
 
 
-async def run(commands: Commands, job: Job, ctx: Context, **env: str) -> Outcome:
+async def run(commands: PackageCommands, job: Job, ctx: Context, **env: str) -> Outcome:
     """Run a plugin's command. Raises if it does not end in time, or if its sandbox does not start."""
     with suppress(OSError):
         commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -70,7 +72,7 @@ async def _run_with_full_access(command: CommandLine, job: Job, ctx: Context) ->
             return await _outcome(process, job, ctx)
 
 
-async def _run_confined(commands: Commands, command: CommandLine, job: Job, ctx: Context) -> Outcome:
+async def _run_confined(commands: PackageCommands, command: CommandLine, job: Job, ctx: Context) -> Outcome:
     from pi_host.security.sandbox.launcher import Launch
 
     process = _Process()

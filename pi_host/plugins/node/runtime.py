@@ -1,4 +1,4 @@
-"""Node, as a `Runtime`."""
+"""The runtime of TypeScript and JavaScript extensions: finding Node, and the command line of their worker."""
 
 import json
 import re
@@ -28,10 +28,12 @@ _ASIDE = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
 
 
 def runner(extension: Extension, placement: Placement) -> Runner:
+    """Return the runner of a Node extension, which is always in a worker."""
     return NodeRunner(extension, placement)
 
 
 def find_node(*, is_confined: bool) -> str:
+    """Return the path of a Node that is new enough, or raise with how to get one."""
     try:
         return _node(find_program("node"), is_confined)
     except PiError as error:
@@ -39,6 +41,7 @@ def find_node(*, is_confined: bool) -> str:
 
 
 def program(extension: Extension, start: Start) -> Program:
+    """Return the bridge's command line. Pi's libraries are fetched first, if they are not in the store."""
     places, is_confined = start.places, extension.permissions is not None
     try:
         node = find_node(is_confined=is_confined)
@@ -78,12 +81,13 @@ def program(extension: Extension, start: Start) -> Program:
 
 @cache
 def _node(found: str, is_confined: bool) -> str:
-    """In a sandbox, the program itself: what is on PATH may be a version manager's script."""
+    """Check a Node's version. For a sandbox, return the real program, as PATH may have a script for it."""
     question = ["-p", "process.version + ' ' + process.execPath"] if is_confined else ["--version"]
     said = ""
     with suppress(OSError, subprocess.SubprocessError):
         said = subprocess.check_output([found, *question], text=True, timeout=30, stdin=subprocess.DEVNULL)
-    if not (match := re.fullmatch(r"v(\d+)\.(\d+)\S*(?: (.+))?", said.strip())):
+    match = re.fullmatch(r"v(\d+)\.(\d+)\S*(?: (.+))?", said.strip())
+    if not match:
         raise PiError(f"{found} does not start")
     if (int(match[1]), int(match[2])) < OLDEST:
         raise PiError(f"{found} is Node {match[1]}.{match[2]}, which is too old")
@@ -99,7 +103,7 @@ def _private(folder: Path, otherwise: Path) -> Path:
 
 
 def _folder_with_pi(scratch: Path) -> Path:
-    """An extension that starts `pi` gets this program, whatever else has that name."""
+    """Make a folder for PATH, so that an extension which starts `pi` gets this program."""
     script = f'#!/bin/sh\nexec {quote(PYTHON)} -P -m pi_host "$@"\n'
     write_atomically(scratch / "bin/pi", script.encode(), 0o700, durable=False)
     return scratch / "bin"

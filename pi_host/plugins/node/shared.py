@@ -18,11 +18,16 @@ _numbers = count()
 
 
 class NodeRunner:
-    """The process outlasts a change of session, so long as the same code is to run in it."""
+    """Runs one extension in the Node process of its group.
+
+    The process outlasts a change of session, so long as the same code is to run in it.
+    """
 
     def __init__(self, extension: Extension, placement: Placement) -> None:
         def group(each: Extension) -> object:
-            return each.runtime, each.permissions is not None and (each.owner, each.root, each.permissions)
+            if each.permissions is None:
+                return each.runtime
+            return each.runtime, each.owner, each.root, each.permissions
 
         code = [(each.target, each.stamp) for each in placement.all if group(each) == group(extension)]
         self._key, self._placement = repr((group(extension), code, placement.places.cwd)), placement
@@ -35,14 +40,17 @@ class NodeRunner:
 
     @property
     def times_forgotten(self) -> int:
+        """How often the shared process has ended with state of this extension's."""
         return self._worker.forgotten[self._number]
 
     async def load(self) -> Declarations:
+        """Load the extension into the process, and return what it has registered."""
         facts = self._placement.facts()
         declared: Declarations = await self._worker.request("load", facts, extension=self._about)
         return declared
 
     async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:
+        """Run one of the extension's tools, hooks or commands, and return its answer."""
         answers = list(types_of(payload["event"]["type"])[1]) if kind == "hooks" else []
         try:
             return await self._worker.call(
@@ -54,12 +62,15 @@ class NodeRunner:
             raise
 
     def stream(self, name: str, payload: Any, facts: SessionFacts, link: Link) -> AsyncIterator[Any]:
+        """Call one of the extension's providers, and yield what it gives."""
         return self._worker.stream(name, payload, facts, link, extension=self._about)
 
     def wake(self) -> None:
+        """Start the process in the background."""
         self._worker.wake()
 
     async def close(self) -> None:
+        """Unload the extension. The last one to leave ends the process."""
         if not self._worker.leave(self._number):
             return
         if not self._worker.links:

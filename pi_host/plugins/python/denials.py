@@ -14,7 +14,10 @@ _HARMLESS = ("/dev/", "/proc/", "/sys/")
 
 
 def explain_denials(profile: Profile, report: Callable[[str, str], object]) -> None:
-    """`report` gets what was wanted (read, write, process or network) and of what."""
+    """Install an audit hook that calls `report` for each attempt that the profile does not allow.
+
+    It gets the kind of attempt (read, write, process or network), and the path, program or host.
+    """
     own = {os.path.realpath(path) for path in sys.path}
 
     def check_path(path: Any, wanted: str) -> None:

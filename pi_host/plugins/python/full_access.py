@@ -10,6 +10,8 @@ from pi_sdk.context import Link
 
 
 class FullAccess:
+    """Runs an unconfined package here, or in a worker if its modules clash with some already here."""
+
     def __init__(self, extension: Extension, here: Callable[[], Runner], apart: Callable[[], Runner]) -> None:
         self._folders, self._here, self._apart = extension.import_paths, here, apart
         self._runner: Runner | None = None
@@ -17,9 +19,11 @@ class FullAccess:
 
     @property
     def times_forgotten(self) -> int:
+        """How often its worker has ended with state, which is never if it runs here."""
         return self._runner.times_forgotten if self._runner else 0
 
     async def load(self) -> Declarations:
+        """Import the extension, and return what it declares."""
         try:
             return await self._chosen().load()
         finally:
@@ -27,6 +31,7 @@ class FullAccess:
                 await self.close()
 
     async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:
+        """Run one thing that the extension declared. A session store can run only in this process."""
         runner = self._chosen(first=kind in ("session_stores", "subcommands"))  # these need this process
         if kind == "session_stores" and not self._has_lease:
             raise PiError(
@@ -35,12 +40,15 @@ class FullAccess:
         return await runner.call(kind, name, payload, facts, link)
 
     def stream(self, name: str, payload: Any, facts: SessionFacts, link: Link) -> AsyncIterator[Any]:
+        """Call one of the extension's providers, and yield what it gives."""
         return self._chosen().stream(name, payload, facts, link)
 
     def wake(self) -> None:
+        """Choose where it runs, and start its worker if it needs one."""
         self._chosen().wake()
 
     async def close(self) -> None:
+        """Stop its worker, or take its folders off the import path."""
         runner, self._runner = self._runner, None
         if runner:
             await runner.close()

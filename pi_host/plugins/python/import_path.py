@@ -29,14 +29,15 @@ _changing = threading.RLock()
 
 
 def host_path() -> list[str]:
-    """`sys.path` as it is without any package."""
+    """Return `sys.path` without the folders that were added for packages."""
     return [entry for entry in sys.path if not (entry in _folders and _folders[entry].was_added)]
 
 
 def take(folders: Mapping[str, str], *, first: bool = False) -> bool:
-    """Lease folders, each with its digest. False if any of their names means something else here.
+    """Put a package's folders on `sys.path`, unless a module's name would clash. Return whether it did.
 
-    With `first`, they go before whatever is installed beside the host and has not been imported.
+    `folders` maps each to its digest. With `first`, they go before whatever is installed beside the host and
+    has not been imported.
     """
     with _changing:
         new = {path: frozenset(_names(path)) for path in folders if path not in _folders}
@@ -50,15 +51,18 @@ def take(folders: Mapping[str, str], *, first: bool = False) -> bool:
                 return False
         for path, names in new.items():
             _folders[path] = _Folder(folders[path], names, was_added=path not in sys.path)
-            place = 0 if first else len(sys.path)
-            sys.path[place:place] = [path] * _folders[path].was_added
+            if _folders[path].was_added:
+                sys.path.insert(0 if first else len(sys.path), path)
         for path in folders:
             _folders[path].leases += 1
         return True
 
 
 def give_back(folders: Mapping[str, str]) -> None:
-    """Native code cannot be unloaded. If any of it ran, the lease lasts as long as the process."""
+    """End a lease that `take` began, and forget the modules if it was the last.
+
+    Native code cannot be unloaded. If any of it ran, the lease lasts as long as the process.
+    """
     with _changing:
         modules = {name: _file_of(module) for name, module in sys.modules.copy().items()}
         inside = tuple(os.path.join(path, "") for path in folders)
@@ -88,7 +92,7 @@ def _forget(path: str, modules: Mapping[str, str]) -> None:
 
 
 def _file_of(module: object) -> str:
-    """Without `getattr`, which would wake a module that loads lazily."""
+    """Return a module's file without `getattr`, which would wake a module that loads lazily."""
     try:
         return str(object.__getattribute__(module, "__dict__").get("__file__") or "")
     except AttributeError:
@@ -96,7 +100,7 @@ def _file_of(module: object) -> str:
 
 
 def _names(folder: str, prefix: str = "") -> Iterator[str]:
-    """What can be imported from a folder. A namespace, such as `google`, counts by its members."""
+    """Yield the names that can be imported from a folder. A namespace counts by its members."""
     for entry in os.scandir(folder) if os.path.isdir(folder) else ():
         name = entry.name.partition(".")[0]
         if not name.isidentifier() or (
@@ -115,9 +119,10 @@ def _overlaps(name: str, others: set[str]) -> bool:
 
 def _is_in(name: str, search: list[str]) -> bool:
     for part in name.split("."):
-        if not (spec := PathFinder.find_spec(part, search)):
+        spec = PathFinder.find_spec(part, search)
+        if not spec:
             return False
         if spec.origin:
             return True
-        search = [folder for entry in search if os.path.isdir(folder := os.path.join(entry, part))]
+        search = list(filter(os.path.isdir, (os.path.join(entry, part) for entry in search)))
     return False

@@ -51,6 +51,11 @@ RESOURCES = ("skills", "prompts", "themes")
 
 
 class Imported:
+    """Runs a Python extension in this process, which may be the host or a worker.
+
+    The extension is imported at the first call. `copy` prepares each value that it sends out.
+    """
+
     times_forgotten = 0
 
     def __init__(
@@ -69,13 +74,17 @@ class Imported:
         self._loading = asyncio.Lock()
 
     async def load(self) -> Declarations:
+        """Import the extension, and return what it declares."""
         await self._ready()
         declared: Declarations = await invoke(self._declarations, {}, threading.Event())
         return declared
 
     async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:
+        """Run one thing that the extension declared, with a copy of the payload, and return its answer."""
         await self._ready()
-        attribute, kind = (kind, ATTACHED[kind]) if kind in ATTACHED else ("function", kind)
+        attribute = "function"
+        if kind in ATTACHED:
+            attribute, kind = kind, ATTACHED[kind]
         if name not in self._things[kind]:
             raise PiError(f"it no longer has {name!r} among its {kind}")
         thing, ctx, payload = self._things[kind][name], self._context(facts, link), _copy(payload)
@@ -92,6 +101,7 @@ class Imported:
         return self._answer(answer_of(payload["event"], returned) if kind == "hooks" else returned)
 
     async def stream(self, name: str, payload: Any, facts: SessionFacts, link: Link) -> AsyncIterator[Any]:
+        """Call one of the extension's providers, and yield what it gives."""
         await self._ready()
         items = self._things["providers"][name].call(**payload, ctx=self._context(facts, link))
         try:
@@ -101,10 +111,10 @@ class Imported:
             await items.aclose()
 
     def wake(self) -> None:
-        pass
+        """Do nothing: there is no process to start."""
 
     async def close(self) -> None:
-        pass
+        """Do nothing: there is no process to stop."""
 
     async def _ready(self) -> None:
         async with self._loading:
@@ -179,11 +189,13 @@ def _run_click(command: str, name: str, args: list[str], ctx: Context) -> Any:
 
 
 def _turn(hook: pluggy.HookImpl) -> str:
-    return "#first" if hook.tryfirst else "#last" if hook.trylast else ""
+    if hook.tryfirst:
+        return "#first"
+    return "#last" if hook.trylast else ""
 
 
 def _place_of(error: Exception, extension: Extension) -> str:
-    """The last line of the extension's own code that the error passed through."""
+    """Name the last line of the extension's own code that an error passed through, if any."""
     from traceback import extract_tb
 
     folder = extension.root or os.path.dirname(extension.target)
@@ -221,8 +233,8 @@ def _collect(manager: pluggy.PluginManager, kind: str) -> dict[str, Any]:
         wanted: Any = DECLARED[kind] or pkgutil.resolve_name("pi_sdk.providers:Provider")
         if not isinstance(thing, wanted):
             raise PiError(f"pi_{kind} gave {thing!r}, which is not a pi_sdk {wanted.__name__}")
-        if things.setdefault(name := thing.name, thing) is not thing:
-            raise PiError(f"pi_{kind} gave two named {name!r}")
+        if things.setdefault(thing.name, thing) is not thing:
+            raise PiError(f"pi_{kind} gave two named {thing.name!r}")
     return things
 
 

@@ -22,7 +22,10 @@ _bytecode_folders: dict[str, str] = {}  # a folder of package code -> where its 
 
 
 def import_extension(extension: Extension, bytecode: Path) -> object:
-    """Every call gives a fresh module, so that sessions share no globals and a reload sees edits."""
+    """Import an extension afresh, so that sessions share no globals and a reload sees edits.
+
+    Its compiled code goes below `bytecode`.
+    """
     folder = os.path.dirname(extension.target)
     _watch([*extension.import_paths, *([folder] if extension.is_file else [])], str(bytecode))
     if extension.is_file:
@@ -38,7 +41,7 @@ def import_extension(extension: Extension, bytecode: Path) -> object:
 
 
 def _import_file(path: str) -> ModuleType:
-    """The file becomes a member of a made-up package, so that `from . import neighbour` works."""
+    """Import a file as a member of a made-up package, so that `from . import neighbour` works."""
     name = f"pi_extension_{os.urandom(4).hex()}"
     if not path.endswith("__init__.py"):
         sys.modules[name] = ModuleType(name)

@@ -1,17 +1,22 @@
-"""Python, as a `Runtime`."""
+"""The runtime of Python extensions: whether each runs here or in a worker, and that worker's program."""
 
 import os
 from functools import partial
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from pi_host.plugins.extension import Extension, Runner
 from pi_host.plugins.python.full_access import FullAccess
 from pi_host.plugins.python.imported import Imported
 from pi_host.plugins.runtime import Placement, Start
-from pi_host.security.sandbox.interface import Program
+
+if TYPE_CHECKING:
+    from pi_host.security.sandbox.interface import Program
 
 
-def program(extension: Extension, start: Start) -> Program:
+def program(extension: Extension, start: Start) -> "Program":
+    """Return the Python worker's program, with the setup that tells it which extension to import."""
+    from pi_host.security.sandbox.interface import Program  # most sessions have no worker
+
     setup: dict[str, object] = {
         "owner": list(extension.owner),
         "target": os.path.realpath(extension.target) if extension.is_file else extension.target,
@@ -24,6 +29,7 @@ def program(extension: Extension, start: Start) -> Program:
 
 
 def runner(extension: Extension, placement: Placement) -> Runner:
+    """Return a worker for a confined extension, and for any other a runner in this process if it can be."""
     if extension.permissions is not None:
         return cast(Runner, placement.worker())
     places = placement.places

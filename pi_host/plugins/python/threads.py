@@ -16,6 +16,7 @@ _ABANDONED = "abandoned"
 
 
 async def invoke(function: Callable[..., Any], keywords: dict[str, Any], abort: threading.Event) -> Any:
+    """Call an extension's function, in a thread unless it is async. Cancelling this sets `abort`."""
     try:
         if inspect.iscoroutinefunction(function):
             return await function(**keywords)
@@ -29,7 +30,7 @@ async def invoke(function: Callable[..., Any], keywords: dict[str, Any], abort: 
 
 
 async def _in_thread(function: Callable[[], Any], abort: threading.Event) -> Any:
-    """A daemon thread of its own: a pool would fill up with hung calls, and wait for them at exit."""
+    """Run a function in a daemon thread. A pool would fill up with hung calls, and wait for them at exit."""
     loop = asyncio.get_running_loop()
     outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
 
@@ -58,11 +59,11 @@ async def _in_thread(function: Callable[[], Any], abort: threading.Event) -> Any
 
 
 def any_abandoned() -> bool:
-    """Whether a function that was told to stop is still running."""
+    """Say whether a function that was told to stop is still running."""
     return any(thread.name == _ABANDONED for thread in threading.enumerate())
 
 
 def _kill_children(thread: threading.Thread) -> None:
-    """Where the system cannot tell them, only `run_process` can clean up."""
+    """Kill the programs that a thread started, on systems that can list them."""
     if pids := children_of_thread(thread.native_id):
         kill_trees(pids)

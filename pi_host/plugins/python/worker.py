@@ -22,6 +22,8 @@ OUT_OF_MEMORY = 86  # an exit code
 
 
 class Worker:
+    """The worker's end of the channel. It runs the host's calls side by side."""
+
     def __init__(self, channel: Channel, runner: Imported) -> None:
         self._channel, self._runner = channel, runner
         self._calls: dict[int, asyncio.Task[None]] = {}
@@ -29,10 +31,12 @@ class Worker:
         self._numbers = count()
 
     async def serve(self) -> None:
+        """Act on the host's messages until the channel ends."""
         while True:
             message, _ = await self._channel.receive()
             if message["op"] == "answer":
-                if (question := self._questions.get(message["ask"])) and not question.done():
+                question = self._questions.get(message["ask"])
+                if question and not question.done():
                     question.set_result(message)
             elif message["op"] != "cancel":
                 self._calls[message["id"]] = asyncio.create_task(self._work(**message))
@@ -40,7 +44,9 @@ class Worker:
                 asyncio.get_running_loop().call_soon(call.cancel)  # once it has begun, so that it can answer
 
     async def ask(self, call: int, method: str, params: Message) -> Any:
-        self._channel.send("ask", id=call, ask=(number := next(self._numbers)), method=method, params=params)
+        """Send the host a request on behalf of a call, and wait for its answer."""
+        number = next(self._numbers)
+        self._channel.send("ask", id=call, ask=number, method=method, params=params)
         self._questions[number] = asyncio.get_running_loop().create_future()
         try:
             answer = await self._questions[number]
@@ -60,10 +66,10 @@ class Worker:
                 async for item in self._runner.stream(**arguments, link=link):
                     self._channel.send("item", id=id, value=item)
                     await self._channel.drain()
+            elif op == "load":
+                value = await self._runner.load()
             else:
-                value = await (
-                    self._runner.load() if op == "load" else self._runner.call(**arguments, link=link)
-                )
+                value = await self._runner.call(**arguments, link=link)
             self._channel.send("result", id=id, value=value)
         except MemoryError:
             os._exit(OUT_OF_MEMORY)
@@ -111,7 +117,7 @@ async def _serve(setup: Message, profile: Profile, incoming: int, outgoing: int)
 
 
 def main() -> None:
-    """The channel is stdin and stdout, which are then put out of the extension's way."""
+    """Confine this process, move the channel off stdin and stdout, and serve the host."""
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # see pi_host.cli.main
     setup, profile = confine()
     sys.dont_write_bytecode = False  # the extension's goes to its own folder, and saves compiling it again

@@ -2,6 +2,7 @@
 
 Host to worker: setup, then load, call, stream and unload (each with an `id`), cancel, and answer.
 Worker to host: tell and ask (for the `id` of the call that does so), withdraw, item, result, error, denied.
+An answer has a `value` or an `error`, and `denied` if the error is for want of a permission.
 Where extensions share a worker, the host names the `extension`, and the worker its `instance`.
 """
 
@@ -16,32 +17,41 @@ Message = dict[str, Any]
 
 
 class Channel:
+    """One end of the connection between the host and a worker."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
 
     def send(self, op: str, **fields: Any) -> None:
-        _check_size(len(line := dumps({"op": op, **fields})))
+        """Queue a message, or drop it if the other end has gone. Raises if it is too large."""
+        line = dumps({"op": op, **fields})
+        _check_size(len(line))
         if not self._writer.is_closing():
             self._writer.write(line + b"\n")
 
     async def drain(self) -> None:
+        """Wait until the other end has caught up with what was sent."""
         await self._writer.drain()
 
     async def receive(self) -> tuple[Message, int]:
-        """A message and its size. Raises EOFError at the end, and ValueError for anything but a message."""
+        """Return the next message and its size. Raises EOFError at the end, ValueError for a bad one."""
         try:
             line = await self._reader.readuntil(b"\n")
         except asyncio.LimitOverrunError:
             raise ValueError(f"a message over the limit of {MAX_MESSAGE_BYTES >> 20} MiB") from None
         except ConnectionError:
             raise EOFError from None
-        if not isinstance(message := loads(line), dict):
+        message = loads(line)
+        if not isinstance(message, dict):
             raise ValueError("a message that is not an object")
         return message, len(line)
 
 
 def sendable(value: Any) -> Any:
-    """Measured first: near a worker's memory limit, orjson crashes where Python would raise."""
+    """Return a value, or raise if it is too large to send.
+
+    It is measured before it is encoded: near a worker's memory limit, orjson crashes and does not raise.
+    """
     _check_size(_characters(value))
     return value
 

@@ -32,6 +32,10 @@ _USES = {  # the requests that are no method of `ctx`
 }
 
 
+class NotPermitted(PiError):
+    """A worker asked for something that its permissions do not allow. The user has been told."""
+
+
 class WorkerChecks:
     """Checks what passes between a worker and the host. This one, for full access, lets all through."""
 
@@ -42,21 +46,25 @@ class WorkerChecks:
         """Hear that the worker is about to read, write, run or reach something."""
 
     def hosts(self) -> list[str]:
+        """List the hosts that the worker may reach through the proxy."""
         return []
 
     def facts(self, facts: SessionFacts) -> SessionFacts:
+        """Return those of the attributes of `ctx` that the worker may see."""
         return facts
 
     def heard(self, event: dict[str, Any]) -> dict[str, Any]:
+        """Return an event as the worker may see it."""
         return event
 
     def check_request(self, method: str, params: dict[str, Any]) -> None:
-        pass
+        """Raise unless the worker may make this request of the host."""
 
     def check_answer(self, event: dict[str, Any], answer: Any) -> None:
-        pass
+        """Raise unless the worker's hook may answer an event in this way."""
 
     def checked_item(self, payload: dict[str, Any], item: Any) -> Any:
+        """Return an item from the worker's provider, or raise if it is malformed."""
         return item
 
 
@@ -94,11 +102,11 @@ class PermissionChecks(WorkerChecks):
         self._deny(permission, wanted)
 
     def hosts(self) -> list[str]:
-        """Those that it may reach. A flag's default names none, since the package chose that itself."""
+        """List the granted hosts. A flag's default names none, since the package chose that itself."""
         return hosts_for(self._permissions.network, self._typed_flags(), self._places.env)
 
     def facts(self, facts: SessionFacts) -> SessionFacts:
-        """Settings and flags can hold secrets, so a package sees only its own, which are in `config`."""
+        """Leave out the settings and others' flags, which can hold secrets. Its own are in `config`."""
         if self._extension.owner.scope == "builtin":
             return facts
         flags = {name: value for name, value in facts["flags"].items() if name in self._flags}
@@ -106,10 +114,11 @@ class PermissionChecks(WorkerChecks):
 
     @property
     def may_read_conversation(self) -> bool:
+        """Whether it has the permission `agent = ["conversation"]`."""
         return "conversation" in self._permissions.agent
 
     def heard(self, event: dict[str, Any]) -> dict[str, Any]:
-        """Anyone may hear of a move in the tree. Its summary is a part of the conversation."""
+        """Refuse it a tool call, or leave out a branch's summary, where it lacks the permission."""
         if event["type"] == "tool_call":
             self._need("tools", "the hook pi_tool_call")
         if event["type"] == "session_tree" and not self.may_read_conversation:
@@ -117,7 +126,7 @@ class PermissionChecks(WorkerChecks):
         return event
 
     def narrow(self, declared: Declarations, taken: dict[str, set[str]]) -> Declarations:
-        """What it declared, less what it may not have. `taken` has the names that others use."""
+        """Return its declarations without those that it may not have. `taken` has others' names by kind."""
         with self.denials.gathering():
             kept = {
                 kind: [each for each in things if self._may_declare(kind, each, taken)]
@@ -127,6 +136,7 @@ class PermissionChecks(WorkerChecks):
         return kept
 
     def check_request(self, method: str, params: dict[str, Any]) -> None:
+        """Raise unless it has the permission that a method of `ctx` needs with these parameters."""
         self._need(
             REQUESTS[method].permission if method in REQUESTS else "steer",
             _USES.get(method, f"to use ctx.{method}"),
@@ -137,101 +147,123 @@ class PermissionChecks(WorkerChecks):
         if method == "say" and params.get("expand"):
             self._need(FULL_ACCESS, "to run a command as the user")
         if method == "credential" and params.get("name") not in self._permissions.credentials:
-            raise PiError(self._deny("credentials", str(params.get("name"))))
+            raise self._deny("credentials", str(params.get("name")))
 
     def check_answer(self, event: dict[str, Any], answer: Any) -> None:
-        """Blocking a call takes nothing from anyone. Every other change steers the agent."""
-        given = answer.items() if isinstance(answer, dict) else ()
-        changes = {k: v for k, v in given if v is not None and (v or event.get(k)) and v != event.get(k)}
-        for key in changes.keys() - {"block", "reason", "action"} | (
-            {"action"} if changes.get("action") == "handled" else set()
-        ):
-            self._need(
-                "providers" if key in ("headers", "payload") else "steer",
-                f"to answer {event['type']} with {key}",
-            )
+        """Raise if an answer changes something without permission. Blocking a call needs none."""
+        changes = _changes(event, answer)
+        steering = changes.keys() - {"block", "reason", "action"}
+        if changes.get("action") == "handled":
+            steering.add("action")
+        for key in steering:
+            permission = "providers" if key in ("headers", "payload") else "steer"
+            self._need(permission, f"to answer {event['type']} with {key}")
             if key == "input" and event["toolName"] == "bash" and not self._permissions.process:
-                raise PiError(self._deny("process", "a command of its own, through a call of bash"))
+                raise self._deny("process", "a command of its own, through a call of bash")
             if key.endswith("Paths") and not (is_texts(changes[key]) and all(map(self.owns, changes[key]))):
                 raise PiError("an isolated extension can add only resources that are inside its package")
 
     def provider_params(self, provider: str, params: dict[str, Any]) -> dict[str, Any]:
-        """For any request on behalf of its provider, whoever's code then sends it."""
+        """Return what its provider may be given for a request, whoever's code then sends that.
+
+        Raises if the request has a key, or is for a host, that it was not granted.
+        """
         may_have_key = provider in self._permissions.credentials
         if "credential" in params and not may_have_key:
-            raise PiError(self._deny("credentials", provider))
+            raise self._deny("credentials", provider)
         if "access" not in params:
             return params
         access = params["access"] | {"proxy": None}
         if not may_have_key and (access.get("apiKey") or access.get("headers")):
-            raise PiError(self._deny("credentials", provider))
-        if (url := urlsplit(access["baseUrl"])).hostname and "model" in params:
+            raise self._deny("credentials", provider)
+        url = urlsplit(access["baseUrl"])
+        if url.hostname and "model" in params:
             port = url.port or (443 if url.scheme == "https" else 80)
             if not allows(self.hosts(), url.hostname, port):
-                raise PiError(self._deny("network", url.hostname))
+                raise self._deny("network", url.hostname)
         return params | {"access": access}
 
     def checked_item(self, payload: dict[str, Any], item: Any) -> Any:
+        """Return an item from its provider, or raise if a reply's event is malformed."""
         if payload["method"] == "stream" and not is_stream_event(item):
             raise PiError("its provider sent a malformed event")
         return item
 
     def _may_declare(self, kind: str, thing: Any, taken: dict[str, set[str]]) -> bool:
         try:
-            if kind == "hooks":
-                event = thing.partition("#")[0]
-                self._need(HEARING.get(event, "conversation"), f"the hook pi_{event}")
-                if event in ("before_provider_request", "provider_stream_event"):
-                    self._need("conversation", f"the hook pi_{event}")
-                return event != "before_provider_headers" or self._refuse("request headers, which hold keys")
-            if kind in ("skills", "prompts", "themes"):
-                return self.owns(thing) or self._refuse(f"{thing}, which is outside its package")
-            if kind == "providers":
-                self._check_provider(thing)
-            if kind == "renderers":
-                self._need("conversation", "to render messages")
-            if kind == "tools" and thing["name"] in taken[kind]:
-                self._need("tools", f"to replace the tool {thing['name']}")
-            elif kind == "sandboxes" or thing["name"] in taken.get(kind, ()):
-                return self._refuse(f"{thing['name']} among its {kind}")
-        except PiError:
-            if kind != "hooks" or event != "tool_call":
+            self._check_declaration(kind, thing, taken)
+        except NotPermitted:
+            if kind != "hooks" or thing.partition("#")[0] != "tool_call":
                 return False
             # Its user confined a guard, and still counts on it. So it stays, hears nothing, and blocks.
             self.has_dropped_guard = not self._extension.grant_command
             return not self.has_dropped_guard
         return True
 
+    def _check_declaration(self, kind: str, thing: Any, taken: dict[str, set[str]]) -> None:
+        if kind == "hooks":
+            self._check_hook(thing.partition("#")[0])
+            return
+        if kind in ("skills", "prompts", "themes"):
+            if not self.owns(thing):
+                raise self._never(f"{thing}, which is outside its package")
+            return
+        if kind == "providers":
+            self._check_provider(thing)
+        if kind == "renderers":
+            self._need("conversation", "to render messages")
+        if kind == "tools" and thing["name"] in taken[kind]:
+            self._need("tools", f"to replace the tool {thing['name']}")
+        elif kind == "sandboxes" or thing["name"] in taken.get(kind, ()):
+            raise self._never(f"{thing['name']} among its {kind}")
+
+    def _check_hook(self, event: str) -> None:
+        self._need(HEARING.get(event, "conversation"), f"the hook pi_{event}")
+        if event in ("before_provider_request", "provider_stream_event"):
+            self._need("conversation", f"the hook pi_{event}")
+        if event == "before_provider_headers":
+            raise self._never("request headers, which hold keys")
+
     def _check_provider(self, provider: dict[str, Any]) -> None:
         self._need("providers", f"to be the provider {provider['name']}")
         variables = [provider.get(key) for key in ("keyVariables", "enabledBy", "variables")]
-        if not all(map(is_texts, variables)) or '"headers"' in json.dumps(
-            provider
-        ):  # a header can run a command
-            self._refuse(f"the provider {provider['name']}, which is malformed or declares headers")
-            raise PiError("refused")
+        has_headers = '"headers"' in json.dumps(provider)  # a header's value can run a command
+        if has_headers or not all(map(is_texts, variables)):
+            raise self._never(f"the provider {provider['name']}, which is malformed or declares headers")
         for name in (name for names in variables for name in names or ()):
             if not names_secret(self._permissions.credentials, name):
-                raise PiError(self._deny("credentials", name))
+                raise self._deny("credentials", name)
 
-    def _refuse(self, what: str) -> bool:
-        self._deny("never", what, f"to have {what}")
-        return False
+    def _never(self, what: str) -> NotPermitted:
+        return self._deny("never", what, f"to have {what}")
 
     def _need(self, permission: str | None, wanted: str) -> None:
         if permission == FULL_ACCESS:
-            raise PiError(self._deny("never", permission, wanted))
+            raise self._deny("never", permission, wanted)
         if permission and permission not in self._permissions.agent:
-            raise PiError(self._deny("agent", permission, wanted))
+            raise self._deny("agent", permission, wanted)
 
     def owns(self, path: str) -> bool:
+        """Say whether a path, with its links followed, is inside the extension's package."""
         return Path(os.path.realpath(path)).is_relative_to(
             os.path.realpath(self._extension.root or os.devnull)
         )
 
-    def _deny(self, permission: str, wanted: str, action: str | None = None) -> str:
-        """Report a denial, and return its message."""
-        return self.denials.report(Denial(self._extension.owner.name, permission, wanted[:500], action))
+    def _deny(self, permission: str, wanted: str, action: str | None = None) -> NotPermitted:
+        """Report a denial, and return the error that says so."""
+        denial = Denial(self._extension.owner.name, permission, wanted[:500], action)
+        return NotPermitted(self.denials.report(denial))
 
     def _remedy(self, denial: Denial) -> str:
         return remedy_for(denial, self._extension, self.profile, self._places.cwd)
+
+
+def _changes(event: dict[str, Any], answer: Any) -> dict[str, Any]:
+    """Return the fields of a hook's answer that differ from the event's. Empty values count as alike."""
+    if not isinstance(answer, dict):
+        return {}
+    return {
+        key: value
+        for key, value in answer.items()
+        if value is not None and value != event.get(key) and (value or event.get(key))
+    }

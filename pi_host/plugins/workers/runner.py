@@ -10,18 +10,15 @@ from typing import Any
 
 from pi_host.plugins.extension import Broken, Declarations, Extension, NoRuntime, SessionFacts
 from pi_host.plugins.workers.channel import Channel, Message
-from pi_host.plugins.workers.checks import WorkerChecks
+from pi_host.plugins.workers.checks import NotPermitted, WorkerChecks
 from pi_host.plugins.workers.process import WorkerProcess, WorkerSettings
 from pi_sdk import PiError
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
 
 OUT_OF_MEMORY = 86  # as in the worker, which the host does not import
-_SEGFAULT = (
-    -11,
-    128 + 11,
-    256 - 11,
-)  # as each mechanism passes it on; some libraries end so for want of memory
+# As each mechanism passes the signal on. Some libraries end so for want of memory.
+_SEGFAULT = (-11, 128 + 11, 256 - 11)
 CANCEL_SECONDS = 1.5
 MAX_CALL_BYTES = 256 << 20
 MAX_QUESTIONS = 256
@@ -37,6 +34,8 @@ class _Call:
 
 
 class WorkerRunner:
+    """Runs an extension in a worker, and puts all that passes either way to `checks`."""
+
     def __init__(self, extension: Extension, settings: WorkerSettings, checks: WorkerChecks) -> None:
         self._extension, self._settings, self._checks = extension, settings, checks
         self._starting = asyncio.Lock()
@@ -54,24 +53,28 @@ class WorkerRunner:
 
     @property
     def times_forgotten(self) -> int:
+        """How often the worker has ended with state that a new one would not have."""
         return self.forgotten[_ONLY]
 
     @property
     def is_running(self) -> bool:
+        """Whether there is a worker now."""
         return self._worker is not None and not self._worker[1].done()
 
     def leave(self, instance: int) -> bool:
-        """Forget one of the extensions that share it. False if that was done already."""
+        """Forget one of the extensions that share the worker. Return False if it had already left."""
         self._session_start = [each for each in self._session_start if each[1]["extension"]["id"] != instance]
         return self.links.pop(instance, None) is not None
 
     async def request(
         self, op: str, facts: SessionFacts | None, patience: float | None = None, **more: Any
     ) -> Any:
+        """Send the worker a load or unload, and return its result within `patience` seconds."""
         async with asyncio.timeout(patience):
             return await self._result(op, None, {"facts": facts and self._checks.facts(facts), **more})
 
     async def load(self) -> Declarations:
+        """Return what the extension declares, and end the worker, which may not be needed again."""
         declared: Declarations = await self._result("load", None, {})
         await self.close()
         return declared
@@ -79,6 +82,7 @@ class WorkerRunner:
     async def call(
         self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link, **more: Any
     ) -> Any:
+        """Run one thing that the extension declared. An error quotes the denials during the call."""
         payload = {"event": self._checks.heard(payload["event"])} if kind == "hooks" else payload
         request = {"kind": kind, "name": name, "payload": payload, "facts": self._checks.facts(facts), **more}
         denials = self._checks.denials.messages if self._checks.denials else []
@@ -101,6 +105,7 @@ class WorkerRunner:
     async def stream(
         self, name: str, payload: Any, facts: SessionFacts, link: Link, **more: Any
     ) -> AsyncIterator[Any]:
+        """Call one of the extension's providers, and yield what it gives."""
         request = {"name": name, "payload": payload, "facts": self._checks.facts(facts), **more}
         async with aclosing(self._exchange(await self._channel(), "stream", link, request)) as replies:
             async for reply in replies:
@@ -108,6 +113,8 @@ class WorkerRunner:
                     yield self._checks.checked_item(payload, reply.get("value"))
 
     def wake(self) -> None:
+        """Start the worker in the background, if this has not been asked before."""
+
         async def start() -> None:
             with suppress(PiError):  # the call that follows tries again, and reports it
                 await self._channel()
@@ -115,6 +122,7 @@ class WorkerRunner:
         self._waking = self._waking or asyncio.create_task(start())
 
     async def close(self) -> None:
+        """End the worker. Calls that are under way fail, and the next call starts a new one."""
         if self._waking and self._waking.cancel():
             await asyncio.wait([self._waking])
         if self._worker:
@@ -173,14 +181,16 @@ class WorkerRunner:
             await asyncio.wait([supervision])
 
     async def _exchange(self, channel: Channel, op: str, link: Link | None, request: Message) -> Any:
-        channel.send(op, id=(number := next(self._numbers)), **request)
+        number = next(self._numbers)
+        channel.send(op, id=number, **request)
         call = self._calls[number] = _Call(link)
         reply: Message = {"op": "item"}
         try:
             while reply["op"] == "item":
                 reply = await call.replies.get()
                 if reply["op"] == "error":
-                    raise (Broken if reply.get("broken") else PiError)(str(reply.get("error")))
+                    kind = Broken if reply.get("broken") else PiError
+                    raise kind(str(reply.get("error")))
                 yield reply
         finally:
             try:
@@ -206,9 +216,8 @@ class WorkerRunner:
             while True:
                 message, size = await process.channel.receive()
                 self._receive(process.channel, message, size)
-                if (
-                    unbroken := unbroken + size
-                ) > 1 << 14:  # a chatty worker must not keep the loop to itself
+                unbroken += size
+                if unbroken > 1 << 14:  # a chatty worker must not keep the loop to itself
                     unbroken = 0
                     await asyncio.sleep(0)
         except EOFError:
@@ -222,20 +231,27 @@ class WorkerRunner:
             for question in self._questions.values():
                 question.cancel()
             code, last_words = await process.end()
-            if code == OUT_OF_MEMORY:
-                why = f"its worker passed the memory limit of {self._settings.memory_mb} MiB"
-            if not why and code in _SEGFAULT and self._settings.memory_mb:
-                last_words = f"it may have passed the memory limit of {self._settings.memory_mb} MiB"
-            why = why or f"its worker crashed with exit code {code}" + f": {last_words}" * bool(last_words)
+            if not why or code == OUT_OF_MEMORY:
+                why = self._why_it_ended(code, last_words)
             for call in self._calls.values():
                 call.replies.put_nowait({"op": "error", "error": why, "broken": True})
+
+    def _why_it_ended(self, code: int, last_words: str) -> str:
+        limit = self._settings.memory_mb
+        if code == OUT_OF_MEMORY:
+            return f"its worker passed the memory limit of {limit} MiB"
+        crashed = f"its worker crashed with exit code {code}"
+        if code in _SEGFAULT and limit:
+            return f"{crashed}: it may have passed the memory limit of {limit} MiB"
+        return f"{crashed}: {last_words}" if last_words else crashed
 
     def _receive(self, channel: Channel, message: Message, size: int) -> None:
         call = self._calls.get(message.get("id", -1), self._between_calls)
         call.received += size
         if "instance" in message and (call is self._between_calls or not call.link):
-            self._between_calls.received, maker = 0, self.links.get(message["instance"])
-            call = _Call(maker and maker())
+            self._between_calls.received = 0
+            make_link = self.links.get(message["instance"])
+            call = _Call(make_link() if make_link else None)
         if call.received > MAX_CALL_BYTES or len(self._questions) > MAX_QUESTIONS:
             raise ValueError(
                 f"over {MAX_CALL_BYTES >> 20} MiB in a call, or {MAX_QUESTIONS} requests at once"
@@ -271,6 +287,8 @@ class WorkerRunner:
                 raise PiError("there is no session to ask")
             self._checks.check_request(method, params)
             channel.send("answer", ask=number, value=await link.ask(method, **params))
+        except NotPermitted as error:
+            channel.send("answer", ask=number, error=describe(error), denied=True)
         except Exception as error:
             channel.send("answer", ask=number, error=describe(error))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 
 from pi_host.config.places import Places
-from pi_host.config.settings import Budget, Sandbox, ToolRule
+from pi_host.config.settings import BudgetSettings, SandboxSettings, ToolRule
 from pi_host.security.policy.remote import RemotePolicy
 from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json
@@ -59,12 +59,12 @@ class Extends(StrictSection):
 
 
 @section
-class EnforcedSandbox(StrictSection, Sandbox):
+class EnforcedSandbox(StrictSection, SandboxSettings):
     """The key `settings.sandbox`, in which a name that is not known is an error."""
 
 
 @section
-class EnforcedBudget(StrictSection, Budget):
+class EnforcedBudget(StrictSection, BudgetSettings):
     """The key `settings.budget`, in which a name that is not known is an error."""
 
 

@@ -1,4 +1,8 @@
-"""What a process can reach, as the operating system enforces it. One file for each mechanism."""
+"""Confining a process to what it was granted, with the operating system as the enforcer.
+
+`launcher.py` starts all confined code. `profile.py` says what it may reach, and one file for each mechanism
+(bubblewrap, Landlock, Seatbelt) holds it to that.
+"""
 
 import importlib
 import sys
@@ -11,11 +15,12 @@ LIMITS_MEMORY = sys.platform != "darwin"  # macOS refuses RLIMIT_DATA
 
 
 def mechanism(name: str) -> Mechanism:
+    """Import and return the mechanism of this name."""
     found: Mechanism = importlib.import_module(f"{__name__}.{name}")
     return found
 
 
 @cache
 def enforcer() -> str | None:
-    """The name of the best mechanism that works on this machine."""
+    """Return the name of the best mechanism that works on this machine, or None if none does."""
     return next((name for name in MECHANISMS if mechanism(name).works()), None)

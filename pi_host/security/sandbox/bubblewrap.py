@@ -14,16 +14,18 @@ _KERNEL = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
 
 
 def works() -> bool:
-    """Being installed is not enough: containers and some distributions forbid the namespaces."""
+    """Try a sandbox. Being installed is not enough: containers and some distributions forbid namespaces."""
     import subprocess
 
-    if not (program := _program()) or not seccomp.is_supported():
+    program = _program()
+    if not program or not seccomp.is_supported():
         return False
     trial = [program, *_APART, "--ro-bind", "/", "/", *_KERNEL, "/bin/sh", "-c", ":"]
     return subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
 
 def command(profile: Profile, proxy_port: int | None) -> list[str]:
+    """Return the bwrap command line that mounts just the profile's paths, with no network."""
     words, covers = [_program() or "bwrap", *_APART], ["/dev", "/"]
     if profile.pinned:  # bwrap cannot mount on a link, so `enter` does, and then gives this up
         words += ["--cap-add", "CAP_SYS_ADMIN"]
@@ -52,6 +54,7 @@ def command(profile: Profile, proxy_port: int | None) -> list[str]:
 
 
 def enter(profile: Profile) -> bool:
+    """Finish the sandbox from inside: pin the profile's links, and filter system calls. Returns True."""
     if profile.pinned:
         try:
             libc("unshare", _NEW_MOUNTS)

@@ -71,7 +71,7 @@ class CommandLine(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Commands:
+class PackageCommands:
     """Starts the commands of one package or server."""
 
     name: str

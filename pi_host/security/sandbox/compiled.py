@@ -13,7 +13,10 @@ KEPT_SECONDS = 7 * 24 * 3600
 
 
 def compiled_dir(places: Places, home: Path, *, code: object, grant: object) -> Path:
-    """Only for the same code under the same grant, unlike `home`, which outlasts a change of either."""
+    """Return a folder that only the same code under the same grant will use, and prune old ones.
+
+    `home`, the data folder, will not do, as it outlasts a change of either.
+    """
     key = hashlib.sha256(json.dumps([code, grant], sort_keys=True, default=vars).encode()).hexdigest()
     folder = places.cache_dir / "compiled" / home.name / key[:32]
     with suppress(OSError):  # it will compile at every start
@@ -26,6 +29,6 @@ def compiled_dir(places: Places, home: Path, *, code: object, grant: object) -> 
 
 
 def discard(folder: str | Path) -> None:
-    """What confined code wrote may be made to resist, which must not stop anything else."""
+    """Delete a folder as far as possible. Confined code can make it resist, which must raise no error."""
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)

@@ -14,7 +14,7 @@ SYSTEM = """
 
 
 class Profile(NamedTuple):
-    """JSON, so that the confined process can be sent its own."""
+    """All that one confined process may reach. It is plain JSON, so that the process can be sent it."""
 
     # Real paths, parents first. The nearest decides, and what has none above it is out of reach.
     paths: dict[str, Access]
@@ -22,9 +22,7 @@ class Profile(NamedTuple):
     hosts: list[str]  # reached through the host's proxy
     process: bool
     memory_mb: int  # 0 for no limit
-    may_exec: bool = (
-        False  # even without `process`, it may become another program, which is confined the same
-    )
+    may_exec: bool = False  # even without `process`, it may become another program, confined the same
     sealed: Sequence[str] = ()  # folders whose rule is "none", but which list the entries that have a rule
     links: Sequence[str] = ()  # links that must work although their folder is out of reach
     pinned: Sequence[str] = ()  # links in writable folders that must not be replaced
@@ -64,10 +62,16 @@ class Program(NamedTuple):
 
 
 class Mechanism(Protocol):
-    def works(self) -> bool: ...
+    """One of the operating system's ways to hold a process to a profile."""
+
+    def works(self) -> bool:
+        """Say whether it can be used on this machine."""
 
     def command(self, profile: Profile, proxy_port: int | None) -> list[str]:
-        """What goes before the command line of the process to be confined."""
+        """Return the words that go before the command line of the process to be confined."""
 
     def enter(self, profile: Profile) -> bool:
-        """Runs in that process, before any thread or foreign code. Says whether it has its own network."""
+        """Confine the calling process, and return whether it now has a network of its own.
+
+        This runs in the new process, before any thread or foreign code.
+        """

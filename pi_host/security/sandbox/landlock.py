@@ -32,15 +32,17 @@ _KERNEL: dict[str, Access] = {
 
 
 def works() -> bool:
-    """Version 3 is the first that can stop a file being truncated."""
+    """Say whether the kernel has Landlock 3, the first version that can stop a file being truncated."""
     return seccomp.is_supported() and _version() >= 3
 
 
 def command(profile: Profile, proxy_port: int | None) -> list[str]:
+    """Return no words: the process confines itself, in `enter`."""
     return []
 
 
 def enter(profile: Profile) -> bool:
+    """Confine this process for good. Return whether it got namespaces, and so a network of its own."""
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     apart = namespaces.enter(profile)
     allowed: dict[str, str] = dict.fromkeys(profile.sealed, "list")
@@ -67,7 +69,7 @@ def enter(profile: Profile) -> bool:
 
 
 def _folders_with_exceptions(profile: Profile) -> set[str]:
-    """The folders that have, somewhere below them, a path with less access than they have."""
+    """Return the folders that have, somewhere below them, a path with less access than they have."""
     mixed = set()
     for path, access in {**profile.paths, **dict.fromkeys(profile.pinned, "read")}.items():
         for parent in map(str, Path(path).parents) if access != "write" else ():

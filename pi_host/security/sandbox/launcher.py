@@ -25,7 +25,7 @@ from pi_host.security.sandbox.denials import Denials
 from pi_host.security.sandbox.interface import Access, Profile, Program
 from pi_host.security.sandbox.profile import profile_for
 from pi_host.security.sandbox.proxy import Proxy
-from pi_host.security.sandbox.watch import Watch
+from pi_host.security.sandbox.watch import PlaceWatch
 from pi_sdk.errors import PiError
 from pi_sdk.lifeline import Tie
 from pi_sdk.network import NetworkRules
@@ -69,7 +69,7 @@ class Launch:
         self._places = places
         self._transport: asyncio.SubprocessTransport | None = None
         self._proxy: Proxy | None = None
-        self._watch: Watch | None = None
+        self._watch: PlaceWatch | None = None
         self._tie = Tie()
 
     async def start(
@@ -138,7 +138,7 @@ class Launch:
         )._replace(may_exec=entry.__name__ in program.arguments)
         is_seatbelt = confinement.mechanism == "seatbelt"
         if confinement.is_watched and not is_seatbelt:  # whose rules go by name, and so cannot be lost
-            self._watch = Watch(self.profile)
+            self._watch = PlaceWatch(self.profile)
         self._proxy = Proxy(self.profile.hosts, confinement.denials, confinement.network)
         if not is_seatbelt and not confinement.backend:
             return None

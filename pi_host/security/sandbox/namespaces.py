@@ -20,8 +20,9 @@ _SIOCSIFFLAGS = 0x8914
 
 
 def enter(profile: Profile) -> bool:
-    """False, with nothing changed, where the system forbids them."""
-    if not (trial := os.fork()):
+    """Move into new namespaces, as a child process. Where they are forbidden, return False instead."""
+    trial = os.fork()
+    if not trial:
         try:
             _unshare()
             os._exit(0)

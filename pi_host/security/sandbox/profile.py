@@ -39,7 +39,10 @@ def profile_for(
     guarded: Iterable[str],
     memory_mb: int,
 ) -> Profile:
-    """`own` is what the process needs in any case. `guarded` is code that it must not be able to change."""
+    """Work out the profile of a process from its permissions, leaving out the sensitive places.
+
+    `own` is what the process needs in any case. `guarded` is code that it must not be able to change.
+    """
     runtime = [
         sys.prefix,
         sys.base_prefix,
@@ -72,17 +75,21 @@ def profile_for(
 
 
 def clean_environment(env: Mapping[str, str], home: Path) -> dict[str, str]:
-    """What every confined process gets. Python must not run what an earlier version left in its home."""
+    """Return the variables that every confined process gets.
+
+    Python is told not to load from the home, where an earlier version may have left code.
+    """
     plain = {name: env[name] for name in PLAIN_VARIABLES if name in env}
     return plain | {"PATH": search_path(), "HOME": str(home), "PYTHONNOUSERSITE": "1"}
 
 
 def secrets_for(credentials: Iterable[str], env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that a grant of these credentials lets a process see."""
     return {name: value for name, value in env.items() if names_secret(credentials, name)}
 
 
 def names_secret(credentials: Iterable[str], variable: str) -> bool:
-    """`GITHUB_TOKEN` names that variable. `github` names every `GITHUB_*`."""
+    """Say whether credentials cover a variable. `GITHUB_TOKEN` covers itself, and `github` all `GITHUB_*`."""
     return any(
         variable == name or (name.islower() and variable.startswith(re.sub(r"\W", "_", name.upper()) + "_"))
         for name in credentials
@@ -174,7 +181,7 @@ def _search(roots: list[str]) -> tuple[list[Path], list[Path]]:
 
 
 def _pin_parents(protection: Protection) -> None:
-    """A folder with a rule of its own cannot be renamed, so nothing can be swapped for what it protects."""
+    """Give each folder above a protected place its own rule, so that it cannot be renamed away."""
     kept = [path for path, access in protection.paths.items() if access != "write"]
     for path in (*kept, *protection.pinned):
         for parent in map(str, Path(path).parents):

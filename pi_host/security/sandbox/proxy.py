@@ -31,7 +31,10 @@ _HOP_HEADERS = (b"connection:", b"proxy-", b"keep-alive:", b"host:")
 
 
 def allows(hosts: Iterable[str], host: str, port: int) -> bool:
-    """An entry is `name`, `*.name` or `*`, with `:port` or, for any port, without."""
+    """Say whether a list of hosts covers a host and port.
+
+    An entry is `name`, `*.name` or `*`, with `:port` or, for any port, without.
+    """
     host = host.lower().rstrip(".")
     for entry in hosts:
         name = entry.lower().removesuffix(f":{port}").strip("[]")
@@ -41,7 +44,7 @@ def allows(hosts: Iterable[str], host: str, port: int) -> bool:
 
 
 def hosts_for(entries: Iterable[str], flags: Mapping[str, object], env: Mapping[str, str]) -> list[str]:
-    """`$VARIABLE` and `$--flag` stand for the host and port of each URL that the user put there.
+    """Return a grant's hosts, with `$VARIABLE` and `$--flag` replaced by those of the URLs that they hold.
 
     The worker is told the result, so nothing else of a value may be in it: the variable could be a secret.
     """
@@ -69,9 +72,11 @@ class Proxy:
         self._tunnels: set[asyncio.Task[None]] = set()
 
     async def serve(self, listener: socket.socket) -> None:
+        """Begin to accept connections on a listening socket."""
         self._server = await asyncio.start_server(self._accept, sock=listener)
 
     def close(self) -> None:
+        """Stop listening, and cut every connection, open or held."""
         if self._server:
             self._server.close()
         for tunnel in self._tunnels:
@@ -165,7 +170,11 @@ def _is_named(hosts: list[str], host: str, port: int) -> bool:
 
 
 def _may_reach(hosts: list[str], host: str, address: str, port: int) -> bool:
-    """Whoever owns a name can point it at this machine. A private network takes more than `*`."""
+    """Say whether a host may be reached at this address.
+
+    Whoever owns a name can point it at this machine, so no name but localhost may lead here. A private
+    network takes an entry other than `*`.
+    """
     number = ip_address(address)
     if isinstance(number, IPv6Address) and number.ipv4_mapped:
         number = number.ipv4_mapped

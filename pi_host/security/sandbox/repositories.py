@@ -32,7 +32,7 @@ def git_places(tops: Iterable[Path], *, is_writable: bool) -> list[Place]:
 
 
 def _git_folders(top: Path) -> list[Path]:
-    """In a submodule or a worktree, `.git` is a file that names the folder."""
+    """List a repository's git folders. In a submodule or a worktree, `.git` is a file that names one."""
     folder = top / ".git"
     with suppress(OSError, ValueError):
         if folder.is_file():
@@ -43,8 +43,9 @@ def _git_folders(top: Path) -> list[Path]:
 
 
 def _configured(top: Path) -> tuple[list[Path], list[Path]]:
-    """The folders in `core.hooksPath`, and every file that the configuration is read from."""
-    if not (git := shutil.which("git", path=search_path())):
+    """Return the folders in `core.hooksPath`, and every file that git's configuration is read from."""
+    git = shutil.which("git", path=search_path())
+    if not git:
         return [], []
     command = [git, f"--git-dir={top / '.git'}", "config", "--list", "--show-origin", "-z"]
     try:
@@ -54,7 +55,8 @@ def _configured(top: Path) -> tuple[list[Path], list[Path]]:
     fields, hooks, files = os.fsdecode(done.stdout).split("\0"), [], []
     for origin, setting in zip(fields[::2], fields[1::2], strict=False):
         file, (key, _, value) = Path(origin.removeprefix("file:")), setting.partition("\n")
-        files += [file] if origin.startswith("file:") else []
+        if origin.startswith("file:"):
+            files.append(file)
         if key == "core.hookspath" and value:
             hooks.append(top / os.path.expanduser(value))
         elif key.startswith("include") and key.endswith(".path"):

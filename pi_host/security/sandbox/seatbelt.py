@@ -22,7 +22,7 @@ _RULES = {
 
 
 def works() -> bool:
-    """Only if Python really starts under a profile, since nobody has checked that it does."""
+    """Say whether Python really starts under a profile."""
     profile = Profile(
         dict.fromkeys(map(realpath, [*SYSTEM, sys.prefix, sys.base_prefix]), "read"), "/", [], False, 0
     )
@@ -34,7 +34,10 @@ def works() -> bool:
 
 
 def command(profile: Profile, proxy_port: int | None) -> list[str]:
-    """The last rule that matches decides. Paths go in as parameters, so that none can end a rule."""
+    """Return the sandbox-exec command line for a profile.
+
+    The last rule that matches decides. Paths go in as parameters, so that none can end a rule.
+    """
     rules = [_BASE]  # which see only real paths, and Homebrew's Python is behind a link
     values = [f"-DPYTHON={realpath(sys.base_prefix)}", f"-DENVIRONMENT={realpath(sys.prefix)}"]
     for place, (path, access) in enumerate(profile.paths.items()):
@@ -53,11 +56,13 @@ def command(profile: Profile, proxy_port: int | None) -> list[str]:
         values.append(f"-DA{place}={path}")
     python = '(allow process-exec (subpath (param "PYTHON")) (subpath (param "ENVIRONMENT")))'
     rules.append("(allow process-exec)" if profile.process or profile.may_exec else python)
-    rules += ["(allow process-fork)"] * profile.process
+    if profile.process:
+        rules.append("(allow process-fork)")
     if proxy_port:
         rules.append(f'(allow network-outbound (remote tcp "localhost:{proxy_port}"))')
     return [PROGRAM, "-p", "\n".join(rules), *values]
 
 
 def enter(profile: Profile) -> bool:
+    """Do nothing, as sandbox-exec has confined the process. It shares the host's network."""
     return False

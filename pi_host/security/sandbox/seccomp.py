@@ -42,11 +42,15 @@ Instruction = tuple[int, int, int, int]  # the operation, how many to skip if tr
 
 
 def is_supported() -> bool:
+    """Say whether this is Linux on a processor whose system calls the filter knows."""
     return os.uname().sysname == "Linux" and os.uname().machine in _ARCHITECTURES
 
 
 def restrict(profile: Profile, *, network: bool) -> None:
-    """For good, and for every child. `network` is safe only in a network namespace of the process's own."""
+    """Install the filter in this process and all that it starts, for good.
+
+    `network` allows IP sockets, which is safe only in a network namespace of the process's own.
+    """
     rules = {name: [_fail()] for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "ptrace")}
     rules |= {name: [_fail()] for name in (*_MOUNTING, "process_vm_writev")}
     # No Unix sockets: one in a granted folder may be Docker's or an ssh agent's.
@@ -54,16 +58,16 @@ def restrict(profile: Profile, *, network: bool) -> None:
     rules["socket"] = _only(0, 0xFFFFFFFF, [socket.AF_INET, socket.AF_INET6] if network else [])
     rules["socketpair"] = _only(1, 0xF, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET])
     if not profile.process:
-        rules |= {
-            name: [_fail()] for name in ("fork", "vfork", *["execve", "execveat"] * (not profile.may_exec))
-        }
+        refused = ["fork", "vfork"] if profile.may_exec else ["fork", "vfork", "execve", "execveat"]
+        rules |= {name: [_fail()] for name in refused}
         rules["clone"] = _only(0, _CLONE_THREAD, [_CLONE_THREAD])
         rules["clone3"] = [_fail(errno.ENOSYS)]  # a filter cannot read its flags; libc then uses clone
     column, architecture = _ARCHITECTURES[os.uname().machine]
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), _fail()]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32), _fail()]
     for name, body in rules.items():
-        if (number := _CALLS[name][column]) is not None:
+        number = _CALLS[name][column]
+        if number is not None:
             program += [(_IF_EQUAL, 0, len(body), number), *body]
     program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))

@@ -132,7 +132,7 @@ def entries_of(folder: str | Path) -> list[os.DirEntry[str]]:
 
 
 def _below_home(name: str, access: Literal["none", "read"], places: Places) -> Iterator[Place]:
-    """The usual place counts even when a variable moves it, since another shell may lack the variable."""
+    """Yield a place in the home, and where an XDG variable moves it. Another shell may lack that."""
     yield Place(Path.home() / name, access, holds_settings=True)
     for variable, usual in _XDG.items():
         base = places.env.get(variable, "")
@@ -160,17 +160,17 @@ def _named_by_variables(places: Places) -> Iterator[Place]:
 
 
 def _moved_folder(path: Path, access: Literal["none", "read"], places: Places) -> Place:
-    """A project may keep a tool's folder inside it, which must not cost the project its new files."""
+    """Protect a folder that a variable names, without sealing a project that holds it."""
     return Place(path, access, "placeholder" if _is_in_project(path, places) else "seal", holds_settings=True)
 
 
 def _moved_file(path: Path, access: Literal["none", "read"], places: Places) -> Place:
-    """Nor must a file that a project may come to have."""
+    """Protect a file that a variable names, without sealing a project that holds it."""
     return Place(path, access, "name" if _is_in_project(path, places) else "seal")
 
 
 def _named_in_settings(places: Places) -> list[Place]:
-    """The extensions, skills and local packages that the user's settings load from anywhere."""
+    """List the extensions, skills and local packages that the user's settings load from anywhere."""
     try:
         entries = named_paths(read_json(places.agent_dir / "settings.json"))
     except PiError:  # a file that cannot be read loads nothing

@@ -12,6 +12,8 @@ _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 
 class Upstream:
+    """Opens connections through one HTTP or SOCKS proxy of the user's."""
+
     def __init__(self, url: str, rules: NetworkRules) -> None:
         self._url, self._rules = urlsplit(url), rules
         self._login = [unquote(each or "").encode() for each in (self._url.username, self._url.password)]
@@ -20,11 +22,13 @@ class Upstream:
         self.credentials = [basic] if self._url.username else []
 
     async def open(self) -> Streams:
+        """Connect to the proxy itself, to send it a plain HTTP request."""
         url = self._url
         tls = self._rules.tls() if url.scheme == "https" else None
         return await asyncio.open_connection(url.hostname, url.port or _PORTS[url.scheme], ssl=tls)
 
     async def tunnel(self, host: str, port: int) -> Streams:
+        """Have the proxy connect to a host, and return that connection."""
         async with asyncio.timeout(HANDSHAKE_SECONDS):
             reader, writer = await self.open()
             try:

@@ -9,7 +9,7 @@ _MAX_HELD = 100  # each takes a file descriptor
 _RIGHTS: list[Access] = ["none", "read", "write"]
 
 
-class Watch:
+class PlaceWatch:
     """Remembers which file or folder was at each protected place when a sandbox started.
 
     A new file often gets the inode number of one that was just deleted, unless that one is still open. So the

@@ -17,7 +17,7 @@ LAST_WORD = "Done."  # the reply once the script has run out
 def scripted_model(script: Sequence[Step], requests: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """Gives the models.json that offers scripted/scripted, and appends to `requests` what it is sent."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class _ModelHandler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             turn = len(requests)
             requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
@@ -29,7 +29,7 @@ def scripted_model(script: Sequence[Step], requests: list[dict[str, Any]]) -> It
         def log_message(self, *_: Any) -> None:
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with HTTPServer(("127.0.0.1", 0), _ModelHandler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         provider = {
             "baseUrl": f"http://127.0.0.1:{server.server_port}/v1",

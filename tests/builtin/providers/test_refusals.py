@@ -65,7 +65,7 @@ async def test_geminis_wait_is_read_from_the_body(bench):
     bench.describe("google-generative-ai")
     details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "41.5s"}]
     bench.server.answers = [refusal(429, "You exceeded your current quota", details=details)]
-    assert Retry(settings.Retry()).delay_ms(await bench.reply(), 1) == 41_500
+    assert Retry(settings.RetrySettings()).delay_ms(await bench.reply(), 1) == 41_500
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ async def test_geminis_wait_is_read_from_the_body(bench):
 async def test_an_error_in_mid_stream_with_no_code_is_retried(bench, event):
     bench.describe()
     bench.server.answers = [events(event)]
-    assert Retry(settings.Retry()).delay_ms(await bench.reply(), 1)
+    assert Retry(settings.RetrySettings()).delay_ms(await bench.reply(), 1)
 
 
 async def test_a_reply_limit_over_a_minutes_allowance_is_lowered_and_a_prompt_over_it_is_compacted(bench):

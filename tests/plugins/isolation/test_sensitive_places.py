@@ -26,7 +26,7 @@ from pathlib import Path
 from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
-from pi_host.security.sandbox.commands import Commands, Oversight
+from pi_host.security.sandbox.commands import PackageCommands, Oversight
 from pi_sdk.network import NetworkRules
 mechanism, filesystem, *words = sys.argv[1:]
 sandbox.enforcer = lambda: mechanism
@@ -34,7 +34,7 @@ permissions = Permissions(filesystem=tuple(json.loads(filesystem)), process=True
 places = Places.find()
 async def main():
     oversight = Oversight(places, NetworkRules(), None, print)
-    commands = Commands("kit", places.data_dir("kit"), places, permissions, oversight)
+    commands = PackageCommands("kit", places.data_dir("kit"), places, permissions, oversight)
     start = commands.for_others_to_start(words, {}, Path.cwd())
     code = await (await asyncio.create_subprocess_exec(*start.pop("command"), **start)).wait()
     await oversight.close()

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from pi_host.builtin.providers.anthropic import Messages
+from pi_host.builtin.providers.anthropic import AnthropicMessages
 from pi_sdk.providers import Api, Provider
 from pi_sdk.testing.providers import IMAGE, prompt, result
 
@@ -36,7 +36,7 @@ def stamp(request):
     request["messages"][1]["content"][0]["text"] += "!"
 
 
-class StampingApi(Messages):
+class StampingApi(AnthropicMessages):
     only_reads = Api.only_reads
 
     def body(self):
@@ -50,7 +50,7 @@ class StampingProvider(Provider):
         return super().stream(request, ctx)
 
 
-@pytest.mark.parametrize(("kind", "api"), [(Provider, StampingApi), (StampingProvider, Messages)])
+@pytest.mark.parametrize(("kind", "api"), [(Provider, StampingApi), (StampingProvider, AnthropicMessages)])
 async def test_a_provider_that_changes_its_messages_does_not_meet_its_changes_again(bench, kind, api):
     bench.describe("anthropic-messages")
     models = bench.models(kind("mine", api="anthropic-messages", apis={"anthropic-messages": api}))

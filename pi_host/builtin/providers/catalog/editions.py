@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pi_host.builtin.providers.catalog import listings
-from pi_host.builtin.providers.catalog.listings import EFFORTS, OWN_LISTS, Listed
+from pi_host.builtin.providers.catalog.listings import EFFORTS, OWN_LISTS, ListedModel
 from pi_host.builtin.providers.hosted import (
     ANTHROPIC,
     COMPLETIONS,
@@ -81,7 +81,7 @@ def editions(sources: Mapping[str, Any], date: str) -> dict[str, bytes]:
     }
 
 
-def _listed(provider: str, sources: Mapping[str, Any], priced: Iterable[Listed]) -> list[Listed]:
+def _listed(provider: str, sources: Mapping[str, Any], priced: Iterable[ListedModel]) -> list[ListedModel]:
     """models.dev, filled in from the other two. A provider's own list has the last word on what it serves."""
     section = sources["models.dev"].get(_AT_MODELS_DEV.get(provider, provider), {"models": {}})
     newest_first = sorted(listings.models_dev(section), key=lambda m: (m.released, m.id), reverse=True)
@@ -101,7 +101,7 @@ def _listed(provider: str, sources: Mapping[str, Any], priced: Iterable[Listed])
     return [model for model in known.values() if not _NOT_FOR_AGENTS.search(model.id)]
 
 
-def _variants(known: Mapping[str, Listed], priced: Iterable[Listed]) -> Iterator[Listed]:
+def _variants(known: Mapping[str, ListedModel], priced: Iterable[ListedModel]) -> Iterator[ListedModel]:
     """MODEL:KIND is the same model on other terms. Of a kind that models.dev follows, the rest have ended."""
     followed = {model_id.partition(":")[2] for model_id in known}
     for model in priced:
@@ -114,7 +114,7 @@ def _bare(model_id: str) -> str:
     return model_id.lower().rpartition("/")[2]
 
 
-def _sold_as(priced: Listed, same: Listed | None) -> Listed:
+def _sold_as(priced: ListedModel, same: ListedModel | None) -> ListedModel:
     """A seller's name, price and window, with the abilities that the same model has in another place."""
     if same is None:
         return priced
@@ -124,7 +124,7 @@ def _sold_as(priced: Listed, same: Listed | None) -> Listed:
     )
 
 
-def _combined(own: Listed, known: Listed | None) -> Listed:
+def _combined(own: ListedModel, known: ListedModel | None) -> ListedModel:
     if known is None:
         return own
     thinking = own if own.efforts or own.has_switch else known
@@ -140,7 +140,7 @@ def _combined(own: Listed, known: Listed | None) -> Listed:
     )
 
 
-def _entry(model: Listed, provider: str, api: str) -> dict[str, Any]:
+def _entry(model: ListedModel, provider: str, api: str) -> dict[str, Any]:
     entry: dict[str, Any] = {"id": model.id, "name": model.name}
     if provider in ("opencode", "opencode-go", "cloudflare-ai-gateway"):
         entry["api"] = api = _GATEWAY_APIS.get(model.sdk, api)
@@ -156,7 +156,7 @@ def _entry(model: Listed, provider: str, api: str) -> dict[str, Any]:
     return entry | {key: value for key, value in facts.items() if value}
 
 
-def _thinking(model: Listed, api: str) -> dict[str, Any]:
+def _thinking(model: ListedModel, api: str) -> dict[str, Any]:
     """Thinking is `off` only where it is known that it can be."""
     levels: dict[str, str | None] = {}
     if efforts := set(model.efforts) & set(EFFORTS[1:]):

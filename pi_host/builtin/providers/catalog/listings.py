@@ -12,7 +12,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedModel:
     """A model that answers in text and can call tools."""
 
     id: str
@@ -31,7 +31,7 @@ class Listed:
     retired: bool = False
 
 
-def models_dev(provider: Mapping[str, Any]) -> Iterator[Listed]:
+def models_dev(provider: Mapping[str, Any]) -> Iterator[ListedModel]:
     for model in provider["models"].values():
         if not (model["tool_call"] and "text" in model["modalities"]["output"] and model["limit"]["context"]):
             continue
@@ -42,7 +42,7 @@ def models_dev(provider: Mapping[str, Any]) -> Iterator[Listed]:
             cost.setdefault("tiers", []).append(
                 {"inputTokensAbove": tier["tier"]["size"], **_cost(tier, names)}
             )
-        yield Listed(
+        yield ListedModel(
             model["id"],
             model["name"],
             model.get("release_date", ""),
@@ -60,7 +60,7 @@ def models_dev(provider: Mapping[str, Any]) -> Iterator[Listed]:
         )
 
 
-def litellm(models: Mapping[str, Any], provider: str) -> Iterator[Listed]:
+def litellm(models: Mapping[str, Any], provider: str) -> Iterator[ListedModel]:
     names = ["input_cost_per_token", "output_cost_per_token"]
     names += ["cache_read_input_token_cost", "cache_creation_input_token_cost"]
     for key, model in models.items():
@@ -74,7 +74,7 @@ def litellm(models: Mapping[str, Any], provider: str) -> Iterator[Listed]:
         says = {each: model.get(f"supports_{each}_reasoning_effort") for each in EFFORTS}
         efforts = [each for each in EFFORTS if says[each] or (says[each] is None and each in EFFORTS[2:5])]
         model_id = key.removeprefix(f"{provider}/")
-        yield Listed(
+        yield ListedModel(
             model_id,
             model_id,
             window=model.get("max_input_tokens") or 0,
@@ -87,7 +87,7 @@ def litellm(models: Mapping[str, Any], provider: str) -> Iterator[Listed]:
         )
 
 
-def genai_prices(seller: Mapping[str, Any], date: str) -> Iterator[Listed]:
+def genai_prices(seller: Mapping[str, Any], date: str) -> Iterator[ListedModel]:
     """Prices and windows only: it does not say what a model can do."""
     names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
     for model in seller["models"]:
@@ -99,7 +99,7 @@ def genai_prices(seller: Mapping[str, Any], date: str) -> Iterator[Listed]:
         for start in sorted({tier["start"] for price in tiered for tier in price["tiers"]}) if cost else ():
             tier = {"inputTokensAbove": start, **_cost(_rates_above(start, prices), names)}
             cost.setdefault("tiers", []).append(tier)
-        yield Listed(
+        yield ListedModel(
             model["id"],
             model.get("name") or model["id"],
             window=model.get("context_window") or 0,
@@ -117,12 +117,12 @@ def _rates_above(tokens: int, prices: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def openrouter(listing: Mapping[str, Any]) -> Iterator[Listed]:
+def openrouter(listing: Mapping[str, Any]) -> Iterator[ListedModel]:
     for model in listing["data"]:
         if "tools" not in model["supported_parameters"]:
             continue
         reasoning, top = model.get("reasoning") or {}, model["top_provider"]
-        yield Listed(
+        yield ListedModel(
             model["id"],
             model["name"],
             window=top.get("context_length") or model["context_length"],
@@ -137,11 +137,11 @@ def openrouter(listing: Mapping[str, Any]) -> Iterator[Listed]:
         )
 
 
-def vercel(listing: Mapping[str, Any]) -> Iterator[Listed]:
+def vercel(listing: Mapping[str, Any]) -> Iterator[ListedModel]:
     names = ("input", "output", "input_cache_read", "input_cache_write")
     for model in listing["data"]:
         if model["type"] == "language" and "tool-use" in (tags := model.get("tags") or ()):
-            yield Listed(
+            yield ListedModel(
                 model["id"],
                 model["name"],
                 window=model.get("context_window") or 0,
@@ -152,14 +152,14 @@ def vercel(listing: Mapping[str, Any]) -> Iterator[Listed]:
             )
 
 
-def huggingface(listing: Mapping[str, Any]) -> Iterator[Listed]:
+def huggingface(listing: Mapping[str, Any]) -> Iterator[ListedModel]:
     """It routes to one of several hosts, so the smallest window and the highest price are the safe ones."""
     for model in listing["data"]:
         if hosts := [
             each for each in model["providers"] if each["status"] == "live" and each.get("supports_tools")
         ]:
             costs = [_cost(each.get("pricing") or {}, ("input", "output", "", "")) for each in hosts]
-            yield Listed(
+            yield ListedModel(
                 model["id"],
                 model["id"],
                 window=min(filter(None, (each.get("context_length") for each in hosts)), default=0),
@@ -168,7 +168,7 @@ def huggingface(listing: Mapping[str, Any]) -> Iterator[Listed]:
             )
 
 
-OWN_LISTS: dict[str, Callable[[Mapping[str, Any]], Iterator[Listed]]] = {
+OWN_LISTS: dict[str, Callable[[Mapping[str, Any]], Iterator[ListedModel]]] = {
     "openrouter": openrouter,
     "vercel-ai-gateway": vercel,
     "huggingface": huggingface,

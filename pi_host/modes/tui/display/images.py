@@ -8,7 +8,7 @@ import os
 import struct
 import termios
 
-from pi_host.config.settings import Terminal
+from pi_host.config.settings import TerminalSettings
 from pi_host.modes.tui.display.lines import Line
 
 CHUNK_CHARS = 4096  # the most that kitty takes in one sequence
@@ -18,7 +18,7 @@ _PROGRAMS = dict.fromkeys(("kitty", "ghostty", "warpterminal"), "kitty") | dict.
 )
 
 
-def image_protocol(settings: Terminal) -> str | None:
+def image_protocol(settings: TerminalSettings) -> str | None:
     """By the `terminal` settings, or else by what the terminal says that it is."""
     wanted: str | bool = settings.images
     wanted = os.environ.get("PI_IMAGE_PROTOCOL", "auto").lower() if wanted == "auto" else wanted

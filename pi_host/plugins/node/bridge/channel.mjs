@@ -52,6 +52,9 @@ export function answering(answer) {
 	questions.delete(answer.ask);
 }
 
+/** The host refused a request that the extension's permissions do not allow. */
+class NotPermitted extends Error {}
+
 /** The host, as one extension speaks to it. Methods and parameters are those of `pi_sdk.Context`. */
 export class Host {
 	/** @type {Set<string>} */
@@ -96,7 +99,7 @@ export class Host {
 			const [answer] = place < 0 ? [] : arrived.splice(place, 1);
 			if (answer) {
 				if (arrived.length) setImmediate(deliver);
-				if (answer.error !== undefined) throw new Error(answer.error);
+				if (answer.error !== undefined) throw new (answer.denied ? NotPermitted : Error)(answer.error);
 				return answer.value ?? undefined;
 			}
 			take(patiently(() => readSync(INCOMING, buffer)) || process.exit(0));
@@ -109,7 +112,7 @@ export class Host {
 		try {
 			return this.read(method, params);
 		} catch (error) {
-			if (error instanceof Error && error.message.includes("which it may not")) return empty;
+			if (error instanceof NotPermitted) return empty;
 			throw error;
 		}
 	}
