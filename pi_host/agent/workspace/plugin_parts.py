@@ -18,7 +18,7 @@ from pi_host.plugins.command.tool_names import PluginServers, our_tools
 from pi_host.resources.frontmatter import listed, read_body, read_fields
 from pi_host.resources.prompts import command_pieces
 from pi_host.resources.skills import skill_block
-from pi_host.security.sandbox.commands import Commands
+from pi_host.security.sandbox.commands import PackageCommands
 from pi_sdk import Context, PiError, hookimpl
 
 SHELL_SECONDS = 120
@@ -32,7 +32,12 @@ class PluginParts:
     """Another agent's plugin in one session: its hooks, shell lines, context files and subagents."""
 
     def __init__(
-        self, package: InstalledPackage, commands: Commands, servers: PluginServers, *, is_required: bool
+        self,
+        package: InstalledPackage,
+        commands: PackageCommands,
+        servers: PluginServers,
+        *,
+        is_required: bool,
     ) -> None:
         self._parts = package.parts
         self._commands = commands

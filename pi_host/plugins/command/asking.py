@@ -11,7 +11,7 @@ from pi_common.other_agents.interface import HookFormat
 from pi_common.other_agents.known import HOOK_FORMATS
 from pi_common.runnable import CommandHook
 from pi_host.plugins.command.running import MAX_OUTPUT_BYTES, Job, Outcome, run
-from pi_host.security.sandbox.commands import Commands
+from pi_host.security.sandbox.commands import PackageCommands
 from pi_sdk import Context, PiError
 from pi_sdk.text import plain_output
 
@@ -47,7 +47,7 @@ class HookRunner:
     """Runs the hooks of one plugin, and deals with those that fail."""
 
     plugin: str
-    commands: Commands
+    commands: PackageCommands
     is_required: bool  # by policy
 
     async def ask(self, hook: CommandHook, fields: Json, ctx: Context, **env: str) -> HookAnswer:
