@@ -13,9 +13,9 @@ from pi_host.packages.scopes.entries import (
     entry_key,
     read_entries,
 )
-from pi_host.packages.scopes.files import Snapshot, State, spec_of, with_spec
+from pi_host.packages.scopes.files import ScopeState, Snapshot, spec_of, with_spec
 from pi_host.packages.sources.host import PYTHON
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.handing_on import hand_on
 from pi_host.packages.store.writable import require_writable
 from pi_host.security import log
@@ -52,7 +52,7 @@ def apply(places: Places, plan: Plan, tell: Tell) -> None:
         before = replace(old.now, entries=[*(known | on_disk | installed).values()])
     if not old.change:
         before = Snapshot(scope.entries(old))
-    state = State(str(scope.folder), os.urandom(8).hex(), python, plan.after, before)
+    state = ScopeState(str(scope.folder), os.urandom(8).hex(), python, plan.after, before)
     writes_project = scope.name == "project" and (plan.settings or plan.writes_lock or plan.servers)
     with own_change(places) if writes_project else nullcontext():
         scope.switch(state, plan.settings, plan.after.lock if plan.writes_lock else None)
@@ -67,7 +67,7 @@ def make_way(places: Places, plan: Plan, tell: Tell) -> None:
     """See that each package of a plan will find what it has stored, and nothing that another has."""
     arrivals = [change.new for change in plan.changes if change.new]
     before_installing(places, [(each.data_name, each.identity) for each in arrivals if each.data_name])
-    store = Store(places)
+    store = PackageStore(places)
     for old, new in ((change.old, change.new) for change in plan.changes):
         if not (old and old.key and new and new.key):
             continue

@@ -6,13 +6,13 @@ from typing import Any
 
 from pi_host.config.places import Places
 from pi_host.packages.node.runtime import runtime_key
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_sdk.errors import PiError
 
 
 def node_libraries(places: Places, note: Callable[[str], Any]) -> Path:
     """Return the `node_modules` that holds Pi's libraries, fetching them if the store has no intact copy."""
-    if not Store(places).intact(runtime_key()):
+    if not PackageStore(places).intact(runtime_key()):
         from pi_host.packages.manager import ManagerOptions, managing
         from pi_host.web.network import offline_by_default
 
@@ -25,4 +25,4 @@ def node_libraries(places: Places, note: Callable[[str], Any]) -> Path:
         except PiError as error:
             raise PiError(f"Pi's libraries could not be fetched: {error.message}", error.hint) from None
         places = manager.places
-    return Store(places).tree(runtime_key()) / "node_modules"
+    return PackageStore(places).tree(runtime_key()) / "node_modules"

@@ -29,13 +29,13 @@ from pi_host.packages.scopes.entries import (
     typed_source,
     with_source,
 )
-from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State, all_states
+from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot, all_states
 from pi_host.packages.scopes.installation import all_installations, installations
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.packages.sources.index.configuration import Index, Indexes, settings_indexes
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.parsing import parse_source
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.export import Export
 from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.writable import require_writable, with_spare_store
@@ -67,10 +67,10 @@ def managing(places: Places, options: ManagerOptions) -> Iterator["Manager"]:
     places = replace(
         places, indexes=tuple(Index.parse(each, base=places.cwd).url for each in options.indexes)
     )
-    if not Store(places).is_writable:
+    if not PackageStore(places).is_writable:
         places = with_spare_store(places)
     with (
-        Store(places).held(lambda text: options.tell(Note(text))),
+        PackageStore(places).held(lambda text: options.tell(Note(text))),
         Network(offline=options.offline, progress=options.progress, rules=users_rules(places)) as network,
     ):
         manager = Manager(places, options, network)
@@ -362,13 +362,13 @@ class Manager:
                     keep |= {item.key or "", item.tree or "", *(m.key for m in modules_of(item.pin.modules))}
             elif not dry_run:
                 path.unlink()
-        return Store(self.places).prune(keep, dry_run=dry_run)
+        return PackageStore(self.places).prune(keep, dry_run=dry_run)
 
     def fetcher(self, scope: ScopeFiles, rules: Rules | None = None) -> Fetcher:
         """Make what downloads for a scope: under these rules, or else those for a change to that scope."""
         is_project = scope.name == "project"
-        users = settings_indexes(self.user.settings(State()), self.user.settings_path)
-        projects = settings_indexes(scope.settings(State()), scope.settings_path) if is_project else []
+        users = settings_indexes(self.user.settings(ScopeState()), self.user.settings_path)
+        projects = settings_indexes(scope.settings(ScopeState()), scope.settings_path) if is_project else []
         has_npmrc = is_project and (self.places.cwd / ".npmrc").exists()
         # A project's own index may use the user's secrets only once the project is trusted.
         is_trusted = bool(projects) and self.is_project_trusted

@@ -12,7 +12,7 @@ from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.load.reader import ScopeReader
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import Listed
-from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
+from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot
 from pi_host.packages.scopes.standing_limits import standing_limits
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.interface import Source
@@ -66,7 +66,7 @@ def _scope(places: Places) -> ScopeFiles:
 
 
 def _statuses(places: Places, rules: Rules, limits: Limits, snapshot: Snapshot) -> list[PackageStatus]:
-    state = State(python=PYTHON, now=snapshot)
+    state = ScopeState(python=PYTHON, now=snapshot)
     return ScopeReader(_scope(places), rules, Watch(), state, standing=limits).packages()
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from tests.packages.test_other_agents import MANIFEST, hooks
 from tests.support.agent import outcome
 from tests.support.packages import extension, folder, overwrite, skill
@@ -108,7 +108,7 @@ def test_one_whose_name_the_new_version_takes_is_set_aside(user, server, kit):
     server.npm("kit", "1.1.0", CODE | {"config.json": "shipped"})
     assert "both versions have config.json" in user("update", "--yes").stderr
     assert own_of(user) == OWN | {"config.json": "shipped"}
-    [kept] = Store(user.places).aside(root(user).name).glob("*/config.json")
+    [kept] = PackageStore(user.places).aside(root(user).name).glob("*/config.json")
     user("remove", "kit")
     server.npm("other", "1.0.0", skill("one"))
     user.install("npm:other")
@@ -141,7 +141,7 @@ def test_a_file_that_comes_and_goes_disturbs_no_check(user, kit):
     with ThreadPoolExecutor() as pool:
         saving = pool.submit(save_again_and_again)
         try:
-            assert all(Store(user.places).intact(kit.name) for _ in range(200))
+            assert all(PackageStore(user.places).intact(kit.name) for _ in range(200))
         finally:
             stop.set()
     saving.result()

@@ -9,7 +9,7 @@ from pi_host.agent.context.compaction import Compactor
 from pi_host.agent.context.summaries import Summariser
 from pi_host.agent.state.budget import Meter
 from pi_host.agent.turns.harness import SessionHarness
-from pi_host.agent.turns.run import Run
+from pi_host.agent.turns.run import AgentRun
 from pi_host.kernel.abort import Abort, Aborted
 from pi_host.kernel.batch import open_calls
 from pi_host.kernel.calls import Caller
@@ -38,7 +38,7 @@ class Conversation:
         self.inbox = Inbox(self.tree, events.publish, self._delivers_all)
         self.summariser = Summariser(config, choice, events, meter)
         self.compactor = Compactor(config, self.history, choice, self._plugins, events, self.summariser)
-        self.run: Run | None = None
+        self.run: AgentRun | None = None
         self._asides: list[Message] = []
         self._with_next_prompt: list[Message] = []
         self._on_their_way: set[asyncio.Task[Any]] = set()
@@ -198,7 +198,9 @@ class Conversation:
     def start(self, prompt: UserMessage | None) -> None:
         self.harness.choice.require()
         abort, budget = self._occupy(), self.meter.begin(self.harness.config.settings.budget)
-        self.run = Run(self.harness, self.caller, self.inbox, self.compactor, self.add_asides, budget, abort)
+        self.run = AgentRun(
+            self.harness, self.caller, self.inbox, self.compactor, self.add_asides, budget, abort
+        )
         self.harness.run = self.run
         if self.harness.guards:
             self.harness.guards.new_run()
@@ -206,7 +208,7 @@ class Conversation:
             self._asides, self._with_next_prompt = self._asides + self._with_next_prompt, []
         self._events.spawn(self._run(self.run, prompt))
 
-    async def _run(self, run: Run, prompt: UserMessage | None) -> None:
+    async def _run(self, run: AgentRun, prompt: UserMessage | None) -> None:
         try:
             await run.go(prompt)
             self.add_asides()

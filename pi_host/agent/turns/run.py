@@ -21,7 +21,7 @@ from pi_sdk.messages import blocks_of, now
 from pi_sdk.providers.failures import is_overflow
 
 
-class Run:
+class AgentRun:
     def __init__(
         self,
         harness: SessionHarness,

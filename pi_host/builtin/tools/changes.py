@@ -11,7 +11,7 @@ MAX_COMPARED_LINES = 400  # comparing takes the square of this, so a larger bloc
 MAX_LINE_CHARS = 2000
 
 
-class DiffLine(NamedTuple):
+class ChangedLine(NamedTuple):
     sign: str
     old: int  # the line's number before the edit, and after it
     new: int
@@ -50,15 +50,17 @@ def _blocks(before: str, replacements: Sequence[Replacement]) -> Iterator[Replac
         yield Replacement(start, end, "".join(pieces) + before[position:end])
 
 
-def _changed_rows(before: str, replacements: Sequence[Replacement]) -> Iterator[DiffLine]:
+def _changed_rows(before: str, replacements: Sequence[Replacement]) -> Iterator[ChangedLine]:
     number, grown, position = 1, 0, 0
     for start, end, text in _blocks(before, replacements):
         number, position = number + before.count("\n", position, start), start
         old, new = _lines(before[start:end]), _lines(text)
         for old_start, old_end, new_start, new_end in _differences(old, new):
             at = number + grown
-            yield from (DiffLine("-", number + n, at + new_start, old[n]) for n in range(old_start, old_end))
-            yield from (DiffLine("+", number + old_end, at + n, new[n]) for n in range(new_start, new_end))
+            yield from (
+                ChangedLine("-", number + n, at + new_start, old[n]) for n in range(old_start, old_end)
+            )
+            yield from (ChangedLine("+", number + old_end, at + n, new[n]) for n in range(new_start, new_end))
         grown += len(new) - len(old)
 
 
@@ -69,14 +71,14 @@ def _differences(old: list[str], new: list[str]) -> list[tuple[int, ...]]:
     return [(first, len(old) - last, first, len(new) - last)]
 
 
-def _hunks(lines: list[str], changed: list[DiffLine]) -> list[list[DiffLine]]:
+def _hunks(lines: list[str], changed: list[ChangedLine]) -> list[list[ChangedLine]]:
     """The changed rows, with the lines around them."""
-    hunks: list[list[DiffLine]] = []
+    hunks: list[list[ChangedLine]] = []
     old = new = 1  # the next line, in both numberings
 
-    def unchanged(start: int, stop: int) -> list[DiffLine]:
+    def unchanged(start: int, stop: int) -> list[ChangedLine]:
         return [
-            DiffLine(" ", n, n + new - old, lines[n - 1]) for n in range(start, min(stop, len(lines) + 1))
+            ChangedLine(" ", n, n + new - old, lines[n - 1]) for n in range(start, min(stop, len(lines) + 1))
         ]
 
     for row in changed:
@@ -93,13 +95,13 @@ def _hunks(lines: list[str], changed: list[DiffLine]) -> list[list[DiffLine]]:
     return hunks
 
 
-def _unified(hunk: list[DiffLine]) -> str:
+def _unified(hunk: list[ChangedLine]) -> str:
     old, new = (sum(row.sign != other for row in hunk) for other in "+-")
     header = f"@@ -{hunk[0].old - (not old)},{old} +{hunk[0].new - (not new)},{new} @@"
     return "\n".join([header, *(row.sign + row.text for row in hunk)])
 
 
-def _numbered(rows: list[DiffLine]) -> Iterator[str]:
+def _numbered(rows: list[ChangedLine]) -> Iterator[str]:
     for place, row in enumerate(rows):
         text = row.text
         if len(text) > MAX_LINE_CHARS:  # show the part where it differs from the row that it pairs with

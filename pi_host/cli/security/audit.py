@@ -26,7 +26,7 @@ from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.scopes.servers import servers_of
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.security.audit.findings import KINDS, Finding, sarif
 from pi_sdk.errors import PiError
 
@@ -163,7 +163,7 @@ def diff_command(
     if base and (names or patch):
         raise click.UsageError("--base compares two locks, and takes no names or --patch.")
     with open_manager(**flags) as manager:
-        store, plans = Store(manager.places), [] if base else _plans(manager, names, local)
+        store, plans = PackageStore(manager.places), [] if base else _plans(manager, names, local)
         stop_progress()
         changes = [describe_change(change, store, patch=patch) for plan in plans for change in plan.changes]
         changes += changes_since(manager.project, base) if base else []

@@ -16,7 +16,7 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
 
 from pi_host.agent.session import AgentSession
-from pi_host.modes.tui.conversation.transcript import Transcript
+from pi_host.modes.tui.conversation.transcript import TranscriptView
 from pi_host.modes.tui.input.editor import Editor
 from pi_host.modes.tui.input.keys import bind, keys_of
 from pi_host.modes.tui.user_shell import UserShell
@@ -43,7 +43,7 @@ class Actions:
     agent: AgentSession
     view: TuiView
     editor: Editor
-    transcript: Transcript
+    transcript: TranscriptView
     shell: UserShell
     start: Callable[[Coroutine[Any, Any, object]], None]
     submit: Callable[[str], None]

@@ -14,7 +14,7 @@ from pi_host.modes.tui.display.coloured import coloured
 from pi_host.modes.tui.display.lines import Line, joined
 from pi_host.modes.tui.display.screen import Screen
 from pi_host.modes.tui.display.scrollback import Block, Scrollback
-from pi_host.modes.tui.input.dialogs import Answer, Dialogs
+from pi_host.modes.tui.input.dialogs import Dialogs, PendingAnswer
 from pi_sdk import PiError
 
 MAX_SURFACES = 64  # of one extension
@@ -107,7 +107,7 @@ class Surfaces:
         self._screen.refresh()
 
     async def _dialog(self, client: _Client) -> None:
-        keys, answer, last = KeyBindings(), Answer(), ""
+        keys, answer, last = KeyBindings(), PendingAnswer(), ""
 
         @keys.add(Keys.Any, eager=True)
         def pass_on(event: KeyPressEvent) -> None:

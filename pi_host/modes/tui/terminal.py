@@ -22,7 +22,7 @@ from pi_host.modes.tui.actions import Actions
 from pi_host.modes.tui.conversation.greeting import greeting, loaded_names
 from pi_host.modes.tui.conversation.pacing import Pacing
 from pi_host.modes.tui.conversation.status import Status
-from pi_host.modes.tui.conversation.transcript import Transcript
+from pi_host.modes.tui.conversation.transcript import TranscriptView
 from pi_host.modes.tui.display.colors import style_of, terminal_is_light
 from pi_host.modes.tui.display.images import image_protocol
 from pi_host.modes.tui.display.layout import live_area
@@ -42,7 +42,7 @@ from pi_sdk.text import printable
 class Terminal:
     def __init__(self, agent: AgentSession, view: TuiView) -> None:
         self.agent, self.view, self.screen, self.dialogs = agent, view, view.screen, view.dialogs
-        self.transcript = Transcript(view.screen, view.scrollback, lambda: self.workspace.plugins)
+        self.transcript = TranscriptView(view.screen, view.scrollback, lambda: self.workspace.plugins)
         self.editor = Editor(
             Completions(self.command_names, self._arguments_of, lambda: self.workspace.places.cwd)
         )

@@ -16,7 +16,7 @@ from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.sources.host import site_folders
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.marks import Watch
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
@@ -54,7 +54,7 @@ def loadable(statuses: Sequence[PackageStatus]) -> tuple[list[dict[str, Any]], l
 
 def not_loadable(statuses: Sequence[PackageStatus], places: Places) -> list[HeldBack]:
     """List the packages that do not load, and those that load without a guard of theirs."""
-    found = (held_back(status, Store(places)) for status in statuses if not status.is_overridden)
+    found = (held_back(status, PackageStore(places)) for status in statuses if not status.is_overridden)
     return [each for each in found if each]
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from pi_host.packages.guarding import has_guard_hook, may_guard
 from pi_host.packages.load.package import HeldBack
 from pi_host.packages.load.status import PackageStatus
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_sdk.errors import PiError
 
 
-def held_back(status: PackageStatus, store: Store) -> HeldBack | None:
+def held_back(status: PackageStatus, store: PackageStore) -> HeldBack | None:
     """Describe a package that does not load, or that loads without a part that may be a guard."""
     if status.problem:
         return HeldBack(status.name, status.entry, _may_guard(status, store), status.is_read)
@@ -19,7 +19,7 @@ def held_back(status: PackageStatus, store: Store) -> HeldBack | None:
     return None
 
 
-def _may_guard(status: PackageStatus, store: Store) -> bool:
+def _may_guard(status: PackageStatus, store: PackageStore) -> bool:
     entry = status.root.entry if status.root else ""
     if status.root and status.root.is_delta:  # it only filters another entry
         return False
@@ -61,7 +61,7 @@ def _has_unread_hooks(status: PackageStatus) -> bool:
     return status.is_required or (status.folder / "hooks").is_dir()
 
 
-def _archive_may_guard(store: Store, key: str, id_: str) -> bool:
+def _archive_may_guard(store: PackageStore, key: str, id_: str) -> bool:
     """Its files in the store may have changed, so read what they were unpacked from."""
     from pi_common.archives import unpack
 

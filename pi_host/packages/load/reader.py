@@ -17,12 +17,12 @@ from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import Pin, parse_lock, pins_for
 from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.entries import Listed, confinements, read_entries
-from pi_host.packages.scopes.files import ScopeFiles, State
+from pi_host.packages.scopes.files import ScopeFiles, ScopeState
 from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.scopes.standing_limits import limits_by_id, origins_of
 from pi_host.packages.sources.host import PYTHON, applies, check_peer, check_python, parse_requirement
 from pi_host.packages.sources.interface import Source
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.marks import Watch
 from pi_host.security.gate.candidate import Subject
 from pi_host.security.gate.decide import decide
@@ -49,7 +49,7 @@ class ScopeReader:
         scope: ScopeFiles,
         rules: Rules,
         watch: Watch,
-        state: State | None = None,
+        state: ScopeState | None = None,
         *,
         server: str | None = None,
         standing: Mapping[str, Permissions] | None = None,
@@ -58,7 +58,7 @@ class ScopeReader:
         self._scope, self._rules, self._watch = scope, rules, watch
         self._state = state or scope.state()
         self._installed = installations(self._state.now, server)
-        self._store = Store(scope.places)
+        self._store = PackageStore(scope.places)
         self._seen: dict[str, PackageStatus] = {}
         self._locked: dict[str, list[Pin]] = {}
         self._lock_problem = None

@@ -15,7 +15,7 @@ from pi_host.packages.node.runtime import NEVER_RUN, runtime_key, runtime_module
 from pi_host.packages.sources.interface import hash_like, key_of
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.parallel import in_parallel
-from pi_host.packages.store.artefacts import Record, Store, scan
+from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, scan
 from pi_host.packages.store.export import Export, exported_name
 from pi_host.packages.store.own_files import own_files
 from pi_sdk.errors import PiError
@@ -27,10 +27,10 @@ _CPUS = {"x86_64": "x64", "aarch64": "arm64"}
 class NodeTrees:
     """Builds, in the store, copies of packages that have their `node_modules` in place."""
 
-    def __init__(self, store: Store, npm: NpmRegistries, export: Export | None) -> None:
+    def __init__(self, store: PackageStore, npm: NpmRegistries, export: Export | None) -> None:
         self._store, self._npm, self._export = store, npm, export
 
-    def obtain(self, package: Record, modules: Sequence[Module], built: Collection[str]) -> str:
+    def obtain(self, package: ArtefactRecord, modules: Sequence[Module], built: Collection[str]) -> str:
         """Build a package's tree if it is not there, and return its key.
 
         The install scripts of the modules in `built` are run, with full access.
@@ -55,7 +55,7 @@ class NodeTrees:
         names = (exported_name(each.file, each.hash) for each in for_here(runtime_modules()))
         return self._export is not None and all(name in self._export.files for name in names)
 
-    def assemble(self, package: Record | None, modules: Sequence[Module]) -> Path:
+    def assemble(self, package: ArtefactRecord | None, modules: Sequence[Module]) -> Path:
         """Lay out a package and its modules in a scratch folder.
 
         With no package, the modules are Pi's libraries.
@@ -112,7 +112,7 @@ class NodeTrees:
 
     def _keep(self, draft: Path, key: str, facts: Contents) -> None:
         files, paths, _ = scan(draft)
-        self._store.add(draft, Record(key, files, facts, (), "", paths), None)
+        self._store.add(draft, ArtefactRecord(key, files, facts, (), "", paths), None)
 
 
 def for_here(modules: Sequence[Module]) -> list[Module]:

@@ -8,14 +8,14 @@ from typing import Any
 from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.plan import Change
 from pi_host.packages.scopes.installation import Installation
-from pi_host.packages.store.artefacts import Store, differences
+from pi_host.packages.store.artefacts import PackageStore, differences
 from pi_sdk.errors import PiError
 from pi_sdk.text import read_text
 
 _MAX_PATCH_LINES = 20_000
 
 
-def describe_change(change: Change, store: Store, *, patch: bool) -> dict[str, Any]:
+def describe_change(change: Change, store: PackageStore, *, patch: bool) -> dict[str, Any]:
     """Describe, as JSON, what one change does. With `patch`, each file has its changed lines."""
     old, new = change.old, change.new
     files, before = [], _files(old, store)
@@ -58,7 +58,7 @@ def _signer(item: Installation | None) -> str | None:
     return item.signed_by if item else None
 
 
-def _files(item: Installation | None, store: Store) -> Mapping[str, str]:
+def _files(item: Installation | None, store: PackageStore) -> Mapping[str, str]:
     record = store.record(item.key) if item and item.key else None
     return record.files if record else {}
 

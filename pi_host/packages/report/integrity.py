@@ -14,7 +14,7 @@ from pi_host.packages.scopes.candidates import installed_candidate
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.sources.wheel.origin import best_file
-from pi_host.packages.store.artefacts import Record, faults_in, scan
+from pi_host.packages.store.artefacts import ArtefactRecord, faults_in, scan
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
@@ -79,7 +79,11 @@ def _faults(
 
 
 def _tree_faults(
-    key: str, package: Record | None, modules: Sequence[Module], built: Sequence[str], fetcher: Fetcher
+    key: str,
+    package: ArtefactRecord | None,
+    modules: Sequence[Module],
+    built: Sequence[str],
+    fetcher: Fetcher,
 ) -> Iterator[tuple[str, str | None]]:
     """Compare a package's `node_modules` with one made afresh from the archives.
 
@@ -104,7 +108,7 @@ def _tree_faults(
     yield from changes
 
 
-def _expected_files(pin: Pin, record: Record, fetcher: Fetcher) -> Mapping[str, str]:
+def _expected_files(pin: Pin, record: ArtefactRecord, fetcher: Fetcher) -> Mapping[str, str]:
     """Return the hashes in the store's record, once they are shown to follow from the lock's."""
     archive = fetcher.store.archive(record.key)
     if not archive.is_file():
@@ -124,7 +128,7 @@ def _expected_files(pin: Pin, record: Record, fetcher: Fetcher) -> Mapping[str, 
     return record.files
 
 
-def _signer(pin: Pin, item: Installation, record: Record, fetcher: Fetcher) -> Signer | None:
+def _signer(pin: Pin, item: Installation, record: ArtefactRecord, fetcher: Fetcher) -> Signer | None:
     verified = fetcher.verify(fetcher.store.archive(record.key), record.evidence, pin)
     wanted = pin.signer or item.signer
     if wanted and wanted not in verified.signers:

@@ -12,7 +12,7 @@ from pi_host.packages.lock import Pin
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.sources.host import HOST, environment
 from pi_host.packages.sources.parsing import kind_of
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
@@ -84,7 +84,7 @@ def _licences(locked: Locked, pin: Pin) -> dict[str, Any]:
     """Return the licences that a package's own metadata names, if it is installed here."""
     if not ((item := locked.installed.get(pin.id)) and item.key and item.pin.same_content(pin)):
         return {}
-    top, named = Store(locked.scope.places).tree(item.key), None
+    top, named = PackageStore(locked.scope.places).tree(item.key), None
     with suppress(PiError, OSError):
         for file in top.glob("*.dist-info/METADATA"):
             fields = BytesHeaderParser().parsebytes(file.read_bytes())

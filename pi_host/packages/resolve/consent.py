@@ -9,14 +9,14 @@ from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import KINDS
 from pi_common.left_out import in_words
 from pi_host.packages.modules import modules_of
-from pi_host.packages.resolve.plan import Request
+from pi_host.packages.resolve.plan import ConsentRequest
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.security.gate.grants import wishes_in_words
 
 _MAX_NAMES = 12
 
 
-def describe_request(request: Request) -> str:
+def describe_request(request: ConsentRequest) -> str:
     """Lay out all that a user needs to know of one package before agreeing to it."""
     item, node = request.installation, request.node
     facts = Contents() if item.pin.server else node.facts

@@ -6,15 +6,15 @@ from pathlib import Path
 from pi_common import code_kinds
 from pi_common.other_agents.known import guard_events
 from pi_host.packages.guarding import may_guard, plainly_guards
-from pi_host.packages.resolve.graph import Node
+from pi_host.packages.resolve.graph import GraphNode
 from pi_host.packages.scopes.installation import Installation
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 
 _GUARD_HOOKS = [code_kinds.hooks_on(event) for event in guard_events()]
 
 
 def dropped_guards(
-    installed: Mapping[str, Installation], nodes: Mapping[str, Node], store: Store
+    installed: Mapping[str, Installation], nodes: Mapping[str, GraphNode], store: PackageStore
 ) -> Iterator[tuple[str, str]]:
     """List each package that guards tool calls now and would not afterwards, with the reason."""
     members = {member: item for id_, item in installed.items() if id_ in nodes for member in item.members}
@@ -39,7 +39,7 @@ def dropped_guards(
             yield old.pin.name, "a hook of the new version is of a kind that does not run here"
 
 
-def _is_guard(item: Installation, store: Store) -> bool:
+def _is_guard(item: Installation, store: PackageStore) -> bool:
     if any(code_kinds.plain_kind(kind) in _GUARD_HOOKS for kind in item.grant.code):
         return True
     record = store.record(item.key) if item.key else None

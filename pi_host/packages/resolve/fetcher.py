@@ -21,7 +21,7 @@ from pi_host.packages.sources.interface import Origin, RuledOut, Source, Unpubli
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.wheel.origin import LocalWheels, best_file
-from pi_host.packages.store.artefacts import Record, Store, file_hash
+from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, file_hash
 from pi_host.packages.store.export import Export, exported_name
 from pi_host.security.audit.findings import UNPUBLISHED, Finding
 from pi_host.security.gate.candidate import Candidate, Subject
@@ -44,7 +44,7 @@ _MAX_KEPT_SIGNATURES = 8
 class Artefact:
     """A release that is in the store, with who is verified to have signed it or why that is in doubt."""
 
-    record: Record
+    record: ArtefactRecord
     signer: Signer | None = None
     doubt: str | None = None
 
@@ -65,7 +65,7 @@ class Fetcher:
     ) -> None:
         """`project` is the project's folder, if it fetches for that scope."""
         self.places, self.rules, self.network = places, rules, network
-        self.store, self._export = Store(places), export
+        self.store, self._export = PackageStore(places), export
         self.asked: dict[str, list[Finding]] = {}  # by key: the notices of each whose source was asked
         cooldowns = PythonCooldowns(places.env, project)
         sightings = Sightings(self.store.folder / "sightings")
@@ -205,7 +205,7 @@ class Fetcher:
             raise PiError(error.message, "Export it again.") if self._export else error from None
         return archive
 
-    def _kept_archive(self, pin: Pin, record: Record | None) -> Path | None:
+    def _kept_archive(self, pin: Pin, record: ArtefactRecord | None) -> Path | None:
         if record and (archive := self.store.archive(record.key)).is_file():
             with suppress(PiError):
                 if pin.files:
@@ -215,7 +215,7 @@ class Fetcher:
                 return archive
         return None
 
-    def _unpack(self, pin: Pin, key: str, verified: Verified) -> Record:
+    def _unpack(self, pin: Pin, key: str, verified: Verified) -> ArtefactRecord:
         is_wheel = pin.id.startswith("pypi:")
         content = verified
         if is_wheel and not best_file(pin).endswith(".whl"):
@@ -226,7 +226,9 @@ class Fetcher:
         _check_identity(pin, record)
         return self.store.add(draft, record, verified.archive)
 
-    def _evidence_to_keep(self, pin: Pin, verified: Verified, earlier: Record | None) -> list[Evidence]:
+    def _evidence_to_keep(
+        self, pin: Pin, verified: Verified, earlier: ArtefactRecord | None
+    ) -> list[Evidence]:
         """Add the older signatures that still verify, since another scope may rest on one."""
         older = [item for item in (earlier.evidence if earlier else ()) if item not in verified.evidence]
         try:
@@ -236,7 +238,7 @@ class Fetcher:
             older = []
         return [*verified.evidence, *older][:_MAX_KEPT_SIGNATURES]
 
-    def _artefact(self, source: Source, pin: Pin, record: Record, verified: Verified) -> Artefact:
+    def _artefact(self, source: Source, pin: Pin, record: ArtefactRecord, verified: Verified) -> Artefact:
         """Choose the signer that counts: the locked one, or else the one that policy ranks highest."""
         pin = replace(pin, name=record.facts.name or pin.name)
         ranked = max(verified.signers, key=lambda signer: self._rank(source, pin, signer), default=None)
@@ -312,7 +314,7 @@ def _mismatch(what: str, expected: str | None, actual: str) -> PiError:
     )
 
 
-def _check_identity(pin: Pin, record: Record) -> None:
+def _check_identity(pin: Pin, record: ArtefactRecord) -> None:
     """Raise unless an archive, signed or not, is the release that it was served as."""
     name, version = record.facts.name, record.facts.version
     if pin.id.startswith("pypi:"):

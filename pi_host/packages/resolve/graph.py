@@ -21,7 +21,7 @@ class Demand:
     """One request for a package: by an entry, a bundle, a package that needs it, or a server."""
 
     source: Source
-    parent: "Node | None" = None
+    parent: "GraphNode | None" = None
     role: Literal["requested", "member", "dependency", "server"] = "requested"
     terms: Mapping[str, Any] = field(default_factory=dict)  # its bundle's, for a member
 
@@ -42,7 +42,7 @@ class Demand:
 
 
 @dataclass
-class Node:
+class GraphNode:
     """One package or library in the graph, with its release and what that holds."""
 
     demand: Demand  # the first to ask for it
@@ -99,7 +99,7 @@ class Node:
             yield Demand(replace(source, extras=wanted), self, "dependency")
 
 
-def check_cycles(nodes: Mapping[str, Node]) -> None:
+def check_cycles(nodes: Mapping[str, GraphNode]) -> None:
     """Raise if bundles bring each other in a circle."""
     try:
         TopologicalSorter({id_: sorted(node.members) for id_, node in nodes.items()}).prepare()
@@ -118,7 +118,7 @@ def conflict(name: str, demands: Sequence[Demand], explanation: str = "") -> PiE
     return PiError(f"{headline}\nAsked for by:{chains}", hint)
 
 
-def pins_of(nodes: Mapping[str, Node], requested: Mapping[str, str], python: Sequence[Pin]) -> list[Pin]:
+def pins_of(nodes: Mapping[str, GraphNode], requested: Mapping[str, str], python: Sequence[Pin]) -> list[Pin]:
     """Return the lock's pins: one for each node, and those of `python` that only other platforms need."""
     available = {pin.id for pin in python} | nodes.keys()
     pins = []

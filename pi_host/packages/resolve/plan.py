@@ -10,9 +10,9 @@ from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin
 from pi_host.packages.notes import Note
 from pi_host.packages.resolve.fetcher import Fetcher
-from pi_host.packages.resolve.graph import Node
+from pi_host.packages.resolve.graph import GraphNode
 from pi_host.packages.scopes.candidates import pinned_candidate
-from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State
+from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot
 from pi_host.packages.scopes.installation import Installation
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.decide import decide
@@ -67,10 +67,10 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Request:
+class ConsentRequest:
     """A package that may not run until its user agrees."""
 
-    node: Node
+    node: GraphNode
     installation: Installation
     level: str
     reasons: Sequence[str]  # what an update asks for; none for a package that is new
@@ -81,12 +81,12 @@ class Plan:
     """Everything that one change to a scope would do. Making one changes nothing but the store."""
 
     scope: ScopeFiles
-    state: State  # as it is now
+    state: ScopeState  # as it is now
     after: Snapshot
     settings: Mapping[str, Any]  # the keys to rewrite
     writes_lock: bool
     changes: Sequence[Change]
-    requests: Sequence[Request] = ()
+    requests: Sequence[ConsentRequest] = ()
     new_signers: Sequence[tuple[Pin, Pin]] = ()  # as locked, and as it would be
     notes: Sequence[Note] = ()
     is_resolved: bool = False  # for this Python; a removal resolves nothing
@@ -136,7 +136,7 @@ class Plan:
 
 
 def judge(
-    node: Node, fetcher: Fetcher, wanted: Permissions | None, earlier: Sequence[Installation] = ()
+    node: GraphNode, fetcher: Fetcher, wanted: Permissions | None, earlier: Sequence[Installation] = ()
 ) -> tuple[Installation, str]:
     """Put a resolved package to the gate, and return what would be installed and its signer's level.
 
@@ -230,7 +230,7 @@ def changes_between(old: Mapping[str, Installation], new: Mapping[str, Installat
 
 
 def changed_signers(
-    nodes: Mapping[str, Node], earlier: Sequence[Pin], fetcher: Fetcher
+    nodes: Mapping[str, GraphNode], earlier: Sequence[Pin], fetcher: Fetcher
 ) -> list[tuple[Pin, Pin]]:
     """List each package whose signer would change, as its old pin and its new one.
 

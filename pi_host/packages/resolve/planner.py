@@ -11,13 +11,20 @@ from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.consent import left_out
 from pi_host.packages.resolve.dropped_guards import dropped_guards
 from pi_host.packages.resolve.fetcher import Fetcher
-from pi_host.packages.resolve.graph import Node
-from pi_host.packages.resolve.plan import Plan, Request, asks_for, changed_signers, changes_between, judge
+from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.resolve.plan import (
+    ConsentRequest,
+    Plan,
+    asks_for,
+    changed_signers,
+    changes_between,
+    judge,
+)
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
 from pi_host.packages.resolve.servers import ServersPlan
 from pi_host.packages.scopes.entries import Listed, confinements, with_source
-from pi_host.packages.scopes.files import ScopeFiles, Snapshot, State, all_states
+from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot, all_states
 from pi_host.packages.scopes.installation import Installation, all_installations, installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.scopes.standing_limits import limits_by_id
@@ -31,7 +38,7 @@ class Planner:
     """One scope's files as they were read, from which plans are made."""
 
     scope: ScopeFiles
-    state: State
+    state: ScopeState
     fetcher: Fetcher
     listed: Sequence[Listed]
     lock_text: str
@@ -82,7 +89,7 @@ class Planner:
                 script_notes += notes_on_scripts(node, after[id_], installed.get(id_), self.fetcher)
             reasons = [asks_for(after[id_], old) for old in earlier]
             if not node.pin.library and all(reasons):
-                requests.append(Request(node, after[id_], level, reasons[0] if reasons else ()))
+                requests.append(ConsentRequest(node, after[id_], level, reasons[0] if reasons else ()))
         servers = self._servers(only, unlocked)
         for id_, node in resolution.nodes.items() if self.scope.name != "temporary" else ():
             is_left = only is not None and id_ in installed and node.is_locked
@@ -266,7 +273,7 @@ def _sources(listed: Sequence[Listed], only: Collection[str] | None) -> tuple[li
     return list(sources.values()), skipped
 
 
-def _notes(node: Node, installed: Collection[str]) -> list[Note]:
+def _notes(node: GraphNode, installed: Collection[str]) -> list[Note]:
     name, notes = node.pin.name, []
     if node.artefact and node.artefact.doubt and not node.artefact.signer:
         notes.append(warning(f"the signature of {name} proves nothing: {node.artefact.doubt}."))

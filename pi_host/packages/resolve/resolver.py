@@ -15,7 +15,7 @@ from pi_common.ranges import specifier
 from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Artefact, Fetcher, check_hash, naming
-from pi_host.packages.resolve.graph import Demand, Node, check_cycles, conflict, pins_of
+from pi_host.packages.resolve.graph import Demand, GraphNode, check_cycles, conflict, pins_of
 from pi_host.packages.resolve.scripts import pin_modules
 from pi_host.packages.sources.host import environment, host_version
 from pi_host.packages.sources.interface import Source
@@ -34,7 +34,7 @@ class StaleLock(PiError):
 class Resolution:
     """The packages and libraries for this machine, by id, and the lock's pins for every platform."""
 
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, GraphNode]
     pins: Sequence[Pin]
 
 
@@ -80,17 +80,17 @@ class Resolver:
                 return Resolution(self._nodes, pins_of(self._nodes, requested, python))
         raise PiError(f"the bundles did not settle on versions in {MAX_WALKS} rounds")
 
-    def _needs_npm(self, node: Node) -> bool:
+    def _needs_npm(self, node: GraphNode) -> bool:
         return node.pin.kind == "npm" if self._alone else bool(node.facts.scripts)
 
-    def _pin_modules(self, node: Node) -> None:
+    def _pin_modules(self, node: GraphNode) -> None:
         may_move = node.pin.id in self._unlocked and not self._supply.network.offline
         locked = self._locked.get(node.pin.id, [])
         pin_modules(node, locked, self._supply, may_move=may_move, frozen=self._frozen)
 
     def _walk(self, level: list[Demand]) -> None:
-        self._nodes: dict[str, Node] = {}
-        self._providers: dict[str, Node] = {}  # `pypi:NAME` -> the node that is that distribution
+        self._nodes: dict[str, GraphNode] = {}
+        self._providers: dict[str, GraphNode] = {}  # `pypi:NAME` -> the node that is that distribution
         self._demands: dict[str, list[Demand]] = {}
         self._open: set[str] = set()
         while level:
@@ -146,7 +146,7 @@ class Resolver:
     def _accepts(self, source: Source, pin: Pin) -> bool:
         return source.loads_in_place or self._supply.origins[source.kind].accepts(source, pin)
 
-    def _node(self, id_: str, *, may_fetch: bool) -> Node | None:
+    def _node(self, id_: str, *, may_fetch: bool) -> GraphNode | None:
         demand = self._demands[id_][0]
         source = demand.source
         if not source.is_solved_together:  # whose origin is known only once an index has answered
@@ -155,7 +155,7 @@ class Resolver:
             if source.loads_in_place:
                 facts = read_folder(Path(source.location))
                 pin = _described(Pin(source.name, id_), facts)
-                return Node(demand, pin, facts, None, pin in map(_bare, self._locked.get(id_, ())))
+                return GraphNode(demand, pin, facts, None, pin in map(_bare, self._locked.get(id_, ())))
             found = self._candidate(id_)
         if found is None and may_fetch and not source.is_solved_together:
             found = self._choose(id_)
@@ -178,7 +178,7 @@ class Resolver:
                 return pin
         return None
 
-    def _stored_node(self, demand: Demand, pin: Pin, may_fetch: bool) -> Node | None:
+    def _stored_node(self, demand: Demand, pin: Pin, may_fetch: bool) -> GraphNode | None:
         source, fetcher = demand.source, self._supply
         pin = replace(pin, library=False) if demand.role == "server" else pin  # its signature counts
         fetcher.screen(pin.name, pin.version, fetcher.subject(source, pin).origins)
@@ -208,7 +208,7 @@ class Resolver:
         record = artefact.record
         digest = None if pin.id.startswith("pypi:") else record.digest
         pin = replace(_described(pin, record.facts), digest=digest, signer=pin.signer or artefact.signer)
-        return Node(demand, pin, record.facts, artefact, is_locked)
+        return GraphNode(demand, pin, record.facts, artefact, is_locked)
 
     def _choose(self, id_: str) -> Pin:
         demands = self._demands[id_]
@@ -329,7 +329,7 @@ def _bare(pin: Pin) -> Pin:
     return replace(pin, requested=None, dependencies=(), runtime=None)
 
 
-def _version(node: Node) -> str | None:
+def _version(node: GraphNode) -> str | None:
     return node.pin.version or node.facts.version
 
 

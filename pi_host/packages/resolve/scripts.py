@@ -12,14 +12,16 @@ from pi_host.packages.node.trees import for_here
 from pi_host.packages.node.young import LockedModules
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.fetcher import Fetcher, naming
-from pi_host.packages.resolve.graph import Node
+from pi_host.packages.resolve.graph import GraphNode
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.sources.cooldowns import policy_cooldowns
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
 
-def pin_modules(node: Node, locked: Sequence[Pin], fetcher: Fetcher, *, may_move: bool, frozen: bool) -> None:
+def pin_modules(
+    node: GraphNode, locked: Sequence[Pin], fetcher: Fetcher, *, may_move: bool, frozen: bool
+) -> None:
     """Add a package's npm dependencies to its pin: those that are `locked`, unless it may move.
 
     A folder has its own `node_modules`, so none are added for it.
@@ -54,7 +56,9 @@ def pin_modules(node: Node, locked: Sequence[Pin], fetcher: Fetcher, *, may_move
         node.pin = replace(node.pin, runtime="node", modules=lines)
 
 
-def with_modules(node: Node, item: Installation, old: Installation | None, fetcher: Fetcher) -> Installation:
+def with_modules(
+    node: GraphNode, item: Installation, old: Installation | None, fetcher: Fetcher
+) -> Installation:
     """Put a package's npm dependencies in the store, and return its installation with their tree.
 
     An install script that was allowed stays so until its version changes.
@@ -73,7 +77,7 @@ def with_modules(node: Node, item: Installation, old: Installation | None, fetch
 
 
 def notes_on_scripts(
-    node: Node, item: Installation, old: Installation | None, fetcher: Fetcher
+    node: GraphNode, item: Installation, old: Installation | None, fetcher: Fetcher
 ) -> Iterator[Note]:
     """Fetch Pi's libraries if a package needs them, and yield notes on whatever of it will not run."""
     name = node.pin.name
@@ -100,7 +104,7 @@ def _peers(folder: Path) -> dict[str, str]:
         raise PiError("package.json: its peers must be an object") from None
 
 
-def _buildable(node: Node, fetcher: Fetcher) -> list[str]:
+def _buildable(node: GraphNode, fetcher: Fetcher) -> list[str]:
     """List the modules that have install scripts, the package itself among them."""
     labels = [each.label for each in for_here(modules_of(node.pin.modules)) if "build" in each.notes]
     if node.artefact:

@@ -7,8 +7,8 @@ from pathlib import Path
 from pi_host.packages.lock import Pin, pins_for
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.fetcher import Fetcher, naming
-from pi_host.packages.resolve.graph import Node
-from pi_host.packages.resolve.plan import Request, asks_for, changed_signers, judge
+from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.resolve.plan import ConsentRequest, asks_for, changed_signers, judge
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
 from pi_host.packages.scopes.candidates import unlocked_server_candidate
@@ -32,7 +32,7 @@ class ServersPlan:
     frozen: bool
     pins: list[Pin] = field(default_factory=list)
     after: dict[str, Installation] = field(default_factory=dict)
-    requests: list[Request] = field(default_factory=list)
+    requests: list[ConsentRequest] = field(default_factory=list)
     new_signers: list[tuple[Pin, Pin]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -94,7 +94,7 @@ class ServersPlan:
         """
         return replace(pin, server=entry.key, library=pin.id != main or bool(entry.owner), runtime=None)
 
-    def _install(self, node: Node, entry: ServerEntry) -> None:
+    def _install(self, node: GraphNode, entry: ServerEntry) -> None:
         slot = node.pin.slot
         with naming(node.source):
             item, level = judge(node, self.fetcher, None if node.pin.library else entry.permissions)
@@ -104,7 +104,7 @@ class ServersPlan:
         self.after[slot] = item
         reasons = [asks_for(item, old[slot]) for old in (self.installed, self.agreed) if slot in old]
         if not node.pin.library and all(reasons):
-            self.requests.append(Request(node, item, level, reasons[0] if reasons else ()))
+            self.requests.append(ConsentRequest(node, item, level, reasons[0] if reasons else ()))
 
     def _check_frozen(self, entry: ServerEntry, old: Sequence[Pin], new: Sequence[Pin]) -> None:
         try:

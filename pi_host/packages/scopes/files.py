@@ -35,7 +35,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class State:
+class ScopeState:
     """What this machine has installed for one scope: now, and before the last change."""
 
     folder: str = ""
@@ -89,15 +89,15 @@ class ScopeFiles:
         """What a command needs in order to work on this scope, for hints: ` -l`, or nothing."""
         return " -l" if self.name == "project" else ""
 
-    def state(self) -> State:
+    def state(self) -> ScopeState:
         """Read its state."""
         return read_state(self.state_path)
 
-    def settings(self, state: State) -> dict[str, Any]:
+    def settings(self, state: ScopeState) -> dict[str, Any]:
         """Read its settings, as they stand in this state."""
         return read_json(self._current(self.settings_path, state))
 
-    def entries(self, state: State) -> list[Entry]:
+    def entries(self, state: ScopeState) -> list[Entry]:
         """Read the `packages` list of its settings, and check its shape."""
         check_case(settings := self.settings(state), ["packages"], str(self.settings_path))
         entries = settings.get("packages") or []
@@ -108,12 +108,12 @@ class ScopeFiles:
             )
         return entries
 
-    def lock_text(self, state: State) -> str:
+    def lock_text(self, state: ScopeState) -> str:
         """Read its lock as it stands in this state, or return nothing if it has none."""
         path = self._current(self.lock_path, state)
         return read_text(path) if os.path.lexists(path) else ""
 
-    def switch(self, state: State, settings: Mapping[str, Any], lock: str | None) -> None:
+    def switch(self, state: ScopeState, settings: Mapping[str, Any], lock: str | None) -> None:
         """Make `state` current, with these settings and this lock. Call it with the store held."""
         try:
             if lock is not None:
@@ -136,7 +136,7 @@ class ScopeFiles:
             for path in (self.settings_path, self.lock_path)
             for draft in path.resolve().parent.glob(f".*{path.name}.*.draft*")
         ]
-        state = self.state() if drafts else State()
+        state = self.state() if drafts else ScopeState()
         for path, draft in drafts:
             if draft == self._draft(path, state) and path == self.lock_path:
                 draft.replace(os.path.realpath(path))
@@ -145,20 +145,20 @@ class ScopeFiles:
                     settings |= {key: value for key, value in read_json(draft).items() if key in _OWN_KEYS}
             draft.unlink(missing_ok=True)
 
-    def _current(self, path: Path, state: State) -> Path:
+    def _current(self, path: Path, state: ScopeState) -> Path:
         draft = self._draft(path, state)
         return draft if state.change and draft.exists() else path
 
-    def _draft(self, path: Path, state: State) -> Path:
+    def _draft(self, path: Path, state: ScopeState) -> Path:
         return path.resolve().with_name(f".{path.name}.{state.change}.draft")
 
-    def _write_draft(self, path: Path, state: State, data: bytes) -> Path:
+    def _write_draft(self, path: Path, state: ScopeState, data: bytes) -> Path:
         draft = self._draft(path, state)
         write_atomically(draft, data, path.stat().st_mode & 0o777 if path.exists() else None)
         return draft
 
 
-def read_state(path: Path) -> State:
+def read_state(path: Path) -> ScopeState:
     """Read a saved state. One that is missing or damaged is empty, and `pi install` makes it again."""
     try:
         saved = loads(path.read_bytes())
@@ -167,12 +167,12 @@ def read_state(path: Path) -> State:
         if saved["version"] != FORMAT:
             raise PiError(f"{path} was written by a newer pi-host", "Upgrade pi-host.")
         before = saved["before"] and Snapshot(**saved["before"])
-        return State(**saved | {"now": Snapshot(**saved["now"]), "before": before})
+        return ScopeState(**saved | {"now": Snapshot(**saved["now"]), "before": before})
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-        return State()
+        return ScopeState()
 
 
-def all_states(places: Places) -> dict[Path, State]:
+def all_states(places: Places) -> dict[Path, ScopeState]:
     """Read the state of every scope on this machine, by its file."""
     return {path: read_state(path) for path in sorted((places.agent_dir / "installed").glob("*.json"))}
 

@@ -1,9 +1,7 @@
 """What an entry of `mcp.json` asks for: the packages that its `npx` or `uvx` would fetch, and its grant."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,10 +19,23 @@ from pi_host.security.gate.candidate import Subject
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.parsing import check_case
+from pi_sdk.runners import RunnerCall, runner_calls
 
-_RUNNERS = {"npx": "npm", "npm exec": "npm", "uvx": "pypi", "uv tool run": "pypi"}
-_HARMLESS = ("-y", "--yes", "-q", "--quiet", "--silent", "--prefer-offline", "--isolated", "--no-progress")
-_OPTIONS = {"npm": {"-p": "from", "--package": "from"}, "pypi": {"--from": "from", "--with": "with"}}
+# A command line can be locked if it starts with one of these runners, and has only these options.
+_LOCKABLE = ("npx", "npm exec", "uvx", "uv tool run")
+_HARMLESS = (
+    "-y",
+    "--yes",
+    "-q",
+    "--quiet",
+    "--silent",
+    "--prefer-offline",
+    "--isolated",
+    "--no-progress",
+    "--",
+)
+_NAMES_THE_PACKAGE = {"npm": ("-p", "--package"), "pypi": ("--from",)}
+_ADDS_A_PACKAGE = {"npm": (), "pypi": ("--with",)}
 # With one of these, it would fetch from somewhere that the lock does not know.
 _ELSEWHERE = re.compile(r"npm_config_.*registry|UV_.*(INDEX|PYTHON|FIND_LINKS|CONSTRAINT|OVERRIDE).*", re.I)
 
@@ -80,13 +91,16 @@ class ServerEntry:
     @cached_property
     def download(self) -> Download | None:
         """What its command would fetch, or None if it is of a kind that cannot be locked."""
-        words, env = [os.path.basename(self.words[0]), *self.words[1:]], self.fields.get("env")
-        for runner, prefix in _RUNNERS.items():
-            is_usual = not isinstance(env, dict) or not any(map(_ELSEWHERE.fullmatch, env))
-            if words[: (length := len(runner.split()))] == runner.split() and is_usual:
-                with suppress(PiError):
-                    return _download(prefix, words[length:])
-        return None
+        env = self.fields.get("env")
+        if isinstance(env, dict) and any(map(_ELSEWHERE.fullmatch, env)):
+            return None
+        call = next(runner_calls(self.words), None)
+        if call is None or call.places.start != 0 or call.runner not in _LOCKABLE:
+            return None
+        try:
+            return _download(call, self.words)
+        except PiError:
+            return None
 
     @property
     def listed(self) -> list[Listed]:
@@ -147,23 +161,19 @@ def servers_of(scope: ScopeFiles) -> list[ServerEntry]:
     ]
 
 
-def _download(prefix: str, words: list[str]) -> Download | None:
-    named: dict[str, list[str]] = {"from": [], "with": []}
-    while words and words[0].startswith("-"):
-        option, _, value = words.pop(0).partition("=")
-        if option in _OPTIONS[prefix] and (value or words):
-            named[_OPTIONS[prefix][option]].append(value or words.pop(0))
-        elif option not in (*_HARMLESS, "--") or value:
+def _download(call: RunnerCall, words: Sequence[str]) -> Download | None:
+    """Say what a runner would fetch, unless the lock cannot stand in for an option or a source."""
+    naming, adding = _NAMES_THE_PACKAGE[call.ecosystem], _ADDS_A_PACKAGE[call.ecosystem]
+    for option in call.options:
+        if option.name not in (*naming, *adding) and (option.name not in _HARMLESS or option.value):
             return None
-    if not words or len(named["from"]) > 1:
+    named = [option for option in call.options if option.name in naming]
+    if call.operand is None or len(named) > 1:
         return None
-    sources = [
-        parse_source(f"{prefix}:{each}", Path("/")) for each in (named["from"] or words[:1]) + named["with"]
-    ]
-    if any(re.search(r"[:/$]", source.want) for source in sources) or len({s.id for s in sources}) < len(
-        sources
-    ):
+    sources = [parse_source(f"{call.ecosystem}:{each}", Path("/")) for each in call.packages]
+    is_from_elsewhere = any(re.search(r"[:/$]", source.want) for source in sources)
+    if is_from_elsewhere or len({source.id for source in sources}) < len(sources):
         return None
-    if prefix == "pypi":  # `name@1` is exactly 1 to uvx
+    if call.ecosystem == "pypi":  # `name@1` is exactly 1 to uvx
         sources = [replace(s, want=f"=={s.want}") if s.want[:1].isdigit() else s for s in sources]
-    return Download(sources, words[0] if named["from"] else None, words[1:])
+    return Download(sources, call.operand if named else None, words[call.operand_place + 1 :])

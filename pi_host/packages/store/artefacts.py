@@ -38,7 +38,7 @@ _BYTECODE = re.compile(r"(^|/)__pycache__/[^/]+\.pyc$")
 
 
 @dataclass(frozen=True)
-class Record:
+class ArtefactRecord:
     """What the store knows of one artefact: its files' hashes, what they hold, and its signatures."""
 
     key: str
@@ -55,7 +55,7 @@ class Record:
         return f"sha256:{hashlib.sha256(json.dumps(sorted(self.files.items())).encode()).hexdigest()}"
 
 
-class Store:
+class PackageStore:
     """The downloaded packages of one user, which all their scopes share. Each is filed under a key."""
 
     def __init__(self, places: Places) -> None:
@@ -106,15 +106,15 @@ class Store:
             finally:
                 shutil.rmtree(self.folder / "tmp", ignore_errors=True)
 
-    def record(self, key: str) -> Record | None:
+    def record(self, key: str) -> ArtefactRecord | None:
         """Read an artefact's record, or return None if it is missing or damaged."""
         try:
             saved = orjson.loads(self._place("records", key).read_bytes())
-            return Record(**saved | {"facts": read_stored(self.tree(key), saved["facts"])})
+            return ArtefactRecord(**saved | {"facts": read_stored(self.tree(key), saved["facts"])})
         except (OSError, ValueError, TypeError, KeyError):
             return None
 
-    def intact(self, key: str) -> Record | None:
+    def intact(self, key: str) -> ArtefactRecord | None:
         """Return an artefact's record if its files still match it, apart from the package's own.
 
         Files are hashed only when their marks have moved.
@@ -132,7 +132,7 @@ class Store:
             self.save(record)
         return record
 
-    def _drop_bytecode(self, record: Record, changes: Sequence[tuple[str, str]]) -> bool:
+    def _drop_bytecode(self, record: ArtefactRecord, changes: Sequence[tuple[str, str]]) -> bool:
         """Delete what Python left when it ran a package's script, if nothing else differs. True if it did."""
         is_only_bytecode = all(kind == "added" and _BYTECODE.search(path) for kind, path in changes)
         if record.facts.import_root or not is_only_bytecode:  # the host itself keeps a wheel's elsewhere
@@ -144,7 +144,7 @@ class Store:
             return False
         return True
 
-    def unpack(self, verified: "Verified", key: str, *, is_wheel: bool) -> tuple[Path, Record]:
+    def unpack(self, verified: "Verified", key: str, *, is_wheel: bool) -> tuple[Path, ArtefactRecord]:
         """Unpack beside the store, for the caller to inspect and then `add`."""
         from pi_common.archives import unpack
 
@@ -156,9 +156,9 @@ class Store:
             raise PiError(error.message.replace(f"{draft}/", ""), error.hint) from None
         files, paths, _ = scan(draft)
         facts = replace(facts, lost_links=lost_links)
-        return draft, Record(key, files, facts, verified.evidence, file_hash(verified.archive), paths)
+        return draft, ArtefactRecord(key, files, facts, verified.evidence, file_hash(verified.archive), paths)
 
-    def add(self, draft: Path, record: Record, archive: Path | None) -> Record:
+    def add(self, draft: Path, record: ArtefactRecord, archive: Path | None) -> ArtefactRecord:
         """Move an unpacked draft and its archive into the store, in place of any tree with the same key."""
         tree, kept = (self.folder / kind / record.key for kind in ("trees", "archives"))
         if archive and archive.is_relative_to(self.folder):
@@ -175,7 +175,7 @@ class Store:
             return self.save(replace(record, paths=(), marks=()))
         return self.save(replace(record, marks=marks(f"{tree}{path}" for path in record.paths)))
 
-    def _rescue(self, tree: Path, draft: Path, record: Record) -> bool:
+    def _rescue(self, tree: Path, draft: Path, record: ArtefactRecord) -> bool:
         """Put a package's own files in the draft that replaces its tree, and set aside all else that differs.
 
         They wait outside both until the draft is in place, so that a kill loses none. True if there are any.
@@ -197,7 +197,7 @@ class Store:
         """Copy files of a tree to `aside`: each time to a new folder, so that none is overwritten."""
         copy_files(paths, tree, self.aside(key) / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
 
-    def save(self, record: Record) -> Record:
+    def save(self, record: ArtefactRecord) -> ArtefactRecord:
         """Write an artefact's record."""
         try:
             data = orjson.dumps(vars(record) | {"facts": record.facts.table()})
@@ -206,7 +206,7 @@ class Store:
         write_atomically(self.folder / "records" / record.key, data, durable=False)
         return record
 
-    def recheck(self, record: Record) -> None:
+    def recheck(self, record: ArtefactRecord) -> None:
         """Have the tree hashed again before it is next used, whatever its marks say."""
         self.save(replace(record, paths=(), marks=()))
         with suppress(OSError):
@@ -229,7 +229,7 @@ class Store:
         return len({path.name for path in unused}), size
 
 
-def scan(top: Path, known: Record | None = None) -> tuple[dict[str, str], list[str], list[int]]:
+def scan(top: Path, known: ArtefactRecord | None = None) -> tuple[dict[str, str], list[str], list[int]]:
     """Return a tree's hashes, its paths and their marks. Each mark is taken before its file is read.
 
     With `known`, a file is read only if it is among those and its mark has moved. Any other gets `UNREAD`.

@@ -4,11 +4,11 @@ import filecmp
 from os.path import getmtime
 from pathlib import Path
 
-from pi_host.packages.store.artefacts import Store, scan
+from pi_host.packages.store.artefacts import PackageStore, scan
 from pi_host.packages.store.own_files import copy_files, has_room, own_files
 
 
-def hand_on(store: Store, old_key: str, new_key: str) -> list[str]:
+def hand_on(store: PackageStore, old_key: str, new_key: str) -> list[str]:
     """Copy a package's own files from one version's tree to another's.
 
     Where both have a file, the locked one stays, or else the newer. The other is set aside under `new_key`,

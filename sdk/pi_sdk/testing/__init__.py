@@ -7,14 +7,14 @@ def test_it_counts(pi_agent):
 
 from typing import Any, NamedTuple
 
-__all__ = ["Call", "call"]
+__all__ = ["ScriptedCall", "call"]
 
 
-class Call(NamedTuple):
+class ScriptedCall(NamedTuple):
     name: str
     arguments: dict[str, Any]
 
 
-def call(name: str, /, **arguments: Any) -> Call:
+def call(name: str, /, **arguments: Any) -> ScriptedCall:
     """A step of a script, in which the model calls a tool."""
-    return Call(name, arguments)
+    return ScriptedCall(name, arguments)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
-from pi_sdk.testing import Call
+from pi_sdk.testing import ScriptedCall
 
-Step = str | Call | list[str | Call]  # one reply
+Step = str | ScriptedCall | list[str | ScriptedCall]  # one reply
 LAST_WORD = "Done."  # the reply once the script has run out
 
 
@@ -51,7 +51,7 @@ def _stream(step: Step, turn: int) -> bytes:
             "id": f"call_{turn}_{place}",
             "function": {"name": part.name, "arguments": json.dumps(part.arguments)},
         }
-        for place, part in enumerate(part for part in parts if isinstance(part, Call))
+        for place, part in enumerate(part for part in parts if isinstance(part, ScriptedCall))
     ]
     delta = {"content": "".join(part for part in parts if isinstance(part, str)), "tool_calls": calls}
     chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls" if calls else "stop"}]}

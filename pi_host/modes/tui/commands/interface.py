@@ -5,7 +5,7 @@ from typing import Protocol
 from pi_host.agent.session import AgentSession
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.config.settings import Settings
-from pi_host.modes.tui.conversation.transcript import Transcript
+from pi_host.modes.tui.conversation.transcript import TranscriptView
 from pi_host.modes.tui.display.screen import Screen
 from pi_host.modes.tui.input.dialogs import Dialogs
 from pi_host.modes.tui.input.editor import Editor
@@ -20,7 +20,7 @@ class CommandHost(Protocol):
     screen: Screen
     dialogs: Dialogs
     editor: Editor
-    transcript: Transcript
+    transcript: TranscriptView
 
     @property
     def workspace(self) -> Workspace: ...

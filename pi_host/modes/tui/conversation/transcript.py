@@ -44,7 +44,7 @@ class _Call(NamedTuple):
         return rendered(self.rendering).partition("\n")[2].strip()
 
 
-class Transcript:
+class TranscriptView:
     def __init__(self, screen: Screen, scrollback: Scrollback, plugins: Callable[[], Plugins]) -> None:
         self.hides_thinking = self.expanded = False
         self.expand_key = ""

@@ -25,7 +25,7 @@ class Picked(NamedTuple):
     action: str | None  # None for a plain choice
 
 
-class Answer:
+class PendingAnswer:
     def __init__(self) -> None:
         self.future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
@@ -107,13 +107,13 @@ class Dialogs:
         said: str | None = await self._framed(title, body, hints, answer)
         return said
 
-    def keys(self) -> tuple[KeyBindings, Answer]:
+    def keys(self) -> tuple[KeyBindings, PendingAnswer]:
         """The keys that every dialog has, and the answer that cancelling gives None to."""
-        keys, answer = editing_keys(self.keymap), Answer()
+        keys, answer = editing_keys(self.keymap), PendingAnswer()
         self.keymap.bind(keys, "tui.select.cancel", lambda event: answer(None))
         return keys, answer
 
-    async def show(self, dialog: HSplit, answer: Answer, *, full_screen: bool = False) -> Any:
+    async def show(self, dialog: HSplit, answer: PendingAnswer, *, full_screen: bool = False) -> Any:
         """In its turn, until it is answered. Its first field has the focus."""
         app = self._screen.app
         self.unanswered += 1
@@ -135,7 +135,7 @@ class Dialogs:
             app.invalidate()
 
     async def _framed(
-        self, title: str, body: Sequence[AnyContainer], hints: dict[str, str], answer: Answer
+        self, title: str, body: Sequence[AnyContainer], hints: dict[str, str], answer: PendingAnswer
     ) -> Any:
         def wrapped(text: str, role: str) -> Window:
             control = FormattedTextControl(lambda: joined(plain(text, role, self._screen.width)))
@@ -144,7 +144,7 @@ class Dialogs:
         hint = self.keymap.hint(hints | {"tui.select.cancel": "cancel"})
         return await self.show(HSplit([wrapped(title, "strong"), *body, wrapped(hint, "dim")]), answer)
 
-    async def _grow(self, menu: Menu, later: AsyncIterator[Sequence[Row]], answer: Answer) -> None:
+    async def _grow(self, menu: Menu, later: AsyncIterator[Sequence[Row]], answer: PendingAnswer) -> None:
         menu.is_growing = True
         try:
             async for rows in later:

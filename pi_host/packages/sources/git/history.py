@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pi_host.packages.sources.interface import key_of
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.web.network import Network
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
@@ -23,7 +23,7 @@ class Histories:
     Answers never change, so a history is fetched only for a new one.
     """
 
-    def __init__(self, network: Network, store: Store) -> None:
+    def __init__(self, network: Network, store: PackageStore) -> None:
         self._network, self._store = network, store
         self._fetched: dict[str, Repository | None] = {}  # by URL; none if it could not be fetched
         self._asking = threading.Lock()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pi_host.packages.lock import Pin
 from pi_host.packages.sources.interface import Source, key_of
-from pi_host.packages.store.artefacts import Store
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.security.audit.findings import Finding
 from pi_host.security.signatures.verification import Evidence
 from pi_host.web.network import Network
@@ -38,7 +38,7 @@ class _Fetched:
 class GitRepositories:
     """The `Origin` of git sources."""
 
-    def __init__(self, network: Network, store: Store) -> None:
+    def __init__(self, network: Network, store: PackageStore) -> None:
         self._network, self._store = network, store
         self._fetched: dict[tuple[str, str], _Fetched] = {}
 

@@ -20,7 +20,7 @@ from pi_host.packages.sources.index.reservations import Reserved, read_reserved
 from pi_host.packages.sources.interface import RuledOut, Source, Unpublished
 from pi_host.packages.sources.ranges import is_exact
 from pi_host.packages.sources.wheel.origin import best_file, wheel_key
-from pi_host.packages.store.artefacts import Store, file_hash
+from pi_host.packages.store.artefacts import PackageStore, file_hash
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.verification import Evidence
@@ -40,7 +40,7 @@ class PythonIndexes:
         self,
         indexes: Indexes,
         network: Network,
-        store: Store,
+        store: PackageStore,
         policy: Rules,
         builds: Collection[str],
         cooldowns: PythonCooldowns,
