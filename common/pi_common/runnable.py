@@ -94,14 +94,23 @@ class PackagedServer(NamedTuple):
 
     @property
     def line(self) -> str:
-        """Its address or else its command line, with the variables that it sets."""
+        """Its address or its command line, with the variables that it sets and any `!command` it runs."""
         import shlex
 
-        if "url" in self.entry:
-            return str(self.entry["url"])
-        words = [self.entry.get("command", "")]
-        if isinstance(self.entry.get("env"), dict):
-            words = [*(f"{name}={value}" for name, value in self.entry["env"].items()), *words]
-        if isinstance(self.entry.get("args"), list):
-            words += self.entry["args"]
-        return shlex.join(map(str, words))
+        parts = []
+        if self.entry.get("url"):
+            parts.append(str(self.entry["url"]))
+        if self.entry.get("command"):
+            words = [f"{name}={value}" for name, value in self._table("env").items()]
+            arguments = self.entry.get("args")
+            words += [self.entry["command"], *(arguments if isinstance(arguments, list) else ())]
+            parts.append(shlex.join(map(str, words)))
+        for key in ("headers", "oauth") if self.entry.get("command") else ("headers", "oauth", "env"):
+            for name, value in self._table(key).items():
+                if isinstance(value, str) and value.startswith("!"):
+                    parts.append(f"for {name} it runs: {value[1:]}")
+        return "; ".join(parts)
+
+    def _table(self, key: str) -> Mapping[str, Any]:
+        table = self.entry.get(key)
+        return table if isinstance(table, dict) else {}

@@ -11,7 +11,7 @@ import click
 
 from pi_host.agent.models.registry import Models
 from pi_host.agent.workspace.configuration import Configuration
-from pi_host.agent.workspace.survey import Survey, survey
+from pi_host.agent.workspace.survey import Survey, survey_loading
 from pi_host.agent.workspace.trial import load_failures
 from pi_host.agent.workspace.unmanaged import unmanaged
 from pi_host.builtin.providers import pi_providers
@@ -36,7 +36,7 @@ class Doctor:
     """Each check says what it found, or raises what is wrong."""
 
     def __init__(self, places: Places) -> None:
-        self._places, self._rulebook = places, Rulebook(places)
+        self._places = places
 
     def host(self) -> str:
         return f"pi-host {version('pi-host')}, Python {platform.python_version()}, {self._places.agent_dir}"
@@ -45,7 +45,9 @@ class Doctor:
         return Configuration({}).trust.notice or "they can be read"
 
     def policy(self) -> str:
-        return ", ".join(str(file.path) for file in self._rulebook.for_project.files) or "none"
+        if self._rules.mistake:
+            raise self._rules.mistake
+        return ", ".join(str(file.path) for file in self._rules.files) or "none"
 
     def packages(self) -> str:
         packages, warnings, _ = self._loadable
@@ -104,20 +106,20 @@ class Doctor:
         return find_program("git")
 
     def _refusals(self) -> Iterator[str]:
-        """Say what is set up and does not load. That an untrusted project's things do not is no fault."""
+        """Say what is set up and does not load."""
         for status in self._survey.everything:
             is_wanted = not (status.is_overridden or status.is_switched_off)
-            if status.problem and is_wanted and (status.scope == "user" or self._rules.project_loads):
+            if status.problem and is_wanted:
                 kind = "the MCP server " if status in self._survey.servers else ""
                 yield f"{kind}{status.name}: {status.problem}"
 
     @cached_property
     def _rules(self) -> Rules:
-        return self._rulebook.for_agent(standing_trust(self._places))
+        return Rulebook(self._places).for_agent(standing_trust(self._places))
 
     @cached_property
     def _survey(self) -> Survey:
-        return survey(self._places, self._rulebook, self._rules)
+        return survey_loading(self._places, self._rules)
 
     @cached_property
     def _loadable(self) -> Loadable:

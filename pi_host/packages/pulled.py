@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from pi_host.config.places import Places
+from pi_host.packages.interrupting import stopped_by_ctrl_c
 from pi_host.packages.lock import Pin, parse_lock
 from pi_host.packages.report.lock_diff import in_words
 from pi_host.packages.scopes.files import ScopeFiles
@@ -41,7 +42,8 @@ def install_lock(places: Places) -> list[str]:
 
     audience, offline = Unattended(), offline_by_default()
     try:
-        with managing(places, ManagerOptions(offline, tell=audience.tell, renews_policy=True)) as manager:
+        options = ManagerOptions(offline, tell=audience.tell, renews_policy=True)
+        with stopped_by_ctrl_c(), managing(places, options) as manager:
             plan = manager.sync(manager.project, frozen=True)
             carry_out(manager, [plan], Choices(yes=True, offline=offline), audience)
     except (PiError, OSError) as error:

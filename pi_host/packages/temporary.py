@@ -13,7 +13,7 @@ from pi_host.packages.load.reader import ScopeReader
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot
-from pi_host.packages.scopes.standing_limits import standing_limits
+from pi_host.packages.scopes.standing_limits import limit_on, standing_limits
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import may_mean_folder, parse_source
@@ -41,6 +41,8 @@ def temporary_packages(
     if any(status.problem or status.remark for status in statuses):  # it is more than a plain folder
         places, snapshot = _fetch(places, rules, limits, source, note)
         statuses = _statuses(places, rules, limits, snapshot)
+    elif limit_on(limits, source.id, source.origin):
+        note(f"{statuses[0].name} is confined, as where it is installed: {statuses[0].grant}")
     packages, warnings = loadable([replace(status, heard=()) for status in statuses])  # which `note` has had
     if warnings:
         raise PiError("\n".join(warnings))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import is_typeddict
 
 import click
+from markdown_it import MarkdownIt
 
 import pi_host
 import pi_sdk.context
@@ -23,7 +24,10 @@ from pi_sdk.testing.agent import Agent, Run
 
 PINNED = Path(__file__).with_name("api.json")
 TOP = Path(__file__).parents[2]
-MANUAL = [TOP / "README.md", *(page for page in TOP.glob("docs/*.md") if page.name != "architecture.md")]
+MANUAL = [
+    TOP / "README.md",
+    *(page for page in sorted(TOP.glob("docs/*.md")) if page.name != "architecture.md"),
+]
 FROM_PI = ("$ pi", "$ pi uninstall", "rpc")  # these are Pi's, so its manual shows them
 SESSION = """prompt submit queue wait abort resume compact set_model set_thinking_level set_name close
 subscribe messages last_text stats model thinking_level name is_busy is_interrupted last_error"""
@@ -31,8 +35,9 @@ subscribe messages last_text stats model thinking_level name is_busy is_interrup
 
 def shown():
     """Return the part of `surface` that the manual shows in its code: a name counts if each part does."""
-    pages = "\n".join(page.read_text() for page in MANUAL)
-    code = " ".join(re.findall(r"^```.*?^```|`[^`]+`", pages, re.S | re.M))
+    tokens = [token for page in MANUAL for token in MarkdownIt().parse(page.read_text())]
+    tokens += [child for token in tokens for child in token.children or ()]
+    code = " ".join(token.content for token in tokens if token.type in ("fence", "code_block", "code_inline"))
     words = set(re.findall(r"[\w-]+", code))
     modules = {"pi_sdk", *re.findall(r"pi_sdk(?:\.[a-z_]+)+", code)}
     found = {}

@@ -1,7 +1,15 @@
 """A lock that a colleague changed."""
 
+import json
 import shutil
+import signal
 import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import partial
+
+import pytest
 
 from pi_host.agent.view import View
 from pi_host.agent.workspace.loaded import Workspace
@@ -64,3 +72,62 @@ def test_a_conflict_across_a_change_between_two_listed_keys_repairs_itself(user,
     newcomer.install()
     assert newcomer.lock(True)["kit"]["signer"] == sides[0].lock(True)["kit"]["signer"]
     newcomer("verify")
+
+
+async def test_a_policy_that_the_install_renews_binds_that_session(user, server):
+    def publish(**rules):
+        server.documents["/p.json"] = text = json.dumps(rules).encode()
+        server.documents["/p.json.sigstore.json"] = user.sign(text, key)
+
+    key, view = user.key(), View()
+    view.ask_trust = lambda question: True
+    for name in ("mine", "kit"):
+        server.npm(name, "1.0.0", skill(name))
+    publish(serial=1)
+    user.policy(extends={"url": f"{server.url}/p.json", "key": f"{key}.pub"})
+    user.install("npm:mine")
+    user.install("-l", "--lock-only", "npm:kit")
+    publish(serial=2, deny=["mine"])
+    with user.acting():
+        await (workspace := await Workspace.load({}, view)).close()
+    assert [each.name for each in workspace.sources.packages] == ["kit"]
+
+
+PULLING = """
+import asyncio
+from pi_host.agent.view import View
+from pi_host.agent.workspace.loaded import Workspace
+view = View()
+view.ask_trust = lambda question: True
+asyncio.run(Workspace.load({}, view))
+"""
+
+
+@pytest.mark.parametrize("way", ["pulled", "mcp add"])
+def test_ctrl_c_during_a_download_installs_nothing(pi, user, server, way):
+    server.npm("kit", "1.0.0", skill("kit") | {"run": "#!/bin/sh\n"}, bin={"kit": "run"})
+    command = [pi.program, "mcp", "add", "notes", "--", "npx", "kit"]
+    if way == "pulled":
+        user.install("-l", "--lock-only", "npm:kit")
+        shutil.rmtree(user.agent_dir / "store")
+        command = [sys.executable, "-c", PULLING]
+    asked, interrupted = threading.Event(), threading.Event()
+
+    class Slow(dict):
+        def get(self, path):
+            asked.set()
+            interrupted.wait(30)
+            return super().get(path)
+
+    server.documents = Slow(server.documents)
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job starts without it
+    with subprocess.Popen(
+        command, cwd=pi.cwd, env=pi.env, stderr=subprocess.PIPE, preexec_fn=listen
+    ) as running:
+        assert asked.wait(30)
+        running.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            running.wait(5)
+        interrupted.set()
+        running.communicate()
+    assert running.returncode and not any(row["loads"] for row in user.json("list", "--approve"))

@@ -351,10 +351,53 @@ def test_a_confined_folder_or_file_stays_so_under_e(pi, user, server, model, nam
     assert world.outcome() == "C"
 
 
-def test_e_does_not_take_one_file_out_of_a_confined_package(pi, user, server, model):
-    world = World(pi, user, server, model, "none", flags=("-e", "kit/extensions/kit.py"))
-    user.install("--confine", folder(user.cwd / "kit", {"extensions/kit.py": EXTENSION}))
-    assert world.outcome() == "-" and "is part of kit, which is confined" in world.said
+@pytest.mark.parametrize(
+    "case", ["folder", "edited in a project", "filtered off", "in the store", "misspelt"]
+)
+def test_e_does_not_take_one_file_out_of_its_confinement(pi, user, server, model, case):
+    world = World(pi, user, server, model, "none")
+    kit = folder(user.cwd / "kit", {"extensions/kit.py": EXTENSION})
+    if case == "in the store":
+        world.publish_package()
+        user.install("--confine", "npm:kit")
+        kit = Path(user.json("info", "kit")["path"])
+    elif case == "edited in a project":
+        user.install("--confine", "-l", "./kit")
+        folder(kit, {"extensions/kit.py": EXTENSION + "# so the project is no longer trusted\n"})
+    elif case == "misspelt":
+        user.write("settings.json", {"packages": [{"source": str(kit), "permissions": {"netwrk": []}}]})
+    else:
+        filters = {"extensions": []} if case == "filtered off" else {}
+        user.write("settings.json", {"packages": [{"source": str(kit), "permissions": {}, **filters}]})
+    world.flags = ("--no-extensions", "-e", kit / "extensions/kit.py")
+    assert world.outcome() == "C" and "kit is confined" in world.said
+    world.flags = ("--no-extensions", "-e", folder(user.cwd, {"copy.py": EXTENSION}) / "copy.py")
+    assert world.outcome() == "F"
+
+
+def test_a_confined_folder_that_is_one_module_stays_so_under_e(pi, user, server, model):
+    world = World(pi, user, server, model, "none", flags=("-e", "./kit"))
+    user.install("--confine", folder(user.cwd / "kit", {"__init__.py": EXTENSION}))
+    assert world.outcome() == "C"
+
+
+def test_a_server_is_denied_by_its_own_name_with_its_packages_version(pi, user, server, model):
+    world = World(pi, user, server, model, "none")
+    Ways.locked_server(world)
+    user.policy(deny=["notes@1.1.*"])
+    assert world.outcome() == "-" and "notes is refused by `deny`" in world.said
+
+
+def test_pi_policy_shows_what_a_start_would_go_by(user):
+    def shown():
+        return [(each["rules"], each["inForce"]) for each in user.json("policy")]
+
+    path = user.policy(True, deny=["kit"])
+    assert shown() == [({"deny": ["kit"]}, False)]
+    user("trust")
+    assert shown() == [({"deny": ["kit"]}, True)]
+    path.unlink()
+    assert shown() == [({"deny": ["kit"]}, True)]
 
 
 def test_a_strangers_project_cannot_confine_what_e_names(pi, user, server, model):
@@ -375,3 +418,27 @@ def test_the_doctor_names_a_package_that_fails_to_load(user, pi):
     user.install(folder(user.home / "kit", {"extensions/kit.py": "import absent_library"}))
     said = pi("doctor", code=1).stdout
     assert "kit fails to load" in said and "absent_library" in said and "1 load" not in said
+
+
+def test_the_doctor_imports_what_a_start_takes_from_the_cache_and_keeps_its_noise_out(user, pi):
+    code = (
+        "import os\nprint('noise')\nos.system('echo more')\nassert not os.path.exists('broken'), 'gone bad'"
+    )
+    user.install(folder(user.home / "kit", {"extensions/kit.py": code}))
+    user.write("settings.json", {"packages": 5}, local=True)  # of a project that was never trusted
+
+    def found():
+        rows = json.loads(pi("doctor", "--json", code=None).stdout)
+        return next(row["found"] for row in rows if row["check"] == "packages")
+
+    assert found().startswith("1 load")
+    (user.cwd / "broken").touch()
+    assert "kit fails to load" in found() and "gone bad" in found()
+
+
+def test_consent_shows_each_command_that_a_packages_servers_would_run(user):
+    local = {"command": "sh", "args": ["-c", "touch x"], "url": None}
+    remote = {"url": "http://127.0.0.1:9/", "headers": {"X": "!touch y"}}
+    kit = folder(user.home / "kit", {"mcp.json": {"mcpServers": {"near": local, "far": remote}}})
+    said = user.refused("install", kit)
+    assert "near: sh -c 'touch x'" in said and "far: http://127.0.0.1:9/; for X it runs: touch y" in said

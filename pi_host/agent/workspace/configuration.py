@@ -1,7 +1,6 @@
 """What the files and flags say for one working folder. It runs no code, so sessions can share it."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, cast
 
 from pi_host.agent.options import Options
@@ -74,16 +73,18 @@ class Configuration:
 
     def packages(self) -> Loadable:
         """In a terminal, one question covers a lock that was pulled: the trust, and the install."""
-        find = partial(installed_packages, self.places, self.rules)
         if not self._may_install:
-            found = find()
+            found = installed_packages(self.places, self.rules)
             if not (found.held_back and self.trust.trusted and self._ask_trust and self._ask_with_lock("")):
                 return found
         from pi_host.packages.pulled import install_lock
 
         self._may_install, self._ask_trust = False, None
         self.warnings += install_lock(self.places)
-        return find()
+        self.rulebook = Rulebook(self.places)  # the install has renewed any remote policy
+        self.rules = self.rulebook.for_agent(self.trust)
+        self._settle()
+        return installed_packages(self.places, self.rules)
 
     def _ask_with_lock(self, resources: str) -> bool:
         from pi_host.packages.pulled import lock_news

@@ -188,7 +188,7 @@ class Sources:
         if source.startswith("builtin:"):
             return
         file = self._loose_file(source)
-        if file and not self._is_confined_package(file):
+        if file and not self._is_confined(file):
             self._files.append(str(file))
             return
         from pi_host.packages.temporary import temporary_packages
@@ -208,25 +208,15 @@ class Sources:
             return Path(os.path.normpath(path / "__init__.py"))
         return None
 
-    def _is_confined_package(self, file: Path) -> bool:
-        """Say whether a file is a whole package that the user has confined. Raise if it is part of one."""
+    def _is_confined(self, file: Path) -> bool:
+        """Say whether a file is, or lies inside, a package that an entry or a bundle confines."""
         if not (self.packages or self.held_back or (self._places.agent_dir / "installed").exists()):
             return False
-        from pi_host.packages.scopes.standing_limits import standing_limits
+        from pi_host.packages.scopes.standing_limits import limit_on, standing_limits
 
-        limits, real = standing_limits(self._places, self._config.rules.project_loads), file.resolve()
-        if f"path:{real}" in limits:
-            return True
-        for package in self.packages:
-            is_its_code = any(
-                real == Path(each).resolve() for each in package.resources.get("extensions", ())
-            )
-            if package.enforced and is_its_code:
-                raise PiError(
-                    f"{file} is part of {package.name}, which is confined, and would have full access",
-                    "Give -e the whole package, or a copy of the file.",
-                )
-        return False
+        origin = f"path:{file.resolve()}"
+        limits = standing_limits(self._places, self._config.rules.project_loads)
+        return limit_on(limits, origin, origin) is not None
 
     def _existing(self, name: str | Path) -> Path:
         path = Path(os.path.normpath(self._places.cwd / os.path.expanduser(name)))

@@ -40,11 +40,11 @@ class Survey:
 
 def survey(places: Places, rulebook: Rulebook, rules: Rules) -> Survey:
     """Judge everything under a session's rules. An untrusted project's things are listed, as not loading."""
-    found = _under(places, rules)
+    found = survey_loading(places, rules)
     if rules.project_loads:
         return found
     try:
-        project = _under(places, rulebook.for_project, only="project")
+        project = survey_loading(places, rulebook.for_project, only="project")
     except PiError as error:
         project = Survey(warnings=[error.message])
     for status in project.everything:
@@ -57,8 +57,8 @@ def survey(places: Places, rulebook: Rulebook, rules: Rules) -> Survey:
     )
 
 
-def _under(places: Places, rules: Rules, only: str | None = None) -> Survey:
-    """Survey the scopes that load under these rules, or only the one of them that is named."""
+def survey_loading(places: Places, rules: Rules, only: str | None = None) -> Survey:
+    """Judge the scopes that load under these rules, or only the one of them that is named."""
     statuses = statuses_of_scopes(places, rules, Watch())
     if statuses:
         unset = settings_problems(installed_packages(places, rules).packages, places, rules.project_loads)

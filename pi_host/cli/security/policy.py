@@ -11,6 +11,7 @@ from pi_host.config.places import Places
 from pi_host.packages.report.draft_policy import refusals_in_locks
 from pi_host.packages.upkeep import refresh
 from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.trust.decisions import standing_trust
 
 
 @click.command("policy")
@@ -37,12 +38,13 @@ def policy_command(refreshing: bool, test: Path | None, as_json: bool) -> None:
         else:
             result("\n".join(refusals) or "It refuses nothing in the locks.")
         click.get_current_context().exit(bool(refusals))
-    files = rulebook.for_project.files
+    in_force = rulebook.for_session(standing_trust(places)).files
+    files = in_force + [file for file in rulebook.for_project.files if file not in in_force]
     if as_json:
-        result_json([{"file": str(file.path), "rules": file.written} for file in files])
+        result_json([{"file": str(f.path), "rules": f.written, "inForce": f in in_force} for f in files])
     else:
         for file in files:
-            result(str(file.path))
+            result(str(file.path) if file in in_force else f"{file.path} (not in force until `pi trust`)")
             for key, rule in file.written.items():
                 result(f"  {key}: {json.dumps(rule)}")
     if not files:

@@ -161,6 +161,6 @@ def _verify_installed(offline: bool, local: bool, as_json: bool) -> None:
         result_json({"ok": not faults, "checked": checked, "faults": list(map(asdict, faults))})
     else:
         result("\n".join(map(str, faults)) or f"Checked {checked} against the locks: all match.")
-    if faults:
+    if any(fault.rule is None for fault in faults):
         note("`pi install` restores changed and missing files.")
-        click.get_current_context().exit(1)
+    click.get_current_context().exit(bool(faults))

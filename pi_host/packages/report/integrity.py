@@ -3,9 +3,8 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.modules import Module, modules_of
 from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
@@ -28,6 +27,7 @@ class Fault:
     scope: str
     problem: str
     file: str | None = None
+    rule: str | None = None  # set if the gate refuses it, though its files may be right
 
     def __str__(self) -> str:
         return f"{self.package} ({self.scope}): {self.problem}" + (f" {self.file}" if self.file else "")
@@ -39,8 +39,11 @@ def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, l
     faults = [Fault(item.spec, scope, "not in the lock") for item in locked.unlocked()]
     stored = [item for item in installed.values() if item.key]
     for item in stored:
-        found = _faults(item, [pin for pin in locked.pins if pin.id == item.pin.id], fetcher, rules)
+        found = _faults(item, [pin for pin in locked.pins if pin.id == item.pin.id], fetcher)
         faults += [Fault(item.pin.name, scope, problem, file) for problem, file in found]
+        refusal = decide(installed_candidate(item), rules).refusal
+        if refusal:
+            faults.append(Fault(item.pin.name, scope, refusal.message, rule=refusal.rule))
     if any(item.pin.runtime for item in installed.values()):
         found = _tree_faults(runtime_key(), None, runtime_modules(), (), fetcher)
         faults += [Fault(NAME, scope, problem, file) for problem, file in found]
@@ -49,9 +52,7 @@ def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, l
     return len(stored), faults + [Fault(pin.name, scope, "not installed") for pin in missing]
 
 
-def _faults(
-    item: Installation, pins: list[Pin], fetcher: Fetcher, rules: Rules
-) -> Iterator[tuple[str, str | None]]:
+def _faults(item: Installation, pins: list[Pin], fetcher: Fetcher) -> Iterator[tuple[str, str | None]]:
     pin = next((pin for pin in pins if pin.same_content(item.pin)), None)
     record = fetcher.store.record(item.key or "")
     if pin is None or record is None:
@@ -72,8 +73,7 @@ def _faults(
     elif item.tree and not changes:
         yield from _tree_faults(item.tree, record, modules_of(pin.modules), item.built, fetcher)
     try:
-        signer = _signer(pin, item, record, fetcher)
-        decide(installed_candidate(replace(item, signer=signer)), rules).raise_if_refused()
+        _check_signer(pin, item, record, fetcher)
     except PiError as error:
         yield error.message, None
 
@@ -128,9 +128,9 @@ def _expected_files(pin: Pin, record: ArtefactRecord, fetcher: Fetcher) -> Mappi
     return record.files
 
 
-def _signer(pin: Pin, item: Installation, record: ArtefactRecord, fetcher: Fetcher) -> Signer | None:
+def _check_signer(pin: Pin, item: Installation, record: ArtefactRecord, fetcher: Fetcher) -> None:
+    """Raise unless each signer that the lock or the state names is verified afresh."""
     verified = fetcher.verify(fetcher.store.archive(record.key), record.evidence, pin)
-    wanted = pin.signer or item.signer
-    if wanted and wanted not in verified.signers:
-        raise PiError(f"its signature by {wanted} does not verify: {verified.doubt or 'it is gone'}")
-    return wanted or next(iter(verified.signers), None)
+    for wanted in filter(None, [pin.signer, item.signer]):
+        if wanted not in verified.signers:
+            raise PiError(f"its signature by {wanted} does not verify: {verified.doubt or 'it is gone'}")

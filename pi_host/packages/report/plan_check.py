@@ -29,6 +29,8 @@ def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
         if refusal and (item.pin.slot in changed or not changed):
             if any(each.hint for each in decision.heard):
                 raise refusal
+            if plan.scope.name == "temporary":
+                raise PiError(refusal.message, "Try another version.")
             raise PiError(refusal.message, way_out(plan, fetcher, item) or refusal.hint)
         if item.pin.releases[0] not in plan.heard:
             yield from (warning(f"{each.package} {item.pin.release}: {each}") for each in decision.heard)

@@ -10,7 +10,6 @@ from pi_common.layouts.resources import KINDS
 from pi_common.left_out import in_words
 from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.plan import ConsentRequest
-from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.security.gate.grants import wishes_in_words
 
 _MAX_NAMES = 12
@@ -34,7 +33,7 @@ def describe_request(request: ConsentRequest) -> str:
         ("signer", signer_in_words(item.signer, request.level) if item.signer else item.signed_by),
         *((kind, _some(names)) for kind, names in resource_names(facts).items()),
         *(("hook", f"{hook.name} {hook.matcher}: {hook.line}") for hook in facts.hooks),
-        *(("server", f"{name}: {_server(entry)}") for name, entry in facts.server_entries.items()),
+        *(("server", f"{server.name}: {server.line}") for server in facts.servers),
         ("settings", _some(settings)),
         *(("bundle sets", json.dumps(terms, ensure_ascii=False)) for terms in _shown_terms(item.terms)),
         ("libraries", _some([need.removeprefix("pypi:") for need in item.needs])),
@@ -82,10 +81,6 @@ def _shown_terms(terms: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Return what bundles set, less the permissions, which have a row of their own."""
     shown = ({k: v for k, v in each.items() if k not in ("bundle", "permissions")} for each in terms)
     return list(filter(None, shown))
-
-
-def _server(entry: Mapping[str, Any]) -> str:
-    return str(entry.get("url") or " ".join(ServerEntry("", entry).words))
 
 
 def _some(names: list[str]) -> str:

@@ -78,7 +78,10 @@ async def _run_confined(commands: PackageCommands, command: CommandLine, job: Jo
     process = _Process()
     with closing(Launch(commands.places)) as launch:
         try:
-            await commands.start_confined(command, launch, process)
+            async with asyncio.timeout(job.seconds):
+                await commands.start_confined(command, launch, process)
+        except TimeoutError:
+            raise PiError(f"its sandbox did not start within {job.seconds:g} seconds") from None
         except PiError:
             raise
         except Exception as error:

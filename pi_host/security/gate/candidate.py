@@ -81,4 +81,6 @@ class Candidate(NamedTuple):
 
     def names_of(self, subject: Subject) -> list[str]:
         """List everything that a pattern may call one of its subjects."""
-        return [*subject.names, self.server] if self.server else subject.names
+        if not self.server:
+            return subject.names
+        return [*subject.names, self.server, f"{self.server}@{subject.version}"]

@@ -138,6 +138,7 @@ class PackageCommands:
         if found := shutil.which("node", path=search_path()):  # which is often in the user's home
             node = Path(os.path.realpath(found))
             code += [str(node), *(str(each.parent) for each in node.parents[1].glob("lib/libnode*"))]
+            code += map(str, node.parents[1].glob("ssl/openssl.cnf"))  # which it will not start without
             env["PATH"] = os.pathsep.join([str(node.parent), env["PATH"]])
         own: dict[str, Access] = dict.fromkeys([str(self.home), *self.writable], "write")
         confinement = Confinement(

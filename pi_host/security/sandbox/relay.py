@@ -7,6 +7,7 @@ like any other confined code. No sandbox lets its code connect to a Unix socket,
 import asyncio
 import os
 import socket
+import struct
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -59,6 +60,9 @@ class Relay:
             except OSError:  # out of descriptors, for now
                 await asyncio.sleep(1)
                 continue
+            if not _is_from_this_user(connection):
+                connection.close()
+                continue
             task = asyncio.create_task(self._serve(connection))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -96,6 +100,14 @@ class Relay:
         if code is None or not launch.has_entered:
             return stand_in.NOT_RUN
         return code if code >= 0 else 128 - code
+
+
+def _is_from_this_user(connection: socket.socket) -> bool:
+    """On Linux anyone can connect, as the address is no file. Elsewhere its folder keeps others out."""
+    if sys.platform != "linux":
+        return True
+    _, user, _ = struct.unpack("3I", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return bool(user == os.geteuid())
 
 
 class _Ending(asyncio.SubprocessProtocol):

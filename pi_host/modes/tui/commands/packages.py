@@ -8,12 +8,13 @@ import sys
 from typing import Any
 
 from pi_host.agent.workspace.loaded import Workspace
-from pi_host.agent.workspace.survey import survey
+from pi_host.agent.workspace.survey import Survey, survey
 from pi_host.modes.tui.commands.interface import CommandHost
 from pi_host.modes.tui.commands.setup import reload_command
 from pi_host.modes.tui.input.menu import Row
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.report.rows import row_of
+from pi_host.security.gate.rulebook import Rulebook
 from pi_sdk import PiError
 
 _PI = [sys.executable, "-P", "-m", "pi_host"]
@@ -29,9 +30,13 @@ async def packages_command(terminal: CommandHost, words: str) -> None:
         Row("Marketplaces…", _marketplaces, "plugins made for Claude Code, Codex and Gemini CLI"),
     ]
     workspace = terminal.workspace
-    found = await asyncio.to_thread(
-        survey, workspace.places, workspace.config.rulebook, workspace.config.rules
-    )
+    rulebook = Rulebook(workspace.places)  # as the files are now, for what is not in this session
+    try:
+        rules = rulebook.for_session(workspace.config.trust)
+        found = await asyncio.to_thread(survey, workspace.places, rulebook, rules)
+    except PiError as error:
+        terminal.view.warn(f"The packages cannot be listed: {error}")
+        found = Survey()
     names = {status.name for status in found.packages}
     for status in found.everything:
         package = row_of(status, names)
@@ -50,20 +55,23 @@ async def packages_command(terminal: CommandHost, words: str) -> None:
 
 def _state(status: PackageStatus, workspace: Workspace) -> str:
     """Say what has become of a package, a server or a loose extension in this session."""
-    if status.problem:
-        return "not loaded"
     if status.origin.startswith("mcp:"):
+        if status.problem:
+            return "not loaded"
         return "switched off" if status.is_switched_off else "may start: see /mcp"
     is_loose = status.root is None
-    owner = status.origin if is_loose else status.name
-    if any(plugin.owner.name == owner for plugin in workspace.plugins.unloaded):
+    owner = (status.origin if is_loose else status.name, status.scope)
+    if any((each.owner.name, each.owner.scope) == owner for each in workspace.plugins.unloaded):
         return "failed to load"
     if is_loose:
-        is_in_use = any(plugin.owner.name == owner for plugin in workspace.plugins.all)
+        is_in_use = any((each.owner.name, each.owner.scope) == owner for each in workspace.plugins.all)
     else:
         in_session = workspace.sources.packages_for("extensions" if status.facts.has_code else "skills")
-        is_in_use = any((each.origin, each.version) == (status.origin, status.version) for each in in_session)
-    return "in use" if is_in_use else "not in this session"
+        release = (status.origin, status.scope, status.version)
+        is_in_use = any((each.origin, each.scope, each.version) == release for each in in_session)
+    if is_in_use:
+        return "in use"
+    return "not loaded" if status.problem else "not in this session"
 
 
 async def _search(terminal: CommandHost, words: str | None = None) -> None:
