@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, Protocol, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 from pi_host.agent.context.prompt import SystemPrompt, for_model, system_text
 from pi_host.agent.context.thinking import opening_and_rest, takes_changes_at_the_end, without_thinking_before
@@ -21,7 +21,6 @@ from pi_host.agent.workspace.guards import Guards
 from pi_host.kernel.harness import Event, Mend, Turn
 from pi_host.kernel.history import History, current_system, system_change
 from pi_host.plugins.manager import Plugins
-from pi_host.security.tool_calls.rules import ToolPolicy
 from pi_sdk import (
     AssistantMessage,
     Message,
@@ -35,6 +34,9 @@ from pi_sdk.messages import ToolSpec, blocks_of, now
 from pi_sdk.providers import Model, Reply
 from pi_sdk.providers.thinking import binds_thinking
 from pi_sdk.wire import dumps
+
+if TYPE_CHECKING:
+    from pi_host.security.tool_calls.rules import ToolPolicy
 
 ANSWERED = ("message_end", "turn_end")  # hooks hear these earlier than listeners, while they can still answer
 PROVIDER_HOOKS = (
@@ -68,7 +70,7 @@ class SessionHarness:
     history: History
     toolbox: Toolbox
     prompt: SystemPrompt
-    policy: ToolPolicy | None
+    policy: "ToolPolicy | None"
     guards: Guards | None
     parent: Parent | None
     run: TurnWatcher | None = None

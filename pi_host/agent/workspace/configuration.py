@@ -1,7 +1,7 @@
 """What the files and flags say for one working folder. It runs no code, so sessions can share it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pi_host.agent.options import Options
 from pi_host.config.places import Places, Scope
@@ -11,13 +11,15 @@ from pi_host.resources.instructions import context_files, read_or_warn
 from pi_host.security.gate.agent_limits import enforced, refusal_of_model
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.gate.rules import Rules
-from pi_host.security.tool_calls.rules import ToolPolicy
 from pi_host.security.trust.decisions import kept_restrictions, project_trust
 from pi_host.security.trust.restrictions import Restrictions, tightened
 from pi_sdk.files import editing_json
 from pi_sdk.network import NetworkRules
 from pi_sdk.parsing import build, check
 from pi_sdk.text import printable
+
+if TYPE_CHECKING:
+    from pi_host.security.tool_calls.rules import ToolPolicy
 
 
 class Configuration:
@@ -101,7 +103,7 @@ class Configuration:
     def refusal_of_model(self, provider: str, model_id: str) -> str | None:
         return refusal_of_model(self.rules, provider, model_id)
 
-    def tool_policy(self) -> ToolPolicy | None:
+    def tool_policy(self) -> "ToolPolicy | None":
         names = [str(self.places.scope_dir(scope) / "settings.json") for scope in self.scopes]
         layers = dict(zip([*names, "the settings given"], self.layers, strict=True))
         layers[f"{self.places.project_dir / 'settings.json'} as it was trusted"] = self.kept.settings
@@ -111,6 +113,8 @@ class Configuration:
         }
         if not rules:
             return None
+        from pi_host.security.tool_calls.rules import ToolPolicy
+
         return ToolPolicy(rules, self.places.cwd)
 
     def prompt_file(self, name: str) -> str:

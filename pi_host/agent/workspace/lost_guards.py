@@ -165,5 +165,5 @@ def _of_untrusted_project(config: Configuration) -> list[str]:
 
     loose = [name for name in trusted_hashes(places) or () if name.endswith((".py", ".ts", ".js"))]
     found = [name for name in loose if mentions_guard([places.cwd / name])]
-    packages = installed_packages(places, replace(config.rules, project_loads=True)).packages
+    packages = installed_packages(places, config.rules._replace(project_loads=True)).packages
     return found + [each.name for each in packages if each.scope == "project" and each.may_guard()]

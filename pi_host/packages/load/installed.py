@@ -9,7 +9,6 @@ import sys
 import time
 import zlib
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +51,7 @@ def installed_packages(places: Places, rules: Rules) -> Loadable:
     except (OSError, ValueError, KeyError, TypeError):
         is_current = False
     if not is_current:
-        index = _make_index(places, replace(rules, project_loads=project), key, path)
+        index = _make_index(places, rules._replace(project_loads=project), key, path)
     packages = [as_package(fields) for fields in index["packages"]]
     return Loadable(packages, index["warnings"], [HeldBack(*each) for each in index["heldBack"]])
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pi_host.security import sandbox
 from pi_host.security.gate.rules import Rules
 
 
@@ -35,6 +34,8 @@ def refusal_of_model(rules: Rules, provider: str, model_id: str) -> str | None:
 
 def _sandbox_within(own: Mapping[str, Any], policys: Mapping[str, Any]) -> dict[str, Any]:
     """Shorten each of the user's lists to policy's. A list that policy leaves out is empty."""
+    from pi_host.security import sandbox
+
     result: dict[str, Any] = {"enabled": True}
     for key in ("allowHosts", "paths", "env"):
         allowed = policys.get(key, [])

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,7 +39,7 @@ class Rulebook:
         """Those and the project's, trusted or not: for a change to its packages, or a report on them."""
         if self._places.project_dir == self._places.agent_dir:
             return self.for_user
-        return replace(self._with_files_at(self.for_user, [self._project_policy]), project_loads=True)
+        return self._with_files_at(self.for_user, [self._project_policy])._replace(project_loads=True)
 
     def for_scope(self, name: str) -> Rules:
         """Return the rules for a change to the packages of the scope `user` or `project`."""
@@ -78,7 +77,7 @@ class Rulebook:
             kept = kept_restrictions(self._places, trust).policy
             if not are_about_packages_alone(system, list(filter(os.path.lexists, own)), kept):
                 raise
-            return replace(self.none, project_loads=trust.trusted, mistake=error)
+            return self.none._replace(project_loads=trust.trusted, mistake=error)
 
     def for_draft(self, path: Path) -> Rules:
         """Return the rules of one file alone, to try it before it is put in force."""
@@ -116,7 +115,7 @@ def check_draft(text: str, path: Path, places: Places) -> None:
 
 
 def _with_files(rules: Rules, files: Sequence["PolicyFile"]) -> Rules:
-    return replace(rules, policy=Policy((*rules.policy.files, *files)))
+    return rules._replace(policy=Policy((*rules.policy.files, *files)))
 
 
 def _may_exist(path: Path) -> bool:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -53,15 +52,14 @@ class SharedRecalls:
         return Recalls(self._places)
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     """What `decide` goes by. A `Rulebook` makes these.
 
     The other members answer what is not a verdict on code, such as which keys signatures are checked with.
     """
 
     shared_recalls: SharedRecalls
-    policy: Policy = field(default_factory=Policy)  # for the gate alone
+    policy: Policy = Policy()  # for the gate alone
     project_loads: bool = False  # the project is trusted, or is being looked at as if it were
     mistake: PiError | None = None  # in a policy that is only about packages, so that none may load
 

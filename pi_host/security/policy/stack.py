@@ -8,8 +8,6 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
-from pi_host.security.signatures.matching import signer_matches
-
 if TYPE_CHECKING:  # a start with no policy file has no use for these
     from pi_common.signatures import Signer
     from pi_host.security.policy.file import PolicyFile
@@ -33,6 +31,8 @@ class Policy(NamedTuple):
         It is the lowest level among the files that list signers for that package. If one of them
         does not list this signer, or none lists any, there is no level.
         """
+        from pi_host.security.signatures.matching import signer_matches
+
         levels = []
         for file in self.files:
             rules = [rule for rule in file.signers if first_match(rule.packages, names)]
