@@ -110,7 +110,7 @@ class Doctor:
         for status in self._survey.everything:
             is_wanted = not (status.is_overridden or status.is_switched_off)
             if status.problem and is_wanted:
-                kind = "the MCP server " if status in self._survey.servers else ""
+                kind = "the MCP server " if status.is_server else ""
                 yield f"{kind}{status.name}: {status.problem}"
 
     @cached_property

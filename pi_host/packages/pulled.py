@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from pi_host.config.places import Places
-from pi_host.packages.interrupting import stopped_by_ctrl_c
 from pi_host.packages.lock import Pin, parse_lock
 from pi_host.packages.report.lock_diff import in_words
 from pi_host.packages.scopes.files import ScopeFiles
@@ -32,23 +31,6 @@ def lock_news(places: Places) -> str:
             elif old:
                 lines.append(change)
     return "\n  ".join(["Its lock has packages that would be installed first:", *lines]) if lines else ""
-
-
-def install_lock(places: Places) -> list[str]:
-    """Install the project's lock exactly, now that the user has agreed to it. Return any warnings."""
-    from pi_host.packages.changing import Choices, Unattended, carry_out
-    from pi_host.packages.manager import ManagerOptions, managing
-    from pi_host.web.network import offline_by_default
-
-    audience, offline = Unattended(), offline_by_default()
-    try:
-        options = ManagerOptions(offline, tell=audience.tell, renews_policy=True)
-        with stopped_by_ctrl_c(), managing(places, options) as manager:
-            plan = manager.sync(manager.project, frozen=True)
-            carry_out(manager, [plan], Choices(yes=True, offline=offline), audience)
-    except (PiError, OSError) as error:
-        return [f"The lock was not installed: {error}"]
-    return [note.text for note in audience.notes if note.is_warning]
 
 
 def _is_same(one: Pin, other: Pin) -> bool:

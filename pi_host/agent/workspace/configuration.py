@@ -44,7 +44,6 @@ class Configuration:
         if self.trust.trusted:
             project = read_settings(places.project_dir / "settings.json", places.cache_dir)
             self.scopes["project"] = {key: value for key, value in project.items() if key not in USER_ONLY}
-        self.rulebook = Rulebook(places)
         self.rules = self._fresh_rules()
         self.written: dict[str, Any] = {}  # all the layers as one, as extensions see it
         for layer in (*self.scopes.values(), options.get("settings", {})):
@@ -79,12 +78,11 @@ class Configuration:
             found = installed_packages(self.places, self.rules)
             if not (found.held_back and self.trust.trusted and self._ask_trust and self._ask_with_lock("")):
                 return found
-        from pi_host.packages.pulled import install_lock
+        from pi_host.packages.unattended import install_lock
 
         self._may_install, self._ask_trust = False, None
         self.warnings += install_lock(self.places)
-        self.rulebook = Rulebook(self.places)  # the install has renewed any remote policy
-        self.rules = self.rulebook.for_agent(self.trust)
+        self.rules = self._read_rules()  # the install has renewed any remote policy
         self._settle()
         return installed_packages(self.places, self.rules)
 
@@ -141,16 +139,17 @@ class Configuration:
 
     def _fresh_rules(self) -> Rules:
         """Load the session's rules, after waiting for whatever of them is too old to start with."""
-        rules = self.rulebook.for_agent(self.trust)
+        rules = self._read_rules()
         if not (rules.blocks_advisories or rules.remote_ages):
             return rules
         from pi_host.packages.upkeep import keep_fresh
 
         upkeep = keep_fresh(self.places, rules, self.options.get("approve"))
         self.warnings += upkeep.warnings
-        if upkeep.has_fetched:
-            self.rulebook = Rulebook(self.places)
-        return self.rulebook.for_agent(self.trust) if upkeep.has_fetched else rules
+        return self._read_rules() if upkeep.has_fetched else rules
+
+    def _read_rules(self) -> Rules:
+        return Rulebook(self.places).for_agent(self.trust)
 
     def _checked(self, settings: Mapping[str, Any], source: str) -> dict[str, Any]:
         return dict(check(Settings, _plain(settings), source, self.places.cache_dir))

@@ -76,7 +76,7 @@ class Programs:
 
     def lock_server(self, name: str, project: bool, offline: bool) -> list[str]:
         """Lock and install what one entry of `mcp.json` would fetch, and return what to tell the user."""
-        from pi_host.packages.locking_servers import lock_server
+        from pi_host.packages.unattended import lock_server
 
         return lock_server(self._config.places, name, project=project, offline=offline)
 

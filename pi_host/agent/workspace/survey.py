@@ -6,8 +6,8 @@ from pathlib import Path
 from pi_common.layouts.interface import Contents
 from pi_host.agent.workspace.unmanaged import Unmanaged, unmanaged
 from pi_host.config.places import Places
-from pi_host.packages.load.both_scopes import statuses_of_scopes
-from pi_host.packages.load.installed import installed_packages
+from pi_host.packages.load.both_scopes import loadable, statuses_of_scopes
+from pi_host.packages.load.installed import as_package
 from pi_host.packages.load.package_config import settings_problems
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.load.status import PackageStatus
@@ -60,10 +60,10 @@ def survey(places: Places, rulebook: Rulebook, rules: Rules) -> Survey:
 def survey_loading(places: Places, rules: Rules, only: str | None = None) -> Survey:
     """Judge the scopes that load under these rules, or only the one of them that is named."""
     statuses = statuses_of_scopes(places, rules, Watch())
-    if statuses:
-        unset = settings_problems(installed_packages(places, rules).packages, places, rules.project_loads)
-        for status in statuses:
-            status.problem = status.problem or unset.get(status.origin)
+    fields, _ = loadable(statuses)
+    unset = settings_problems(map(as_package, fields), places, rules.project_loads)
+    for status in statuses:
+        status.problem = status.problem or unset.get(status.origin)
     found = Survey()
     for scope in ScopeFiles.both(places):
         if only not in (None, scope.name) or (scope.name == "project" and not rules.project_loads):

@@ -15,6 +15,7 @@ from pi_host.packages.load.reader import ScopeReader
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.scopes.installation import config_in
 from pi_host.packages.sources.host import site_folders
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.marks import Watch
@@ -104,7 +105,7 @@ def _fields(status: PackageStatus) -> dict[str, Any]:
         "identity": status.identity,
         "served_by": status.installation.served_by if status.installation else "",
         "settings": status.facts.settings,
-        "config": {key: value for terms in status.terms for key, value in terms.get("config", {}).items()},
+        "config": config_in(status.terms),
     }
 
 

@@ -8,7 +8,7 @@ from pi_host.config.settings import merged, read_settings
 from pi_host.packages.load.accepted import Accepted
 from pi_host.packages.load.configured import configured, secrets_entry
 from pi_host.packages.load.package import InstalledPackage
-from pi_host.packages.scopes.installation import Installation
+from pi_host.packages.scopes.installation import Installation, config_in
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
@@ -53,6 +53,4 @@ def track_bundles(places: Places, changes: Sequence["Change"]) -> None:
 
 def set_by_bundles(item: Installation | None) -> dict[str, Any]:
     """Return the values that a package's bundles give to its settings."""
-    if not item:
-        return {}
-    return {key: value for terms in item.terms for key, value in terms.get("config", {}).items()}
+    return config_in(item.terms) if item else {}

@@ -56,6 +56,11 @@ class PackageStatus:
         return (self.installation and self.installation.pin.version) or self.facts.version
 
     @property
+    def is_server(self) -> bool:
+        """Whether it is an MCP server, and not a package."""
+        return self.origin.startswith("mcp:")
+
+    @property
     def id(self) -> str | None:
         """Its id in the lock, or else that of the entry that asks for it."""
         if self.installation:

@@ -11,19 +11,18 @@ from pi_host.packages.resolve.consent import left_out, resource_names
 def row_of(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, Any]:
     """Describe a package as JSON. `installed` names the other packages, which some of its parts need."""
     item, facts, grant = status.installation, status.facts, status.grant
-    is_server = status.origin.startswith("mcp:")
     permissions = facts.permissions
-    if grant and (status.is_grantable or is_server):
+    if grant and (status.is_grantable or status.is_server):
         permissions = grant.permissions
     return {
         "name": status.name,
-        "kind": "server" if is_server else "package",
+        "kind": "server" if status.is_server else "package",
         "version": status.version,
         "release": item.pin.release if item and item.key else status.version or "-",
         "commit": item and item.pin.commit,
         "source": status.spec,
         "scope": status.scope,
-        "path": str(status.folder) if facts.is_package or (is_server and item) else None,
+        "path": str(status.folder) if facts.is_package or (status.is_server and item) else None,
         "broughtBy": _brought_by(status),
         "level": status.level,
         "signer": str(item.signer) if item and item.signer else None,

@@ -39,9 +39,9 @@ def pinned_candidate(
     return _with_code(candidate, has_python, code)._replace(declared=facts.permissions)
 
 
-def installed_candidate(item: Installation, confined_to: Permissions | None = None) -> Candidate:
+def installed_candidate(item: Installation) -> Candidate:
     """Describe what is installed by its record alone, without reading its files."""
-    candidate = pinned_candidate(item.pin, item.subject, None, confined_to)
+    candidate = pinned_candidate(item.pin, item.subject, None, None)
     return candidate._replace(has_python=item.grant.has_code, code=item.grant.code)
 
 

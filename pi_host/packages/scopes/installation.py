@@ -78,6 +78,11 @@ class Installation:
         return cls(**{**table, **parsed})
 
 
+def config_in(terms: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return the values that these bundles' terms give to a package's settings. A later bundle's win."""
+    return {key: value for each in terms for key, value in each.get("config", {}).items()}
+
+
 def server_identity(code: str) -> str:
     """Return the identity of an MCP server, from its package's id or, with none, the folder that lists it."""
     return f"server:{code}"

@@ -9,7 +9,7 @@ from typing import Any
 from pi_common.other_agents.interface import HookFormat
 from pi_common.other_agents.known import HOOK_FORMATS, tool_aliases
 from pi_host.security.tool_calls.command_line import commands_in
-from pi_host.security.tool_calls.rules import with_underscores
+from pi_host.security.tool_calls.rules import command_matches, with_underscores
 
 Arguments = dict[str, Any]
 PluginServers = Mapping[str, tuple[str, str]]  # a server's name here -> its plugin, and its name in that
@@ -96,7 +96,7 @@ def _command_fits(line: str, pattern: str) -> bool:
         return True
     commands = list(commands_in(line))
     candidates = [line, *commands, *(re.sub(_BEFORE_COMMAND, "", command) for command in commands)]
-    return any(fnmatchcase(each, pattern) or fnmatchcase(f"{each} ", pattern) for each in candidates)
+    return any(command_matches(each, pattern) for each in candidates)
 
 
 def _path_fits(path: str, pattern: str, cwd: str) -> bool:

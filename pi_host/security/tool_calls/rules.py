@@ -101,7 +101,7 @@ class ToolPolicy:
         return (
             self._names(rule, tool)
             and (not rule.path or (path is not None and self._path_matches(path, rule)))
-            and (not rule.command or (command is not None and _command_matches(command, rule.command)))
+            and (not rule.command or (command is not None and command_matches(command, rule.command)))
         )
 
     def _names(self, rule: ToolRule, tool: str) -> bool:
@@ -146,7 +146,8 @@ def _plain_name(name: str) -> str:
     return with_underscores(name.lower())
 
 
-def _command_matches(command: str, pattern: str) -> bool:
+def command_matches(command: str, pattern: str) -> bool:
+    """Say whether one command fits a pattern. `git *` fits `git` with no arguments too."""
     return fnmatchcase(command, pattern) or fnmatchcase(f"{command} ", pattern)
 
 

@@ -55,7 +55,7 @@ async def packages_command(terminal: CommandHost, words: str) -> None:
 
 def _state(status: PackageStatus, workspace: Workspace) -> str:
     """Say what has become of a package, a server or a loose extension in this session."""
-    if status.origin.startswith("mcp:"):
+    if status.is_server:
         if status.problem:
             return "not loaded"
         return "switched off" if status.is_switched_off else "may start: see /mcp"

@@ -82,19 +82,18 @@ class NpmRegistries:
                 versions = [v for v in versions if v in kept or not rule.excludes(page.time.get(v))]
                 if not versions:
                     raise rule.refusal(name)
-        versions = [
-            v
-            for v in versions
-            if not decide(Candidate.source(name, v, [sources[0].id]), self._policy).refusal_by("deny")
-        ] or versions
         # As npm does: the latest tag if it fits, and a deprecated version only for want of another.
-        version = min(
-            versions, key=lambda v: (bool(page.versions[v].deprecated), v != page.tags.get("latest"))
-        )
+        versions.sort(key=lambda v: (bool(page.versions[v].deprecated), v != page.tags.get("latest")))
+        allowed = (v for v in versions if not self._is_denied(sources[0], v))
+        version = next(allowed, versions[0])  # if all are denied, the resolver refuses the best by name
         files = {f"{name.rpartition('/')[2]}-{version}.tgz": page.versions[version].dist.hash}
         return Pin(
             name, sources[0].id, version, ref=min(filter(is_npm_tag, wants), default=None), files=files
         )
+
+    def _is_denied(self, source: Source, version: str) -> bool:
+        decision = decide(Candidate.source(source.name, version, [source.id]), self._policy)
+        return decision.refusal_by("deny") is not None
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
         """Download a release's tarball from the address that its page gives."""

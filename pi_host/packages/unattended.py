@@ -1,0 +1,60 @@
+"""Changes of packages that the agent's own process makes, once the user has agreed to them elsewhere."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from pi_host.config.places import Places
+from pi_host.packages.changing import Choices, Unattended, carry_out
+from pi_host.packages.manager import Manager, ManagerOptions, managing
+from pi_host.packages.notes import Note
+from pi_host.packages.resolve.plan import Plan
+from pi_host.web.network import offline_by_default
+from pi_sdk.errors import PiError
+
+
+def install_lock(places: Places) -> list[str]:
+    """Install the project's lock exactly, as after `git pull`. Return any warnings."""
+    try:
+        notes = _change(places, lambda manager: manager.sync(manager.project, frozen=True), offline=False)
+    except (PiError, OSError) as error:
+        return [f"The lock was not installed: {error}"]
+    return [note.text for note in notes if note.is_warning]
+
+
+def lock_server(places: Places, name: str, *, project: bool, offline: bool) -> list[str]:
+    """Bring the lock and the store into line with one entry of `mcp.json`. Return what to tell the user."""
+
+    def plan(manager: Manager) -> Plan:
+        return manager.install(manager.project if project else manager.user, [f"mcp:{name}"])
+
+    try:
+        return [str(note) for note in _change(places, plan, offline=offline)]
+    except KeyboardInterrupt:  # as an error, so that the caller takes its entry out again
+        raise PiError("interrupted") from None
+
+
+def _change(places: Places, plan: Callable[[Manager], Plan], *, offline: bool) -> list[Note]:
+    """Make one plan and carry it out with no question. Return all that there was to say of it."""
+    audience, offline = Unattended(), offline or offline_by_default()
+    options = ManagerOptions(offline, tell=audience.tell, renews_policy=True)
+    with _stopped_by_ctrl_c(), managing(places, options) as manager:
+        carry_out(manager, [plan(manager)], Choices(yes=True, offline=offline), audience)
+    return audience.notes
+
+
+@contextmanager
+def _stopped_by_ctrl_c() -> Iterator[None]:
+    """Have Ctrl-C raise KeyboardInterrupt in this block.
+
+    asyncio only cancels a task at its next `await`, by when a blocking install would have gone through.
+    """
+    if threading.current_thread() is not threading.main_thread():  # which alone hears signals
+        yield
+        return
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
