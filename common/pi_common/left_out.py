@@ -13,7 +13,7 @@ class Omission(Enum):
     MARKETPLACE = "the plugins of its marketplace: add #plugin=NAME to the source for one"
     MISSING_FILE = "{}, which its `{}` names and it lacks"
     COMMANDS_IN_MANIFEST = "the commands that are written in its manifest"
-    NEEDS_PACKAGE = "its {}, unless the {} package is installed"
+    NEEDS_PACKAGE = "its {}, until you run `pi install example:{}`"
     UNUSED_FIELDS = "in its {}: {}"
     OTHER_CONTEXT = "its context for {}"
     CONTEXT_IMPORTS = "the files that its context imports with @"

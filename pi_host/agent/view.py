@@ -26,6 +26,7 @@ class View:
     mode = "print"
     has_ui = False
     ask_trust: Callable[[str], bool] | None = None  # asks whether a project's own resources may load
+    ask_install: Callable[[str], bool] | None = None  # asks whether to install the packages that are listed
 
     async def ask(self, method: str, params: dict[str, Any]) -> Any:
         """Show a select, confirm, input or editor dialog, with the fields of Pi's RPC requests."""

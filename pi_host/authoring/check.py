@@ -62,7 +62,7 @@ def _check_manifest(report: CheckReport, top: Path, facts: Contents) -> None:
     for member in facts.packages:
         report.contents.setdefault("packages", []).append(member)
         with report.catching("manifest"):
-            if parse_source(member, top).is_local:
+            if parse_source(member, top).origin.startswith("path:"):
                 report.add("manifest", f"pi.toml: {member} is a path, which users of the wheel will not have")
     for finding in unpinned_servers(name, top / facts.root / "mcp.json"):
         report.add("manifest", f"mcp.json: {finding.message}", "warning")

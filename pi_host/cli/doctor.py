@@ -20,8 +20,10 @@ from pi_host.cli.packages.options import columns, json_option
 from pi_host.config.places import Places
 from pi_host.config.settings import Settings
 from pi_host.packages.load.installed import Loadable, installed_packages
+from pi_host.packages.node.program import require_node
+from pi_host.packages.scopes.beside_pi import in_pis_way
+from pi_host.packages.scopes.entries import read_entries
 from pi_host.packages.scopes.files import ScopeFiles
-from pi_host.plugins.node.runtime import find_node
 from pi_host.plugins.runtime import runtime_for
 from pi_host.security import sandbox
 from pi_host.security.gate.rulebook import Rulebook
@@ -50,7 +52,7 @@ class Doctor:
         return ", ".join(str(file.path) for file in self._rules.files) or "none"
 
     def packages(self) -> str:
-        packages, warnings, _ = self._loadable
+        packages, warnings = self._loadable.packages, self._loadable.warnings
         problems = warnings or [*self._survey.warnings, *self._refusals()]
         if packages:
             problems = [*problems, *load_failures()]
@@ -65,7 +67,19 @@ class Doctor:
             if self._loose
             else ""
         )
-        return f"{len(packages)} load, {confined} of them confined{loose}"
+        return f"{len(packages)} load, {confined} of them confined{loose}{self._for_pi()}"
+
+    def _for_pi(self) -> str:
+        """Name the entries that Pi would fail on. To this program they are no fault."""
+        specs = [
+            spec
+            for scope in ScopeFiles.both(self._places)
+            if scope.name == "user" or self._rules.project_loads
+            for spec in in_pis_way(read_entries(scope.entries(scope.state()), scope), scope)
+        ]
+        return (
+            f"\nPi cannot start with {', '.join(specs)} as written. `pi install` mends that." if specs else ""
+        )
 
     def keys(self) -> str:
         """None is revealed or tried. Having none is no fault: a machine may only install packages."""
@@ -96,7 +110,7 @@ class Doctor:
         files = [file for package in packages for file in package.resources.get("extensions", ())]
         files += [name for name in self._loose if "/" in name]
         try:
-            return find_node(is_confined=False)
+            return require_node()
         except PiError as error:
             if any(runtime_for(file) == "node" for file in files):
                 raise

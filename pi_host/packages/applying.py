@@ -1,22 +1,24 @@
 """Making a plan so. Call these with the store held, and only once the plan is checked and agreed to."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from pi_host.config.places import Places, Scope
 from pi_host.packages.data_folders import before_installing, data_not_inherited, is_same_package
-from pi_host.packages.notes import Note
+from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.entries import (
     entry_key,
     read_entries,
 )
 from pi_host.packages.scopes.files import ScopeState, Snapshot, spec_of, with_spec
+from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.store.artefacts import PackageStore
-from pi_host.packages.store.handing_on import hand_on
+from pi_host.packages.store.handing_on import hand_on, take_over
 from pi_host.packages.store.writable import require_writable
 from pi_host.security import log
 from pi_host.security.trust.decisions import own_change
@@ -68,6 +70,9 @@ def make_way(places: Places, plan: Plan, tell: Tell) -> None:
     arrivals = [change.new for change in plan.changes if change.new]
     before_installing(places, [(each.data_name, each.identity) for each in arrivals if each.data_name])
     store = PackageStore(places)
+    if plan.scope.name == "user":  # a project's copies may be a stranger's, and the store is shared
+        for item in (each for each in arrivals if each.pin.slot in plan.pis_folders):
+            _take_over_from_pi(store, item, plan.pis_folders[item.pin.slot], tell)
     for old, new in ((change.old, change.new) for change in plan.changes):
         if not (old and old.key and new and new.key):
             continue
@@ -84,6 +89,18 @@ def make_way(places: Places, plan: Plan, tell: Tell) -> None:
                     f"The copy that is not used is kept in {store.aside(target)}."
                 )
             )
+
+
+def _take_over_from_pi(store: PackageStore, new: Installation, copy: Path, tell: Tell) -> None:
+    copied, edited = take_over(store, copy, new.tree or new.key or "")
+    if copied:
+        tell(Note(f"{new.pin.name}: copied {_some(copied)} from Pi's folder for it."))
+    if edited:
+        tell(warning(f"{new.pin.name}: the edits to {_some(edited)} in {copy} do not carry over."))
+
+
+def _some(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
 
 
 def drop_guards(places: Places, plan: Plan, accepted: Collection[str]) -> None:

@@ -66,6 +66,7 @@ class Choices:
     accept_signer: Sequence[str] = ()  # the packages whose signer may change
     drop_guard: Sequence[str] = ()  # the packages that may stop guarding tool calls
     offers_trust: bool = False  # one question may cover the project's trust too
+    is_brief: bool = False  # they agreed to a list, so each package is not described again
     offline: bool = False  # so the change cannot be reported to a registry
 
     @property
@@ -79,6 +80,7 @@ def carry_out(
 ) -> None:
     """Check the plans, get the user's consent, and apply them. If it raises first, nothing has changed.
 
+    It raises last if an entry had to be left out.
     `also` names the servers that need consent although no lock holds them.
     """
     check(plans, choices, audience)
@@ -87,6 +89,7 @@ def carry_out(
     audience.settled(plans)
     if choices.installs:
         _follow_up(manager, plans, choices, audience)
+    _name_failures(plans)
 
 
 def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
@@ -97,7 +100,7 @@ def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
         if plan.fetcher:
             for note in check_plan(plan, plan.fetcher):
                 audience.tell(note)
-    if not choices.lock_only:
+    if not (choices.lock_only or choices.is_brief):
         for request in (request for plan in plans for request in plan.requests):
             audience.tell(Note(describe_request(request)))
     for note in (note for plan in plans for note in plan.notes):
@@ -168,3 +171,14 @@ def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audien
     if any(arrivals) and not manager.is_project_trusted:
         advice = "Run `pi trust`, or pass --approve."
         audience.tell(Note(f"This project is not trusted, so its packages will not load. {advice}"))
+
+
+def _name_failures(plans: Sequence[Plan]) -> None:
+    """Raise if some entries could not be resolved, now that the others are installed."""
+    failures = [failure for plan in plans for failure in plan.failures]
+    if failures:
+        lines = [str(failure).replace("\n", "\n    ") for failure in failures]
+        raise PiError(
+            "\n  ".join(["these entries could not be installed, and the rest went ahead:", *lines]),
+            "They stay in the settings. Mend each and run `pi install`, or take it out with `pi remove`.",
+        )

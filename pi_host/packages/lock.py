@@ -9,15 +9,15 @@ from typing import Any, Self
 from pi_common.manifest import check_keys, parse_permissions, parse_toml, strings
 from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
-from pi_host.packages.modules import LINE, PLACE
+from pi_host.packages.modules import LINE, PLACE, is_inner_path
 from pi_sdk.errors import PiError
 from pi_sdk.text import MAX_FILE_BYTES
 
-VERSION = 2  # added `runtime`, `modules` and `server`; a lock with none is still written as 1
+VERSION = 3  # a lock is written in the lowest format that holds it: see `Pin.format`
 _HEADER = "# Written by `pi install`. Commit it; after a merge conflict, run `pi install`.\n"
 _CONFLICT = re.compile(r"^<{7}.*\n((?:.*\n)*?)(?:\|{7}.*\n(?:.*\n)*?)?={7}\n((?:.*\n)*?)>{7}.*\n?", re.M)
 _SHAPES = {
-    "id": r"pypi:[a-z0-9][a-z0-9-]*|(npm|git|path):.+",
+    "id": r"pypi:[a-z0-9][a-z0-9-]*|(npm|git|path|example):.+",
     "version": r"\w[\w.+!-]*",
     "commit": r"[0-9a-f]{40}",
     "digest": r"sha256:[0-9a-f]{64}",
@@ -25,6 +25,7 @@ _SHAPES = {
     "runtime": r"node",
 }
 _HASH = re.compile(r"sha256:[0-9a-f]{64}|sha(1|256|384|512)-[\w+/=]+")
+_SUBMODULE = re.compile(r"git:\S+@[0-9a-f]{40}")
 _NEEDED = {"pypi": ("version", "files"), "npm": ("version", "files"), "git": ("commit", "follows", "digest")}
 
 
@@ -50,13 +51,30 @@ class Pin:
     signer: Signer | None = None
     permissions: Permissions | None = None
     modules: Mapping[str, str] = field(default_factory=dict)  # its npm dependencies, for every platform
+    links: Mapping[str, str] = field(default_factory=dict)  # a place in `node_modules` -> a folder of its own
+    submodules: Mapping[str, str] = field(default_factory=dict)  # a path in its repository -> `ID@COMMIT`
     server: str | None = None  # the MCP server that it is there for: NAME, or PACKAGE'S ID/NAME
 
     @property
     def kind(self) -> str:
         """The kind of its source: `index`, `wheel`, `npm`, `git` or `folder`."""
         prefix = self.id.partition(":")[0]
-        return {"pypi": "index" if self.index else "wheel", "path": "folder"}.get(prefix, prefix)
+        if prefix == "pypi":
+            return "index" if self.index else "wheel"
+        return "folder" if prefix in ("path", "example") else prefix
+
+    @property
+    def format(self) -> int:
+        """The lowest version of the lock that can hold it."""
+        has_node = self.runtime or self.server
+        if self.links or self.submodules or self.id.startswith("example:") or (self.modules and not has_node):
+            return 3
+        return 2 if has_node else 1
+
+    @property
+    def has_tree(self) -> bool:
+        """Whether npm has chosen its dependencies, even if it turned out to have none."""
+        return bool(self.runtime or self.server or self.modules or self.links)
 
     @property
     def slot(self) -> str:
@@ -92,13 +110,19 @@ class Pin:
 
     def same_content(self, other: "Pin") -> bool:
         """Say whether two pins name one release with the same files."""
-        return (self.version, self.commit, self.files) == (other.version, other.commit, other.files)
+        is_same = (self.version, self.commit, self.files) == (other.version, other.commit, other.files)
+        return is_same and self.submodules == other.submodules
+
+    def same_tree(self, other: "Pin") -> bool:
+        """Say whether two pins have the same `node_modules`."""
+        return (self.modules, self.links) == (other.modules, other.links)
 
     def table(self) -> dict[str, Any]:
         """Return the pin as the lock holds it, without the keys that are empty."""
         values = {f.name: getattr(self, f.name) for f in fields(self)}
-        values["dependencies"], values["files"] = list(self.dependencies), dict(sorted(self.files.items()))
-        values["modules"] = dict(sorted(self.modules.items()))
+        values["dependencies"] = list(self.dependencies)
+        for key in ("files", "modules", "links", "submodules"):
+            values[key] = dict(sorted(values[key].items()))
         values["permissions"] = table_of(self.permissions)
         if self.signer:
             name, issuer = self.signer.name, self.signer.issuer
@@ -139,6 +163,14 @@ def _is_valid(key: str, value: Any) -> bool:
         return isinstance(value, dict) and all(
             PLACE.fullmatch(place) and LINE.fullmatch(str(line)) for place, line in value.items()
         )
+    if key == "links":
+        return isinstance(value, dict) and all(
+            PLACE.fullmatch(place) and is_inner_path(folder) for place, folder in value.items()
+        )
+    if key == "submodules":
+        return isinstance(value, dict) and all(
+            is_inner_path(path) and _SUBMODULE.fullmatch(str(pinned)) for path, pinned in value.items()
+        )
     if key == "signer":
         shaped = isinstance(value, dict) and set(value) in ({"key"}, {"identity", "issuer"})
         return shaped and all(part and isinstance(part, str) for part in value.values())
@@ -155,7 +187,7 @@ def format_lock(pins: Iterable[Pin]) -> str:
     for pin in pins:
         body = re.sub(r"^\[(?=\w+\]$)", "[package.", tomli_w.dumps(pin.table()), flags=re.M)
         tables.append("\n[[package]]\n" + body.replace("\n\n", "\n"))
-    version = VERSION if any(pin.runtime or pin.server for pin in pins) else 1
+    version = max((pin.format for pin in pins), default=1)
     return f"{_HEADER}version = {version}\n{''.join(tables)}"
 
 

@@ -17,9 +17,11 @@ from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import runtime_key, runtime_modules
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.report.outdated import held_back
+from pi_host.packages.resolve.everything import plan_everything
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Plan, changes_between
 from pi_host.packages.resolve.planner import Planner
+from pi_host.packages.scopes.beside_pi import entries_beside_pi
 from pi_host.packages.scopes.entries import (
     Listed,
     entry_key,
@@ -30,8 +32,9 @@ from pi_host.packages.scopes.entries import (
     with_source,
 )
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot, all_states
-from pi_host.packages.scopes.installation import all_installations, installations
+from pi_host.packages.scopes.installation import Installation, all_installations, installations
 from pi_host.packages.scopes.servers import servers_of
+from pi_host.packages.sources.git.source import is_page
 from pi_host.packages.sources.index.configuration import Index, Indexes, settings_indexes
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.parsing import parse_source
@@ -127,6 +130,10 @@ class Manager:
             }
             planner = replace(planner, servers={**planner.servers, **bound})
         sources = [typed_source(spec, scope) for spec in specs if spec not in servers]
+        sources = [
+            typed_source(planner.fetcher.git.spelt_out(each), scope) if is_page(each) else each
+            for each in sources
+        ]
         servers |= {f"mcp:{name}" for name in planner.servers}
         if not sources:
             return planner.plan_servers(servers)
@@ -177,7 +184,7 @@ class Manager:
             own = next((i for i in listed if i.source and i.source.id == member.pin.id), None)
             if limits and (own is None or own.permissions is None):  # its own entry then stands in for them
                 if own is None:
-                    spec = member.location or (member.pin.id if member.pin.version else member.spec)
+                    spec = _spec_of_member(member)
                     source = typed_source(spec, scope)
                     listed.append(own := Listed(source.spec, source))
                     entries.append(own)
@@ -201,7 +208,7 @@ class Manager:
         If `frozen`, that must be just what its lock holds.
         """
         planner = self.planner(scope, frozen=frozen)
-        return planner.plan(planner.listed)
+        return planner.plan(planner.listed) if frozen else plan_everything(planner)
 
     def update(self, scopes: Sequence[ScopeFiles], targets: Sequence[str]) -> list[Plan]:
         """Plan to move the named packages and what they bring or, with no name, everything."""
@@ -269,7 +276,7 @@ class Manager:
         pins = pins_for([*(locked or ()), *(item.pin for item in installed.values())])
         gone = [item for target in targets for item in self._entries_to_remove(scope, listed, pins, target)]
         ids = {item.source.id for item in gone if item.source}
-        entries = [item.entry for item in listed if item not in gone]
+        entries = entries_beside_pi([item for item in listed if item not in gone], scope)
         staying = without([i.pin for i in installed.values()], ids)
         names, kept = {pin.name for pin in staying}, {}
         for pin in staying:
@@ -385,7 +392,7 @@ class Manager:
             self.network,
             Indexes(given, users, projects, self.places, only),
             NpmConfig(
-                self.places.env,
+                self.places,
                 self.places.cwd if has_npmrc else None,
                 trusted=has_npmrc and self._is_path_trusted,
             ),
@@ -460,6 +467,13 @@ class Manager:
             f"{target} is not in {scope.settings_path}",
             hint or f"`pi list` shows what is. {_other_scope(scope)}",
         )
+
+
+def _spec_of_member(member: Installation) -> str:
+    """Return the source with which a bundle's member can be listed by itself."""
+    if member.origins[0].startswith("path:"):
+        return member.location
+    return member.pin.id if member.pin.version else member.spec
 
 
 def _allowed_indexes(rules: Rules) -> list[Index] | None:

@@ -67,3 +67,8 @@ def seen_from(place: str, name: str, places: Mapping[str, object]) -> str | None
     if place:
         return f"{place}/node_modules/{name}"
     return name if name in places else None
+
+
+def is_inner_path(path: object) -> bool:
+    """Say whether a value is a relative path that stays inside the folder that it counts from."""
+    return isinstance(path, str) and path.isprintable() and not {"", ".."} & set(path.split("/"))

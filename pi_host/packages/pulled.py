@@ -34,4 +34,4 @@ def lock_news(places: Places) -> str:
 
 
 def _is_same(one: Pin, other: Pin) -> bool:
-    return one.same_content(other) and (one.modules, one.requested) == (other.modules, other.requested)
+    return one.same_content(other) and one.same_tree(other) and one.requested == other.requested

@@ -59,7 +59,7 @@ def _source(places: Places, text: str) -> Source:
     source = parse_source(text, places.cwd)
     if may_mean_folder(source, places.cwd):
         source = parse_source(f"./{text}", places.cwd)
-    return parse_source(source.location, places.cwd) if source.is_local else source
+    return parse_source(source.absolute_spec, places.cwd) if source.is_local else source
 
 
 def _scope(places: Places) -> ScopeFiles:

@@ -2,14 +2,15 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pi_host.config.places import Places
 from pi_host.packages.changing import Choices, Unattended, carry_out
 from pi_host.packages.manager import Manager, ManagerOptions, managing
-from pi_host.packages.notes import Note
+from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
 
@@ -21,6 +22,19 @@ def install_lock(places: Places) -> list[str]:
     except (PiError, OSError) as error:
         return [f"The lock was not installed: {error}"]
     return [note.text for note in notes if note.is_warning]
+
+
+def install_listed(places: Places, scopes: Sequence[str]) -> list[str]:
+    """Install all that these scopes' settings list. Return what to tell the user, failures included."""
+    audience = Unattended()
+    options = ManagerOptions(offline_by_default(), tell=audience.tell, renews_policy=True)
+    try:
+        with _stopped_by_ctrl_c(), managing(places, options) as manager:
+            plans = [manager.sync(ScopeFiles.of(manager.places, name)) for name in scopes]
+            carry_out(manager, plans, Choices(yes=True, is_brief=True), audience)
+    except (PiError, OSError) as error:
+        audience.tell(warning(str(error)))
+    return [str(note) for note in audience.notes]
 
 
 def lock_server(places: Places, name: str, *, project: bool, offline: bool) -> list[str]:

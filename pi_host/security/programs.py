@@ -2,8 +2,13 @@
 
 import os
 import shutil
+from contextlib import suppress
+from functools import cache
 
 from pi_sdk.errors import PiError
+
+# What makes each interpreter print the path of its own program.
+_WHERE = {"node": ["-p", "process.execPath"], "python": ["-I", "-c", "import sys; print(sys.executable)"]}
 
 
 def search_path() -> str:
@@ -17,3 +22,23 @@ def find_program(name: str) -> str:
     if not found:
         raise PiError(f"{name} is needed for this, and is not on PATH", f"Install {name} and try again.")
     return found
+
+
+@cache
+def behind_shim(program: str) -> str:
+    """Return the real Node or Python that a program starts.
+
+    A version manager puts a shim on PATH, which looks in the user's home, and so cannot work in a sandbox.
+    """
+    import subprocess
+
+    kind, real = os.path.basename(program).rstrip("0123456789."), os.path.realpath(program)
+    with suppress(OSError, subprocess.SubprocessError):
+        with open(real, "rb") as file:
+            is_shim = file.read(2) == b"#!" or not os.path.basename(real).startswith(kind)
+        if is_shim:
+            said = subprocess.check_output(
+                [program, *_WHERE[kind]], text=True, timeout=30, stdin=subprocess.DEVNULL
+            )
+            return os.path.realpath(said.strip().rpartition("\n")[2] or real)
+    return real

@@ -342,3 +342,16 @@ def test_a_capital_letter_neither_hides_servers_nor_starts_one_that_is_off(pi, u
     user.write("mcp.json", {"MCPServers": {"s": entry}})
     for said in (pi("mcp", "list", code=1).stderr, user.install().stderr):
         assert f"{path}: `MCPServers` must be written `mcpServers`" in said
+
+
+@confining
+@pytest.mark.parametrize("program", ["node", "python3"])
+def test_a_confined_server_starts_through_a_version_managers_shim(user, server, reference, program):
+    real = reference / "node/bin/node" if program == "node" else os.path.realpath(sys.executable)
+    folder(user.home, {".manager/chosen": str(real), f".manager/shims/{program}": SHIM})
+    (user.home / ".manager/shims" / program).chmod(0o755)
+    user.env["PATH"] = f"{user.home}/.manager/shims:{user.env['PATH']}:{reference}/node/bin"
+    server.npm("files", "1.0.0", {"run": TINY_SERVERS[program]}, bin="run")
+    configure(user, f={"command": "npx", "args": ["files@1.0.0"], "permissions": {}})
+    user.install()
+    assert user.json("mcp", "list")["servers"][0]["tools"] == ["look"]

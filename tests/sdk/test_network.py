@@ -11,6 +11,7 @@ import pytest
 
 from pi_host.builtin.mcp.config import Surroundings, read_config
 from pi_host.builtin.mcp.server import McpServer
+from pi_host.config.places import Places
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.web.network import Network
@@ -144,7 +145,11 @@ async def test_npmrc_names_an_authority_unless_it_is_a_strangers(tmp_path, key):
     async with ProviderServer(Answer(b"{}"), tls=tls) as server:
         with Network(offline=False, rules=NetworkRules()) as network:
             trusted, strange = (
-                network.under(NpmConfig(env, tmp_path, trusted=each).rules(network.rules))
+                network.under(
+                    NpmConfig(Places(tmp_path, tmp_path, env=env), tmp_path, trusted=each).rules(
+                        network.rules
+                    )
+                )
                 for each in (True, False)
             )
             assert await asyncio.to_thread(trusted.json, server.url, {}) == {}

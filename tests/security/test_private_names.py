@@ -157,5 +157,5 @@ def test_the_public_npm_registry_is_npms_own_whatever_is_configured(user, server
     program("npm")
     folder(user.home, {".npmrc": f"registry={server.url}/npm"})
     with user.acting():
-        registry = NpmConfig(user.env, None, trusted=False).public_registry
+        registry = NpmConfig(user.places).public_registry
     assert registry.startswith("https://")

@@ -11,6 +11,7 @@ from pi_sdk.files import read_json
 from pi_sdk.text import read_text
 
 Kind = Literal["extensions", "skills", "prompts", "themes"]
+HOST_ONLY = "pi-host:"  # before a source in the settings, it has Pi pass over that entry
 KINDS: tuple[Kind, ...] = ("extensions", "skills", "prompts", "themes")
 
 _SUFFIXES = dict(zip(KINDS, [(".py", ".ts", ".js"), (".md",), (".md",), (".json",)], strict=True))
@@ -68,7 +69,8 @@ def named_paths(table: object) -> list[str]:
     lists = [table.get(key) for key in ("packages", *KINDS)] if isinstance(table, dict) else []
     items = [item for items in lists if isinstance(items, list) for item in items]
     entries = [item.get("source") if isinstance(item, dict) else item for item in items]
-    return [e for e in entries if isinstance(e, str) and "\0" not in e and not e.startswith(("!", "-"))]
+    paths = [each.removeprefix(HOST_ONLY) for each in entries if isinstance(each, str)]
+    return [each for each in paths if "\0" not in each and not each.startswith(("!", "-"))]
 
 
 def _overrides(entries: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_host.agent.workspace.configuration import Configuration
+from pi_host.config.shipped import shipped_folder
 from pi_host.plugins.manager import Declared
 from pi_host.resources.library import Library
 from pi_host.resources.skills import skills_section
@@ -58,9 +59,7 @@ class SystemPrompt:
 
 @cache
 def _manual_line() -> str:
-    """The manual is beside the code in a checkout, and in a folder of its own once installed."""
-    top = Path(__file__).parents[3]
-    root = top if (top / "docs/authors.md").is_file() else top / "pi_host_manual"
+    root = shipped_folder()
     return (
         f"When asked about pi itself, or to extend it, first read its manual in {root / 'docs'} (authors.md "
         f"and hooks.md for Python, typescript.md for Pi's API) and the examples "

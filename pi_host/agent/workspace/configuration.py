@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from pi_host.agent.options import Options
+from pi_host.agent.view import View
 from pi_host.config.places import Places, Scope
 from pi_host.config.settings import USER_ONLY, Settings, merged, read_settings
 from pi_host.packages.load.installed import Loadable, installed_packages
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 class Configuration:
     settings: Settings
+    is_in_pis_way = False  # Pi would fail on an entry of the user's `packages`; known once they are listed
 
     def __init__(self, options: Options, ask_trust: Callable[[str], bool] | None = None) -> None:
         self.options = options
@@ -72,19 +74,36 @@ class Configuration:
         _apply(self.written, changes)
         self._settle()
 
-    def packages(self) -> Loadable:
-        """In a terminal, one question covers a lock that was pulled: the trust, and the install."""
-        if not self._may_install:
+    def packages(self, view: View) -> Loadable:
+        """List what may load. In a terminal, first offer to install what is missing."""
+        if self._may_install:  # one question covered a pulled lock's trust and its install
+            self._install_lock()
+        found = installed_packages(self.places, self.rules)
+        if found.held_back and self.trust.trusted and self._ask_trust and self._ask_with_lock(""):
+            self._install_lock()
             found = installed_packages(self.places, self.rules)
-            if not (found.held_back and self.trust.trusted and self._ask_trust and self._ask_with_lock("")):
-                return found
+        if found.held_back and view.ask_install:
+            from pi_host.packages.switching import offer_to_install
+
+            remarks = offer_to_install(self.places, view.ask_install, with_project=self.trust.trusted)
+            if remarks is not None:
+                view.inform("\n".join(remarks))
+                self._renew_rules()
+                found = installed_packages(self.places, self.rules)
+        self.is_in_pis_way = found.is_in_pis_way
+        return found
+
+    def _install_lock(self) -> None:
         from pi_host.packages.unattended import install_lock
 
         self._may_install, self._ask_trust = False, None
         self.warnings += install_lock(self.places)
-        self.rules = self._read_rules()  # the install has renewed any remote policy
+        self._renew_rules()
+
+    def _renew_rules(self) -> None:
+        """Read the rules again after an install, which renews any remote policy."""
+        self.rules = self._read_rules()
         self._settle()
-        return installed_packages(self.places, self.rules)
 
     def _ask_with_lock(self, resources: str) -> bool:
         from pi_host.packages.pulled import lock_news

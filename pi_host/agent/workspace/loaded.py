@@ -50,7 +50,7 @@ class Workspace:
         # What is cached was made by the host's code too, so a new host starts afresh.
         edition = f"{CACHE_FORMAT}:{stamp_of_code(str(Path(__file__).parents[2] / 'resources'))}"
         self._cache = Cache(self.places.cache_dir / "declarations.json", edition)
-        self.sources = Sources(config, view.inform)
+        self.sources = Sources(config, view)
         self.programs = Programs(config, self.sources, view)
         self.plugins = Plugins(self, config.settings)
         self.plugins.required, self.plugins.may_have_tool = self.sources.required, self._may_have_tool

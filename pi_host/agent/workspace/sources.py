@@ -1,12 +1,13 @@
 """Where a workspace's extensions and resources come from: flags, packages, and the two scopes' folders."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pi_common.layouts.patterns import is_glob, is_override
 from pi_common.layouts.resources import Kind, configured, discover
+from pi_host.agent.view import View
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.config.cache import Cache
 from pi_host.config.owners import Owner
@@ -25,13 +26,14 @@ _OPTION = {"extensions": "extensions", "skills": "skills", "prompts": "prompt_te
 
 
 class Sources:
-    def __init__(self, config: Configuration, note: Callable[[str], None]) -> None:
-        self._config, self._note = config, note
+    def __init__(self, config: Configuration, view: View) -> None:
+        self._config, self._note = config, view.inform
         self._places, self._scopes, self._warnings = config.places, config.scopes, config.warnings
         self._options: Mapping[str, Any] = config.options
         self._asked = [str(each) for each in config.options.get("extensions", ())]
-        self.packages, problems, self.held_back = config.packages()
-        self._warnings += problems
+        found = config.packages(view)
+        self.packages, self.held_back = found.packages, found.held_back
+        self._warnings += found.warnings
         bundles = ((package.name, package.members) for package in self.packages)
         self.required = config.rules.required_with(bundles)
         self._files: list[str] = []

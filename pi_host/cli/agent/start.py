@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from pi_host.cli.agent.stdin import piped
 from pi_host.cli.output import result, warn
 from pi_host.config.places import Places
 from pi_host.kernel.journal import SessionBusy
-from pi_sdk import ImageContent
+from pi_sdk import ImageContent, PiError
 
 
 class AgentCommand(click.Command):
@@ -140,11 +140,22 @@ async def _export(options: Options, session: str, target: str | None) -> None:
 async def _open(options: Options, view: View, words: list[str]) -> AgentSession:
     agent = await open_session(options, view)
     workspace = agent.workspace
+    if workspace.config.is_in_pis_way:
+        _clear_pis_way(workspace.places)
     declared = {name: flag.spec for name, flag in workspace.plugins.named["flags"].items()}
     async with _closed_on_failure(agent):
         workspace.options["flags"] = take_extension_flags(words, declared)
     workspace.flags |= workspace.options["flags"]
     return agent
+
+
+def _clear_pis_way(places: Places) -> None:
+    """Respell the user's entries that Pi would fail on. A project's wait for `pi install`."""
+    from pi_host.packages.scopes.beside_pi import clear_pis_way
+    from pi_host.packages.scopes.files import ScopeFiles
+
+    with suppress(PiError, OSError):  # as where the settings are read-only; `pi doctor` names them
+        clear_pis_way(ScopeFiles.of(places, "user"))
 
 
 def _prompts(agent: AgentSession, words: list[str], stdin: str) -> tuple[list[str], list[ImageContent]]:

@@ -25,6 +25,7 @@ from pi_host.packages.changing import Choices, carry_out
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
 from pi_host.packages.report.plan_check import check_plan
+from pi_host.packages.resolve.companions import companions_to_offer
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.installation import installations
 from pi_host.security.gate.grants import permissions_beyond
@@ -90,6 +91,7 @@ def install_command(
     git:host/owner/repo@ref  https://...         from git
     npm:@scope/name@range                        from npm
     ./folder  ./x.whl                            from this machine
+    example:NAME                                 one that comes with pi-host
     git:host/owner/repo#plugin=NAME              from that repository's marketplace
     mcp:NAME                                     lock that server of mcp.json
     """
@@ -298,6 +300,21 @@ def _carry_out(
     manager: Manager, plans: Sequence[Plan], *, as_json: bool, also: Sequence[str] = (), **settled: Any
 ) -> None:
     """`settled` holds the flags that are `Choices`."""
-    offline = bool(click.get_current_context().params.get("offline")) or offline_by_default()
+    params = click.get_current_context().params
+    offline = bool(params.get("offline")) or offline_by_default()
     choices = Choices(**settled, offline=offline)
-    carry_out(manager, plans, choices, Console(manager, choices, as_json), also=also)
+    console = Console(manager, choices, as_json)
+    carry_out(manager, plans, choices, console, also=also)
+    if choices.installs and console.can_answer and not (choices.yes or as_json or params.get("frozen")):
+        for plan in plans:
+            _offer_companions(manager, plan, console)
+
+
+def _offer_companions(manager: Manager, plan: Plan, console: Console) -> None:
+    """Offer the example package that a new plugin's agents need. The plugin stays, whatever the answer."""
+    for name, plugin in companions_to_offer(plan).items():
+        note(f"\n{plugin} has agents, which the {name} package runs.")
+        try:
+            carry_out(manager, [manager.install(plan.scope, [f"example:{name}"])], Choices(), console)
+        except PiError as error:
+            note(f"example:{name}: {error.message}")

@@ -38,6 +38,7 @@ class TuiView(View):
         self.widgets: dict[str, list[str]] = {}
         self.set_editor_text: Callable[[str], None] = lambda text: None
         self.ask_trust = lambda resources: self.ask_now(f"{resources}\nLoad them?")
+        self.ask_install = self._ask_install
 
     async def ask(self, method: str, params: dict[str, Any]) -> Any:
         title = params["title"]
@@ -97,6 +98,12 @@ class TuiView(View):
         is_yes = keys.startswith("y")
         self.screen.send("yes\n\n" if is_yes else "no\n\n")
         self.screen.app.invalidate()
+        return is_yes
+
+    def _ask_install(self, question: str) -> bool:
+        is_yes = self.ask_now(question)
+        if is_yes:
+            self.screen.send("Installing...\n\n")
         return is_yes
 
 

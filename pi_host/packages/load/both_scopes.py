@@ -46,11 +46,20 @@ def statuses_of_scopes(places: Places, rules: Rules, watch: Watch) -> list[Packa
 
 def loadable(statuses: Sequence[PackageStatus]) -> tuple[list[dict[str, Any]], list[str]]:
     """Return the fields of each `InstalledPackage` as JSON, and a warning for each package that has one."""
-    warnings = [
-        f"{s.spec} was not loaded: {s.problem}" for s in statuses if s.problem and not s.is_overridden
-    ]
+    by_problem: dict[str, list[str]] = {}
+    for status in statuses:
+        if status.problem and not status.is_overridden:
+            by_problem.setdefault(status.problem, []).append(status.spec)
+    warnings = [_not_loaded(specs, problem) for problem, specs in by_problem.items()]
     warnings += [f"{s.spec}: {s.warning}" for s in statuses if s.warning and not s.problem]
     return [_fields(status) for status in statuses if not status.problem], warnings
+
+
+def _not_loaded(specs: Sequence[str], problem: str) -> str:
+    """Word one warning for all the packages that have the same problem."""
+    if len(specs) == 1:
+        return f"{specs[0]} was not loaded: {problem}"
+    return f"{len(specs)} packages were not loaded ({', '.join(specs)}). For each, {problem}"
 
 
 def not_loadable(statuses: Sequence[PackageStatus], places: Places) -> list[HeldBack]:

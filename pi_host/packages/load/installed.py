@@ -23,7 +23,7 @@ from pi_sdk.wire import dumps, loads
 
 # File times move in ticks, so a second write within one would leave a mark as it was.
 _SETTLED_NS = 20_000_000
-_INDEX_FORMAT = 10  # raise it when the index's shape, or what the gate decides, changes
+_INDEX_FORMAT = 12  # raise it when the index's shape, or what the gate decides, changes
 
 
 class Loadable(NamedTuple):
@@ -32,6 +32,7 @@ class Loadable(NamedTuple):
     packages: list[InstalledPackage]  # the user's first
     warnings: list[str]
     held_back: list[HeldBack]
+    is_in_pis_way: bool = False  # Pi would fail on an entry in the user's settings
 
 
 def installed_packages(places: Places, rules: Rules) -> Loadable:
@@ -53,7 +54,8 @@ def installed_packages(places: Places, rules: Rules) -> Loadable:
     if not is_current:
         index = _make_index(places, rules._replace(project_loads=project), key, path)
     packages = [as_package(fields) for fields in index["packages"]]
-    return Loadable(packages, index["warnings"], [HeldBack(*each) for each in index["heldBack"]])
+    held_back = [HeldBack(*each) for each in index["heldBack"]]
+    return Loadable(packages, index["warnings"], held_back, index.get("isInPisWay", False))
 
 
 def _may_list_packages(folder: Path) -> bool:
@@ -69,6 +71,8 @@ def _may_list_packages(folder: Path) -> bool:
 
 def _make_index(places: Places, rules: Rules, key: str, path: Path) -> dict[str, Any]:
     from pi_host.packages.load.both_scopes import all_held_back, loadable, not_loadable, statuses_of_scopes
+    from pi_host.packages.scopes.beside_pi import in_pis_way
+    from pi_host.packages.scopes.files import ScopeFiles
 
     watch, started = Watch(), time.time_ns()
     try:
@@ -77,6 +81,7 @@ def _make_index(places: Places, rules: Rules, key: str, path: Path) -> dict[str,
     except PiError as error:
         held = all_held_back(places, rules)
         return {"packages": [], "warnings": [f"No package was loaded: {error}"], "heldBack": held}
+    users_entries = [status.root for status in statuses if status.root and status.scope == "user"]
     seen = list(watch.marks.values())
     index = {
         "key": key,
@@ -85,6 +90,7 @@ def _make_index(places: Places, rules: Rules, key: str, path: Path) -> dict[str,
         "packages": packages,
         "warnings": warnings,
         "heldBack": [list(each) for each in not_loadable(statuses, places)],
+        "isInPisWay": bool(in_pis_way(users_entries, ScopeFiles.of(places, "user"))),
     }
     if watch.is_reliable and max(seen) < started - _SETTLED_NS:
         with suppress(OSError):

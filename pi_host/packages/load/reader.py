@@ -186,7 +186,7 @@ class ScopeReader:
         if not any(
             pin.same_content(item.pin)
             and pin.digest == item.pin.digest
-            and (pin.modules == item.pin.modules or not (item.pin.runtime or item.pin.server))
+            and (pin.same_tree(item.pin) or not item.pin.has_tree)
             for pin in self._locked.get(item.pin.id, ())
         ):
             raise PiError(f"what is installed is not what {self._scope.lock_path} holds", "Run `pi install`.")

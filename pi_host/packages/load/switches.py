@@ -15,7 +15,7 @@ from pi_host.config.places import Places
 from pi_host.packages.load.both_scopes import statuses_of_scopes
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import read_entries
-from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.scopes.files import ScopeFiles, spec_with_prefix
 from pi_host.packages.sources.host import HOST
 from pi_host.packages.store.marks import Watch
 from pi_host.security.gate.rulebook import Rulebook
@@ -100,7 +100,7 @@ def _entry(scope: ScopeFiles, settings: dict[str, Any], package: PackageStatus) 
         if item.source and item.source.origin == source.origin:
             entry = entries[position] = item.entry if isinstance(item.entry, dict) else {"source": item.entry}
             return entry
-    entry = {"source": source.location if source.is_local else source.spec, "autoload": False}
+    entry = {"source": spec_with_prefix(source.absolute_spec, package.root.entry), "autoload": False}
     entries.append(entry)
     return entry
 

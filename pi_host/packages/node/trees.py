@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pi_common.layouts.interface import Contents
 from pi_host.packages.modules import Module
-from pi_host.packages.node.resolving import run_npm
+from pi_host.packages.node.running import run_npm
 from pi_host.packages.node.runtime import NEVER_RUN, runtime_key, runtime_modules
 from pi_host.packages.sources.interface import hash_like, key_of
 from pi_host.packages.sources.npm.origin import NpmRegistries
@@ -30,15 +30,24 @@ class NodeTrees:
     def __init__(self, store: PackageStore, npm: NpmRegistries, export: Export | None) -> None:
         self._store, self._npm, self._export = store, npm, export
 
-    def obtain(self, package: ArtefactRecord, modules: Sequence[Module], built: Collection[str]) -> str:
+    def obtain(
+        self,
+        package: ArtefactRecord,
+        modules: Sequence[Module],
+        links: Mapping[str, str],
+        built: Collection[str],
+    ) -> str:
         """Build a package's tree if it is not there, and return its key.
 
         The install scripts of the modules in `built` are run, with full access.
         """
         modules = for_here(modules)
-        key = key_of(package.key, package.digest, *(f"{m.place} {m.key}" for m in modules), *sorted(built))
+        places = [f"{m.place} {m.key}" for m in modules] + [
+            f"{place} {links[place]}" for place in sorted(links)
+        ]
+        key = key_of(package.key, package.digest, *places, *sorted(built))
         if not self._store.intact(key):
-            draft = self.assemble(package, modules)
+            draft = self.assemble(package, modules, links)
             if built:
                 self._build(draft / package.facts.root, package.facts.name, built)
             self._keep(draft, key, package.facts)
@@ -47,7 +56,7 @@ class NodeTrees:
     def obtain_runtime(self) -> None:
         """Put Pi's libraries in the store, unless they are there and intact."""
         if not self._store.intact(runtime_key()):
-            self._keep(self.assemble(None, runtime_modules()), runtime_key(), Contents())
+            self._keep(self.assemble(None, runtime_modules(), {}), runtime_key(), Contents())
 
     @property
     def is_runtime_exported(self) -> bool:
@@ -55,8 +64,10 @@ class NodeTrees:
         names = (exported_name(each.file, each.hash) for each in for_here(runtime_modules()))
         return self._export is not None and all(name in self._export.files for name in names)
 
-    def assemble(self, package: ArtefactRecord | None, modules: Sequence[Module]) -> Path:
-        """Lay out a package and its modules in a scratch folder.
+    def assemble(
+        self, package: ArtefactRecord | None, modules: Sequence[Module], links: Mapping[str, str]
+    ) -> Path:
+        """Lay out a package, its modules and the links to its own folders in a scratch folder.
 
         With no package, the modules are Pi's libraries.
         """
@@ -69,17 +80,25 @@ class NodeTrees:
             for path in own_files(scan(self._store.tree(package.key), package)[0], package.files):
                 (draft / path).unlink(missing_ok=True)
         top = draft / (package.facts.root if package else ".") / "node_modules"
-        for module in modules:
-            folder = top / module.place
+        by_place = {module.place: module for module in modules}
+        for place in sorted([*by_place, *links]):
+            folder, module = top / place, by_place.get(place)
             try:
                 if not folder.resolve().is_relative_to(draft.resolve()) or os.path.lexists(folder):
                     raise PiError("something else is in its place")
                 folder.parent.mkdir(parents=True, exist_ok=True)
-                archive = self._store.archive(module.key)
-                unpack(archive, folder, is_wheel=False, without=() if package else NEVER_RUN, last_wins=True)
-                _finish(module, folder, draft)
+                if module:
+                    archive = self._store.archive(module.key)
+                    unpack(
+                        archive, folder, is_wheel=False, without=() if package else NEVER_RUN, last_wins=True
+                    )
+                    _check_identity(module, folder)
+                else:
+                    _link(folder, top.parent / links[place], draft)
+                _link_programs(folder, draft)
             except PiError as error:
-                raise PiError(f"its dependency {module.label}: {error.message}", error.hint) from None
+                label = module.label if module else place
+                raise PiError(f"its dependency {label}: {error.message}", error.hint) from None
         return draft
 
     def archive(self, module: Module) -> Path:
@@ -106,7 +125,12 @@ class NodeTrees:
         ]
         for command in commands:
             try:
-                run_npm([*command, "--no-ignore-scripts"], folder, self._npm.config, self._npm.rules)
+                run_npm(
+                    [*command, "--no-ignore-scripts", "--no-workspaces"],
+                    folder,
+                    self._npm.config,
+                    self._npm.rules,
+                )
             except PiError as error:
                 raise PiError(f"building {', '.join(names)} failed: {error.message}", error.hint) from None
 
@@ -132,14 +156,25 @@ def _fits(notes: Mapping[str, list[str]], here: Mapping[str, str]) -> bool:
     return True
 
 
-def _finish(module: Module, folder: Path, draft: Path) -> None:
-    """Check that it is what the lock calls it, which policy goes by, and link its programs as npm does."""
+def _link(place: Path, target: Path, draft: Path) -> None:
+    if not (target.is_dir() and target.resolve().is_relative_to(draft.resolve())):
+        raise PiError("the lock links it to a folder that the package does not have")
+    place.symlink_to(os.path.relpath(target.resolve(), place.parent.resolve()))
+
+
+def _check_identity(module: Module, folder: Path) -> None:
+    """Raise unless a module is what the lock calls it, which policy goes by."""
     manifest = read_json(folder / "package.json")
     version = str(manifest.get("version")).lstrip("v=").partition("+")[0]
     if (manifest.get("name"), version) != (module.name, module.version.partition("+")[0]):
         raise PiError(f"its archive holds {manifest.get('name')} {version}")
+
+
+def _link_programs(folder: Path, draft: Path) -> None:
+    """Link a module's programs into `.bin`, as npm does."""
+    manifest = read_json(folder / "package.json")
     programs = manifest.get("bin")
-    programs = {module.name: programs} if isinstance(programs, str) else programs
+    programs = {str(manifest.get("name")): programs} if isinstance(programs, str) else programs
     links = (folder.parent.parent if folder.parent.name.startswith("@") else folder.parent) / ".bin"
     for name, file in programs.items() if isinstance(programs, dict) else ():
         with suppress(OSError, ValueError, TypeError):

@@ -45,7 +45,7 @@ def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, l
         if refusal:
             faults.append(Fault(item.pin.name, scope, refusal.message, rule=refusal.rule))
     if any(item.pin.runtime for item in installed.values()):
-        found = _tree_faults(runtime_key(), None, runtime_modules(), (), fetcher)
+        found = _tree_faults(runtime_key(), None, runtime_modules(), {}, (), fetcher)
         faults += [Fault(NAME, scope, problem, file) for problem, file in found]
     wanted = reachable(locked.pins, (pin.id for pin in locked.pins if pin.requested))
     missing = [pin for pin in locked.pins if pin.id in wanted - installed.keys() and not pin.library]
@@ -68,10 +68,10 @@ def _faults(item: Installation, pins: list[Pin], fetcher: Fetcher) -> Iterator[t
     if changes:
         fetcher.store.recheck(record)
     yield from changes
-    if (item.pin.runtime or pin.server) and pin.modules != item.pin.modules:
+    if item.pin.has_tree and not pin.same_tree(item.pin):
         yield "its npm dependencies are not installed as the lock has them", None
     elif item.tree and not changes:
-        yield from _tree_faults(item.tree, record, modules_of(pin.modules), item.built, fetcher)
+        yield from _tree_faults(item.tree, record, modules_of(pin.modules), pin.links, item.built, fetcher)
     try:
         _check_signer(pin, item, record, fetcher)
     except PiError as error:
@@ -82,6 +82,7 @@ def _tree_faults(
     key: str,
     package: ArtefactRecord | None,
     modules: Sequence[Module],
+    links: Mapping[str, str],
     built: Sequence[str],
     fetcher: Fetcher,
 ) -> Iterator[tuple[str, str | None]]:
@@ -93,13 +94,18 @@ def _tree_faults(
     try:
         if record is None:
             raise PiError("its npm packages are not in the store")
-        expected = scan(draft := fetcher.trees.assemble(package, modules))[0]
+        expected = scan(draft := fetcher.trees.assemble(package, modules, links))[0]
     except PiError as error:
         yield error.message, None
         return
     shutil.rmtree(draft)
+    tree = fetcher.store.tree(key).resolve()
     top = os.path.join(package.facts.root if package else ".", "node_modules")
-    places = [os.path.normpath(f"{top}/{each.place}") + "/" for each in modules if each.label in built]
+    places = [
+        os.path.relpath((tree / top / each.place).resolve(), tree) + "/"
+        for each in modules
+        if each.label in built
+    ]
     written = ("",) if {*built} - {each.label for each in modules} else tuple(places)
     expected = {path: sum_ for path, sum_ in expected.items() if not path.startswith(written)}
     expected |= {path: sum_ for path, sum_ in record.files.items() if path.startswith(written)}

@@ -30,7 +30,7 @@ def describe_request(request: ConsentRequest) -> str:
         ("source", " from ".join([item.spec, *index])),
         ("MCP server", item.pin.server or ""),
         ("brought by", node.demand.parent.chain if node.demand.parent else ""),
-        ("signer", signer_in_words(item.signer, request.level) if item.signer else item.signed_by),
+        ("signer", _signer_row(request)),
         *((kind, _some(names)) for kind, names in resource_names(facts).items()),
         *(("hook", f"{hook.name} {hook.matcher}: {hook.line}") for hook in facts.hooks),
         *(("server", f"{server.name}: {server.line}") for server in facts.servers),
@@ -38,6 +38,7 @@ def describe_request(request: ConsentRequest) -> str:
         *(("bundle sets", json.dumps(terms, ensure_ascii=False)) for terms in _shown_terms(item.terms)),
         ("libraries", _some([need.removeprefix("pypi:") for need in item.needs])),
         ("from npm", f"{len(modules)} packages, for {_some(direct)}" if modules else ""),
+        ("submodules", _some([each.rpartition("@")[0] for each in item.pin.submodules.values()])),
         ("built", _some([label.rpartition("@")[0] for label in item.built])),
         ("permissions", str(item.grant)),
         *(("", line) for line in item.grant.explained()),
@@ -45,6 +46,15 @@ def describe_request(request: ConsentRequest) -> str:
     # A value is kept to its line, so that a package cannot write a row of its own.
     lines = [f"  {label:<13}{' '.join(value.split())}" for label, value in rows if value]
     return "\n".join([f"{item.pin.name} {item.pin.release}", *lines])
+
+
+def _signer_row(request: ConsentRequest) -> str:
+    item, artefact = request.installation, request.node.artefact
+    if item.signer:
+        return signer_in_words(item.signer, request.level)
+    if item.pin.id.startswith("example:"):
+        return "none: it comes with pi-host"
+    return f"unverified: {artefact.doubt}" if artefact and artefact.doubt else item.signed_by
 
 
 def signer_in_words(signer: object, level: str) -> str:

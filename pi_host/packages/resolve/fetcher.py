@@ -10,6 +10,7 @@ from pi_common.layouts.interface import ENTRY_POINT_GROUP
 from pi_common.signatures import BadSignature, Signer
 from pi_host.config.places import Places
 from pi_host.packages.lock import Pin
+from pi_host.packages.node.chosen import Chosen
 from pi_host.packages.node.trees import NodeTrees
 from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.sources.absence import Sightings
@@ -67,12 +68,15 @@ class Fetcher:
         self.places, self.rules, self.network = places, rules, network
         self.store, self._export = PackageStore(places), export
         self.asked: dict[str, list[Finding]] = {}  # by key: the notices of each whose source was asked
+        self.npms_choices: dict[
+            tuple[Path, bool], Chosen
+        ] = {}  # by a package's folder, and if it is a server
         cooldowns = PythonCooldowns(places.env, project)
         sightings = Sightings(self.store.folder / "sightings")
         self.python = PythonIndexes(indexes, network, self.store, rules, builds, cooldowns, sightings)
         self.verifier = Verifier(rules.keys, rules.trusted_root, offline=network.offline)
         self.builds, self.npm = builds, NpmRegistries(npm, network, rules, sightings)
-        self.git = GitRepositories(network, self.store)
+        self.git = GitRepositories(network, self.store, rules)
         self.trees = NodeTrees(self.store, self.npm, export)
         self.origins: Mapping[str, Origin] = {
             "index": self.python,
@@ -299,7 +303,8 @@ def check_file(name: str, expected: str, file: Path) -> None:
 def name_in_export(pin: Pin) -> str:
     """Return the name that a release's file has in an export."""
     if pin.commit:
-        return exported_name(f"{pin.commit}.pack", f"{pin.commit} {pin.ref}")
+        submodules = "".join(f" {path}" for path in sorted(pin.submodules))
+        return exported_name(f"{pin.commit}.pack", f"{pin.commit} {pin.ref}{submodules}")
     return exported_name(name := _own_file(pin), pin.files[name])
 
 

@@ -55,6 +55,7 @@ class GraphNode:
     needs: set[str] = field(default_factory=set)  # its Python dependencies on this platform
     elsewhere: dict[str, str] = field(default_factory=dict)  # requirement -> id, for other platforms
     terms: list[Mapping[str, Any]] = field(default_factory=list)  # of each bundle that lists it
+    remarks: list[str] = field(default_factory=list)  # on how its npm dependencies were just chosen
 
     @property
     def source(self) -> Source:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pi_common.declared import faults
@@ -94,6 +95,10 @@ class Plan:
     servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the entries to write in mcp.json
     heard: Mapping[str, Sequence[Finding]] = field(default_factory=dict)  # from sources, by release
     dropped_guards: Mapping[str, str] = field(default_factory=dict)  # a name -> why it would not guard
+    failures: Sequence[PiError] = ()  # one for each entry that could not be resolved, and stays as it is
+    pis_folders: Mapping[str, Path] = field(
+        default_factory=dict
+    )  # Pi's copy of each that is taken over, by id
 
     def decisions(self) -> list[dict[str, Any]]:
         """List what the user agrees to by carrying it out, for the log."""

@@ -12,6 +12,7 @@ from pi_host.packages.resolve.consent import left_out
 from pi_host.packages.resolve.dropped_guards import dropped_guards
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.resolve.missing import missing_node, missing_parts
 from pi_host.packages.resolve.plan import (
     ConsentRequest,
     Plan,
@@ -23,13 +24,17 @@ from pi_host.packages.resolve.plan import (
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
 from pi_host.packages.resolve.servers import ServersPlan
+from pi_host.packages.scopes.beside_pi import entries_beside_pi
 from pi_host.packages.scopes.entries import Listed, confinements, with_source
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot, all_states
 from pi_host.packages.scopes.installation import Installation, all_installations, installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.scopes.standing_limits import limits_by_id
+from pi_host.packages.sources.example import examples
+from pi_host.packages.sources.index.configuration import DEFAULT
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
+from pi_host.packages.sources.pis_copies import PisCopies
 from pi_sdk.errors import PiError
 
 
@@ -48,6 +53,7 @@ class Planner:
     served: Sequence[Pin] = ()  # the pins of MCP servers, which `locked` leaves out
     servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # in place of those in mcp.json
     standing: Mapping[str, Permissions] = field(default_factory=dict)  # for `-e`: see `standing_limits`
+    pis: PisCopies | None = None  # set if what is not locked yet should get the release that Pi has
 
     def plan(
         self,
@@ -83,10 +89,9 @@ class Planner:
             node.pin = pins[id_, node.pin.version]
             earlier = [old[id_] for old in (installed, self.agreed) if id_ in old]
             after[id_], level = judge(node, self.fetcher, confined.get(id_), earlier)
-            if node.pin.runtime:
+            if node.pin.has_tree:
                 after[id_] = with_modules(node, after[id_], installed.get(id_), self.fetcher)
-            if node.facts.scripts:
-                script_notes += notes_on_scripts(node, after[id_], installed.get(id_), self.fetcher)
+            script_notes += notes_on_scripts(node, after[id_], installed.get(id_), self.fetcher)
             reasons = [asks_for(after[id_], old) for old in earlier]
             if not node.pin.library and all(reasons):
                 requests.append(ConsentRequest(node, after[id_], level, reasons[0] if reasons else ()))
@@ -100,16 +105,20 @@ class Planner:
                     servers.add(entry, unlocked)
         after, every = after | servers.after, [*pins.values(), *servers.pins]
         lock = self.lock_text if self.frozen or not (every or self.lock_text) else format_lock(every)
-        entries, changes = [item.entry for item in listed], changes_between(servers.installed, after)
+        entries, changes = entries_beside_pi(listed, self.scope), changes_between(servers.installed, after)
         own = [resolution.nodes[change.pin.id] for change in changes if change.new and not change.pin.server]
         names = {item.pin.name for item in after.values()} | self._names_of_users()
-        notes = [note for node in own for note in _notes(node, names)] + servers.notes
+        notes = [note for node in own for note in _notes(node, names, self.fetcher)] + servers.notes
+        if any(node.pin.runtime for node in own) and (problem := missing_node()):
+            notes.append(warning(problem))
         notes += script_notes + [
             warning(f"{item.pin.name} {item.pin.release}: {notice}")
             for item in after.values()
             for notice in self.fetcher.asked.get(item.key or "", ())
         ]
-        notes += [Note(f"{item.spec} is listed but not installed: run `pi install`.") for item in skipped]
+        if skipped:
+            specs = ", ".join(item.spec for item in skipped)
+            notes.append(Note(f"Listed but not installed: {specs}. Run `pi install`."))
         return Plan(
             scope=self.scope,
             state=self.state,
@@ -198,7 +207,13 @@ class Planner:
             ]
         try:
             resolution = Resolver(
-                self.fetcher, locked, signers, unlocked=unlocked, frozen=self.frozen, overrides=overrides
+                self.fetcher,
+                locked,
+                signers,
+                unlocked=unlocked,
+                frozen=self.frozen,
+                overrides=overrides,
+                pis=self.pis,
             ).resolve(sources)
             if self.frozen:
                 check_agreement(self.locked, resolution.pins)
@@ -273,12 +288,15 @@ def _sources(listed: Sequence[Listed], only: Collection[str] | None) -> tuple[li
     return list(sources.values()), skipped
 
 
-def _notes(node: GraphNode, installed: Collection[str]) -> list[Note]:
-    name, notes = node.pin.name, []
-    if node.artefact and node.artefact.doubt and not node.artefact.signer:
-        notes.append(warning(f"the signature of {name} proves nothing: {node.artefact.doubt}."))
-    notes += [
+def _notes(node: GraphNode, installed: Collection[str], fetcher: Fetcher) -> list[Note]:
+    name = node.pin.name
+    notes = [
         warning(f"{name}: {link} was left out: it leads outside the package")
         for link in node.facts.lost_links
     ]
+    notes += [warning(f"{name}: {part}") for part in missing_parts(node, fetcher)]
+    if node.pin.requested and node.pin.index == DEFAULT and name in examples():
+        notes.append(
+            warning(f"this {name} is from the index. The one that comes with pi-host is example:{name}")
+        )
     return notes + [Note(f"{name}: does not carry over: {part}") for part in left_out(node.facts, installed)]

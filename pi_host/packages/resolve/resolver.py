@@ -16,10 +16,11 @@ from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Artefact, Fetcher, check_hash, naming
 from pi_host.packages.resolve.graph import Demand, GraphNode, check_cycles, conflict, pins_of
-from pi_host.packages.resolve.scripts import pin_modules
+from pi_host.packages.resolve.scripts import may_need_npm, pin_modules
 from pi_host.packages.sources.host import environment, host_version
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
+from pi_host.packages.sources.pis_copies import PisCopies
 from pi_sdk.errors import PiError
 
 MAX_PACKAGES = 5000
@@ -51,7 +52,10 @@ class Resolver:
         frozen: bool = False,
         alone: bool = False,
         overrides: Sequence[Source] = (),
+        pis: PisCopies | None = None,
     ) -> None:
+        """With `pis`, what is not locked yet gets the release that Pi has."""
+        self._pis = pis
         self._supply, self._known_signers, self._frozen = fetcher, known_signers, frozen
         self._unlocked, self._alone = unlocked, alone  # for an MCP server, apart from the host's libraries
         self._overrides = {source.id: source for source in overrides}
@@ -62,6 +66,7 @@ class Resolver:
             id_: [pin for pin in pins if id_ not in unlocked or pin.follows in ("tag", "commit")]
             for id_, pins in self._locked.items()
         }
+        self._completed: set[str] = set()
         self._kept = [pin for pins in self._candidates.values() for pin in pins if pin.index]
         self._artefacts: dict[str, Artefact] = {}
         self._solved: list[set[str]] = []
@@ -72,21 +77,16 @@ class Resolver:
             self._walk([Demand(source, role="server" if self._alone else "requested") for source in sources])
             if not self._settle():
                 check_cycles(self._nodes)
-                in_parallel(
-                    self._pin_modules, [node for node in self._nodes.values() if self._needs_npm(node)]
-                )
+                in_parallel(self._pin_modules, [node for node in self._nodes.values() if may_need_npm(node)])
                 python = [pin for pins in self._candidates.values() for pin in pins if pin.index]
                 requested = {source.id: source.portable for source in sources}
                 return Resolution(self._nodes, pins_of(self._nodes, requested, python))
         raise PiError(f"the bundles did not settle on versions in {MAX_WALKS} rounds")
 
-    def _needs_npm(self, node: GraphNode) -> bool:
-        return node.pin.kind == "npm" if self._alone else bool(node.facts.scripts)
-
     def _pin_modules(self, node: GraphNode) -> None:
         may_move = node.pin.id in self._unlocked and not self._supply.network.offline
         locked = self._locked.get(node.pin.id, [])
-        pin_modules(node, locked, self._supply, may_move=may_move, frozen=self._frozen)
+        pin_modules(node, locked, self._supply, self._pis, may_move=may_move, frozen=self._frozen)
 
     def _walk(self, level: list[Demand]) -> None:
         self._nodes: dict[str, GraphNode] = {}
@@ -157,12 +157,20 @@ class Resolver:
                 pin = _described(Pin(source.name, id_), facts)
                 return GraphNode(demand, pin, facts, None, pin in map(_bare, self._locked.get(id_, ())))
             found = self._candidate(id_)
+            if found and self._may_gain_submodules(found):
+                self._completed.add(id_)
+                self._candidates[id_] = [found := self._supply.git.completed(source, found)]
         if found is None and may_fetch and not source.is_solved_together:
             found = self._choose(id_)
         if found is None:
             return None
         with naming(source):
             return self._stored_node(demand, found, may_fetch)
+
+    def _may_gain_submodules(self, pin: Pin) -> bool:
+        """An update leaves a tag or a commit where it is, and tries again for what did not arrive of it."""
+        is_updated = pin.id in self._unlocked and pin.id not in self._completed
+        return is_updated and pin.follows in ("tag", "commit") and not self._supply.network.offline
 
     def _candidate(self, id_: str) -> Pin | None:
         sources = [demand.source for demand in self._demands[id_]]
@@ -214,9 +222,12 @@ class Resolver:
         demands = self._demands[id_]
         source = demands[0].source
         self._check_not_frozen(demands)
+        copy = self._pis.of(source) if self._pis and id_ not in self._locked else None
         with naming(source):
             pin = self._supply.origins[source.kind].choose(
-                [d.source for d in demands if d.source.kind == source.kind], self._locked.get(id_, ())
+                [d.source for d in demands if d.source.kind == source.kind],
+                self._locked.get(id_, ()),
+                copy.release if copy else "",
             )
         if pin is None or not all(self._accepts(demand.source, pin) for demand in demands):
             raise conflict(source.name, demands)

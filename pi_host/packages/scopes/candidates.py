@@ -26,6 +26,7 @@ def pinned_candidate(
         server=pin.server.rpartition("/")[2] if pin.server and pin.requested else None,
         releases=pin.releases if pin.kind != "folder" else (),
         needs=[Needs(subject.name, modules_of(pin.modules))],
+        submodules=[pinned.rpartition("@")[0] for pinned in pin.submodules.values()],
         is_locked=pin.kind != "folder",
         confined_to=confined_to,
     )

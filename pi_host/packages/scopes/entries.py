@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.layouts.interface import canonical
-from pi_common.layouts.resources import KINDS
+from pi_common.layouts.resources import HOST_ONLY, KINDS
 from pi_common.manifest import permissions_in
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, reachable
@@ -131,10 +131,10 @@ def entry_key(item: Listed) -> str:
 def typed_source(text: str, scope: ScopeFiles) -> Source:
     """Read a source from the command line, with a path made to count from the settings file."""
     cwd = scope.places.cwd
-    source = parse_source(text, cwd)
+    source = parse_source(text.removeprefix(HOST_ONLY), cwd)
     if may_mean_folder(source, cwd):
         raise PiError(f"{text} is both a folder here and a package's name", f"Write ./{text} or pypi:{text}")
-    if not source.is_local:
+    if not source.origin.startswith("path:"):
         return source
     is_in_project = scope.name == "project" and Path(source.location).is_relative_to(cwd)
     if not is_in_project and (os.path.isabs(source.spec) or source.spec.startswith("~")):
@@ -162,6 +162,7 @@ def with_source(listed: Sequence[Listed], source: Source) -> list[Listed]:
 
 def find_entries(listed: Sequence[Listed], pins: Sequence[Pin], target: str, cwd: Path) -> list[Listed]:
     """Return the entries that a name or a source means."""
+    target = target.removeprefix(HOST_ONLY)
     if exact := [item for item in listed if target in (spec_of(item.entry), item.spec)]:
         return exact
     ids = pinned_ids(pins, target, cwd)

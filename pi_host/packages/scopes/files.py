@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from pi_common.layouts.resources import HOST_ONLY
 from pi_host.config.places import Places
 from pi_host.packages.scopes.migrations import from_format_1
 from pi_sdk.errors import PiError
@@ -178,13 +179,30 @@ def all_states(places: Places) -> dict[Path, ScopeState]:
 
 
 def spec_of(entry: Entry) -> str:
-    """Return an entry's source, whether it is written as a string or as an object."""
-    return entry if isinstance(entry, str) else str(entry["source"])
+    """Return an entry's source, whether it is a string or an object, and less any prefix for Pi."""
+    return _as_written(entry).removeprefix(HOST_ONLY)
 
 
 def with_spec(entry: Entry, spec: str) -> Entry:
-    """Return an entry with another source, in the shape that it has."""
+    """Return an entry with another source, in the shape and with the prefix that it has."""
+    spec = spec_with_prefix(spec, entry)
     return spec if isinstance(entry, str) else entry | {"source": spec}
+
+
+def spec_with_prefix(spec: str, entry: Entry) -> str:
+    """Return a source with the prefix that hides it from Pi, if `entry` has that."""
+    if is_hidden_from_pi(entry):
+        return HOST_ONLY + spec.removeprefix(HOST_ONLY)
+    return spec
+
+
+def is_hidden_from_pi(entry: Entry) -> bool:
+    """Say whether an entry's source has the prefix that makes Pi pass over it."""
+    return _as_written(entry).startswith(HOST_ONLY)
+
+
+def _as_written(entry: Entry) -> str:
+    return entry if isinstance(entry, str) else str(entry["source"])
 
 
 def _is_entry(entry: object) -> bool:

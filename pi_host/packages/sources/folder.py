@@ -25,8 +25,10 @@ class FolderSource(Source):
         return cls(spec, f"path:{place}", os.path.basename(path), location=path)
 
     @classmethod
-    def unpinned(cls, pin: Pin) -> str:
-        """Say that nothing holds a folder's content."""
+    def unpinned(cls, pin: Pin) -> str | None:
+        """Say that nothing holds a folder's content. An example's is fixed by the release of the host."""
+        if pin.id.startswith("example:"):
+            return None
         return "it is a local folder, and loads whatever that holds"
 
     def neighbour(self, member: Source) -> Source:

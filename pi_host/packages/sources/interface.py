@@ -76,9 +76,19 @@ class Source:
         return disguise(self.spec) if self.is_local and os.path.isabs(self.spec) else self.spec
 
     @property
+    def absolute_spec(self) -> str:
+        """A spec that means the same from any folder."""
+        return self.location if self.is_local else self.spec
+
+    @property
     def names_a_release(self) -> bool:
         """Whether it asks for a version, range or ref, and is not just a package's name."""
         return bool(self.want)
+
+    @property
+    def is_beyond_pi(self) -> bool:
+        """Whether Pi would try to install it at every start, and fail."""
+        return False
 
     def is_same_package(self, other: "Source") -> bool:
         """Say whether two sources mean one package, at whatever versions."""
@@ -98,10 +108,12 @@ class Origin(Protocol):
     def key(self, pin: Pin) -> str:
         """Return the pinned release's key in the store. Needs no network."""
 
-    def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+    def choose(
+        self, sources: Sequence[Source], locked: Collection[Pin] = (), preferred: str = ""
+    ) -> Pin | None:
         """Pin the newest release that answers all the sources, or return None.
 
-        Those `locked` need not age.
+        Those `locked` need not age. The `preferred` version or commit is chosen if it can be.
         """
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from pi_host.packages.lock import Pin
+from pi_host.packages.sources.example import ExampleSource
 from pi_host.packages.sources.folder import FolderSource
 from pi_host.packages.sources.git.source import GitSource
 from pi_host.packages.sources.index.source import IndexSource
@@ -15,9 +16,8 @@ from pi_sdk.errors import PiError
 
 MAX_LENGTH = 2000
 # In the order in which they are offered a string. A bare name, which is left last, is a Python package.
-KINDS: dict[str, type[Source]] = {
-    kind.kind: kind for kind in (NpmSource, GitSource, WheelSource, FolderSource, IndexSource)
-}
+_PARSERS: list[type[Source]] = [NpmSource, GitSource, ExampleSource, WheelSource, FolderSource, IndexSource]
+KINDS = {kind.kind: kind for kind in _PARSERS}  # once pinned, an example is a folder
 
 
 def parse_source(text: str, base: Path) -> Source:
@@ -25,7 +25,7 @@ def parse_source(text: str, base: Path) -> Source:
     text = text.strip()
     if not text or text.startswith("-") or len(text) > MAX_LENGTH or not text.isprintable():
         raise invalid(text)
-    return next(filter(None, (kind.parse(text, base) for kind in KINDS.values())))
+    return next(filter(None, (kind.parse(text, base) for kind in _PARSERS)))
 
 
 def kind_of(pin: Pin) -> type[Source]:
@@ -38,7 +38,7 @@ def member_source(text: str, bundle: Source) -> Source:
     member = parse_source(text, Path(bundle.location if bundle.loads_in_place else "/"))
     if member.loads_in_place and text.startswith(".") and (neighbour := bundle.neighbour(member)):
         return neighbour
-    if member.is_local and not bundle.loads_in_place:
+    if member.origin.startswith("path:") and not bundle.loads_in_place:
         raise PiError(f"{bundle.spec} lists the local path {text}, which only a local folder may do")
     return member
 

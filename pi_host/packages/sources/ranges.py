@@ -46,3 +46,12 @@ def npm_newest_first(versions: Iterable[str]) -> list[str]:
 
     valid = [version for version in versions if npm_exact(version) and nodesemver.valid(version, False)]
     return sorted(valid, key=cmp_to_key(lambda a, b: nodesemver.compare(b, a, False)))
+
+
+def npm_needs_newer(version: str, want: str) -> bool:
+    """Say whether a range is for later versions than this one. A range for earlier ones is not."""
+    named = [
+        ".".join([*numbers.split("."), "0", "0"][:3]) for numbers in re.findall(r"\d+(?:\.\d+){0,2}", want)
+    ]
+    names_a_later = any(npm_satisfies(version, f"<{each}") for each in named)
+    return names_a_later and not npm_satisfies(version, want)

@@ -1,28 +1,24 @@
 """The runtime of TypeScript and JavaScript extensions: finding Node, and the command line of their worker."""
 
 import json
-import re
-import subprocess
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from shlex import quote
 
 from pi_host.packages.libraries import node_libraries
+from pi_host.packages.node.program import require_node
 from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime, Runner
 from pi_host.plugins.node.shared import NodeRunner
 from pi_host.plugins.runtime import Placement, Start
-from pi_host.security.programs import find_program
+from pi_host.security.programs import behind_shim
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.interface import Program
 from pi_sdk import PiError
 from pi_sdk.files import write_atomically
 from pi_sdk.system import PYTHON
 
-OLDEST = (22, 19)  # what Pi's libraries ask for
 BRIDGE = Path(__file__).with_name("bridge")
-_REMEDY = "Install Node {}.{} or later, and put it on PATH.".format(*OLDEST)
 # The channel moves to descriptors 3 and 4, out of the way of extensions and of what they start.
 _ASIDE = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
 
@@ -32,19 +28,11 @@ def runner(extension: Extension, placement: Placement) -> Runner:
     return NodeRunner(extension, placement)
 
 
-def find_node(*, is_confined: bool) -> str:
-    """Return the path of a Node that is new enough, or raise with how to get one."""
-    try:
-        return _node(find_program("node"), is_confined)
-    except PiError as error:
-        raise PiError(error.message, _REMEDY) from None
-
-
 def program(extension: Extension, start: Start) -> Program:
     """Return the bridge's command line. Pi's libraries are fetched first, if they are not in the store."""
     places, is_confined = start.places, extension.permissions is not None
     try:
-        node = find_node(is_confined=is_confined)
+        node = behind_shim(require_node()) if is_confined else require_node()
         libraries = node_libraries(places, start.note)
         fence_store(places)
     except PiError as error:
@@ -77,21 +65,6 @@ def program(extension: Extension, start: Start) -> Program:
     # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
     variables = ["/usr/bin/env", "NODE_USE_ENV_PROXY=1", "OPENSSL_CONF=/dev/null"]
     return Program(["-m", entry.__name__, *variables, *command], readable, {})
-
-
-@cache
-def _node(found: str, is_confined: bool) -> str:
-    """Check a Node's version. For a sandbox, return the real program, as PATH may have a script for it."""
-    question = ["-p", "process.version + ' ' + process.execPath"] if is_confined else ["--version"]
-    said = ""
-    with suppress(OSError, subprocess.SubprocessError):
-        said = subprocess.check_output([found, *question], text=True, timeout=30, stdin=subprocess.DEVNULL)
-    match = re.fullmatch(r"v(\d+)\.(\d+)\S*(?: (.+))?", said.strip())
-    if not match:
-        raise PiError(f"{found} does not start")
-    if (int(match[1]), int(match[2])) < OLDEST:
-        raise PiError(f"{found} is Node {match[1]}.{match[2]}, which is too old")
-    return match[3] or found
 
 
 def _private(folder: Path, otherwise: Path) -> Path:

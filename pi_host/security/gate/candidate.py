@@ -59,6 +59,7 @@ class Candidate(NamedTuple):
     server: str | None = None  # the name of the MCP server that it is, which patterns match too
     releases: Sequence[str] = ()  # itself and its npm dependencies, as the record of recalls names them
     needs: Sequence[Needs] = ()
+    submodules: Sequence[str] = ()  # the origins of the other repositories that its files come from
     is_locked: bool = True  # a lock holds its bytes
     awaits_locking: bool = False  # it downloads itself at each start, and `pi install` would lock it
     has_python: bool = False  # as extensions

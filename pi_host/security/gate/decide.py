@@ -51,9 +51,14 @@ def _refusals_of(candidate: Candidate, rules: Rules) -> Iterator[Refused]:
 
 
 def _refusals_of_needs(candidate: Candidate, rules: Rules) -> Iterator[Refused]:
-    """Judge each npm dependency as a library. What needs one that is refused cannot run."""
+    """Judge each submodule by its origin, and each npm dependency as a library.
+
+    What needs one that is refused cannot run."""
     if rules.are_empty:
         return
+    for origin in candidate.submodules:
+        for refusal in _refusals_of(Candidate.source(origin.rpartition("/")[2], None, [origin]), rules):
+            yield Refused(refusal.rule, f"{refusal.message} (a submodule of {candidate.name})", refusal.hint)
     for owner, releases in candidate.needs:
         for each in releases:
             library = Candidate(

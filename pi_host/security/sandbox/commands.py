@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
-from pi_host.security.programs import search_path
+from pi_host.security.programs import behind_shim, search_path
 from pi_host.security.sandbox.denials import DenialHandler, Denials
 from pi_host.security.sandbox.interface import Access, Program
 from pi_sdk.errors import PiError
@@ -135,11 +135,11 @@ class PackageCommands:
         assert self.permissions is not None
         self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         env, code = command.env | {"NODE_USE_ENV_PROXY": "1"}, list(self.readable)
-        if found := shutil.which("node", path=search_path()):  # which is often in the user's home
-            node = Path(os.path.realpath(found))
-            code += [str(node), *(str(each.parent) for each in node.parents[1].glob("lib/libnode*"))]
-            code += map(str, node.parents[1].glob("ssl/openssl.cnf"))  # which it will not start without
-            env["PATH"] = os.pathsep.join([str(node.parent), env["PATH"]])
+        words = list(command.words)
+        for found, real, needed in _interpreters(words):
+            words[0] = str(real) if words[0] == found else words[0]
+            code += map(str, needed)
+            env["PATH"] = os.pathsep.join([str(real.parent), env["PATH"]])
         own: dict[str, Access] = dict.fromkeys([str(self.home), *self.writable], "write")
         confinement = Confinement(
             mechanism=sandbox.enforcer(),
@@ -151,11 +151,26 @@ class PackageCommands:
             denials=self.oversight.denials_of(self.name),
         )
         setup: dict[str, object] = {
-            "command": command.words,
-            "realProgram": os.path.realpath(command.words[0]),
+            "command": words,
+            "realProgram": os.path.realpath(words[0]),
             "env": env,
             "cwd": str(command.cwd),
         }
         return await launch.start(
             protocol, Program(["-m", entry.__name__], code, setup), confinement, streams
         )
+
+
+def _interpreters(words: Sequence[str]) -> Iterator[tuple[str, Path, list[Path]]]:
+    """Find the interpreters that a confined command may start, which are often in the user's home.
+
+    For each, yield its path as PATH has it, its real program, and what that must be able to read.
+    """
+    if found := shutil.which("python3", path=search_path()):
+        real = Path(behind_shim(found)) if any("python" in word or ".py" in word for word in words) else None
+        if real and str(real) != os.path.realpath(found):
+            yield found, real, [real.parent, real.parents[1] / "lib"]
+    if found := shutil.which("node", path=search_path()):
+        real = Path(behind_shim(found))
+        shared = [each.parent for each in real.parents[1].glob("lib/libnode*")]
+        yield found, real, [real, *shared, *real.parents[1].glob("ssl/openssl.cnf")]  # it starts with no less

@@ -64,6 +64,15 @@ def plugin_archive(repository: Repository, commit: str, name: str, into: Path) -
     return into
 
 
+def plugin_folder(repository: Repository, commit: str, name: str) -> str | None:
+    """Return the folder of a plugin, or None if it is not listed or is kept elsewhere."""
+    market = read_marketplace(repository, commit)
+    source = {each["name"]: each for each in market["plugins"]}.get(name, {}).get("source")
+    if isinstance(source, dict) and source.get("source") == "local":
+        source = source.get("path")
+    return _folder(market, source) if isinstance(source, str) else None
+
+
 def _folder(market: dict[str, Any], source: str) -> str:
     about = market.get("metadata")
     base = about.get("pluginRoot", "") if isinstance(about, dict) and not source.startswith(".") else ""

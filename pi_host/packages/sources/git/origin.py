@@ -2,9 +2,9 @@
 
 import base64
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,9 @@ from pi_host.packages.lock import Pin
 from pi_host.packages.sources.interface import Source, key_of
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.security.audit.findings import Finding
+from pi_host.security.gate.candidate import Candidate
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.rules import Rules
 from pi_host.security.signatures.verification import Evidence
 from pi_host.web.network import Network
 from pi_host.web.urls import redact
@@ -38,8 +41,10 @@ class _Fetched:
 class GitRepositories:
     """The `Origin` of git sources."""
 
-    def __init__(self, network: Network, store: PackageStore) -> None:
-        self._network, self._store = network, store
+    def __init__(self, network: Network, store: PackageStore, rules: Rules) -> None:
+        self._network, self._store, self._rules = network, store, rules
+        self.left_out: dict[str, list[str]] = {}  # by id: each submodule that was not fetched, and why
+        self._trees: dict[str, str] = {}  # by key: the commit's tree, with its submodules in place
         self._fetched: dict[tuple[str, str], _Fetched] = {}
 
     def accepts(self, source: Source, pin: Pin) -> bool:
@@ -50,31 +55,84 @@ class GitRepositories:
 
     def key(self, pin: Pin) -> str:
         """Return a commit's key in the store. A tag is part of it, as a tag may be signed."""
-        return key_of(pin.id, pin.commit, pin.ref if pin.follows == "tag" else None)
+        submodules = (f"{path} {pinned}" for path, pinned in sorted(pin.submodules.items()))
+        return key_of(pin.id, pin.commit, pin.ref if pin.follows == "tag" else None, *submodules)
 
-    def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+    def choose(
+        self, sources: Sequence[Source], locked: Collection[Pin] = (), preferred: str = ""
+    ) -> Pin | None:
         """Fetch the ref that the sources ask for and pin its commit, or return None if they disagree."""
         source = min(sources, key=lambda source: source.want)
         fetched = self._fetch(source, source.want)
+        if preferred not in ("", fetched.commit) and fetched.follows == "branch":
+            with suppress(PiError):  # as when it was made in Pi's clone, and never pushed
+                fetched = replace(self._fetch(source, preferred), follows="branch")
         self._fetched[source.id, fetched.commit] = fetched
         url = None if source.location.startswith("file:") else redact(source.location)
         ref = None if fetched.follows == "commit" else source.want or None
         pin = Pin(source.name, source.id, url=url, ref=ref, follows=fetched.follows, commit=fetched.commit)
-        return pin if all(self.accepts(other, pin) for other in sources) else None
+        if not all(self.accepts(other, pin) for other in sources):
+            return None
+        same = next((old for old in locked if old.commit == pin.commit), pin)
+        return self._with_submodules(source, replace(pin, submodules=same.submodules), fetched, may_add=True)
+
+    def completed(self, source: Source, pin: Pin) -> Pin:
+        """Return the pin of a tag or commit with any submodules that it lacks and that can now be fetched."""
+        record = self._store.record(self.key(pin))
+        if record is None or ".gitmodules" not in record.files:
+            return pin
+        whole = self._with_submodules(source, pin, self._pinned(source, pin), may_add=True)
+        return pin if whole == pin else replace(whole, digest=None)
+
+    def _with_submodules(self, source: Source, pin: Pin, fetched: _Fetched, *, may_add: bool) -> Pin:
+        """Fetch the submodules that a pin names and, if it `may_add`, return it with all the others too."""
+        from pi_host.packages.sources.git.marketplace import plugin_folder
+        from pi_host.packages.sources.git.submodules import Submodules
+
+        folder: str | None = source.subfolder
+        if source.plugin:
+            folder = plugin_folder(fetched.repository, fetched.commit, source.plugin)
+        tree = fetched.commit
+        if folder is not None:
+            submodules = Submodules(fetched.repository, folder, self._screen, pin.submodules, may_add)
+            tree = submodules.graft(fetched.commit, source.location)
+            pin, self.left_out[pin.id] = replace(pin, submodules=submodules.pins), submodules.left_out
+        self._trees[self.key(pin)] = tree
+        return pin
+
+    def _screen(self, submodule: Source) -> None:
+        decide(Candidate.source(submodule.name, None, [submodule.origin]), self._rules).raise_if_refused()
+
+    def spelt_out(self, source: Source) -> str:
+        """Turn an address from a browser into a source. Its server says where a branch's name ends."""
+        path = f"{source.want}/{source.subfolder}/"
+        refs = [ref for ref in self._open(source).refs() if path.startswith(f"{ref}/")]
+        ref = max(refs, key=len, default=source.want)
+        folder = path.removeprefix(ref).strip("/")
+        return f"git:{source.location}@{ref}" + (f"#subdirectory={folder}" if folder else "")
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
         """Write an archive of the pinned commit, or of the folder or plugin in it that is asked for."""
         fetched = self._pinned(source, pin)
+        tree = self._tree(source, pin, fetched)
         if source.plugin:
             from pi_host.packages.sources.git.marketplace import plugin_archive
 
-            return plugin_archive(fetched.repository, fetched.commit, source.plugin, into)
-        return fetched.repository.archive(fetched.commit, source.subfolder, into)
+            return plugin_archive(fetched.repository, tree, source.plugin, into)
+        return fetched.repository.archive(tree, source.subfolder, into)
 
     def pack(self, source: Source, pin: Pin, into: Path) -> Path:
         """Write the pinned commit's git objects, for an export."""
         fetched = self._pinned(source, pin)
-        return fetched.repository.pack(fetched.commit, into)
+        self._tree(source, pin, fetched)
+        commits = [fetched.commit, *(pinned.rpartition("@")[2] for pinned in pin.submodules.values())]
+        return fetched.repository.pack(commits, into)
+
+    def _tree(self, source: Source, pin: Pin, fetched: _Fetched) -> str:
+        tree = self._trees.get(self.key(pin))
+        if not (tree and fetched.repository.objects(tree)[0]):
+            self._with_submodules(source, pin, fetched, may_add=False)
+        return self._trees[self.key(pin)]
 
     def use_pack(self, source: Source, pin: Pin, pack: Path) -> None:
         """Take the pinned commit from an export's pack, in place of its server."""

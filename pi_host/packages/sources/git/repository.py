@@ -4,6 +4,8 @@ import os
 import re
 import sys
 import tarfile
+from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -52,17 +54,76 @@ class Repository:
             "PATH": search_path(),
         } | ({} if sys.stdin and sys.stdin.isatty() else {"GIT_TERMINAL_PROMPT": "0"})
 
-    def fetch(self, ref: str) -> tuple[str, bool]:
-        """Fetch a ref or a full commit id. Returns the object that it names, and whether it is a tag."""
-        arguments = ("--no-tags", "--no-recurse-submodules", "--", self._url, ref)
+    def fetch(self, ref: str, url: str = "") -> tuple[str, bool]:
+        """Fetch a ref or a full commit id. Returns the object that it names, and whether it is a tag.
+
+        `url` is for a submodule, which comes from elsewhere.
+        """
+        arguments = ("--no-tags", "--no-recurse-submodules", "--", url or self._url, ref)
         try:
-            self._run("fetch", "--depth=1", *arguments)
+            self._run("fetch", "--depth=1", *arguments, about=url)
         except PiError as error:
             if "shallow" not in error.message:  # a plain file server cannot cut history short
                 raise
-            self._run("fetch", *arguments)
+            self._run("fetch", *arguments, about=url)
         object_id, _, description = (self._folder / "FETCH_HEAD").read_text(errors="replace").split("\t", 2)
         return object_id, description.startswith("tag ")
+
+    def fetch_commit(self, url: str, commit: str) -> None:
+        """Fetch one commit of another repository, even from a server that sends only what its refs name."""
+        try:
+            self.fetch(commit, url)
+        except PiError:
+            self._run("fetch", "--no-tags", "--", url, f"+refs/*:refs/others/{commit}/*", about=url)
+        if not self.objects(f"{commit}^{{commit}}")[0]:
+            raise PiError(f"{redact(url)} has no commit {commit}")
+
+    def submodules(self, commit: str) -> dict[str, tuple[str, str]]:
+        """Map the path of each submodule to its commit and address. One not to be fetched has no address."""
+        listing = self._run("ls-tree", "-r", "-z", commit).decode(errors="replace")
+        commits = {path: id_ for id_, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listing)}
+        settings: dict[str, str] = {}
+        with suppress(PiError):  # the file is missing or damaged, so none has an address
+            said = (
+                self._run("config", "--no-includes", "--blob", f"{commit}:.gitmodules", "--list", "-z")
+                if commits
+                else b""
+            )
+            settings = dict(each.partition("\n")[::2] for each in said.decode(errors="replace").split("\0"))
+        names = {path: key.removesuffix(".path") for key, path in settings.items() if key.endswith(".path")}
+        addresses = {
+            path: settings.get(f"{name}.url", "")
+            for path, name in names.items()
+            if settings.get(f"{name}.update") != "none"
+        }
+        return {path: (id_, addresses.get(path, "")) for path, id_ in commits.items()}
+
+    def graft(self, tree: str, path: str, commit: str) -> str:
+        """Return a new tree, in which the submodule at `path` is a folder with the files of `commit`."""
+        name, _, rest = path.partition("/")
+        entries = [each for each in self._run("ls-tree", "-z", tree).split(b"\0") if each]
+        others = [each for each in entries if each.partition(b"\t")[2] != name.encode()]
+        if rest:
+            id_ = self.graft(self._id_of(f"{tree}:{name}"), rest, commit)
+        else:
+            id_ = self._id_of(f"{commit}^{{tree}}")
+        (request := self._folder / "request").write_bytes(
+            b"\0".join([*others, f"040000 tree {id_}\t{name}\0".encode()])
+        )
+        with open(request, "rb") as stdin:
+            return str(self._run("mktree", "-z", "--missing", istream=stdin).decode().strip())
+
+    def _id_of(self, name: str) -> str:
+        return str(self._run("rev-parse", "--verify", name).decode().strip())
+
+    def file_sizes(self, tree: str) -> list[int]:
+        """List the size of each file in a tree."""
+        return [
+            int(size)
+            for size in re.findall(
+                rb"(?:^|\0)\d+ blob \w+ +(\d+)\t", self._run("ls-tree", "-r", "-l", "-z", tree)
+            )
+        ]
 
     def fetch_history(self) -> None:
         """Fetch every branch and tag, with all their history."""
@@ -91,9 +152,9 @@ class Repository:
                 found.append(None)
         return found
 
-    def pack(self, commit: str, into: Path) -> Path:
-        """Write a commit and its files as a git pack, with no history."""
-        listed = self._run("rev-list", "--objects", "--no-object-names", "--no-walk", commit)
+    def pack(self, commits: Sequence[str], into: Path) -> Path:
+        """Write commits and their files as a git pack, with no history."""
+        listed = self._run("rev-list", "--objects", "--no-object-names", "--no-walk", *commits)
         (request := self._folder / "request").write_bytes(listed)
         with open(request, "rb") as stdin, open(into, "wb") as file:
             self._run("pack-objects", "--stdout", "--quiet", istream=stdin, output_stream=file)
@@ -114,6 +175,13 @@ class Repository:
         """List the remote's tags."""
         listing = self._run("ls-remote", "--tags", "--refs", "--", self._url).decode(errors="replace")
         return re.findall(r"refs/tags/(\S+)", listing)
+
+    def refs(self) -> list[str]:
+        """List the remote's branches and tags."""
+        listing = self._run("ls-remote", "--heads", "--tags", "--refs", "--", self._url).decode(
+            errors="replace"
+        )
+        return re.findall(r"refs/(?:heads|tags)/(\S+)", listing)
 
     def archive(self, commit: str, subfolder: str, into: Path) -> Path:
         """Write a tar archive of a commit, or of one folder in it."""
@@ -156,10 +224,10 @@ class Repository:
             complaint = process.stderr.read().decode(errors="replace").strip()
         if process.proc.returncode:
             raise PiError(
-                f"commit {commit[:10]} has no folder {subfolder}" if subfolder else f"git: {complaint}"
+                f"it has no folder {subfolder} at that commit" if subfolder else f"git: {complaint}"
             )
 
-    def _run(self, *args: str, **options: Any) -> Any:
+    def _run(self, *args: str, about: str = "", **options: Any) -> Any:
         execute: Any = self._git.execute
         try:
             command = [*self._command, *args]
@@ -169,7 +237,7 @@ class Repository:
         except GitCommandError as error:
             said = str(error.stderr).strip().removeprefix("stderr: '").removesuffix("'").strip()
             hint = "Check the URL and ref, and that `git ls-remote` can reach it with your credentials."
-            raise PiError(redact(f"git {args[0]} of {self._url} failed: {said}"), hint) from None
+            raise PiError(redact(f"git {args[0]} of {about or self._url} failed: {said}"), hint) from None
 
 
 def _has_link_upward(archive: Path) -> bool:

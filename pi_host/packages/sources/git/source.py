@@ -19,6 +19,11 @@ _GIT = re.compile(
     r"(?:#subdirectory=(?P<folder>.+)|#plugin=(?P<plugin>\w[\w.-]*))?",
     re.A,
 )
+# A page of GitHub, GitLab, Gitea or Bitbucket that shows a folder or a file.
+_PAGE = re.compile(
+    r"(?P<repository>(?:https?://)?(?:[^/@]+@)?(?:bitbucket\.org/[^/]+/[^/]+(?=/src/)|[^/@]+(?:/[^/@#]+){2,}?))"
+    r"(?:/-)?/(?:tree|blob|src/(?:branch|tag|commit)|(?P<plain>src))/(?P<ref>[^/?#]+)(?P<path>[^?#]*)(?:[?#].*)?"
+)
 _REF = re.compile(r"(?!.*\.\.)\w[\w./+@-]*")
 
 
@@ -88,6 +93,11 @@ class GitSource(Source):
             return f"{self.id}@{self.want}" if self.want else self.id
         return self.spec
 
+    @property
+    def is_beyond_pi(self) -> bool:
+        """Whether it names a part of a repository, or its ref in a way that Pi does not read."""
+        return not self.location.startswith("file:") and (bool(re.search("[#?]", self.spec)) or is_page(self))
+
     def neighbour(self, member: Source) -> Source:
         """Return a bundle's member that is another folder of the same commit."""
         folder = os.path.normpath(os.path.join(self.subfolder, member.spec))
@@ -97,7 +107,8 @@ class GitSource(Source):
 
 
 def _parse(spec: str, text: str) -> GitSource:
-    match = _GIT.fullmatch(text)
+    match = _GIT.fullmatch(_from_page(re.sub(r"\?tab=.*", "", text)))
+    text = match.string if match else text
     if not match or (match["scheme"] not in (None, "file") and not match["host"]):
         raise invalid(spec)
     path, ref = match["path"].strip("/").removesuffix(".git"), match["ref"] or ""
@@ -113,6 +124,25 @@ def _parse(spec: str, text: str) -> GitSource:
     name = os.path.basename(folder or path)
     id_ = f"git:{place}#{folder}" if folder else f"git:{place}"
     return GitSource(redact(spec), id_, name, ref, url, folder)
+
+
+def is_page(source: Source) -> bool:
+    """Say whether a source is the address of a page that shows a repository's folder or file."""
+    address = re.sub(r"^git:(?!//)", "", source.spec)
+    return source.kind == "git" and _from_page(address) != address
+
+
+def _from_page(text: str) -> str:
+    """Turn a page's address into a source, taking its ref to have no slash. Leave other text as it is."""
+    page = _PAGE.fullmatch(text)
+    if not page or (page["plain"] and "bitbucket.org/" not in text):
+        return text
+    path = unquote(page["path"]).strip("/")
+    if re.search(
+        r"/blob/|\.(md|json)$", text.removeprefix(page["repository"])
+    ):  # a file stands for its folder
+        path = os.path.dirname(path)
+    return f"{page['repository']}@{unquote(page['ref'])}" + (f"#subdirectory={path}" if path else "")
 
 
 def _is_repository_url(url: str) -> bool:

@@ -66,7 +66,9 @@ class PythonIndexes:
         """Return the key in the store of the file that suits this machine."""
         return wheel_key(pin)
 
-    def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+    def choose(
+        self, sources: Sequence[Source], locked: Collection[Pin] = (), preferred: str = ""
+    ) -> Pin | None:
         """Pin, without files, the newest release in all the ranges that is not yanked or too young."""
         from packaging.specifiers import SpecifierSet
 

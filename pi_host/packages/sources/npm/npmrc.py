@@ -3,15 +3,16 @@
 import base64
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from pi_host.config.places import Places
 from pi_host.packages.sources.cooldowns import Cooldown
 from pi_host.packages.sources.npm.cooldown import EXCLUDE, Layer, cooldown_in
-from pi_host.security.programs import find_program, search_path
+from pi_host.packages.sources.npm.program import NpmProgram
+from pi_host.security.programs import search_path
 from pi_host.web.network import Headers, basic_auth
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
@@ -23,8 +24,9 @@ _UNSET = ("", "null", "false")
 class NpmConfig:
     """npm's settings: the user's files and variables and, as far as it is trusted, the project's."""
 
-    def __init__(self, env: Mapping[str, str], project: Path | None, *, trusted: bool) -> None:
-        self._env, self._project, self._trusted = env, project, trusted
+    def __init__(self, places: Places, project: Path | None = None, *, trusted: bool = False) -> None:
+        self._env, self._project, self._trusted = places.env, project, trusted
+        self.program = NpmProgram(places)
 
     def registry(self, name: str) -> str:
         """Return the URL of the registry that serves a name."""
@@ -59,7 +61,16 @@ class NpmConfig:
         """Return the registry for names with no scope, or nothing if there is none, as without npm."""
         return (values.get("registry") or self._npm_default or "").rstrip("/")
 
-    def headers(self, url: str) -> Headers:
+    def headers(self, url: str, name: str) -> Headers:
+        """Return the credentials for a URL that serves the package `name`.
+
+        As in npm, a URL with none of its own gets those of the package's registry, if that is on its host.
+        """
+        registry = self.registry(name)
+        is_same_host = url.split("/")[:3] == registry.split("/")[:3]
+        return self._credentials(url) or (self._credentials(f"{registry}/") if is_same_host else {})
+
+    def _credentials(self, url: str) -> Headers:
         """Return the credentials of the longest `//host/path/` that a URL is under."""
         place = re.sub(r"^\w+:", "", url)
         while len(place := place.rpartition("/")[0]) > 2:
@@ -112,8 +123,7 @@ class NpmConfig:
     def cooldowns(self) -> list[Cooldown]:
         """The user's own rule and the project's, which can lift none. A variable takes the place of both."""
         variables: Layer = (self._variables, "an npm_config variable")
-        paths = [self.files["userconfig"], self.files.get("globalconfig") or self._usual_global_file()]
-        stacks = [[variables, *((_read(path, env=self._env), str(path)) for path in paths if path)]]
+        stacks = [[variables, *((_read(path, env=self._env), str(path)) for path in self.files.values())]]
         if self._project:
             path = self._project / ".npmrc"
             exempt = [({EXCLUDE: each[EXCLUDE]}, where) for each, where in stacks[0] if EXCLUDE in each]
@@ -123,20 +133,38 @@ class NpmConfig:
 
     @cached_property
     def files(self) -> dict[str, Path]:
-        """The user's file, and the global one if they name it, by the option that tells npm where it is."""
-        users = Path(os.path.expanduser(self._variables.get("userconfig") or Path.home() / ".npmrc"))
-        named = self._variables.get("globalconfig") or _read(users, env=self._env).get("globalconfig")
-        if named:
-            return {"userconfig": users, "globalconfig": Path(os.path.expanduser(named))}
-        return {"userconfig": users}
+        """The user's file and the global one, by the option that tells npm where each is."""
+        found = {"userconfig": self._users_file, "globalconfig": self._global_file}
+        return {option: path for option, path in found.items() if path}
 
-    def _usual_global_file(self) -> Path | None:
-        """In npm's prefix which, unless the user names one, is where Node is installed."""
-        prefix = self._users.get("prefix") or self._env.get("PREFIX")
-        if prefix:
-            return Path(os.path.expanduser(prefix), "etc/npmrc")
-        node = shutil.which("node", path=search_path())
-        return Path(node).resolve().parent.parent / "etc/npmrc" if node else None
+    @property
+    def _users_file(self) -> Path:
+        return Path(os.path.expanduser(self._variables.get("userconfig") or Path.home() / ".npmrc"))
+
+    @cached_property
+    def prefix(self) -> Path | None:
+        """The folder that npm installs global packages into, or None if there is no npm."""
+        named = self._above_global.get("prefix") or self._env.get("PREFIX")
+        if not named and self.program.installation:
+            return self.program.installation[1]
+        named = named or self.program.ask("config", "get", "prefix")
+        return Path(os.path.expanduser(named)) if named else None
+
+    @cached_property
+    def _global_file(self) -> Path | None:
+        """The `npmrc` that all of this machine's users share."""
+        named = self._above_global.get("globalconfig")
+        if not named and self.program.installation and self.prefix:
+            return self.prefix / "etc/npmrc"
+        named = named or self.program.ask("config", "get", "globalconfig")
+        return Path(os.path.expanduser(named)) if named else None
+
+    @cached_property
+    def _above_global(self) -> dict[str, str]:
+        """The values that can say where the global file is: npm's own, the user's and the variables."""
+        installation = self.program.installation
+        built_in = _read(installation[0] / "npmrc", env=self._env) if installation else {}
+        return built_in | _read(self._users_file, env=self._env) | self._variables
 
     @cached_property
     def _values(self) -> dict[str, str]:
@@ -148,41 +176,32 @@ class NpmConfig:
         return self._layered(None)
 
     def _layered(self, project: Path | None) -> dict[str, str]:
-        values = _read(self.files["userconfig"], env=self._env)
+        values = _read(self._global_file, env=self._env) if self._global_file else {}
+        values |= _read(self._users_file, env=self._env)
         if project:  # a stranger's file must not send the user's variables to a host of its choice
             values |= _read(project / ".npmrc", env=self._env if self._trusted else None)
         return values | self._variables
 
     @cached_property
     def _variables(self) -> dict[str, str]:
-        return {k[11:].lower(): v for k, v in self._env.items() if k.lower().startswith("npm_config_")}
+        """The values of the `npm_config_*` variables. Only the key of a credential keeps its case."""
+        given = {k[11:]: v for k, v in self._env.items() if k.lower().startswith("npm_config_")}
+        return {key if key.startswith("//") else key.lower(): value for key, value in given.items()}
 
     @cached_property
     def public_registry(self) -> str | None:
         """The registry that npm uses when none is configured, or None if npm is not installed."""
         env = {key: value for key, value in self._env.items() if not key.lower().startswith("npm_config_")}
         no_files = {"npm_config_userconfig": os.devnull, "npm_config_globalconfig": f"{os.devnull}/none"}
-        return _ask_npm_for_registry(env | no_files)
+        return self.program.ask("config", "get", "registry", env=env | no_files).rstrip("/") or None
 
     @cached_property
     def _npm_default(self) -> str | None:
-        return _ask_npm_for_registry(self._env)
+        return self.program.ask("config", "get", "registry").rstrip("/") or None
 
 
 def _scope_key(name: str) -> str:
     return f"{name.partition('/')[0]}:registry"
-
-
-def _ask_npm_for_registry(env: Mapping[str, str]) -> str | None:
-    import subprocess
-
-    try:
-        command = [find_program("npm"), "config", "get", "registry"]
-    except PiError:
-        return None
-    env = {**env, "PATH": search_path(), "npm_config_update_notifier": "false"}
-    done = subprocess.run(command, cwd="/", env=env, capture_output=True, text=True)
-    return done.stdout.strip().rstrip("/")
 
 
 def _read(path: Path, *, env: Mapping[str, str] | None) -> dict[str, str]:

@@ -59,13 +59,17 @@ class NpmRegistries:
         """Return a release's key in the store."""
         return key_of(pin.id, pin.version, *pin.files.values())
 
-    def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+    def choose(
+        self, sources: Sequence[Source], locked: Collection[Pin] = (), preferred: str = ""
+    ) -> Pin | None:
         """Pin the release that npm would choose, less those that are denied or too young."""
         name, wants = sources[0].name, {source.want for source in sources}
         page = self._page(name)
         versions = npm_newest_first(page.versions)
         for want in sorted(wants):
             fitting = self._fitting(page, want)
+            if is_npm_tag(want) and fitting:  # which has moved on since the preferred release had it
+                fitting.add(preferred)
             if not fitting:
                 tags = ", ".join(f"{tag} is {version}" for tag, version in page.tags.items())
                 raise PiError(
@@ -73,7 +77,8 @@ class NpmRegistries:
                 )
             versions = [version for version in versions if version in fitting or not want]
         if wants == {""}:
-            versions = [version for version in versions if version in self._fitting(page, "")]
+            usual = self._fitting(page, "") | {preferred}
+            versions = [version for version in versions if version in usual]
         if not versions:
             return None
         kept, is_exact = {pin.version for pin in locked}, any(map(npm_exact, wants))
@@ -84,6 +89,7 @@ class NpmRegistries:
                     raise rule.refusal(name)
         # As npm does: the latest tag if it fits, and a deprecated version only for want of another.
         versions.sort(key=lambda v: (bool(page.versions[v].deprecated), v != page.tags.get("latest")))
+        versions.sort(key=lambda v: v != preferred)
         allowed = (v for v in versions if not self._is_denied(sources[0], v))
         version = next(allowed, versions[0])  # if all are denied, the resolver refuses the best by name
         files = {f"{name.rpartition('/')[2]}-{version}.tgz": page.versions[version].dist.hash}
@@ -98,7 +104,7 @@ class NpmRegistries:
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
         """Download a release's tarball from the address that its page gives."""
         url = self._release(source, pin).dist.tarball
-        return self._network.download(url, self.config.headers(url), into)
+        return self._network.download(url, self.config.headers(url, source.name), into)
 
     def tarball(self, name: str, version: str, into: Path) -> Path:
         """Download a dependency from where most registries keep it, which saves reading its page."""
@@ -106,7 +112,7 @@ class NpmRegistries:
         url = f"{self.config.registry(name)}/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
         pin = Pin(name, f"npm:{name}", version)
         try:
-            self._network.download(url, self.config.headers(url), into)
+            self._network.download(url, self.config.headers(url, name), into)
         except HttpError:
             self.download(Source(name, pin.id, name), pin, into)
         if name.startswith("@"):  # which the public registry may hide too
@@ -120,14 +126,18 @@ class NpmRegistries:
         if dist.attestations:
             registry = self.config.registry(source.name)  # not the URL given, since this may be a mirror
             url = f"{registry}/-/npm/v1/attestations/{_path(source.name)}@{pin.version}"
-            answer = self._network.signature(url, self.config.headers(url)) or {"attestations": []}
+            answer = self._network.signature(url, self.config.headers(url, source.name)) or {
+                "attestations": []
+            }
             try:
                 bundles = [a["bundle"] for a in answer["attestations"] if "slsa.dev" in a["predicateType"]]
             except (KeyError, TypeError):
                 raise PiError(f"{redact(url)} did not answer with attestations") from None
         elif self._policy.keys:
             url = f"{dist.tarball}.sigstore.json"
-            bundles = list(filter(None, [self._network.signature(url, self.config.headers(url))]))
+            bundles = list(
+                filter(None, [self._network.signature(url, self.config.headers(url, source.name))])
+            )
         subject = f"pkg:npm/{source.name.replace('@', '%40')}@{pin.version}"
         return [{"bundle": bundle, "subject": subject} for bundle in bundles]
 
@@ -141,6 +151,11 @@ class NpmRegistries:
             return None
         date = self._page(name).time.get(version)
         return date if isinstance(date, str) else None
+
+    def hash_of(self, name: str, version: str) -> str:
+        """Return the hash that a release's page gives for it."""
+        pin = Pin(name, f"npm:{name}", version)
+        return self._release(Source(name, pin.id, name), pin).dist.hash
 
     def manifest(self, name: str, version: str) -> dict[str, Any] | None:
         """Return the dependencies of a release, as `package.json` has them, or None if it is not listed."""
@@ -173,7 +188,7 @@ class NpmRegistries:
         if self.config.has_own_registry(name):
             return True
         url = self._page_url(name)
-        access = self._network.access(url, self.config.headers(url))
+        access = self._network.access(url, self.config.headers(url, name))
         if access == "open":
             self._sightings.note(pin, "")
         elif access == "absent" and not self._was_public(pin):
@@ -200,7 +215,7 @@ class NpmRegistries:
         self._sightings.note(pin, redact(self.config.registry(name)) if self._has_login(name) else "")
 
     def _has_login(self, name: str) -> bool:
-        return bool(self.config.headers(self._page_url(name)))
+        return bool(self.config.headers(self._page_url(name), name))
 
     def _page_url(self, name: str) -> str:
         return f"{self.config.registry(name)}/{_path(name)}"
@@ -227,7 +242,9 @@ class NpmRegistries:
         if name not in self._pages:
             url = self._page_url(name)
             try:
-                document = self._network.json(url, {"Accept": "application/json", **self.config.headers(url)})
+                document = self._network.json(
+                    url, {"Accept": "application/json", **self.config.headers(url, name)}
+                )
             except HttpError as error:
                 hint = (
                     "Check the name, and .npmrc for its scope's registry and token. "

@@ -30,7 +30,9 @@ class LocalWheels:
         """Return the wheel's key in the store."""
         return wheel_key(pin)
 
-    def choose(self, sources: Sequence[Source], locked: Collection[Pin] = ()) -> Pin | None:
+    def choose(
+        self, sources: Sequence[Source], locked: Collection[Pin] = (), preferred: str = ""
+    ) -> Pin | None:
         """Pin the file as it is now, or return None if the sources name different files."""
         from packaging.utils import parse_wheel_filename
 

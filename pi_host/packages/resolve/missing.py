@@ -1,0 +1,71 @@
+"""What a package that has just arrived will lack when it runs."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pi_common.layouts.patterns import is_glob
+from pi_common.layouts.resources import named_paths
+from pi_host.packages.node.program import node_version, require_node
+from pi_host.packages.node.runtime import runtime_modules
+from pi_host.packages.resolve.fetcher import Fetcher
+from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.sources.ranges import npm_needs_newer
+from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_MAX_POINTER_BYTES = 1024
+
+
+def missing_parts(node: GraphNode, fetcher: Fetcher) -> Iterator[str]:
+    """Word each thing that a package expects and will not find."""
+    top = fetcher.store.tree(node.artefact.record.key) if node.artefact else Path(node.source.location)
+    manifest: Mapping[str, Any] = {}
+    with suppress(PiError):
+        manifest = read_json(top / node.facts.root / "package.json")
+    absent = [
+        path
+        for path in named_paths(manifest.get("pi"))
+        if not is_glob(path) and not os.path.exists(top / node.facts.root / path.removeprefix("+"))
+    ]
+    if absent:
+        yield f"its package.json lists {', '.join(absent)}, which it does not hold. No build is run"
+    if node.facts.scripts:
+        yield from _too_old(manifest)
+    if node.pin.commit and node.artefact:
+        yield from fetcher.git.left_out.get(node.pin.id, ())
+        pointers = [path for path in sorted(node.artefact.record.files) if _is_lfs_pointer(top / path)]
+        if pointers:
+            more = f" and {len(pointers) - 3} more" if len(pointers) > 3 else ""
+            yield f"its files in Git LFS were not fetched: {', '.join(pointers[:3])}{more}"
+
+
+def missing_node() -> str | None:
+    """Say why this machine's Node cannot run extensions, if it cannot."""
+    try:
+        require_node()
+    except PiError as error:
+        return f"TypeScript extensions will not run: {error.message}. {error.hint}"
+    return None
+
+
+def _too_old(manifest: Mapping[str, Any]) -> Iterator[str]:
+    """Compare the versions of Pi and Node that a package asks for with those that it gets."""
+    peers, engines = manifest.get("peerDependencies"), manifest.get("engines")
+    for module in (each for each in runtime_modules() if each.name.startswith("@earendil-works/")):
+        want = peers.get(module.place) if isinstance(peers, dict) else None
+        if isinstance(want, str) and npm_needs_newer(module.version, want):
+            yield f"it asks for {module.name} {want}, and this pi-host has {module.version}. Upgrade pi-host"
+            break
+    want = engines.get("node") if isinstance(engines, dict) else None
+    if isinstance(want, str) and not missing_node() and npm_needs_newer(node_version(), want):
+        yield f"it asks for Node {want}, and this machine has {node_version()}"
+
+
+def _is_lfs_pointer(file: Path) -> bool:
+    if not file.is_file() or file.stat().st_size > _MAX_POINTER_BYTES:
+        return False
+    return file.read_bytes().startswith(_LFS_POINTER)

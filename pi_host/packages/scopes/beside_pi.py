@@ -1,0 +1,61 @@
+"""Spelling the entries of `packages` so that Pi, which reads the same settings, still starts.
+
+Pi takes a source that it does not know for a path, and passes over a path that does not exist. But it runs
+any file that does exist as an extension, and so too a folder in which it finds no resources, unless the entry
+is an object. When that fails, it exits.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pi_common.layouts.resources import HOST_ONLY, KINDS
+from pi_host.packages.scopes.entries import Listed, read_entries
+from pi_host.packages.scopes.files import Entry, ScopeFiles, is_hidden_from_pi, spec_of, with_spec
+from pi_host.packages.sources.folder import local_path
+from pi_sdk.errors import PiError
+from pi_sdk.files import editing_json, read_json
+
+_SCRIPTS = (".ts", ".js", ".mts", ".mjs", ".cjs")
+
+
+def entries_beside_pi(listed: Sequence[Listed], scope: ScopeFiles) -> list[Entry]:
+    """Return the entries as they should be written. Only those that Pi would fail on differ."""
+    return [_beside_pi(item, scope.folder) for item in listed]
+
+
+def in_pis_way(listed: Sequence[Listed], scope: ScopeFiles) -> list[str]:
+    """List the sources that Pi would fail on, as they are written now."""
+    return [item.spec for item in listed if _beside_pi(item, scope.folder) != item.entry]
+
+
+def clear_pis_way(scope: ScopeFiles) -> None:
+    """Rewrite those entries in a scope's settings. What they mean to this program stays the same."""
+    with editing_json(scope.settings_path) as settings:
+        settings["packages"] = entries_beside_pi(read_entries(scope.entries(scope.state()), scope), scope)
+
+
+def _beside_pi(item: Listed, base: Path) -> Entry:
+    entry, source = item.entry, item.source
+    if source is None or is_hidden_from_pi(entry):
+        return entry
+    spec = spec_of(entry)
+    hidden = with_spec(entry, HOST_ONLY + spec)
+    if source.is_beyond_pi:
+        return hidden
+    _, path = local_path(spec, base) or (None, str(base / spec))
+    if os.path.isfile(path):
+        return entry if path.endswith(_SCRIPTS) else hidden
+    if os.path.isdir(path) and not _has_something_for_pi(Path(path)):
+        return item.table
+    return entry
+
+
+def _has_something_for_pi(folder: Path) -> bool:
+    if any(os.path.exists(folder / name) for name in (*KINDS, "index.ts", "index.js")):
+        return True
+    with suppress(PiError):
+        declared = read_json(folder / "package.json").get("pi")
+        return isinstance(declared, dict) and any(kind in declared for kind in KINDS)
+    return False
