@@ -23,6 +23,13 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "reference" in item.fixturenames:
+            item.add_marker("differential")
+
+
 @dataclass
 class Pi:
     """A user with an empty home and an empty project, who runs the real program."""

@@ -71,7 +71,8 @@ class Caller:
     async def _check(self, call: Call, tools: Mapping[str, BoundTool]) -> ToolResult | None:
         call.tool = tools.get(call.request["name"])
         if not call.tool:
-            return failure(f"Tool {call.request['name']} not found")
+            name = call.request["name"]
+            return failure(await self._harness.where_is(name) or f"Tool {name} not found")
         tool, given = call.tool, call.request["arguments"]
 
         def settle(arguments: dict[str, Any]) -> dict[str, Any]:

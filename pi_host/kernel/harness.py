@@ -55,6 +55,9 @@ class Harness(Protocol):
     async def revise(self, message: Message) -> Message:
         """The last word on a message before it is saved."""
 
+    async def where_is(self, tool: str) -> str | None:
+        """Say how to reach a tool that was called and is not offered, if there is a way."""
+
     async def before_call(self, call: ToolCall, parent: str | None, settle: Mend) -> Mapping[str, Any]:
         """Gives `block` and a `reason`, the `input` to run with, or a `result` that was got elsewhere.
 

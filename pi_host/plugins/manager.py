@@ -252,6 +252,16 @@ class Plugins:
             return None
         return text if isinstance(text, str) else None
 
+    async def ask(self, thing: Declared, kind: str, payload: dict[str, Any]) -> Any:
+        """Put a question to something that a plugin declared. A failure is reported, and gives None."""
+        try:
+            return await PluginCall(thing.plugin, self.host, self._hook_seconds).call(
+                kind, thing.name, payload
+            )
+        except Exception as error:
+            self.host.report(thing.plugin, f"{kind} of {thing.name}", describe(error))
+            return None
+
     def call_provider(self, name: str, method: str, params: dict[str, Any]) -> AsyncIterator[Any]:
         """Call a method of a provider, after checking that a confined one may see these parameters."""
         providers = self.named["providers"]

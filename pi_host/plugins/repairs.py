@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -24,7 +25,9 @@ def repaired(tool: str, arguments: dict[str, Any], cwd: Path, *, is_built_in: bo
     mended = dict(arguments)
     path = arguments.get("path")
     if isinstance(path, str):
-        mended["path"] = _file_meant(path if is_built_in else _as_pi_reads(path), cwd)
+        path = path if is_built_in else _as_pi_reads(tool, path, cwd)
+        # To write `@types/a.ts` is to make that file, and never to replace `types/a.ts`.
+        mended["path"] = _file_meant(f"./{path}" if tool == "write" and path[:1] == "@" else path, cwd)
         if not is_built_in and mended["path"].startswith(_NOTATIONS):
             mended["path"] = f"./{mended['path']}"
     if tool == "edit" and is_built_in:
@@ -41,9 +44,19 @@ def _file_meant(path: str, cwd: Path) -> str:
     return f"{found}/" if path.endswith("/") else str(found)
 
 
-def _as_pi_reads(path: str) -> str:
-    path = _ODD_SPACES.sub(" ", path).removeprefix("@")
-    return unquote(urlsplit(path).path) if path.startswith("file://") else path
+def _as_pi_reads(tool: str, path: str, cwd: Path) -> str:
+    """Return the spelling that Pi's tool would settle on: the first that exists, of those that it tries."""
+    path = unquote(urlsplit(path).path) if path.startswith("file://") else path
+    if tool == "write":
+        return path
+    spellings = [*_as_macos_spells(path), *_as_macos_spells(_ODD_SPACES.sub(" ", path))]
+    return next((each for each in spellings if os.path.lexists(cwd / os.path.expanduser(each))), path)
+
+
+def _as_macos_spells(path: str) -> list[str]:
+    decomposed = unicodedata.normalize("NFD", path)
+    screenshot = re.sub(r"(?i) (AM|PM)\.", "\u202f\\1.", path)
+    return [path, screenshot, decomposed, path.replace("'", "\u2019"), decomposed.replace("'", "\u2019")]
 
 
 def _gather_edits(arguments: dict[str, Any]) -> None:

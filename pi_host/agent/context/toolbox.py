@@ -45,6 +45,18 @@ class Toolbox:
     def bound(self, tools: dict[str, Declared]) -> dict[str, BoundTool]:
         return {name: self._plugins.bind(tool) for name, tool in tools.items()}
 
+    async def where_is(self, name: str) -> str | None:
+        """Say how the model can reach a tool that it is not offered, if an active tool leads there."""
+        active, can_call = self.active, self.callable
+        is_for_scripts = name in can_call and name not in active
+        loadout = {"name": name, "declared": list(active), "callable": list(can_call)}
+        for tool in active.values():
+            if tool.owner.name == "builtin:codemode" and is_for_scripts:
+                return f"Tool {name} cannot be called directly. In codemode, write: await tools.{name}(args)"
+            if tool.spec.get("locates") and (advice := await self._plugins.ask(tool, "locate", loadout)):
+                return str(advice)
+        return None
+
     def unknown(self) -> list[str]:
         """Names in --tools that no tool has."""
         names = [entry.lstrip("+-") for entry in self._asked if not entry.startswith("mcp__")]

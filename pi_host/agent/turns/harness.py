@@ -167,6 +167,9 @@ class SessionHarness:
             revised = revised | {"content": await asyncio.to_thread(_with_fit_images, content, resize)}
         return cast(Message, revised)
 
+    async def where_is(self, tool: str) -> str | None:
+        return await self.toolbox.where_is(tool)
+
     async def before_call(self, call: ToolCall, parent: str | None, settle: Mend) -> Mapping[str, Any]:
         """Tool policy comes after the guards, so that it judges the call as they have rewritten it."""
         event = _tool_event("tool_call", call, parent)

@@ -31,7 +31,7 @@ def read(ctx: Context, path: str, offset: float = 1, limit: float = MAX_LINES) -
         if not is_image(file.peek(16)):
             return _read_lines(file, max(int(offset), 1), min(max(int(limit), 1), MAX_LINES))
     image = read_image(target, resize=ctx.settings.get("images", {}).get("autoResize", True))
-    return {"content": [{"type": "text", "text": f"Image file [{image['mimeType']}]"}, image]}
+    return {"content": [{"type": "text", "text": f"Image file {path} [{image['mimeType']}]"}, image]}
 
 
 def _read_lines(file: BinaryIO, first: int, limit: int) -> str:

@@ -8,7 +8,8 @@ from pi_host.packages.modules import Module, modules_of
 from pi_sdk.wire import loads
 
 NAME = "the Node runtime"
-PINS = Path(__file__).with_name("runtime.json")  # written by scripts/pin_runtime.py
+LIBRARY = "@earendil-works/pi-coding-agent"
+PINS = Path(__file__).with_name("runtime.json")  # written by scripts/follow_pi.py
 NEVER_RUN = (".map", ".d.ts", ".d.mts", ".d.cts")  # left out: each file kept costs a `stat` at every start
 
 
@@ -16,6 +17,11 @@ NEVER_RUN = (".map", ".d.ts", ".d.mts", ".d.cts")  # left out: each file kept co
 def runtime_modules() -> list[Module]:
     """List Pi's libraries and all that they need, as this host pins them."""
     return modules_of(loads(PINS.read_bytes()))
+
+
+def pi_version() -> str:
+    """Return the release of Pi that this host follows."""
+    return next(module.version for module in runtime_modules() if module.name == LIBRARY)
 
 
 @cache

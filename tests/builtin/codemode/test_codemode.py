@@ -109,3 +109,13 @@ async def test_an_abort_ends_the_engine_and_its_calls(pi, open_agent, model):
     await until((pi.cwd / "up").exists)
     await agent.abort()
     await until(lambda: set(psutil.Process().children()) <= before)
+
+
+async def test_a_direct_call_of_a_tool_that_only_scripts_reach_says_how_to_reach_it(open_agent, model):
+    @tool(active=False)
+    def waiting():
+        """Wait."""
+
+    agent = await open_agent(plugin(pi_tools=lambda: [waiting]), tools=["+codemode"])
+    assert "await tools.waiting(args)" in (await outcome(agent, model, "waiting"))[1]
+    assert (await outcome(agent, model, "absent"))[1] == "Tool absent not found"

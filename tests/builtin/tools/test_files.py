@@ -163,3 +163,10 @@ async def test_write_replaces_no_file_whose_name_is_visibly_another_and_makes_no
     assert [(pi.cwd / name).read_text() for name in ("x2.txt", "x\u00b2.txt")] == ["kept", "new"]
     assert "names a folder" in await use("write", path="notes/", content="")
     assert not (pi.cwd / "notes").exists()
+
+
+async def test_a_name_that_begins_with_an_at_sign_is_written_as_it_is(pi, use):
+    await use("write", path="types/a.ts", content="plain")
+    await use("write", path="@types/a.ts", content="scoped")
+    assert [(pi.cwd / name / "a.ts").read_text() for name in ("types", "@types")] == ["plain", "scoped"]
+    assert await use("read", path="@types/a.ts") == "scoped"

@@ -34,9 +34,9 @@ def test_commands_files_and_paths_are_completed(pi, model, terminal):
     screen.press("Tab")
     screen.type("sr")
     screen.press("Tab")
-    screen.shows("/review @src/deep/widget.py src/")
+    screen.shows("/review src/deep/widget.py src/")
     screen.enter("", then="done")
-    assert model.sent("user") == ["Review @src/deep/widget.py"]
+    assert model.sent("user") == ["Review src/deep/widget.py"]
 
 
 def test_a_shell_command_reaches_the_model_unless_it_is_private(model, terminal):

@@ -218,3 +218,15 @@ async def test_a_broken_one_is_named_and_an_untrusted_projects_does_not_run(pi, 
     said = capfd.readouterr().err
     assert "broken.ts failed in load" in said and "default export is not a function" in said
     assert not (pi.cwd / "ran").exists()
+
+
+async def test_an_active_tool_says_where_a_tool_is_that_the_model_may_not_call(pi, model, open_agent):
+    body = """
+        tool("inner", () => "", { exposure: "deferred" });
+        tool("outer", () => "", { directCallError: (name, { callable }) =>
+            callable.some((each) => each.name === name) ? `ask outer for ${name}` : undefined });
+    """
+    script(pi.agent_dir / "extensions/a.ts", body)
+    agent = await open_agent()
+    assert await outcome(agent, model, "inner") == (True, "ask outer for inner")
+    assert await outcome(agent, model, "absent") == (True, "Tool absent not found")

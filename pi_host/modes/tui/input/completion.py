@@ -11,6 +11,7 @@ from prompt_toolkit.document import Document
 
 from pi_host.modes.tui.input.ranking import MAX_OFFERED, ProjectFiles, ranked
 
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 _COMMAND_LINE = re.compile(r"/([^\s/]+) +(.{0,1000})")
 
 
@@ -54,8 +55,7 @@ class Completions(Completer):
         elif word.startswith("@"):
             is_path = word[1:].startswith(("/", "~", "./", "../")) or word == "@"
             for path in self._paths(word[1:]) if is_path else self._files.like(word[1:], self._cwd()):
-                quoted = f'"{path}"' if " " in path else path
-                yield Completion(f"@{quoted}{' ' * (path[-1] != '/')}", -len(word), path)
+                yield Completion(_mention(path), -len(word), path)
         elif complete_event.completion_requested:
             yield from (Completion(path, -len(word)) for path in self._paths(word))
 
@@ -67,6 +67,14 @@ class Completions(Completer):
             return []
         found = (each for each in entries if each.name.startswith(start) and (start or each.name[0] != "."))
         return sorted(f"{folder}{each.name}{'/' * each.is_dir()}" for each in found)[:MAX_OFFERED]
+
+
+def _mention(path: str) -> str:
+    """Spell a chosen path. The `@` stays only to search a folder, or to attach an image."""
+    quoted = f'"{path}"' if " " in path else path
+    if path.endswith("/"):
+        return f"@{quoted}"
+    return f"@{quoted} " if path.lower().endswith(IMAGE_SUFFIXES) else f"{quoted} "
 
 
 def _word(document: Document) -> str:

@@ -16,7 +16,7 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import Window
 
 from pi_host.modes.tui.display.lines import Line
-from pi_host.modes.tui.input.completion import Argument, Completions
+from pi_host.modes.tui.input.completion import IMAGE_SUFFIXES, Argument, Completions
 from pi_host.modes.tui.input.field import editing_keys, pasted
 from pi_host.modes.tui.input.keys import Keymap
 from pi_host.modes.tui.input.menu import Row, menu_lines
@@ -26,7 +26,6 @@ from pi_sdk import PiError
 LARGE_PASTE_LINES, LARGE_PASTE_CHARS = 10, 1000
 _FIRST_MARK = 0x10FFFD  # the last character for private use; later marks count down
 _IMAGE_MENTION = re.compile(r'(?<!\S)@(?:"([^"]+)"|(\S+))')
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 
 
 class Editor:
@@ -172,14 +171,12 @@ class Editor:
             size = f"{lines} lines" if lines > LARGE_PASTE_LINES else f"{len(text)} characters"
             self._pastes[code := _FIRST_MARK - len(self._pastes)] = text
             self._marks[text := chr(code)] = f"[paste #{len(self._pastes)}: {size}]"
-        elif (
-            dropped.startswith("/") and dropped.lower().endswith(_IMAGE_SUFFIXES) and os.path.isfile(dropped)
-        ):
+        elif dropped.startswith("/") and dropped.lower().endswith(IMAGE_SUFFIXES) and os.path.isfile(dropped):
             text = self._mentions([dropped])
         self.buffer.insert_text(text)
 
 
 def mentioned_images(text: str, cwd: Path) -> list[str]:
     names = (quoted or bare for quoted, bare in _IMAGE_MENTION.findall(text))
-    images = (name for name in names if name.lower().endswith(_IMAGE_SUFFIXES))
+    images = (name for name in names if name.lower().endswith(IMAGE_SUFFIXES))
     return [name for name in images if os.path.isfile(cwd / os.path.expanduser(name))]

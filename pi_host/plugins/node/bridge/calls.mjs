@@ -26,6 +26,8 @@ export async function run(instance, { kind, name, payload, facts, answers }, sig
 		}
 		case "prepare":
 			return tool().prepareArguments?.(payload);
+		case "locate":
+			return tool().directCallError?.(payload.name, loadout(instance, payload));
 		case "commands":
 			return void (await still(extension.commands.get(name)).handler(payload.args, runner.createCommandContext()));
 		case "shortcuts":
@@ -46,6 +48,22 @@ export async function run(instance, { kind, name, payload, facts, answers }, sig
 /** @param {Instance} instance @param {Message} call @param {AbortSignal} signal */
 export function stream(instance, { name, payload }, signal) {
 	return callProvider(instance.host, name, payload, signal);
+}
+
+/** The session's tools, as `directCallError` is shown them.
+ * @param {Instance} instance @param {Message} names @returns {any} */
+function loadout({ host, loaded }, { declared, callable }) {
+	/** @type {Message[]} */
+	const registered = host.readOr("tools", []);
+	const own = (/** @type {string} */ name) => loaded.extension.tools.get(name)?.definition;
+	return {
+		registered,
+		declared: registered.filter((tool) => declared.includes(tool.name)),
+		callable: registered.filter((tool) => callable.includes(tool.name)),
+		getExposure: (/** @type {string} */ name) => own(name)?.exposure ?? "direct",
+		getNamespace: (/** @type {string} */ name) => own(name)?.namespace,
+		getPromptGuidelines: (/** @type {string} */ name) => own(name)?.promptGuidelines ?? [],
+	};
 }
 
 /** @param {Message | undefined} result */

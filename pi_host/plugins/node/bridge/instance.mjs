@@ -189,6 +189,7 @@ function declaredTool(tool) {
 			...(tool.promptGuidelines ?? []),
 		],
 		prepares: Boolean(tool.prepareArguments),
+		locates: Boolean(tool.directCallError),
 		render_call: Boolean(tool.renderCall),
 		render_result: Boolean(tool.renderResult),
 	};
