@@ -12,12 +12,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pi_host.config.places import Places
+from pi_host.packages.manager import ManagerOptions, managing
+from pi_host.packages.node.manifests import Manifests
 from pi_host.packages.node.resolving import resolve
 from pi_host.packages.node.runtime import LIBRARY, PINS, pi_version
-from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_sdk import PiError
 from pi_sdk.errors import describe
-from pi_sdk.network import NetworkRules
 
 ROOT = Path(__file__).parents[1]
 MANUAL = ROOT / "docs/differences.md"
@@ -25,10 +26,12 @@ MANUAL = ROOT / "docs/differences.md"
 
 def pin(version: str) -> None:
     """Write the release, and all that it needs, to runtime.json, and name it in the manual."""
-    with tempfile.TemporaryDirectory() as folder:
-        config = NpmConfig(os.environ, None, trusted=False)
-        wanted = {"dependencies": {LIBRARY: version}}
-        lines = resolve(wanted, Path(folder, "npm"), config, NetworkRules.of(os.environ), [])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        managing(Places.find(folder, folder), ManagerOptions()) as manager,
+    ):
+        wanted = Manifests({"dependencies": {LIBRARY: version}})
+        lines = resolve(wanted, Path(folder, "npm"), manager.fetcher(manager.user).npm).modules
     PINS.write_text(json.dumps(lines, indent=0, sort_keys=True) + "\n")
     MANUAL.write_text(re.sub(r"follows Pi \d[\w.-]*\w", f"follows Pi {version}", MANUAL.read_text()))
 

@@ -83,7 +83,7 @@ def test_a_lock_with_conflict_markers_is_repaired_and_keeps_both_sides_versions(
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ("version = 1\n", "version = 3\n", "newer than this pi-host"),
+        ("version = 1\n", "version = 4\n", "newer than this pi-host"),
         ("[[package]]", "[[package]", "not valid TOML"),
         ("requested", "requsted", "unknown name `requsted`"),
         ('"sha512-', '"md5-', "`files` is not valid"),

@@ -179,7 +179,7 @@ def test_what_real_manifests_hold_is_carried_over_or_named(tmp_path):
         "the MCP server odd: its `args` is not valid",
         "its questions (userConfig): set CLAUDE_PLUGIN_OPTION_API_KEY, CLAUDE_PLUGIN_OPTION_HOST yourself",
         "a hook on Notification: here its matcher could only be idle_prompt",
-        "its agents, unless the subagent package is installed",
+        "its agents, until you run `pi install example:subagent`",
         "in its agents: permissionMode",
     ]
     files = {"gemini-extension.json": {"contextFileName": "docs${/}a.md"}, "docs/a.md": "@./more.md"}

@@ -19,6 +19,18 @@ from tests.support.packages import folder, overwrite, skill, wheel, zipped
 
 SERVER = Path(__file__).with_name("small_server.py").read_text()
 SCRIPT = f"#!{sys.executable}\n{SERVER}\nmain()\n"
+SHIM = '#!/bin/sh\nexec "$(cat "$HOME/.manager/chosen")" "$@"\n'
+IN_NODE = """require("readline").createInterface(process.stdin).on("line", (line) => {
+    const { id, method, params } = JSON.parse(line), serverInfo = { name: "small", version: "1" };
+    const result = method === "initialize"
+        ? { protocolVersion: params.protocolVersion, capabilities: { tools: {} }, serverInfo }
+        : { tools: [{ name: "look", inputSchema: { type: "object" } }] };
+    if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
+});"""
+TINY_SERVERS = {
+    "node": f"#!/usr/bin/env node\n{IN_NODE}",
+    "python3": f"#!/usr/bin/env python3\n{SERVER}\nmain()",
+}
 confining = pytest.mark.skipif(not sandbox.enforcer(), reason="nothing here can confine a process")
 
 
