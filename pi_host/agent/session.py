@@ -18,6 +18,7 @@ from pi_host.agent.turns.harness import SessionHarness
 from pi_host.agent.turns.parent import Parent
 from pi_host.agent.turns.requests import Requests
 from pi_host.agent.workspace.loaded import Workspace
+from pi_host.config.remarks import still_to_say
 from pi_host.kernel.history import History
 from pi_host.kernel.session import Session
 from pi_sdk import AssistantMessage, ImageContent, Message, PiError, ThinkingLevel, text_of
@@ -218,7 +219,8 @@ class AgentSession:
         )
         workspace.add_discovered(found)
         about_guards = workspace.guards.take_stock()
-        for warning in (*workspace.warnings, *self.tree.warnings, *self._unknown_tools(), *about_guards):
+        about_set_up = still_to_say(workspace.warnings, workspace.places)
+        for warning in (*about_set_up, *self.tree.warnings, *self._unknown_tools(), *about_guards):
             workspace.view.warn(warning)
         self.tree.warnings.clear()
         if reason == "startup" and (failure := workspace.guards.reason_not_to_start()):

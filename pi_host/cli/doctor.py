@@ -12,7 +12,7 @@ import click
 from pi_host.agent.models.registry import Models
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.agent.workspace.survey import Survey, survey_loading
-from pi_host.agent.workspace.trial import load_failures
+from pi_host.agent.workspace.trial import try_loading
 from pi_host.agent.workspace.unmanaged import unmanaged
 from pi_host.builtin.providers import pi_providers
 from pi_host.cli.output import result, result_json
@@ -54,8 +54,8 @@ class Doctor:
     def packages(self) -> str:
         packages, warnings = self._loadable.packages, self._loadable.warnings
         problems = warnings or [*self._survey.warnings, *self._refusals()]
-        if packages:
-            problems = [*problems, *load_failures()]
+        failures, remarks = try_loading() if packages else ([], [])
+        problems = [*problems, *failures]
         if problems:
             raise PiError("\n".join(problems))
         for name, path in self._rules.required.items():
@@ -67,9 +67,11 @@ class Doctor:
             if self._loose
             else ""
         )
-        return f"{len(packages)} load, {confined} of them confined{loose}{self._for_pi()}"
+        return "\n".join(
+            [f"{len(packages)} load, {confined} of them confined{loose}", *remarks, *self._for_pi()]
+        )
 
-    def _for_pi(self) -> str:
+    def _for_pi(self) -> Iterator[str]:
         """Name the entries that Pi would fail on. To this program they are no fault."""
         specs = [
             spec
@@ -77,9 +79,8 @@ class Doctor:
             if scope.name == "user" or self._rules.project_loads
             for spec in in_pis_way(read_entries(scope.entries(scope.state()), scope), scope)
         ]
-        return (
-            f"\nPi cannot start with {', '.join(specs)} as written. `pi install` mends that." if specs else ""
-        )
+        if specs:
+            yield f"Pi cannot start with {', '.join(specs)} as written. `pi install` mends that."
 
     def keys(self) -> str:
         """None is revealed or tried. Having none is no fault: a machine may only install packages."""

@@ -12,6 +12,7 @@ from pi_host.agent.workspace.loaded import Workspace
 from pi_host.cli.output import result, warn
 from pi_host.config.cache import Cache
 from pi_host.config.places import Places
+from pi_host.config.remarks import still_to_say
 from pi_host.plugins.discovery import from_entry_points
 from pi_host.plugins.extension import Extension, SessionFacts
 from pi_host.plugins.plugin import Plugin, PluginCall
@@ -52,7 +53,7 @@ async def _run(options: Options, name: str, args: list[str], *, is_built_in: boo
         declared = workspace.plugins.named["subcommands"].get(name)
         if not declared:
             return None
-        for warning in workspace.warnings:
+        for warning in still_to_say(workspace.warnings, workspace.places):
             warn(warning)
         host = _BuiltInHost(workspace) if is_built_in else workspace
         answer = await PluginCall(declared.plugin, host, None).call("subcommands", name, {"args": args})

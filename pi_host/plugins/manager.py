@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pi_host.config.cache import Cache
 from pi_host.config.owners import Owner, by_name
+from pi_host.config.remarks import Remark
 from pi_host.config.settings import Settings
 from pi_host.kernel.harness import BoundTool, Invocation, Mend
 from pi_host.plugins import answers
@@ -106,7 +107,7 @@ class Plugins:
         theirs = {each.name: each.owner.name for each in commands if _runs_on_node(each.plugin)}
         for each in commands:
             if each.owner.scope == "builtin" and each.name in theirs and each.plugin in self.all:
-                warnings.append(f"{theirs[each.name]} has /{each.name}, so {each.owner.name} is off")
+                warnings.append(Remark(f"{theirs[each.name]} has /{each.name}, so {each.owner.name} is off"))
                 self.all.remove(each.plugin)
 
     def _rivals(self, kind: str) -> list[Declared]:

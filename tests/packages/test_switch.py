@@ -204,9 +204,26 @@ def test_the_first_plugin_with_agents_brings_an_offer_of_the_subagent_package(pi
         return server.git(name, {".claude-plugin/plugin.json": {"name": name}, "agents/helper.md": agent})
 
     first = plugin("first").at("v1")
-    in_terminal(pi, ["install", first], ("Install?", "y\n"), ("example:subagent", ""), ("Install?", "n\n"))
+    in_terminal(pi, ["install", first], ("Install? [y/N]", "y\n"), ("Install? [y/N]", "n\n"))
     in_terminal(pi, ["install", plugin("second").at("v1")], ("Install?", "y\n"))
     assert sorted(user.loaded()) == ["first", "second"]
     user("remove", "first", "second")
     in_terminal(pi, ["install", first], ("Install?", "y\n"), ("which the subagent package runs", "y\n"))
     assert sorted(user.loaded()) == ["first", "subagent"]
+
+
+def test_a_healthy_start_says_a_thing_once_and_the_doctor_says_it_again(pi, user, server, model):
+    server.npm("kit", "1.0.0", {f"extensions/{name}.py": extension(name) for name in ("read", "ls")})
+    user.install("npm:kit")
+    model.script = ["Hello.", "Hello."]
+    [said] = pi("-p", "hi").stderr.splitlines()
+    assert "of kit hide those of builtin:tools" in said and "'read'" in said and "'ls'" in said
+    assert pi("-p", "hi").stderr == ""
+    assert said.removeprefix("warning: ") in pi("doctor", code=None).stdout
+
+
+def test_a_signature_by_an_unknown_key_is_in_the_consent_and_is_no_warning(user, server):
+    key = user.key()
+    server.sign(server.wheel("kit"), lambda data: user.sign(data, key))
+    said = user.install("kit").stderr
+    assert "unverified: it is signed with a key that is not known here" in said and "warning" not in said

@@ -316,7 +316,8 @@ def test_the_doctor_says_where_keys_come_from_and_uses_none(pi, user):
 
 def test_the_doctor_tells_each_fault_once_and_on_a_line_of_its_own(user):
     user.write("settings.json", {"packages": ["npm:absent", "npm:gone"]})
-    assert sum("is not installed" in line for line in user("doctor", code=1).stdout.splitlines()) == 2
+    [line] = [line for line in user("doctor", code=1).stdout.splitlines() if "is not installed" in line]
+    assert "npm:absent, npm:gone" in line
     user.write("settings.json", {})
     user.policy(requires=["kit"])
     assert user("doctor", code=1).stdout.count("requires") == 1

@@ -35,7 +35,7 @@ WAS_IN_FORCE = Loss("The guard {} was in force, and does not load now.", _MEND)
 NEVER_LOADED = Loss("The guard {} does not load.", _MEND)
 GIVEN_WITH_E = Loss("The guard {} does not load.", "Mend it, or leave out its -e.")
 NEVER_READ = Loss(
-    "{} is listed and has not been read, so a guard may be missing.",
+    "A guard may be missing, as what the settings list has not been read: {}.",
     "Run `pi install`, or take it out of the settings. To run without extensions, pass --no-extensions.",
 )
 UNTRUSTED = Loss(

@@ -1,24 +1,33 @@
-"""Loading the installed packages as a start would, only to learn which of them fail."""
+"""Loading the installed packages as a start would, only to learn how that goes."""
 
 import asyncio
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from typing import NamedTuple
 
 from pi_host.agent.workspace.loaded import Workspace
+from pi_host.config.remarks import Remark
 from pi_host.plugins.extension import Extension
 from pi_host.plugins.plugin import PluginCall
 from pi_sdk.errors import describe
 
 
-def load_failures() -> list[str]:
-    """Load each package's extensions under its grant, and describe those that fail. No session begins."""
+class Trial(NamedTuple):
+    """How the packages fared."""
+
+    failures: list[str]
+    remarks: list[str]  # which a start says only once
+
+
+def try_loading() -> Trial:
+    """Load each package's extensions under its grant, and say how that went. No session begins."""
     with _printing_to_stderr():
-        return asyncio.run(_failures())
+        return asyncio.run(_load())
 
 
-async def _failures() -> list[str]:
+async def _load() -> Trial:
     workspace = await Workspace.load({}, only=_is_not_loose)
     seconds = workspace.settings.extension_timeout_ms / 1000 or None
     try:
@@ -31,7 +40,8 @@ async def _failures() -> list[str]:
                     workspace.report(plugin, "load", describe(error))
     finally:
         await workspace.close()
-    return [f"{each['package']} fails to load: {each['error']}" for each in workspace.errors]
+    failures = [f"{each['package']} fails to load: {each['error']}" for each in workspace.errors]
+    return Trial(failures, [each for each in workspace.warnings if isinstance(each, Remark)])
 
 
 def _is_not_loose(extension: Extension) -> bool:

@@ -4,15 +4,19 @@ import asyncio
 import logging
 import os
 import tempfile
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.auth import OAuthRegistrationError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import SessionNotFoundError
 
 from pi_host.builtin.mcp.config import Entry, Surroundings
 from pi_host.builtin.mcp.schemas import mend_listing
@@ -23,6 +27,7 @@ from pi_sdk.secrets import reveal
 
 MAX_LISTED, MAX_PAGES = 10_000, 1000
 SIGN_IN_SECONDS = 300
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 30.0  # seconds
 Json = dict[str, Any]
 
 for _name in ("mcp", "client"):  # or else the library's tracebacks land on the user's screen
@@ -92,6 +97,11 @@ class Connection:
         async with asyncio.timeout(self._entry.seconds):
             return _json(await self.client.read_resource(uri))
 
+    @staticmethod
+    def has_expired(error: BaseException) -> bool:
+        """Say whether a request was turned away, unread, because the server no longer has the session."""
+        return isinstance(_first(error), SessionNotFoundError)
+
     def is_lost(self, error: BaseException) -> bool:
         cause = _first(error)
         closed = isinstance(cause, MCPError) and cause.code == types.CONNECTION_CLOSED
@@ -104,6 +114,8 @@ class Connection:
         words = (
             f"no answer within {self._entry.seconds:g} s" if isinstance(cause, TimeoutError) else str(cause)
         )
+        if isinstance(cause, OAuthRegistrationError):
+            words += "\nIf it registers no clients, give it `oauth.clientMetadataUrl` or `oauth.clientId`."
         if isinstance(cause, httpx2.ConnectError):
             words = f"{urlsplit(self._fields['url']).netloc.rpartition('@')[2]} cannot be reached: {words}"
         elif "command" in self._fields and self.is_lost(cause):
@@ -120,13 +132,19 @@ class Connection:
             )
             transport = await (self._http if "url" in self._fields else self._stdio)(stack)
             client = Client(
-                transport, mode=mode, message_handler=self._heard, cache=None, middleware=[mend_listing]
+                transport,
+                mode=mode,
+                client_info=types.Implementation(name="pi-host", version=version("pi-host")),
+                message_handler=self._heard,
+                cache=None,
+                middleware=[mend_listing],
             )
             self.client = await stack.enter_async_context(client)
             tools = client.server_capabilities.tools
             if tools and tools.list_changed and client.protocol_version >= "2026":
-                changes = await stack.enter_async_context(client.listen(tools_list_changed=True))
-                stack.callback(asyncio.create_task(self._listen(changes)).cancel)
+                is_open = asyncio.Event()
+                stack.callback(asyncio.create_task(self._listen(is_open)).cancel)
+                await is_open.wait()
             clock.reschedule(None)
             while True:
                 self._stale.clear()
@@ -164,6 +182,9 @@ class Connection:
             request.headers["authorization"] = f"Bearer {key}"
 
         async def note(response: httpx2.Response) -> None:
+            is_refused = response.status_code == 400 and "mcp-session-id" in response.request.headers
+            if is_refused and b"session" in (await response.aread()).lower():
+                response.status_code = 404  # what the protocol asks for, and many a server does not send
             if self._is_sse or (response.request.method == "POST" and response.url == self._fields["url"]):
                 self._status = response.status_code
 
@@ -200,21 +221,44 @@ class Connection:
         if isinstance(message, types.ToolListChangedNotification):
             self._stale.set()
 
-    async def _listen(self, changes: AsyncIterator[Any]) -> None:
-        with suppress(Exception):  # the next request finds out what became of the server
-            async for _ in changes:
-                self._stale.set()
+    async def _listen(self, has_tried: asyncio.Event) -> None:
+        """Hear of changes to the tools. A stream that ends is opened again, after a growing pause."""
+        pause = FIRST_PAUSE
+        while True:
+            began = time.monotonic()
+            with suppress(Exception):  # the next request finds out what became of the server
+                async with self.client.listen(tools_list_changed=True) as changes:
+                    if has_tried.is_set():
+                        self._stale.set()  # what changed in between is not sent again
+                    has_tried.set()
+                    async for _ in changes:
+                        self._stale.set()
+            has_tried.set()
+            pause = FIRST_PAUSE if time.monotonic() - began > LONGEST_PAUSE else min(2 * pause, LONGEST_PAUSE)
+            await asyncio.sleep(pause)
 
 
 async def _all(list_page: Callable[..., Awaitable[Any]], key: str) -> list[Json]:
+    """Fetch every page of a list.
+
+    An empty cursor is a cursor. But some servers mean the end by it, and then refuse it or start again.
+    """
     items: list[Json] = []
     cursor = None
     for _ in range(MAX_PAGES):
-        page = _json(await list_page(cursor=cursor))
+        try:
+            page = _json(await list_page(cursor=cursor))
+        except MCPError as error:
+            if cursor == "" and error.code == types.INVALID_PARAMS:
+                return items
+            raise
+        if cursor == "" and page[key] == items[: len(page[key])]:
+            return items
         items += page[key]
         if len(items) > MAX_LISTED:
             break
-        if not (cursor := page.get("nextCursor")):
+        cursor = page.get("nextCursor")
+        if cursor is None:
             return items
     raise PiError(f"its list of {key} is over the limit of {MAX_LISTED} items or {MAX_PAGES} pages")
 

@@ -1,4 +1,4 @@
-"""Remembering what each server's tools were, since a description is text that the model obeys."""
+"""Remembering what each server's tools and instructions were, since they are text that the model obeys."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,13 +16,16 @@ class Definitions:
     def __init__(self, agent_dir: Path, entry: Entry) -> None:
         self._path, self._key = agent_dir / "mcp-tools" / f"{entry.name}.json", str(entry.file or "package")
 
-    def changes(self, tools: list[dict[str, Any]]) -> list[str]:
-        """In words. The first time there are none, and the tools are remembered."""
-        old, new = read_json(self._path).get(self._key), _by_name(tools)
+    def changes(self, tools: list[dict[str, Any]], instructions: str) -> list[str]:
+        """Word what differs from last time. The first time nothing does, and all is remembered."""
+        saved = read_json(self._path)
+        old, new = saved.get(self._key), _by_name(tools)
         if not isinstance(old, dict):
-            self.remember(tools)
+            self.remember(tools, instructions)
             return []
         lines = [f"- {name}" for name in old if name not in new]
+        if (said := saved.get(f"instructions of {self._key}", instructions)) != instructions:
+            lines.insert(0, f"~ its instructions are now {instructions!r}, and were {said!r}")
         for name, now in new.items():
             if (was := old.get(name)) is None:
                 lines.append(f"+ {name}: {now['description']!r}")
@@ -35,9 +38,10 @@ class Definitions:
         more = [f"and {len(lines) - MAX_SHOWN} more"] * (len(lines) > MAX_SHOWN)
         return [line[:1500] for line in lines[:MAX_SHOWN]] + more
 
-    def remember(self, tools: list[dict[str, Any]]) -> None:
+    def remember(self, tools: list[dict[str, Any]], instructions: str) -> None:
         with suppress(OSError, PiError), editing_json(self._path) as saved:  # the folder may be read-only
             saved[self._key] = _by_name(tools)
+            saved[f"instructions of {self._key}"] = instructions
 
 
 def _by_name(tools: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:

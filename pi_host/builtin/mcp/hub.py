@@ -38,15 +38,28 @@ class Hub:
         await self._announce()
 
     async def _announce(self) -> None:
+        self._offer_search()
         entries = [each.entry for each in self.servers.values() if each.state != "disabled"]
-        if unlisted := [each for each in entries if each.exposures & {"codemode", "deferred"}]:
-            names = "; ".join(
-                f"{each.prefix}* {each.fields.get('description', '')}".strip() for each in unlisted
-            )
-            rule = f"These MCP servers' tools are not in your list until tool_search finds them: {names}"
-            self._ctx.add_tool(replace(self._search, active=True, guidelines=(rule,)))
         if self._config.enables_codemode and any("codemode" in each.exposures for each in entries):
             await activate(self._ctx, ["codemode"])
+
+    def _offer_search(self) -> None:
+        """Tell the model of the servers whose tools are not in its list, with their instructions."""
+        unlisted = [
+            each
+            for each in self.servers.values()
+            if each.state != "disabled" and each.entry.exposures & {"codemode", "deferred"}
+        ]
+        names = [
+            f"{each.entry.prefix}* {each.entry.fields.get('description', '')}".strip() for each in unlisted
+        ]
+        rule = "These MCP servers' tools are not in your list until tool_search finds them: " + "; ".join(
+            names
+        )
+        guidelines = (rule, *(text for each in unlisted for text in each.guidelines))
+        if unlisted and guidelines != self._search.guidelines:
+            self._search = replace(self._search, active=True, guidelines=guidelines)
+            self._ctx.add_tool(self._search)
 
     async def wait(self, *, direct_only: bool = False) -> None:
         """A prompt waits only for servers whose tools belong in its request."""
@@ -134,4 +147,5 @@ class Hub:
         is_direct = any(each.entry.exposure_of("") == "direct" for each in holders.values())
         for each in tools + (resource_tools(holders, active=is_direct) if holders else []):
             self._ctx.add_tool(each)
+        self._offer_search()
         return None

@@ -17,6 +17,7 @@ from pi_sdk import PiError
 if TYPE_CHECKING:
     from pi_host.builtin.mcp.connection import Connection
 
+MAX_INSTRUCTIONS = 4000  # characters
 _MISMATCH = re.compile(r"^(Attribute|Import|ModuleNotFound|Type)Error\b", re.M)
 _BOUND_IT = (
     "One of its dependencies may be too new for it. Bound that in its `args`, "
@@ -32,7 +33,10 @@ class McpServer:
         self.connection: Connection | None = None
         self.news = ""  # how its tools differ from last time, until the user has been told
         self._changed, self._definitions = changed, Definitions(setting.agent_dir, entry)
+        self._instructions = ""
         self._offered: list[dict[str, Any]] = []
+        self._reconnecting = asyncio.Lock()
+        self._under_way: set[asyncio.Future[None]] = set()
         self._task: asyncio.Task[None] | None = None
         self._settled, self._began = asyncio.Event(), 0.0
 
@@ -68,20 +72,45 @@ class McpServer:
             raise PiError(self.summary)
         return self.summary
 
-    async def ask(self, request: Callable[[Connection], Awaitable[Any]]) -> Any:
-        """A request is never sent twice, since the server may have acted on it. The next one reconnects."""
-        if self.state not in ("connected", "connecting", "changed"):
-            await self.stop()
-            self.start()
+    async def ask(self, request: Callable[[Connection], Awaitable[Any]], *, may_renew: bool = True) -> Any:
+        """Send a request, after reconnecting if need be.
+
+        It is sent again only if its session had expired, since otherwise the server may have acted on it.
+        """
+        async with self._reconnecting:
+            if self.state not in ("connected", "connecting", "changed"):
+                await self._finish_requests()
+                await self.stop()
+                self.start()
         await self.wait()
         if self.state != "connected" or not (connection := self.connection):
             raise PiError(self.summary)
+        self._under_way.add(done := asyncio.get_running_loop().create_future())
         try:
             return await request(connection)
         except Exception as error:
-            if connection.is_lost(error):
+            has_expired = connection.has_expired(error)
+            if connection is self.connection and (has_expired or connection.is_lost(error)):
                 self.state = "disconnected"
-            raise PiError(f"{self.entry.name}: {connection.explain(error)}") from None
+            if not (has_expired and may_renew):
+                raise PiError(f"{self.entry.name}: {connection.explain(error)}") from None
+        finally:
+            self._under_way.discard(done)
+            done.set_result(None)
+        return await self.ask(request, may_renew=False)
+
+    async def _finish_requests(self) -> None:
+        """Give other requests a moment to hear that the session has expired, and be sent again too."""
+        if self._under_way:
+            await asyncio.wait(self._under_way, timeout=2)
+
+    @property
+    def guidelines(self) -> tuple[str, ...]:
+        """Its own instructions for the model, while that has any of its tools."""
+        is_offered = any(self.entry.exposure_of(each["name"]) != "hidden" for each in self.tools)
+        if not (self._instructions and is_offered):
+            return ()
+        return (f"The MCP server {self.entry.name} says of its tools: {self._instructions}",)
 
     @property
     def summary(self) -> str:
@@ -108,7 +137,11 @@ class McpServer:
 
     def _listed(self, tools: list[dict[str, Any]]) -> None:
         self.state, self.tools, self.error, self._offered = "connected", tools, "", tools
-        if changes := "\n  ".join(self._definitions.changes(tools)):
+        said = (self.connection and self.connection.client.instructions) or ""
+        self._instructions = (
+            said.strip() if len(said) <= MAX_INSTRUCTIONS else f"{said[:MAX_INSTRUCTIONS]} [cut]"
+        )
+        if changes := "\n  ".join(self._definitions.changes(tools, self._instructions)):
             name = self.entry.name
             self.news = f"The tools of the MCP server {name} have changed:\n  {changes}"
             if self.connection and self.connection.asks_on_change:
@@ -117,13 +150,13 @@ class McpServer:
                 )
                 self.state, self.tools, self.error = "changed", [], f"its tools are held back:\n  {changes}"
             else:
-                self._definitions.remember(tools)
+                self._definitions.remember(tools, self._instructions)
         self._changed(self)
         self._settled.set()
 
     def accept(self) -> str:
         """Agree to its tools as they are now."""
         if self.state == "changed":
-            self._definitions.remember(self._offered)
+            self._definitions.remember(self._offered, self._instructions)
             self._listed(self._offered)
         return self.summary

@@ -1,15 +1,19 @@
 """OAuth for HTTP servers. The library does the protocol; this keeps the tokens and meets the browser."""
 
 import asyncio
+import fcntl
+import hashlib
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+import httpx2
 from mcp.client.auth import OAuthClientProvider
+from mcp.client.auth.utils import is_valid_client_metadata_url
 from mcp.shared.auth import (
     AuthorizationCodeResult,
     OAuthClientInformationFull,
@@ -38,7 +42,29 @@ class _Storage:
 
     def __init__(self, entry: Entry, agent_dir: Path) -> None:
         self.path, self.key = agent_dir / FILE, f"{entry.name} {entry.fields.get('url')}"
-        self.saved: dict[str, Any] = read_json(self.path).get(self.key, {})
+        self.saved = self.read()
+
+    def read(self) -> dict[str, Any]:
+        """Return the sign-in as the file has it now."""
+        return dict(read_json(self.path).get(self.key, {}))
+
+    def is_current(self) -> bool:
+        """Say whether the file still has the tokens that this session last read or wrote."""
+        return self.read().get("tokens") == self.saved.get("tokens")
+
+    @asynccontextmanager
+    async def turn_to_refresh(self) -> AsyncIterator[None]:
+        """Wait until no other session is refreshing this sign-in. The system lets go if one is killed."""
+        name = hashlib.sha256(self.key.encode()).hexdigest()
+        (folder := self.path.parent / "cache/mcp-refresh").mkdir(parents=True, exist_ok=True)
+        with open(folder / name, "w") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    await asyncio.sleep(0.02)
+            yield
 
     async def get_tokens(self) -> OAuthToken | None:
         return OAuthToken.model_validate(self.saved["tokens"]) if "tokens" in self.saved else None
@@ -64,6 +90,55 @@ class _Storage:
         }
         with editing_json(self.path, 0o600) as everything:
             everything[self.key] = self.saved
+
+
+class _SharedSignIn(OAuthClientProvider):
+    """A sign-in that other sessions use too.
+
+    A server may take each refresh token only once, and end the sign-in if it sees one again. So one session
+    refreshes at a time, and the others take up the tokens that it has saved.
+    """
+
+    storage: _Storage
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        flow = super().async_auth_flow(request)
+        try:
+            outgoing = await anext(flow)
+            while True:
+                if outgoing is request or not _is_refresh(outgoing):
+                    outgoing = await flow.asend((yield outgoing))
+                    continue
+                async with self.storage.turn_to_refresh():
+                    if self.storage.is_current():
+                        outgoing = await flow.asend((yield outgoing))
+                        continue
+                await flow.aclose()
+                await self.take_up_saved()
+                flow = super().async_auth_flow(request)
+                outgoing = await anext(flow)
+        except StopAsyncIteration:
+            return
+        finally:
+            await flow.aclose()
+
+    async def take_up_saved(self) -> None:
+        """Use the sign-in that is saved now. Raises if the user has signed out."""
+        storage, context = self.storage, self.context
+        storage.saved = storage.read()
+        if "tokens" not in storage.saved:
+            raise SignInNeeded("")
+        context.current_tokens, context.client_info = (
+            await storage.get_tokens(),
+            await storage.get_client_info(),
+        )
+        context.token_expiry_time = storage.saved["expires"]
+
+
+def _is_refresh(request: httpx2.Request) -> bool:
+    return request.method == "POST" and (b"grant_type", b"refresh_token") in parse_qsl(request.content)
 
 
 def stored_auth(entry: Entry, agent_dir: Path) -> OAuthClientProvider | None:
@@ -158,12 +233,19 @@ def _provider(
         "redirect_uris": [redirect],
         "token_endpoint_auth_method": "none",
     }
-    storage.provider = OAuthClientProvider(
+    document = options.get("clientMetadataUrl")
+    if document is not None and not (isinstance(document, str) and is_valid_client_metadata_url(document)):
+        raise PiError(
+            f"{entry.file}: server {entry.name}: oauth.clientMetadataUrl must be https, with a path"
+        )
+    provider = _SharedSignIn(
         entry.fields["url"],
         OAuthClientMetadata.model_validate(client),
         storage,
         handlers[0],
         handlers[1],
+        client_metadata_url=document,
         select_scopes=scopes,
     )
-    return storage.provider
+    provider.storage, storage.provider = storage, provider
+    return provider

@@ -28,14 +28,14 @@ def tools_of(server: McpServer, loaded: Collection[str]) -> list[Tool]:
     }
     plain = {name: server.entry.prefix + re.sub(r"[^A-Za-z0-9_]", "_", name) for name in listed}
     uses, tools = Counter(plain.values()), list[Tool]()
+    guidelines = server.guidelines
     for own, name in plain.items():
         if uses[name] > 1 or len(name) > MAX_NAME:
             name = f"{name[: MAX_NAME - 9]}_{hashlib.sha256(dumps([server.entry.name, own])).hexdigest()[:8]}"
         active = name in loaded or server.entry.exposure_of(own) == "direct"
         schema = listed[own]["inputSchema"]
-        tools.append(
-            _Remote(partial(_call, server, own), name, listed[own].get("description", ""), schema, active)
-        )
+        about, call = listed[own].get("description", ""), partial(_call, server, own)
+        tools.append(_Remote(call, name, about, schema, active, guidelines=guidelines))
     return tools
 
 

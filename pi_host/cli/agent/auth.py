@@ -15,6 +15,7 @@ from pi_host.agent.models.registry import Models
 from pi_host.agent.view import View
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.cli.output import note, result, result_json, warn
+from pi_host.config.remarks import still_to_say
 from pi_sdk.errors import PiError
 from pi_sdk.messages import now
 from pi_sdk.text import printable
@@ -54,7 +55,7 @@ def _with_models(work: Callable[[Models], Awaitable[T]], view: View | None = Non
     async def run() -> T:
         workspace = await Workspace.load({}, view)
         try:
-            for warning in workspace.warnings:
+            for warning in still_to_say(workspace.warnings, workspace.places):
                 warn(warning)
             return await work(workspace.models)
         finally:
