@@ -8,6 +8,8 @@ from typing import Any
 from pi_sdk.errors import PiError
 
 # Holds `type`, `description` and `required`, and perhaps `default` and `choices`.
+# One of another agent's plugin also has `variable`, the name by which its hooks and servers read it, and
+# perhaps `fallback`, the text that they get while it has no value.
 Setting = Mapping[str, Any]
 
 KEYS = ("type", "description", "required", "default", "choices")

@@ -17,7 +17,20 @@ class Omission(Enum):
     UNUSED_FIELDS = "in its {}: {}"
     OTHER_CONTEXT = "its context for {}"
     CONTEXT_IMPORTS = "the files that its context imports with @"
+    AGENT_UNREADABLE = "what it has for {}: {}"
+    NOT_LISTED = "{}, since its manifest's `{}` replaces the usual place"
+    ABOUT_THE_FOLDER = "{}, which is only a page about its folder"
+    UNUSABLE = "{}: {}"
+    SKILLS_ELSEWHERE = "the skills in {}, where {} does not look"
+    HIDDEN_SKILLS = "the skills in {0}: ask for that folder, as with #subdirectory={0} after a git source"
+    VENDOR = "its extension for {} ({})"
+    NOT_BUILT = (
+        "the {} that it lists for {} and lacks. If its repository builds plugins onto another branch, "
+        "ask for that with @BRANCH"
+    )
 
+    HOOK_FORMAT = "a hook on {}: it is in {}'s own format"
+    HOOKS_IN_SKILL = "the hooks of {}: {}"
     HOOK_EVENT = "a hook on {}: there is no such event here"
     HOOK_TYPE = "a hook on {}: it is of type {}, and only commands run"
     HOOK_IN_BACKGROUND = "a hook on {}: it would run in the background (asyncRewake)"
@@ -38,7 +51,7 @@ class Omission(Enum):
 
     FEATURE = "its {}"
     RULES = "its {}: write those as `toolPolicy`"
-    QUESTIONS = "its {}: set {} yourself"
+    QUESTIONS = "its {}: set {} yourself"  # only in the records of earlier releases
     DEPENDENCIES = "the plugins that it depends on: install those yourself"
     MARKETPLACE_ENTRY = "what the marketplace's entry adds to the repository that it points to"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_sdk.errors import PiError
-from pi_sdk.files import parse_json
+from pi_sdk.files import parse_jsonc
 from pi_sdk.text import read_text
 
 MAX_MANIFEST_BYTES = 256 * 1024
@@ -12,12 +12,15 @@ MAX_DEPTH = 32
 
 
 def read_limited(path: Path) -> dict[str, Any]:
-    """Read a file's JSON object, which is empty if the file is missing. Raises if it is past a limit."""
+    """Read a file's JSON object, which is empty if the file is missing. It may have comments.
+
+    Raises if it is past a limit.
+    """
     if not path.exists():
         return {}
     if path.stat().st_size > MAX_MANIFEST_BYTES:
         raise PiError(f"{path}: larger than the limit of {MAX_MANIFEST_BYTES >> 10} KiB")
-    return storable(parse_json(read_text(path), path), str(path))
+    return storable(parse_jsonc(read_text(path), path), str(path))
 
 
 def storable(table: dict[str, Any], where: str) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """What a package can run besides extensions: command hooks and MCP servers."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pi_common import code_kinds
 
 GUARD_EVENT = "PreToolUse"
+LITERAL_KEY = "isLiteral"  # in a server's entry: nothing is filled in but the plugin's two folders
 
 
 class CommandHook(NamedTuple):
@@ -20,6 +22,8 @@ class CommandHook(NamedTuple):
     condition: str | None = None  # its `if`
     is_async: bool = False
     adds_programs: bool = False  # the plugin did not write it: it puts the plugin's bin/ on PATH
+    skill: str | None = None  # the skill or command, from the plugin's top, whose use turns it on
+    is_once: bool = False  # it runs once in a session
     file: str = ""  # that declares it, from the package's top. The store does not keep this.
 
     @property
@@ -35,7 +39,8 @@ class CommandHook(NamedTuple):
     @property
     def key(self) -> str:
         """What tells it from the package's other hooks. The store keeps these, so the form is fixed."""
-        return repr([self.name, self.matcher, self.condition, list(self.command)])
+        facts = [self.name, self.matcher, self.condition, list(self.command)]
+        return repr([*facts, self.skill] if self.skill else facts)
 
     @property
     def line(self) -> str:
@@ -48,7 +53,7 @@ class CommandHook(NamedTuple):
 
     def table(self) -> dict[str, Any]:
         """Return the JSON form, in which the store keeps it."""
-        table = {
+        table: dict[str, Any] = {
             "event": self.event,
             "name": self.name,
             "dialect": self.dialect,
@@ -62,6 +67,8 @@ class CommandHook(NamedTuple):
             table["async"] = True
         if self.adds_programs:
             table["kind"] = "programs in bin/"
+        if self.skill:
+            table |= {"skill": self.skill, "once": self.is_once}
         return table
 
     @classmethod
@@ -77,7 +84,14 @@ class CommandHook(NamedTuple):
             condition=table.get("if"),
             is_async=table.get("async", False),
             adds_programs="kind" in table,
+            skill=table.get("skill"),
+            is_once=table.get("once", False),
         )
+
+
+def server_name(name: str) -> str:
+    """Return a server's name with only the characters that `mcp.json` allows."""
+    return re.sub(r"[^A-Za-z0-9_-]", "-", name) or "-"
 
 
 class PackagedServer(NamedTuple):
@@ -105,6 +119,8 @@ class PackagedServer(NamedTuple):
             arguments = self.entry.get("args")
             words += [self.entry["command"], *(arguments if isinstance(arguments, list) else ())]
             parts.append(shlex.join(map(str, words)))
+        if self.entry.get(LITERAL_KEY):
+            return "; ".join(parts)
         for key in ("headers", "oauth") if self.entry.get("command") else ("headers", "oauth", "env"):
             for name, value in self._table(key).items():
                 if isinstance(value, str) and value.startswith("!"):

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pi_common.archives import unpack
+from pi_common.frontmatter import read_body
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_wheel
 from pi_common.left_out import in_words
@@ -16,7 +17,6 @@ from pi_host.authoring.report import CheckReport
 from pi_host.authoring.secrets import secrets_in
 from pi_host.packages.sources.host import check_peer, check_python, parse_requirement
 from pi_host.packages.sources.parsing import parse_source
-from pi_host.resources.frontmatter import read_body
 from pi_host.resources.library import READERS
 from pi_host.security.audit.hidden_text import hidden_text
 from pi_host.security.audit.mcp_pins import unpinned_servers

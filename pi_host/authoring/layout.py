@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 from pathspec import GitIgnoreSpec
 
 from pi_common.layouts.interface import ENTRY_POINT_GROUP, Contents, canonical
-from pi_common.layouts.plugins.adding import plugin_manifests
+from pi_common.layouts.plugins.choosing import plugin_manifests
 from pi_common.manifest import parse_toml, strings
 from pi_host.authoring.scaffold import module_name
 from pi_host.authoring.whole import NEVER, built_parts, hide_unlisted, name_extensions

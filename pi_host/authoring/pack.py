@@ -11,7 +11,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from pi_common.layouts.interface import Contents
-from pi_common.layouts.plugins.adding import plugin_manifests
+from pi_common.layouts.plugins.choosing import plugin_manifests
 from pi_common.layouts.reading import read_folder
 from pi_host.authoring.layout import lay_out
 from pi_host.web.urls import redact

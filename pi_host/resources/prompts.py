@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pi_host.resources.frontmatter import listed, read_body, read_fields
+from pi_common.frontmatter import listed, read_body, read_fields
 
 # A quote opens only at the start of an argument and only if it is closed, so "doesn't" stays whole.
 # The group is atomic, not possessive: early releases of Python 3.11 never match `*+` around a lookahead.
@@ -17,15 +17,21 @@ _PLACEHOLDER = re.compile(
 )
 
 
-def read_prompt(path: Path) -> dict[str, Any]:
-    fields = _in_other_format(path) or read_fields(path)
-    description, hint = fields.get("description"), fields.get("argument-hint", "")
+def read_prompt(path: Path, *, is_lenient: bool = False) -> dict[str, Any]:
+    fields = _in_other_format(path) or read_fields(path, is_lenient=is_lenient)
+    description = fields.get("description")
     if not description or not isinstance(description, str):
         first_line = _body(path).partition("\n")[0]
         description = first_line[:60] + "..." * (len(first_line) > 60)
+    return {"name": path.stem, "description": description, "hint": argument_hint(fields)}
+
+
+def argument_hint(fields: dict[str, Any]) -> str:
+    """Return what a command or skill says of its arguments."""
+    hint = fields.get("argument-hint", "")
     if isinstance(hint, list):  # `[focus]` is a list to YAML
-        hint = f"[{', '.join(hint)}]"
-    return {"name": path.stem, "description": description, "hint": hint if isinstance(hint, str) else ""}
+        return f"[{', '.join(hint)}]"
+    return hint if isinstance(hint, str) else ""
 
 
 def command_pieces(path: Path, typed: str) -> tuple[list[tuple[str, str | None]], list[str]]:
@@ -35,7 +41,7 @@ def command_pieces(path: Path, typed: str) -> tuple[list[tuple[str, str | None]]
 
     syntax = command_format(path)
     words = split_arguments(typed)
-    names = listed(read_fields(path), "arguments") if syntax.named_argument else []
+    names = listed(read_fields(path, is_lenient=True), "arguments") if syntax.named_argument else []
     return pieces(_body(path), typed, words, syntax, [name for name in names if name.isidentifier()]), words
 
 

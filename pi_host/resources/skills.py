@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pi_host.resources.frontmatter import read_body, read_fields
-from pi_host.resources.prompts import fill_command
+from pi_common.frontmatter import is_on, read_body, read_fields
+from pi_host.resources.prompts import argument_hint, fill_command
 from pi_host.resources.resource import Resource
 from pi_sdk import PiError
 
+MAX_PLUGIN_DESCRIPTION = 1536  # with its `when_to_use`, as in Claude Code
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
 
@@ -29,8 +30,35 @@ def read_skill(path: Path) -> dict[str, Any]:
         )
     if len(description) > 1024:
         remarks.append(f"{path}: the description should be at most 1024 characters")
-    hidden = str(fields.get("disable-model-invocation")).lower() in ("true", "yes", "on", "1")
-    return {"name": name, "description": description.strip(), "hidden": hidden, "remarks": remarks}
+    hidden = is_on(fields.get("disable-model-invocation"))
+    return {"name": name, "description": _with_use(description, fields), "hidden": hidden, "remarks": remarks}
+
+
+def read_plugin_skill(path: Path) -> dict[str, Any]:
+    """Read a skill of another agent's plugin, in which every field is optional."""
+    fields = read_fields(path, is_lenient=True)
+    own_name = path.parent.name if path.name.upper() == "SKILL.MD" else path.stem
+    name, description = fields.get("name"), fields.get("description")
+    if not isinstance(name, str) or not re.fullmatch(r"\S+", name):  # a title could not be typed
+        name = own_name
+    if not isinstance(description, str) or not description.strip():
+        description = " ".join(read_body(path).partition("\n\n")[0].lstrip("# ").split()) or name
+    # One that is the whole plugin lies in a folder whose name means nothing.
+    names = [name, own_name] if path.parent.parent.name == "skills" else [name]
+    return {
+        "name": name,
+        "description": _with_use(description, fields)[:MAX_PLUGIN_DESCRIPTION],
+        "hidden": is_on(fields.get("disable-model-invocation")),
+        "hint": argument_hint(fields),
+        "commands": names if is_on(fields.get("user-invocable") or True) else [],
+    }
+
+
+def _with_use(description: str, fields: dict[str, Any]) -> str:
+    when = fields.get("when_to_use")
+    return (
+        f"{description.strip()} - {when.strip()}" if when and isinstance(when, str) else description.strip()
+    )
 
 
 def skills_section(skills: Iterable[Resource], reader: str) -> str:
@@ -68,7 +96,8 @@ def _variables(skill: Resource) -> str:
     """The model reads the file as it is, so it is told the values."""
     if not (values := skill.fields.get("variables")):
         return ""
-    pairs = (f"{name}={values[name]}" for name in ("CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"))
+    names = ["CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA", *(name for name in values if "." in name)]  # options
+    pairs = (f"{name}={values[name]}" for name in names)
     return f"<variables>{_escape(' '.join(pairs))}</variables>\n"
 
 

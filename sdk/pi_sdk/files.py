@@ -31,8 +31,12 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_jsonc(path: Path) -> dict[str, Any]:
-    """The same, with comments and trailing commas. They become spaces, so an error's place is right."""
-    text = read_text(path) if os.path.lexists(path) else ""
+    """The same, with comments and trailing commas."""
+    return parse_jsonc(read_text(path) if os.path.lexists(path) else "", path)
+
+
+def parse_jsonc(text: str, path: Path) -> dict[str, Any]:
+    """Parse JSON with comments and trailing commas. They become spaces, so an error's place is right."""
     for pattern in (_COMMENT, _LAST_COMMA):
         text = re.sub(pattern, lambda match: match[1] or re.sub(r".", " ", match[0]), text)
     return parse_json(text, path)
@@ -43,6 +47,8 @@ def parse_json(text: str, path: Path) -> dict[str, Any]:
         value = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as error:
         cause = "it has git conflict markers" if text.startswith("<<<<<<<", error.pos) else error.msg
+        if text.startswith(("//", "/*"), error.pos):
+            cause = "it has a comment"
         raise PiError(
             f"{path}:{error.lineno}:{error.colno}: not valid JSON: {cause}",
             "Correct the file and try again; it was not changed.",

@@ -65,4 +65,4 @@ def test_an_unreadable_plugin_does_not_hide_what_else_is_left_out(tmp_path):
 
 
 def test_no_package_may_write_itself_a_manifest_for_any_agent():
-    assert {PurePosixPath(file).name for file in MANIFESTS.values()} <= own_files.MANIFESTS
+    assert {PurePosixPath(file).name for file in MANIFESTS} <= own_files.MANIFESTS

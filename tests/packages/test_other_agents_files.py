@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pi_common.frontmatter import read_fields
 from pi_common.layouts.plugins.commands import pieces
 from pi_common.layouts.reading import read_folder
 from pi_common.left_out import in_words
@@ -19,7 +20,6 @@ from pi_host.builtin.mcp.config import read_config
 from pi_host.config.places import Places
 from pi_host.packages.sources.git.marketplace import plugin_archive
 from pi_host.packages.sources.other_agents import find_set_up
-from pi_host.resources.frontmatter import read_fields
 from pi_host.resources.prompts import fill_command, read_prompt
 from pi_sdk import PiError
 from tests.packages.test_other_agents import MANIFEST, hooks
@@ -32,9 +32,18 @@ HOOK = {"type": "command", "command": "a", "args": [], "timeout": 1, "if": "Bash
 PARTS = {"name": "a", "version": "1", "skills": ["s"], "commands": "c", "agents": "a", "hooks": "h"} | SERVERS
 ELSEWHERE = {"source": "git-subdir", "url": "a/b", "path": "p", "sha": "1"}
 SAMPLES = {
-    ".claude-plugin/plugin.json": PARTS | {"userConfig": {"k": {"default": "d"}}},
+    ".claude-plugin/plugin.json": PARTS
+    | {"userConfig": {"k": {"default": "d", "type": "string", "options": ["d"]}}},
     ".codex-plugin/plugin.json": PARTS,
     "gemini-extension.json": PARTS | {"contextFileName": "a", "settings": [{"envVar": "A"}]},
+    "plugin.json": {
+        "$schema": "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json",
+        "name": "a",
+        "author": {"name": "a"},
+        "keywords": ["a"],
+        "extensions": {"com.openai": {"hooks": "h"}, "com.example": {"skills": ["./a"]}},
+    },
+    ".github/plugin/plugin.json": PARTS | {"hooks": {"preToolUse": [{"bash": "a"}]}},
     "hooks/hooks.json": {"hooks": {"PreToolUse": [{"matcher": "a", "hooks": [HOOK]}]}},
     ".mcp.json": SERVERS,
     "mcp.json": {"mcpServers": {"a": SERVER | {"toolExposure": {"a": "direct"}}, "b": REMOTE | {"auth": {}}}},
@@ -88,7 +97,7 @@ def places_in(value):
 def read_as_it_would_be(name, top):
     if name == "marketplace.json":
         found = ("id", (top / name).read_bytes())
-        repository = SimpleNamespace(objects=lambda *_: [found, None], archive=lambda *_: None)
+        repository = SimpleNamespace(objects=lambda *names: [found] * len(names), archive=lambda *_: None)
         for plugin in "ab":
             plugin_archive(repository, "commit", plugin, top / f"{plugin}.tar")
     elif name.startswith((".gemini/", ".claude/")):
@@ -171,13 +180,12 @@ def test_what_real_manifests_hold_is_carried_over_or_named(tmp_path):
     }
     facts = read_folder(folder(tmp_path / "a", files | hooks(Notification=("permission_prompt", "true"))))
     assert facts.server_entries["db"]["env"] == {
-        "KEY": "${CLAUDE_PLUGIN_OPTION_API_KEY:-}",
+        "KEY": "${CLAUDE_PLUGIN_OPTION_API_KEY}",
         "PORT": "5432",
-        "HOST": "${CLAUDE_PLUGIN_OPTION_HOST:-here}",
+        "HOST": "${CLAUDE_PLUGIN_OPTION_HOST}",
     }
     assert in_words(facts.left_out) == [
         "the MCP server odd: its `args` is not valid",
-        "its questions (userConfig): set CLAUDE_PLUGIN_OPTION_API_KEY, CLAUDE_PLUGIN_OPTION_HOST yourself",
         "a hook on Notification: here its matcher could only be idle_prompt",
         "its agents, unless the subagent package is installed",
         "in its agents: permissionMode",

@@ -1,6 +1,6 @@
 import pytest
 
-from pi_host.resources.frontmatter import read_body
+from pi_common.frontmatter import read_body
 from pi_host.resources.skills import read_skill
 from tests.support.agent import write
 

@@ -15,7 +15,7 @@ from pi_common.permissions import Permissions, permissions_of, table_of
 from pi_common.runnable import CommandHook, PackagedServer
 
 ENTRY_POINT_GROUP = "pi_host"
-READING = 3  # raised when more of a plugin is understood, so that those in a store are read again
+READING = 4  # raised when more of a plugin is understood, so that those in a store are read again
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,18 @@ class Contents:
     def server_entries(self) -> dict[str, Mapping[str, Any]]:
         """Its servers as `mcp.json` would list them: each name, with its entry."""
         return {server.name: server.entry for server in self.servers}
+
+    def known_as(self, source_name: str, locked_name: str | None) -> str:
+        """Return its name when it comes from git or a folder, where a plugin goes by its manifest.
+
+        One that was locked under the name of its `package.json` or its source keeps that, since settings,
+        policy and its data folder go by it.
+        """
+        if self.plugin is None or self.import_root:
+            return self.name or source_name
+        if locked_name and locked_name in (self.name, source_name):
+            return locked_name
+        return self.plugin or source_name
 
     @property
     def unreadable(self) -> LeftOut | None:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pi_common.other_agents.interface import (
     AgentFiles,
@@ -15,10 +15,11 @@ from pi_common.other_agents.interface import (
     OtherAgent,
     Placeholders,
     PluginFormat,
+    ServerFormat,
     ToolNames,
 )
 from pi_common.runnable import CommandHook
-from pi_sdk.files import read_json
+from pi_sdk.files import read_json, read_jsonc
 
 if TYPE_CHECKING:
     from pi_common.other_agents.parts import Parts
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 ENTRY = ".claude-plugin/marketplace-entry.json"  # added to the archive of what a marketplace lists
 ENV_FILE_VARIABLE = "CLAUDE_ENV_FILE"  # names the file in which a SessionStart hook sets up the shell
 STOP_LIMIT_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"  # how often Stop hooks may keep the agent going
+OPTION_PREFIX = "user_config."  # before a setting's name, in a placeholder
 
+_MARKETPLACE = ".claude-plugin/marketplace.json"
 _EVENTS = """PreToolUse PostToolUse PostToolUseFailure PostToolBatch UserPromptSubmit UserPromptExpansion Stop
 StopFailure SubagentStart SubagentStop SessionStart SessionEnd PreCompact PostCompact Notification"""
 _ADDED_BY_ENTRY = ("skills", "commands", "agents", "hooks", "mcpServers")
@@ -38,17 +41,20 @@ _UNSUPPORTED = (
     ("monitors", "monitors", "monitors"),
     ("workflows", "workflows", "workflows"),
     ("channels", "channels"),
+    ("themes", "themes", "themes"),
+    ("experimental parts", "experimental"),
     ("settings", "settings", "settings.json"),
 )
-_UNUSED_IN_COMMANDS = "allowed-tools|disallowed-tools|model|effort|context|agent|hooks|paths"
+_UNUSED_IN_COMMANDS = "allowed-tools|disallowed-tools|model|effort|context|agent|paths"
 _UNUSED_IN_AGENTS = "effort|hooks|skills|mcpServers|permissionMode|maxTurns|max_turns|memory|isolation"
+_UNUSED_IN_AGENTS += "|mcp-servers|handoffs"  # which Copilot's have
 # As a hook, bin/ has the limits of one. It comes last on PATH, so that it hides no program.
 _PUT_ON_PATH = """printf 'export PATH="$PATH":%q\\n' "$CLAUDE_PLUGIN_ROOT/bin" >> "$CLAUDE_ENV_FILE\""""
 
 
 def is_template(skill: str) -> bool:
     """Say whether a skill's text uses a placeholder or its arguments by name. A mere `$1` does not count."""
-    return re.search(r"\$\{CLAUDE_|\$ARGUMENTS|\narguments:", skill) is not None
+    return re.search(r"\$\{(CLAUDE_|user_config\.)|\$ARGUMENTS|\narguments:", skill) is not None
 
 
 def unused_in_agent(text: str) -> list[str]:
@@ -78,7 +84,7 @@ def _fields_named(text: str, names: str) -> list[str]:
 
 
 def _unfilled_placeholders(text: str) -> list[str]:
-    return re.findall(r"\$\{(CLAUDE_SESSION_ID|CLAUDE_EFFORT|user_config)\b", text)
+    return re.findall(r"\$\{(CLAUDE_SESSION_ID|CLAUDE_EFFORT)\b", text)
 
 
 def _add_marketplace_entry(parts: Parts) -> None:
@@ -93,11 +99,15 @@ def _add_marketplace_entry(parts: Parts) -> None:
             added = entry[key] if isinstance(entry[key], list) else [entry[key]]
             joined[key] = own + [each for each in added if each not in own]
     parts.manifest = joined
-    parts.is_listed = (parts.top / ENTRY).is_file()
     if not parts.manifest_file.is_file():
         parts.manifest_file = parts.top / ENTRY
-    # Several entries may share one folder, and each then lists its own skills.
-    parts.usual_skills = () if entry.get("skills") else ("skills", "SKILL.md")
+    # Several entries may share a marketplace's top folder, and each then lists its own skills.
+    is_shared = parts.manifest_file == parts.top / ENTRY or (parts.top / _MARKETPLACE).is_file()
+    parts.lists_its_skills = bool(entry.get("skills")) and is_shared
+    if parts.lists_its_skills:
+        parts.usual["skills"] = ()
+    elif not parts.has("skills", "skills"):
+        parts.usual["skills"] = ("SKILL.md",)
 
 
 def _finish(parts: Parts) -> None:
@@ -113,7 +123,7 @@ def _finish(parts: Parts) -> None:
             adds_programs=True,
             file=str(parts.top / "bin"),
         )
-    _take_options_from_variables(parts)
+    _declare_options(parts)
     for feature, key, *usual in _UNSUPPORTED:
         if parts.has(key, *usual):
             parts.leave_out(Omission.FEATURE, feature)
@@ -123,23 +133,45 @@ def _finish(parts: Parts) -> None:
         parts.leave_out(Omission.MARKETPLACE_ENTRY)
 
 
-def _take_options_from_variables(parts: Parts) -> None:
-    """Nobody is asked `userConfig`'s questions, so have servers read the variables that hooks do."""
-    from pi_common.left_out import Omission
+def _declare_options(parts: Parts) -> None:
+    """Make a setting of each question in `userConfig`, and have servers name it by its variable."""
     from pi_common.other_agents.set_up import table_at
 
-    options = table_at(parts.manifest, "userConfig")
-
-    def reference(use: re.Match[str]) -> str:
-        default = table_at(options, use[1]).get("default", "")
-        text = default if isinstance(default, str) else json.dumps(default)
-        return json.dumps(f"${{{_variable(use[1])}:-{text}}}")[1:-1]
-
+    for name in table_at(parts.manifest, "userConfig"):
+        parts.declare(name, _as_setting(name, table_at(parts.manifest, "userConfig", name)))
     for name, server in parts.servers.items():
-        entry = re.sub(r"\$\{user_config\.(\w+)\}", reference, json.dumps(server.entry))
-        parts.servers[name] = server._replace(entry=json.loads(entry))
-    if options:
-        parts.leave_out(Omission.QUESTIONS, "questions (userConfig)", ", ".join(map(_variable, options)))
+        entry = json.loads(options_as_variables(json.dumps(server.entry)))
+        parts.servers[name] = server._replace(entry=entry)
+
+
+def _as_setting(name: str, option: dict[str, Any]) -> dict[str, Any]:
+    from pi_common.declared import fits
+
+    kind = option.get("type") if option.get("type") in ("number", "boolean") else "string"
+    if option.get("multiple"):
+        kind = "list"
+    setting = {
+        "type": "secret" if option.get("sensitive") else kind,
+        "description": str(option.get("description") or option.get("title") or ""),
+        "required": option.get("required") is True and option.get("default") in (None, ""),
+        "variable": _variable(name),
+    }
+    choices, default = option.get("options"), option.get("default")
+    if setting["type"] == "string" and choices and isinstance(choices, list):
+        setting["choices"] = choices
+    if default in (None, ""):
+        return setting
+    if setting["type"] == "secret":
+        return setting | {"fallback": str(default)}
+    # Claude Code does not hold a default to its type, and fills it in as text all the same.
+    if fits(setting, default):
+        return setting | {"default": default}
+    return setting | {"fallback": default if isinstance(default, str) else json.dumps(default)}
+
+
+def options_as_variables(text: str) -> str:
+    """Replace each `${user_config.KEY}` by the variable that holds that option."""
+    return re.sub(rf"\$\{{{OPTION_PREFIX}(\w+)\}}", lambda use: f"${{{_variable(use[1])}}}", text, flags=re.A)
 
 
 def _variable(option: str) -> str:
@@ -170,7 +202,7 @@ def _find_servers(search: Search) -> Iterator[Found]:
 
     state = read_json(Path(search.env.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
     about_project = table_at(state, "projects", str(search.cwd))
-    in_file = table_at(read_json(search.cwd / ".mcp.json"), "mcpServers")
+    in_file = table_at(read_jsonc(search.cwd / ".mcp.json"), "mcpServers")
     personal = table_at(about_project, "mcpServers")
     of_project = in_file | personal
     shared = in_file.keys() - personal.keys() if search.is_shared(search.cwd / ".mcp.json") else set()
@@ -225,6 +257,7 @@ HOOKS = HookFormat(
     result_keys=("stdout", "content"),
     start_sources={"new": "clear", "resume": "resume", "fork": "fork"},
     end_reasons={"new": "clear", "resume": "resume"},
+    max_context_chars=10_000,
     starts_after_compaction=True,
 )
 
@@ -252,16 +285,25 @@ AGENT = OtherAgent(
         folder_variables={"CLAUDE_CONFIG_DIR": "."},
     ),
     plugins=PluginFormat(
-        manifest=".claude-plugin/plugin.json",
+        manifests=(".claude-plugin/plugin.json",),
         hooks=HOOKS,
         commands=COMMANDS,
         prepare=_add_marketplace_entry,
         finish=_finish,
-        stand_in=ENTRY,
-        is_manifest_optional=True,
-        server_files=(".mcp.json",),
-        marketplace=".claude-plugin/marketplace.json",
+        usual={
+            "skills": ("skills",),
+            "agents": ("agents",),
+            "commands": ("commands",),
+            "hooks": ("hooks/hooks.json",),
+            "mcpServers": (".mcp.json",),
+        },
+        replacing=("commands", "agents"),
+        nests_agents=True,
+        needs_descriptions=False,
+        has_hooks_in_skills=True,
+        marketplaces=(_MARKETPLACE,),
     ),
+    servers=ServerFormat(ticks_per_second=1000),
     placeholders=Placeholders(
         root=("CLAUDE_PLUGIN_ROOT",),
         data=("CLAUDE_PLUGIN_DATA",),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pi_common.other_agents import claude_code
-from pi_common.other_agents.interface import AgentFiles, OtherAgent, Placeholders, PluginFormat, ServerFormat
+from pi_common.other_agents.interface import AgentFiles, OtherAgent, Placeholders, PluginFormat
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:
@@ -54,20 +54,20 @@ AGENT = OtherAgent(
         home_folders=(".codex",), project_folders=(".codex",), folder_variables={"CODEX_HOME": "."}
     ),
     plugins=PluginFormat(
-        manifest=".codex-plugin/plugin.json",
+        manifests=(".codex-plugin/plugin.json",),
         hooks=claude_code.HOOKS,
         commands=claude_code.COMMANDS,
         finish=_finish,
-        server_files=(".mcp.json",),
-        marketplace=".agents/plugins/marketplace.json",
-    ),
-    servers=ServerFormat(
-        keys={"http_headers": "headers", "tool_timeout_sec": "timeout"},
-        oauth_keys={"client_id": "clientId", "scopes": "scope"},
-        shown_tools_key="enabled_tools",
-        hidden_tools_key="disabled_tools",
-        header_variables_key="env_http_headers",
-        bearer_variable_key="bearer_token_env_var",
+        usual={
+            "skills": ("skills",),
+            "agents": ("agents",),
+            "commands": ("commands",),
+            "hooks": ("hooks/hooks.json",),
+            "mcpServers": (".mcp.json",),
+        },
+        replacing=("hooks", "commands"),
+        nests_skills=True,
+        marketplaces=(".agents/plugins/marketplace.json",),
     ),
     placeholders=Placeholders(root=("PLUGIN_ROOT",), data=("PLUGIN_DATA",)),
     find_set_up=_find_set_up,

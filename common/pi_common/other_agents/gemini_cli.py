@@ -52,9 +52,12 @@ def _finish(parts: Parts) -> None:
         parts.leave_out(Omission.RULES, "excludeTools")
     if parts.has("policies", "policies"):
         parts.leave_out(Omission.RULES, "policies")
-    if parts.has("settings"):
-        variables = [str(each.get("envVar")) for each in parts.values("settings") if isinstance(each, dict)]
-        parts.leave_out(Omission.QUESTIONS, "settings", ", ".join(variables) or "their variables")
+    for each in parts.values("settings"):
+        fields = each if isinstance(each, dict) else {}
+        variable = str(fields.get("envVar", ""))
+        description = str(fields.get("description") or fields.get("name") or "")
+        kind = "secret" if fields.get("sensitive") else "string"
+        parts.declare(variable, {"type": kind, "description": description, "variable": variable})
     if parts.has("plan"):
         parts.leave_out(Omission.FEATURE, "folder for plans")
     if parts.has("themes"):
@@ -135,6 +138,7 @@ HOOKS = HookFormat(
     result_keys=("llmContent", "returnDisplay"),
     start_sources={"new": "clear", "resume": "resume", "fork": "resume"},
     end_reasons={"new": "clear", "quit": "exit"},
+    max_context_chars=100_000,  # Gemini CLI sets none
     tool_matchers_are_regex=True,
     higher_codes_block=True,
     reads_answers_loosely=True,
@@ -159,14 +163,19 @@ AGENT = OtherAgent(
         folder_variables={"GEMINI_CLI_HOME": ".gemini"},
         file_variables=("GEMINI_CLI_SYSTEM_SETTINGS_PATH",),
     ),
-    plugins=PluginFormat(manifest=_MANIFEST, hooks=HOOKS, commands=COMMANDS, finish=_finish),
-    servers=ServerFormat(
-        keys={"httpUrl": "url"},
-        oauth_keys={"scopes": "scope", "redirectUri": "callbackUrl"},
-        ticks_per_second=1000,
-        shown_tools_key="includeTools",
-        hidden_tools_key="excludeTools",
+    plugins=PluginFormat(
+        manifests=(_MANIFEST,),
+        hooks=HOOKS,
+        commands=COMMANDS,
+        finish=_finish,
+        usual={
+            "skills": ("skills",),
+            "agents": ("agents",),
+            "commands": ("commands",),
+            "hooks": ("hooks/hooks.json",),
+        },
     ),
+    servers=ServerFormat(ticks_per_second=1000),
     placeholders=Placeholders(
         root=("extensionPath",),
         project=("GEMINI_PROJECT_DIR", "GEMINI_CWD", "workspacePath"),

@@ -3,7 +3,7 @@
 Most of it is tables that pair the agent's spelling with ours, so that they can be read in either direction.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -37,15 +37,9 @@ class Placeholders(NamedTuple):
 
 
 class ServerFormat(NamedTuple):
-    """How an agent's entry for an MCP server differs from one of `mcp.json`."""
+    """How an agent's entry for an MCP server differs from one of `mcp.json`, apart from its spelling."""
 
-    keys: Mapping[str, str] = {}  # its name for a key -> ours
-    oauth_keys: Mapping[str, str] = {}  # the same, inside `oauth`
     ticks_per_second: int = 1  # the unit of `timeout`
-    shown_tools_key: str | None = None  # lists the only tools to offer
-    hidden_tools_key: str | None = None
-    header_variables_key: str | None = None  # maps a header to the variable that holds its value
-    bearer_variable_key: str | None = None  # names the variable that holds a bearer token
 
 
 class ToolNames(NamedTuple):
@@ -73,6 +67,7 @@ class HookFormat(NamedTuple):
     result_keys: tuple[str, ...]  # under which `tool_response` holds a tool's text
     start_sources: Mapping[str, str]  # why our session started -> its `source`. Any other is "startup".
     end_reasons: Mapping[str, str]  # why our session ended -> its `reason`
+    max_context_chars: int  # of one text that a hook gives to the model. The rest goes to a file.
     starts_after_compaction: bool = False  # its SessionStart hooks run then too
     tool_matchers_are_regex: bool = False  # even a plain name, which then matches a part of a tool's name
     higher_codes_block: bool = False  # every exit code above 2 blocks, as 2 does
@@ -102,15 +97,24 @@ class CommandFormat(NamedTuple):
 class PluginFormat(NamedTuple):
     """How an agent's plugins are laid out. `layouts.plugins.reader` reads one by this."""
 
-    manifest: str
+    manifests: tuple[str, ...]  # the first of these files that a folder has is its manifest
     hooks: HookFormat
     commands: CommandFormat
     finish: "Callable[[Parts], None]"  # reads what only this agent has, after the common parts
-    prepare: "Callable[[Parts], None] | None" = None  # comes before them
-    stand_in: str | None = None  # a file that marks a plugin as the manifest does
-    is_manifest_optional: bool = False
-    server_files: tuple[str, ...] = ()  # read without the manifest naming them
-    marketplace: str | None = None  # the file in which a repository lists plugins
+    # By a manifest's key for a kind of part: where those are read from without its naming them.
+    usual: Mapping[str, tuple[str, ...]]
+    replacing: tuple[str, ...] = ()  # the keys whose places replace the usual ones. Others add to them.
+    prepare: "Callable[[Parts], None] | None" = None  # comes before the common parts
+    is_its_manifest: Callable[[Path], bool] | None = None  # for a file whose name others use too
+    telltale: str | None = None  # a glob for files that mark a folder with no manifest as this agent's
+    is_dispensable: bool = False  # a fault in its files does not cost what an earlier agent's give
+    nests_skills: bool = False  # it finds skills at any depth, and not only in the folder's children
+    nests_agents: bool = False
+    needs_descriptions: bool = True  # it loads no skill or agent that has none
+    has_hooks_in_skills: bool = False  # in their frontmatter, and in that of commands
+    # Takes out of a table of hooks those that are not in the format of `hooks`, and names them.
+    without_own_hooks: "Callable[[dict[str, Any], Parts], dict[str, Any]] | None" = None
+    marketplaces: tuple[str, ...] = ()  # the files in which a repository may list plugins
 
 
 class OtherAgent(NamedTuple):
@@ -122,4 +126,5 @@ class OtherAgent(NamedTuple):
     servers: ServerFormat = ServerFormat()
     placeholders: Placeholders = Placeholders()
     models: Mapping[str, str] = {}  # our provider -> a regular expression for a subagent's `model`
+    agent_tools: Mapping[str, Sequence[str]] = {}  # our tool -> its further names in a subagent's `tools`
     find_set_up: "Callable[[Search], Iterator[Found]] | None" = None  # for `pi import`

@@ -4,16 +4,26 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from pi_common.other_agents import claude_code, codex, copilot, cursor, gemini_cli, opencode
+from pi_common.other_agents import agent_plugins, claude_code, codex, copilot, cursor, gemini_cli, opencode
 from pi_common.other_agents.interface import CommandFormat, HookFormat
 from pi_common.runnable import GUARD_EVENT
 
 # Where a folder has a part of one name for several agents, the first agent's counts.
-AGENTS = (claude_code.AGENT, codex.AGENT, gemini_cli.AGENT, opencode.AGENT, cursor.AGENT, copilot.AGENT)
+AGENTS = (
+    claude_code.AGENT,
+    codex.AGENT,
+    gemini_cli.AGENT,
+    agent_plugins.AGENT,
+    copilot.AGENT,
+    opencode.AGENT,
+    cursor.AGENT,
+)
+DEFAULT_AGENT = claude_code.AGENT  # whose plugins need no manifest
+ENTRY = claude_code.ENTRY
 
 PLUGIN_FORMATS = {agent.name: agent.plugins for agent in AGENTS if agent.plugins}
-MANIFESTS = {name: plugins.manifest for name, plugins in PLUGIN_FORMATS.items()}
-MARKETPLACES = tuple(plugins.marketplace for plugins in PLUGIN_FORMATS.values() if plugins.marketplace)
+MANIFESTS = tuple(dict.fromkeys(file for each in PLUGIN_FORMATS.values() for file in each.manifests))
+MARKETPLACES = tuple(dict.fromkeys(file for each in PLUGIN_FORMATS.values() for file in each.marketplaces))
 HOOK_FORMATS = {plugins.hooks.dialect: plugins.hooks for plugins in PLUGIN_FORMATS.values()}  # by dialect
 COMMON_HOOK_FORMAT: HookFormat = claude_code.HOOKS  # whose names for events are the common ones
 
@@ -24,6 +34,11 @@ def command_format(file: Path) -> CommandFormat:
         if plugins.commands.suffix == file.suffix:
             return plugins.commands
     return claude_code.COMMANDS
+
+
+def agent_id(file: Path) -> str:
+    """Return the name that a subagent has by its file: `NAME.md`, or `NAME.agent.md`."""
+    return file.stem.removesuffix(".agent")
 
 
 def guard_events() -> list[str]:

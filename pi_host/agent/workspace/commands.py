@@ -27,6 +27,11 @@ def slash_commands(workspace: Workspace) -> list[dict[str, Any]]:
             for each in named["prompts"].values()
         ),
         *(_row(f"skill:{each.name}", each.fields, "skill", each.path, each.owner) for each in skills),
+        *(
+            _row(name, each.fields, "skill", each.path, each.owner)
+            for name, each in workspace.library.skill_commands.items()
+            if name not in workspace.plugins.named["commands"]
+        ),
     ]
 
 

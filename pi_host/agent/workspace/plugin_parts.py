@@ -7,15 +7,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from pi_common.frontmatter import listed, read_body, read_fields
 from pi_common.layouts.plugins.commands import plugin_variables, skill_variables, with_variables
-from pi_common.other_agents.known import AGENTS
+from pi_common.other_agents.known import AGENTS, agent_id
 from pi_common.runnable import CommandHook
 from pi_host.packages.load.package import InstalledPackage
+from pi_host.packages.load.plugin_options import all_option_variables, option_placeholders, option_variables
 from pi_host.plugins.command.asking import HookRunner
 from pi_host.plugins.command.hooks import Hooks
 from pi_host.plugins.command.running import Job, run
 from pi_host.plugins.command.tool_names import PluginServers, our_tools
-from pi_host.resources.frontmatter import listed, read_body, read_fields
 from pi_host.resources.prompts import command_pieces
 from pi_host.resources.skills import skill_block
 from pi_host.security.sandbox.commands import PackageCommands
@@ -44,8 +45,12 @@ class PluginParts:
         self._name = self._parts["plugin"]
         self._root = package.root
         self._variables = plugin_variables(package.root, commands.home, commands.places.cwd)
+        self._variables |= option_placeholders(package)
+        unset: dict[str, str | None] = dict.fromkeys(all_option_variables(package))
+        self._plain_options = unset | option_variables(package, with_secrets=False)
+        options = unset | option_variables(package, with_secrets=True)
         hooks = [CommandHook.from_table(hook) for hook in self._parts["hooks"]]
-        self.hooks = Hooks(HookRunner(self._name, commands, is_required), hooks, servers)
+        self.hooks = Hooks(HookRunner(self._name, commands, is_required, options), hooks, servers)
         self._agents: list[Json] | None = None
         self._active: set[str] = set()  # a child can have only tools that the session has
         self._provider = ""
@@ -77,21 +82,35 @@ class PluginParts:
         }
 
     def _agent(self, file: Path) -> Json:
-        fields = read_fields(file)
+        fields = read_fields(file, is_lenient=True)
         # `Bash(git *)` is a part of a tool, which cannot be kept to here. So it gives none, and takes all.
-        tools = [tool for name in listed(fields, "tools") for tool in our_tools(name)]
+        tools = [tool for name in listed(fields, "tools") for tool in self._our_tools(name)]
         barred = [
-            tool for name in listed(fields, "disallowedtools") for tool in our_tools(name.split("(")[0])
+            tool for name in listed(fields, "disallowedtools") for tool in self._our_tools(name.split("(")[0])
         ]
         lists_tools = fields.get("tools") not in (None, "", "*", ["*"])
-        tools = [tool for tool in (tools if lists_tools else _USUAL_TOOLS) if tool not in barred]
+        tools = [tool for tool in dict.fromkeys(tools if lists_tools else _USUAL_TOOLS) if tool not in barred]
         return {
-            "name": f"{self._name}:{fields.get('name') or file.stem}",
+            "name": self._agent_name(file, fields.get("name")),
             "description": " ".join(str(fields.get("description", "")).split())[:400],
             "prompt": with_variables(read_body(file), self._variables),
             "tools": tools if lists_tools or barred else None,
             "model": str(fields.get("model", "")),
         }
+
+    def _agent_name(self, file: Path, given: object) -> str:
+        """Return `PLUGIN:NAME`, with any subfolders between. A title such as `Code Reviewer` is no name."""
+        is_name = isinstance(given, str) and re.fullmatch(r"\S+", given) and file.stem == agent_id(file)
+        usual = self._root / "agents"
+        folders = file.parent.relative_to(usual).parts if file.is_relative_to(usual) else ()
+        return ":".join([self._name, *folders, str(given) if is_name else agent_id(file)])
+
+    def _our_tools(self, name: str) -> list[str]:
+        """List the built-in tools that a name in a subagent's file stands for."""
+        tools = our_tools(name)
+        for agent in (each for each in AGENTS if each.name in self._parts["laid_out_for"]):
+            tools += [tool for tool, names in agent.agent_tools.items() if name in names]
+        return tools
 
     async def _before_run(self, event: Json, ctx: Context) -> Json:
         sections = [with_variables(read_body(Path(file)), self._variables) for file in self._parts["context"]]
@@ -111,12 +130,15 @@ class PluginParts:
         """Put a prompt to the hooks, and fill in a command or skill of this plugin that has shell lines."""
         first, *rest = event["text"].split(None, 1) or [""]
         rows = await ctx.commands() if first.startswith("/") else []
-        file = next((each["sourceInfo"]["path"] for each in rows if f"/{each['name']}" == first), "")
+        row: Json = next((each for each in rows if f"/{each['name']}" == first), {})
+        file = row["sourceInfo"]["path"] if row else ""
         name, typed = first[1:].removeprefix("skill:"), "".join(rest).strip()
         is_own = Path(file).is_relative_to(self._root)
         full_name = f"{self._name}:{name.removeprefix(f'{self._name}:')}" if is_own else name
         if not await self.hooks.admits_prompt(event["text"], file and full_name, typed, ctx):
             return {"action": "handled"}
+        if is_own:
+            self.hooks.on_use(file)
         if file not in self._parts["shell_lines"]:
             return None
         try:
@@ -124,7 +146,7 @@ class PluginParts:
         except PiError as error:
             ctx.ui.notify(f"{first} was not sent: {error.message}", "error")
             return {"action": "handled"}
-        is_skill = first.startswith("/skill:")
+        is_skill = row["source"] == "skill"
         return {
             "action": "transform",
             "text": skill_block(name, Path(file), text, typed) if is_skill else text,
@@ -139,7 +161,7 @@ class PluginParts:
             if not line:
                 continue
             try:
-                job = Job(["bash", "-c", line, "bash", *words], SHELL_SECONDS)
+                job = Job(["bash", "-c", line, "bash", *words], SHELL_SECONDS, options=self._plain_options)
                 code, out, err, _ = await run(self._commands, job, ctx, ARGUMENTS=typed, **own)
             except PiError as error:
                 raise PiError(f"its line `{line}` failed: {error.message}") from None

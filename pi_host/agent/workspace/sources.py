@@ -64,7 +64,8 @@ class Sources:
         for package in self.packages_for(kind):
             owner = Owner(package.name, package.scope, True)
             for file in package.resources.get(kind, ()):
-                yield Found(file, owner, package.digest, self._of_plugin(package, kind, file))
+                more = self._of_plugin(package, kind, file)
+                yield Found(file, owner, package.digest, more, is_stored=bool(package.keys))
         for scope, paths in self._own(kind):
             yield from (Found(str(path), Owner(str(path), scope)) for path in paths)
         for asked in self._options.get(_OPTION[kind], ()):
@@ -75,9 +76,10 @@ class Sources:
         if not (name := package.parts.get("commands", {}).get(path)):
             return {"plugin": plugin} if (plugin := package.parts.get("plugin")) else None
         from pi_common.layouts.plugins.commands import plugin_variables, skill_variables
+        from pi_host.packages.load.plugin_options import option_placeholders
 
         data = data_folder(self._places, package.name, package.identity)
-        variables = plugin_variables(package.root, data, self._places.cwd)
+        variables = plugin_variables(package.root, data, self._places.cwd) | option_placeholders(package)
         if kind == "skills":
             variables |= skill_variables(Path(path))
             return {"plugin": package.parts["plugin"], "variables": variables}

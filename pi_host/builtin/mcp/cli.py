@@ -14,7 +14,7 @@ from pi_host.builtin.mcp.kept_secrets import KeptSecrets
 from pi_host.builtin.mcp.placeholders import without_secrets
 from pi_host.builtin.mcp.server import McpServer
 from pi_sdk import Context, PiError
-from pi_sdk.files import format_json, read_json
+from pi_sdk.files import format_json, read_jsonc
 from pi_sdk.parsing import check_permissions_key
 from pi_sdk.text import printable, read_text
 
@@ -67,7 +67,7 @@ def add(name: str, command: tuple[str, ...], local: bool, token: str | None, **f
     fields["headers"] |= {"Authorization": f"Bearer ${{{token}}}"} if token else {}
     fields = {"command": "".join(command[:1]), "args": list(command[1:]), **fields}
     path, given = _file(local), {key: value for key, value in fields.items() if value}
-    servers = read_json(path).get("mcpServers")
+    servers = read_jsonc(path).get("mcpServers")
     old = servers.get(name) if isinstance(servers, dict) else None
     if isinstance(old, dict):  # a new version does not lift its confinement
         check_permissions_key(old, f"{path}: {name}")
@@ -94,7 +94,7 @@ def add(name: str, command: tuple[str, ...], local: bool, token: str | None, **f
 @local_option
 def remove(name: str, local: bool) -> None:
     """Remove a server. Its sign-in is kept."""
-    servers = read_json(path := _file(local)).get("mcpServers")
+    servers = read_jsonc(path := _file(local)).get("mcpServers")
     if not isinstance(servers, dict) or name not in servers:
         raise PiError(f"{path} has no server {name}")
     _save(name, None, local)

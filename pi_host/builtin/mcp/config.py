@@ -11,8 +11,10 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pi_host.builtin.mcp.kept_secrets import KeptSecrets
+from pi_host.builtin.mcp.variables import with_variables
 from pi_sdk import Context, PiError
-from pi_sdk.files import read_json
+from pi_sdk.files import read_jsonc
+from pi_sdk.mcp_entries import entries_in
 from pi_sdk.network import NetworkRules
 from pi_sdk.parsing import Matching, Section, check, check_case, check_permissions_key, section
 
@@ -116,7 +118,11 @@ def read_config(files: Sequence[Path], brought: Mapping[str, Any] | None = None)
             entry = checked(
                 name, file, fields, config.entries, is_users=file == files[0], cache_dir=cache_dir
             )
-            config.entries[name] = _with_secrets(entry, files[0].parent) if entry.file in files[1:] else entry
+            if entry.file in files[1:]:
+                entry = _with_secrets(entry, files[0].parent)
+            if file and entry.file == file:  # a package's have been filled in, under its grant
+                entry = replace(entry, fields=with_variables(entry.fields, os.environ))
+            config.entries[name] = entry
         except PiError as error:
             config.problems.append(error.message)
             config.entries.pop(name, None)
@@ -125,14 +131,14 @@ def read_config(files: Sequence[Path], brought: Mapping[str, Any] | None = None)
         add(name, None, fields)
     for file in files:
         try:
-            check_case(whole := read_json(file), ["mcpServers"], str(file))
+            check_case(whole := read_jsonc(file), ["mcpServers"], str(file))
             if not isinstance(servers := whole.get("mcpServers", {}), dict) or "servers" in whole:
                 raise PiError(f'{file}: the servers must be in an object named "mcpServers"')
         except PiError as error:
             config.problems.append(error.message)
             continue
         config.enables_codemode = whole.get("autoEnableCodemode", config.enables_codemode) is not False
-        for name, fields in servers.items():
+        for name, fields in entries_in(servers).items():
             is_switch = isinstance(fields, dict) and fields and {*fields} <= {*_OVERRIDABLE}
             if name in config.entries or not is_switch:  # or else it is for a package that is gone
                 add(name, file, fields)

@@ -11,7 +11,7 @@ from pi_host.builtin.mcp.loading import LOADED, activate
 from pi_host.builtin.mcp.server import McpServer
 from pi_host.builtin.mcp.tools import resource_tools, tools_of
 from pi_sdk import Context, PiError, Tool
-from pi_sdk.files import read_json
+from pi_sdk.files import read_jsonc
 
 ACTIONS = ("tools", "enable", "disable", "exposure", "accept", "login", "logout", "reconnect")
 PROMPT_WAITS, SEARCH_WAITS = 10, 20  # seconds from when a server began to connect
@@ -98,7 +98,7 @@ class Hub:
     async def _set(self, server: McpServer, key: str, value: object) -> str:
         """In the nearest file that speaks of it. A package's server gets an entry in the user's."""
         name, ctx = server.entry.name, self._ctx
-        project = ctx.project_trusted and name in read_json(ctx.cwd / ".pi/mcp.json").get("mcpServers", ())
+        project = ctx.project_trusted and name in read_jsonc(ctx.cwd / ".pi/mcp.json").get("mcpServers", ())
         await ctx.save_config("mcp.json", ["mcpServers", name, key], value, project=project)
         server.entry = replace(server.entry, fields=server.entry.fields | {key: value})
         if key == "enabled":

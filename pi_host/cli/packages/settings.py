@@ -21,6 +21,7 @@ from pi_host.packages.load.configured import (
     secrets_entry,
     set_by_others,
     unaccepted,
+    unanswered,
     with_values,
 )
 from pi_host.packages.load.installed import installed_packages
@@ -100,11 +101,16 @@ def after_change(manager: Manager, plans: Sequence[Plan], *, may_ask: bool) -> N
         packages = installed_packages(
             places, manager.rulebook.for_scope("project" if project else "user")
         ).packages
-        for package in packages:
-            if package.origin in new and may_ask:
-                now = with_values(package, written_for(package.name, places, project), places)
-                _tell_what_others_set(package, missing(now), places, project)
-                _save(package, _ask(now, missing(now)), places, local=False, project=project)
+        first_time = {change.new.origins[0] for change in changes if change.new and not change.old}
+        for package in (each for each in packages if each.origin in new):
+            now = with_values(package, written_for(package.name, places, project), places)
+            wanted = unanswered(now) if package.origin in first_time else missing(now)
+            if may_ask:
+                _tell_what_others_set(package, wanted, places, project)
+                _save(package, _ask(now, wanted), places, local=False, project=project)
+            elif wanted and not missing(now):
+                remedy = f"Run `pi config set {package.name}`."
+                note(f"{package.name} has no value for {', '.join(wanted)}. {remedy}")
         for origin, problem in settings_problems(packages, places, project).items():
             if origin in new:
                 note(f"{new[origin]} will not load yet: {problem}")

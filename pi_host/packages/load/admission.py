@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +13,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pi_common.layouts.plugins.commands import plugin_variables, with_variables
+from pi_common.layouts.plugins.scripts import interpreter_of
 from pi_common.permissions import Permissions
+from pi_common.runnable import LITERAL_KEY
 from pi_host.config.places import Places
 from pi_host.packages.data_folders import data_folder
 from pi_host.packages.load.package import InstalledPackage
+from pi_host.packages.load.plugin_options import option_variables
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import server_identity
@@ -28,8 +32,8 @@ from pi_host.security.programs import search_path
 from pi_host.security.sandbox.commands import NO_BYTECODE, Oversight, PackageCommands
 from pi_host.security.sandbox.compiled import compiled_dir
 from pi_sdk.errors import PiError
+from pi_sdk.mcp_entries import VARIABLE
 
-_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _SECRET_FIELDS = ("env", "headers", "oauth")
 
 
@@ -89,7 +93,9 @@ class Admission:
                 replace(commands, permissions=entry.permissions or commands.permissions), fields["url"]
             )
             return answer
-        words = [os.path.expanduser(word) if word.startswith("~/") else word for word in entry.words]
+        words = entry.words
+        if not (package and package.parts["servers"][entry.name].get(LITERAL_KEY)):
+            words = [os.path.expanduser(word) if word.startswith("~/") else word for word in words]
         cwd = self.places.cwd / os.path.expanduser(fields.get("cwd", ""))
         if entry.download and status.installation:
             parts = [status, *status.libraries]
@@ -105,7 +111,15 @@ class Admission:
         if status.installation or (package and package.keys):
             fence_store(self.places)
         env = plugin_variables(package.root, commands.home, self.places.cwd) if package else {}
-        env |= package.secrets if package else {}
+        if package:
+            options = option_variables(package, with_secrets=True)
+            env |= {
+                key: each for key, each in package.secrets.items() if "variable" not in package.settings[key]
+            }
+            env |= options
+            words = _with_secret_options(package, [*interpreter_of(words[0], package.root), *words])
+            with suppress(OSError):
+                commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         env |= NO_BYTECODE if package and package.keys else {}
         commands = replace(commands, readable=[*commands.readable, *code])
         return answer | commands.for_others_to_start(words, env | fields.get("env", {}), cwd)
@@ -135,32 +149,44 @@ class Admission:
         """
         commands = self.commands_of(package)
         own, known = plugin_variables(package.root, commands.home, self.places.cwd), commands.variables
+        if package.parts["servers"][name].get(LITERAL_KEY):
+            return _literal_entry(package.parts["servers"][name], package.root, commands.home)
         declared = {
             name: value if isinstance(value, str) else json.dumps(value)
             for name, value in package.config.items()
-            if name in package.settings
+            if name in package.settings and "variable" not in package.settings[name]
+        }
+        declared |= option_variables(package, with_secrets=False)
+        options = option_variables(package, with_secrets=True)
+        secrets = {
+            key: each for key, each in package.secrets.items() if "variable" not in package.settings[key]
         }
         is_pis = commands.permissions is None and package.parts["plugin"] is None
 
-        def filled(value: Any, is_secret: bool) -> Any:
+        def filled(value: Any, field: str) -> Any:
             if isinstance(value, dict):
-                return {key: filled(each, is_secret or key in _SECRET_FIELDS) for key, each in value.items()}
+                return {key: filled(each, field or key) for key, each in value.items()}
             if isinstance(value, list):
-                return [filled(each, is_secret) for each in value]
+                return [filled(each, field) for each in value]
             if not isinstance(value, str):
                 return value
             value = with_variables(value, own)
-            values = declared | package.secrets if is_secret else declared  # others can read a command line
+            is_secret = field in _SECRET_FIELDS
+            values = options | declared
+            if is_secret:  # others can read a command line
+                values |= secrets
+            elif field == "args":  # where a plugin asks for one there, it is put in as the server starts
+                values |= {variable: f"${{{variable}}}" for variable in options.keys() - declared.keys()}
             if is_secret and is_pis:
-                return _REFERENCE.sub(lambda m: _escaped(values[m[1]]) if m[1] in values else m[0], value)
+                return VARIABLE.sub(lambda m: _escaped(values[m[1]]) if m[1] in values else m[0], value)
             if is_secret:
                 value = re.sub(r"^\$(\w+)$", r"${\1}", value)
-            value = _REFERENCE.sub(
+            value = VARIABLE.sub(
                 lambda match: values.get(match[1]) or known.get(match[1]) or match[2] or "", value
             )
             return _escaped(value) if is_secret else value
 
-        entry: dict[str, Any] = filled(package.parts["servers"][name], False)
+        entry: dict[str, Any] = filled(package.parts["servers"][name], "")
         if isinstance(headers := entry.get("headers"), dict):  # one whose variable is unset says nothing
             entry["headers"] = {k: v for k, v in headers.items() if str(v).strip() not in ("", "Bearer")}
         for key in ("command", "cwd"):
@@ -169,6 +195,32 @@ class Admission:
         if isinstance(entry.get("args"), list) and package.parts["plugin"] is None:
             entry["args"] = [_in_package(package.root, word) for word in entry["args"]]
         return {key: value for key, value in entry.items() if key != "permissions"}
+
+
+def _literal_entry(written: Mapping[str, Any], root: Path, data: Path) -> dict[str, Any]:
+    """Return the entry of a server in which only the plugin's two folders are filled in."""
+
+    def filled(text: str) -> str:
+        return re.sub(r"\$\{PLUGIN_(ROOT|DATA)\}", lambda use: str(root if use[1] == "ROOT" else data), text)
+
+    entry = {key: written[key] for key in ("type", "url") if key in written}
+    if "url" in written:
+        return entry | {
+            "headers": {name: _escaped(each) for name, each in written.get("headers", {}).items()}
+        }
+    command = written["command"]
+    return entry | {
+        "command": str(root / command) if command.startswith("./") else command,
+        "args": list(map(filled, written.get("args", ()))),
+        "env": {name: _escaped(filled(each)) for name, each in written.get("env", {}).items()},
+        "cwd": filled(written["cwd"]),
+    }
+
+
+def _with_secret_options(package: InstalledPackage, words: Sequence[str]) -> list[str]:
+    """Put in the secrets that a plugin asks for in its server's arguments."""
+    options = option_variables(package, with_secrets=True)
+    return [VARIABLE.sub(lambda use: options.get(use[1], use[0]), word) for word in words]
 
 
 def _escaped(text: str) -> str:

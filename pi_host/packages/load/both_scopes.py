@@ -116,6 +116,7 @@ def _parts(status: PackageStatus) -> dict[str, Any]:
     files = {kind: getattr(facts, kind) for kind in ("shell_lines", "agents", "context")}
     return {kind: [str(status.path(file)) for file in names] for kind, names in files.items()} | {
         "plugin": None if facts.plugin is None else facts.plugin or status.name,
+        "laid_out_for": list(facts.laid_out_for),
         "commands": {str(status.path(file)): name for file, name in facts.commands.items()},
         "servers": facts.server_entries,
         "hooks": [hook.table() for hook in facts.hooks],

@@ -38,9 +38,8 @@ def configured(
 def with_values(package: InstalledPackage, written: Mapping[str, Any], places: Places) -> InstalledPackage:
     """Return the package with its settings' values and its secrets filled in, whether or not they will do."""
     defaults = {name: each["default"] for name, each in package.settings.items() if "default" in each}
-    return replace(
-        package, config={**defaults, **package.config, **written}, secrets=_secrets(package, places)
-    )
+    config = {**defaults, **_from_variables(package, places), **package.config, **written}
+    return replace(package, config=config, secrets=_secrets(package, places))
 
 
 def check_accepted(
@@ -111,8 +110,9 @@ def held_secrets(package: InstalledPackage, places: Places) -> list[str]:
         if secrets_for([name], places.env) or name in read_json(places.agent_dir / "auth.json"):
             names.append(f"${name}")
     if package.run != "isolated" and package.settings:  # its servers' entries may name any variable
+        own = [setting.get("variable", name) for name, setting in package.settings.items()]
         for name in re.findall(r"\$\{?(\w+)", json.dumps(package.parts.get("servers", {}))):
-            if places.env.get(name) and name not in (*package.settings, *_NOT_SECRETS):
+            if places.env.get(name) and name not in (*own, *_NOT_SECRETS):
                 names.append(f"${name}")
     return sorted(set(names))
 
@@ -121,6 +121,16 @@ def missing(package: InstalledPackage) -> list[str]:
     """List the required settings that have no value."""
     given = package.config | package.secrets
     return [name for name, each in package.settings.items() if each["required"] and name not in given]
+
+
+def unanswered(package: InstalledPackage) -> list[str]:
+    """List the settings with no value that are required, or that a plugin's own agent would ask for."""
+    given = package.config | package.secrets
+    return [
+        name
+        for name, each in package.settings.items()
+        if name not in given and (each["required"] or ("variable" in each and "fallback" not in each))
+    ]
 
 
 def secrets_entry(origin: str, served_by: str) -> str:
@@ -156,13 +166,31 @@ def _secrets(package: InstalledPackage, places: Places) -> dict[str, str]:
     names = [name for name, each in package.settings.items() if each["type"] == "secret"]
     if not names:
         return {}
-    variables = places.env
-    if package.run == "isolated":
-        from pi_host.security.sandbox.profile import secrets_for
+    variables, stored = _readable_variables(package, places), _stored_for(package, places)
+    values = {
+        name: variables.get(package.settings[name].get("variable", name)) or stored.get(name)
+        for name in names
+    }
+    return {name: value for name, value in values.items() if value}
 
-        variables = secrets_for(package.credentials, variables)
-    stored = _stored_for(package, places)
-    return {name: value for name in names if (value := variables.get(name) or stored.get(name))}
+
+def _from_variables(package: InstalledPackage, places: Places) -> dict[str, str]:
+    """Return the values that the environment gives to the plain settings of another agent's plugin."""
+    named = {
+        name: setting["variable"]
+        for name, setting in package.settings.items()
+        if "variable" in setting and setting["type"] != "secret"
+    }
+    variables = _readable_variables(package, places) if named else {}
+    return {name: variables[variable] for name, variable in named.items() if variables.get(variable)}
+
+
+def _readable_variables(package: InstalledPackage, places: Places) -> Mapping[str, str]:
+    if package.run != "isolated":
+        return places.env
+    from pi_host.security.sandbox.profile import secrets_for
+
+    return secrets_for(package.credentials, places.env)
 
 
 def _stored_for(package: InstalledPackage, places: Places) -> dict[str, str]:

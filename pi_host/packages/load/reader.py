@@ -32,7 +32,7 @@ from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 _NOT_CONTENT = ("node_modules", "__pycache__", "venv")
-_MANIFESTS = [file for file in MANIFESTS.values() if file.startswith(".")]  # those in hidden folders
+_MANIFESTS = [file for file in MANIFESTS if file.startswith(".")]  # those in hidden folders
 # To list a folder in the settings is to agree to its extensions. Its other code needs an install.
 _AGREED_BY_LISTING = Grant(True, None, "in-process", code=frozenset([code_kinds.TYPESCRIPT]))
 
@@ -214,7 +214,8 @@ class ScopeReader:
         marks += self._watch.see(
             path for kind in KINDS for file in status.offered(kind) for path in (file, file.parent)
         )
-        status.name = status.facts.name or status.name
+        source_name = status.top.name if status.installation and status.facts.plugin else status.name
+        status.name = status.facts.known_as(source_name, status.name if status.installation else None)
         status.digest = f"stat:{hashlib.sha256(repr((str(status.top), marks)).encode()).hexdigest()}"
         if not status.facts.is_package:
             raise PiError(f"{status.top} holds no extension, skill, prompt or theme")

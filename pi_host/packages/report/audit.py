@@ -181,7 +181,7 @@ def _read(package: Audited, fetcher: Fetcher, installed: bool) -> None:
     if source.loads_in_place:
         package.top = Path(source.location)
         package.facts = read_folder(package.top)
-        package.pin = replace(pin, name=package.facts.name or pin.name)
+        package.pin = replace(pin, name=package.facts.known_as(source.name, pin.name))
         return
     key = fetcher.origins[source.kind].key(pin)
     if fetcher.store.record(key) and not fetcher.store.intact(key):  # fetching would hide it by repairing it

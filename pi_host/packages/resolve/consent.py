@@ -69,7 +69,7 @@ def resource_names(facts: Contents) -> dict[str, list[str]]:
             names[kind].append(facts.commands.get(str(file)) or name or facts.name or file.stem)
     more = {
         "shell lines": [facts.commands[file] for file in facts.shell_lines],
-        "agents": [PurePosixPath(file).stem for file in facts.agents],
+        "agents": [PurePosixPath(file).stem.removesuffix(".agent") for file in facts.agents],
         "context": list(facts.context),
         "servers": list(facts.server_entries),
         "hooks": list(dict.fromkeys(hook.name for hook in facts.hooks)),

@@ -240,7 +240,8 @@ class Fetcher:
 
     def _artefact(self, source: Source, pin: Pin, record: ArtefactRecord, verified: Verified) -> Artefact:
         """Choose the signer that counts: the locked one, or else the one that policy ranks highest."""
-        pin = replace(pin, name=record.facts.name or pin.name)
+        name = record.facts.known_as(source.name, pin.name if pin.digest else None)
+        pin = replace(pin, name=name if pin.kind == "git" else record.facts.name or pin.name)
         ranked = max(verified.signers, key=lambda signer: self._rank(source, pin, signer), default=None)
         return Artefact(record, pin.signer if pin.signer in verified.signers else ranked, verified.doubt)
 

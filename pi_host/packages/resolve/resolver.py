@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_folder
+from pi_common.left_out import Omission, in_words
 from pi_common.ranges import specifier
 from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
@@ -127,6 +128,9 @@ class Resolver:
         if demand.role == "requested" and node.pin.id != demand.source.id:
             raise conflict(node.pin.name, [node.demand, demand], f"{node.pin.name} would be installed twice.")
         if demand.role in ("requested", "member") and not node.facts.is_package:
+            if hidden := [part for part in node.facts.left_out if part.why is Omission.HIDDEN_SKILLS]:
+                hint = f"It has {'; and '.join(in_words(hidden))}."
+                raise PiError(f"{demand.chain} has skills only in hidden folders", hint)
             raise PiError(
                 f"{demand.chain} is not a pi package: it has no extension, skill, prompt or theme",
                 "A wheel needs a `pi_host` entry point; a folder needs extensions/, skills/ or the like. "
@@ -154,7 +158,7 @@ class Resolver:
         with naming(source):
             if source.loads_in_place:
                 facts = read_folder(Path(source.location))
-                pin = _described(Pin(source.name, id_), facts)
+                pin = self._described(source, Pin(source.name, id_), facts)
                 return GraphNode(demand, pin, facts, None, pin in map(_bare, self._locked.get(id_, ())))
             found = self._candidate(id_)
         if found is None and may_fetch and not source.is_solved_together:
@@ -207,8 +211,18 @@ class Resolver:
             )
         record = artefact.record
         digest = None if pin.id.startswith("pypi:") else record.digest
-        pin = replace(_described(pin, record.facts), digest=digest, signer=pin.signer or artefact.signer)
+        pin = replace(
+            self._described(source, pin, record.facts), digest=digest, signer=pin.signer or artefact.signer
+        )
         return GraphNode(demand, pin, record.facts, artefact, is_locked)
+
+    def _described(self, source: Source, pin: Pin, facts: Contents) -> Pin:
+        is_library = pin.id.startswith("pypi:") and not facts.is_package
+        name = facts.name or pin.name
+        if facts.plugin is not None and pin.kind in ("git", "folder"):
+            locked_name = next((old.name for old in self._locked.get(pin.id, ())), None)
+            name = facts.known_as(source.name, locked_name)
+        return replace(pin, name=name, library=is_library, permissions=facts.permissions)
 
     def _choose(self, id_: str) -> Pin:
         demands = self._demands[id_]
@@ -318,11 +332,6 @@ def _requirement(demand: Demand) -> str:
     if demand.role == "dependency" and "extra" not in source.spec.partition(";")[2]:
         return source.spec  # with its marker
     return f"{source.name}{source.extras}{specifier(source.want)}"
-
-
-def _described(pin: Pin, facts: Contents) -> Pin:
-    is_library = pin.id.startswith("pypi:") and not facts.is_package
-    return replace(pin, name=facts.name or pin.name, library=is_library, permissions=facts.permissions)
 
 
 def _bare(pin: Pin) -> Pin:

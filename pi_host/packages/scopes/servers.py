@@ -17,7 +17,8 @@ from pi_host.packages.sources.parsing import parse_source
 from pi_host.security.audit.mcp_pins import downloads
 from pi_host.security.gate.candidate import Subject
 from pi_sdk.errors import PiError
-from pi_sdk.files import read_json
+from pi_sdk.files import read_jsonc
+from pi_sdk.mcp_entries import entries_in
 from pi_sdk.parsing import check_case
 from pi_sdk.runners import RunnerCall, runner_calls
 
@@ -152,11 +153,11 @@ def servers_of(scope: ScopeFiles) -> list[ServerEntry]:
 
     This leaves out entries that only adjust one of the user's, and malformed ones, which the agent reports.
     """
-    check_case(whole := read_json(path := scope.folder / "mcp.json"), ["mcpServers"], str(path))
+    check_case(whole := read_jsonc(path := scope.folder / "mcp.json"), ["mcpServers"], str(path))
     servers = whole.get("mcpServers")
     return [
         ServerEntry(name, fields)
-        for name, fields in (servers.items() if isinstance(servers, dict) else ())
+        for name, fields in (entries_in(servers).items() if isinstance(servers, dict) else ())
         if isinstance(fields, dict) and fields.keys() & {"command", "url"} and re.fullmatch(r"[\w-]+", name)
     ]
 

@@ -4,14 +4,17 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from pi_common.layouts.plugins.servers import server_entry, server_name
+from pi_common.layouts.plugins.commands import plugin_variables
+from pi_common.layouts.plugins.servers import server_entry
 from pi_common.left_out import in_words
 from pi_common.limits import storable
 from pi_common.other_agents.interface import OtherAgent
 from pi_common.other_agents.known import AGENTS
 from pi_common.other_agents.set_up import Found, FoundPlugin, FoundServers, NotImported, Search
+from pi_common.runnable import server_name
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
+from pi_sdk.mcp_entries import VARIABLE, is_comment
 
 
 @dataclass
@@ -35,6 +38,8 @@ class SetUp:
 
     def _add_servers(self, found: FoundServers, agent: OtherAgent) -> None:
         for name, written in storable(found.entries, "its MCP servers").items():
+            if is_comment(name, written):
+                continue
             entry, left_out = server_entry(name, written, agent.servers)
             self.left_out += in_words(left_out)
             if not entry:
@@ -43,8 +48,7 @@ class SetUp:
                 entry["enabled"] = False
             for key in entry.keys() & {"env", "headers"}:
                 entry[key] = {variable: _escaped(value) for variable, value in entry[key].items()}
-            unfilled = [entry.get(key) for key in ("command", "args", "url")]
-            if "${" in str(unfilled) or re.search(r"\$\{\w+:-", str(written)):
+            if _has_foreign_placeholder(entry):
                 self.left_out.append(f"the MCP server {name}: it has a ${{...}} that mcp.json cannot fill in")
             elif self.servers.setdefault(server_name(name), entry) != entry:
                 self.left_out.append(f"a second, different MCP server named {name}")
@@ -67,6 +71,17 @@ def find_set_up(places: Places, *, project: bool) -> SetUp:
     return set_up
 
 
+def _has_foreign_placeholder(entry: dict[str, Any]) -> bool:
+    """Whether its command line or address has a `${...}` that only its own agent has a value for."""
+    text = str([entry.get(key) for key in ("command", "args", "url", "cwd")])
+    theirs = plugin_variables("", "", "").keys() | {"workspaceFolder", "pathSeparator"}
+    return "${" in VARIABLE.sub(lambda use: use[0] if use[1] in theirs and use[2] is None else "", text)
+
+
 def _escaped(value: str) -> str:
     """A variable stays one. Any other `$`, or a first `!`, would mean something in `mcp.json`."""
-    return value if re.fullmatch(r"\$[A-Z_]\w*", value) else re.sub(r"^!|\$(?!\{\w+\})", r"$\g<0>", value)
+    return (
+        value
+        if re.fullmatch(r"\$[A-Z_]\w*", value)
+        else re.sub(r"^!|\$(?!\{\w+(:-[^}]*)?\})", r"$\g<0>", value)
+    )

@@ -2,11 +2,15 @@
 
 import json
 import re
+import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
+from pi_common.layouts.plugins.commands import skill_variables
 from pi_common.other_agents.interface import HookFormat
 from pi_common.other_agents.known import HOOK_FORMATS
 from pi_common.runnable import CommandHook
@@ -16,6 +20,7 @@ from pi_sdk import Context, PiError
 from pi_sdk.text import plain_output
 
 Json = dict[str, Any]
+PREVIEW_CHARS = 2000
 FOR_THE_PROMPT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")  # whose plain output is context
 # The events at which a hook can keep something from running, or from the model.
 _GUARDING = ("PreToolUse", "UserPromptSubmit", "UserPromptExpansion", "PostToolUse", "PostToolUseFailure")
@@ -49,12 +54,15 @@ class HookRunner:
     plugin: str
     commands: PackageCommands
     is_required: bool  # by policy
+    options: Mapping[str, str | None] = field(default_factory=dict, repr=False)  # as in a `Job`
 
     async def ask(self, hook: CommandHook, fields: Json, ctx: Context, **env: str) -> HookAnswer:
         """Put an event to a hook. Raises if a guard fails to give its verdict."""
         hook_format = HOOK_FORMATS[hook.dialect]
         is_awaited = hook.event in _GUARDING and not hook.is_async
-        job = Job(hook.command, hook.seconds, _event_json(hook, fields, ctx), is_awaited)
+        job = Job(hook.command, hook.seconds, _event_json(hook, fields, ctx), is_awaited, self.options)
+        if hook.skill:
+            env |= skill_variables(Path(self.commands.readable[0], hook.skill))
         try:
             outcome = await run(self.commands, job, ctx, **env)
         except (PiError, OSError) as error:
@@ -62,7 +70,7 @@ class HookRunner:
             return HookAnswer()
         said = _json_said(outcome, hook_format)
         if said and said.get("systemMessage"):
-            ctx.ui.notify(f"{self.plugin}: {said['systemMessage']}")
+            ctx.ui.notify(f"{self.plugin}: {str(said['systemMessage'])[: hook_format.max_context_chars]}")
         answer = _understood(self.plugin, said or {})
         if hook.name in hook_format.cannot_block:
             answer.blocks = None
@@ -73,6 +81,8 @@ class HookRunner:
             self._check(hook, outcome, said, ctx)
         if said is None and not outcome.code and hook.event in FOR_THE_PROMPT:
             answer.context = "" if _is_broken_json(outcome.stdout, hook) else outcome.stdout
+        answer.context = _within(hook_format.max_context_chars, answer.context)
+        answer.blocks = answer.blocks and _within(hook_format.max_context_chars, answer.blocks)
         return answer
 
     def _check(self, hook: CommandHook, outcome: Outcome, said: Json | None, ctx: Context) -> None:
@@ -112,6 +122,18 @@ def _event_json(hook: CommandHook, fields: Json, ctx: Context) -> bytes:
     }
     text = json.dumps(common | fields, ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace")  # which writes half of a surrogate pair as JSON does
+
+
+def _within(limit: int, text: str) -> str:
+    """Return a text for the model. If it is too long, return its start and the path of a file with it all."""
+    if len(text) <= limit:
+        return text
+    where = ""
+    with suppress(OSError):
+        with tempfile.NamedTemporaryFile("wb", prefix="pi-hook-", suffix=".txt", delete=False) as file:
+            file.write(text.encode(errors="replace"))
+        where = f" All of it is in {file.name}."
+    return f"{text[:PREVIEW_CHARS]}\n[This is the start of a hook's {len(text)} characters.{where}]"
 
 
 def _shortened(text: str) -> str:

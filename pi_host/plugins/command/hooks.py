@@ -1,10 +1,13 @@
 """A plugin's command hooks, on the events of this agent that match theirs."""
 
 import json
+import os
 import shlex
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pi_common.other_agents.claude_code import ENV_FILE_VARIABLE, STOP_LIMIT_VARIABLE
@@ -32,7 +35,9 @@ class Hooks:
 
     def __init__(self, runner: HookRunner, hooks: Sequence[CommandHook], servers: PluginServers) -> None:
         self._runner = runner
-        self._hooks = hooks
+        self._declared = hooks
+        self._hooks = [hook for hook in hooks if not hook.skill]  # those that are on
+        self._waiting = [hook for hook in hooks if hook.skill]  # until their skill is used
         self._servers = servers
         self._plugin = runner.plugin
         self._commands = runner.commands
@@ -69,7 +74,24 @@ class Hooks:
             "PreCompact": {"session_before_compact": self.before_compact},
             "PostCompact": {"session_compact": self.on_compact},
         }
-        return {name: each for hook in self._hooks for name, each in table.get(hook.event, {}).items()}
+        found = {name: each for hook in self._declared for name, each in table.get(hook.event, {}).items()}
+        return found | {"tool_result": self.after_tool} if self._waiting else found
+
+    def on_use(self, file: str | Path) -> None:
+        """Turn on the hooks in the frontmatter of a skill or command, for the rest of the session."""
+        root = self._commands.readable[0]
+        used = [hook for hook in self._waiting if _is_same(Path(root, hook.skill or ""), file)]
+        self._waiting = [hook for hook in self._waiting if hook not in used]
+        self._hooks = [*self._hooks, *used]
+
+    def _notice_reading(self, event: Json, ctx: Context) -> None:
+        """The model uses a skill by reading it: with the read tool, or else with a command that names it."""
+        if event["toolName"] == "read":
+            self.on_use(ctx.cwd / os.path.expanduser(str(event["input"].get("path", ""))))
+        elif event["toolName"] == "bash":
+            for file in {Path(self._commands.readable[0], hook.skill or "") for hook in self._waiting}:
+                if str(file) in str(event["input"].get("command")):
+                    self.on_use(file)
 
     def take_context(self) -> str:
         """Return, and forget, what hooks have given for the model to read with the next prompt."""
@@ -159,6 +181,8 @@ class Hooks:
                 content = [{"type": "text", "text": text}]
         fields = {"last_assistant_message": text, "stop_hook_active": False}
         answers += await self._of_subagent("SubagentStop", event, fields, ctx)
+        if self._waiting and not failure:
+            self._notice_reading(event, ctx)
         if any(answer.stops for answer in answers):
             ctx.abort()
         said = _said(answers)
@@ -229,7 +253,10 @@ class Hooks:
 
     async def on_start(self, event: Json, ctx: Context) -> None:
         """Run the SessionStart hooks."""
-        await self._start(self._format.start_sources.get(event["reason"], "startup"), ctx)
+        reason = event["reason"]
+        if reason == "startup" and any(each["type"] == "message" for each in await ctx.entries()):
+            reason = "resume"  # as with `pi -c`
+        await self._start(self._format.start_sources.get(reason, "startup"), ctx)
 
     async def on_compact(self, event: Json, ctx: Context) -> None:
         """Run the PostCompact hooks and, where the plugin's agent does, the SessionStart hooks again."""
@@ -295,7 +322,7 @@ class Hooks:
     ) -> list[HookAnswer]:
         """Run each hook on an event whose matcher fits `subject`, or all of them if there is no subject."""
         answers = [
-            await self._runner.ask(hook, fields, ctx, **env)
+            await self._run(hook, fields, ctx, **env)
             for hook in self._hooks
             if hook.event == event and (not subject or matches(hook.matcher, [subject]))
         ]
@@ -309,7 +336,14 @@ class Hooks:
             hook.condition, fields["tool_name"], fields["tool_input"], str(ctx.cwd)
         ):
             return HookAnswer()
-        return await self._runner.ask(hook, fields, ctx)
+        return await self._run(hook, fields, ctx)
+
+    async def _run(self, hook: CommandHook, fields: Json, ctx: Context, **env: str) -> HookAnswer:
+        if hook not in self._hooks:  # it was to run once, and has
+            return HookAnswer()
+        if hook.is_once:
+            self._hooks = [each for each in self._hooks if each != hook]
+        return await self._runner.ask(hook, fields, ctx, **env)
 
     def _adding(self, event: Json, text: str) -> Json:
         entry = {"type": "custom_message", "customType": self._plugin, "display": True, "content": text}
@@ -323,6 +357,12 @@ class Hooks:
         needs = "agent=steer process" if tool == "bash" else "agent=steer"
         ctx.ui.notify(f"{self._plugin} wanted to {wish}, which it may not. That needs {needs}.", "warning")
         return False
+
+
+def _is_same(file: Path, other: str | Path) -> bool:
+    with suppress(OSError, ValueError):
+        return file.samefile(other)
+    return False
 
 
 def _said(answers: Sequence[HookAnswer]) -> str:

@@ -2,15 +2,16 @@
 
 import asyncio
 import os
-import shlex
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from pi_common.layouts.plugins.commands import plugin_variables, session_variables, with_variables
+from pi_common.layouts.plugins.commands import plugin_variables, session_variables
 from pi_host.packages.store.fence import fence_store
+from pi_host.plugins.command.shell_words import ready_to_run
 from pi_host.security.sandbox.commands import NO_BYTECODE, CommandLine, PackageCommands
 from pi_sdk import Context, PiError
 from pi_sdk.errors import describe
@@ -41,6 +42,7 @@ class Job(NamedTuple):
     seconds: float
     stdin: bytes = b""
     is_guard: bool = False  # its answer is awaited until its output closes, and not only until it exits
+    options: Mapping[str, str | None] = {}  # the plugin's settings by their variables; None has no value
 
 
 async def run(commands: PackageCommands, job: Job, ctx: Context, **env: str) -> Outcome:
@@ -49,7 +51,10 @@ async def run(commands: PackageCommands, job: Job, ctx: Context, **env: str) -> 
         commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
     env |= plugin_variables(commands.readable[0], commands.home, ctx.cwd)
     env |= session_variables(ctx.session_id)
-    words = _filled(job.words, {name: value for name, value in env.items() if name != "ARGUMENTS"})
+    folders = {name: value for name, value in env.items() if name != "ARGUMENTS"}
+    options = {name: value or "" for name, value in job.options.items()}
+    words = ready_to_run(job.words, folders, options, Path(commands.readable[0]))
+    env = {name: value for name, value in job.options.items() if value is not None} | env
     if commands.permissions is not None:  # a shell is of no use without its children, which are confined too
         commands = replace(commands, permissions=replace(commands.permissions, process=True))
         if job.is_guard:
@@ -165,11 +170,3 @@ class _Process(asyncio.SubprocessProtocol):
             pipe = self._transport.get_pipe_transport(fd).get_extra_info("pipe")
             discard_output(os.dup(pipe.fileno()))
         self._transport.close()
-
-
-def _filled(words: Sequence[str], variables: dict[str, str]) -> list[str]:
-    """A value that would be code to a shell is left for it to read from its environment."""
-    if list(words[:2]) != ["bash", "-c"]:
-        return [with_variables(word, variables) for word in words]
-    plain = {name: value for name, value in variables.items() if shlex.quote(value) == value}
-    return ["bash", "-c", with_variables(words[2], plain), *words[3:]]

@@ -9,7 +9,7 @@ from typing import Any
 
 from pi_host.security.audit.findings import Finding
 from pi_sdk.errors import PiError
-from pi_sdk.files import read_json
+from pi_sdk.files import read_jsonc
 from pi_sdk.runners import RunnerCall, runner_calls
 
 _COMMIT = r".*[@#][0-9a-f]{40}"
@@ -23,7 +23,7 @@ _PINNED = {  # what a pinned download looks like in each ecosystem
 def unpinned_servers(owner: str, path: Path, locked: Collection[str] = ()) -> list[Finding]:
     """Return a finding for each unpinned download in an mcp.json, except in the `locked` servers."""
     try:
-        servers = read_json(path).get("mcpServers", {}) if os.path.isfile(path) else {}
+        servers = read_jsonc(path).get("mcpServers", {}) if os.path.isfile(path) else {}
         commands = {name: _words(server) for name, server in servers.items() if "command" in server}
     except PiError as error:
         return [Finding("unchecked", owner, f"its MCP servers: {error.message}", file=path)]

@@ -35,7 +35,7 @@ def session_variables(session_id: str) -> dict[str, str]:
 def with_variables(text: str, variables: Mapping[str, str]) -> str:
     """Replace each `${NAME}` that is among `variables` or stands for `/`, and leave all others."""
     known = {name: "/" for agent in AGENTS for name in agent.placeholders.separator} | dict(variables)
-    return re.sub(r"\$\{(\w+|/)\}", lambda use: known.get(use[1], use[0]), text)
+    return re.sub(r"\$\{([\w.]+|/)\}", lambda use: known.get(use[1], use[0]), text)
 
 
 def pieces(

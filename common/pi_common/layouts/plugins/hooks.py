@@ -25,7 +25,9 @@ class _Written(NamedTuple):
     place: str  # in the file, for messages
 
 
-def read_hooks(table: dict[str, Any], hook_format: HookFormat) -> Iterator[CommandHook | LeftOut]:
+def read_hooks(
+    table: dict[str, Any], hook_format: HookFormat, *, in_skill: bool = False
+) -> Iterator[CommandHook | LeftOut]:
     """Yield each hook, or why it cannot run here. Raises ValueError if the table is misshapen."""
     for written in _hooks_in(table, hook_format.events):
         event = hook_format.events.get(written.event)
@@ -33,7 +35,8 @@ def read_hooks(table: dict[str, Any], hook_format: HookFormat) -> Iterator[Comma
         if left_out:
             yield left_out._replace(is_guard=event == GUARD_EVENT)
         else:
-            yield _as_hook(written, hook_format)
+            is_once = in_skill and written.fields.get("once") is True
+            yield _as_hook(written, hook_format)._replace(is_once=is_once)
 
 
 def _hooks_in(table: dict[str, Any], events: Container[str]) -> Iterator[_Written]:

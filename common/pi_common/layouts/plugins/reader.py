@@ -4,86 +4,85 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pi_common.layouts.plugins import pages
 from pi_common.layouts.plugins.hooks import read_hooks
-from pi_common.layouts.plugins.servers import server_entry, server_name
-from pi_common.layouts.resources import discover
-from pi_common.left_out import LeftOut, Omission
+from pi_common.layouts.plugins.servers import server_entry
+from pi_common.left_out import LeftOut
 from pi_common.limits import read_limited
-from pi_common.other_agents.interface import HookFormat, OtherAgent, ServerFormat
+from pi_common.other_agents.interface import OtherAgent, PluginFormat, ServerFormat
 from pi_common.other_agents.known import AGENTS
 from pi_common.other_agents.parts import Parts
-from pi_common.runnable import PackagedServer
+from pi_common.runnable import PackagedServer, server_name
 from pi_sdk.errors import PiError
+from pi_sdk.mcp_entries import is_comment
 
 
-def is_plugin_for(top: Path, agent: OtherAgent) -> bool:
-    """Say whether a folder has the agent's manifest, or a file that stands in for it."""
-    if agent.plugins is None:
-        return False
-    return any((top / name).is_file() for name in (agent.plugins.manifest, agent.plugins.stand_in) if name)
+def manifest_of(top: Path, agent: OtherAgent) -> Path | None:
+    """Return a folder's manifest for one agent, if it has one."""
+    layout = agent.plugins
+    if layout is None:
+        return None
+    for file in (top / name for name in layout.manifests):
+        if file.is_file() and (layout.is_its_manifest is None or layout.is_its_manifest(file)):
+            return file
+    return None
 
 
-def read_plugin(top: Path, agent: OtherAgent) -> Parts:
+def read_plugin(top: Path, agent: OtherAgent, *, is_first: bool) -> Parts:
     """Gather all that a folder offers to one agent. Raises PiError if a file of it is not valid."""
     layout = agent.plugins
     assert layout
     # A manifest may be copied from one agent to the next, with its placeholders.
     separators = tuple(name for each in AGENTS for name in each.placeholders.separator)
-    parts = Parts(top, agent.name, read_limited(top / layout.manifest), top / layout.manifest, separators)
+    file = manifest_of(top, agent)
+    manifest = read_limited(file) if file else {}
+    file = file or top / layout.manifests[0]
+    parts = Parts(
+        top, agent.name, manifest, file, separators, is_first, layout.hooks.dialect, {**layout.usual}
+    )
     if layout.prepare:
         layout.prepare(parts)
-    for path in parts.paths("skills", *parts.usual_skills):
-        parts.skills += [file for file in discover(path, "skills") if file.name == "SKILL.md"]
-    for path in parts.paths("agents", "agents"):
-        parts.agents += discover(path, "prompts")
-    _add_commands(parts, layout.commands.suffix)
-    _add_servers(parts, layout.server_files, agent.servers)
-    _add_hooks(parts, layout.hooks)
+    pages.add_skills(parts, layout)
+    pages.add_agents(parts, layout)
+    pages.add_commands(parts, layout)
+    _add_servers(parts, agent.servers)
+    _add_hooks(parts, layout)
+    if layout.has_hooks_in_skills:
+        pages.add_their_hooks(parts, layout.hooks)
     layout.finish(parts)
     return parts
 
 
-def _tables(parts: Parts, key: str, *usual: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Yield each table under a key with its file: one of its own, or the manifest."""
-    for path in parts.paths(key, *usual):
+def _tables(parts: Parts, key: str, paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield each table of one kind with its file: one of `paths`, or the manifest."""
+    for path in paths:
         yield path, read_limited(path)
     for value in parts.values(key):
         if isinstance(value, dict):
             yield parts.manifest_file, value
 
 
-def _add_commands(parts: Parts, suffix: str) -> None:
-    """A command in a subfolder is `FOLDER:NAME`. A file that is reached twice keeps its first name."""
-    names: dict[Path, str] = {}
-    for path in parts.paths("commands", "commands"):
-        if path.is_dir():
-            folder, files = path, sorted(path.rglob(f"*{suffix}"))
-        else:
-            folder, files = path.parent, [path]
-        for file in filter(Path.is_file, files):
-            name = names.setdefault(file, ":".join(file.relative_to(folder).with_suffix("").parts))
-            parts.commands.setdefault(name, file)
-    given = parts.manifest.get("commands")
-    if isinstance(given, dict) or any(isinstance(each, dict) for each in parts.values("commands")):
-        parts.leave_out(Omission.COMMANDS_IN_MANIFEST)
-
-
-def _add_servers(parts: Parts, usual: tuple[str, ...], server_format: ServerFormat) -> None:
-    for file, table in _tables(parts, "mcpServers", *usual):
+def _add_servers(parts: Parts, server_format: ServerFormat) -> None:
+    paths = parts.paths("mcpServers", *parts.usual.get("mcpServers", ()))
+    for file, table in _tables(parts, "mcpServers", paths):
         servers = table.get("mcpServers", table.get("mcp_servers", table))
         if not isinstance(servers, dict):
             continue
         for name, written in servers.items():
+            if is_comment(name, written):
+                continue
             entry, left_out = server_entry(name, written, server_format)
             parts.left_out += left_out
             if entry:
                 parts.servers[server_name(name)] = PackagedServer(server_name(name), entry, str(file))
 
 
-def _add_hooks(parts: Parts, hook_format: HookFormat) -> None:
-    for file, table in _tables(parts, "hooks", "hooks/hooks.json"):
+def _add_hooks(parts: Parts, layout: PluginFormat) -> None:
+    paths = pages.files_for(parts, layout, "hooks", lambda path: [path])
+    for file, table in _tables(parts, "hooks", paths):
         try:
-            for hook in read_hooks(table, hook_format):
+            own = layout.without_own_hooks(table, parts) if layout.without_own_hooks else table
+            for hook in read_hooks(own, layout.hooks):
                 if isinstance(hook, LeftOut):
                     parts.hooks_left_out.append(hook)
                 else:
