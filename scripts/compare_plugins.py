@@ -3,10 +3,10 @@
 
     scripts/compare_plugins.py PATH/TO/claude CLONE...
 
-Each clone is a git repository with `.claude-plugin/marketplace.json`. Both programs install every plugin that
-it holds into a scratch home, and are asked for their commands, skills and agents. No model is asked, but the
-plugins' hooks and servers start: run this where there is no network. Exits 1 if a difference was not named
-at install, or if a start printed a warning.
+Each clone is a git repository with `.claude-plugin/marketplace.json`. Both programs load every plugin that
+it holds, with a scratch home, and are asked for their commands, skills and agents. No model is asked and no
+server starts, but the plugins' hooks and extensions run, so use a sandbox. Exits 1 if a difference was not
+named at install, or if a start had a warning.
 """
 
 import asyncio
@@ -28,18 +28,18 @@ def run(*words: str) -> str:
     return done.stdout + done.stderr
 
 
-def in_claude_code(claude: str, clone: Path, market: str, plugins: list[str]) -> Names:
-    run(claude, "plugin", "marketplace", "add", str(clone))
-    for plugin in plugins:
-        run(claude, "plugin", "install", f"{plugin}@{market}")
-    words = [claude, "-p", "hello", "--output-format", "stream-json", "--verbose"]
+def in_claude_code(claude: str, clone: Path, entries: list[dict]) -> Names:
+    """Ask Claude Code what it loads of each folder. An entry that lists its skills is taken at its word."""
+    plugins = [each["name"] for each in entries]
+    listed = [f"{each['name']}:{Path(path).name}" for each in entries for path in each.get("skills", ())]
+    words = [claude, "-p", "hello", "--output-format", "stream-json", "--verbose", "--strict-mcp-config"]
+    words += [f"--plugin-dir={clone / each['source']}" for each in entries if "skills" not in each]
     with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
         start = next(event for event in map(json.loads, process.stdout or ()) if "slash_commands" in event)
         process.kill()
-    found = {"commands and skills": start["slash_commands"], "agents": start["agents"]}
-    return {
-        kind: {name for name in names if name.partition(":")[0] in plugins} for kind, names in found.items()
-    }
+    found = {"commands and skills": start["slash_commands"] + listed, "agents": start["agents"]}
+    prefixes = tuple(f"{plugin}:" for plugin in plugins)
+    return {kind: {name for name in names if name.startswith(prefixes)} for kind, names in found.items()}
 
 
 async def in_pi(plugins: list[str]) -> tuple[Names, list[str]]:
@@ -59,18 +59,21 @@ async def in_pi(plugins: list[str]) -> tuple[Names, list[str]]:
 
 def compare(claude: str, clone: Path) -> bool:
     market = json.loads((clone / ".claude-plugin/marketplace.json").read_text())
-    plugins = [each["name"] for each in market["plugins"] if isinstance(each["source"], str)]
-    theirs = in_claude_code(claude, clone, market["name"], plugins)
+    entries = [each for each in market["plugins"] if isinstance(each["source"], str)]
+    plugins = [each["name"] for each in entries]
+    theirs = in_claude_code(claude, clone, entries)
     said = run(PI, "install", "--yes", *(f"git:{clone.as_uri()}#plugin={name}" for name in plugins))
     left_out = [line for line in said.splitlines() if "does not carry over" in line]
     ours, faults = asyncio.run(in_pi(plugins))
-    print(f"{clone.name}: {len(plugins)} plugins")
+    print(f"{clone.parent.name}/{clone.name}: {len(plugins)} plugins", *left_out, sep="\n  ")
     for kind, names in theirs.items():
         print(f"  {kind}: {len(names)} in Claude Code, {len(ours[kind])} here")
         faults += [f"only here: {name}" for name in sorted(ours[kind] - names)]
         for name in sorted(names - ours[kind]):
             plugin, *_, last = name.split(":")
-            if not any(f"{plugin}:" in line and last in line for line in left_out):
+            if not any(
+                line.startswith(f"{plugin}:") and last in line.partition("over:")[2] for line in left_out
+            ):
                 faults.append(f"missing, and not named: {name}")
     print(*(f"  {fault}\n" for fault in faults), sep="", end="")
     return not faults
@@ -78,11 +81,11 @@ def compare(claude: str, clone: Path) -> bool:
 
 def main(claude: str, *clones: str) -> int:
     results = []
-    search_path = os.environ["PATH"]
     for clone in [Path(each).resolve() for each in clones]:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-            os.environ.clear()
-            os.environ.update(HOME=home, PATH=search_path, ANTHROPIC_API_KEY="none")
+            for name in [name for name in os.environ if name.startswith(("PI_", "CLAUDE_", "XDG_"))]:
+                del os.environ[name]
+            os.environ.update(HOME=home, ANTHROPIC_API_KEY="none")
             os.environ.update(
                 ANTHROPIC_BASE_URL="http://127.0.0.1:9", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1"
             )

@@ -16,7 +16,7 @@ from tests.support.packages import folder, skill
 FIRST_RELEASE = {
     "plugin": "kit",
     "reading": 1,
-    "servers": {"db": {"command": "db"}},
+    "servers": {"db": {"command": "sh"}},
     "hooks": [
         {
             "event": "PreToolUse",

@@ -89,6 +89,7 @@ def _may_hold_more(top: Path, earlier: Contents, *, is_first: bool) -> bool:
 def _completed(top: Path, home: Path, found: Contents, *, is_bare: bool = False) -> Contents:
     """Add the servers of its `mcp.json`, and what it has in `home` for other agents."""
     from pi_common.layouts.plugins.adding import with_plugin
+    from pi_common.layouts.plugins.choosing import is_all_or_nothing
 
     found = _with_servers(top, found)
     try:
@@ -97,7 +98,7 @@ def _completed(top: Path, home: Path, found: Contents, *, is_bare: bool = False)
             found = with_hidden_skills(top, found)
         return found if found.plugin is not None else _with_skills_checked(top, found)
     except PiError as error:
-        if not found.is_package:
+        if not found.is_package or is_all_or_nothing(home, found):
             raise
         unreadable = LeftOut.of(Omission.UNREADABLE, error.message.replace(f"{top}/", ""))
         return replace(found, left_out=[*found.left_out, unreadable])

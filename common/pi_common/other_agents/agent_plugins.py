@@ -190,6 +190,7 @@ AGENT = OtherAgent(
         without_own_hooks=copilot.without_own_hooks,
         marketplaces=copilot.MARKETPLACES,
         is_dispensable=True,
+        is_strict=True,
     ),
     placeholders=Placeholders(root=("PLUGIN_ROOT",), data=("PLUGIN_DATA",)),
     agent_tools=copilot.AGENT_TOOLS,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,9 @@ from pi_common.other_agents.interface import (
     ToolNames,
 )
 from pi_common.runnable import CommandHook
+from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, read_jsonc
+from pi_sdk.text import read_text
 
 if TYPE_CHECKING:
     from pi_common.other_agents.parts import Parts
@@ -39,7 +42,6 @@ _UNSUPPORTED = (
     ("language servers", "lspServers", ".lsp.json"),
     ("output styles", "outputStyles", "output-styles"),
     ("monitors", "monitors", "monitors"),
-    ("workflows", "workflows", "workflows"),
     ("channels", "channels"),
     ("themes", "themes", "themes"),
     ("experimental parts", "experimental"),
@@ -124,6 +126,8 @@ def _finish(parts: Parts) -> None:
             file=str(parts.top / "bin"),
         )
     _declare_options(parts)
+    if parts.has("workflows", "workflows"):  # each is a command there
+        parts.leave_out(Omission.FEATURE, " ".join(["workflows", ", ".join(_workflow_names(parts))]).strip())
     for feature, key, *usual in _UNSUPPORTED:
         if parts.has(key, *usual):
             parts.leave_out(Omission.FEATURE, feature)
@@ -131,6 +135,14 @@ def _finish(parts: Parts) -> None:
         parts.leave_out(Omission.DEPENDENCIES)
     if parts.has("notApplied"):
         parts.leave_out(Omission.MARKETPLACE_ENTRY)
+
+
+def _workflow_names(parts: Parts) -> Iterator[str]:
+    """A workflow is a script that begins by giving its name."""
+    for file in sorted(parts.top.glob("workflows/*.js")):
+        with suppress(PiError):
+            given = re.search(r"""\bname: *["']([\w-]{1,64})["']""", read_text(file))
+            yield given[1] if given else file.stem
 
 
 def _declare_options(parts: Parts) -> None:

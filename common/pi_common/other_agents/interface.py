@@ -108,6 +108,7 @@ class PluginFormat(NamedTuple):
     is_its_manifest: Callable[[Path], bool] | None = None  # for a file whose name others use too
     telltale: str | None = None  # a glob for files that mark a folder with no manifest as this agent's
     is_dispensable: bool = False  # a fault in its files does not cost what an earlier agent's give
+    is_strict: bool = False  # a plugin that is not valid gives nothing, not even its skills
     nests_skills: bool = False  # it finds skills at any depth, and not only in the folder's children
     nests_agents: bool = False
     needs_descriptions: bool = True  # it loads no skill or agent that has none

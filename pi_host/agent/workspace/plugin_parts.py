@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from pi_common.frontmatter import listed, read_body, read_fields
+from pi_common.frontmatter import is_on, listed, read_body, read_fields
 from pi_common.layouts.plugins.commands import plugin_variables, skill_variables, with_variables
 from pi_common.other_agents.known import AGENTS, agent_id
 from pi_common.runnable import CommandHook
@@ -54,6 +54,7 @@ class PluginParts:
         self._agents: list[Json] | None = None
         self._active: set[str] = set()  # a child can have only tools that the session has
         self._provider = ""
+        self._unlisted: set[str] = set()  # the agents that run only when the user names them
 
     def as_plugin(self) -> object:
         """Return an object with a `pi_` hook for each event that it needs, to load as an extension."""
@@ -90,8 +91,11 @@ class PluginParts:
         ]
         lists_tools = fields.get("tools") not in (None, "", "*", ["*"])
         tools = [tool for tool in dict.fromkeys(tools if lists_tools else _USUAL_TOOLS) if tool not in barred]
+        name = self._agent_name(file, fields.get("name"))
+        if is_on(fields.get("disable-model-invocation")) or fields.get("infer") == "false":
+            self._unlisted.add(name)
         return {
-            "name": self._agent_name(file, fields.get("name")),
+            "name": name,
             "description": " ".join(str(fields.get("description", "")).split())[:400],
             "prompt": with_variables(read_body(file), self._variables),
             "tools": tools if lists_tools or barred else None,
@@ -119,7 +123,11 @@ class PluginParts:
             self._provider = ctx.model["provider"] if ctx.model else ""
         if "subagent" in self._active:
             agents = self.agents(lambda text: ctx.ui.notify(text, "warning"))
-            lines = (f"- {each['name']}: {each['description']}" for each in agents)
+            lines = (
+                f"- {each['name']}: {each['description']}"
+                for each in agents
+                if each["name"] not in self._unlisted
+            )
             sections.append("\n".join(["Values for the `agent` of the subagent tool:", *lines]))
         answer: Json = {"systemPrompt": "\n\n".join([event["systemPrompt"], *sections])} if sections else {}
         if context := self.hooks.take_context():

@@ -135,7 +135,8 @@ def _commands(facts: Contents, found: list[Parts]) -> dict[str, Path]:
 def _servers(top: Path, facts: Contents, found: list[Parts]) -> list[PackagedServer]:
     """List one server of each name. That of the package's own `mcp.json` comes before any agent's."""
     servers = {}
-    for parts in sorted(found[::-1], key=lambda parts: parts.owns_mcp_json):
+    by_rank = sorted(found, key=lambda parts: not parts.owns_mcp_json)
+    for parts in reversed(by_rank):
         for name, server in parts.servers.items():
             servers[name] = server._replace(file=os.path.relpath(server.file, top))
     if not any(parts.owns_mcp_json for parts in found):

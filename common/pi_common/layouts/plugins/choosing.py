@@ -67,6 +67,12 @@ def is_also_for_pi(home: Path, facts: Contents) -> bool:
     return False
 
 
+def is_all_or_nothing(home: Path, facts: Contents) -> bool:
+    """Say whether nothing of a folder may load once its plugin is invalid, as its format demands."""
+    formats = [agent.plugins for agent in AGENTS if agent.plugins and manifest_of(home, agent)]
+    return bool(formats) and formats[0].is_strict and not is_also_for_pi(home, facts)
+
+
 def without_their_extensions(top: Path, facts: Contents, *, is_bare: bool) -> list[str]:
     """List Pi's extensions, less a plugin's own index.js and what is another agent's kind of extension."""
     return [
