@@ -19,7 +19,7 @@ def test_it_loads_and_installs_elsewhere(name, tmp_path, user):  # noqa: F811
     island.install("--from", tmp_path / "export")
     for each in (user, island):
         loaded = each.loaded()
-        assert sorted(loaded) == ["kit", "shared", "todo"]
+        assert sorted(loaded) == ["kit", "review-skill", "shared"]
         paths = ["skills/shared/SKILL.md", "node_modules/core/package.json", "node_modules/left/index.js"]
         assert all((loaded["kit"].root / path).is_file() for path in paths)
         each("verify")
