@@ -47,7 +47,6 @@ class Omission(Enum):
     SERVER_INCOMPLETE = "the MCP server {}: it has neither a command nor a url"
     SERVER_TRANSPORT = "the MCP server {}: its transport is {}, not stdio, http or sse"
     SERVER_INVALID = "the MCP server {}: its `{}` is not valid"
-    SERVER_PROGRAM = "the MCP server {}, until the program {} is installed"
     SERVER_KEYS = "{} of the MCP server {}"
 
     FEATURE = "its {}"

@@ -21,7 +21,7 @@ _OUR_MODE = 0o500  # marks a lock whose maker holds `flock` on it for as long as
 _OUR_STALE_SECONDS = 1
 _STRING = r'"(?:\\.|[^"\\\n])*+"?'
 _COMMENT = rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
-_LAST_COMMA = rf"({_STRING})|,(?=\s*+[}}\]])"
+_LAST_COMMA = rf"({_STRING}|[{{\[]\s*+,)|,(?=\s*+[}}\]])"
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from tests.support.packages import folder, skill
 FIRST_RELEASE = {
     "plugin": "kit",
     "reading": 1,
-    "servers": {"db": {"command": "sh"}},
+    "servers": {"db": {"command": "db"}},
     "hooks": [
         {
             "event": "PreToolUse",

@@ -11,7 +11,7 @@ from pi_common.layouts.hidden_skills import with_hidden_skills
 from pi_common.layouts.interface import READING, Contents, Layout
 from pi_common.left_out import LeftOut, Omission
 from pi_common.limits import read_limited
-from pi_common.runnable import PackagedServer
+from pi_common.runnable import LITERAL_KEY, PackagedServer
 from pi_sdk.errors import PiError
 from pi_sdk.mcp_entries import entries_in
 
@@ -118,6 +118,7 @@ def _with_servers(top: Path, facts: Contents) -> Contents:
         if not isinstance(entry, dict):
             left_out.append(LeftOut.of(Omission.SERVER_INCOMPLETE, name))
             continue
+        entry.pop(LITERAL_KEY, None)  # only an entry that has been checked as such may be marked so
         servers.append(PackagedServer(name, entry, os.path.normpath(file)))
         if "permissions" in entry:
             left_out.append(LeftOut.of(Omission.SERVER_PERMISSIONS, name))

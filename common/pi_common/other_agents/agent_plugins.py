@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pi_common.other_agents import claude_code, copilot
-from pi_common.other_agents.interface import AgentFiles, OtherAgent, Placeholders, PluginFormat
+from pi_common.other_agents.interface import USUAL_PLACES, AgentFiles, OtherAgent, Placeholders, PluginFormat
 from pi_common.runnable import LITERAL_KEY, PackagedServer, server_name
 from pi_sdk.errors import PiError
 
@@ -181,9 +181,7 @@ AGENT = OtherAgent(
         prepare=_prepare,
         finish=_finish,
         usual={
-            "skills": ("skills",),
-            "agents": ("agents",),
-            "commands": ("commands",),
+            **USUAL_PLACES,
             "hooks": ("hooks/hooks.json", f"{_COPILOT}/hooks/hooks.json"),
         },
         replacing=("hooks",),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_common.other_agents.interface import (
+    USUAL_PLACES,
     AgentFiles,
     CommandFormat,
     HookFormat,
@@ -302,13 +303,7 @@ AGENT = OtherAgent(
         commands=COMMANDS,
         prepare=_add_marketplace_entry,
         finish=_finish,
-        usual={
-            "skills": ("skills",),
-            "agents": ("agents",),
-            "commands": ("commands",),
-            "hooks": ("hooks/hooks.json",),
-            "mcpServers": (".mcp.json",),
-        },
+        usual={**USUAL_PLACES, "mcpServers": (".mcp.json",)},
         replacing=("commands", "agents"),
         nests_agents=True,
         needs_descriptions=False,

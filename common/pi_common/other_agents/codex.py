@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pi_common.other_agents import claude_code
-from pi_common.other_agents.interface import AgentFiles, OtherAgent, Placeholders, PluginFormat
+from pi_common.other_agents.interface import USUAL_PLACES, AgentFiles, OtherAgent, Placeholders, PluginFormat
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:
@@ -58,13 +58,7 @@ AGENT = OtherAgent(
         hooks=claude_code.HOOKS,
         commands=claude_code.COMMANDS,
         finish=_finish,
-        usual={
-            "skills": ("skills",),
-            "agents": ("agents",),
-            "commands": ("commands",),
-            "hooks": ("hooks/hooks.json",),
-            "mcpServers": (".mcp.json",),
-        },
+        usual={**USUAL_PLACES, "mcpServers": (".mcp.json",)},
         replacing=("hooks", "commands"),
         nests_skills=True,
         marketplaces=(".agents/plugins/marketplace.json",),

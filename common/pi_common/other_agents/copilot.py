@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_common.other_agents import claude_code
-from pi_common.other_agents.interface import AgentFiles, OtherAgent, Placeholders, PluginFormat, ServerFormat
+from pi_common.other_agents.interface import (
+    USUAL_PLACES,
+    AgentFiles,
+    OtherAgent,
+    Placeholders,
+    PluginFormat,
+    ServerFormat,
+)
 from pi_common.runnable import GUARD_EVENT
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
@@ -110,9 +117,7 @@ AGENT = OtherAgent(
         commands=claude_code.COMMANDS,
         finish=_finish,
         usual={
-            "skills": ("skills",),
-            "agents": ("agents",),
-            "commands": ("commands",),
+            **USUAL_PLACES,
             "hooks": ("hooks.json", "hooks/hooks.json"),
             "mcpServers": (".mcp.json", ".github/mcp.json"),
         },

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_common.other_agents.interface import (
+    USUAL_PLACES,
     AgentFiles,
     CommandFormat,
     HookFormat,
@@ -168,12 +169,7 @@ AGENT = OtherAgent(
         hooks=HOOKS,
         commands=COMMANDS,
         finish=_finish,
-        usual={
-            "skills": ("skills",),
-            "agents": ("agents",),
-            "commands": ("commands",),
-            "hooks": ("hooks/hooks.json",),
-        },
+        usual=USUAL_PLACES,
     ),
     servers=ServerFormat(ticks_per_second=1000),
     placeholders=Placeholders(

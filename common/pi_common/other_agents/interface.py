@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from pi_common.other_agents.parts import Parts
     from pi_common.other_agents.set_up import Found, Search
 
+# Where all agents look for a plugin's parts, by the key under which a manifest may name other places.
+USUAL_PLACES = {
+    "skills": ("skills",),
+    "agents": ("agents",),
+    "commands": ("commands",),
+    "hooks": ("hooks/hooks.json",),
+}
+
 
 class AgentFiles(NamedTuple):
     """Where an agent keeps its keys and loads code from. A sandbox protects all of these."""

@@ -1,6 +1,5 @@
 """Letting a server start: the lock, policy and its grant decide whether, and with what command line."""
 
-import json
 import os
 import re
 import shutil
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from pi_common.layouts.plugins.commands import plugin_variables, with_variables
+from pi_common.layouts.plugins.commands import plugin_variables
 from pi_common.layouts.plugins.scripts import interpreter_of
 from pi_common.permissions import Permissions
 from pi_common.runnable import LITERAL_KEY
@@ -20,6 +19,7 @@ from pi_host.config.places import Places
 from pi_host.packages.data_folders import data_folder
 from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.load.plugin_options import option_variables
+from pi_host.packages.load.server_entries import entry_of, own_secrets, with_secret_options
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import server_identity
@@ -32,9 +32,6 @@ from pi_host.security.programs import search_path
 from pi_host.security.sandbox.commands import NO_BYTECODE, Oversight, PackageCommands
 from pi_host.security.sandbox.compiled import compiled_dir
 from pi_sdk.errors import PiError
-from pi_sdk.mcp_entries import VARIABLE
-
-_SECRET_FIELDS = ("env", "headers", "oauth")
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,10 @@ class Admission:
 
     def package_servers(self) -> dict[str, dict[str, Any]]:
         """Return the MCP servers that packages bring, by name, each as an entry of `mcp.json`."""
-        return {name: self._entry_of(package, own) for name, (package, own) in self._brought.items()}
+        return {
+            name: entry_of(package, own, self.commands_of(package))
+            for name, (package, own) in self._brought.items()
+        }
 
     def plugin_servers(self) -> dict[str, tuple[str, str]]:
         """Map the name of each server of another agent's plugin to that plugin, and its name there."""
@@ -112,12 +112,8 @@ class Admission:
             fence_store(self.places)
         env = plugin_variables(package.root, commands.home, self.places.cwd) if package else {}
         if package:
-            options = option_variables(package, with_secrets=True)
-            env |= {
-                key: each for key, each in package.secrets.items() if "variable" not in package.settings[key]
-            }
-            env |= options
-            words = _with_secret_options(package, [*interpreter_of(words[0], package.root), *words])
+            env |= own_secrets(package) | option_variables(package, with_secrets=True)
+            words = with_secret_options(package, [*interpreter_of(words[0], package.root), *words])
             with suppress(OSError):
                 commands.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         env |= NO_BYTECODE if package and package.keys else {}
@@ -141,95 +137,6 @@ class Admission:
                 longer = re.sub(r"[^A-Za-z0-9_-]", "-", f"{package.name}-{name}")
                 found[longer if name in found else name] = package, name
         return found
-
-    def _entry_of(self, package: InstalledPackage, name: str) -> dict[str, Any]:
-        """Fill in the variables of a package's server.
-
-        If confined it sees only those granted, and no `!command`.
-        """
-        commands = self.commands_of(package)
-        own, known = plugin_variables(package.root, commands.home, self.places.cwd), commands.variables
-        if package.parts["servers"][name].get(LITERAL_KEY):
-            return _literal_entry(package.parts["servers"][name], package.root, commands.home)
-        declared = {
-            name: value if isinstance(value, str) else json.dumps(value)
-            for name, value in package.config.items()
-            if name in package.settings and "variable" not in package.settings[name]
-        }
-        declared |= option_variables(package, with_secrets=False)
-        options = option_variables(package, with_secrets=True)
-        secrets = {
-            key: each for key, each in package.secrets.items() if "variable" not in package.settings[key]
-        }
-        is_pis = commands.permissions is None and package.parts["plugin"] is None
-
-        def filled(value: Any, field: str) -> Any:
-            if isinstance(value, dict):
-                return {key: filled(each, field or key) for key, each in value.items()}
-            if isinstance(value, list):
-                return [filled(each, field) for each in value]
-            if not isinstance(value, str):
-                return value
-            value = with_variables(value, own)
-            is_secret = field in _SECRET_FIELDS
-            values = options | declared
-            if is_secret:  # others can read a command line
-                values |= secrets
-            elif field == "args":  # where a plugin asks for one there, it is put in as the server starts
-                values |= {variable: f"${{{variable}}}" for variable in options.keys() - declared.keys()}
-            if is_secret and is_pis:
-                return VARIABLE.sub(lambda m: _escaped(values[m[1]]) if m[1] in values else m[0], value)
-            if is_secret:
-                value = re.sub(r"^\$(\w+)$", r"${\1}", value)
-            value = VARIABLE.sub(
-                lambda match: values.get(match[1]) or known.get(match[1]) or match[2] or "", value
-            )
-            return _escaped(value) if is_secret else value
-
-        entry: dict[str, Any] = filled(package.parts["servers"][name], "")
-        if isinstance(headers := entry.get("headers"), dict):  # one whose variable is unset says nothing
-            entry["headers"] = {k: v for k, v in headers.items() if str(v).strip() not in ("", "Bearer")}
-        for key in ("command", "cwd"):
-            if str(entry.get(key)).startswith("./") and (package.root / entry[key]).exists():
-                entry[key] = str(package.root / entry[key])
-        if isinstance(entry.get("args"), list) and package.parts["plugin"] is None:
-            entry["args"] = [_in_package(package.root, word) for word in entry["args"]]
-        return {key: value for key, value in entry.items() if key != "permissions"}
-
-
-def _literal_entry(written: Mapping[str, Any], root: Path, data: Path) -> dict[str, Any]:
-    """Return the entry of a server in which only the plugin's two folders are filled in."""
-
-    def filled(text: str) -> str:
-        return re.sub(r"\$\{PLUGIN_(ROOT|DATA)\}", lambda use: str(root if use[1] == "ROOT" else data), text)
-
-    entry = {key: written[key] for key in ("type", "url") if key in written}
-    if "url" in written:
-        return entry | {
-            "headers": {name: _escaped(each) for name, each in written.get("headers", {}).items()}
-        }
-    command = written["command"]
-    return entry | {
-        "command": str(root / command) if command.startswith("./") else command,
-        "args": list(map(filled, written.get("args", ()))),
-        "env": {name: _escaped(filled(each)) for name, each in written.get("env", {}).items()},
-        "cwd": filled(written["cwd"]),
-    }
-
-
-def _with_secret_options(package: InstalledPackage, words: Sequence[str]) -> list[str]:
-    """Put in the secrets that a plugin asks for in its server's arguments."""
-    options = option_variables(package, with_secrets=True)
-    return [VARIABLE.sub(lambda use: options.get(use[1], use[0]), word) for word in words]
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"^!|\$", r"$\g<0>", text)
-
-
-def _in_package(root: Path, word: Any) -> Any:
-    is_own = isinstance(word, str) and not os.path.isabs(word) and os.path.isfile(root / word)
-    return str(root / word) if is_own else word
 
 
 def _check_host(commands: PackageCommands, url: str) -> None:

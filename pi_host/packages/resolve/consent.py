@@ -9,7 +9,7 @@ from typing import Any
 
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import KINDS
-from pi_common.left_out import LeftOut, Omission, in_words
+from pi_common.left_out import in_words
 from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.plan import ConsentRequest
 from pi_host.packages.scopes.servers import ServerEntry
@@ -93,14 +93,13 @@ def _some(names: list[str]) -> str:
 
 def left_out(facts: Contents, installed: Collection[str]) -> list[str]:
     """What of it does not carry over, beside the packages of these names."""
-    parts = [part for part in facts.left_out if part.needed_package not in installed]
-    return in_words([*parts, *_servers_without_programs(facts)])
+    return in_words(part for part in facts.left_out if part.needed_package not in installed)
 
 
-def _servers_without_programs(facts: Contents) -> Iterator[LeftOut]:
+def servers_without_programs(facts: Contents) -> Iterator[str]:
     """Name each server whose program is not on this machine. One that is locked needs no runner."""
     for entry in (ServerEntry(server.name, server.entry) for server in facts.servers):
         program = entry.words[0]
         is_needed = entry.is_enabled and not entry.download and re.fullmatch(r"[\w.+-]+", program)
         if is_needed and not shutil.which(program):
-            yield LeftOut.of(Omission.SERVER_PROGRAM, entry.name, program)
+            yield f"its MCP server {entry.name} does not start until the program {program} is installed"

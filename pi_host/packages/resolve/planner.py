@@ -8,7 +8,7 @@ from typing import Any
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, format_lock, pins_for
 from pi_host.packages.notes import Note, warning
-from pi_host.packages.resolve.consent import left_out
+from pi_host.packages.resolve.consent import left_out, servers_without_programs
 from pi_host.packages.resolve.dropped_guards import dropped_guards
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import GraphNode
@@ -281,4 +281,5 @@ def _notes(node: GraphNode, installed: Collection[str]) -> list[Note]:
         warning(f"{name}: {link} was left out: it leads outside the package")
         for link in node.facts.lost_links
     ]
+    notes += [Note(f"{name}: {text}") for text in servers_without_programs(node.facts)]
     return notes + [Note(f"{name}: does not carry over: {part}") for part in left_out(node.facts, installed)]
