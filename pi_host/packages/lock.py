@@ -53,6 +53,7 @@ class Pin:
     modules: Mapping[str, str] = field(default_factory=dict)  # its npm dependencies, for every platform
     links: Mapping[str, str] = field(default_factory=dict)  # a place in `node_modules` -> a folder of its own
     submodules: Mapping[str, str] = field(default_factory=dict)  # a path in its repository -> `ID@COMMIT`
+    siblings: tuple[str, ...] = ()  # the folders of its repository's other npm workspaces that it needs
     server: str | None = None  # the MCP server that it is there for: NAME, or PACKAGE'S ID/NAME
 
     @property
@@ -67,7 +68,13 @@ class Pin:
     def format(self) -> int:
         """The lowest version of the lock that can hold it."""
         has_node = self.runtime or self.server
-        if self.links or self.submodules or self.id.startswith("example:") or (self.modules and not has_node):
+        if (
+            self.links
+            or self.submodules
+            or self.siblings
+            or self.id.startswith("example:")
+            or (self.modules and not has_node)
+        ):
             return 3
         return 2 if has_node else 1
 
@@ -111,7 +118,7 @@ class Pin:
     def same_content(self, other: "Pin") -> bool:
         """Say whether two pins name one release with the same files."""
         is_same = (self.version, self.commit, self.files) == (other.version, other.commit, other.files)
-        return is_same and self.submodules == other.submodules
+        return is_same and (self.submodules, self.siblings) == (other.submodules, other.siblings)
 
     def same_tree(self, other: "Pin") -> bool:
         """Say whether two pins have the same `node_modules`."""
@@ -120,7 +127,7 @@ class Pin:
     def table(self) -> dict[str, Any]:
         """Return the pin as the lock holds it, without the keys that are empty."""
         values = {f.name: getattr(self, f.name) for f in fields(self)}
-        values["dependencies"] = list(self.dependencies)
+        values["dependencies"], values["siblings"] = list(self.dependencies), list(self.siblings)
         for key in ("files", "modules", "links", "submodules"):
             values[key] = dict(sorted(values[key].items()))
         values["permissions"] = table_of(self.permissions)
@@ -145,6 +152,7 @@ class Pin:
         signer, permissions = table.get("signer"), table.get("permissions")
         parsed: dict[str, Any] = {
             "dependencies": strings(table, "dependencies", where),
+            "siblings": tuple(table.get("siblings", ())),
             "signer": signer and Signer(signer.get("key") or signer["identity"], signer.get("issuer")),
             "permissions": None if permissions is None else parse_permissions(permissions, where),
         }
@@ -171,6 +179,8 @@ def _is_valid(key: str, value: Any) -> bool:
         return isinstance(value, dict) and all(
             is_inner_path(path) and _SUBMODULE.fullmatch(str(pinned)) for path, pinned in value.items()
         )
+    if key == "siblings":
+        return isinstance(value, list) and all(map(is_inner_path, value))
     if key == "signer":
         shaped = isinstance(value, dict) and set(value) in ({"key"}, {"identity", "issuer"})
         return shaped and all(part and isinstance(part, str) for part in value.values())

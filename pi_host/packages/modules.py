@@ -9,6 +9,8 @@ _NAME = r"(?:@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*"
 PLACE = re.compile(rf"{_NAME}(?:/node_modules/{_NAME})*", re.A)
 LINE = re.compile(rf"({_NAME})@(\w[\w.+-]*) (sha(?:1|256|384|512)-[\w+/=]+)((?: [a-z]+(?:=[!-~]+)?)*)", re.A)
 
+SIBLINGS = ".workspaces"  # in a package that is one workspace of a repository: the others that it needs
+
 
 class Module(NamedTuple):
     """One folder in a package's `node_modules`."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pi_host.packages.modules import is_inner_path
+from pi_host.packages.modules import SIBLINGS, is_inner_path
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
@@ -45,7 +45,10 @@ def read_manifests(folder: Path, *, is_repository: bool, with_peers: bool) -> Ma
     npm heeds `workspaces`, `overrides` and `package-lock.json` in a repository, and not in what it downloads.
     """
     whole = read_json(folder / "package.json")
-    root = _needs(whole, folder)
+    workspaces = whole.get("workspaces") if is_repository else None
+    if is_repository and (folder / SIBLINGS).is_dir():
+        workspaces = [f"{SIBLINGS}/{name}" for name in sorted(os.listdir(folder / SIBLINGS))]
+    root = _needs(whole, folder, in_workspace=bool(workspaces))
     if with_peers and (peers := _peers(whole)):
         root["dependencies"] = peers | root.get("dependencies", {})
     wants = {name: want for kind in KINDS for name, want in root.get(kind, {}).items()}
@@ -55,8 +58,8 @@ def read_manifests(folder: Path, *, is_repository: bool, with_peers: bool) -> Ma
             has_folders = True
         elif not isinstance(want, str) or not _OF_A_REGISTRY.fullmatch(want):
             raise unlockable(name, str(want))
-    if is_repository and whole.get("workspaces"):
-        root["workspaces"], has_folders = whole["workspaces"], True
+    if workspaces:
+        root["workspaces"], has_folders = workspaces, True
     if is_repository and whole.get("overrides"):
         root["overrides"] = _without_references(whole["overrides"], whole)
     names = ["npm-shrinkwrap.json", "package-lock.json"] if is_repository else ["npm-shrinkwrap.json"]
@@ -83,12 +86,18 @@ def unlockable(name: str, where: str) -> PiError:
     )
 
 
-def _needs(manifest: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def _needs(manifest: Mapping[str, Any], folder: Path, *, in_workspace: bool) -> dict[str, Any]:
+    """Return a manifest's tables of dependencies, less those that it has without npm's help."""
+
+    def is_there(name: str, want: object) -> bool:
+        is_sibling = in_workspace and str(want).startswith("workspace:")  # as Yarn and Bun write it
+        return is_sibling or (folder / "node_modules" / name).exists()
+
     tables = {kind: manifest.get(kind) or {} for kind in KINDS}
     if not all(isinstance(table, dict) for table in tables.values()):
         raise PiError("package.json: its dependencies must be an object")
     absent = {
-        kind: {name: want for name, want in table.items() if not (folder / "node_modules" / name).exists()}
+        kind: {name: want for name, want in table.items() if not is_there(name, want)}
         for kind, table in tables.items()
     }
     return {kind: table for kind, table in absent.items() if table}
@@ -117,7 +126,7 @@ def _inner_manifests(top: Path) -> dict[str, dict[str, Any]]:
             continue
         try:
             manifest = read_json(Path(folder, "package.json"))
-            needs = _needs(manifest, Path(folder))
+            needs = _needs(manifest, Path(folder), in_workspace=True)
         except PiError:  # such as a template, or a test's fixture
             continue
         found[os.path.relpath(folder, top)] = needs | _only(manifest, ("name", "version"))

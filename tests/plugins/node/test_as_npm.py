@@ -106,6 +106,34 @@ def test_workspaces_and_folders_are_linked_as_npm_links_them(
     assert "`links` is not valid" in user("install", "--frozen", code=1).stderr
 
 
+@pytest.mark.parametrize("needs", [{"@kit/core": "*"}, {"@kit/core": "workspace:^"}, {}])
+def test_one_workspace_gets_the_siblings_that_it_imports_and_not_their_namesakes(
+    user, server, libraries, needs
+):
+    publish(server, "@kit/core", "9.0.0")
+    files = {
+        "package.json": {"workspaces": ["./packages/*"]},
+        "packages/kit/package.json": {"name": "kit", "dependencies": needs},
+        "packages/kit/extensions/kit.ts": "import '@kit/core/index.js';\nexport default () => {};",
+        "packages/core/package.json": {
+            "name": "@kit/core",
+            "version": "1.0.0",
+            "dependencies": {"base": "*"},
+        },
+        "packages/core/index.js": "module.exports = require('base')",
+        "packages/base/package.json": {"name": "base", "version": "1.0.0", "dependencies": {"deep": "^1"}},
+        "packages/base/index.js": "module.exports = require('deep')",
+        "packages/other/package.json": {"name": "other", "dependencies": {"left": "^1"}},
+    }
+    user.install("-l", f"{server.git('many', files).at('v1')}#subdirectory=packages/kit")
+    pin = user.lock(local=True)["kit"]
+    assert (pin["siblings"], list(pin["modules"])) == (["packages/base", "packages/core"], ["deep"])
+    colleague = user.colleague()
+    colleague.install("--frozen"), user("verify")
+    script, root = "console.log(require('@kit/core'))", colleague.loaded()["kit"].root
+    assert subprocess.check_output(["node", "-e", script], cwd=root, text=True) == "deep 1.0.0\n"
+
+
 @pytest.mark.parametrize("name", ["package-lock.json", "npm-shrinkwrap.json"])
 def test_a_repositorys_lockfile_counts_as_it_does_for_npm(user, server, npm, libraries, tmp_path, name):
     manifest = {"name": "kit", "dependencies": {"left": "^1"}}

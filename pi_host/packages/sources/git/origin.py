@@ -56,7 +56,9 @@ class GitRepositories:
     def key(self, pin: Pin) -> str:
         """Return a commit's key in the store. A tag is part of it, as a tag may be signed."""
         submodules = (f"{path} {pinned}" for path, pinned in sorted(pin.submodules.items()))
-        return key_of(pin.id, pin.commit, pin.ref if pin.follows == "tag" else None, *submodules)
+        return key_of(
+            pin.id, pin.commit, pin.ref if pin.follows == "tag" else None, *submodules, *pin.siblings
+        )
 
     def choose(
         self, sources: Sequence[Source], locked: Collection[Pin] = (), preferred: str = ""
@@ -74,20 +76,21 @@ class GitRepositories:
         if not all(self.accepts(other, pin) for other in sources):
             return None
         same = next((old for old in locked if old.commit == pin.commit), pin)
-        return self._with_submodules(source, replace(pin, submodules=same.submodules), fetched, may_add=True)
+        return self._with_other_parts(source, replace(pin, submodules=same.submodules), fetched, may_add=True)
 
     def completed(self, source: Source, pin: Pin) -> Pin:
         """Return the pin of a tag or commit with any submodules that it lacks and that can now be fetched."""
         record = self._store.record(self.key(pin))
         if record is None or ".gitmodules" not in record.files:
             return pin
-        whole = self._with_submodules(source, pin, self._pinned(source, pin), may_add=True)
+        whole = self._with_other_parts(source, pin, self._pinned(source, pin), may_add=True)
         return pin if whole == pin else replace(whole, digest=None)
 
-    def _with_submodules(self, source: Source, pin: Pin, fetched: _Fetched, *, may_add: bool) -> Pin:
-        """Fetch the submodules that a pin names and, if it `may_add`, return it with all the others too."""
+    def _with_other_parts(self, source: Source, pin: Pin, fetched: _Fetched, *, may_add: bool) -> Pin:
+        """Gather the submodules and workspaces that a pin names. If it `may_add`, add any others to it."""
         from pi_host.packages.sources.git.marketplace import plugin_folder
         from pi_host.packages.sources.git.submodules import Submodules
+        from pi_host.packages.sources.git.workspaces import siblings_of, with_siblings
 
         folder: str | None = source.subfolder
         if source.plugin:
@@ -97,6 +100,10 @@ class GitRepositories:
             submodules = Submodules(fetched.repository, folder, self._screen, pin.submodules, may_add)
             tree = submodules.graft(fetched.commit, source.location)
             pin, self.left_out[pin.id] = replace(pin, submodules=submodules.pins), submodules.left_out
+        if folder and may_add:
+            pin = replace(pin, siblings=siblings_of(fetched.repository, tree, folder))
+        if folder:
+            tree = with_siblings(fetched.repository, tree, folder, pin.siblings)
         self._trees[self.key(pin)] = tree
         return pin
 
@@ -131,7 +138,7 @@ class GitRepositories:
     def _tree(self, source: Source, pin: Pin, fetched: _Fetched) -> str:
         tree = self._trees.get(self.key(pin))
         if not (tree and fetched.repository.objects(tree)[0]):
-            self._with_submodules(source, pin, fetched, may_add=False)
+            self._with_other_parts(source, pin, fetched, may_add=False)
         return self._trees[self.key(pin)]
 
     def use_pack(self, source: Source, pin: Pin, pack: Path) -> None:

@@ -98,23 +98,47 @@ class Repository:
         }
         return {path: (id_, addresses.get(path, "")) for path, id_ in commits.items()}
 
-    def graft(self, tree: str, path: str, commit: str) -> str:
-        """Return a new tree, in which the submodule at `path` is a folder with the files of `commit`."""
+    def graft(self, tree: str | None, path: str, branch: str) -> str:
+        """Return a new tree, in which `path` is a folder with the files of `branch`: a commit or a tree."""
         name, _, rest = path.partition("/")
-        entries = [each for each in self._run("ls-tree", "-z", tree).split(b"\0") if each]
+        entries = [each for each in self._run("ls-tree", "-z", tree).split(b"\0") if each] if tree else []
         others = [each for each in entries if each.partition(b"\t")[2] != name.encode()]
         if rest:
-            id_ = self.graft(self._id_of(f"{tree}:{name}"), rest, commit)
+            inner = self.id_of(f"{tree}:{name}") if len(others) < len(entries) else None
+            id_ = self.graft(inner, rest, branch)
         else:
-            id_ = self._id_of(f"{commit}^{{tree}}")
-        (request := self._folder / "request").write_bytes(
-            b"\0".join([*others, f"040000 tree {id_}\t{name}\0".encode()])
-        )
+            id_ = self.id_of(f"{branch}^{{tree}}")
+        request = self._folder / "request"
+        request.write_bytes(b"\0".join([*others, f"040000 tree {id_}\t{name}\0".encode()]))
         with open(request, "rb") as stdin:
             return str(self._run("mktree", "-z", "--missing", istream=stdin).decode().strip())
 
-    def _id_of(self, name: str) -> str:
+    def id_of(self, name: str) -> str:
+        """Return the id of an object, such as `COMMIT:PATH`."""
         return str(self._run("rev-parse", "--verify", name).decode().strip())
+
+    def files(self, tree: str) -> list[str]:
+        """List the paths in a tree."""
+        return list(
+            self._run("ls-tree", "-r", "-z", "--name-only", tree).decode(errors="replace").split("\0")
+        )
+
+    def search(self, tree: str, texts: Sequence[str], globs: Sequence[str]) -> set[str]:
+        """Return those of some texts that occur in a tree's files whose paths fit a glob."""
+        (request := self._folder / "request").write_text("\n".join(texts))
+        arguments = (
+            "--no-color",
+            "--no-line-number",
+            "--no-column",
+            "-hoIF",
+            "-f",
+            str(request),
+            tree,
+            "--",
+            *globs,
+        )
+        found = self._run("grep", *arguments, with_exceptions=False)  # it fails when it finds nothing
+        return set(found.decode(errors="replace").splitlines()) & set(texts)
 
     def file_sizes(self, tree: str) -> list[int]:
         """List the size of each file in a tree."""
