@@ -8,9 +8,24 @@ from pi_sdk.errors import PiError
 from pi_sdk.text import printable
 
 if TYPE_CHECKING:
+    from pi_host.plugins.plugin import Plugin
     from pi_host.security.sandbox.denials import Denial
 
 DIALOGS = ("select", "confirm", "input", "editor")
+TERMINAL_REQUESTS = (
+    "draw",
+    "float",
+    "next_input",
+    "judge_key",
+    "edited",
+    "completions",
+    "look",
+    "themes",
+    "set_theme",
+    "set_expanded",
+    "lend_terminal",
+    "return_terminal",
+)
 # Each `ctx.ui` method that shows something, as Pi's RPC requests spell it and its parameters.
 DISPLAYS = {
     "notify": ("notify", {"level": "notifyType"}),
@@ -49,16 +64,12 @@ class View:
         method, names = DISPLAYS[request]
         self.show(method, {names.get(name, name): value for name, value in params.items()})
 
-    def draw(self, owner: object, key: str, place: str, lines: list[str] | None) -> None:
-        """Show what a component of an extension's drew, where there is a terminal."""
-        if place == "title" and lines:
-            self.show("setTitle", {"title": lines[0]})
-
-    async def next_input(self, owner: object, width: int, height: int) -> dict[str, Any]:
-        raise PiError("there is no terminal")
-
-    def judge_key(self, owner: object, number: int, taken: bool) -> None:
-        pass
+    def serve(self, plugin: "Plugin", method: str, params: dict[str, Any]) -> Any:
+        """Do one of the `TERMINAL_REQUESTS`. Without a terminal, only a title can be shown."""
+        if method == "next_input":
+            raise PiError("there is no terminal")
+        if method == "draw" and params["place"] == "title" and params["lines"]:
+            self.show("setTitle", {"title": params["lines"][0]})
 
     def state(self) -> dict[str, Any]:
         return {"width": 0, "height": 0, "expanded": False}

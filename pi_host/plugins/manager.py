@@ -252,6 +252,10 @@ class Plugins:
             return None
         return text if isinstance(text, str) else None
 
+    def chain(self, name: str) -> list[Declared]:
+        """List the plugins that take part in a job which several can share, such as "transform", in order."""
+        return [each for each in self._declared("chains") if each.name == name]
+
     async def ask(self, thing: Declared, kind: str, payload: dict[str, Any]) -> Any:
         """Put a question to something that a plugin declared. A failure is reported, and gives None."""
         try:

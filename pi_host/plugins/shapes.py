@@ -29,6 +29,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "shortcuts": {"description": str},
     "subcommands": {"description": str},
     "renderers": {},
+    "chains": {"on": list},
     "providers": {},
     "sandboxes": {},
     "session_stores": {},

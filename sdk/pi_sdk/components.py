@@ -2,10 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypedDict
 
 Place = Literal["aboveEditor", "belowEditor", "header", "footer"]
 _KEY = re.compile(r"\x1b\[200~.*?\x1b\[201~|\x1b(?:\[[0-?]*[ -/]*[@-~]|O.|[^\x1b])?|.", re.S)
+
+
+class Box(TypedDict):
+    """Lines that float over the screen, from a row and a column that count from 0."""
+
+    row: int
+    column: int
+    width: int
+    lines: list[str]
 
 
 class Component(Protocol):

@@ -15,7 +15,7 @@ from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar, cast
 
-from pi_sdk.components import Component, Dialog, Place, split_keys
+from pi_sdk.components import Box, Component, Dialog, Place, split_keys
 from pi_sdk.messages import AssistantMessage, Content, Message, Model, ThinkingLevel, Usage
 from pi_sdk.tools import Tool, ToolResult
 
@@ -130,7 +130,47 @@ class UI:
 
     @_request(None)
     def _draw(self, key: str, place: str, lines: Sequence[str] | None) -> None:
-        """Besides a `Place`: "dialog", the labels "title", "working" and "thinking", and "keys" to watch."""
+        """Show lines in a `Place`, or as the "dialog" or the "editor".
+
+        Other places are the labels "title", "working" and "thinking", and the switches "workingHidden" and
+        "keys", which is for watching them.
+        """
+
+    @_request(None)
+    def _float(self, boxes: list[Box], has_focus: bool) -> None:
+        """All that it has floating over the screen, lowest first, and whether that takes the keys."""
+
+    @_request("steer")
+    def _edited(self, text: str, action: str | None) -> None:
+        """The text of its editor, and the action in keybindings.json that a key there stood for."""
+
+    @_request("conversation")
+    async def _completions(self, before: str, forced: bool) -> dict[str, Any] | None:
+        """The `items` that the host would offer after some text, and the `prefix` that they replace."""
+
+    @_request(None)
+    async def _look(self, known: int) -> dict[str, Any] | None:
+        """The `theme`, the `keys` and their `version`, unless that is the one that is `known`."""
+
+    @_request(None)
+    async def _themes(self) -> list[dict[str, Any]]:
+        """Every theme, with its `name`, `path` and `colors`."""
+
+    @_request("steer")
+    async def _set_theme(self, name: str, colors: dict[str, str | int] | None) -> None:
+        """Use the theme of that name, or one made of `colors`."""
+
+    @_request(None)
+    def _set_expanded(self, expanded: bool) -> None:
+        """Unfold tools' output, or fold it."""
+
+    @_request(FULL_ACCESS)
+    async def _lend_terminal(self) -> str:
+        """Have the host let go of the terminal, and get the path of its device."""
+
+    @_request(None)
+    def _return_terminal(self) -> None:
+        """Give the terminal back."""
 
     @_request(None)
     async def _next_input(self, width: int, height: int) -> dict[str, Any]:

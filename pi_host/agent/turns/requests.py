@@ -11,7 +11,7 @@ from pi_host.agent.saved.stats import Stats
 from pi_host.agent.turns.conversation import Conversation
 from pi_host.agent.turns.harness import PROVIDER_HOOKS
 from pi_host.agent.turns.reads import Reads
-from pi_host.agent.view import DIALOGS, DISPLAYS
+from pi_host.agent.view import DIALOGS, DISPLAYS, TERMINAL_REQUESTS
 from pi_host.agent.workspace.commands import slash_commands
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.kernel.abort import Abort
@@ -76,8 +76,8 @@ class Requests:
             return self._dialog(method, params)
         if method in DISPLAYS:
             return self._workspace.view.display(method, params)
-        if method in ("draw", "next_input", "judge_key"):
-            return getattr(self._workspace.view, method)(plugin_call.plugin, **params)
+        if method in TERMINAL_REQUESTS:
+            return self._workspace.view.serve(plugin_call.plugin, method, params)
         if method.startswith("child_"):
             return getattr(self._outside_children, method)(plugin_call, **params)
         if direct := self._direct.get(method) or getattr(self._reads, method, None):

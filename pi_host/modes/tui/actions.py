@@ -49,11 +49,23 @@ class Actions:
     submit: Callable[[str], None]
     run_command: Callable[[str], Awaitable[None]]
     quit: Callable[[], None]
+    shortcuts: list[tuple[str, ...]] = field(default_factory=list)  # the keys of extensions' own
     _pressed: dict[str, float] = field(default_factory=dict)
 
-    def bind(self, keys: KeyBindings) -> None:
-        keymap, choice = self.view.dialogs.keymap, self.agent.choice
-        actions: dict[str, Callable[[], object]] = {
+    def perform(self, action: str) -> None:
+        """Do what one of the keymap's actions stands for."""
+        if work := (self._work() | {"app.exit": self.quit}).get(action):
+            self._do(work, None)
+            self.view.screen.app.invalidate()
+
+    def set_expanded(self, expanded: bool) -> None:
+        if expanded != self.transcript.expanded:
+            self.transcript.expanded = expanded
+            self.view.scrollback.restyle(whole_exchange=True)
+
+    def _work(self) -> dict[str, Callable[[], object]]:
+        choice = self.agent.choice
+        return {
             "app.interrupt": self._interrupt,
             "app.clear": self._clear,
             "app.suspend": self._suspend,
@@ -68,7 +80,10 @@ class Actions:
             "app.message.dequeue": self._take_back,
             **{action: partial(self.run_command, name) for action, name in _COMMANDS.items()},
         }
-        for action, work in actions.items():
+
+    def bind(self, keys: KeyBindings) -> None:
+        keymap = self.view.dialogs.keymap
+        for action, work in self._work().items():
             keymap.bind(keys, action, partial(self._do, work))
         keymap.bind(
             keys, "app.exit", lambda event: self.quit(), Condition(lambda: not self.editor.buffer.text)
@@ -79,6 +94,7 @@ class Actions:
                 if (pressed := keys_of(chord)) in reserved or (pressed[0].isascii() and len(pressed[0]) == 1):
                     raise PiError(f"{chord} is kept for the editor")
                 bind(keys, [chord], partial(self._do, partial(self._shortcut, chord)))
+                self.shortcuts.append(pressed)
             except PiError as error:
                 self.view.warn(f"{shortcut.owner.name}: a shortcut was left out: {error}")
 

@@ -15,23 +15,24 @@ from pi_host.agent.workspace.commands import argument_completions, slash_command
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.config.settings import Settings
 from pi_host.kernel.harness import Event
-from pi_host.modes.palette import SYSTEM, theme_named
 from pi_host.modes.signals import Signals
 from pi_host.modes.tui import commands
 from pi_host.modes.tui.actions import Actions
+from pi_host.modes.tui.appearance import Appearance
 from pi_host.modes.tui.conversation.greeting import greeting, loaded_names
 from pi_host.modes.tui.conversation.pacing import Pacing
 from pi_host.modes.tui.conversation.status import Status
 from pi_host.modes.tui.conversation.transcript import TranscriptView
-from pi_host.modes.tui.display.colors import style_of, terminal_is_light
 from pi_host.modes.tui.display.images import image_protocol
 from pi_host.modes.tui.display.layout import live_area
 from pi_host.modes.tui.display.lines import Line
 from pi_host.modes.tui.display.scrollback import Block
 from pi_host.modes.tui.display.stray import StrayOutput
+from pi_host.modes.tui.extensions.suggestions import Suggestions
 from pi_host.modes.tui.input.completion import Completions
 from pi_host.modes.tui.input.editor import Editor, mentioned_images
 from pi_host.modes.tui.input.keys import Keymap
+from pi_host.modes.tui.own_editor import OwnEditor
 from pi_host.modes.tui.user_shell import UserShell
 from pi_host.modes.tui.view import TuiView
 from pi_sdk import ImageContent, PiError, text_of
@@ -43,14 +44,25 @@ class Terminal:
     def __init__(self, agent: AgentSession, view: TuiView) -> None:
         self.agent, self.view, self.screen, self.dialogs = agent, view, view.screen, view.dialogs
         self.transcript = TranscriptView(view.screen, view.scrollback, lambda: self.workspace.plugins)
-        self.editor = Editor(
-            Completions(self.command_names, self._arguments_of, lambda: self.workspace.places.cwd)
-        )
+        completions = Completions(self.command_names, self._arguments_of, lambda: self.workspace.places.cwd)
+        self.editor = Editor(completions, self._do)
         self._status, self._shell = Status(agent), UserShell(agent, view.screen.refresh)
         self._pacing = Pacing()
         self._tasks: set[asyncio.Task[None]] = set()
         self._ready = asyncio.Event()
-        self._is_light = "/" in self.settings.theme and terminal_is_light()
+        self._appearance = Appearance(
+            view, lambda: self.workspace, partial(setattr, self.transcript, "colors")
+        )
+        self._own_editor = OwnEditor(view, self.editor, lambda: self._actions, self._enter)
+        view.requests |= {
+            "edited": self._own_editor.edited,
+            "completions": Suggestions(completions, lambda: self.workspace, commands.BUILT_IN).completions,
+            "look": self._appearance.look,
+            "themes": self._appearance.themes,
+            "set_theme": self._appearance.set_theme,
+            "set_expanded": lambda plugin, expanded: self._actions.set_expanded(expanded),
+        }
+        self.screen.hides_cursor = self._has_lent_keys
         view.set_editor_text = lambda text: setattr(self.editor, "text", text)
         view.typed, view.is_expanded = lambda: self.editor.text, lambda: self.transcript.expanded
         view.on_move = self._moved
@@ -73,7 +85,11 @@ class Terminal:
         self._greet()
         stray = StrayOutput(self.say)
         root = live_area(
-            self._above, lambda: self.dialogs.current or self.editor.window, self._below, self._border_role
+            self._above,
+            lambda: self.dialogs.current or self.editor.window,
+            self._below,
+            self._border_role,
+            self._stand_in,
         )
         try:
             with redirect_stdout(stray), redirect_stderr(stray), suppress(EOFError):
@@ -97,9 +113,7 @@ class Terminal:
             self.screen.app.exit()
 
     def use_theme(self, setting: str) -> None:
-        theme = theme_named(self.workspace, setting, light=self._is_light)
-        self.transcript.colors = theme["colors"] if theme else SYSTEM
-        self.screen.style = style_of(self.transcript.colors)
+        self._appearance.use(setting)
 
     def reconfigure(self) -> None:
         self.dialogs.keymap = Keymap(self.workspace.places.agent_dir / "keybindings.json", self.view.warn)
@@ -110,6 +124,7 @@ class Terminal:
         self.transcript.replay(self.agent.messages)
         said = (each for each in self.agent.messages if each["role"] == "user")
         self.editor.remember(text_of(each["content"]) for each in said)
+        self._own_editor.share_history()
         if self.agent.is_interrupted:
             self.say("The last run did not finish. /continue takes it up.", "warning")
 
@@ -124,14 +139,14 @@ class Terminal:
     def _configure(self) -> None:
         settings, keymap, transcript = self.settings, self.dialogs.keymap, self.transcript
         display = settings.terminal
-        self.use_theme(settings.theme)
+        self._appearance.follow_settings()
         transcript.hides_thinking = settings.hide_thinking_block
         transcript.expand_key = keymap.name("app.tools.expand")
         transcript.image_protocol = image_protocol(display)
         self.screen.has_kitty_images = transcript.image_protocol == "kitty"
         transcript.image_columns = max(1, int(display.image_width_cells))
         self.view.scrollback.may_clear = not display.keep_scrollback
-        actions = Actions(
+        self._actions = Actions(
             self.agent,
             self.view,
             self.editor,
@@ -142,7 +157,7 @@ class Terminal:
             run_command=partial(commands.run, self),
             quit=self.quit,
         )
-        self.editor.bind(keymap, self._submit, actions.bind)
+        self.editor.bind(keymap, self._submit, self._actions.bind)
 
     def _moved(self, action: str) -> None:
         if action == "quit":
@@ -165,6 +180,7 @@ class Terminal:
             except Exception as error:
                 self.say(f"error: {describe(error)}", "error")
             self.screen.app.invalidate()
+            self.view.surfaces.nudge()
 
         self._tasks.add(task := asyncio.create_task(guarded()))
         task.add_done_callback(self._tasks.discard)
@@ -227,6 +243,7 @@ class Terminal:
             self._pacing.count_delta()
             return
         self._status.watch(event)
+        self.view.surfaces.nudge()
         warn_of_failure(self.view, event)
         match event:
             case {"type": "run_failed", "error": why} | {"type": "compaction_end", "errorMessage": why}:
@@ -249,7 +266,8 @@ class Terminal:
             blocks.append(self.transcript.look.message(self._shell.running))
         lines = [line for block in blocks if block for line in (*block, [])]
         lines += self._status.queue(keymap.name("app.message.dequeue"))
-        if self.agent.is_busy or self._shell.running:
+        is_working = self.agent.is_busy and not self.view.surfaces.lines("workingHidden")
+        if is_working or self._shell.running:
             lines.append(
                 self._status.activity(keymap.name("app.interrupt"), self.view.surfaces.text("working"))
             )
@@ -260,6 +278,15 @@ class Terminal:
         surfaces, statuses = self.view.surfaces, list(self.view.statuses.values())
         footer = surfaces.lines("footer") or self._status.footer(self.screen.width, statuses)
         return menu + surfaces.lines("belowEditor") + footer
+
+    def _stand_in(self) -> list[Line] | None:
+        editor = self.view.surfaces.editor
+        return editor.lines("editor") if editor and not self.dialogs.current else None
+
+    def _has_lent_keys(self) -> bool:
+        """Say whether keys go to an extension's editor or box, which draws its own cursor."""
+        surfaces = self.view.surfaces
+        return not self.dialogs.current and bool(surfaces.editor or surfaces.focused)
 
     def _border_role(self) -> str:
         return (

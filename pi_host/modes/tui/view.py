@@ -11,10 +11,13 @@ from pi_host.config.places import Places
 from pi_host.modes.tui.display.lines import Line, plain
 from pi_host.modes.tui.display.screen import Screen
 from pi_host.modes.tui.display.scrollback import Scrollback
+from pi_host.modes.tui.extensions.key_routes import KeyRoutes
+from pi_host.modes.tui.extensions.lending import Lending
+from pi_host.modes.tui.extensions.surfaces import Surfaces
 from pi_host.modes.tui.input.dialogs import Dialogs
 from pi_host.modes.tui.input.keys import Keymap
 from pi_host.modes.tui.input.menu import Row
-from pi_host.modes.tui.surfaces import Surfaces
+from pi_host.plugins.plugin import Plugin
 from pi_sdk.text import printable
 
 MAX_WIDGET_LINES = 10
@@ -29,8 +32,17 @@ class TuiView(View):
         self.scrollback = Scrollback(self.screen)
         self.dialogs = Dialogs(self.screen, Keymap(places.agent_dir / "keybindings.json", self.warn))
         self.surfaces = Surfaces(self.screen, self.scrollback, self.dialogs)
-        self.draw, self.next_input = self.surfaces.draw, self.surfaces.next_input  # type: ignore[method-assign]
-        self.judge_key = self.surfaces.judge_key  # type: ignore[method-assign]
+        self.keys, lending = KeyRoutes(self.screen, self.surfaces, self.dialogs), Lending(self.screen)
+        self.surfaces.on_forget = lending.return_terminal
+        # What serves each of the `TERMINAL_REQUESTS`. The terminal adds those that need a session.
+        self.requests: dict[str, Callable[..., Any]] = {
+            "draw": self.surfaces.draw,
+            "float": self.surfaces.float,
+            "next_input": self.surfaces.next_input,
+            "judge_key": self.keys.judge_key,
+            "lend_terminal": lending.lend_terminal,
+            "return_terminal": lending.return_terminal,
+        }
         self.is_expanded: Callable[[], bool] = bool
         self.typed: Callable[[], str] = str
         self.on_move: Callable[[str], None] = lambda action: None
@@ -65,6 +77,9 @@ class TuiView(View):
         else:
             self.set_editor_text(params["text"])
         self.screen.refresh()
+
+    def serve(self, plugin: Plugin, method: str, params: dict[str, Any]) -> Any:
+        return self.requests[method](plugin, **params)
 
     def output(self, text: str) -> None:
         self.scrollback.say(text, "text")

@@ -29,6 +29,20 @@ _USES = {  # the requests that are no method of `ctx`
     "append_message": "to add a message",
     "child_call": "to have an agent of its own call tools",
     "navigate": "to move in, replace or end the session",
+    "edited": "to replace the editor",
+    "completions": "to complete what you type",
+    "set_theme": "to change the theme",
+    "lend_terminal": "to take over the terminal",
+}
+# The places and the shared jobs that need permissions: what each is for, and those that it needs.
+_PLACES = {
+    "keys": ("to watch the keys that you type, and keep them from the editor", ("conversation", "steer")),
+    "editor": ("to replace the editor", ("conversation", "steer")),
+}
+_CHAINS = {
+    "suggest": ("to complete what you type", ("conversation", "steer")),
+    "transform": ("to change how messages look", ("conversation",)),
+    "draw_tool": ("to draw the calls of other tools", ("conversation", "tools")),
 }
 
 
@@ -117,6 +131,15 @@ class PermissionChecks(WorkerChecks):
         """Whether it has the permission `agent = ["conversation"]`."""
         return "conversation" in self._permissions.agent
 
+    @property
+    def may_see_tools(self) -> bool:
+        """Whether it has the permission `agent = ["tools"]`."""
+        return "tools" in self._permissions.agent
+
+    def may_read(self, path: Path) -> bool:
+        """Say whether its running worker could read a file itself."""
+        return self.profile is not None and self.profile.access(os.path.realpath(path)) in ("read", "write")
+
     def heard(self, event: dict[str, Any]) -> dict[str, Any]:
         """Refuse it a tool call, or leave out a branch's summary, where it lacks the permission."""
         if event["type"] == "tool_call":
@@ -141,9 +164,8 @@ class PermissionChecks(WorkerChecks):
             REQUESTS[method].permission if method in REQUESTS else "steer",
             _USES.get(method, f"to use ctx.{method}"),
         )
-        if method == "draw" and params.get("place") == "keys" and params.get("lines") is not None:
-            self._need("conversation", "to watch the keys that you type")
-            self._need("steer", "to keep keys from the editor")
+        if method == "draw" and params.get("lines") is not None and str(params.get("place")) in _PLACES:
+            self._need_all(*_PLACES[params["place"]])
         if method == "say" and params.get("expand"):
             self._need(FULL_ACCESS, "to run a command as the user")
         if method == "credential" and params.get("name") not in self._permissions.credentials:
@@ -208,6 +230,9 @@ class PermissionChecks(WorkerChecks):
             if not self.owns(thing):
                 raise self._never(f"{thing}, which is outside its package")
             return
+        if kind == "chains":
+            self._need_all(*_CHAINS.get(thing["name"], (thing["name"], (FULL_ACCESS,))))
+            return
         if kind == "providers":
             self._check_provider(thing)
         if kind == "renderers":
@@ -242,6 +267,10 @@ class PermissionChecks(WorkerChecks):
             raise self._deny("never", permission, wanted)
         if permission and permission not in self._permissions.agent:
             raise self._deny("agent", permission, wanted)
+
+    def _need_all(self, wanted: str, permissions: tuple[str, ...]) -> None:
+        for permission in permissions:
+            self._need(permission, wanted)
 
     def owns(self, path: str) -> bool:
         """Say whether a path, with its links followed, is inside the extension's package."""

@@ -12,28 +12,44 @@ from pi_host.modes.outline import ENDINGS
 from pi_host.modes.tui.conversation.arriving import ArrivingCall
 from pi_host.modes.tui.conversation.paragraphs import Paragraphs
 from pi_host.modes.tui.conversation.renderers import (
+    Latest,
     Rendering,
     render_call,
     render_message,
+    render_result,
     rendered,
     rendered_lines,
+    transform,
+    transformed,
+    transformers,
 )
 from pi_host.modes.tui.display.coloured import coloured
 from pi_host.modes.tui.display.lines import Line, plain
 from pi_host.modes.tui.display.screen import Screen
 from pi_host.modes.tui.display.scrollback import Block, Scrollback, drawn
 from pi_host.plugins.manager import Plugins
+from pi_sdk.messages import blocks_of, text_of
 
 if TYPE_CHECKING:
     from pi_host.modes.tui.conversation.blocks import Look
 
 REPLAYED_MESSAGES = 200
 _ROLES = {"text": "text", "thinking": "thinkingText"}
+# What Pi's transformers call each kind of Markdown, by the type of a reply's part or the role of a message.
+_MARKDOWN = {
+    "text": "assistant",
+    "thinking": "assistant-thinking",
+    "user": "user",
+    "custom": "custom",
+    "compactionSummary": "summary",
+    "branchSummary": "summary",
+}
 
 
 class _Call(NamedTuple):
     request: Any
     rendering: Rendering | None = None
+    progress: Latest | None = None  # the look of its result so far
 
     @property
     def header(self) -> str:
@@ -58,6 +74,8 @@ class TranscriptView:
         self._running: dict[str, Any] = {}  # a call's id, and its result so far
         self._paragraphs, self._kind = Paragraphs(), ""
         self._streamed = self._continues = False
+        self._unsettled: list[str] = []  # paragraphs that wait, since transformers are given a whole text
+        self._streaming = Latest(screen.refresh)
 
     @property
     def look(self) -> Look:
@@ -97,12 +115,21 @@ class TranscriptView:
         elif message["role"] == "toolResult":
             self._add_result(message)
         elif message["role"] != "system" and message.get("display", True):
-            own = render_message(self._plugins(), message, self._screen.width)
-            self._scrollback.add(Block(partial(self._message, message, own), message["role"] == "user", own))
+            self._add_message(message)
 
-    def _message(self, message: Any, own: Rendering | None) -> list[Line]:
+    def _add_message(self, message: Any) -> None:
+        plugins, width = self._plugins(), self._screen.width
+        own, changed = render_message(plugins, message, width), None
+        if not own and message["role"] in _MARKDOWN:
+            changed = transform(plugins, _text(message), _MARKDOWN[message["role"]], width)
+        draw = partial(self._message, message, own, changed)
+        self._scrollback.add(Block(draw, message["role"] == "user", own or changed))
+
+    def _message(self, message: Any, own: Rendering | None, changed: Rendering | None) -> list[Line]:
         if (lines := rendered_lines(own, self.expanded)) is not None:
             return coloured(lines, self._screen.width)
+        if changed:
+            message = _with_text(message, transformed(changed, _text(message)))
         return [] if message["role"] == "entry" else self.look.message(message, rendered(own))
 
     def _tool(self, call: _Call, result: Any, own: Rendering | None, *, running: bool = False) -> list[Line]:
@@ -110,16 +137,44 @@ class TranscriptView:
         return self.look.tool(call.request, result, call.header, rendered(own), running=running, drawn=drawn)
 
     def settle(self) -> None:
-        self._add_prose(self._paragraphs.take_settled())
+        settled = self._paragraphs.take_settled()
+        if settled and self._is_transformed:
+            self._unsettled.append(settled)
+        else:
+            self._add_prose(settled)
+
+    @property
+    def _is_transformed(self) -> bool:
+        return bool(self._kind and transformers(self._plugins(), _MARKDOWN[self._kind]))
 
     def live(self) -> Iterable[list[Line]]:
-        if (tail := self._paragraphs.tail(self._screen.height)).strip():
+        tail = self._paragraphs.tail(self._screen.height)
+        if self._is_transformed:
+            tail = self._transformed_so_far("\n".join([*self._unsettled, tail]))
+        if tail.strip():
             yield self._prose(tail, self._kind, self._continues)
         for arriving in list(self._arriving.values())[-3:]:
             yield drawn(partial(self.look.arriving, arriving.so_far()))
         for call_id, so_far in self._running.items():
             call = self._calls[call_id]
-            yield drawn(partial(self._tool, call, so_far, None, running=True))
+            own = None
+            if so_far and call.progress:
+                result = {**so_far, "toolCallId": call_id, "toolName": call.request["name"]}
+                ask = partial(render_result, self._plugins(), result, self._screen.width, is_partial=True)
+                own = call.progress.of(so_far, ask)
+            yield drawn(partial(self._tool, call, so_far, own, running=True))
+
+    def _transformed_so_far(self, source: str) -> str:
+        if not source.strip():
+            return ""
+        plugins, kind, width = self._plugins(), _MARKDOWN[self._kind], self._screen.width
+        latest = self._streaming.of(
+            source, partial(transform, plugins, source, kind, width, is_streaming=True)
+        )
+        end = Paragraphs()
+        end.add(transformed(latest, ""))
+        earlier = end.take_settled().split("\n")[-self._screen.height :]
+        return "\n".join([*earlier, end.tail(self._screen.height)])
 
     def _update(self, update: Event) -> None:
         kind, _, step = update["type"].partition("_")
@@ -140,7 +195,8 @@ class TranscriptView:
         self._arriving.clear()
         for part in reply["content"]:
             if part["type"] == "toolCall":
-                self._add_call(_Call(part, render_call(self._plugins(), part, self._screen.width)))
+                rendering = render_call(self._plugins(), part, self._screen.width)
+                self._add_call(_Call(part, rendering, Latest(self._screen.refresh)))
             elif part["type"] in _ROLES and not self._streamed:
                 self._kind, self._continues = part["type"], False
                 self._add_prose(part[part["type"]])
@@ -162,19 +218,36 @@ class TranscriptView:
     def _add_result(self, result: Any) -> None:
         self._running.pop(result.get("toolCallId"), None)
         call = self._calls.pop(result.get("toolCallId"), _Call({"name": result.get("toolName")}))
-        own = render_message(self._plugins(), result, self._screen.width)
+        own = render_result(self._plugins(), result, self._screen.width)
         self._scrollback.add(Block(partial(self._tool, call, result, own), needs=own))
 
     def _end_prose(self) -> None:
-        self._add_prose(self._paragraphs.take_all())
+        self._add_prose("\n".join([*self._unsettled, self._paragraphs.take_all()]))
+        self._unsettled, self._streaming = [], Latest(self._screen.refresh)
         self._continues = False
 
     def _add_prose(self, source: str) -> None:
         if source.strip():
             kind, continues, self._continues = self._kind, self._continues, True
-            self._scrollback.add(Block(lambda: self._prose(source, kind, continues)))
+            changed = transform(self._plugins(), source, _MARKDOWN[kind], self._screen.width)
+            self._scrollback.add(
+                Block(lambda: self._prose(transformed(changed, source), kind, continues), needs=changed)
+            )
 
     def _prose(self, source: str, kind: str, continues: bool) -> list[Line]:
         if kind == "thinking" and self.hides_thinking:
             return [] if continues else plain(self.thinking_label() or "Thinking…", "thinkingText")
         return self.look.prose(source, _ROLES[kind])
+
+
+def _text(message: Any) -> str:
+    return str(message.get("summary") or text_of(message.get("content") or ""))
+
+
+def _with_text(message: Any, text: str) -> Any:
+    if "summary" in message:
+        return {**message, "summary": text}
+    return {
+        **message,
+        "content": [{"type": "text", "text": text}, *blocks_of(message.get("content"), "image")],
+    }

@@ -4,7 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from prompt_toolkit.application import get_app
-from prompt_toolkit.layout import AnyContainer, DynamicContainer, HSplit, UIContent, UIControl, Window
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.layout import (
+    AnyContainer,
+    ConditionalContainer,
+    DynamicContainer,
+    HSplit,
+    UIContent,
+    UIControl,
+    Window,
+)
 
 from pi_host.modes.tui.display.lines import Line
 
@@ -12,12 +21,21 @@ Lines = Callable[[], list[Line]]
 
 
 def live_area(
-    above: Lines, middle: Callable[[], AnyContainer], below: Lines, border_role: Callable[[], str]
+    above: Lines,
+    middle: Callable[[], AnyContainer],
+    below: Lines,
+    border_role: Callable[[], str],
+    stand_in: Callable[[], list[Line] | None],
 ) -> HSplit:
+    """`stand_in` gives the lines to show in place of the middle and its borders, if there are any."""
+
     def border() -> Window:
         return Window(char="─", height=1, style=lambda: f"class:{border_role()}")
 
-    return HSplit([window_of(above), border(), DynamicContainer(middle), border(), window_of(below)])
+    framed = ConditionalContainer(
+        HSplit([border(), DynamicContainer(middle), border()]), Condition(lambda: stand_in() is None)
+    )
+    return HSplit([window_of(above), framed, window_of(lambda: stand_in() or []), window_of(below)])
 
 
 def window_of(lines: Lines) -> Window:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
@@ -18,11 +19,13 @@ from prompt_toolkit.renderer import print_formatted_text
 from prompt_toolkit.styles import DynamicStyle, Style
 
 from pi_host.modes.tui.display.colors import color_depth
+from pi_host.modes.tui.display.floating import Floating, FloatingBox
 from pi_host.modes.tui.display.lines import Line, joined, one_line
 
 # Frames are spaced to take an eighth of the time, within these bounds: a flood of text is drawn in fewer.
 FRAME_SHARE, SHORTEST_PAUSE, LONGEST_PAUSE = 1 / 8, 1 / 15, 1 / 5
 RESIZE_SECONDS = 0.1  # of rest, after which a window is taken to have its new width
+RECENT_LINES = 500  # more than any screen has
 _REPORT_CHORDS, _STOP_REPORTING = "\x1b[>4;1m", "\x1b[>4m"  # xterm's modifyOtherKeys, for shift+enter
 _HOLD_FRAME, _SHOW_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
@@ -44,6 +47,8 @@ class Screen:
     def __init__(self) -> None:
         self.style = Style([])
         self.finished: Callable[[], list[Line]] = list  # asked before each frame for lines to print
+        self.boxes: Callable[[], list[FloatingBox]] = list
+        self.hides_cursor: Callable[[], bool] = bool
         self.on_resize: Callable[[bool], None] = lambda narrowed: None
         self.is_handed_over = self.has_kitty_images = False
         self.output = cast(_Output, _Output.from_pty(sys.stdout, os.environ.get("TERM")))
@@ -70,13 +75,24 @@ class Screen:
         self._pause, self._frame_began = SHORTEST_PAUSE, 0.0
         self._cover: AnyContainer | None = None
         self._wipe = self._title = ""
+        self._is_floating = False  # boxes are shown, on the alternate screen
+        self._recent: deque[Line] = deque(
+            maxlen=RECENT_LINES
+        )  # the end of the scrollback, to put behind them
+        self._unprinted: list[Line] = []
 
     async def run(self, root: AnyContainer, started: Callable[[], None]) -> None:
-        self.app.layout = Layout(DynamicContainer(lambda: self._cover or root))
+        whole = Floating(
+            root,
+            lambda: self._recent if self._is_floating else (),
+            lambda: self.boxes() if self._is_floating else [],
+            lambda: self.hides_cursor(),
+        )
+        self.app.layout = Layout(DynamicContainer(lambda: self._cover or whole))
         self.send(_REPORT_CHORDS + _SAVE_TITLE)
         try:
             await self.app.run_async(started, set_exception_handler=False, handle_sigint=False)
-            self._print(self.finished())
+            self._print(self._unprinted + self.finished())
         finally:
             self._after_frame(self.app)
             self.send(_STOP_REPORTING + _RESTORE_TITLE)
@@ -89,6 +105,7 @@ class Screen:
 
     def wipe(self, *, scrollback: bool = False) -> None:
         """Clear what is visible before the next frame."""
+        self._recent.clear()
         if scrollback:
             self._wipe = _CLEAR_SCREEN + _CLEAR_SCROLLBACK
         self._wipe = self._wipe or (_CLEAR_SCREEN if self.has_kitty_images else _CLEAR_TEXT)
@@ -108,7 +125,7 @@ class Screen:
         """Show it on the alternate screen. Finished lines wait until it is gone."""
         renderer = self.app.renderer
         renderer.erase()
-        self._cover, renderer.full_screen = cover, True
+        self._cover, renderer.full_screen, self._is_floating = cover, True, False
         try:
             yield
         finally:
@@ -145,13 +162,25 @@ class Screen:
             if self._resizing:
                 self._resizing.cancel()
             self._resizing = asyncio.get_running_loop().call_later(RESIZE_SECONDS, self._resized)
-        if not self._cover and ((lines := self.finished()) or self._wipe):
-            self.output.in_frame = True
-            self.output.write_raw(_HOLD_FRAME)
-            app.renderer.erase()
+        if not self._cover:
+            self._print_finished()
+
+    def _print_finished(self) -> None:
+        """Print the lines that are finished. While boxes float, those wait, and are shown behind them."""
+        renderer, lines = self.app.renderer, self.finished()
+        self._recent += lines
+        self._unprinted += lines
+        is_floating = bool(self.boxes())
+        if is_floating == self._is_floating and (is_floating or not (self._unprinted or self._wipe)):
+            return
+        self.output.in_frame = True
+        self.output.write_raw(_HOLD_FRAME)
+        renderer.erase()  # which also leaves the alternate screen
+        self._is_floating = renderer.full_screen = is_floating
+        if not is_floating:
             self.output.write_raw(self._wipe)
-            self._print(lines)
-            self._wipe = ""
+            self._print(self._unprinted)
+            self._wipe, self._unprinted = "", []
 
     def _after_frame(self, app: Application[None]) -> None:
         cost = time.thread_time() - self._frame_began

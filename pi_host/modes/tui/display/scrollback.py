@@ -57,6 +57,11 @@ class Scrollback:
             whole_exchange &= not block.starts_exchange
         self._screen.wipe()
 
+    def restyle(self, *, whole_exchange: bool = False) -> None:
+        """Draw again for an extension. Before the first message that would only clear the user's screen."""
+        if any(block.starts_exchange for block in self._shown):
+            self.redraw(whole_exchange=whole_exchange)
+
     def forget(self) -> None:
         self._shown.clear()
 

@@ -3,11 +3,12 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
+from typing import Any
 
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import CompleteEvent
+from prompt_toolkit.completion import CompleteEvent, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import InMemoryHistory
@@ -16,7 +17,7 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import Window
 
 from pi_host.modes.tui.display.lines import Line
-from pi_host.modes.tui.input.completion import IMAGE_SUFFIXES, Argument, Completions
+from pi_host.modes.tui.input.completion import IMAGE_SUFFIXES, Argument, Completions, Suggestion
 from pi_host.modes.tui.input.field import editing_keys, pasted
 from pi_host.modes.tui.input.keys import Keymap
 from pi_host.modes.tui.input.menu import Row, menu_lines
@@ -31,7 +32,10 @@ _IMAGE_MENTION = re.compile(r'(?<!\S)@(?:"([^"]+)"|(\S+))')
 class Editor:
     """A large paste is one character of the buffer, drawn as a mark. So no key can take a part of it."""
 
-    def __init__(self, completions: Completions) -> None:
+    def __init__(
+        self, completions: Completions, start: Callable[[Coroutine[Any, Any, object]], None]
+    ) -> None:
+        self._start = start
         self.buffer = Buffer(completer=completions, complete_while_typing=True)
         self.unsent: list[str] = []  # messages that wait for a model to be set up
         self._completions = completions
@@ -138,14 +142,39 @@ class Editor:
     def _complete(self) -> None:
         state = self.buffer.complete_state
         if state and state.completions:
-            self.buffer.apply_completion(state.current_completion or state.completions[0])
+            self._accept(state.current_completion or state.completions[0])
             return
         asked = CompleteEvent(completion_requested=True)
-        found = list(self._completions.get_completions(self.buffer.document, asked))
+        if self._completions.has_extensions():
+            self._start(self._complete_slowly(asked))
+        else:
+            self._offer(list(self._completions.get_completions(self.buffer.document, asked)), asked)
+
+    async def _complete_slowly(self, asked: CompleteEvent) -> None:
+        document = self.buffer.document
+        found = [each async for each in self._completions.get_completions_async(document, asked)]
+        if self.buffer.document == document:
+            self._offer(found, asked)
+
+    def _offer(self, found: list[Completion], asked: CompleteEvent) -> None:
         if len(found) == 1:
-            self.buffer.apply_completion(found[0])
+            self._accept(found[0])
         else:
             self.buffer.start_completion(complete_event=asked)
+
+    def _accept(self, offer: Completion) -> None:
+        self.buffer.apply_completion(offer)
+        if isinstance(offer, Suggestion):
+            self._start(self._reword(offer, self.buffer.document))
+
+    async def _reword(self, offer: Suggestion, guess: Document) -> None:
+        """Put in an extension's offer as it would have it, and keep what was typed meanwhile."""
+        wanted, now = await offer.accept(), self.buffer.document
+        if not wanted or now.text_after_cursor != guess.text_after_cursor:
+            return
+        if now.text_before_cursor.startswith(guess.text_before_cursor):
+            before = wanted.text_before_cursor + now.text_before_cursor[guess.cursor_position :]
+            self.buffer.document = Document(before + wanted.text_after_cursor, len(before))
 
     def _move(self, step: int) -> None:
         if state := self.buffer.complete_state:

@@ -1,7 +1,8 @@
 // Running what an extension declared, for the host.
 import { hear } from "./hooks.mjs";
+import { followLook } from "./look.mjs";
 import { callProvider } from "./models.mjs";
-import { renderCall, renderMessage, renderResult } from "./renderers.mjs";
+import { renderCall, renderMessage, renderResult, resolveRenderers } from "./renderers.mjs";
 
 /** @import { Message } from "./channel.mjs" */
 /** @import { Instance } from "./instance.mjs" */
@@ -15,6 +16,8 @@ export async function run(instance, { kind, name, payload, facts, answers }, sig
 		return thing;
 	};
 	const tool = () => still(extension.tools.get(name)).definition;
+	const renderers = () => (payload.tool ? resolveRenderers(instance, payload.tool) : tool());
+	if (facts.mode === "tui" && payload.event?.type !== "message_update") followLook(instance.host);
 	switch (kind) {
 		case "hooks":
 			return hear(instance, name, payload.event, answers, signal);
@@ -36,10 +39,16 @@ export async function run(instance, { kind, name, payload, facts, answers }, sig
 			const items = await still(extension.commands.get(name)).getArgumentCompletions?.(payload.args);
 			return Object.fromEntries((items ?? []).map((item) => [item.value, item.description ?? ""]));
 		}
+		case "suggest":
+			return instance.ui.completion.suggest(payload, signal);
+		case "accept":
+			return instance.ui.completion.accept(payload);
+		case "transform":
+			return extension.markdownTransformer?.transformer(payload.text, payload.about);
 		case "render_call":
-			return renderCall(tool(), payload);
+			return renderCall(renderers(), payload);
 		case "render_result":
-			return renderResult(tool(), payload);
+			return renderResult(renderers(), payload);
 		default:
 			return renderMessage(extension, name, payload);
 	}

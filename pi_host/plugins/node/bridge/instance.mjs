@@ -3,17 +3,25 @@ import { dirname } from "node:path";
 import { bind } from "./actions.mjs";
 import { Host } from "./channel.mjs";
 import { enter, pi } from "./library.mjs";
+import { useThemeSetting } from "./look.mjs";
 import { Providers, registry } from "./models.mjs";
 import { mirror } from "./session.mjs";
 import { setup } from "./setup.mjs";
-import { useTheme } from "./theme.mjs";
 import { Ui } from "./ui.mjs";
 
 /** @import { Extension, ExtensionAPI, ExtensionRunner, ExtensionRuntime } from "@earendil-works/pi-coding-agent" */
 /** @import { Message } from "./channel.mjs" */
 
-const LACKING = ["registerVirtualModel", "registerMcpServer", "registerMarkdownTransformer", "registerToolRenderer"];
-const DECLARING = ["on", "registerCommand", "registerShortcut", "registerMessageRenderer", "registerEntryRenderer"];
+const LACKING = ["registerVirtualModel", "registerMcpServer"];
+const DECLARING = [
+	"on",
+	"registerCommand",
+	"registerShortcut",
+	"registerMessageRenderer",
+	"registerEntryRenderer",
+	"registerMarkdownTransformer",
+	"registerToolRenderer",
+];
 
 export class Instance {
 	/** @type {Message} */
@@ -39,7 +47,11 @@ export class Instance {
 		this.target = target;
 		this.events = events;
 		this.host = new Host(id);
-		this.ui = new Ui(this.host, () => this.facts);
+		this.ui = new Ui(
+			this.host,
+			() => this.facts,
+			() => this.redeclare(),
+		);
 		this.providers = new Providers(() => this.redeclare());
 		this.#all = all.set(id, this);
 	}
@@ -47,6 +59,11 @@ export class Instance {
 	get loaded() {
 		if (!this.#loaded) throw new Error("it has not loaded");
 		return this.#loaded;
+	}
+
+	/** Every extension that has loaded in this process, this one too. */
+	get neighbours() {
+		return [...this.#all.values()].filter((each) => each.#loaded);
 	}
 
 	/** The same extension, in the session that takes or took the place of this one. */
@@ -57,7 +74,7 @@ export class Instance {
 	/** @param {Message | undefined} facts */
 	learn(facts) {
 		this.facts = facts ?? this.facts;
-		useTheme(this.facts.settings?.theme);
+		useThemeSetting(this.facts.settings?.theme);
 		for (const [name, value] of Object.entries(this.facts.flags ?? {})) {
 			if (value !== null) this.#loaded?.runtime.flagValues.set(name, value);
 		}
@@ -152,6 +169,7 @@ export class Instance {
 			}
 		}
 		for (const name of this.handlers.keys()) this.everHad.add(name);
+		const { markdownTransformer, toolRenderers } = extension;
 		const tools = [...extension.tools.values()].map((tool) => tool.definition);
 		const entries = [...(extension.entryRenderers?.keys() ?? [])].map((type) => `entry:${type}`);
 		return {
@@ -171,6 +189,11 @@ export class Instance {
 			shortcuts: [...extension.shortcuts].map(([name, key]) => ({ name, description: key.description ?? "" })),
 			renderers: [...extension.messageRenderers.keys(), ...entries].map((name) => ({ name, of: "messages" })),
 			providers: this.providers.declared(),
+			chains: [
+				...this.ui.completion.declared(),
+				...(markdownTransformer ? [{ name: "transform", on: [...markdownTransformer.messageTypes] }] : []),
+				...(toolRenderers?.length ? [{ name: "draw_tool", on: [] }] : []),
+			],
 		};
 	}
 }

@@ -5,6 +5,7 @@ import { format } from "node:util";
 import { answering, listen, send, work } from "./channel.mjs";
 import { introduce, relay } from "./descendants.mjs";
 import { describe, hold } from "./holding.mjs";
+import { writeToTerminal } from "./lending.mjs";
 import { setup } from "./setup.mjs";
 
 const CANCEL_MS = 1000; // the host ends a worker that takes half as long again
@@ -82,7 +83,10 @@ function culprit() {
 }
 
 for (const name of /** @type {const} */ (["log", "info", "warn", "error", "debug"])) {
-	console[name] = (...parts) => culprit()?.tell("print", { text: format(...parts) });
+	console[name] = (...parts) => {
+		const text = format(...parts);
+		if (!writeToTerminal(`${text}\n`)) culprit()?.tell("print", { text });
+	};
 }
 process.on("uncaughtException", (error) => culprit()?.report("the background", describe(error)));
 

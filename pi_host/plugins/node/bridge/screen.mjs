@@ -1,17 +1,17 @@
 // Components, laid out by Pi's terminal library on no terminal: lines go to the host, and keys come back.
-import { existsSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { work } from "./channel.mjs";
+import { borrowTerminal, returnTerminal, writeToTerminal } from "./lending.mjs";
 import { tui } from "./library.mjs";
-import { setup } from "./setup.mjs";
-import { theme } from "./theme.mjs";
+import { followLook, theme } from "./look.mjs";
 
 /** @import { Component, TUI } from "@earendil-works/pi-tui" */
 /** @import { Theme } from "@earendil-works/pi-coding-agent" */
 /** @import { Host, Message } from "./channel.mjs" */
+/** @import { Editor } from "./editor.mjs" */
 /** @typedef {Component & {dispose?(): void}} Part */
 
 const DIALOG = "dialog";
+const EDITOR = "editor";
 const MIN_ROWS = 8;
 const ROWS_AROUND = 5; // the host's rules and footer
 
@@ -27,6 +27,11 @@ export class Screen extends tui.TuiMainScreen {
 	#keys = new tui.StdinBuffer();
 	#closing = new AbortController();
 	#asides = 0;
+	/** @type {Editor | undefined} */
+	#editor;
+	#floating = "[[],false]";
+	#look;
+	#inline;
 	#size;
 	#host;
 
@@ -34,52 +39,86 @@ export class Screen extends tui.TuiMainScreen {
 	constructor(host) {
 		const { width, height } = host.read("status");
 		const size = { width, height };
+		const inline = new Set();
 		/** @type {Message} */
 		const terminal = {
 			get columns() {
 				return size.width;
 			},
 			get rows() {
-				return Math.max(MIN_ROWS, size.height - ROWS_AROUND);
+				return inline.size ? Math.max(MIN_ROWS, size.height - ROWS_AROUND) : size.height;
 			},
+			write: writeToTerminal,
 			kittyProtocolActive: false,
 		};
 		super(/** @type {any} */ (new Proxy(terminal, { get: (it, name) => Reflect.get(it, name) ?? (() => {}) })));
 		this.#host = host;
 		this.#size = size;
-		this.#keys.on("data", (data) => Reflect.get(this, "handleTerminalInput").call(this, data));
+		this.#inline = inline;
+		this.#look = followLook(host);
+		this.#keys.on("data", (data) =>
+			this.#guarded("a key", () => {
+				Reflect.get(this, "handleTerminalInput").call(this, data);
+				this.#editor?.share();
+			}),
+		);
 		this.#keys.on("paste", (text) => this.#keys.emit("data", `\x1b[200~${text}\x1b[201~`));
 		work.exit(() => void this.#listen().catch(() => {}));
 	}
 
+	get editor() {
+		return this.#editor;
+	}
+
 	/** @override */
-	start() {}
+	start() {
+		returnTerminal(this.#host);
+	}
 
 	/** @override */
 	stop() {
-		this.#host.lacks("giving the terminal to another program, by tui.stop,");
+		borrowTerminal(this.#host);
 	}
 
 	close() {
 		for (const end of this.#open) end();
 		for (const { part } of this.#placed.values()) part.dispose?.();
+		returnTerminal(this.#host);
 		this.#closing.abort();
+	}
+
+	/** @param {Editor | undefined} editor */
+	setEditor(editor) {
+		const focused = this.getFocusedComponent();
+		if (!focused || focused === this.#editor?.component) this.setFocus(editor?.component ?? null);
+		this.#editor = editor;
+		this.#send(EDITOR, EDITOR, undefined); // so that the host takes it for a new one
+		this.doRender();
 	}
 
 	/** @param {string} key @param {string} place @param {((on: TUI, theme: Theme) => Part) | undefined} factory */
 	place(key, place, factory) {
 		this.#placed.get(key)?.part.dispose?.();
 		this.#placed.delete(key);
-		if (factory) this.#placed.set(key, { place, part: factory(this, theme()) });
+		if (factory) this.#placed.set(key, { place, part: factory(this, theme) });
 		else this.#send(key, place, undefined);
 		this.requestRender();
 	}
 
-	/** @param {(data: string) => Message | undefined} watcher */
-	watchKeys(watcher) {
+	/** It hears the keys that come here, and is asked about those for the host's editor.
+	 * @override @param {(data: string) => Message | undefined} watcher */
+	addInputListener(watcher) {
+		super.addInputListener(watcher);
 		this.#watchers.add(watcher);
 		this.#send("keys", "keys", []);
-		return () => void (this.#watchers.delete(watcher) && !this.#watchers.size && this.#send("keys", "keys", undefined));
+		return () => this.removeInputListener(watcher);
+	}
+
+	/** @override @param {(data: string) => Message | undefined} watcher */
+	removeInputListener(watcher) {
+		super.removeInputListener(watcher);
+		this.#watchers.delete(watcher);
+		if (!this.#watchers.size) this.#send("keys", "keys", undefined);
 	}
 
 	/** The host shows one dialog at a time, so ours steps aside for its. @param {() => Promise<any>} ask */
@@ -105,6 +144,7 @@ export class Screen extends tui.TuiMainScreen {
 			resolve(value);
 		};
 		this.#open.add(end);
+		if (!overlay) this.#inline.add(end);
 		// While this is unanswered, the call's time does not run out.
 		this.#host.ask("await_user", {}, AbortSignal.any([over.signal, this.#closing.signal])).catch(reject);
 		work.getStore()?.signal.addEventListener("abort", () => end(), { signal: over.signal });
@@ -127,6 +167,7 @@ export class Screen extends tui.TuiMainScreen {
 		} finally {
 			over.abort();
 			this.#open.delete(end);
+			this.#inline.delete(end);
 			handle?.hide();
 			if (part && !overlay) {
 				this.removeChild(part);
@@ -140,30 +181,66 @@ export class Screen extends tui.TuiMainScreen {
 	/** @override */
 	doRender() {
 		if (this.#closing.signal.aborted) return;
-		const { columns, rows } = this.terminal;
-		for (const [key, { place, part }] of this.#placed)
-			this.#send(
-				key,
-				place,
-				this.#drawn(key, () => part.render(columns)),
-			);
-		const lines = this.#drawn("ui.custom", () => {
-			const under = [...(this.children.at(-1)?.render(columns) ?? [])];
-			return this.hasOverlay() ? trimmed(this.compositeOverlays(under, columns, rows)) : under;
-		});
-		if (!lines) for (const end of this.#open) end();
-		const hasKeys = Boolean(this.getFocusedComponent()) && !this.#asides;
-		this.#send(DIALOG, DIALOG, hasKeys ? lines : undefined);
-		this.#send("overlay", "aboveEditor", hasKeys || !lines?.length ? undefined : lines);
+		const { columns } = this.terminal;
+		const look = followLook(this.#host);
+		if (look !== this.#look) this.#invalidateAll();
+		this.#look = look;
+		if (!this.getFocusedComponent() && this.#editor) this.setFocus(this.#editor.component);
+		for (const [key, { place, part }] of this.#placed) {
+			const lines = this.#drawn(key, part, columns);
+			if (!lines) this.#placed.delete(key);
+			this.#send(key, place, lines);
+		}
+		const typed = this.#editor && this.#drawn("the editor", this.#editor, columns);
+		if (!typed) this.#editor = undefined;
+		this.#send(EDITOR, EDITOR, typed);
+		const inline = this.children.at(-1);
+		const lines = inline && this.#drawn("ui.custom", inline, columns);
+		const boxes = this.#guarded("drawing an overlay", () => this.#boxes());
+		if ((inline && !lines) || !boxes) for (const end of this.#open) end();
+		this.#send(DIALOG, DIALOG, this.#asides ? undefined : lines);
+		this.#float(boxes ?? []);
 	}
 
-	/** @param {string} what @param {() => readonly string[]} render */
-	#drawn(what, render) {
+	/** Lay the overlays out on an empty screen, and cut each from it. */
+	#boxes() {
+		const screen = this.compositeOverlays([], this.#size.width, this.#size.height);
+		/** @type {{row: number, col: number, width: number, height: number}[]} */
+		const places = Reflect.get(this, "renderedOverlayLayouts");
+		return places.map(({ row, col, width, height }) => {
+			const lines = screen.slice(row, row + height).map((line) => tui.sliceByColumn(line, col, width));
+			return { row: Math.floor(row), column: Math.floor(col), width: Math.floor(width), lines };
+		});
+	}
+
+	/** @param {Message[]} boxes */
+	#float(boxes) {
+		const focused = this.getFocusedComponent();
+		const hasFocus = boxes.length > 0 && Boolean(focused) && focused !== this.#editor?.component;
+		const now = JSON.stringify([boxes, hasFocus]);
+		if (now !== this.#floating) work.exit(() => this.#host.tell("float", { boxes, has_focus: hasFocus }));
+		this.#floating = now;
+	}
+
+	#invalidateAll() {
+		this.#guarded("drawing", () => {
+			this.invalidate();
+			this.#editor?.invalidate();
+			for (const { part } of this.#placed.values()) part.invalidate?.();
+		});
+	}
+
+	/** @param {string} what @param {Pick<Component, "render">} part @param {number} width */
+	#drawn(what, part, width) {
+		return this.#guarded(`drawing ${what}`, () => this.resolveFakeCursors(part.render(width)));
+	}
+
+	/** Run an extension's code, and report its failure. @template T @param {string} during @param {() => T} run */
+	#guarded(during, run) {
 		try {
-			return this.resolveFakeCursors(render());
+			return run();
 		} catch (error) {
-			this.#placed.delete(what);
-			this.#host.report(`drawing ${what}`, error instanceof Error ? error.message : String(error));
+			this.#host.report(during, error instanceof Error ? error.message : String(error));
 			return undefined;
 		}
 	}
@@ -181,15 +258,13 @@ export class Screen extends tui.TuiMainScreen {
 			const input = await this.#host.ask("next_input", this.#size, this.#closing.signal);
 			if (!input) return;
 			const { width, height, keys, typed, dismissed } = input;
-			if (width !== this.#size.width) for (const { part } of this.#placed.values()) part.invalidate?.();
+			if (width !== this.#size.width) this.#invalidateAll();
 			Object.assign(this.#size, { width, height });
-			try {
-				if (typed) this.#offer(typed);
-				if (keys) this.#keys.process(keys);
-			} catch (error) {
-				this.#host.report("a key", error instanceof Error ? error.message : String(error));
-			}
-			if (dismissed) for (const end of this.#open) end();
+			this.#guarded("the editor", () => this.#editor?.hear(input));
+			if (typed) this.#guarded("a key", () => this.#offer(typed));
+			if (keys) this.#keys.process(keys);
+			if (dismissed === DIALOG) for (const end of this.#open) end();
+			if (dismissed === EDITOR) this.setEditor(undefined);
 			this.requestRender();
 		}
 	}
@@ -199,32 +274,4 @@ export class Screen extends tui.TuiMainScreen {
 		const taken = [...this.#watchers].some((watcher) => watcher(data)?.consume);
 		this.#host.tell("judge_key", { number: id, taken });
 	}
-}
-
-/** @param {string[]} lines */
-function trimmed(lines) {
-	const isInked = (/** @type {string} */ line) => tui.visibleWidth(line) > 0;
-	return lines.slice(Math.max(0, lines.findIndex(isInked)), lines.findLastIndex(isInked) + 1);
-}
-
-/** @returns {any} */
-export function keybindings() {
-	return tui.getKeybindings();
-}
-
-/** @param {Map<string, string>} statuses */
-export function footerData(statuses) {
-	return {
-		getGitBranch: () => branch(setup.cwd),
-		getExtensionStatuses: () => statuses,
-		getAvailableProviderCount: () => 1,
-		onBranchChange: () => () => {},
-	};
-}
-
-/** @param {string} folder @returns {string | null} */
-function branch(folder) {
-	const head = join(folder, ".git/HEAD");
-	if (existsSync(head)) return /^ref: refs\/heads\/(.*)/.exec(readFileSync(head, "utf8"))?.[1] ?? "detached";
-	return dirname(folder) === folder ? null : branch(dirname(folder));
 }

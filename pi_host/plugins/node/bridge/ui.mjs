@@ -1,8 +1,11 @@
 // `ctx.ui`.
 import { stripVTControlCharacters } from "node:util";
+import { Completion } from "./completion.mjs";
+import { Editor } from "./editor.mjs";
+import { footerData } from "./footer.mjs";
 import { tui } from "./library.mjs";
-import { Screen, footerData, keybindings } from "./screen.mjs";
-import { theme } from "./theme.mjs";
+import { allThemes, keybindings, setTheme, theme, themeNamed } from "./look.mjs";
+import { Screen } from "./screen.mjs";
 
 /** @import { ExtensionUIContext, ExtensionUIDialogOptions } from "@earendil-works/pi-coding-agent" */
 /** @import { Host, Message } from "./channel.mjs" */
@@ -10,21 +13,39 @@ import { theme } from "./theme.mjs";
 const MAX_WIDGET_LINES = 10;
 /** @type {Map<string, string>} */
 const statuses = new Map();
+/** @type {{factory: import("./editor.mjs").Factory, screen: Screen, completion: Completion} | undefined} */
+let ownEditor;
 
 export class Ui {
 	/** @type {Screen | undefined} */
 	#screen;
 	#host;
 	#facts;
+	#changed;
 
-	/** @param {Host} host @param {() => Message} facts */
-	constructor(host, facts) {
+	/** @param {Host} host @param {() => Message} facts @param {() => void} changed is told of a new declaration */
+	constructor(host, facts, changed) {
 		this.#host = host;
 		this.#facts = facts;
+		this.#changed = changed;
+		this.completion = new Completion(host);
 	}
 
 	close() {
+		if (ownEditor?.screen === this.#screen) ownEditor = undefined;
+		this.completion.close();
 		this.#screen?.close();
+	}
+
+	/** @param {Screen | undefined} screen @param {import("./editor.mjs").Factory | undefined} factory */
+	#setEditor(screen, factory) {
+		if (!screen) return;
+		const text = this.#host.readOr("editor_text", "");
+		const editor = factory && new Editor(this.#host, screen, factory, text, this.#facts().settings ?? {});
+		editor?.completeWith(this.completion.whole());
+		if (ownEditor?.screen !== screen) ownEditor?.screen.setEditor(undefined);
+		ownEditor = factory && { factory, screen, completion: this.completion };
+		screen.setEditor(editor);
 	}
 
 	/** @returns {ExtensionUIContext} */
@@ -75,8 +96,8 @@ export class Ui {
 			setFooter: (factory) =>
 				screen()?.place("footer", "footer", factory && ((on, colors) => factory(on, colors, footerData(statuses)))),
 			custom: async (factory, options) =>
-				screen()?.custom((on, done) => factory(on, theme(), keybindings(), done), options ?? {}),
-			onTerminalInput: (handler) => screen()?.watchKeys(handler) ?? (() => {}),
+				screen()?.custom((on, done) => factory(on, theme, keybindings(), done), options ?? {}),
+			onTerminalInput: (handler) => screen()?.addInputListener(handler) ?? (() => {}),
 			setTitle: (title) => label("title", title),
 			setWorkingMessage(text = "") {
 				working.text = text;
@@ -86,22 +107,25 @@ export class Ui {
 				working.mark = options?.frames?.[0] ?? "";
 				showWork();
 			},
-			setWorkingVisible: (visible) => void (visible || host.lacks("ui.setWorkingVisible")),
+			setWorkingVisible: (visible) => label("workingHidden", visible ? undefined : "yes"),
 			setHiddenThinkingLabel: (text) => label("thinking", text),
 			setEditorText: (text) => host.tell("set_editor_text", { text }),
 			pasteToEditor: (text) => host.tell("set_editor_text", { text: host.read("editor_text") + text }),
 			getEditorText: () => host.readOr("editor_text", ""),
-			addAutocompleteProvider: () => void (inTerminal && host.lacks("ui.addAutocompleteProvider")),
-			setEditorComponent: (factory) => void (inTerminal && factory && host.lacks("ui.setEditorComponent")),
-			getEditorComponent: () => undefined,
-			get theme() {
-				return theme();
+			addAutocompleteProvider: (wrapper) => {
+				if (!inTerminal) return;
+				this.completion.add(wrapper);
+				ownEditor?.screen.editor?.completeWith(ownEditor.completion.whole());
+				this.#changed();
 			},
-			getAllThemes: () => [{ name: theme().name ?? "system", path: undefined }],
-			getTheme: (name) => (name === theme().name ? theme() : undefined),
-			setTheme: () => ({ success: false, error: "ui.setTheme is not supported by pi-host" }),
+			setEditorComponent: (factory) => this.#setEditor(factory || ownEditor ? screen() : undefined, factory),
+			getEditorComponent: () => ownEditor?.factory,
+			theme,
+			getAllThemes: () => (inTerminal ? allThemes(host) : []),
+			getTheme: (name) => (inTerminal ? themeNamed(host, name) : undefined),
+			setTheme: (wanted) => (inTerminal ? setTheme(host, wanted) : { success: false, error: "there is no terminal" }),
 			getToolsExpanded: () => host.read("status").expanded,
-			setToolsExpanded: (wanted) => void (wanted !== host.read("status").expanded && host.lacks("ui.setToolsExpanded")),
+			setToolsExpanded: (expanded) => host.tell("set_expanded", { expanded: Boolean(expanded) }),
 		};
 	}
 }

@@ -1,0 +1,1 @@
+"""The parts of the terminal that extensions draw, or take over."""

@@ -1,0 +1,33 @@
+"""Giving the terminal to an extension for a while, so that it can run a program there."""
+
+import asyncio
+import os
+
+from pi_host.modes.tui.display.screen import Screen
+from pi_host.plugins.plugin import Plugin
+from pi_sdk import PiError
+
+
+class Lending:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._loans: dict[Plugin, asyncio.Task[None]] = {}
+
+    async def lend_terminal(self, plugin: Plugin) -> str:
+        """Stop drawing and reading keys, and return the path of the terminal's device."""
+        if self._screen.is_handed_over:
+            raise PiError("another program has the terminal")
+        path, is_lent = os.ttyname(0), asyncio.Event()
+
+        async def loan() -> None:
+            async with self._screen.handed_over():
+                is_lent.set()
+                await asyncio.Future()
+
+        self._loans[plugin] = asyncio.create_task(loan())
+        await is_lent.wait()
+        return path
+
+    def return_terminal(self, plugin: Plugin) -> None:
+        if loan := self._loans.pop(plugin, None):
+            loan.cancel()

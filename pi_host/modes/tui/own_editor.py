@@ -1,0 +1,112 @@
+"""An extension's editor in the place of ours, which stays behind it and holds a copy of its text."""
+
+import re
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any
+
+from prompt_toolkit.key_binding import KeyPress
+
+from pi_host.modes.tui.actions import Actions
+from pi_host.modes.tui.extensions.client import Client, as_sent
+from pi_host.modes.tui.input.editor import Editor, mentioned_images
+from pi_host.modes.tui.input.keys import keys_of
+from pi_host.modes.tui.view import TuiView
+from pi_host.plugins.plugin import Plugin
+
+# These reach outside the session. With a confined editor they take the user's own key, and not its word.
+_OUTSIDE = ("app.suspend", "app.editor.external", "app.clipboard.pasteImage", "app.message.copy")
+_LANES = {"tui.input.submit": "steer", "app.message.followUp": "followUp"}
+_REMEMBERED_KEYS, _HISTORY = 10_000, 100
+
+
+class OwnEditor:
+    def __init__(
+        self,
+        view: TuiView,
+        editor: Editor,
+        actions: Callable[[], Actions],
+        enter: Callable[[str, str], Coroutine[Any, Any, None]],
+    ) -> None:
+        self._view, self._editor, self._actions, self._enter = view, editor, actions, enter
+        self._shared = ""  # the text that both editors are known to have
+        self._typed = ""  # the user's latest keys, less those that were rubbed out
+        view.surfaces.on_new_editor, view.keys.to_editor = self._begin, self._press
+        editor.buffer.on_text_changed += self._share_text
+
+    def edited(self, plugin: Plugin, text: str, action: str | None) -> None:
+        """Take the text of an extension's editor, and do what a key there stood for."""
+        client = self._view.surfaces.editor
+        if not client or client.plugin is not plugin:
+            return
+        self._shared = "" if action in _LANES else text
+        self._editor.text = self._shared
+        if action is None:
+            return
+        client.last_keys = ""  # it answers, so it is not stuck
+        if action in _LANES:
+            self._actions().start(self._submit(plugin, text.strip(), _LANES[action]))
+        elif not (plugin.grant and action in _OUTSIDE):
+            self._actions().perform(action)
+
+    def share_history(self) -> None:
+        if client := self._view.surfaces.editor:
+            client.post(history=list(self._editor.buffer.history.load_history_strings())[:_HISTORY][::-1])
+
+    def _begin(self, client: Client) -> None:
+        self._editor.buffer.cancel_completion()
+        self._shared = self._editor.text
+        self.share_history()
+
+    def _share_text(self, buffer: object) -> None:
+        client = self._view.surfaces.editor
+        if client and self._editor.text != self._shared:
+            self._shared = self._editor.text
+            client.post(text=self._shared)
+
+    def _press(self, client: Client, presses: list[KeyPress]) -> list[KeyPress]:
+        """Send keys to the extension's editor. Return those of shortcuts, which our own editor acts on."""
+        kept = set(self._actions().shortcuts)
+        if client.plugin.grant:
+            chords = self._view.dialogs.keymap.chords
+            kept |= {keys_of(chord) for action in _OUTSIDE for chord in chords[action]}
+        ours, theirs = _split(presses, kept)
+        if data := as_sent(theirs):
+            self._typed = _without_rubbed_out(self._typed + data)[-_REMEMBERED_KEYS:]
+            client.press(data)
+        return ours
+
+    async def _submit(self, plugin: Plugin, text: str, lane: str) -> None:
+        """Enter a line. A confined editor may speak for the user, but not run a command or attach a file."""
+        cwd = self._actions().agent.workspace.places.cwd
+        does_more = text.startswith(("/", "!")) or mentioned_images(text, cwd)
+        *lines, rest = self._typed.split("\r")
+        was_typed = text in map(str.strip, lines)
+        self._typed = rest
+        if plugin.grant and does_more and not was_typed:
+            question = f"The editor of {plugin.owner.name} entered this. Go ahead?\n{text}"
+            if not await self._view.dialogs.confirm(question):
+                return
+        if text:
+            await self._enter(text, lane)
+
+
+def _split(
+    presses: list[KeyPress], chords: Iterable[tuple[str, ...]]
+) -> tuple[list[KeyPress], list[KeyPress]]:
+    """Divide presses into those that make up one of the chords, and the rest."""
+    matching: list[KeyPress] = []
+    rest: list[KeyPress] = []
+    place = 0
+    while place < len(presses):
+        ahead = tuple(press.key for press in presses[place : place + 2])
+        size = next((len(chord) for chord in chords if ahead[: len(chord)] == chord), 0)
+        (matching if size else rest).extend(presses[place : place + max(size, 1)])
+        place += max(size, 1)
+    return matching, rest
+
+
+def _without_rubbed_out(keys: str) -> str:
+    count = 1
+    while count:
+        keys, count = re.subn(r"[^\r\x7f]\x7f", "", keys)
+    return keys
