@@ -20,7 +20,7 @@ OURS = {
 }
 # docs/differences.md and docs/typescript.md tell users of these.
 LEFT_OUT = {
-    "event": {"project_trust", "mcp_servers_change", "cache_warming_decision"},
+    "event": {"project_trust", "cache_warming_decision"},
     "flag": {"--help", "--version"},  # which the command has, outside these groups
     "rpc": set(),
     "command": {"share", "bug", "changelog"},

@@ -218,7 +218,8 @@ class AgentSession:
         )
         workspace.add_discovered(found)
         about_guards = workspace.guards.take_stock()
-        for warning in (*workspace.warnings, *self.tree.warnings, *self._unknown_tools(), *about_guards):
+        about_tools = [*self._unknown_tools(), *workspace.about_unconnected()]
+        for warning in (*workspace.warnings, *self.tree.warnings, *about_tools, *about_guards):
             workspace.view.warn(warning)
         self.tree.warnings.clear()
         if reason == "startup" and (failure := workspace.guards.reason_not_to_start()):

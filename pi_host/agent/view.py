@@ -25,6 +25,7 @@ TERMINAL_REQUESTS = (
     "set_expanded",
     "lend_terminal",
     "return_terminal",
+    "signal_terminal",
 )
 # Each `ctx.ui` method that shows something, as Pi's RPC requests spell it and its parameters.
 DISPLAYS = {

@@ -168,6 +168,10 @@ class UI:
     async def _lend_terminal(self) -> str:
         """Have the host let go of the terminal, and get the path of its device."""
 
+    @_request(FULL_ACCESS)
+    def _signal_terminal(self, text: str) -> None:
+        """Pass on the bells and the sequences that draw nothing, such as a notification, in some text."""
+
     @_request(None)
     def _return_terminal(self) -> None:
         """Give the terminal back."""
@@ -237,6 +241,13 @@ class Context:
     @_request(None)
     def remove_tool(self, name: str) -> None:
         """Take away a tool that this extension added."""
+
+    @_request("tools")
+    def register_server(self, name: str, entry: Mapping[str, Any] | None) -> None:
+        """Add an MCP server for this session, as an entry of `mcp.json`, or with None take it away.
+
+        It runs under this package's grant, and one with a `command` needs the permission `process`.
+        """
 
     @_request("tools")
     async def tools(self) -> list[dict[str, Any]]:

@@ -48,6 +48,10 @@ class SessionInfoChanged(Event):
     name: str
 
 
+class McpServersChange(Event):
+    servers: list[dict[str, Any]]  # each with its `name`, `config` and `extensionPath`
+
+
 class Cancel(TypedDict, total=False):
     cancel: Truth
 

@@ -120,6 +120,11 @@ def pi_session_info_changed(event: events.SessionInfoChanged, ctx: Context) -> N
     """The session has a new `name`."""
 
 
+@_event("full access")  # as an entry may hold a key
+def pi_mcp_servers_change(event: events.McpServersChange, ctx: Context) -> None:
+    """An extension has added or removed an MCP server. `servers` leaves out those of confined packages."""
+
+
 @_event(None)
 def pi_session_before_switch(event: events.BeforeSwitch, ctx: Context) -> events.Cancel | None:
     """Another session is about to open: `reason` (new or resume), `targetSessionFile`.

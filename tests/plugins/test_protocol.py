@@ -24,6 +24,7 @@ async def test_every_event_has_the_fields_of_its_type(open_agent, model):
     @tool
     async def work(ctx):
         ctx.update("half")
+        ctx.register_server("off", {"command": "true", "enabled": False})
         await ctx.ui.confirm("Sure?")
 
     hooks = {f"pi_{name}": hookimpl(lambda event: heard.append(event)) for name in hookspecs.HEARING}

@@ -43,7 +43,7 @@ def script(path, body, imports=""):
 
 
 class Rpc:
-    """Dialogs get the `answers` in turn, and are cancelled when those run out."""
+    """Dialogs get the `answers` in turn, and are cancelled when those run out. A number picks an option."""
 
     def __init__(self, program, *args, answers=()):
         self.process = program.start("--mode", "rpc", *args, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
@@ -68,6 +68,7 @@ class Rpc:
             self.heard.append(event := json.loads(line) if line.startswith("{") else {"type": line})
             if event.get("method") in ("select", "confirm", "input", "editor"):
                 answer = self.answers.pop(0) if self.answers else None
+                answer = event["options"][answer] if type(answer) is int else answer
                 key = "cancelled" if answer is None else "confirmed" if isinstance(answer, bool) else "value"
                 self._send(
                     {"type": "extension_ui_response", "id": event["id"], key: answer is None or answer}

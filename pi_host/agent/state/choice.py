@@ -4,7 +4,9 @@ from typing import cast
 
 from pi_host.agent.models.patterns import full_name
 from pi_host.agent.models.registry import Models, NoModel
+from pi_host.agent.models.virtual import routers
 from pi_host.agent.state.events import Events
+from pi_host.agent.state.routing import Routing
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.config.settings import THINKING_LEVELS
 from pi_host.kernel.session import Session
@@ -28,6 +30,7 @@ class ModelChoice:
             tree,
             events,
         )
+        self.routing = Routing(models, plugins, tree)
         self.model: Model | None = None
         self.thinking_level: ThinkingLevel = "off"
         self._confirmed: Model | None = None
@@ -90,8 +93,9 @@ class ModelChoice:
         """One question to a model, outside the conversation."""
         chosen = (await self._models.select(model))[0] if model else self.require()
         question: UserMessage = {"role": "user", "content": prompt, "timestamp": now()}
+        chosen, level = await self.routing.route(chosen, "off", [question], is_direct=True)
         events = self._models.stream(
-            chosen, system=system, messages=[question], tools=[], thinking="off", session_id=self._tree.id
+            chosen, system=system, messages=[question], tools=[], thinking=level, session_id=self._tree.id
         )
         return cast(AssistantMessage, [event async for event in events][-1]["message"])
 
@@ -137,11 +141,15 @@ class ModelChoice:
         return (self.model["provider"], self.model["id"]) if self.model else None
 
     def _name_on_branch(self) -> tuple[str, str] | None:
+        if virtual := routers(self._plugins):  # whose replies name the real model that wrote them
+            chosen = self._tree.latest("model_change") or {}
+            if (name := (chosen.get("provider"), chosen.get("modelId"))) in virtual:
+                return name
         match self._tree.latest("model_change", "message/assistant"):
-            case {"provider": str(provider), "modelId": str(name)} | {
-                "message": {"provider": str(provider), "model": str(name)}
+            case {"provider": str(provider), "modelId": str(model_id)} | {
+                "message": {"provider": str(provider), "model": str(model_id)}
             }:
-                return provider, name
+                return provider, model_id
         return None
 
     async def _of_branch(self) -> Model | None:

@@ -12,6 +12,7 @@ from pi_host.agent.context.thinking import opening_and_rest, takes_changes_at_th
 from pi_host.agent.context.toolbox import Toolbox
 from pi_host.agent.models.patterns import full_name
 from pi_host.agent.models.registry import Models
+from pi_host.agent.models.virtual import is_virtual
 from pi_host.agent.state.choice import ModelChoice
 from pi_host.agent.state.events import Events
 from pi_host.agent.turns.parent import Parent
@@ -51,6 +52,7 @@ class TurnWatcher(Protocol):
     """The run under way."""
 
     forced_prompt: str | None
+    failed: AssistantMessage | None  # the reply that is being tried again
 
     async def before_turn(self) -> None: ...
 
@@ -98,7 +100,7 @@ class SessionHarness:
         name = full_name(model)
         if self.config.settings.budget.cost is None or model["provider"] == "openrouter":
             return  # OpenRouter sends its own bill
-        if not self.models.has_price(model) and name not in self._unpriced:
+        if not is_virtual(model) and not self.models.has_price(model) and name not in self._unpriced:
             self._unpriced.add(name)
             self.view.warn(
                 f"The price of {name} is unknown, so --max-cost cannot stop it. "
@@ -119,11 +121,23 @@ class SessionHarness:
             system["sections"] = dict(sections)
         blank = cast(AssistantMessage, Reply(model).message | {"thinkingLevel": thinking})
         change = system_change(current_system(self.history.messages), sections, specs)
-        return Turn(self.toolbox.bound(tools), change, partial(self._stream, model, thinking, system), blank)
+        return Turn(
+            self.toolbox.bound(tools), change, partial(self._stream, model, thinking, system, blank), blank
+        )
 
     async def _stream(
-        self, model: Model, thinking: ThinkingLevel, system: SystemMessage, messages: list[Message]
+        self,
+        model: Model,
+        thinking: ThinkingLevel,
+        system: SystemMessage,
+        blank: AssistantMessage,
+        messages: list[Message],
     ) -> AsyncIterator[Any]:
+        if is_virtual(model):
+            failed = self.run.failed if self.run else None
+            model, thinking = await self.choice.routing.route(model, thinking, messages, failed=failed)
+            blank.update(cast(AssistantMessage, Reply(model).message | {"thinkingLevel": thinking}))
+            self._warn_if_unpriced(model)
         system, messages = await self._conversation(model, system, messages)
         images = not self.config.settings.images.block_images
         events = self.models.stream(

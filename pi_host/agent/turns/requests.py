@@ -112,6 +112,12 @@ class Requests:
     def _remove_tool(self, plugin_call: PluginCall, name: str) -> None:
         self._plugins.remove_tool(plugin_call.plugin, name)
 
+    def _register_server(self, plugin_call: PluginCall, name: str, entry: dict[str, Any] | None) -> None:
+        registered = self._workspace.programs.registered
+        registered.register(plugin_call.plugin, name, entry)
+        event = {"type": "mcp_servers_change", "servers": registered.for_extensions()}
+        self._events.spawn(self._plugins.dispatch(event))
+
     def _tools(self, plugin_call: PluginCall) -> list[dict[str, Any]]:
         active, can_call = self._toolbox.active, self._toolbox.callable
         tools = {

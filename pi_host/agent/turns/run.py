@@ -35,6 +35,7 @@ class AgentRun:
         self.abort, self.budget = abort, budget
         self.retry_wait = Abort()
         self.forced_prompt: str | None = None
+        self.failed: AssistantMessage | None = None
         self._harness, self._caller, self._inbox, self._compactor = harness, caller, inbox, compactor
         self._plugins, self._events, self._history = harness.plugins, harness.events, harness.history
         self._add_asides = add_asides
@@ -61,6 +62,7 @@ class AgentRun:
         self, reply: AssistantMessage, results: list[ToolResultMessage]
     ) -> Literal["stop", "continue"] | None:
         self.budget.count_turn([reply, *results])
+        self.failed = reply if reply["stopReason"] == "error" else None
         if reply["stopReason"] not in ("error", "aborted"):
             self._overflowed = False
             self._end_retries(success=True)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pi_common.layouts.resources import Kind, discover
 from pi_host.agent.models.registry import Models
+from pi_host.agent.models.virtual import with_virtual_models
 from pi_host.agent.options import Options
 from pi_host.agent.view import DIALOGS, View
 from pi_host.agent.workspace.configuration import Configuration
@@ -115,10 +116,8 @@ class Workspace:
 
     def _providers(self) -> list[dict[str, Any]]:
         providers = self.plugins.named["providers"].values()
-        return [
-            each.spec
-            for each in sorted(providers, key=lambda each: (not each.plugin.grant, each.owner.order))
-        ]
+        ordered = sorted(providers, key=lambda each: (not each.plugin.grant, each.owner.order))
+        return with_virtual_models([each.spec for each in ordered], self.plugins)
 
     @property
     def settings(self) -> Settings:
@@ -140,6 +139,14 @@ class Workspace:
                 View().warn(text)
             await self.close()
             raise failure
+
+    def about_unconnected(self) -> list[str]:
+        """Name the MCP servers that extensions have added, if nothing is there to connect them."""
+        names = ", ".join(self.programs.registered.by_name)
+        is_unwanted = "-builtin:mcp" in self.settings.extensions
+        if not names or "mcp_servers_change" in self.plugins.hooks or is_unwanted:
+            return []
+        return [f"Nothing connects the MCP servers that extensions added, as builtin:mcp is off: {names}"]
 
     def add_discovered(self, answer: Event) -> None:
         """Add the resources that hooks answered to `resources_discover`."""
@@ -179,6 +186,8 @@ class Workspace:
             return self.models.credential(params["name"])
         if method in ("package_servers", "admit_server", "lock_server"):
             return getattr(self.programs, method)(**params)
+        if method == "register_server":
+            return self.programs.registered.register(call.plugin, **params)
         if method == "agents":
             return self.programs.agents(self.view.warn)
         if method == "save_config":

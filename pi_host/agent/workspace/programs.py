@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pi_host.agent.view import View
 from pi_host.agent.workspace.configuration import Configuration
+from pi_host.agent.workspace.registered_servers import RegisteredServers
 from pi_host.agent.workspace.sources import Sources
 from pi_host.config.owners import Owner
 from pi_host.packages.store.leases import StoreLease
@@ -27,6 +28,7 @@ class Programs:
         self._oversight: Oversight | None = None
         self._leases: list[StoreLease] = []
         self._plugins: list[PluginParts] = []
+        self.registered = RegisteredServers()
 
     def extensions(self) -> Iterator[Extension]:
         """Yield an extension for each plugin of another agent's: the host's own code, which runs its
@@ -66,12 +68,18 @@ class Programs:
         return [str(root) for root in roots if not self._config.places.cwd.is_relative_to(root)]
 
     def package_servers(self) -> dict[str, dict[str, Any]]:
-        """Return the entries of the MCP servers that packages bring, by name."""
+        """Return the entries of the MCP servers that packages bring or extensions have added, by name."""
+        added = {name: self.registered.entry(name, self._admission) for name in self.registered.by_name}
+        return added | self._listed_servers()
+
+    def _listed_servers(self) -> dict[str, dict[str, Any]]:
         has_some = any(package.parts.get("servers") for package in self._sources.packages)
         return self._admission.package_servers() if has_some else {}
 
     def admit_server(self, name: str, file: str, entry: dict[str, Any]) -> dict[str, Any]:
         """Put an MCP server to the gate, and return how to start it. Raises if it may not run."""
+        if not file and name in self.registered.by_name and name not in self._listed_servers():
+            return self.registered.admit(name, entry, self._admission)
         return self._admission.admit(name, file, entry)
 
     def lock_server(self, name: str, project: bool, offline: bool) -> list[str]:

@@ -58,10 +58,18 @@ def pi_subcommands() -> list[Subcommand]:
 
 @hookimpl
 async def pi_session_start(ctx: Context) -> None:
+    await pi_mcp_servers_change(ctx)
+
+
+@hookimpl
+async def pi_mcp_servers_change(ctx: Context) -> None:
     files = [ctx.agent_dir / "mcp.json"]
     if ctx.project_trusted:
         files.append(ctx.cwd / ".pi/mcp.json")
-    if (brought := await ctx.package_servers()) or any(file.exists() for file in files):
+    brought = await ctx.package_servers()
+    if hub := _hub(ctx):
+        await hub.update(brought)
+    elif brought or any(file.exists() for file in files):
         from pi_host.builtin.mcp.hub import Hub
 
         ctx.local["hub"] = hub = Hub(ctx, files, brought)

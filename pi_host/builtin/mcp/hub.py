@@ -20,6 +20,7 @@ PROMPT_WAITS, SEARCH_WAITS = 10, 20  # seconds from when a server began to conne
 class Hub:
     def __init__(self, ctx: Context, files: Sequence[Path], brought: Mapping[str, Any]) -> None:
         self._ctx, self._config = ctx, read_config(files, brought)
+        self._files, self._brought = files, brought
         setting = Surroundings.of(ctx)
         self.servers = {
             name: McpServer(entry, setting, self._changed) for name, entry in self._config.entries.items()
@@ -31,10 +32,32 @@ class Hub:
     async def start(self, search: Tool) -> None:
         for problem in self.problems:
             self._ctx.ui.notify(problem, "warning")
-        self._loaded = await LOADED.load(self._ctx)
         self._search = search
+        self._loaded = await LOADED.load(self._ctx)
         for server in self.servers.values():
             server.start()
+        await self._announce()
+
+    async def update(self, brought: Mapping[str, Any]) -> None:
+        """Start and stop servers, now that extensions have added or removed some."""
+        before, self._brought = self._brought, brought
+        config, ended = read_config(self._files, brought), []
+        for problem in config.problems:
+            if problem not in self.problems:
+                self.problems.append(problem)
+                self._ctx.ui.notify(problem, "warning")
+        for name in (name for name in {**before, **brought} if before.get(name) != brought.get(name)):
+            entry = config.entries.get(name)
+            if entry and entry.file:  # the user's own has that name
+                continue
+            if name in self.servers:
+                ended.append(self.servers.pop(name))
+            for tool in self._added.pop(name, ()):
+                self._ctx.remove_tool(tool)
+            if entry:
+                self.servers[name] = McpServer(entry, Surroundings.of(self._ctx), self._changed)
+                self.servers[name].start()
+        await asyncio.gather(*(server.stop() for server in ended))
         await self._announce()
 
     async def _announce(self) -> None:

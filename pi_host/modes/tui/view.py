@@ -42,6 +42,7 @@ class TuiView(View):
             "judge_key": self.keys.judge_key,
             "lend_terminal": lending.lend_terminal,
             "return_terminal": lending.return_terminal,
+            "signal_terminal": lending.signal_terminal,
         }
         self.is_expanded: Callable[[], bool] = bool
         self.typed: Callable[[], str] = str

@@ -42,6 +42,7 @@ _PLACES = {
 _CHAINS = {
     "suggest": ("to complete what you type", ("conversation", "steer")),
     "transform": ("to change how messages look", ("conversation",)),
+    "route": ("to have a virtual model", ("conversation", "steer", "providers")),
     "draw_tool": ("to draw the calls of other tools", ("conversation", "tools")),
 }
 
@@ -166,6 +167,8 @@ class PermissionChecks(WorkerChecks):
         )
         if method == "draw" and params.get("lines") is not None and str(params.get("place")) in _PLACES:
             self._need_all(*_PLACES[params["place"]])
+        if method == "register_server" and isinstance(entry := params.get("entry"), dict):
+            self._check_server(entry)
         if method == "say" and params.get("expand"):
             self._need(FULL_ACCESS, "to run a command as the user")
         if method == "credential" and params.get("name") not in self._permissions.credentials:
@@ -241,6 +244,10 @@ class PermissionChecks(WorkerChecks):
             self._need("tools", f"to replace the tool {thing['name']}")
         elif kind == "sandboxes" or thing["name"] in taken.get(kind, ()):
             raise self._never(f"{thing['name']} among its {kind}")
+
+    def _check_server(self, entry: dict[str, Any]) -> None:
+        if "command" in entry and not self._permissions.process:
+            raise self._deny("process", str(entry["command"]))
 
     def _check_hook(self, event: str) -> None:
         self._need(HEARING.get(event, "conversation"), f"the hook pi_{event}")

@@ -23,7 +23,6 @@ process.exit(0);
 UNLIKE = ("id", "timeout", "widgetPlacement")
 LACKING = {
     "project-trust.ts": "the event project_trust is not supported by pi-host",
-    "jev-router.ts": "pi.registerVirtualModel is not supported by pi-host",
 }
 # The examples to load together, what the user says, what the model does, and the answers to dialogs.
 SCENARIOS = {

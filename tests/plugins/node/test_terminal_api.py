@@ -199,6 +199,19 @@ def test_a_program_gets_the_terminal_with_its_keys_size_and_ctrl_c(pi, model, te
     tmux.enter("go", "done")
 
 
+def test_a_bell_and_a_notification_reach_the_terminal_and_nothing_that_draws(pi, model, terminal, example):
+    example("notify.ts")
+    extension(
+        pi, r"""pi.on("agent_start", () => void process.stdout.write("stray\x1b[9J\x1b]52;c;?\x07\x07"));"""
+    )
+    tmux, heard = terminal(), write(pi.home / "heard", "")
+    tmux("pipe-pane", f"cat >> {heard}")
+    tmux.enter("go", "done")
+    tmux.until(lambda _: "\x1b]777;notify;" in heard.read_text())
+    assert not any(each in heard.read_text() for each in ("stray", "[9J", "]52"))
+    assert tmux("display", "-p", "#{window_bell_flag}") == "1\n"
+
+
 def test_a_theme_that_an_extension_sets_colours_both_sides(pi, model, terminal, reference):
     dark = reference / "node_modules/@earendil-works/pi-coding-agent/dist/modes/interactive/theme/dark.json"
     theme = json.loads(dark.read_text())

@@ -2,10 +2,15 @@
 
 import asyncio
 import os
+import re
 
 from pi_host.modes.tui.display.screen import Screen
 from pi_host.plugins.plugin import Plugin
 from pi_sdk import PiError
+
+# A title, a notification, progress or the clipboard, but no question, whose answer would come in as keys.
+_SIGNAL = re.compile(r"\x1b\](?:0|2|9|99|777|52);[^\x00-\x1f\x7f-\x9f]*(?<!\?)(?:\x07|\x1b\\)")
+_ANY_COMMAND = re.compile(r"\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x07")
 
 
 class Lending:
@@ -31,3 +36,7 @@ class Lending:
     def return_terminal(self, plugin: Plugin) -> None:
         if loan := self._loans.pop(plugin, None):
             loan.cancel()
+
+    def signal_terminal(self, plugin: Plugin, text: str) -> None:
+        found = _ANY_COMMAND.findall(text)
+        self._screen.send("".join(each for each in found if each == "\x07" or _SIGNAL.fullmatch(each)))

@@ -5,6 +5,7 @@ import { Host } from "./channel.mjs";
 import { enter, pi } from "./library.mjs";
 import { useThemeSetting } from "./look.mjs";
 import { Providers, registry } from "./models.mjs";
+import { shareServers } from "./servers.mjs";
 import { mirror } from "./session.mjs";
 import { setup } from "./setup.mjs";
 import { Ui } from "./ui.mjs";
@@ -12,7 +13,7 @@ import { Ui } from "./ui.mjs";
 /** @import { Extension, ExtensionAPI, ExtensionRunner, ExtensionRuntime } from "@earendil-works/pi-coding-agent" */
 /** @import { Message } from "./channel.mjs" */
 
-const LACKING = ["registerVirtualModel", "registerMcpServer"];
+const NEVER_RAISED = ["cache_warming_decision"]; // the host warms no cache, so there is nothing to decide
 const DECLARING = [
 	"on",
 	"registerCommand",
@@ -126,6 +127,7 @@ export class Instance {
 		// The host raises the events about dialogs, for every extension.
 		Reflect.set(runner, "emitUIPromptEvent", () => {});
 		bind(this, runner, this.providers.actions(models));
+		shareServers(this.host, runtime);
 		await this.providers.settle();
 		this.#loaded = { extension, runtime, runner };
 		this.learn(this.facts);
@@ -149,7 +151,13 @@ export class Instance {
 				getConfig: () => structuredClone(this.facts.config ?? {}),
 				getSecrets: () => structuredClone(this.facts.secrets ?? {}),
 			},
-			...Object.fromEntries([...watched, ...LACKING.map((name) => [name, () => this.host.lacks(`pi.${name}`)])]),
+			...Object.fromEntries(watched),
+			getMcpServers: () => [
+				...api.getMcpServers(),
+				...this.neighbours.flatMap((each) =>
+					each.target === this.target ? [] : each.loaded.runtime.mcpServers.list(),
+				),
+			],
 			exec: (command, args, options) => api.exec(command, args, { ...options, cwd: options?.cwd ?? setup.cwd }),
 			getFlag: (name) => {
 				const value = api.getFlag(name);
@@ -162,7 +170,7 @@ export class Instance {
 		const { extension } = this.loaded;
 		this.handlers.clear();
 		for (const [event, handlers] of extension.handlers) {
-			if (!this.events.includes(event)) this.host.lacks(`the event ${event}`);
+			if (!this.events.includes(event) && !NEVER_RAISED.includes(event)) this.host.lacks(`the event ${event}`);
 			for (const handler of this.events.includes(event) ? handlers : []) {
 				if (!this.#numbers.has(handler)) this.#numbers.set(handler, this.#counted++);
 				this.handlers.set(`${event}#${this.#numbers.get(handler)}`, handler);
@@ -191,6 +199,7 @@ export class Instance {
 			providers: this.providers.declared(),
 			chains: [
 				...this.ui.completion.declared(),
+				...this.providers.declaredRouters(),
 				...(markdownTransformer ? [{ name: "transform", on: [...markdownTransformer.messageTypes] }] : []),
 				...(toolRenderers?.length ? [{ name: "draw_tool", on: [] }] : []),
 			],

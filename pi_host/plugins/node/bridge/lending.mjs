@@ -3,6 +3,8 @@ import childProcess from "node:child_process";
 import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
+import { work } from "./channel.mjs";
+import { setup } from "./setup.mjs";
 
 /** @import { Host, Message } from "./channel.mjs" */
 
@@ -27,7 +29,13 @@ export function returnTerminal(host) {
 /** Write to the terminal if it is ours now, and say whether it is. @param {string | Uint8Array} data */
 export function writeToTerminal(data) {
 	if (loan) writeSync(loan.descriptor, Buffer.from(data));
+	else if (!setup.confined) signal(Buffer.from(data).toString());
 	return Boolean(loan);
+}
+
+/** The host passes on a bell or a notification at any time. @param {string} text */
+function signal(text) {
+	if (text.includes("\x07") || text.includes("\x1b]")) work.getStore()?.host.tell("signal_terminal", { text });
 }
 
 /** Return the command that runs a program on the terminal, if it is ours and the program inherits a stream.

@@ -43,6 +43,8 @@ function granted(host) {
 export class Providers {
 	/** @type {Set<string>} */
 	#names = new Set();
+	/** @type {Map<string, any>} Virtual models, by provider and id. */
+	#virtual = new Map();
 	#changed;
 
 	/** @param {() => void} changed */
@@ -66,6 +68,16 @@ export class Providers {
 				models.registerProvider(provider);
 				added(provider.id);
 			},
+			registerVirtualModel: (/** @type {any} */ definition) => {
+				models.registerVirtualModel(definition);
+				this.#virtual.set(`${definition.provider}/${definition.id}`, definition);
+				this.#changed();
+			},
+			unregisterVirtualModel: (/** @type {string} */ provider, /** @type {string} */ id) => {
+				models.unregisterVirtualModel(provider, id);
+				this.#virtual.delete(`${provider}/${id}`);
+				this.#changed();
+			},
 			unregisterProvider: (/** @type {string} */ name) => {
 				models.unregisterProvider(name);
 				this.#names.delete(name);
@@ -79,10 +91,30 @@ export class Providers {
 		if (this.#names.size) await runtime.refresh({ allowNetwork: false, providers: [...this.#names] });
 	}
 
+	declaredRouters() {
+		return this.#virtual.size ? [{ name: "route", on: [...this.#virtual.values()] }] : [];
+	}
+
+	/** Have a virtual model choose a real one. @param {Message} asked @param {AbortSignal} signal */
+	async route(asked, signal) {
+		const request = Object.fromEntries(Object.entries(asked).filter(([, value]) => value !== null));
+		const router = this.#virtual.get(`${request.model.provider}/${request.model.id}`);
+		const { model, thinkingLevel, state } = await router.route({ ...request, signal });
+		return {
+			provider: model?.provider,
+			id: model?.id,
+			thinkingLevel,
+			state: state === request.state ? undefined : state,
+		};
+	}
+
 	declared() {
 		return [...this.#names].map((name) => {
 			const provider = runtime.getProvider(name);
-			const models = runtime.getModels(name).map(({ headers: _, ...model }) => model);
+			const models = runtime
+				.getModels(name)
+				.filter((model) => model.api !== "pi-virtual")
+				.map(({ headers: _, ...model }) => model);
 			const apis = [...new Set(models.map((model) => model.api))];
 			return {
 				name,

@@ -29,6 +29,7 @@ export function mirror({ host }) {
 			host.tell("append_entry", { custom_type: type, data });
 			return current().getLeafId();
 		},
+		appendLabelChange: (/** @type {unknown[]} */ ...[id, label]) => host.tell("set_label", { entry_id: id, label }),
 		appendSessionInfo: (/** @type {string} */ name) => host.tell("set_session_name", { name }),
 	};
 
