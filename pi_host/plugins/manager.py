@@ -49,6 +49,7 @@ class Plugins:
         self.required: Collection[str] = ()  # the names of the packages that policy requires
         self.may_have_tool: Callable[[Declared], bool] = lambda tool: True
         self._lenders: dict[str, Declared] = {}
+        self._stood_down: dict[str, str] = {}  # a built-in that is off, and who has its place
         self._is_loaded = False
         self._changed_early: dict[Plugin, Declarations] = {}  # redeclared before all had loaded
         self.named: dict[str, dict[str, Declared]] = {kind: {} for kind in NAMED}
@@ -75,7 +76,7 @@ class Plugins:
             await plugin.close()
         for plugin in self.all:
             plugin.declared = self._granted(plugin, plugin.declared)
-        self._stand_down_replaced(warnings)
+        self._stand_down_replaced()
         self._list_hooks()
         self.named = {kind: by_name(SINGULAR[kind], self._rivals(kind), warnings) for kind in NAMED}
         self._keep_hidden_apis()
@@ -100,22 +101,32 @@ class Plugins:
                     self.host.report(plugin, SINGULAR[kind], f"another extension has the name {each.name!r}")
         self._keep_hidden_apis()
 
-    def _stand_down_replaced(self, warnings: list[str]) -> None:
+    def _stand_down_replaced(self) -> None:
         """Turn off a built-in whose command a Node extension also has, such as /mcp, as Pi does."""
         commands = self._declared("commands")
         theirs = {each.name: each.owner.name for each in commands if _runs_on_node(each.plugin)}
         for each in commands:
             if each.owner.scope == "builtin" and each.name in theirs and each.plugin in self.all:
-                warnings.append(f"{theirs[each.name]} has /{each.name}, so {each.owner.name} is off")
+                self._stood_down[each.owner.name] = theirs[each.name]
                 self.all.remove(each.plugin)
+
+    def replaced(self) -> dict[str, str]:
+        """Map each built-in, and each built-in tool, that an extension has replaced to that extension."""
+        built_in = [each.name for each in self._declared("tools") if each.owner.scope == "builtin"]
+        tools = [self.named["tools"][name] for name in built_in if name in self.named["tools"]]
+        return self._stood_down | {
+            each.name: each.owner.name for each in tools if each.owner.scope != "builtin"
+        }
 
     def _rivals(self, kind: str) -> list[Declared]:
         """List what competes for the names of one kind.
 
-        A built-in provider gives way without a warning to a Node one, as that is Pi's way of changing it.
+        A built-in provider or tool gives way to a Node one with no warning: that is Pi's way to change it.
         """
         found = self._declared(kind)
-        changed = {each.name for each in found if kind == "providers" and _runs_on_node(each.plugin)}
+        changed = {
+            each.name for each in found if kind in ("providers", "tools") and _runs_on_node(each.plugin)
+        }
         return [each for each in found if not (each.owner.scope == "builtin" and each.name in changed)]
 
     def _granted(self, plugin: Plugin, declared: Declarations) -> Declarations:

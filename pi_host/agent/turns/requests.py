@@ -46,7 +46,7 @@ class Requests:
         self._workspace, self._conversation, harness = workspace, conversation, conversation.harness
         self._session, self._events, self._choice = conversation.tree, harness.events, harness.choice
         self._plugins, self._toolbox = workspace.plugins, harness.toolbox
-        self._children = 0
+        self._children, self._server_news = 0, asyncio.Lock()
         self._direct: dict[str, Callable[..., Any]] = {  # what a part does as it is asked, whoever asks
             "commands": partial(slash_commands, workspace),
             "editor_text": workspace.view.editor_text,
@@ -116,7 +116,12 @@ class Requests:
         registered = self._workspace.programs.registered
         registered.register(plugin_call.plugin, name, entry)
         event = {"type": "mcp_servers_change", "servers": registered.for_extensions()}
-        self._events.spawn(self._plugins.dispatch(event))
+
+        async def announce() -> None:
+            async with self._server_news:  # or a hook could hear an older list last
+                await self._plugins.dispatch(event)
+
+        self._events.spawn(announce())
 
     def _tools(self, plugin_call: PluginCall) -> list[dict[str, Any]]:
         active, can_call = self._toolbox.active, self._toolbox.callable

@@ -91,12 +91,19 @@ class Actions:
         reserved = {keys_of(chord) for action in _RESERVED for chord in keymap.chords[action]}
         for chord, shortcut in self.agent.workspace.plugins.named["shortcuts"].items():
             try:
-                if (pressed := keys_of(chord)) in reserved or (pressed[0].isascii() and len(pressed[0]) == 1):
-                    raise PiError(f"{chord} is kept for the editor")
+                pressed = keys_of(chord)
+            except PiError as error:
+                if shortcut.plugin.extension.runtime != "node":  # in Pi too it would only never be pressed
+                    self._leave_out(shortcut.owner.name, str(error))
+                continue
+            if pressed in reserved or (pressed[0].isascii() and len(pressed[0]) == 1):
+                self._leave_out(shortcut.owner.name, f"{chord} is kept for the editor")
+            else:
                 bind(keys, [chord], partial(self._do, partial(self._shortcut, chord)))
                 self.shortcuts.append(pressed)
-            except PiError as error:
-                self.view.warn(f"{shortcut.owner.name}: a shortcut was left out: {error}")
+
+    def _leave_out(self, owner: str, why: str) -> None:
+        self.view.warn_once(f"{owner}: a shortcut was left out: {why}")
 
     def _do(self, work: Callable[[], object], event: object) -> None:
         try:

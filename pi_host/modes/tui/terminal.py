@@ -266,7 +266,7 @@ class Terminal:
             blocks.append(self.transcript.look.message(self._shell.running))
         lines = [line for block in blocks if block for line in (*block, [])]
         lines += self._status.queue(keymap.name("app.message.dequeue"))
-        is_working = self.agent.is_busy and not self.view.surfaces.lines("workingHidden")
+        is_working = self.agent.is_busy and not self.view.surfaces.has("workingHidden")
         if is_working or self._shell.running:
             lines.append(
                 self._status.activity(keymap.name("app.interrupt"), self.view.surfaces.text("working"))
@@ -276,7 +276,9 @@ class Terminal:
     def _below(self) -> list[Line]:
         menu = self.editor.menu(self.screen.width, self.settings.autocomplete_max_visible)
         surfaces, statuses = self.view.surfaces, list(self.view.statuses.values())
-        footer = surfaces.lines("footer") or self._status.footer(self.screen.width, statuses)
+        footer = surfaces.lines("footer")
+        if not surfaces.has("footer"):
+            footer = self._status.footer(self.screen.width, statuses)
         return menu + surfaces.lines("belowEditor") + footer
 
     def _stand_in(self) -> list[Line] | None:

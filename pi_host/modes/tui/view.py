@@ -47,6 +47,7 @@ class TuiView(View):
         self.is_expanded: Callable[[], bool] = bool
         self.typed: Callable[[], str] = str
         self.on_move: Callable[[str], None] = lambda action: None
+        self._warned: set[str] = set()
         self.statuses: dict[str, str] = {}
         self.widgets: dict[str, list[str]] = {}
         self.set_editor_text: Callable[[str], None] = lambda text: None
@@ -81,6 +82,11 @@ class TuiView(View):
 
     def serve(self, plugin: Plugin, method: str, params: dict[str, Any]) -> Any:
         return self.requests[method](plugin, **params)
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.warn(text)
 
     def output(self, text: str) -> None:
         self.scrollback.say(text, "text")

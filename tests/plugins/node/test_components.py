@@ -120,3 +120,18 @@ def test_only_text_and_colour_pass():
     assert line == [("ansired", "a\\x01\\x02\\x9b6n\\x1bc"), ("", "b")]
     assert coloured(["\x1b[38;2;999;0;0;48;2;0;0;256mx"], 5)[0][0][0].strip() == ""
     assert coloured(["日本語"], 5) == [[("", "日本")]]
+
+
+@pytest.mark.usefixtures("with_node")
+def test_what_is_no_fault_in_pi_starts_in_silence(pi, model, terminal):
+    body = """
+        tool("bash", () => "");
+        pi.registerCommand("mcp", { handler() {} });
+        pi.registerShortcut("escape escape", { handler() {} });
+        for (const event of ["session_switch", "cache_warming_decision"]) pi.on(event, () => {});
+        pi.on("session_start", (_, { ui }) => ui.setFooter(() => ({ render: () => [], invalidate() {} })));
+    """
+    script(pi.agent_dir / "extensions/a.ts", body)
+    tmux = terminal(until="replaced: builtin:mcp, bash (by")
+    screen = tmux.enter("go", "done")
+    assert "warning" not in screen and "$0.000" not in screen

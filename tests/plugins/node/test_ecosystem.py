@@ -5,7 +5,10 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import threading
+import time
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -59,6 +62,108 @@ WORK = {
         "the child's word",
     ),
     "pi-web-access": (["go"], [call("fetch_content", url=f"{URL}/owls")], "Owls hunt"),
+    "@juicesharp/rpiv-todo": (
+        ["go", "/todos"],
+        [call("todo", action="create", subject="feed owls"), call("todo", action="list")],
+        "feed owls",
+    ),
+    "pi-aliases": (
+        ["go", "/clear", "again"],
+        [call("bash", command="echo old"), "done", call("bash", command="echo new")],
+        "new",
+    ),
+    "pi-memory": (
+        ["go"],
+        [
+            call("memory_write", target="long_term", content="Owls hunt"),
+            call("memory_read", target="long_term"),
+        ],
+        "From before",
+    ),
+    "pi-permission-system": (
+        ["go"],
+        [call("read", path="a.ts"), call("bash", command="touch x"), call("bash", command="echo asked")],
+        "touch x",
+    ),
+    "pi-rewind": (
+        ["go", "/rewind", "look"],
+        [call("bash", command="echo spoilt > a.ts"), "done", call("read", path="a.ts")],
+        "n * 2",
+    ),
+    "pi-vcc": (
+        ["owls hunt", "by ear", "/pi-vcc", "recall"],
+        ["one", "two", call("vcc_recall", query="owls")],
+        "owls hunt",
+    ),
+}
+# The user's answers to dialogs. A number is the place of an option.
+ANSWERS = {"pi-permission-system": [0], "pi-rewind": [-1, 1]}
+QUESTION = {
+    "question": "Which bird?",
+    "header": "Bird",
+    "options": [{"label": each, "description": "a bird"} for each in ("Owl", "Wren")],
+}
+# In a terminal: what the model does, and the steps. Each is something to do, or to wait for.
+ON_SCREEN = {
+    "@juicesharp/rpiv-ask-user-question": (
+        [call("ask_user_question", questions=[QUESTION])],
+        [
+            ("enter", "go"),
+            ("shows", "Type something"),
+            ("press", "Down"),
+            ("press", "Enter"),
+            ("shows", "all done"),
+        ],
+    ),
+    "@juicesharp/rpiv-todo": (
+        [call("todo", action="create", subject="feed owls")],
+        [("enter", "go"), ("shows", "Todos (0/1)"), ("shows", "all done")],
+    ),
+    "@ineersa/my-pi-themes": ([], [("enter", "go"), ("shows", "all done"), ("coloured", "48;2;59;66;82")]),
+    "amp-themes": (
+        [call("bash", command="echo $((6 * 7))")],
+        [
+            ("shows", "╭"),
+            ("type", "go"),
+            ("shows", "│go"),
+            ("press", "Enter"),
+            ("shows", "all done"),
+            ("shows", "42"),
+            ("type", "/"),
+            ("shows", "Command Palette"),
+            ("press", "Escape"),
+            ("hides", "Command Palette"),
+            ("theme", "amp-light"),
+        ],
+    ),
+    "pi-ask-user": (
+        [call("ask_user", question="Which bird?", options=[{"title": "Owl"}, {"title": "Wren"}])],
+        [
+            ("enter", "go"),
+            ("shows", "2. Wren"),
+            ("press", "M-o"),
+            ("hides", "2. Wren"),
+            ("press", "M-o"),
+            ("shows", "2. Wren"),
+            ("press", "Down"),
+            ("press", "Enter"),
+            ("shows", "all done"),
+        ],
+    ),
+    "pi-sync-system-theme": (
+        [],
+        [("theme", "light")],
+    ),
+    "pi-tool-display": (
+        [call("edit", path="a.ts", edits=[{"oldText": "2", "newText": "3"}]), call("read", path="a.ts")],
+        [("enter", "go"), ("shows", "all done"), ("shows", "↳ diff • +1 • -1"), ("shows", "n * 3")],
+    ),
+}
+SETTINGS = {
+    "@ineersa/my-pi-themes": {"theme": "nord"},
+    "amp-themes": {"theme": "amp-dark"},
+    "pi-sync-system-theme": {"theme": "dark"},
+    "pi-vcc": {"compaction": {"keepRecentTokens": 1}},
 }
 GRANTS = {
     "@ollama/pi-web-search": {"network": ["localhost:11434"]},
@@ -86,8 +191,13 @@ def scene(pi, reference, name):
         "prompts/quick.md": "---\ndescription: d\nmodel: local/other\n---\nAbout $1",
         "web-search.json": {"ssrf": {"allowRanges": ["127.0.0.1/32"]}},
     }
+    files |= {
+        "pi-permissions.jsonc": {
+            "defaultPolicy": {"tools": "allow", "bash": "ask"},
+            "bash": {"touch *": "deny"},
+        },
+    }
     folder(pi.agent_dir, {file: text for file, text in files.items() if file != "mcp.json" or "mcp" in name})
-    write(pi.cwd / "a.ts", "export function twice(n: number) {\n  return n * 2;\n}\n")
     pi.env |= {"PATH": f"{reference}/node/bin:{pi.env['PATH']}", "PI_OFFLINE": "1"}
     with ThreadingHTTPServer(("127.0.0.1", 11434), Site) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
@@ -95,23 +205,49 @@ def scene(pi, reference, name):
         site.shutdown()
 
 
+def begin(pi, name):
+    """Put the project and the settings as each program is to find them."""
+    shutil.rmtree(pi.cwd)
+    write(pi.cwd / "a.ts", "export function twice(n: number) {\n  return n * 2;\n}\n")
+    write(pi.agent_dir / "memory/MEMORY.md", "From before")
+    write(pi.agent_dir / "settings.json", SETTINGS.get(name, {}))
+    appearance = {"appearance": "light", "updatedAt": datetime.now(UTC).isoformat()}
+    write(pi.agent_dir / "system-theme-override.json", appearance)
+    author = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+    for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Begin"]):
+        subprocess.run(["git", *command], cwd=pi.cwd, env=pi.env, check=True)
+
+
+def in_pi(pi, name):
+    """Return the arguments with which Pi loads a package: one from git is a clone in `src`."""
+    begin(pi, name)
+    clone = HOMES / "src" / name
+    return "-e", clone if clone.is_dir() else HOMES / "pi/.pi/agent/npm/node_modules" / name
+
+
 def install(pi, name, *flags, **entry):
+    begin(pi, name)
     ours = HOMES / "ours/.pi/agent"
     for kept in ours.glob("store/v1/*/*"):
         (link := pi.agent_dir / kept.relative_to(ours)).parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(kept)
     shutil.copy(ours / "pi.lock", pi.agent_dir)
-    [source] = re.findall(f'requested = "(npm:{name}@.*)"', (ours / "pi.lock").read_text())
-    folder(pi.agent_dir, {"settings.json": {"packages": [{"source": source, **entry}]}})
+    sources = json.loads((ours / "settings.json").read_text())["packages"]
+    [source] = [each for each in sources if re.fullmatch(f"npm:{name}@.*|git:.*/{name}", each)]
+    write(
+        pi.agent_dir / "settings.json", SETTINGS.get(name, {}) | {"packages": [{"source": source, **entry}]}
+    )
     pi("install", "--yes", *flags)
 
 
 def observed(program, model, name, *args):
     steps, script, _ = WORK[name]
     model.script, model.requests = list(script), []
-    with Rpc(program, *args) as rpc:
+    with Rpc(program, *args, answers=ANSWERS.get(name, ())) as rpc:
         for step in steps:
             rpc.say(step)
+            if step == "/pi-vcc" and not of_type(rpc.heard, "compaction_end"):
+                rpc.until(lambda event: event["type"] == "compaction_end")
         commands = {each["name"] for each in rpc("get_commands")["commands"]} - {"llama"}
         messages = rpc("get_messages")["messages"]
     assert not of_type(rpc.heard, "extension_error")
@@ -121,9 +257,15 @@ def observed(program, model, name, *args):
         if each["role"] in ("toolResult", "custom")
     ]
     # Ids, times, the numbers of processes, and names made by chance.
-    varying = r"pi-processes-\w+|[\w-]*\d[\w.-]*|[\w-]+\.md"
+    varying = r"pi-processes-\w+|proc_[\w.-]+|[\w-]*\d[\w.-]*|[\w-]+\.md"
     results = [re.sub(varying, "N", each) for each in made]
-    return commands, set(model.tools(0)), results, [each["model"] for each in model.requests], made
+    return (
+        commands,
+        set(model.tools(0)) - {"powershell"},
+        results,
+        [each["model"] for each in model.requests],
+        made,
+    )
 
 
 @pytest.mark.usefixtures("scene")
@@ -131,7 +273,7 @@ def observed(program, model, name, *args):
     ("name", "confined"), [*((name, False) for name in WORK), *((name, True) for name in GRANTS)]
 )
 def test_it_offers_the_same_and_does_the_same(pi, peer, model, name, confined):
-    *theirs, _ = observed(peer, model, name, "-e", HOMES / "pi/.pi/agent/npm/node_modules" / name)
+    *theirs, _ = observed(peer, model, name, *in_pi(pi, name))
     install(pi, name, **({"permissions": GRANTS[name]} if confined else {}))
     *ours, made = observed(pi, model, name)
     assert WORK[name][2] in " ".join([*made, *ours[3]])
@@ -140,6 +282,37 @@ def test_it_offers_the_same_and_does_the_same(pi, peer, model, name, confined):
         [package] = json.loads(pi("list", "--json").stdout)
         assert package["run"] == "isolated" and not reads(pi, model, Path(package["path"]), GRANTS[name])
         assert reads(pi, model, Path(package["path"]), {**GRANTS[name], "filesystem": ["workspace:read"]})
+
+
+@pytest.mark.usefixtures("scene")
+@pytest.mark.parametrize("name", ON_SCREEN)
+def test_it_shows_the_same_in_a_terminal(pi, peer, model, name):
+    theirs = played(peer, model, name, *in_pi(pi, name))
+    install(pi, name)
+    assert played(pi, model, name) == theirs
+
+
+def played(program, model, name, *args):
+    """Go through a package's steps in a terminal, and return the results that the model was sent."""
+    script, steps = ON_SCREEN[name]
+    model.script, model.requests, model.otherwise = list(script), [], "all done"
+    tmux = Tmux(program, *args, env={"COLORTERM": "truecolor", "AMP_APPEARANCE": "light"})
+    settings = program.agent_dir / "settings.json"
+    checks = {
+        "coloured": lambda code: tmux.until(lambda _: code in tmux.visible("-e")),
+        "theme": lambda theme: tmux.until(lambda _: json.loads(settings.read_text()).get("theme") == theme),
+    }
+    try:
+        tmux.shows("project")
+        # Pi drops what is entered before its extensions have started, which no sign on the screen tells of.
+        time.sleep(3)
+        for action, what in steps:
+            (checks.get(action) or getattr(tmux, action))(what)
+        assert "warning:" not in tmux.text(), tmux.text()
+        print(tmux.text())
+    finally:
+        tmux.close()
+    return model.requests and (sorted(model.tools()), model.sent("tool"))
 
 
 @pytest.mark.usefixtures("scene")
@@ -197,7 +370,7 @@ def reads(pi, model, root, permissions):
 def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name):
     """Its SQLite must be built: `--allow-build better-sqlite3` for ours, and `npm rebuild` for Pi."""
     pi("-p", "owls hunt at night")
-    theirs = Tmux(peer, "-e", HOMES / "pi/.pi/agent/npm/node_modules" / name)
+    theirs = Tmux(peer, *in_pi(pi, name))
     try:
         theirs.shows("pi-session-search")
         search(theirs)
@@ -209,6 +382,15 @@ def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name):
     for _ in range(2):
         ours.press("Enter")
     ours.shows("> owls hunt at night")
+
+
+@pytest.mark.usefixtures("scene")
+@pytest.mark.parametrize("name", sorted({*WORK, *ON_SCREEN}))
+def test_it_starts_in_silence(pi, model, terminal, name):
+    install(pi, name)
+    tmux = terminal(until="packages:")
+    tmux.enter("go", "done")
+    assert "warning:" not in tmux.text(), tmux.text()
 
 
 def search(tmux):

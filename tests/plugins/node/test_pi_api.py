@@ -230,3 +230,11 @@ async def test_an_active_tool_says_where_a_tool_is_that_the_model_may_not_call(p
     agent = await open_agent()
     assert await outcome(agent, model, "inner") == (True, "ask outer for inner")
     assert await outcome(agent, model, "absent") == (True, "Tool absent not found")
+
+
+async def test_replacing_a_built_in_tool_later_does_not_turn_it_on(pi, model, open_agent):
+    body = 'tool("ls", () => ""); pi.on("session_start", () => { tool("grep", () => ""); tool("read", () => ""); });'
+    script(pi.agent_dir / "extensions/a.ts", body)
+    agent = await open_agent()
+    assert agent.toolbox.active.keys() == {"read", "bash", "edit", "write", "ls"}
+    assert agent.toolbox.allowed["grep"].owner.scope == "user"

@@ -65,7 +65,10 @@ def test_servers_come_and_go_in_both(pi, peer, model, kit):
             assert model.sent("tool") == ['["hush",true]']
             rpc.say("/swap")
             wait_for(lambda rpc=rpc: rpc.say("again") or "mcp__late__look" in model.tools())
-        assert "now [late]" in str(rpc.heard)
+        assert [each["message"] for each in rpc.heard if each.get("method") == "notify"] == [
+            "now []",
+            "now [late]",
+        ]
         assert [name for name in model.tools() if name.startswith("mcp")] == ["mcp__late__look"]
         assert not of_type(rpc.heard, "extension_error")
 

@@ -44,6 +44,9 @@ class Surfaces:
         """The extension whose floating box takes the keys."""
         return next((each for each in reversed(self._in_front) if each.has_focus), None)
 
+    def has(self, place: str) -> bool:
+        return any(client.has(place) for client in self.clients.values())
+
     def lines(self, place: str) -> list[Line]:
         return [line for client in self.clients.values() for line in client.lines(place)]
 

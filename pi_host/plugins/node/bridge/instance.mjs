@@ -13,7 +13,9 @@ import { Ui } from "./ui.mjs";
 /** @import { Extension, ExtensionAPI, ExtensionRunner, ExtensionRuntime } from "@earendil-works/pi-coding-agent" */
 /** @import { Message } from "./channel.mjs" */
 
-const NEVER_RAISED = ["cache_warming_decision"]; // the host warms no cache, so there is nothing to decide
+// Any other event that the host lacks is one that never happens, here or in Pi, so there is nothing to say of it.
+const LACKING_EVENTS = ["project_trust"];
+const OFF_BY_DEFAULT = ["grep", "find", "ls"];
 const DECLARING = [
 	"on",
 	"registerCommand",
@@ -34,6 +36,8 @@ export class Instance {
 	/** @type {WeakMap<Function, number>} */
 	#numbers = new WeakMap();
 	#counted = 0;
+	/** @type {string[]} The built-in tools that are off, and that it did not replace as it loaded. */
+	#stayOff = [];
 	/** @type {{extension: Extension, runtime: ExtensionRuntime, runner: ExtensionRunner} | undefined} */
 	#loaded;
 	/** @type {Promise<void> | undefined} */
@@ -127,8 +131,9 @@ export class Instance {
 		// The host raises the events about dialogs, for every extension.
 		Reflect.set(runner, "emitUIPromptEvent", () => {});
 		bind(this, runner, this.providers.actions(models));
-		shareServers(this.host, runtime);
+		shareServers(this.host, runtime, this.target);
 		await this.providers.settle();
+		this.#stayOff = OFF_BY_DEFAULT.filter((name) => !extension.tools.has(name));
 		this.#loaded = { extension, runtime, runner };
 		this.learn(this.facts);
 		this.redeclare();
@@ -170,7 +175,7 @@ export class Instance {
 		const { extension } = this.loaded;
 		this.handlers.clear();
 		for (const [event, handlers] of extension.handlers) {
-			if (!this.events.includes(event) && !NEVER_RAISED.includes(event)) this.host.lacks(`the event ${event}`);
+			if (LACKING_EVENTS.includes(event)) this.host.lacks(`the event ${event}`);
 			for (const handler of this.events.includes(event) ? handlers : []) {
 				if (!this.#numbers.has(handler)) this.#numbers.set(handler, this.#counted++);
 				this.handlers.set(`${event}#${this.#numbers.get(handler)}`, handler);
@@ -182,7 +187,7 @@ export class Instance {
 		const entries = [...(extension.entryRenderers?.keys() ?? [])].map((type) => `entry:${type}`);
 		return {
 			hooks: [...this.handlers.keys()],
-			tools: tools.filter((tool) => tool.exposure !== "hidden").map(declaredTool),
+			tools: tools.filter((tool) => tool.exposure !== "hidden").map((tool) => declaredTool(tool, this.#stayOff)),
 			commands: [...extension.commands].map(([name, command]) => ({
 				name,
 				description: command.description ?? "",
@@ -207,13 +212,14 @@ export class Instance {
 	}
 }
 
-/** @param {import("@earendil-works/pi-coding-agent").ToolDefinition} tool */
-function declaredTool(tool) {
+/** @param {import("@earendil-works/pi-coding-agent").ToolDefinition} tool @param {string[]} stayOff */
+function declaredTool(tool, stayOff) {
+	const isOffered = ["direct", "model-only"].includes(tool.exposure ?? "direct");
 	return {
 		name: tool.name,
 		description: tool.description ?? "",
 		parameters: { type: "object", ...tool.parameters },
-		active: tool.defaultActive !== false && ["direct", "model-only"].includes(tool.exposure ?? "direct"),
+		active: isOffered && tool.defaultActive !== false && !stayOff.includes(tool.name),
 		alone: tool.executionMode === "sequential",
 		writes: null,
 		guidelines: [
