@@ -11,7 +11,7 @@ from pi_host.agent.saved.stats import Stats
 from pi_host.agent.turns.conversation import Conversation
 from pi_host.agent.turns.harness import PROVIDER_HOOKS
 from pi_host.agent.turns.reads import Reads
-from pi_host.agent.view import DIALOGS, DISPLAYS
+from pi_host.agent.view import DIALOGS, DISPLAYS, TERMINAL_REQUESTS
 from pi_host.agent.workspace.commands import slash_commands
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.kernel.abort import Abort
@@ -46,7 +46,7 @@ class Requests:
         self._workspace, self._conversation, harness = workspace, conversation, conversation.harness
         self._session, self._events, self._choice = conversation.tree, harness.events, harness.choice
         self._plugins, self._toolbox = workspace.plugins, harness.toolbox
-        self._children = 0
+        self._children, self._server_news = 0, asyncio.Lock()
         self._direct: dict[str, Callable[..., Any]] = {  # what a part does as it is asked, whoever asks
             "commands": partial(slash_commands, workspace),
             "editor_text": workspace.view.editor_text,
@@ -76,8 +76,8 @@ class Requests:
             return self._dialog(method, params)
         if method in DISPLAYS:
             return self._workspace.view.display(method, params)
-        if method in ("draw", "next_input", "judge_key"):
-            return getattr(self._workspace.view, method)(plugin_call.plugin, **params)
+        if method in TERMINAL_REQUESTS:
+            return self._workspace.view.serve(plugin_call.plugin, method, params)
         if method.startswith("child_"):
             return getattr(self._outside_children, method)(plugin_call, **params)
         if direct := self._direct.get(method) or getattr(self._reads, method, None):
@@ -111,6 +111,17 @@ class Requests:
 
     def _remove_tool(self, plugin_call: PluginCall, name: str) -> None:
         self._plugins.remove_tool(plugin_call.plugin, name)
+
+    def _register_server(self, plugin_call: PluginCall, name: str, entry: dict[str, Any] | None) -> None:
+        registered = self._workspace.programs.registered
+        registered.register(plugin_call.plugin, name, entry)
+        event = {"type": "mcp_servers_change", "servers": registered.for_extensions()}
+
+        async def announce() -> None:
+            async with self._server_news:  # or a hook could hear an older list last
+                await self._plugins.dispatch(event)
+
+        self._events.spawn(announce())
 
     def _tools(self, plugin_call: PluginCall) -> list[dict[str, Any]]:
         active, can_call = self._toolbox.active, self._toolbox.callable

@@ -29,6 +29,7 @@ def try_loading() -> Trial:
 
 async def _load() -> Trial:
     workspace = await Workspace.load({}, only=_is_not_loose)
+    replaced = workspace.plugins.replaced()
     seconds = workspace.settings.extension_timeout_ms / 1000 or None
     try:
         # A start takes what Python code declares from the cache, and imports it only when it is needed.
@@ -41,7 +42,10 @@ async def _load() -> Trial:
     finally:
         await workspace.close()
     failures = [f"{each['package']} fails to load: {each['error']}" for each in workspace.errors]
-    return Trial(failures, [each for each in workspace.warnings if isinstance(each, Remark)])
+    remarks: list[str] = [each for each in workspace.warnings if isinstance(each, Remark)]
+    for owner in dict.fromkeys(replaced.values()):
+        remarks.append(f"{owner} replaces {', '.join(name for name in replaced if replaced[name] == owner)}")
+    return Trial(failures, remarks)
 
 
 def _is_not_loose(extension: Extension) -> bool:

@@ -3,17 +3,28 @@ import { dirname } from "node:path";
 import { bind } from "./actions.mjs";
 import { Host } from "./channel.mjs";
 import { enter, pi } from "./library.mjs";
+import { useThemeSetting } from "./look.mjs";
 import { Providers, registry } from "./models.mjs";
+import { shareServers } from "./servers.mjs";
 import { mirror } from "./session.mjs";
 import { setup } from "./setup.mjs";
-import { useTheme } from "./theme.mjs";
 import { Ui } from "./ui.mjs";
 
 /** @import { Extension, ExtensionAPI, ExtensionRunner, ExtensionRuntime } from "@earendil-works/pi-coding-agent" */
 /** @import { Message } from "./channel.mjs" */
 
-const LACKING = ["registerVirtualModel", "registerMcpServer", "registerMarkdownTransformer", "registerToolRenderer"];
-const DECLARING = ["on", "registerCommand", "registerShortcut", "registerMessageRenderer", "registerEntryRenderer"];
+// Any other event that the host lacks is one that never happens, here or in Pi, so there is nothing to say of it.
+const LACKING_EVENTS = ["project_trust"];
+const OFF_BY_DEFAULT = ["grep", "find", "ls"];
+const DECLARING = [
+	"on",
+	"registerCommand",
+	"registerShortcut",
+	"registerMessageRenderer",
+	"registerEntryRenderer",
+	"registerMarkdownTransformer",
+	"registerToolRenderer",
+];
 
 export class Instance {
 	/** @type {Message} */
@@ -25,6 +36,8 @@ export class Instance {
 	/** @type {WeakMap<Function, number>} */
 	#numbers = new WeakMap();
 	#counted = 0;
+	/** @type {string[]} The built-in tools that are off, and that it did not replace as it loaded. */
+	#stayOff = [];
 	/** @type {{extension: Extension, runtime: ExtensionRuntime, runner: ExtensionRunner} | undefined} */
 	#loaded;
 	/** @type {Promise<void> | undefined} */
@@ -39,7 +52,11 @@ export class Instance {
 		this.target = target;
 		this.events = events;
 		this.host = new Host(id);
-		this.ui = new Ui(this.host, () => this.facts);
+		this.ui = new Ui(
+			this.host,
+			() => this.facts,
+			() => this.redeclare(),
+		);
 		this.providers = new Providers(() => this.redeclare());
 		this.#all = all.set(id, this);
 	}
@@ -47,6 +64,11 @@ export class Instance {
 	get loaded() {
 		if (!this.#loaded) throw new Error("it has not loaded");
 		return this.#loaded;
+	}
+
+	/** Every extension that has loaded in this process, this one too. */
+	get neighbours() {
+		return [...this.#all.values()].filter((each) => each.#loaded);
 	}
 
 	/** The same extension, in the session that takes or took the place of this one. */
@@ -57,7 +79,7 @@ export class Instance {
 	/** @param {Message | undefined} facts */
 	learn(facts) {
 		this.facts = facts ?? this.facts;
-		useTheme(this.facts.settings?.theme);
+		useThemeSetting(this.facts.settings?.theme);
 		for (const [name, value] of Object.entries(this.facts.flags ?? {})) {
 			if (value !== null) this.#loaded?.runtime.flagValues.set(name, value);
 		}
@@ -109,7 +131,9 @@ export class Instance {
 		// The host raises the events about dialogs, for every extension.
 		Reflect.set(runner, "emitUIPromptEvent", () => {});
 		bind(this, runner, this.providers.actions(models));
+		shareServers(this.host, runtime, this.target);
 		await this.providers.settle();
+		this.#stayOff = OFF_BY_DEFAULT.filter((name) => !extension.tools.has(name));
 		this.#loaded = { extension, runtime, runner };
 		this.learn(this.facts);
 		this.redeclare();
@@ -132,7 +156,13 @@ export class Instance {
 				getConfig: () => structuredClone(this.facts.config ?? {}),
 				getSecrets: () => structuredClone(this.facts.secrets ?? {}),
 			},
-			...Object.fromEntries([...watched, ...LACKING.map((name) => [name, () => this.host.lacks(`pi.${name}`)])]),
+			...Object.fromEntries(watched),
+			getMcpServers: () => [
+				...api.getMcpServers(),
+				...this.neighbours.flatMap((each) =>
+					each.target === this.target ? [] : each.loaded.runtime.mcpServers.list(),
+				),
+			],
 			exec: (command, args, options) => api.exec(command, args, { ...options, cwd: options?.cwd ?? setup.cwd }),
 			getFlag: (name) => {
 				const value = api.getFlag(name);
@@ -145,18 +175,19 @@ export class Instance {
 		const { extension } = this.loaded;
 		this.handlers.clear();
 		for (const [event, handlers] of extension.handlers) {
-			if (!this.events.includes(event)) this.host.lacks(`the event ${event}`);
+			if (LACKING_EVENTS.includes(event)) this.host.lacks(`the event ${event}`);
 			for (const handler of this.events.includes(event) ? handlers : []) {
 				if (!this.#numbers.has(handler)) this.#numbers.set(handler, this.#counted++);
 				this.handlers.set(`${event}#${this.#numbers.get(handler)}`, handler);
 			}
 		}
 		for (const name of this.handlers.keys()) this.everHad.add(name);
+		const { markdownTransformer, toolRenderers } = extension;
 		const tools = [...extension.tools.values()].map((tool) => tool.definition);
 		const entries = [...(extension.entryRenderers?.keys() ?? [])].map((type) => `entry:${type}`);
 		return {
 			hooks: [...this.handlers.keys()],
-			tools: tools.filter((tool) => tool.exposure !== "hidden").map(declaredTool),
+			tools: tools.filter((tool) => tool.exposure !== "hidden").map((tool) => declaredTool(tool, this.#stayOff)),
 			commands: [...extension.commands].map(([name, command]) => ({
 				name,
 				description: command.description ?? "",
@@ -171,17 +202,24 @@ export class Instance {
 			shortcuts: [...extension.shortcuts].map(([name, key]) => ({ name, description: key.description ?? "" })),
 			renderers: [...extension.messageRenderers.keys(), ...entries].map((name) => ({ name, of: "messages" })),
 			providers: this.providers.declared(),
+			chains: [
+				...this.ui.completion.declared(),
+				...this.providers.declaredRouters(),
+				...(markdownTransformer ? [{ name: "transform", on: [...markdownTransformer.messageTypes] }] : []),
+				...(toolRenderers?.length ? [{ name: "draw_tool", on: [] }] : []),
+			],
 		};
 	}
 }
 
-/** @param {import("@earendil-works/pi-coding-agent").ToolDefinition} tool */
-function declaredTool(tool) {
+/** @param {import("@earendil-works/pi-coding-agent").ToolDefinition} tool @param {string[]} stayOff */
+function declaredTool(tool, stayOff) {
+	const isOffered = ["direct", "model-only"].includes(tool.exposure ?? "direct");
 	return {
 		name: tool.name,
 		description: tool.description ?? "",
 		parameters: { type: "object", ...tool.parameters },
-		active: tool.defaultActive !== false && ["direct", "model-only"].includes(tool.exposure ?? "direct"),
+		active: isOffered && tool.defaultActive !== false && !stayOff.includes(tool.name),
 		alone: tool.executionMode === "sequential",
 		writes: null,
 		guidelines: [
