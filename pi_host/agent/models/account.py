@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pi_host.agent.models.credentials import EXPIRY_MARGIN_MS, Credential, Credentials
+from pi_host.agent.models.file import is_chat
 from pi_host.config.settings import merged
 from pi_sdk.errors import PiError
 from pi_sdk.providers import Access, Model
@@ -26,6 +27,11 @@ class Account:
     network: Mapping[str, Any]
     given_key: str | None = None
     _listed: list[dict[str, Any]] | None = field(default=None, init=False)
+    not_for_chat: list[str] = field(init=False)  # the ids in models.json that are left out for their `type`
+
+    def __post_init__(self) -> None:
+        self.not_for_chat = [model["id"] for model in self.config.get("models", ()) if not is_chat(model)]
+        self.declared, self.config = _chat_only(self.declared), _chat_only(self.config)
 
     @property
     def variables(self) -> list[str]:
@@ -147,7 +153,7 @@ class Account:
         url = self.config.get("baseUrl") or self.declared["baseUrl"]
         access = await self._access(url, await self.key() if self.usable() else None, {})
         listed: list[dict[str, Any]] = await self.ask("list_models", access=access, wanted=wanted)
-        return listed
+        return list(filter(is_chat, listed))
 
     def _fields(self, model_id: str) -> dict[str, Any]:
         """What is written of a model. The user's own entry replaces the provider's."""
@@ -163,3 +169,10 @@ class Account:
         fields = merged(fields, self._fields(listed["id"]))
         fields.pop("headers", None)
         return new_model({**fields, "id": listed["id"], "provider": self.name})
+
+
+def _chat_only(provider: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a provider without its other kinds of model, which may share an id with a chat model."""
+    if not provider.get("models"):
+        return provider
+    return {**provider, "models": list(filter(is_chat, provider["models"]))}

@@ -43,6 +43,7 @@ class Endpoint(Section):
 @section
 class ModelEntry(Endpoint):
     id: str | None = None
+    type: str | None = None  # only "chat" is used: Pi also has "image" and "classifier"
     reasoning: bool | None = None
     thinking_level_map: dict[str, str | None] | None = None
     input: list[str] | None = None
@@ -69,6 +70,11 @@ class ModelsFile(Section):
     providers: dict[str, ProviderEntry] | None = None
 
 
+def is_chat(model: Mapping[str, Any]) -> bool:
+    """Say whether an entry is a model to talk to, and not one that draws images or classifies."""
+    return str(model.get("type") or "chat").lower() == "chat"
+
+
 def read_providers(path: Path, declared: Mapping[str, Any], cache_dir: Path) -> dict[str, dict[str, Any]]:
     """Return the file's `providers`, checked. As in Pi, it may have comments and trailing commas."""
     written = check(ModelsFile, read_jsonc(path), str(path), cache_dir)
@@ -76,7 +82,8 @@ def read_providers(path: Path, declared: Mapping[str, Any], cache_dir: Path) -> 
     for name, provider in providers.items():
         for index, model in enumerate(provider.get("models", ())):
             where = f"{path}: providers.{name}.models[{index}]"
-            for key in ("id",) if name in declared else ("id", "api", "baseUrl"):
+            needs_endpoint = name not in declared and is_chat(model)
+            for key in ("id", "api", "baseUrl") if needs_endpoint else ("id",):
                 if not model.get(key, provider.get(key)):
                     raise PiError(f'{where} has no "{key}"')
     return providers

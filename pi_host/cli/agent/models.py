@@ -19,6 +19,8 @@ async def list_models(models: Models, search: str) -> None:
     available = await models.available()
     for problem in models.problems:
         warn(problem)
+    if others := [f"{each.name}/{name}" for each in models.accounts.values() for name in each.not_for_chat]:
+        note(f"Left out of models.json, since only chat models are used: {', '.join(others)}")
     words = search.lower().split()
     found = [m for m in available if all(word in f"{full_name(m)} {m['name']}".lower() for word in words)]
     if not found:

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from pi_host.cli.agent.models import list_models
 from pi_sdk import PiError
 from pi_sdk.providers import Provider, Reply, clamp_thinking, thinking_levels
 from pi_sdk.testing.providers import prompt
@@ -161,3 +162,23 @@ async def test_a_provider_with_a_key_is_preferred_to_one_that_only_needs_none(be
     keyed = Provider("keyed", api="a", models=[{"id": "big-1"}], key_variables=["KEYED"])
     for pattern in ("big", None):
         assert (await bench.models(keyless, keyed).select(pattern))[0]["provider"] == "keyed"
+
+
+async def test_a_model_that_is_not_for_chat_replaces_none_and_is_not_listed(bench, capsys):
+    chat, decides = {"id": "m", "contextWindow": 9000}, {"id": "m", "type": "classifier", "contextWindow": 5}
+    draws = {"id": "painter", "type": "image", "api": "openrouter-images"}
+    overrides = {"m": {"contextWindow": 7}}
+    home = {"baseUrl": bench.server.url, "api": "openai-completions", "models": [draws, chat, decides]}
+    providers = {
+        "home": home | {"imageModelOverrides": overrides, "classifierModelOverrides": overrides},
+        "anthropic": {"models": [{**decides, "id": "claude-haiku-4-5"}]},
+        "judges": {"models": [decides]},
+    }
+    bench.write("models.json", {"providers": {k: v | {"apiKey": "k"} for k, v in providers.items()}})
+    models = bench.models(Provider("packaged", api="openai-completions", needs_key=False, models=[draws]))
+    windows = {f"{each['provider']}/{each['id']}": each["contextWindow"] for each in await models.available()}
+    assert windows.pop("anthropic/claude-haiku-4-5") == 200_000
+    assert [(name, size) for name, size in windows.items() if "claude" not in name] == [("home/m", 9000)]
+    assert (await models.select(None))[0]["id"] == "m"
+    await list_models(models, "")
+    assert "only chat models are used: home/painter, home/m, anthropic/" in capsys.readouterr().err
