@@ -36,7 +36,7 @@ class AnthropicMessages(Api):
         super().__init__(request, reply)
         self._usage: dict[str, Any] = {}
         self._inputs: dict[int, str] = {}  # some gateways send a call's input whole, at its start
-        self._stop_reason = ""
+        self._stop_reason = self._explanation = ""
 
     @property
     def _at_vertex(self) -> bool:
@@ -168,11 +168,13 @@ class AnthropicMessages(Api):
                 self._count(event["message"].get("usage") or {})
             case "message_delta":
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                details = event["delta"].get("stop_details") or {}
+                self._explanation = details.get("explanation") or self._explanation
                 self._count(event.get("usage") or {})
             case "message_stop":
                 self.finished = True
                 if self._stop_reason:
-                    reply.stop(STOP_REASONS.get(self._stop_reason), self._stop_reason)
+                    reply.stop(STOP_REASONS.get(self._stop_reason), self._stop_reason, self._explanation)
             case "error":
                 raise StreamError(event.get("error", event))
 

@@ -1,5 +1,6 @@
 """What the APIs have in common when they write messages."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,6 +11,8 @@ IMAGES_FOLLOW = "These images are from the tool results above."
 CACHE_KEY_CHARS = 64
 # Google's stand-in for the signature that Gemini 3 demands on a call that another model made.
 UNSIGNED = "skip_thought_signature_validator"
+# From GPT-5.6, a cache's lifetime goes in `prompt_cache_options`.
+_TAKES_CACHE_OPTIONS = r"gpt-(5\.[6-9]|[6-9]|daybreak)"
 
 
 def blocks_of(message: Any) -> list[Any]:
@@ -75,9 +78,11 @@ def openai_options(request: Request, compat: dict[str, Any], *, keyed: bool) -> 
     mode = compat.get("promptCacheKeyMode", "auto")
     if request["sessionId"] and (mode == "enabled" or (mode == "auto" and (keyed or long))):
         options["prompt_cache_key"] = request["sessionId"][:CACHE_KEY_CHARS]
-    if long:
-        options["prompt_cache_retention"] = "24h"
     model = request["model"]
+    if long and compat.get("supportsExplicitPromptCacheMode", re.match(_TAKES_CACHE_OPTIONS, model["id"])):
+        options["prompt_cache_options"] = {"ttl": "30m"}
+    elif long:
+        options["prompt_cache_retention"] = "24h"
     by_level = model.get("samplingParamsByThinkingLevel", {})
     return options | model.get("samplingParams", {}) | by_level.get(request["thinking"], {})
 

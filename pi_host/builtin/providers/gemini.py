@@ -21,7 +21,8 @@ class Gemini(Api):
     @property
     def _modern(self) -> bool:
         """From Gemini 3, calls have ids and signatures, results hold images, and thinking has levels."""
-        return bool(re.search(r"gemini-([3-9]|[a-z-]+-latest)|gemma-?[4-9]", self.model["id"].lower()))
+        is_named_so = re.search(r"gemini-([3-9]|[a-z-]+-latest)|gemma-?[4-9]", self.model["id"].lower())
+        return bool(is_named_so) or self.compat.get("thinkingConfig") == "level"
 
     def url(self) -> str:
         model = quote(self.model["id"].removeprefix("models/"), safe="@")
@@ -32,7 +33,8 @@ class Gemini(Api):
 
     def body(self) -> dict[str, Any]:
         request, modern = self.request, self._modern
-        writers = partial(_content, modern=modern), partial(_results, modern=modern)
+        with_ids = self.compat.get("requiresToolCallId", modern)
+        writers = partial(_content, with_ids=with_ids), partial(_results, with_ids=with_ids, modern=modern)
         contents = [each for each in content.with_batched_results(self, *writers) if each["parts"]]
         if modern:
             _sign_current_turn(contents)
@@ -50,7 +52,7 @@ class Gemini(Api):
         if self.request["thinking"] == "off":
             is_gemma = "gemma" in self.model["id"]  # which has a switch, and no budget
             return {"thinkingConfig": {"thinkingLevel": "MINIMAL"} if is_gemma else {"thinkingBudget": 0}}
-        if self._modern:
+        if self._modern and self.compat.get("thinkingConfig") != "budget":
             level = "high" if "gemma" in self.model["id"] else str(thinking_effort(self.request))
             amount: dict[str, Any] = {"thinkingLevel": level.upper()}
         else:
@@ -109,37 +111,41 @@ def _declaration(tool: Any) -> dict[str, Any]:
     }
 
 
-def _content(message: Any, modern: bool) -> dict[str, Any]:
+def _content(message: Any, with_ids: bool) -> dict[str, Any]:
     is_reply = message["role"] == "assistant"
     blocks = message["content"] if is_reply else content.blocks_of(message)
-    parts = [part for block in blocks if (part := _part(block, modern))]
+    parts = [part for block in blocks if (part := _part(block, with_ids))]
     return {"role": "model" if is_reply else "user", "parts": parts}
 
 
-def _part(block: Any, modern: bool) -> dict[str, Any] | None:
+def _part(block: Any, with_ids: bool) -> dict[str, Any] | None:
     kind = block["type"]
     if kind == "image":
         return {"inlineData": {"mimeType": block["mimeType"], "data": block["data"]}}
     signed = {"thoughtSignature": signature} if (signature := block.get(SIGNATURES[kind])) else {}
     if kind == "toolCall":
-        call = {"name": block["name"], "args": block["arguments"], **({"id": block["id"]} if modern else {})}
+        call = {"name": block["name"], "args": block["arguments"]}
+        if with_ids:
+            call["id"] = block["id"]
         return {"functionCall": call, **signed}
     if content.is_blank(block[kind]) and not signed:
         return None
     return {"text": block[kind], **({"thought": True} if kind == "thinking" else {}), **signed}
 
 
-def _results(results: list[Any], modern: bool) -> Iterator[dict[str, Any]]:
+def _results(results: list[Any], with_ids: bool, modern: bool) -> Iterator[dict[str, Any]]:
     parts, later = [], []
     for result in results:
         text, images = content.split_result(result)
-        pictures = [_part(image, modern) for image in images]
+        pictures = [_part(image, with_ids) for image in images]
         response = {
             "name": result["toolName"],
             "response": {"error" if result.get("isError") else "output": text},
         }
-        if modern:
-            response |= {"id": result["toolCallId"], **({"parts": pictures} if pictures else {})}
+        if with_ids:
+            response["id"] = result["toolCallId"]
+        if modern and pictures:
+            response["parts"] = pictures
         else:
             later += pictures
         parts.append({"functionResponse": response})

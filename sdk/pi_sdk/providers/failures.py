@@ -5,6 +5,7 @@ import re
 from pi_sdk.messages import AssistantMessage, Model
 
 _STATUS = r"([1-5]\d\d)\b"
+_REFUSED = "The provider stopped the reply: refusal"  # what follows is prose, and may hold any words
 _NO_FUNDS = (
     r"insufficient[_ ](quota|balance|credits|funds)|credit balance|out of (budget|credits)|"
     r"(monthly|daily) (usage |spending )?limit|billing_(error|hard_limit|not_active)|PerDay|limit: 0\b"
@@ -17,7 +18,7 @@ _TOO_LONG = "|".join(
         r"context[_ ](length|window|size)[_ ]exceed",  # OpenAI, Groq, Cerebras, LiteLLM
         r"exceed\w*[_ ](\w+'?s? ){0,3}context[_ ](window|size|length|limit)",  # OpenAI, llama.cpp
         r"maximum (context|prompt|model) length",  # OpenRouter, DeepSeek, vLLM, Mistral, xAI
-        r"input token count.{0,40}exceeds",  # Gemini
+        r"input token count.{0,40}exceeds|request payload size exceeds",  # Gemini
         r"reduce the length of the messages",  # Groq, Cerebras
         r"(longer|greater) than the (model's )?context length",  # Together, LM Studio
         r"exceeded model token limit|range of input length",  # Kimi, DashScope
@@ -29,7 +30,8 @@ _TOO_LONG = "|".join(
 _PASSING = (
     r"overloaded|server.?(error|busy)|internal.?(server|error)|api_error|unavailable|capacity|high demand|"
     r"connection (error|reset|closed)|network.?error|timed out|timeout|ended without|try again|upstream|"
-    r"provider returned|stopped the reply: (error|MALFORMED_)|\"code\": ?\"?(429|5\d\d)|" + _THROTTLED
+    r"provider returned|stopped the reply: (error|MALFORMED_|schema_enforcement_failed)|"
+    r"\"code\": ?\"?(429|5\d\d)|" + _THROTTLED
 )
 _LASTING = (
     r"invalid|authenticat|unauthori[sz]ed|permission|forbidden|not.found|unsupported|bad.?request|"
@@ -50,6 +52,8 @@ def is_overflow(message: AssistantMessage, model: Model) -> bool:
     """Whether the conversation no longer fits. Some servers say so, and some only cut it short."""
     if message["stopReason"] == "error":
         error = message.get("errorMessage", "")
+        if error.startswith(_REFUSED):
+            return False
         if _status(error) == 413:  # also where the prompt alone is more than a minute's allowance
             return True
         if _status(error) in (402, 429) or _says(_THROTTLED, error) or _says(_NO_FUNDS, error):
@@ -65,6 +69,8 @@ def is_overflow(message: AssistantMessage, model: Model) -> bool:
 
 def will_pass(error: str) -> bool:
     """Whether the same request may succeed later."""
+    if error.startswith(_REFUSED):
+        return False
     if _says(_NO_FUNDS, error) or (_says(_TOO_LONG, error) and not _says(_THROTTLED, error)):
         return False
     if status := _status(error):

@@ -91,13 +91,17 @@ class Reply:
         """After `count`: the total that the provider says it charged, in place of our reckoning."""
         self.message["usage"]["cost"].update(total=dollars, totalFromProvider=True)
 
-    def stop(self, reason: StopReason | None, raw: str | None = None) -> None:
-        """Record why the model stopped. None is for a reason that has no name here: an error."""
+    def stop(self, reason: StopReason | None, raw: str | None = None, explanation: str = "") -> None:
+        """Record why the model stopped. None is for a reason that has no name here: an error.
+
+        The provider's `explanation`, such as of a refusal, is added to the error's text.
+        """
         self.message["stopReason"] = reason or "error"
         if raw:
             self.message["rawStopReason"] = raw
         if self.message["stopReason"] == "error":
-            self.message["errorMessage"] = f"The provider stopped the reply: {raw}"
+            why = f"{raw}. {explanation}" if explanation else raw
+            self.message["errorMessage"] = f"The provider stopped the reply: {why}"
 
     def finish(self) -> None:
         """The stream is over. Without a stop reason it ended early, which is an error."""

@@ -9,6 +9,7 @@ from pi_sdk.providers.handoff import NO_IMAGE, NO_RESULT
 from pi_sdk.testing.providers import FULL, IMAGE, TOOLS, WIRES, Answer, calls_in, prompt, result
 
 ADAPTIVE = {"compat": {"forceAdaptiveThinking": True}}
+LEVELS_AND_IDS = {"thinkingConfig": "level", "requiresToolCallId": True}
 CASES = [
     ("openai-completions", "mine", {}, "high"),
     ("openai-completions", "deepseek", {}, "high"),
@@ -20,6 +21,8 @@ CASES = [
     ("anthropic-messages", "anthropic", ADAPTIVE, "minimal"),
     ("google-generative-ai", "google", {"id": "gemini-3-flash"}, "high"),
     ("google-generative-ai", "google", {"id": "gemini-2.5-flash", "input": ["text"]}, "medium"),
+    ("google-generative-ai", "google", {"id": "gemini-helium", "compat": LEVELS_AND_IDS}, "high"),
+    ("google-generative-ai", "google", {"id": "gemini-3-flash", "compat": {"requiresToolCallId": False}}, "medium"),
 ]
 # The differences that docs/providers.md lists, as they show in these cases.
 WORDING = {

@@ -179,3 +179,39 @@ async def test_responses_items_that_have_no_index_are_told_apart_by_id(bench):
     ]
     thinking, text = (await bench.reply())["content"]
     assert (thinking["thinking"], text["text"]) == ("Hm", "Yes")
+
+
+@pytest.mark.parametrize(
+    ("model", "field"),
+    [
+        ({"id": "gpt-6.3-astra"}, {"prompt_cache_options": {"ttl": "30m"}}),
+        ({"id": "gpt-5.6-sol"}, {"prompt_cache_options": {"ttl": "30m"}}),
+        ({"compat": {"supportsExplicitPromptCacheMode": True}}, {"prompt_cache_options": {"ttl": "30m"}}),
+        ({"id": "gpt-5.5"}, {"prompt_cache_retention": "24h"}),
+        ({"id": "gpt-6-sol", "compat": {"supportsLongCacheRetention": False}}, {}),
+    ],
+)
+async def test_a_long_cache_is_asked_for_in_the_field_that_the_model_takes(bench, monkeypatch, model, field):
+    monkeypatch.setenv("PI_CACHE_RETENTION", "long")
+    bench.describe("openai-responses", model=model)
+    await bench.reply(pattern=None)
+    names = bench.sent.json.keys() & {"prompt_cache_options", "prompt_cache_retention"}
+    assert {name: bench.sent.json[name] for name in names} == field
+
+
+@pytest.mark.parametrize(
+    ("details", "ending"),
+    [({"type": "refusal", "explanation": "It asks for malware."}, ". It asks for malware."), (None, "")],
+)
+async def test_anthropics_explanation_of_a_refusal_is_in_the_error(bench, details, ending):
+    bench.describe("anthropic-messages")
+    stopped = {"type": "message_delta", "delta": {"stop_reason": "refusal", "stop_details": details}}
+    bench.server.answers = [events(stopped, {"type": "message_stop"})]
+    assert (await bench.reply())["errorMessage"] == f"The provider stopped the reply: refusal{ending}"
+
+
+async def test_a_gemini_that_is_said_to_take_a_budget_gets_one_whatever_its_id(bench):
+    model = {"id": "gemini-3-flash", "reasoning": True, "compat": {"thinkingConfig": "budget"}}
+    bench.describe("google-generative-ai", model=model)
+    await bench.reply(pattern=None, thinking="low")
+    assert bench.sent.json["generationConfig"]["thinkingConfig"]["thinkingBudget"] == 2048

@@ -22,8 +22,10 @@ KINDS = {
         "400: Prompt exceeds max length",
         "400: prompt token count of 140000 exceeds the limit of 128000",
         "400: invalid params, context window exceeds limit",
+        "400: Request payload size exceeds the limit: 20971520 bytes. INVALID_ARGUMENT",
     ],
     "passing": [
+        "The provider stopped the reply: schema_enforcement_failed",
         "429: Rate limit reached. Please reduce the length of the messages.",
         "429: You exceeded your current quota, check your plan and billing details. RESOURCE_EXHAUSTED",
         '529: {"type":"overloaded_error"}',
@@ -34,6 +36,8 @@ KINDS = {
         '{"message":"Something odd happened"}',
     ],
     "final": [
+        "The provider stopped the reply: refusal. This is unavailable here. Try again with another model.",
+        "The provider stopped the reply: refusal. The prompt is too long a list of exploits.",
         '429: {"code":"insufficient_quota","message":"You exceeded your current quota"}',
         '{"type":"insufficient_quota"}',
         "400: Your credit balance is too low to access the Anthropic API.",
