@@ -1,24 +1,33 @@
 """Rewrite the shipped catalogue of models from the public lists.
 
 They are downloaded, unless files are named in their place, as in `models.dev=api.json litellm=prices.json`.
+With PI_REFERENCE set, Pi's list supplies the models that the others lack.
 """
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
 
 import httpx
 
-from pi_host.builtin.providers.catalog.editions import SOURCES, editions
+from pi_host.builtin.providers.catalog.editions import LAST_RESORT, SOURCES, editions
 from pi_sdk.providers.catalog import SHIPPED
 
 files = dict(argument.split("=", 1) for argument in sys.argv[1:])
 sources = {name: json.loads(Path(path).read_bytes()) for name, path in files.items()} or {
     name: httpx.get(url, timeout=60).raise_for_status().json() for name, url in SOURCES.items()
 }
+if reference := os.environ.get("PI_REFERENCE"):
+    folder = Path(reference, "node_modules/@earendil-works/pi-ai/dist/providers/data")
+    sources[LAST_RESORT] = {
+        path.stem: [model for api in json.loads(path.read_bytes()).values() for model in api.values()]
+        for path in folder.glob("[!.]*.json")
+    }
 made = editions(sources, time.strftime("%F", time.gmtime()))
 for old in SHIPPED.glob("*.json"):
     old.unlink()
 for name, content in made.items():
     (SHIPPED / name).write_bytes(content)
+print(f"Wrote the models of {len(made)} providers, {'with' if reference else 'without'} Pi's list.")

@@ -9,7 +9,7 @@ from pi_host.config.places import Places
 from pi_sdk.errors import PiError, describe
 from pi_sdk.files import write_atomically
 from pi_sdk.providers import Model
-from pi_sdk.providers.catalog import refreshed_dir
+from pi_sdk.providers.catalog import refreshed_dir, shipped_models
 
 HEADINGS = ("provider", "model", "context", "max-out", "thinking", "images", "$/M in", "$/M out")
 
@@ -34,7 +34,7 @@ async def list_models(models: Models, search: str) -> None:
 
 def refresh_catalog(*, offline: bool = False) -> None:
     """Only models.dev has to answer. Nothing is replaced unless all that was fetched could be read."""
-    from pi_host.builtin.providers.catalog.editions import SOURCES, editions
+    from pi_host.builtin.providers.catalog.editions import LAST_RESORT, SOURCES, editions
     from pi_host.web.network import Network, offline_by_default
 
     sources = {}
@@ -47,7 +47,7 @@ def refresh_catalog(*, offline: bool = False) -> None:
                     raise
                 warn(f"{error.message}; going on without it")
     try:
-        files = editions(sources, time.strftime("%F", time.gmtime()))
+        files = editions({**sources, LAST_RESORT: shipped_models()}, time.strftime("%F", time.gmtime()))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         problem = f"A list of models is not in the form that this version knows ({describe(error)})"
         raise PiError(problem, "The catalogue is as it was. Upgrade pi-host.") from None

@@ -44,6 +44,11 @@ def refreshed_dir(cache_dir: Path) -> Path:
     return cache_dir / "catalog"
 
 
+def shipped_models() -> dict[str, list[dict[str, Any]]]:
+    """Return every model in the shipped files, by provider."""
+    return {path.stem: wire.loads(path.read_bytes())["models"] for path in SHIPPED.glob("*.json")}
+
+
 def _read(provider: str, cache_dir: Path) -> list[dict[str, Any]]:
     """The newer of the two editions. Its models are the newest first."""
     editions = []

@@ -22,7 +22,12 @@ CASES = [
     ("google-generative-ai", "google", {"id": "gemini-3-flash"}, "high"),
     ("google-generative-ai", "google", {"id": "gemini-2.5-flash", "input": ["text"]}, "medium"),
     ("google-generative-ai", "google", {"id": "gemini-helium", "compat": LEVELS_AND_IDS}, "high"),
-    ("google-generative-ai", "google", {"id": "gemini-3-flash", "compat": {"requiresToolCallId": False}}, "medium"),
+    (
+        "google-generative-ai",
+        "google",
+        {"id": "gemini-3-flash", "compat": {"requiresToolCallId": False}},
+        "medium",
+    ),
 ]
 # The differences that docs/providers.md lists, as they show in these cases.
 WORDING = {

@@ -8,6 +8,7 @@ from pi_host.builtin.providers.hosted import common_providers, other_providers
 from pi_host.cli.agent.models import refresh_catalog
 from pi_sdk import PiError
 from pi_sdk.providers import known_models, thinking_levels
+from pi_sdk.providers.catalog import shipped_models
 from pi_sdk.testing.providers import HELLO, WIRES, Answer, ProviderServer
 
 HOSTED = {provider.name: provider for provider in (*common_providers(), *other_providers())}
@@ -130,6 +131,57 @@ async def test_a_refresh_adds_models_prefers_a_providers_own_list_and_survives_a
     assert thinking_levels(model) == ["low", "max"] and "elsewhere" not in str(model)
     (bench.folder / "cache/catalog/openrouter.json").write_text('{"date": "2999')
     assert len(known_models("openrouter", None, bench.folder / "cache")) > 100
+
+
+async def test_a_refresh_from_lists_that_lag_loses_no_model_and_no_fact(bench, monkeypatch):
+    def by_id(vendor):
+        return {model["id"]: model for model in known_models(vendor, None, bench.folder / "cache")}
+
+    thin = {"litellm_provider": "openai", "mode": "chat", "supports_function_calling": True}
+    thin |= {"max_input_tokens": 922_000, "max_output_tokens": 128_000}
+    before = {vendor: by_id(vendor) for vendor in shipped_models()}
+    monkeypatch.setenv("PI_CODING_AGENT_DIR", str(bench.folder))
+    bench.server.answers = [Answer(b"{}"), Answer(json.dumps({"gpt-6.3-astra": thin}).encode())]
+    monkeypatch.setattr(editions, "SOURCES", dict.fromkeys(("models.dev", "litellm"), bench.server.url))
+    monkeypatch.setattr("time.strftime", lambda *_: "2999-01-01")
+    await asyncio.to_thread(refresh_catalog)
+    assert "2999" in (bench.folder / "cache/catalog/anthropic.json").read_text()
+    for vendor, models in before.items():
+        assert by_id(vendor) == models, vendor
+
+
+@pytest.mark.parametrize(
+    ("name", "prices", "window", "levels"),
+    [
+        ("anthropic/claude-opus-5-6", (4, 20), 1_000_000, "low medium high xhigh max"),
+        ("openai/gpt-6.3-astra", (8, 40), 272_000, "low medium high xhigh max"),
+        ("google/gemini-helium", (1.5, 7.5), 1_048_576, "minimal low medium high xhigh"),
+    ],
+)
+async def test_the_newest_models_have_their_price_window_and_abilities(bench, name, prices, window, levels):
+    model, _ = await bench.models().find(name)
+    assert (model["cost"]["input"], model["cost"]["output"]) == prices
+    assert (model["contextWindow"], thinking_levels(model)) == (window, levels.split())
+    assert "image" in model["input"]
+
+
+async def test_a_gemini_with_no_version_in_its_id_is_sent_a_level(bench):
+    bench.describe("google-generative-ai", "google", models=None)
+    await bench.reply(pattern="google/gemini-helium", thinking="xhigh")
+    assert bench.sent.json["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "XHIGH"
+
+
+def test_pis_list_only_fills_gaps_and_its_zero_is_no_price():
+    listed = {"id": "old", "name": "Old", "tool_call": True, "reasoning": False}
+    listed |= {"limit": {"context": 9, "output": 1}, "modalities": {"input": [], "output": ["text"]}}
+    at_pi = [
+        {"id": name, "name": name, "contextWindow": 7, "cost": {"input": 0, "output": 0}, "type": kind}
+        for name, kind in (("old", "chat"), ("new", "chat"), ("new:free", "chat"), ("painter", "image"))
+    ]
+    sources = {"models.dev": {"groq": {"models": {"old": listed}}}, editions.LAST_RESORT: {"groq": at_pi}}
+    models = json.loads(editions.editions(sources, "2030-01-01")["groq.json"])["models"]
+    found = {model["id"]: (model["contextWindow"], "cost" in model) for model in models}
+    assert found == {"old": (9, False), "new": (7, False), "new:free": (7, True)}
 
 
 def test_a_refresh_fetches_nothing_offline(pi):

@@ -1,7 +1,7 @@
 """From the public lists to our files: which list serves which provider, and what its facts mean to an API."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +26,9 @@ SOURCES = {
     "vercel-ai-gateway": "https://ai-gateway.vercel.sh/v1/models",
     "huggingface": "https://router.huggingface.co/v1/models",
 }
+# A source for what the others lack: models in Pi's form, by provider. It is Pi's own list when the shipped
+# files are made, and the shipped files at a refresh, so that a refresh loses nothing.
+LAST_RESORT = "last resort"
 _AT_MODELS_DEV = {
     "ant-ling": "bailing",
     "fireworks": "fireworks-ai",
@@ -81,24 +84,56 @@ def editions(sources: Mapping[str, Any], date: str) -> dict[str, bytes]:
     }
 
 
-def _listed(provider: str, sources: Mapping[str, Any], priced: Iterable[ListedModel]) -> list[ListedModel]:
-    """models.dev, filled in from the other two. A provider's own list has the last word on what it serves."""
+def _listed(provider: str, sources: Mapping[str, Any], priced: Sequence[ListedModel]) -> list[ListedModel]:
+    """models.dev, filled in from the others. A provider's own list has the last word on what it serves."""
     section = sources["models.dev"].get(_AT_MODELS_DEV.get(provider, provider), {"models": {}})
     newest_first = sorted(listings.models_dev(section), key=lambda m: (m.released, m.id), reverse=True)
     known = {model.id: model for model in newest_first}
-    if provider in _AT_LITELLM:
-        for model in listings.litellm(sources.get("litellm", {}), _AT_LITELLM[provider]):
-            is_current = not model.retired and (model.thinks or provider != "google")  # it keeps old trials
-            if model.window and model.id not in section["models"] and is_current:
-                # Many of Fireworks' have to be deployed first: they are described, and not offered.
-                known.setdefault(model.id, replace(model, retired=provider == "fireworks"))
+    spare = {model.id: model for model in listings.pi(sources.get(LAST_RESORT, {}).get(provider, ()))}
+    for model in _at_litellm(provider, sources.get("litellm", {})):
+        if model.id not in section["models"]:
+            known.setdefault(model.id, _filled_in(model, spare[model.id]) if model.id in spare else model)
     if provider == "openrouter":
         known |= {model.id: model for model in _variants(known, priced)}
+    for model in spare.values():
+        if model.id in known:
+            known[model.id] = replace(known[model.id], cost=known[model.id].cost or model.cost)
+        elif model.id not in section["models"]:
+            known[model.id] = model
+    if provider != "openrouter":  # its prices change by the hour, so only its own list is better
+        known |= {model.id: _repriced(known[model.id], model) for model in priced if model.id in known}
     if provider in sources:
         known = {own.id: _combined(own, known.get(own.id)) for own in OWN_LISTS[provider](sources[provider])}
     if provider == "amazon-bedrock":  # those with an SDK of their own are not served by Converse
         return [model for model in known.values() if not model.sdk]
     return [model for model in known.values() if not _NOT_FOR_AGENTS.search(model.id)]
+
+
+def _at_litellm(provider: str, listing: Mapping[str, Any]) -> Iterator[ListedModel]:
+    for model in listings.litellm(listing, _AT_LITELLM[provider]) if provider in _AT_LITELLM else ():
+        is_current = not model.retired and (model.thinks or provider != "google")  # it keeps old trials
+        if model.window and is_current:
+            # Many of Fireworks' have to be deployed first: they are described, and not offered.
+            yield replace(model, retired=provider == "fireworks")
+
+
+def _filled_in(model: ListedModel, spare: ListedModel) -> ListedModel:
+    """Add what LiteLLM leaves unsaid: a model's name, its abilities, and whether it needs deploying."""
+    return replace(
+        spare,
+        window=model.window,
+        longest_reply=model.longest_reply or spare.longest_reply,
+        sees=model.sees or spare.sees,
+        thinks=model.thinks or spare.thinks,
+        efforts=spare.efforts or model.efforts,
+        cost=model.cost or spare.cost,
+    )
+
+
+def _repriced(model: ListedModel, priced: ListedModel) -> ListedModel:
+    """Take genai-prices' rates where they differ: it knows from which day each holds. A plan stays free."""
+    old, new = ((each.cost.get("input"), each.cost.get("output")) for each in (model, priced))
+    return replace(model, cost=priced.cost) if any(new) and old not in (new, (0, 0)) else model
 
 
 def _variants(known: Mapping[str, ListedModel], priced: Iterable[ListedModel]) -> Iterator[ListedModel]:
@@ -174,6 +209,8 @@ def _thinking(model: ListedModel, api: str) -> dict[str, Any]:
         compat["supportsReasoningEffort"] = bool(model.efforts)
         if model.wants_reasoning_back:
             compat["requiresReasoningContentOnAssistantMessages"] = True
+    elif api == GEMINI and "gemini" in model.id and efforts:  # its id may name no version
+        compat = {"thinkingConfig": "level", "requiresToolCallId": True}
     elif "claude" in model.id and (
         ("max" in efforts or not model.has_budget) if efforts else not is_older_claude
     ):

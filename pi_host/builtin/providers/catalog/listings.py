@@ -3,12 +3,14 @@
 A record holds facts only. No address is taken from a list, so none can say where a key is sent.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 PRICE_KINDS = ("input", "output", "cacheRead", "cacheWrite")
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_OPENAI_PROMPT_LIMITS = (272_000, 922_000)  # of windows of 400,000 and 1,050,000, which hold the reply too
+_MAKERS = {"anthropic-messages": "anthropic", "google-generative-ai": "google", "openai-responses": "openai"}
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,14 @@ def litellm(models: Mapping[str, Any], provider: str) -> Iterator[ListedModel]:
         says = {each: model.get(f"supports_{each}_reasoning_effort") for each in EFFORTS}
         efforts = [each for each in EFFORTS if says[each] or (says[each] is None and each in EFFORTS[2:5])]
         model_id = key.removeprefix(f"{provider}/")
+        window, longest_reply = model.get("max_input_tokens") or 0, model.get("max_output_tokens") or 0
+        if provider == "openai" and window in _OPENAI_PROMPT_LIMITS:
+            window += longest_reply
         yield ListedModel(
             model_id,
             model_id,
-            window=model.get("max_input_tokens") or 0,
-            longest_reply=model.get("max_output_tokens") or 0,
+            window=window,
+            longest_reply=longest_reply,
             sees=bool(model.get("supports_vision")),
             thinks=bool(model.get("supports_reasoning")),
             efforts=tuple(efforts) if provider in ("openai", "gemini") else (),
@@ -106,6 +111,51 @@ def genai_prices(seller: Mapping[str, Any], date: str) -> Iterator[ListedModel]:
             cost=cost,
             retired=bool(model.get("deprecated")),
         )
+
+
+def pi(models: Iterable[Mapping[str, Any]]) -> Iterator[ListedModel]:
+    """Read models in Pi's form, which our own files have too."""
+    for model in models:
+        if model.get("type", "chat") != "chat":
+            continue
+        compat = model.get("compat", {})
+        yield ListedModel(
+            model["id"],
+            model["name"],
+            window=model.get("contextWindow", 0),
+            longest_reply=model.get("maxTokens", 0),
+            sees="image" in model.get("input", ()),
+            thinks=model.get("reasoning", False),
+            efforts=_efforts_of(model),
+            has_switch=model.get("thinkingLevelMap", {}).get("off", "") is not None,
+            has_budget=not compat.get("forceAdaptiveThinking"),
+            wants_reasoning_back=bool(compat.get("requiresReasoningContentOnAssistantMessages")),
+            cost=_known_cost(model),
+            sdk=_MAKERS.get(model.get("api", ""), ""),
+            retired=model.get("retired", False),
+        )
+
+
+def _efforts_of(model: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the API's words for the thinking levels of a model in Pi's form, if it takes any."""
+    compat, words = model.get("compat", {}), model.get("thinkingLevelMap", {})
+    has_levels = any(words.keys() - {"off"}) or compat.get("thinkingConfig") == "level"
+    efforts = ["none"] if words.get("off") == "none" else []
+    if compat.get("supportsReasoningEffort", has_levels):
+        usual = {level: level for level in EFFORTS[1:5]}
+        efforts += [word for level, word in (usual | words).items() if word and level != "off"]
+    return tuple(efforts)
+
+
+def _known_cost(model: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the prices of a model in Pi's form. There an unknown price is zero, as a free model's is."""
+    prices = model.get("cost", {})
+    is_free = model.get("free") or model["id"].endswith((":free", "-free"))
+    cost = _cost(prices, PRICE_KINDS) if is_free or prices.get("input") or prices.get("output") else {}
+    for tier in prices.get("tiers", ()) if cost else ():
+        above = {"inputTokensAbove": tier["inputTokensAbove"]}
+        cost.setdefault("tiers", []).append(above | _cost(tier, PRICE_KINDS))
+    return cost
 
 
 def _rates_above(tokens: int, prices: Mapping[str, Any]) -> dict[str, Any]:
