@@ -16,7 +16,15 @@ PACKAGES = {
     "web-search": ("web", ("web-search-provider",), "no-credentials"),
     "telemetry": ("otel", ("otel", "otel-endpoint"), "disabled-by-flag"),
 }
-_COUNTS = ("userMessages", "assistantMessages", "toolCalls", "toolResults", "tokens", "cost")
+_COUNTS = (
+    "userMessages",
+    "assistantMessages",
+    "toolCalls",
+    "toolResults",
+    "tokens",
+    "cost",
+    "costIsIncomplete",
+)
 
 
 class WorkerMode:
@@ -41,8 +49,8 @@ class WorkerMode:
                     await agent.prompt(prompt)
             finally:
                 unsubscribe()
-                stats = agent.stats()
-                self._write({"type": "usage_snapshot", "stats": {name: stats[name] for name in _COUNTS}})
+                stats = {name: value for name, value in agent.stats().items() if name in _COUNTS}
+                self._write({"type": "usage_snapshot", "stats": stats})
         finally:
             stdout.flush()
             await agent.close()

@@ -1,9 +1,10 @@
 """Messages and their parts: plain dictionaries, in the shape that sessions store them."""
 
 import time
+from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
-__all__ = ["Content", "Model", "StopReason"]
+__all__ = ["Content", "Model", "StopReason", "cost_text", "is_priced"]
 
 ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 StopReason = Literal["pending", "stop", "length", "toolUse", "error", "aborted"]
@@ -49,6 +50,7 @@ class Cost(TypedDict):
     cacheWrite: float
     total: float
     totalFromProvider: NotRequired[bool]  # the server named this total, so it is no estimate
+    priced: NotRequired[bool]  # written only where `total` would mislead: see `is_priced`
 
 
 class Usage(TypedDict):
@@ -210,4 +212,20 @@ def add_usage(first: Usage, second: Usage) -> Usage:
 
     blank = no_usage()
     total: Usage = add(first, second, blank) | {"cost": add(first["cost"], second["cost"], blank["cost"])}
+    if (both := is_priced(first) and is_priced(second)) != is_priced(total):
+        total["cost"]["priced"] = both
     return total
+
+
+def is_priced(usage: Mapping[str, Any]) -> bool:
+    """Say whether a usage's total is its whole cost. Zero for some tokens is unknown, unless it is marked."""
+    cost = usage.get("cost", {})
+    has_tokens = any(usage.get(kind) for kind in ("input", "output", "cacheRead", "cacheWrite"))
+    return bool(cost.get("priced", cost.get("total") or cost.get("totalFromProvider") or not has_tokens))
+
+
+def cost_text(dollars: float, is_whole: bool, digits: int = 3) -> str:
+    """Write a cost for a person: `$0.120`, `$0.120+?` if a part has no known price, or `$?` if none has."""
+    if is_whole:
+        return f"${dollars:.{digits}f}"
+    return f"${dollars:.{digits}f}+?" if dollars else "$?"

@@ -124,9 +124,11 @@ def test_it_is_off_until_asked_and_content_is_asked_for_apart(pi, model, collect
     assert work(pi, "telemetry", "--no-otel", OTEL_TRACES_EXPORTER="otlp").status["status"] == "skipped"
     assert not collector.requests
 
+    model.configure(pi.agent_dir)  # with no price
     model.script = [call("bash", command="printf lamps"), "Three."]
     pi("--otel", "--otel-include-content", "-p", "Count.")
-    first, tool, second, _ = (values for _, values in received(collector))
+    first, tool, second, run = (values for _, values in received(collector))
+    assert "pi.usage.cost" not in first | run and run["pi.usage.unpriced_replies"] == 2
     assert json.loads(first["gen_ai.input.messages"]) == [
         {"role": "user", "parts": [{"type": "text", "content": "Count."}]}
     ]

@@ -31,6 +31,16 @@ def test_the_lines_come_in_the_order_of_the_contract(pi, model):
     assert model.sent("tool") == [f"{pi.home}\n"] and "grep" in model.tools()
 
 
+@pytest.mark.parametrize(
+    ("fields", "cost", "is_incomplete"),
+    [({}, 0, True), ({"cost": {"input": 0}}, 0, False), ({"cost": {"input": 1000}}, 0.01, False)],
+)
+def test_the_summary_tells_an_unknown_price_from_a_free_model(pi, model, fields, cost, is_incomplete):
+    model.configure(pi.agent_dir, **fields)
+    stats = lines(pi("run", input="Go.").stdout)[-1]["stats"]
+    assert (stats["cost"], stats.get("costIsIncomplete", False)) == (cost, is_incomplete)
+
+
 def test_the_limit_of_steps_is_announced_before_the_end(pi, model):
     model.otherwise = call("bash", command="true")
     events = lines(pi("run", "--max-steps", 2, "--no-file-search", input="go").stdout)

@@ -15,7 +15,7 @@ from pi_host.agent.models.retry import Retry
 from pi_host.config.places import Places
 from pi_host.config.settings import Settings, whole
 from pi_sdk.errors import PiError, describe
-from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec
+from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec, is_priced
 from pi_sdk.providers import Model, Reply, Request, StreamEvent, clamp_thinking
 
 APIS_WITHOUT_SIGN_IN = ("anthropic-messages", "google-generative-ai", "azure-openai-responses")
@@ -127,8 +127,14 @@ class Models:
 
     def has_price(self, model: Model) -> bool:
         """A cost of zero may mean free, or only that nobody has said."""
-        is_priced = model["cost"]["input"] or model["cost"]["output"] or model.get("free")
-        return bool(is_priced or any("cost" in each for each in self._written_of(model)))
+        is_listed = model["cost"]["input"] or model["cost"]["output"] or model.get("free")
+        return bool(is_listed or any("cost" in each for each in self._written_of(model)))
+
+    def _mark_if_free(self, model: Model, event: StreamEvent) -> None:
+        """Record in a reply that its cost of zero is known, since a reader of the session cannot tell."""
+        usage = event.get("message", event).get("usage")
+        if usage and not is_priced(usage) and self.has_price(model):
+            usage["cost"]["priced"] = True
 
     def _written_of(self, model: Model) -> list[dict[str, Any]]:
         """What its provider declares of a model, and what models.json says."""
@@ -200,6 +206,8 @@ class Models:
                     async for event in events:
                         if not seen and event["type"] == "error" and attempt <= retry.provider_attempts:
                             delay = retry.backoff_ms(event["message"], attempt)
+                        if event["type"] in ("usage", "done", "error"):
+                            self._mark_if_free(model, event)
                         if delay is None:
                             seen.append(event)
                             yield event

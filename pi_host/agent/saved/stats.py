@@ -6,7 +6,7 @@ from typing import Any
 from pi_host.agent.context.tokens import counted_tokens, estimate
 from pi_host.agent.state.budget import TOKEN_KINDS
 from pi_host.kernel.history import History
-from pi_sdk.messages import Model, blocks_of
+from pi_sdk.messages import Model, blocks_of, is_priced
 
 _WITH_USAGE = ("message/assistant", "message/toolResult", "compaction", "branch_summary", "usage")
 
@@ -19,6 +19,7 @@ class Stats:
         self._kinds: Counter[str] = Counter()
         self._totals: Counter[str] = Counter()
         self._counted = 0
+        self._has_unpriced = False
 
     def report(self, model: Model | None) -> dict[str, Any]:
         self._catch_up()
@@ -33,6 +34,7 @@ class Stats:
             "totalMessages": sum(count for kind, count in self._kinds.items() if kind.startswith("message/")),
             "tokens": tokens | {"total": sum(tokens.values())},
             "cost": self._totals["cost"],
+            "costIsIncomplete": self._has_unpriced or None,
             "contextUsage": model and self._context_usage(model["contextWindow"]),
         }
         return {key: value for key, value in report.items() if value is not None}
@@ -46,6 +48,7 @@ class Stats:
                 usage = holder.get("usage") or {}
                 self._totals.update({kind: usage.get(kind, 0) for kind in TOKEN_KINDS})
                 self._totals["cost"] += usage.get("cost", {}).get("total", 0)
+                self._has_unpriced |= not is_priced(usage)
                 if node.kind == "message/assistant":
                     self._totals["toolCalls"] += len(blocks_of(holder.get("content"), "toolCall"))
         self._counted = len(self._session.nodes)

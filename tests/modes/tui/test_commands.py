@@ -270,3 +270,12 @@ def test_the_menus_of_servers_and_marketplaces(pi, model, terminal):
     screen.enter("", then="[y/N]")
     screen.enter("y", then="Reloaded.")
     assert settings(pi)["packages"] == [f"git:{market.path}#plugin=kit"]
+
+
+def test_an_unknown_price_is_never_shown_as_zero(pi, model, terminal):
+    model.configure(pi.agent_dir, cost={"input": 1000}, contextWindow=200_000)
+    screen = terminal("--model", "other")
+    screen.enter("hello", then="$? ")
+    screen.enter("/session", then="$? (a model's price is unknown")
+    screen.enter("/model local/m", then="%/200k")
+    screen.enter("again", then="$0.010+? ")

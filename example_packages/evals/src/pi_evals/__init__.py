@@ -8,6 +8,7 @@ from pathlib import Path
 from pi_evals.tasks import Task, TaskSet, read_tasks
 from pi_evals.trial import Outcome, trial
 from pi_sdk import Command, Context, PiError, command, hookimpl
+from pi_sdk.messages import cost_text
 
 SIDES = ("without", "with")
 
@@ -56,12 +57,16 @@ async def _run_all(tasks: TaskSet, sides: list[list[str]], ctx: Context) -> list
     return [each.result() for each in runs]
 
 
+def _cost(outcomes: Sequence[Outcome]) -> str:
+    return cost_text(sum(each.cost for each in outcomes), all(each.is_priced for each in outcomes), digits=4)
+
+
 def _row(name: str, outcomes: Sequence[Outcome]) -> list[str]:
     sides = outcomes[0::2], outcomes[1::2]
     return [
         name,
         *(f"{sum(each.passed for each in side)}/{len(side)}" for side in sides),
-        *(f"${sum(each.cost for each in side):.4f}" for side in sides),
+        *map(_cost, sides),
         *(f"{sum(each.tokens for each in side):,}" for side in sides),
     ]
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pi_evals.tasks import Task
 from pi_sdk import Context, PiError, run_process
+from pi_sdk.messages import is_priced
 
 # So that an installed copy of the package is no part of the run without it.
 BARE = ("--no-extensions", "--no-skills", "--no-prompt-templates", "--no-context-files", "--no-approve")
@@ -20,6 +21,7 @@ class Outcome(NamedTuple):
     passed: bool
     cost: float
     tokens: int
+    is_priced: bool
 
 
 async def trial(task: Task, flags: list[str], seconds: float, ctx: Context) -> Outcome:
@@ -37,7 +39,8 @@ async def trial(task: Task, flags: list[str], seconds: float, ctx: Context) -> O
         entries = [entry for file in sessions.rglob("*.jsonl") for entry in _records(file.read_bytes())]
         used = [usage for entry in entries if (usage := entry.get("message", entry).get("usage"))]
         tokens = sum(each[kind] for each in used for kind in ("input", "output", "cacheRead", "cacheWrite"))
-        return Outcome(await _passes(task, work, seconds), sum(u["cost"]["total"] for u in used), tokens)
+        cost = sum(each["cost"]["total"] for each in used)
+        return Outcome(await _passes(task, work, seconds), cost, tokens, all(map(is_priced, used)))
 
 
 async def _passes(task: Task, work: Path, seconds: float) -> bool:

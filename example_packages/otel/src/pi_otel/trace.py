@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Any
 
 from pi_sdk import Context, text_of
+from pi_sdk.messages import is_priced
 
 from .exporter import Exporter, attributes
 
@@ -110,6 +111,8 @@ class Trace:
         for span in self._tools.values():
             self._exporter.add(span.ended("aborted"))
         if self._run:
+            if "pi.usage.unpriced_replies" in self._total and not self._total["pi.usage.cost"]:
+                del self._total["pi.usage.cost"]  # a failed request costs nothing, and the rest is unknown
             self._run.values |= self._total
             self._exporter.add(self._run.ended("aborted" if event["aborted"] else self._error))
         self._run, self._chat, self._tools, self._total, self._error = None, None, {}, Counter(), None
@@ -135,13 +138,14 @@ def _model(ctx: Context) -> dict[str, Any]:
 
 
 def _usage(usage: dict[str, Any]) -> dict[str, Any]:
-    """The conventions count cached tokens as input, and pi counts them apart."""
+    """The conventions count cached tokens as input, and pi counts them apart. An unknown cost is left out."""
+    cost = {"pi.usage.cost": float(usage["cost"]["total"])}
     return {
         "gen_ai.usage.input_tokens": usage["input"] + usage["cacheRead"] + usage["cacheWrite"],
         "gen_ai.usage.output_tokens": usage["output"],
         "gen_ai.usage.cache_read.input_tokens": usage["cacheRead"],
         "gen_ai.usage.cache_creation.input_tokens": usage["cacheWrite"],
-        "pi.usage.cost": float(usage["cost"]["total"]),
+        **(cost if is_priced(usage) else {"pi.usage.unpriced_replies": 1}),
     }
 
 

@@ -5,6 +5,7 @@ from textwrap import shorten
 from typing import Any
 
 from pi_sdk import Context, PiError, Tool, ToolResult, ToolResultMessage, hookimpl, text_of, tool
+from pi_sdk.messages import cost_text, is_priced
 
 CEILINGS = {"cost": 2.0, "turns": 40, "seconds": 900}
 BRIEFING = (
@@ -19,8 +20,9 @@ def task_in_brief(arguments: dict[str, Any]) -> str:
 
 def report(message: ToolResultMessage) -> str:
     match message.get("details"):  # a session may hold results that another program made
-        case {"model": model, "usage": {"output": tokens, "cost": {"total": cost}}}:
-            return f"{text_of(message['content'])}\n\n*{model} · {tokens:,} tokens written · ${cost:.3f}*"
+        case {"model": model, "usage": {"output": tokens, "cost": {"total": dollars}} as usage}:
+            cost = cost_text(dollars, is_priced(usage))
+            return f"{text_of(message['content'])}\n\n*{model} · {tokens:,} tokens written · {cost}*"
     return text_of(message["content"])
 
 

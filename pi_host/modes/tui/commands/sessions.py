@@ -10,6 +10,7 @@ from pi_host.kernel.journal import SessionBusy
 from pi_host.modes.tui.commands.interface import CommandHost
 from pi_host.modes.tui.commands.session_list import pick_session
 from pi_sdk import PiError
+from pi_sdk.messages import cost_text
 
 QUOTES = "\"'"
 
@@ -69,8 +70,10 @@ async def session_command(terminal: CommandHost, _: str) -> None:
         "tokens": "{input:,} in, {output:,} out, {cacheRead:,} from cache, {cacheWrite:,} to cache".format(
             **stats["tokens"]
         ),
-        "cost": f"${stats['cost']:.4f}",
+        "cost": cost_text(stats["cost"], "costIsIncomplete" not in stats, digits=4),
     }
+    if "costIsIncomplete" in stats:
+        rows["cost"] += ' (a model\'s price is unknown: give it a "cost" in models.json)'
     terminal.view.output("\n".join(f"{key:<9} {value}" for key, value in rows.items()))
 
 

@@ -10,6 +10,7 @@ from pi_host.agent.session import AgentSession
 from pi_host.kernel.harness import Event
 from pi_host.modes.tui.display.lines import Line, one_line, plain
 from pi_sdk import Message, PiError
+from pi_sdk.messages import cost_text
 from pi_sdk.text import read_text
 
 
@@ -86,7 +87,7 @@ class Status:
         parts = [mark + _short(tokens[kind]) for kind, mark in marks.items() if tokens[kind]]
         if tokens["cacheRead"] or tokens["cacheWrite"]:
             parts += _cache_hits(agent.messages)
-        parts.append(f"${stats['cost']:.3f}")
+        parts.append(cost_text(stats["cost"], "costIsIncomplete" not in stats))
         if context:
             used = "?" if context["percent"] is None else f"{context['percent']:.1f}%"
             parts.append(f"{used}/{_short(context['contextWindow'])}")
