@@ -133,7 +133,9 @@ class Commands:
             abort.request()
 
     def get_session_stats(self) -> Data:
-        return self._agent.stats()
+        stats = self._agent.stats()
+        stats.pop("costIsIncomplete", None)  # the answer is exactly Pi's
+        return stats
 
     def export_html(self, outputPath: str | None = None) -> Data:
         from pi_host.modes.export import export
