@@ -1,18 +1,18 @@
 """Rewrite the shipped catalogue of models from the public lists.
 
 They are downloaded, unless files are named in their place, as in `models.dev=api.json litellm=prices.json`.
-With PI_REFERENCE set, Pi's list supplies the models that the others lack.
+With PI_REFERENCE set, Pi's list supplies the windows, and the models that the others lack.
 """
 
 import json
 import os
 import sys
-import time
+from datetime import date, timedelta
 from pathlib import Path
 
 import httpx
 
-from pi_host.builtin.providers.catalog.editions import LAST_RESORT, SOURCES, editions
+from pi_host.builtin.providers.catalog.editions import LAST_RESORT, SOURCES, WINDOWS, editions
 from pi_sdk.providers.catalog import SHIPPED
 
 files = dict(argument.split("=", 1) for argument in sys.argv[1:])
@@ -25,7 +25,13 @@ if reference := os.environ.get("PI_REFERENCE"):
         path.stem: [model for api in json.loads(path.read_bytes()).values() for model in api.values()]
         for path in folder.glob("[!.]*.json")
     }
-made = editions(sources, time.strftime("%F", time.gmtime()))
+    sources[WINDOWS] = {
+        provider: {model["id"]: model.get("contextWindow") for model in models}
+        for provider, models in sources[LAST_RESORT].items()
+    }
+today = date.today()
+# The files are used for a while, so a change of price that is about to come is in them.
+made = editions(sources, today.isoformat(), (today + timedelta(days=14)).isoformat())
 for old in SHIPPED.glob("*.json"):
     old.unlink()
 for name, content in made.items():

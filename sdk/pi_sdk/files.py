@@ -14,7 +14,7 @@ from pi_sdk.errors import PiError
 from pi_sdk.system import sync
 from pi_sdk.text import read_text
 
-__all__ = ["beside", "editing_json", "format_json", "read_json", "write_atomically"]
+__all__ = ["beside", "editing_json", "format_json", "read_json", "read_jsonc", "write_atomically"]
 
 STALE_LOCK_SECONDS = 10
 _OUR_MODE = 0o500  # marks a lock whose maker holds `flock` on it for as long as it lives

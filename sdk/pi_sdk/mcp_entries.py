@@ -1,4 +1,4 @@
-"""Reading entries for MCP servers, so that one means the same in whichever file it stands. Internal.
+"""Reading entries for MCP servers, so that one means the same in whichever file it stands.
 
 People copy entries from one agent to the next, so every agent's spelling is understood in any file.
 """
@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 Table = dict[str, Any]
+
+__all__ = ["VARIABLE", "entries_in"]
 
 VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")  # its name, and perhaps a default
 

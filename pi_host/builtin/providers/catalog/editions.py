@@ -29,6 +29,7 @@ SOURCES = {
 # A source for what the others lack: models in Pi's form, by provider. It is Pi's own list when the shipped
 # files are made, and the shipped files at a refresh, so that a refresh loses nothing.
 LAST_RESORT = "last resort"
+WINDOWS = "windows"  # the source that has newer windows than models.dev: by provider, and then by id
 _AT_MODELS_DEV = {
     "ant-ling": "bailing",
     "fireworks": "fireworks-ai",
@@ -59,13 +60,16 @@ _GATEWAY_APIS = {"anthropic": ANTHROPIC, "google": GEMINI, "openai": RESPONSES}
 _NOT_FOR_AGENTS = re.compile(r"realtime|audio|-live|-tts|deep-research|search-(preview|api)")
 
 
-def editions(sources: Mapping[str, Any], date: str) -> dict[str, bytes]:
-    """Each provider's file, by its name. Of the `sources`, only models.dev must be there."""
+def editions(sources: Mapping[str, Any], date: str, priced_on: str = "") -> dict[str, bytes]:
+    """Make each provider's file, by its name. Of the `sources`, only models.dev must be there.
+
+    Prices are those that hold on the day `priced_on`, if that is not `date`.
+    """
     apis = {
         each.name: each.api for each in (*common_providers(), *other_providers()) if not each.vendor
     } | _FOR_PACKAGES
     sellers = {
-        seller["id"]: list(listings.genai_prices(seller, date))
+        seller["id"]: list(listings.genai_prices(seller, priced_on or date))
         for seller in sources.get("genai-prices", {}).get("providers", ())
         if re.fullmatch(r"[\w-]+", seller["id"]) and seller["id"] not in OTHER_NAMES  # it names a file
     }
@@ -100,6 +104,11 @@ def _listed(provider: str, sources: Mapping[str, Any], priced: Sequence[ListedMo
             known[model.id] = replace(known[model.id], cost=known[model.id].cost or model.cost)
         elif model.id not in section["models"]:
             known[model.id] = model
+    for model_id, window in sources.get(WINDOWS, {}).get(provider, {}).items():
+        tiers = known[model_id].cost.get("tiers", ()) if model_id in known else ()
+        is_a_price_step = any(tier["inputTokensAbove"] == window for tier in tiers)  # and not the real window
+        if window and model_id in known and not is_a_price_step:
+            known[model_id] = replace(known[model_id], window=window)
     if provider != "openrouter":  # its prices change by the hour, so only its own list is better
         known |= {model.id: _repriced(known[model.id], model) for model in priced if model.id in known}
     if provider in sources:
