@@ -26,7 +26,7 @@ def offer_to_install(places: Places, ask: Callable[[str], bool], *, with_project
         waiting = {scope: items for scope in scopes if (items := _waiting(scope))}
     with suppress(PiError):
         offered = read_json(record)
-    specs = {str(scope.folder): [item.spec for item in items] for scope, items in waiting.items()}
+    specs = {str(scope.folder): _to_fetch(items) for scope, items in waiting.items()}
     is_new = any(spec not in offered.get(folder, ()) for folder in specs for spec in specs[folder])
     if not is_new or offline_by_default():
         return None
@@ -34,25 +34,31 @@ def offer_to_install(places: Places, ask: Callable[[str], bool], *, with_project
     if ask(_question(waiting)):
         from pi_host.packages.unattended import install_listed
 
-        remarks = install_listed(places, [scope.name for scope in waiting])
+        remarks = install_listed(places, waiting, ask)
     with suppress(PiError, OSError), editing_json(record) as table:
         table |= specs
     return remarks
 
 
 def _waiting(scope: ScopeFiles) -> list[Listed]:
-    """List the entries that need an install. A project's lock has a question of its own."""
+    """List the new entries, if any needs fetching. A project's lock has a question of its own."""
     state = scope.state()
     known = {item.pin.id for item in installations(state.now).values()}
     if scope.name == "project":
         locked = {pin.id for pin in parse_both_sides(scope.lock_text(state), scope.lock_path)}
         if locked - known:
             return []
-    return [
+    new = [
         item
         for item in read_entries(scope.entries(state), scope)
-        if item.source and item.source.id not in known and not (item.is_delta or item.source.loads_in_place)
+        if item.source and item.source.id not in known and not item.is_delta
     ]
+    return new if _to_fetch(new) else []
+
+
+def _to_fetch(items: list[Listed]) -> list[str]:
+    """List the sources that do not load in place, as a folder does with no install."""
+    return [item.spec for item in items if item.source and not item.source.loads_in_place]
 
 
 def _question(waiting: dict[ScopeFiles, list[Listed]]) -> str:

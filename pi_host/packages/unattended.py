@@ -2,14 +2,16 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from pi_host.config.places import Places
 from pi_host.packages.changing import Choices, Unattended, carry_out
 from pi_host.packages.manager import Manager, ManagerOptions, managing
 from pi_host.packages.notes import Note, warning
-from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.resolve.consent import describe_request
+from pi_host.packages.resolve.plan import ConsentRequest, Plan
+from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
@@ -24,17 +26,37 @@ def install_lock(places: Places) -> list[str]:
     return [note.text for note in notes if note.is_warning]
 
 
-def install_listed(places: Places, scopes: Sequence[str]) -> list[str]:
-    """Install all that these scopes' settings list. Return what to tell the user, failures included."""
+def install_listed(
+    places: Places, agreed: Mapping[ScopeFiles, Sequence[Listed]], ask: Callable[[str], bool]
+) -> list[str]:
+    """Install all that these scopes' settings list. Return what to tell the user, failures included.
+
+    The user has `agreed` to some entries. If anything else needs consent, it is shown and they are asked.
+    """
     audience = Unattended()
     options = ManagerOptions(offline_by_default(), tell=audience.tell, renews_policy=True)
     try:
         with _stopped_by_ctrl_c(), managing(places, options) as manager:
-            plans = [manager.sync(ScopeFiles.of(manager.places, name)) for name in scopes]
+            plans, others = [], []
+            for scope, entries in agreed.items():
+                plans.append(manager.sync(ScopeFiles.of(manager.places, scope.name)))
+                others += [describe_request(each) for each in plans[-1].requests if not _covers(entries, each)]
+            if others and not ask("\n".join([*others, "This needs your consent too. Install?"])):
+                raise PiError("nothing was installed", "`pi install SOURCE` installs one package.")
             carry_out(manager, plans, Choices(yes=True, is_brief=True), audience)
     except (PiError, OSError) as error:
         audience.tell(warning(str(error)))
-    return [str(note) for note in audience.notes]
+    return list(dict.fromkeys(map(str, audience.notes)))
+
+
+def _covers(entries: Sequence[Listed], request: ConsentRequest) -> bool:
+    """Say whether a yes to these entries is a yes to this. Locking a listed server only holds it still."""
+    if request.reasons:
+        return False
+    demand = request.node.demand
+    while demand.parent:
+        demand = demand.parent.demand
+    return demand.role == "server" or any(item.source and item.source.id == demand.source.id for item in entries)
 
 
 def lock_server(places: Places, name: str, *, project: bool, offline: bool) -> list[str]:

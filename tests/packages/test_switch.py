@@ -21,10 +21,10 @@ def as_pi_has(user, name, version, local=False, files=None):
 def start(user):
     """Starts a workspace as in a terminal, and gives the questions, the remarks and what loads."""
 
-    async def start(answer):
+    async def start(*answers):
         asked, said, view = [], [], View()
         view.ask_trust = lambda question: True
-        view.ask_install = lambda question: asked.append(question) or answer
+        view.ask_install = lambda question: asked.append(question) or answers[len(asked) - 1]
         view.inform = said.append
         with user.acting():
             await (workspace := await Workspace.load({}, view)).close()
@@ -44,7 +44,7 @@ async def test_one_question_installs_both_scopes_at_the_versions_that_pi_has(use
     [question], said, loaded = await start(True)
     assert "npm:one (Pi has 1.0.0)" in question and "npm:ours (Pi has 1.0.0)" in question
     assert loaded == {"one": "1.0.0", "two": "2.0.0", "ours": "1.0.0"}
-    assert "npm:gone: " in said
+    assert "npm:gone: " in said and said.count("The releases that Pi has installed are kept") == 1
     assert user.settings()["packages"] == ["npm:one", "npm:gone", "npm:two"]
     assert (await start(True))[0] == []
 
@@ -62,6 +62,30 @@ async def test_a_no_fetches_nothing_and_is_remembered_until_another_package_is_l
     assert (await start(False))[0] == []
     user.write("settings.json", {"packages": ["npm:one", "npm:two", "npm:three"]})
     assert len((await start(False))[0]) == 1
+
+
+async def test_the_question_names_a_folder_that_its_yes_would_let_run(user, server, start):
+    server.npm("one", "1.0.0", skill("one"))
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+    files = {".claude-plugin/plugin.json": {"name": "plug"}, "hooks/hooks.json": hooks}
+    plugin = str(folder(user.home / "plug", files))
+    user.write("settings.json", {"packages": [plugin]})
+    assert (await start())[0] == []
+    user.write("settings.json", {"packages": [plugin, "npm:one"]})
+    [question], _, loaded = await start(True)
+    assert plugin in question and sorted(loaded) == ["one", "plug"]
+
+
+@pytest.mark.parametrize("answer", [False, True])
+async def test_a_yes_to_new_packages_is_no_yes_to_more_access_for_another(user, server, start, answer):
+    server.npm("one", "1.0.0", skill("one"))
+    kit = folder(user.home / "kit", {"__init__.py": extension("kit"), "pi.toml": "[permissions]\n"})
+    user.install(kit)
+    (kit / "pi.toml").write_text("[permissions]\nprocess = true\n")
+    user.write("settings.json", {"packages": [*user.settings()["packages"], "npm:one"]})
+    (first, second), _, loaded = await start(True, answer)
+    assert "kit" not in first.partition("\n")[2] and "kit" in second and "process" in second
+    assert sorted(loaded) == (["kit", "one"] if answer else [])
 
 
 def test_a_branch_is_locked_at_the_commit_of_pis_clone(user, server):
