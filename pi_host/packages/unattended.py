@@ -40,7 +40,9 @@ def install_listed(
             plans, others = [], []
             for scope, entries in agreed.items():
                 plans.append(manager.sync(ScopeFiles.of(manager.places, scope.name)))
-                others += [describe_request(each) for each in plans[-1].requests if not _covers(entries, each)]
+                others += [
+                    describe_request(each) for each in plans[-1].requests if not _covers(entries, each)
+                ]
             if others and not ask("\n".join([*others, "This needs your consent too. Install?"])):
                 raise PiError("nothing was installed", "`pi install SOURCE` installs one package.")
             carry_out(manager, plans, Choices(yes=True, is_brief=True), audience)
@@ -56,7 +58,9 @@ def _covers(entries: Sequence[Listed], request: ConsentRequest) -> bool:
     demand = request.node.demand
     while demand.parent:
         demand = demand.parent.demand
-    return demand.role == "server" or any(item.source and item.source.id == demand.source.id for item in entries)
+    return demand.role == "server" or any(
+        item.source and item.source.id == demand.source.id for item in entries
+    )
 
 
 def lock_server(places: Places, name: str, *, project: bool, offline: bool) -> list[str]:

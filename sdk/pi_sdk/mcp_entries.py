@@ -35,6 +35,12 @@ def entries_in(servers: Mapping[str, Any]) -> Table:
     }
 
 
+def values_used(entry: Mapping[str, Any], values: Mapping[str, str]) -> dict[str, str]:
+    """Pick the variables that an entry's command line, folder or address names. Any may be a secret."""
+    written = str([entry.get(key) for key in ("command", "args", "cwd", "url")])
+    return {name: values[name] for name, _ in VARIABLE.findall(written) if values.get(name)}
+
+
 def is_comment(name: str, entry: object) -> bool:
     """Say whether a member of `mcpServers` is a remark, or an entry that was put aside by its name."""
     return name.startswith(("//", "#")) or (name.startswith(("_", "$")) and isinstance(entry, str))

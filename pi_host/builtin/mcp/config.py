@@ -14,15 +14,14 @@ from pi_host.builtin.mcp.kept_secrets import KeptSecrets
 from pi_host.builtin.mcp.variables import with_variables
 from pi_sdk import Context, PiError
 from pi_sdk.files import read_jsonc
-from pi_sdk.mcp_entries import entries_in
+from pi_sdk.mcp_entries import entries_in, values_used
 from pi_sdk.network import NetworkRules
 from pi_sdk.parsing import Matching, Section, check, check_case, check_permissions_key, section
 
 EXPOSURES = ("codemode", "deferred", "direct", "hidden")
 Exposure = Literal["codemode", "deferred", "direct", "hidden", "codemode-deferred"]  # the last is Pi's too
-Url = Annotated[
-    str, Matching(r"^[Hh][Tt][Tt][Pp][Ss]?://([^/\[\]]|\[[\dA-Fa-f:]+\])", "an http or https address")
-]
+_ADDRESS = r"^[Hh][Tt][Tt][Pp][Ss]?://([^/\[\]]|\[[\dA-Fa-f:]+\])"
+Url = Annotated[str, Matching(rf"{_ADDRESS}|^\$\{{", "an http or https address")]  # or a variable for one
 _OVERRIDABLE = ("enabled", "exposure", "toolExposure")
 
 
@@ -76,6 +75,7 @@ class Entry:
     name: str
     file: Path | None  # none for a package's
     fields: dict[str, Any]
+    filled: Mapping[str, str] = field(default_factory=dict)  # the variables in it, which no error may show
 
     @property
     def prefix(self) -> str:
@@ -121,7 +121,9 @@ def read_config(files: Sequence[Path], brought: Mapping[str, Any] | None = None)
             if entry.file in files[1:]:
                 entry = _with_secrets(entry, files[0].parent)
             if file and entry.file == file:  # a package's have been filled in, under its grant
-                entry = replace(entry, fields=with_variables(entry.fields, os.environ))
+                filled = {**entry.filled, **values_used(entry.fields, os.environ)}
+                entry = replace(entry, fields=with_variables(entry.fields, os.environ), filled=filled)
+            _check_address(entry)
             config.entries[name] = entry
         except PiError as error:
             config.problems.append(error.message)
@@ -172,19 +174,33 @@ def checked(
             "`permissions` belongs with its command, or on the package that brings it",
         )
         changes = {key: fields[key] for key in _OVERRIDABLE if key in fields}
-        return Entry(name, known[name].file, known[name].fields | changes)
+        return replace(known[name], fields=known[name].fields | changes)
     need(
         all(each.prefix != entry.prefix or each.name == name for each in known.values()), "its name is taken"
     )
     need(("command" in fields) != ("url" in fields), "it needs either a command or a url")
     if "auth" in fields:
-        url = urlsplit(fields.get("url", ""))
         need(
             is_users and "provider" in fields["auth"],
             "auth names a provider, and only in the user's own file",
         )
-        need(url.scheme == "https" or url.hostname in ("localhost", "127.0.0.1", "::1"), "auth needs https")
     return entry
+
+
+def _check_address(entry: Entry) -> None:
+    """Judge a server's address now that its variables are filled in."""
+    url, where = entry.fields.get("url") or "", _where(entry.file, entry.name)
+    if not entry.fields.get("enabled", True) and url.startswith("$"):  # it is off, and its variable is unset
+        return
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = None
+    if parts is None or (url and not re.match(_ADDRESS, url)):
+        raise PiError(f"{where}: url must be an http or https address, once its variables are filled in")
+    is_private = parts.scheme == "https" or parts.hostname in ("localhost", "127.0.0.1", "::1")
+    if "auth" in entry.fields and not is_private:
+        raise PiError(f"{where}: auth needs https")
 
 
 def _with_secrets(entry: Entry, agent_dir: Path) -> Entry:
@@ -192,7 +208,9 @@ def _with_secrets(entry: Entry, agent_dir: Path) -> Entry:
     assert entry.file
     try:
         kept = KeptSecrets(agent_dir, entry.file.parent.parent)
-        return replace(entry, fields=kept.filled(entry.name, entry.fields, os.environ))
+        fields = kept.filled(entry.name, entry.fields, os.environ)
+        filled = values_used(entry.fields, kept.values(entry.name, entry.fields) | dict(os.environ))
+        return replace(entry, fields=fields, filled={**entry.filled, **filled})
     except PiError as error:
         raise PiError(f"{_where(entry.file, entry.name)}: {error.message}") from None
 

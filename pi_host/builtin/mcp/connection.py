@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
@@ -42,6 +42,7 @@ class Connection:
         self._entry, self._fields, self._setting, self._auth = entry, entry.fields, setting, auth
         self._stale = asyncio.Event()
         self._secrets = [urlsplit(self._fields.get("url", "")).query]
+        self._filled = dict(entry.filled)
         self._stderr = ""
         self._status = 0
         self._is_sse = self._fields.get("type") == "sse"
@@ -123,6 +124,9 @@ class Connection:
         words = f"{words or type(cause).__name__}\n{self._stderr}".strip()
         for secret in filter(lambda each: len(each) > 3, self._secrets):
             words = words.replace(secret, "***")
+        for name, value in sorted(self._filled.items(), key=lambda pair: -len(pair[1])):
+            for spelling in (value, quote(value)) if len(value) > 3 else ():
+                words = words.replace(spelling, f"${{{name}}}")
         return words[:2000]
 
     async def _follow(self, listed: Callable[[list[Json]], None], mode: str) -> None:
@@ -207,6 +211,7 @@ class Connection:
             self._entry.name, str(self._entry.file or ""), self._fields | revealed
         )
         self.asks_on_change = answer["asksOnChange"]
+        self._filled |= answer.get("filled", {})
         return answer
 
     async def _revealed(self, field: str) -> dict[str, str]:

@@ -39,13 +39,18 @@ class KeptSecrets:
             with editing_json(self.path, 0o600) as saved:
                 _table(saved, self._project).pop(name, None)
 
+    def values(self, name: str, fields: Fields) -> dict[str, str]:
+        """Return what was saved for this very entry."""
+        saved = _table(read_json(self.path), self._project, name, _fingerprint(fields))
+        return {key: str(value) for key, value in saved.items()}
+
     def filled(self, name: str, fields: Fields, env: Mapping[str, str]) -> dict[str, Any]:
         """Return an entry with its placeholders filled in: from a variable that is set, or else from here."""
         needed = sorted(set(_PLACEHOLDER.findall(json.dumps([fields.get(key) for key in _RECEIVER]))))
         if not needed:
             return dict(fields)
         entries = _table(read_json(self.path), self._project, name)
-        kept = {key: str(value) for key, value in _table(entries, _fingerprint(fields)).items()}
+        kept = self.values(name, fields)
         given = {variable: env[variable] for variable in needed if env.get(variable)}
         missing = [variable for variable in needed if variable not in kept | given]
         if missing and fields.get("enabled", True):

@@ -19,7 +19,7 @@ from pi_host.config.places import Places
 from pi_host.packages.data_folders import data_folder
 from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.load.plugin_options import option_variables
-from pi_host.packages.load.server_entries import entry_of, own_secrets, with_secret_options
+from pi_host.packages.load.server_entries import entry_of, own_secrets, secrets_in, with_secret_options
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import server_identity
@@ -82,9 +82,11 @@ class Admission:
         status = server_status(files, entry, self.rules, package.enforced if package else None)
         if status.problem:
             raise PiError(status.problem)
-        grant, answer = status.grant, {"asksOnChange": self.rules.asks_on_changed_tools}
+        grant = status.grant
+        answer: dict[str, Any] = {"asksOnChange": self.rules.asks_on_changed_tools}
         if package:
             commands = self.commands_of(package)
+            answer["filled"] = secrets_in(package, entry.name, commands)
         else:
             identity = server_identity(entry.download.sources[0].id if entry.download else str(files.folder))
             commands = self._commands(f"mcp-{name}", identity, grant.enforced if grant else None)

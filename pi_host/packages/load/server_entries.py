@@ -12,7 +12,7 @@ from pi_common.runnable import LITERAL_KEY
 from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.load.plugin_options import option_variables
 from pi_host.security.sandbox.commands import PackageCommands
-from pi_sdk.mcp_entries import VARIABLE
+from pi_sdk.mcp_entries import VARIABLE, values_used
 
 _SECRET_FIELDS = ("env", "headers", "oauth")
 
@@ -53,6 +53,11 @@ def entry_of(package: InstalledPackage, name: str, commands: PackageCommands) ->
     if isinstance(entry.get("args"), list) and package.parts["plugin"] is None:
         entry["args"] = [_in_package(package.root, word) for word in entry["args"]]
     return {key: value for key, value in entry.items() if key != "permissions"}
+
+
+def secrets_in(package: InstalledPackage, name: str, commands: PackageCommands) -> dict[str, str]:
+    """Return what no error of a package's server may show: its secrets, and the variables that it names."""
+    return values_used(package.parts["servers"][name], commands.variables) | dict(package.secrets)
 
 
 def own_secrets(package: InstalledPackage) -> dict[str, str]:

@@ -18,7 +18,7 @@ from pi_host.security.audit.mcp_pins import downloads
 from pi_host.security.gate.candidate import Subject
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_jsonc
-from pi_sdk.mcp_entries import entries_in
+from pi_sdk.mcp_entries import VARIABLE, entries_in
 from pi_sdk.parsing import check_case
 from pi_sdk.runners import RunnerCall, runner_calls
 
@@ -139,6 +139,8 @@ class ServerEntry:
 
     @property
     def _origin(self) -> str:
+        if variable := VARIABLE.match(str(self.fields["url"])):  # which is filled in as the server starts
+            return f"${{{variable[1]}}}"
         try:
             url = urlsplit(str(self.fields["url"]))
             port = "" if url.port in (None, {"https": 443}.get(url.scheme, 80)) else f":{url.port}"
