@@ -25,7 +25,7 @@ _SHAPES = {
     "runtime": r"node",
 }
 _HASH = re.compile(r"sha256:[0-9a-f]{64}|sha(1|256|384|512)-[\w+/=]+")
-_SUBMODULE = re.compile(r"git:\S+@[0-9a-f]{40}")
+_SUBMODULE = re.compile(r"git:.+@[0-9a-f]{40}")
 _NEEDED = {"pypi": ("version", "files"), "npm": ("version", "files"), "git": ("commit", "follows", "digest")}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pi_host.packages.sources.parsing import parse_source
-from tests.support.packages import skill
+from tests.support.packages import Repository, skill
 
 
 def with_submodule(repository, path, commit, url, more=""):
@@ -89,6 +89,26 @@ def test_a_tag_gains_its_submodules_in_an_update(user, server, kit):
     assert skills_of(user) == ["deep", "own", "shared"] and user.lock()["kit"]["commit"] == commit
 
 
+@pytest.mark.parametrize("part", ["#subdirectory=skills", "#plugin=skills"])
+def test_a_part_of_a_tag_gains_its_submodules_too(user, server, kit, part):
+    market = {"name": "m", "plugins": [{"name": "skills", "source": "./skills", "skills": ["./own"]}]}
+    kit.commit({".claude-plugin/marketplace.json": market}, "v1")
+    (server.folder / "git/shared").rename(server.folder / "away")
+    user.install(kit.at("v1") + part)
+    (server.folder / "away").rename(server.folder / "git/shared")
+    user("update", "--yes")
+    assert "skills/vendor" in user.lock()["skills"]["submodules"]
+    shutil.rmtree(server.folder / "git")
+    assert "up to date" in user("update", "--yes").stderr
+
+
+def test_gitmodules_may_have_a_byte_order_mark_and_a_space_in_an_address(user, tmp_path):
+    shared = Repository(tmp_path / "my skills", "").commit(skill("shared"))
+    kit = Repository(tmp_path / "kit", f"file://{tmp_path}/kit").commit({".gitmodules": "\ufeff"})
+    user.install(with_submodule(kit, "skills/vendor", shared.head, "../my skills").at("v1"))
+    assert skills_of(user) == ["shared"]
+
+
 def test_whatever_does_not_arrive_is_named_once(user, server, tmp_path):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
     kit, private = server.git("kit", skill("own") | {"model.bin": pointer}), server.git("private", skill("x"))
@@ -96,7 +116,9 @@ def test_whatever_does_not_arrive_is_named_once(user, server, tmp_path):
     with_submodule(kit, "local", private.head, private.path)
     with_submodule(kit, "unwanted", private.head, private.url, "\tupdate = none\n")
     with_submodule(kit, "odd", private.head, "ext::sh -c true")
+    with_submodule(kit, "login", private.head, "me:hush@127.0.0.1/private")
     said = user.install(kit.at("v1")).stderr
+    assert "submodule login was left out" in said and "hush" not in said
     assert all(f"submodule {name} was left out" in said for name in ("gone", "local", "unwanted", "odd"))
     assert "Git LFS were not fetched: model.bin" in said and skills_of(user) == ["own"]
     assert "warning" not in user.install().stderr

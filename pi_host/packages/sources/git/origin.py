@@ -79,11 +79,15 @@ class GitRepositories:
         return self._with_other_parts(source, replace(pin, submodules=same.submodules), fetched, may_add=True)
 
     def completed(self, source: Source, pin: Pin) -> Pin:
-        """Return the pin of a tag or commit with any submodules that it lacks and that can now be fetched."""
+        """Return the pin of a tag or commit with any submodules or siblings that it lacks and can now get."""
         record = self._store.record(self.key(pin))
-        if record is None or ".gitmodules" not in record.files:
+        is_part = source.subfolder or source.plugin  # whose own files do not show what its repository has
+        if record is None or not (is_part or ".gitmodules" in record.files):
             return pin
-        whole = self._with_other_parts(source, pin, self._pinned(source, pin), may_add=True)
+        try:
+            whole = self._with_other_parts(source, pin, self._pinned(source, pin), may_add=True)
+        except PiError:  # what is pinned needs no server, so one that is gone stops no update
+            return pin
         return pin if whole == pin else replace(whole, digest=None)
 
     def _with_other_parts(self, source: Source, pin: Pin, fetched: _Fetched, *, may_add: bool) -> Pin:

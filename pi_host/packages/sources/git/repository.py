@@ -82,14 +82,7 @@ class Repository:
         """Map the path of each submodule to its commit and address. One not to be fetched has no address."""
         listing = self._run("ls-tree", "-r", "-z", commit).decode(errors="replace")
         commits = {path: id_ for id_, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listing)}
-        settings: dict[str, str] = {}
-        with suppress(PiError):  # the file is missing or damaged, so none has an address
-            said = (
-                self._run("config", "--no-includes", "--blob", f"{commit}:.gitmodules", "--list", "-z")
-                if commits
-                else b""
-            )
-            settings = dict(each.partition("\n")[::2] for each in said.decode(errors="replace").split("\0"))
+        settings = self._gitmodules(commit) if commits else {}
         names = {path: key.removesuffix(".path") for key, path in settings.items() if key.endswith(".path")}
         addresses = {
             path: settings.get(f"{name}.url", "")
@@ -97,6 +90,15 @@ class Repository:
             if settings.get(f"{name}.update") != "none"
         }
         return {path: (id_, addresses.get(path, "")) for path, id_ in commits.items()}
+
+    def _gitmodules(self, commit: str) -> dict[str, str]:
+        """Read a commit's `.gitmodules`. One that is missing or damaged says nothing."""
+        [found] = self.objects(f"{commit}:.gitmodules")
+        (file := self._folder / "request").write_bytes(found[1] if found else b"")
+        with suppress(PiError):  # git skips a byte order mark in a file, and not in a blob
+            said = self._run("config", "--no-includes", "--file", str(file), "--list", "-z")
+            return dict(each.partition("\n")[::2] for each in said.decode(errors="replace").split("\0"))
+        return {}
 
     def graft(self, tree: str | None, path: str, branch: str) -> str:
         """Return a new tree, in which `path` is a folder with the files of `branch`: a commit or a tree."""

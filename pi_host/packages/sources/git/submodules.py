@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,8 +85,11 @@ def _source_at(address: str, parents_url: str) -> Source:
         else:
             host, _, path = parents_url.partition(":")
             address = f"{host}:{posixpath.normpath(f'{path}/{address}')}"
-    source = GitSource.parse(f"git:{address}", Path("/"))
-    assert source
+    source = None
+    with suppress(PiError):  # whose message would repeat the address, and any password in it
+        source = GitSource.parse(f"git:{address}", Path("/"))
+    if source is None:
+        raise PiError(".gitmodules gives an address for it that cannot be fetched")
     if source.location.startswith("file:") and not parents_url.startswith("file:"):
         raise PiError("its address is a folder on this machine")
     return source
