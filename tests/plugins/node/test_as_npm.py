@@ -106,13 +106,24 @@ def test_workspaces_and_folders_are_linked_as_npm_links_them(
     assert "`links` is not valid" in user("install", "--frozen", code=1).stderr
 
 
-@pytest.mark.parametrize("needs", [{"@kit/core": "*"}, {"@kit/core": "workspace:^"}, {}])
+NPMS_WORKSPACES = {"package.json": {"workspaces": ["./packages/*"]}}
+PNPMS_WORKSPACES = {"pnpm-workspace.yaml": "packages:\n  - 'packages/*'\n"}
+
+
+@pytest.mark.parametrize(
+    "top, needs",
+    [
+        (NPMS_WORKSPACES, {"@kit/core": "*"}),
+        (PNPMS_WORKSPACES, {"@kit/core": "workspace:^"}),
+        (NPMS_WORKSPACES, {}),
+    ],
+)
 def test_one_workspace_gets_the_siblings_that_it_imports_and_not_their_namesakes(
-    user, server, libraries, needs
+    user, server, libraries, top, needs
 ):
     publish(server, "@kit/core", "9.0.0")
     files = {
-        "package.json": {"workspaces": ["./packages/*"]},
+        **top,
         "packages/kit/package.json": {"name": "kit", "dependencies": needs},
         "packages/kit/extensions/kit.ts": "import '@kit/core/index.js';\nexport default () => {};",
         "packages/core/package.json": {

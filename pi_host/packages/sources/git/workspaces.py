@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pi_common.limits import MAX_MANIFEST_BYTES
 from pi_host.packages.modules import PLACE, SIBLINGS, is_inner_path
 from pi_host.packages.sources.git.repository import Repository
 from pi_sdk.errors import PiError
@@ -41,9 +42,7 @@ def with_siblings(repository: Repository, tree: str, folder: str, siblings: Sequ
 
 def _workspaces(repository: Repository, tree: str) -> dict[str, str]:
     """Map the name of each workspace to its folder."""
-    patterns = _manifest(repository.objects(f"{tree}:package.json")[0]).get("workspaces")
-    if isinstance(patterns, dict):
-        patterns = patterns.get("packages")
+    patterns = _patterns(repository, tree)
     if not isinstance(patterns, list):
         return {}
     from wcmatch import glob
@@ -57,6 +56,18 @@ def _workspaces(repository: Repository, tree: str) -> dict[str, str]:
     manifests = repository.objects(*(f"{tree}:{folder}/package.json" for folder in folders))
     names = (str(_manifest(each).get("name", "")) for each in manifests)
     return {name: folder for name, folder in zip(names, folders, strict=True) if PLACE.fullmatch(name)}
+
+
+def _patterns(repository: Repository, tree: str) -> object:
+    """Read which folders are workspaces, as npm, Yarn, Bun or pnpm is told."""
+    manifest, pnpms = repository.objects(f"{tree}:package.json", f"{tree}:pnpm-workspace.yaml")
+    patterns = _manifest(manifest).get("workspaces")
+    if not patterns and pnpms and len(pnpms[1]) <= MAX_MANIFEST_BYTES:
+        import yaml
+
+        with suppress(yaml.YAMLError, RecursionError):
+            patterns = yaml.load(pnpms[1], yaml.BaseLoader)
+    return patterns.get("packages") if isinstance(patterns, dict) else patterns
 
 
 def _manifest(found: tuple[str, bytes] | None) -> dict[str, Any]:
