@@ -151,3 +151,8 @@ def test_the_server_says_where_the_name_of_a_branch_ends(user, server):
     user.install(f"{repository.url}/tree/feature/new/kits/kit")
     assert user.settings()["packages"] == [f"pi-host:git:{repository.url}@feature/new#subdirectory=kits/kit"]
     assert skills_of(user) == ["own"]
+
+
+def test_a_package_whose_only_files_were_never_built_says_so(user, server):
+    repository = server.git("kit", {"package.json": {"pi": {"extensions": ["./dist/index.js"]}}})
+    assert "lists ./dist/index.js, which it does not hold" in user.refused("install", repository.at("v1"))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pi_common.limits import storable
 from pi_host.packages.modules import SIBLINGS, is_inner_path
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
@@ -61,7 +62,7 @@ def read_manifests(folder: Path, *, is_repository: bool, with_peers: bool) -> Ma
     if workspaces:
         root["workspaces"], has_folders = workspaces, True
     if is_repository and whole.get("overrides"):
-        root["overrides"] = _without_references(whole["overrides"], whole)
+        root |= _without_references(storable(_only(whole, ["overrides"]), "package.json"), whole)
     names = ["npm-shrinkwrap.json", "package-lock.json"] if is_repository else ["npm-shrinkwrap.json"]
     lockfiles = {name: folder / name for name in names if (folder / name).is_file()}
     return Manifests(root, _inner_manifests(folder) if has_folders else {}, lockfiles)

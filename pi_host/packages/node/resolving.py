@@ -47,7 +47,10 @@ def resolve(
             start = {"lockfileVersion": 3, "requires": True, "packages": {**as_in_pi, "": manifests.root}}
         if not start:
             return npm.choose(locked)
-        chosen = npm.choose_from(without_addresses(start))
+        try:
+            chosen = npm.choose_from(without_addresses(start))
+        except (AttributeError, TypeError, RecursionError):  # npm passes on what it does not look at
+            raise PiError("its lockfile is not in the form that npm writes") from None
         young = _too_young(chosen, npm, locked)
         if not young:
             return chosen

@@ -12,7 +12,7 @@ from pi_common.layouts.interface import Contents
 from pi_host.packages.modules import Module
 from pi_host.packages.node.running import run_npm
 from pi_host.packages.node.runtime import NEVER_RUN, runtime_key, runtime_modules
-from pi_host.packages.sources.interface import hash_like, key_of
+from pi_host.packages.sources.interface import Unpublished, hash_like, key_of
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, scan
@@ -109,7 +109,13 @@ class NodeTrees:
         if self._export:
             archive = self._export.take(exported_name(module.file, module.hash), self._store.scratch())
         else:
-            archive = self._npm.tarball(module.name, module.version, self._store.scratch())
+            try:
+                archive = self._npm.tarball(module.name, module.version, self._store.scratch())
+            except Unpublished:  # whose words are for a package that the settings list
+                raise PiError(
+                    f"the registry does not have its dependency {module.label}",
+                    "`pi update` chooses again, unless the package's own lockfile names that release.",
+                ) from None
         if (found := hash_like(module.hash, archive)) != module.hash:
             raise PiError(
                 f"{module.label} does not match its pinned hash\n"

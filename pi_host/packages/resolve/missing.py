@@ -22,25 +22,30 @@ _MAX_POINTER_BYTES = 1024
 
 def missing_parts(node: GraphNode, fetcher: Fetcher) -> Iterator[str]:
     """Word each thing that a package expects and will not find."""
-    top = fetcher.store.tree(node.artefact.record.key) if node.artefact else Path(node.source.location)
-    manifest: Mapping[str, Any] = {}
-    with suppress(PiError):
-        manifest = read_json(top / node.facts.root / "package.json")
-    absent = [
-        path
-        for path in named_paths(manifest.get("pi"))
-        if not is_glob(path) and not os.path.exists(top / node.facts.root / path.removeprefix("+"))
-    ]
-    if absent:
-        yield f"its package.json lists {', '.join(absent)}, which it does not hold. No build is run"
+    top = _top(node, fetcher)
+    if unbuilt := unbuilt_files(node, fetcher):
+        yield unbuilt
     if node.facts.scripts:
-        yield from _too_old(manifest)
+        yield from _too_old(_manifest(top / node.facts.root))
     if node.pin.commit and node.artefact:
         yield from fetcher.git.left_out.get(node.pin.id, ())
         pointers = [path for path in sorted(node.artefact.record.files) if _is_lfs_pointer(top / path)]
         if pointers:
             more = f" and {len(pointers) - 3} more" if len(pointers) > 3 else ""
             yield f"its files in Git LFS were not fetched: {', '.join(pointers[:3])}{more}"
+
+
+def unbuilt_files(node: GraphNode, fetcher: Fetcher) -> str | None:
+    """Name the files that a package lists for Pi and does not hold, if there are any."""
+    folder = _top(node, fetcher) / node.facts.root
+    absent = [
+        path
+        for path in named_paths(_manifest(folder).get("pi"))
+        if not is_glob(path) and not os.path.exists(folder / path.removeprefix("+"))
+    ]
+    if not absent:
+        return None
+    return f"its package.json lists {', '.join(absent)}, which it does not hold. No build is run"
 
 
 def missing_node() -> str | None:
@@ -50,6 +55,16 @@ def missing_node() -> str | None:
     except PiError as error:
         return f"TypeScript extensions will not run: {error.message}. {error.hint}"
     return None
+
+
+def _top(node: GraphNode, fetcher: Fetcher) -> Path:
+    return fetcher.store.tree(node.artefact.record.key) if node.artefact else Path(node.source.location)
+
+
+def _manifest(folder: Path) -> Mapping[str, Any]:
+    with suppress(PiError):
+        return read_json(folder / "package.json")
+    return {}
 
 
 def _too_old(manifest: Mapping[str, Any]) -> Iterator[str]:

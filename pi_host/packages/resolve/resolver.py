@@ -17,6 +17,7 @@ from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Artefact, Fetcher, check_hash, naming
 from pi_host.packages.resolve.graph import Demand, GraphNode, check_cycles, conflict, pins_of
+from pi_host.packages.resolve.missing import unbuilt_files
 from pi_host.packages.resolve.scripts import may_need_npm, pin_modules
 from pi_host.packages.sources.host import environment, host_version
 from pi_host.packages.sources.interface import Source
@@ -131,6 +132,8 @@ class Resolver:
             if hidden := [part for part in node.facts.left_out if part.why is Omission.HIDDEN_SKILLS]:
                 hint = f"It has {'; and '.join(in_words(hidden))}."
                 raise PiError(f"{demand.chain} has skills only in hidden folders", hint)
+            if unbuilt := unbuilt_files(node, self._supply):
+                raise PiError(f"{demand.chain}: {unbuilt}", "Its release on npm may be built.")
             raise PiError(
                 f"{demand.chain} is not a pi package: it has no extension, skill, prompt or theme",
                 "A wheel needs a `pi_host` entry point; a folder needs extensions/, skills/ or the like. "

@@ -47,9 +47,9 @@ class PisCopies:
         copy = self.of(source)
         with suppress(PiError):
             if copy and source.kind == "git":
-                return dict(read_json(copy.folder / "package-lock.json").get("packages", {}))
+                return _entries(copy.folder / "package-lock.json")
             if copy:
-                shared = read_json(self.folder / "npm/package-lock.json").get("packages", {})
+                shared = _entries(self.folder / "npm/package-lock.json")
                 own = f"node_modules/{source.name}/"
                 nested = {path.removeprefix(own): shared[path] for path in shared if path.startswith(own)}
                 return {
@@ -72,3 +72,8 @@ class PisCopies:
         command = [find_program("git"), f"--git-dir={folder / '.git'}", "rev-parse", "--verify", "HEAD"]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         return None if done.returncode else PisCopy(folder, done.stdout.strip())
+
+
+def _entries(lockfile: Path) -> dict[str, Any]:
+    entries = read_json(lockfile).get("packages")
+    return entries if isinstance(entries, dict) else {}

@@ -273,3 +273,28 @@ def test_the_install_says_that_node_is_too_old(user, server, tmp_path):
     write(tmp_path / "npm-bin/node", "#!/bin/sh\necho v20.11.0\n").chmod(0o755)
     server.npm("kit", "1.0.0", EXTENSION), server.npm("other", "1.0.0", EXTENSION)
     assert user.install("npm:kit", "npm:other").stderr.count("Node 20.11, which is too old") == 1
+
+
+DEEP = '{"a":' * 800 + "1" + "}" * 800
+
+
+def locking(entry):
+    return {"package-lock.json": {"lockfileVersion": 3, "packages": {"node_modules/deep": entry}}}
+
+
+@pytest.mark.parametrize(
+    "files, said",
+    [
+        (locking({"version": "1.0.0", "integrity": 5}), "not in the form that npm writes"),
+        ({"package-lock.json": DEEP}, "not in the form that npm writes"),
+        ({"package.json": f'{{"overrides": {DEEP}}}'}, "nested deeper"),
+        (
+            locking({"version": "1.5.0", "integrity": "sha512-AAAA"}),
+            "does not have its dependency deep@1.5.0",
+        ),
+    ],
+    ids=["a number for a hash", "a deep lockfile", "deep overrides", "a release that is gone"],
+)
+def test_what_is_wrong_with_a_repositorys_npm_files_is_named(user, server, libraries, files, said):
+    repository = server.git("kit", EXTENSION | {"package.json": {"dependencies": {"deep": "^1"}}} | files)
+    assert said in user.refused("install", "--yes", repository.at("v1"))
