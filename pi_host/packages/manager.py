@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.layouts.interface import canonical
+from pi_common.layouts.resources import HOST_ONLY
 from pi_common.permissions import Permissions
 from pi_host.config.logins import variable_token
 from pi_host.config.places import Places
@@ -129,7 +130,8 @@ class Manager:
                 name: {**e.fields, "permissions": {}} for name, e in own.items() if e.permissions is None
             }
             planner = replace(planner, servers={**planner.servers, **bound})
-        sources = [typed_source(spec, scope) for spec in specs if spec not in servers]
+        specs = [spec for spec in specs if spec not in servers]
+        sources = [typed_source(spec, scope) for spec in specs]
         sources = [
             typed_source(planner.fetcher.git.spelt_out(each), scope) if is_page(each) else each
             for each in sources
@@ -138,8 +140,10 @@ class Manager:
         if not sources:
             return planner.plan_servers(servers)
         listed = planner.listed
-        for source in sources:
+        for spec, source in zip(specs, sources, strict=True):
             listed = with_source(listed, source)
+            if spec.startswith(HOST_ONLY):
+                listed = [i.hidden_from_pi() if i.source and i.source.id == source.id else i for i in listed]
         named = {source.id for source in sources}
         listed = [
             item.confined_to(Permissions())

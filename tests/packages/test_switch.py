@@ -148,6 +148,7 @@ def test_a_slip_in_an_installed_entry_takes_nothing_from_the_lock(user, server, 
 def every_kind(user, server, tmp_path):
     """A source of each kind, and of each shape that Pi treats differently."""
     python = {"__init__.py": extension("in_folder")}
+    declared = {"tool.py": extension("declared"), "package.json": {"pi": {"extensions": ["tool.py"]}}}
     market = {"name": "m", "plugins": [{"name": "listed", "source": "./listed"}]}
     files = {f"{name}/{path}": text for name in ("part", "listed") for path, text in skill(name).items()}
     remote = server.git("many", files | {".claude-plugin/marketplace.json": market})
@@ -167,6 +168,7 @@ def every_kind(user, server, tmp_path):
         str(wheel_file(tmp_path, "wheeled")),
         str(write(tmp_path / "single.py", extension("single"))),
         str(folder(tmp_path / "python", python)),
+        str(folder(tmp_path / "declared", declared)),
         str(folder(tmp_path / "plugin", plugin)),
         str(folder(tmp_path / "bare-skill", {"SKILL.md": "---\nname: bare-skill\ndescription: d\n---\n"})),
         str(folder(tmp_path / "usual", skill("usual"))),
@@ -209,6 +211,13 @@ def test_trust_covers_a_file_that_is_hidden_from_pi(user):
     assert user.settings(local=True)["packages"] == ["pi-host:../tool.py"]
     file.write_text(extension("other"))
     assert "tool.py" in user("trust", "--status", code=None).stdout
+
+
+def test_a_source_that_is_typed_with_the_prefix_keeps_it(user, server):
+    server.npm("kit", "1.0.0", skill("kit"))
+    for spec in ("pi-host:npm:kit", "pi-host:npm:kit", "npm:kit"):
+        user.install("--confine", spec)
+        assert user.settings()["packages"] == [{"source": "pi-host:npm:kit@1.0.0", "permissions": {}}]
 
 
 def test_an_example_is_locked_by_its_name_alone(user):

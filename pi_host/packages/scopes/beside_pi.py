@@ -9,10 +9,11 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from pi_common.layouts.resources import HOST_ONLY, KINDS
+from pi_common.layouts.resources import KINDS, named_paths
 from pi_host.packages.scopes.entries import Listed, read_entries
-from pi_host.packages.scopes.files import Entry, ScopeFiles, is_hidden_from_pi, spec_of, with_spec
+from pi_host.packages.scopes.files import Entry, ScopeFiles, is_hidden_from_pi, spec_of
 from pi_host.packages.sources.folder import local_path
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, read_json
@@ -41,21 +42,24 @@ def _beside_pi(item: Listed, base: Path) -> Entry:
     if source is None or is_hidden_from_pi(entry):
         return entry
     spec = spec_of(entry)
-    hidden = with_spec(entry, HOST_ONLY + spec)
+    hidden = item.hidden_from_pi().entry
     if source.is_beyond_pi:
         return hidden
     _, path = local_path(spec, base) or (None, str(base / spec))
     if os.path.isfile(path):
         return entry if path.endswith(_SCRIPTS) else hidden
-    if os.path.isdir(path) and not _has_something_for_pi(Path(path)):
-        return item.table
-    return entry
+    if not os.path.isdir(path):
+        return entry
+    declared = _declared_for_pi(Path(path))
+    if any(file.endswith(".py") for file in named_paths({"extensions": declared.get("extensions")})):
+        return hidden
+    has_usual_parts = any(os.path.exists(f"{path}/{name}") for name in (*KINDS, "index.ts", "index.js"))
+    return entry if has_usual_parts or any(kind in declared for kind in KINDS) else item.table
 
 
-def _has_something_for_pi(folder: Path) -> bool:
-    if any(os.path.exists(folder / name) for name in (*KINDS, "index.ts", "index.js")):
-        return True
+def _declared_for_pi(folder: Path) -> dict[str, Any]:
+    """Return the `pi` table of a folder's `package.json`."""
     with suppress(PiError):
         declared = read_json(folder / "package.json").get("pi")
-        return isinstance(declared, dict) and any(kind in declared for kind in KINDS)
-    return False
+        return declared if isinstance(declared, dict) else {}
+    return {}

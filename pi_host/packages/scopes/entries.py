@@ -53,6 +53,10 @@ class Listed:
         """Return the entry with these keys set."""
         return replace(self, entry=self.table | keys)
 
+    def hidden_from_pi(self) -> "Listed":
+        """Return the entry with the prefix that makes Pi pass over it."""
+        return replace(self, entry=with_spec(self.entry, HOST_ONLY + spec_of(self.entry)))
+
     def rolled_back(self, written: "Listed", earlier: "Listed") -> "Listed":
         """Return the entry with its earlier source, and without what commands have set on it since.
 
