@@ -23,7 +23,7 @@ from pi_host.packages.store.writable import require_writable
 from pi_host.security import log
 from pi_host.security.trust.decisions import own_change
 from pi_host.security.trust.restrictions import forget_guards
-from pi_sdk.files import editing_json
+from pi_sdk.files import editing_json, read_json
 
 Tell = Callable[[Note], None]
 
@@ -42,6 +42,8 @@ def apply(places: Places, plan: Plan, tell: Tell) -> None:
     ):
         return
     require_writable(places)
+    if plan.servers:
+        read_json(scope.folder / "mcp.json")  # raises before any change if it has comments to lose
     make_way(places, plan, tell)
     log.record_all(places, plan.decisions())
     known, on_disk = (

@@ -367,3 +367,12 @@ def test_a_confined_server_starts_through_a_version_managers_shim(user, server, 
     configure(user, f={"command": "npx", "args": ["files@1.0.0"], "permissions": {}})
     user.install()
     assert user.json("mcp", "list")["servers"][0]["tools"] == ["look"]
+
+
+@confining
+def test_nothing_changes_when_comments_keep_a_server_from_being_confined(user, notes):
+    path = configure(user, n=uvx("notes"))
+    path.write_text(f"// mine\n{path.read_text()}")
+    user.install()
+    assert "it has a comment" in user.refused("install", "--yes", "--confine", "mcp:n")
+    assert "up to date" in user("install").stderr
