@@ -8,6 +8,7 @@ from typing import Any
 
 from pi_common.layouts.patterns import is_glob
 from pi_common.layouts.resources import named_paths
+from pi_host.packages.modules import SIBLINGS
 from pi_host.packages.node.program import node_version, require_node
 from pi_host.packages.node.runtime import runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher
@@ -25,6 +26,7 @@ def missing_parts(node: GraphNode, fetcher: Fetcher) -> Iterator[str]:
     top = _top(node, fetcher)
     if unbuilt := unbuilt_files(node, fetcher):
         yield unbuilt
+    yield from _unbuilt_siblings(top / node.facts.root / SIBLINGS)
     if node.facts.scripts:
         yield from _too_old(_manifest(top / node.facts.root))
     if node.pin.commit and node.artefact:
@@ -55,6 +57,17 @@ def missing_node() -> str | None:
     except PiError as error:
         return f"TypeScript extensions will not run: {error.message}. {error.hint}"
     return None
+
+
+def _unbuilt_siblings(folder: Path) -> Iterator[str]:
+    """Name each workspace that came with a package, and that lacks the file which an import of it loads."""
+    for sibling in sorted(folder.glob("*")):
+        manifest = _manifest(sibling)
+        entry = manifest.get("exports") or manifest.get("main")
+        while isinstance(entry, dict):
+            entry = next((entry[key] for key in (".", "import", "default", "require") if key in entry), None)
+        if isinstance(entry, str) and Path(entry).suffix and not os.path.exists(sibling / entry):
+            yield f"the workspace {manifest.get('name')}, which it names, lacks {entry}. No build is run"
 
 
 def _top(node: GraphNode, fetcher: Fetcher) -> Path:

@@ -145,6 +145,19 @@ def test_one_workspace_gets_the_siblings_that_it_imports_and_not_their_namesakes
     assert subprocess.check_output(["node", "-e", script], cwd=root, text=True) == "deep 1.0.0\n"
 
 
+def test_a_sibling_that_was_never_built_is_named(user, server):
+    files = {
+        "packages/kit/package.json": {"name": "kit", "dependencies": {"core": "*", "built": "*"}},
+        "packages/kit/extensions/kit.ts": "export default () => {};",
+        "packages/core/package.json": {"name": "core", "exports": {".": {"default": "./dist/index.js"}}},
+        "packages/built/package.json": {"name": "built", "main": "index.js"},
+        "packages/built/index.js": "",
+    }
+    repository = server.git("many", NPMS_WORKSPACES | files)
+    said = user.install(f"{repository.at('v1')}#subdirectory=packages/kit").stderr
+    assert "core, which it names, lacks ./dist/index.js" in said and "workspace built" not in said
+
+
 @pytest.mark.parametrize("name", ["package-lock.json", "npm-shrinkwrap.json"])
 def test_a_repositorys_lockfile_counts_as_it_does_for_npm(user, server, npm, libraries, tmp_path, name):
     manifest = {"name": "kit", "dependencies": {"left": "^1"}}
