@@ -21,10 +21,10 @@ def as_pi_has(user, name, version, local=False, files=None):
 def start(user):
     """Starts a workspace as in a terminal, and gives the questions, the remarks and what loads."""
 
-    async def start(answer):
+    async def start(*answers):
         asked, said, view = [], [], View()
         view.ask_trust = lambda question: True
-        view.ask_install = lambda question: asked.append(question) or answer
+        view.ask_install = lambda question: asked.append(question) or answers[len(asked) - 1]
         view.inform = said.append
         with user.acting():
             await (workspace := await Workspace.load({}, view)).close()
@@ -44,7 +44,7 @@ async def test_one_question_installs_both_scopes_at_the_versions_that_pi_has(use
     [question], said, loaded = await start(True)
     assert "npm:one (Pi has 1.0.0)" in question and "npm:ours (Pi has 1.0.0)" in question
     assert loaded == {"one": "1.0.0", "two": "2.0.0", "ours": "1.0.0"}
-    assert "npm:gone: " in said
+    assert "npm:gone: " in said and said.count("The releases that Pi has installed are kept") == 1
     assert user.settings()["packages"] == ["npm:one", "npm:gone", "npm:two"]
     assert (await start(True))[0] == []
 
@@ -62,6 +62,30 @@ async def test_a_no_fetches_nothing_and_is_remembered_until_another_package_is_l
     assert (await start(False))[0] == []
     user.write("settings.json", {"packages": ["npm:one", "npm:two", "npm:three"]})
     assert len((await start(False))[0]) == 1
+
+
+async def test_the_question_names_a_folder_that_its_yes_would_let_run(user, server, start):
+    server.npm("one", "1.0.0", skill("one"))
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+    files = {".claude-plugin/plugin.json": {"name": "plug"}, "hooks/hooks.json": hooks}
+    plugin = str(folder(user.home / "plug", files))
+    user.write("settings.json", {"packages": [plugin]})
+    assert (await start())[0] == []
+    user.write("settings.json", {"packages": [plugin, "npm:one"]})
+    [question], _, loaded = await start(True)
+    assert plugin in question and sorted(loaded) == ["one", "plug"]
+
+
+@pytest.mark.parametrize("answer", [False, True])
+async def test_a_yes_to_new_packages_is_no_yes_to_more_access_for_another(user, server, start, answer):
+    server.npm("one", "1.0.0", skill("one"))
+    kit = folder(user.home / "kit", {"__init__.py": extension("kit"), "pi.toml": "[permissions]\n"})
+    user.install(kit)
+    (kit / "pi.toml").write_text("[permissions]\nprocess = true\n")
+    user.write("settings.json", {"packages": [*user.settings()["packages"], "npm:one"]})
+    (first, second), _, loaded = await start(True, answer)
+    assert "kit" not in first.partition("\n")[2] and "kit" in second and "process" in second
+    assert sorted(loaded) == (["kit", "one"] if answer else [])
 
 
 def test_a_branch_is_locked_at_the_commit_of_pis_clone(user, server):
@@ -124,6 +148,7 @@ def test_a_slip_in_an_installed_entry_takes_nothing_from_the_lock(user, server, 
 def every_kind(user, server, tmp_path):
     """A source of each kind, and of each shape that Pi treats differently."""
     python = {"__init__.py": extension("in_folder")}
+    declared = {"tool.py": extension("declared"), "package.json": {"pi": {"extensions": ["tool.py"]}}}
     market = {"name": "m", "plugins": [{"name": "listed", "source": "./listed"}]}
     files = {f"{name}/{path}": text for name in ("part", "listed") for path, text in skill(name).items()}
     remote = server.git("many", files | {".claude-plugin/marketplace.json": market})
@@ -143,6 +168,7 @@ def every_kind(user, server, tmp_path):
         str(wheel_file(tmp_path, "wheeled")),
         str(write(tmp_path / "single.py", extension("single"))),
         str(folder(tmp_path / "python", python)),
+        str(folder(tmp_path / "declared", declared)),
         str(folder(tmp_path / "plugin", plugin)),
         str(folder(tmp_path / "bare-skill", {"SKILL.md": "---\nname: bare-skill\ndescription: d\n---\n"})),
         str(folder(tmp_path / "usual", skill("usual"))),
@@ -185,6 +211,13 @@ def test_trust_covers_a_file_that_is_hidden_from_pi(user):
     assert user.settings(local=True)["packages"] == ["pi-host:../tool.py"]
     file.write_text(extension("other"))
     assert "tool.py" in user("trust", "--status", code=None).stdout
+
+
+def test_a_source_that_is_typed_with_the_prefix_keeps_it(user, server):
+    server.npm("kit", "1.0.0", skill("kit"))
+    for spec in ("pi-host:npm:kit", "pi-host:npm:kit", "npm:kit"):
+        user.install("--confine", spec)
+        assert user.settings()["packages"] == [{"source": "pi-host:npm:kit@1.0.0", "permissions": {}}]
 
 
 def test_an_example_is_locked_by_its_name_alone(user):

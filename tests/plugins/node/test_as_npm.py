@@ -106,13 +106,24 @@ def test_workspaces_and_folders_are_linked_as_npm_links_them(
     assert "`links` is not valid" in user("install", "--frozen", code=1).stderr
 
 
-@pytest.mark.parametrize("needs", [{"@kit/core": "*"}, {"@kit/core": "workspace:^"}, {}])
+NPMS_WORKSPACES = {"package.json": {"workspaces": ["./packages/*"]}}
+PNPMS_WORKSPACES = {"pnpm-workspace.yaml": "packages:\n  - 'packages/*'\n"}
+
+
+@pytest.mark.parametrize(
+    "top, needs",
+    [
+        (NPMS_WORKSPACES, {"@kit/core": "*"}),
+        (PNPMS_WORKSPACES, {"@kit/core": "workspace:^"}),
+        (NPMS_WORKSPACES, {}),
+    ],
+)
 def test_one_workspace_gets_the_siblings_that_it_imports_and_not_their_namesakes(
-    user, server, libraries, needs
+    user, server, libraries, top, needs
 ):
     publish(server, "@kit/core", "9.0.0")
     files = {
-        "package.json": {"workspaces": ["./packages/*"]},
+        **top,
         "packages/kit/package.json": {"name": "kit", "dependencies": needs},
         "packages/kit/extensions/kit.ts": "import '@kit/core/index.js';\nexport default () => {};",
         "packages/core/package.json": {
@@ -132,6 +143,19 @@ def test_one_workspace_gets_the_siblings_that_it_imports_and_not_their_namesakes
     colleague.install("--frozen"), user("verify")
     script, root = "console.log(require('@kit/core'))", colleague.loaded()["kit"].root
     assert subprocess.check_output(["node", "-e", script], cwd=root, text=True) == "deep 1.0.0\n"
+
+
+def test_a_sibling_that_was_never_built_is_named(user, server):
+    files = {
+        "packages/kit/package.json": {"name": "kit", "dependencies": {"core": "*", "built": "*"}},
+        "packages/kit/extensions/kit.ts": "export default () => {};",
+        "packages/core/package.json": {"name": "core", "exports": {".": {"default": "./dist/index.js"}}},
+        "packages/built/package.json": {"name": "built", "main": "index.js"},
+        "packages/built/index.js": "",
+    }
+    repository = server.git("many", NPMS_WORKSPACES | files)
+    said = user.install(f"{repository.at('v1')}#subdirectory=packages/kit").stderr
+    assert "core, which it names, lacks ./dist/index.js" in said and "workspace built" not in said
 
 
 @pytest.mark.parametrize("name", ["package-lock.json", "npm-shrinkwrap.json"])
@@ -262,3 +286,28 @@ def test_the_install_says_that_node_is_too_old(user, server, tmp_path):
     write(tmp_path / "npm-bin/node", "#!/bin/sh\necho v20.11.0\n").chmod(0o755)
     server.npm("kit", "1.0.0", EXTENSION), server.npm("other", "1.0.0", EXTENSION)
     assert user.install("npm:kit", "npm:other").stderr.count("Node 20.11, which is too old") == 1
+
+
+DEEP = '{"a":' * 800 + "1" + "}" * 800
+
+
+def locking(entry):
+    return {"package-lock.json": {"lockfileVersion": 3, "packages": {"node_modules/deep": entry}}}
+
+
+@pytest.mark.parametrize(
+    "files, said",
+    [
+        (locking({"version": "1.0.0", "integrity": 5}), "not in the form that npm writes"),
+        ({"package-lock.json": DEEP}, "not in the form that npm writes"),
+        ({"package.json": f'{{"overrides": {DEEP}}}'}, "nested deeper"),
+        (
+            locking({"version": "1.5.0", "integrity": "sha512-AAAA"}),
+            "does not have its dependency deep@1.5.0",
+        ),
+    ],
+    ids=["a number for a hash", "a deep lockfile", "deep overrides", "a release that is gone"],
+)
+def test_what_is_wrong_with_a_repositorys_npm_files_is_named(user, server, libraries, files, said):
+    repository = server.git("kit", EXTENSION | {"package.json": {"dependencies": {"deep": "^1"}}} | files)
+    assert said in user.refused("install", "--yes", repository.at("v1"))
