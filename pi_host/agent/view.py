@@ -41,6 +41,7 @@ class View:
 
     mode = "print"
     has_ui = False
+    draft_author: str | None = None  # a confined package that has had a hand in what is being typed
     ask_trust: Callable[[str], bool] | None = None  # asks whether a project's own resources may load
 
     async def ask(self, method: str, params: dict[str, Any]) -> Any:

@@ -74,6 +74,8 @@ class Requests:
         check_request(method, params)
         if method in DIALOGS:
             return self._dialog(method, params)
+        if method == "set_editor_text" and plugin_call.plugin.grant:
+            self._workspace.view.draft_author = plugin_call.plugin.owner.name
         if method in DISPLAYS:
             return self._workspace.view.display(method, params)
         if method in TERMINAL_REQUESTS:

@@ -1,14 +1,13 @@
 """An extension's editor in the place of ours, which stays behind it and holds a copy of its text."""
 
 import re
-from collections.abc import Callable, Coroutine, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from prompt_toolkit.key_binding import KeyPress
 
 from pi_host.modes.tui.actions import Actions
 from pi_host.modes.tui.extensions.client import Client, as_sent
-from pi_host.modes.tui.input.editor import Editor, mentioned_images
+from pi_host.modes.tui.input.editor import Editor
 from pi_host.modes.tui.input.keys import keys_of
 from pi_host.modes.tui.view import TuiView
 from pi_host.plugins.plugin import Plugin
@@ -25,7 +24,7 @@ class OwnEditor:
         view: TuiView,
         editor: Editor,
         actions: Callable[[], Actions],
-        enter: Callable[[str, str], Coroutine[Any, Any, None]],
+        enter: Callable[[str, str], None],
     ) -> None:
         self._view, self._editor, self._actions, self._enter = view, editor, actions, enter
         self._shared = ""  # the text that both editors are known to have
@@ -40,11 +39,13 @@ class OwnEditor:
             return
         self._shared = "" if action in _LANES else text
         self._editor.text = self._shared
+        if plugin.grant:
+            self._view.draft_author = plugin.owner.name
         if action is None:
             return
         client.last_keys = ""  # it answers, so it is not stuck
         if action in _LANES:
-            self._actions().start(self._submit(plugin, text.strip(), _LANES[action]))
+            self._submit(text.strip(), _LANES[action])
         elif not (plugin.grant and action in _OUTSIDE):
             self._actions().perform(action)
 
@@ -75,19 +76,11 @@ class OwnEditor:
             client.press(data)
         return ours
 
-    async def _submit(self, plugin: Plugin, text: str, lane: str) -> None:
-        """Enter a line. A confined editor may speak for the user, but not run a command or attach a file."""
-        cwd = self._actions().agent.workspace.places.cwd
-        does_more = text.startswith(("/", "!")) or mentioned_images(text, cwd)
-        *lines, rest = self._typed.split("\r")
-        was_typed = text in map(str.strip, lines)
-        self._typed = rest
-        if plugin.grant and does_more and not was_typed:
-            question = f"The editor of {plugin.owner.name} entered this. Go ahead?\n{text}"
-            if not await self._view.dialogs.confirm(question):
-                return
-        if text:
-            await self._enter(text, lane)
+    def _submit(self, text: str, lane: str) -> None:
+        *lines, self._typed = self._typed.split("\r")
+        if text in map(str.strip, lines):  # the user typed just this, whoever passed it on
+            self._view.draft_author = None
+        self._enter(text, lane)
 
 
 def _split(

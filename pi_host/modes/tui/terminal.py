@@ -53,7 +53,7 @@ class Terminal:
         self._appearance = Appearance(
             view, lambda: self.workspace, partial(setattr, self.transcript, "colors")
         )
-        self._own_editor = OwnEditor(view, self.editor, lambda: self._actions, self._enter)
+        self._own_editor = OwnEditor(view, self.editor, lambda: self._actions, self._submit_text)
         view.requests |= {
             "edited": self._own_editor.edited,
             "completions": Suggestions(completions, lambda: self.workspace, commands.BUILT_IN).completions,
@@ -186,8 +186,20 @@ class Terminal:
         task.add_done_callback(self._tasks.discard)
 
     def _submit(self, lane: str = "steer") -> None:
-        if text := self.editor.take():
-            self._do(self._enter(text, lane))
+        self._submit_text(self.editor.take(), lane)
+
+    def _submit_text(self, text: str, lane: str) -> None:
+        author, self.view.draft_author = self.view.draft_author, None
+        if text:
+            self._do(self._enter_from(author, text, lane) if author else self._enter(text, lane))
+
+    async def _enter_from(self, author: str, text: str, lane: str) -> None:
+        """Enter what a confined package wrote. To run a command or attach a file is beyond its grant."""
+        does_more = text.startswith(("/", "!")) or mentioned_images(text, self.workspace.places.cwd)
+        if not does_more or await self.dialogs.confirm(
+            f"{author} had a hand in this line. Enter it?\n{text}"
+        ):
+            await self._enter(text, lane)
 
     async def _begin(self, prompts: Sequence[str], images: Sequence[ImageContent], resume: bool) -> None:
         try:

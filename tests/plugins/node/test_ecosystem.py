@@ -1,4 +1,11 @@
-"""Published packages do one piece of their work, in Pi and here. docs/typescript.md says how to run this."""
+"""Published packages do one piece of their work, in Pi and here. docs/typescript.md says how to run this.
+
+These come from git, and the rest from npm:
+
+    MasuRii/pi-permission-system cedd6d7    MasuRii/pi-tool-display caf65f2    arpagon/pi-rewind 91611ad
+    sting8k/pi-vcc 2b3e7f7                  jayzeng/pi-memory 8507d0d          edlsh/pi-ask-user 2de7e14
+    ghoseb/pi-askuserquestion f8a7c69       melihmucuk/pi-crew c0631a3         nicobailon/pi-intercom 089b631
+"""
 
 import json
 import os
@@ -15,7 +22,7 @@ from pathlib import Path
 import pytest
 
 from pi_sdk import text_of
-from tests.support.agent import of_type, write
+from tests.support.agent import of_type, wait_for, write
 from tests.support.model import call
 from tests.support.node import Rpc
 from tests.support.packages import folder
@@ -27,8 +34,11 @@ pytestmark = [
     pytest.mark.skipif(len(socket.if_nameindex()) > 1, reason="strangers' code gets no network but loopback"),
 ]
 PAGE = "<html><title>Owls</title><body><article>" + "<p>Owls hunt at night, and by ear.</p>" * 30
+# Ids, times, the numbers of processes, and names made by chance.
+VARYING = r"(pi-processes-|proc_|owl-)[\w.-]+|(?<=\()[\w-]{10}(?=\))|[\w-]*\d[\w.-]*|[\w-]+\.md"
 URL = "http://127.0.0.1:11434"
-# What the user says, what the model does, and words that must come of it.
+# What the user says, what the model does, and words that must come of it. `...` is to wait for
+# what was started in the background.
 WORK = {
     "@aliou/pi-processes": (
         ["go"],
@@ -95,6 +105,43 @@ WORK = {
         ["one", "two", call("vcc_recall", query="owls")],
         "owls hunt",
     ),
+    "@baochunli/pi-collaborating-agents": (
+        ["go"],
+        [call("agent_message", action="reserve", paths=["a.ts"], reason="owls")],
+        "Reserved a.ts",
+    ),
+    "@juicesharp/rpiv-advisor": (["go"], [call("advisor"), "hunt by ear"], "hunt by ear"),
+    "@samfp/pi-memory": (
+        ["go"],
+        [
+            call("memory_remember", type="fact", key="pref.bird", value="owl"),
+            call("memory_search", query="bird"),
+        ],
+        "pref.bird: owl",
+    ),
+    "pi-crew": (
+        ["go", ...],
+        [call("crew_spawn", subagent="owl", task="t"), *["the child's word"] * 2],
+        "the child's word",
+    ),
+    "pi-intercom": (
+        ["go"],
+        [call("intercom", action="status"), call("intercom", action="send", to="nobody", message="hi")],
+        "Connected: Yes",
+    ),
+    "pi-markdown-preview": (
+        ["go"],
+        [
+            call("preview_export", format="html", markdown="# Owls", outputPath="owls.html"),
+            call("bash", command="grep -o '>Owls</h1>' owls.html"),
+        ],
+        ">Owls</h1>",
+    ),
+    "pi-schedule-prompt": (
+        ["go", ...],
+        [call("schedule_prompt", action="add", name="owls", type="once", schedule="+2s", prompt="feed owls")],
+        "feed owls",
+    ),
 }
 # The user's answers to dialogs. A number is the place of an option.
 ANSWERS = {"pi-permission-system": [0], "pi-rewind": [-1, 1]}
@@ -154,6 +201,32 @@ ON_SCREEN = {
         [],
         [("theme", "light")],
     ),
+    "pi-askuserquestion": (
+        [call("ask_user_question", questions=[QUESTION | {"multiSelect": False}])],
+        [("enter", "go"), ("shows", "2. Wren"), ("press", "Down"), ("press", "Enter"), ("shows", "all done")],
+    ),
+    "pi-schedule-prompt": (
+        [
+            call(
+                "schedule_prompt",
+                action="add",
+                name="owls",
+                type="interval",
+                schedule="1h",
+                prompt="feed owls",
+            )
+        ],
+        [
+            ("enter", "go"),
+            ("shows", "all done"),
+            ("enter", "/schedule-prompt"),
+            ("shows", "Settings"),
+            ("press", "Enter"),
+            ("shows", "toggle"),
+            ("press", "q"),
+            ("hides", "toggle"),
+        ],
+    ),
     "pi-tool-display": (
         [call("edit", path="a.ts", edits=[{"oldText": "2", "newText": "3"}]), call("read", path="a.ts")],
         [("enter", "go"), ("shows", "all done"), ("shows", "↳ diff • +1 • -1"), ("shows", "n * 3")],
@@ -192,6 +265,7 @@ def scene(pi, reference, name):
         "web-search.json": {"ssrf": {"allowRanges": ["127.0.0.1/32"]}},
     }
     files |= {
+        "agents/owl.md": "---\nname: owl\ndescription: d\n---\nHunt.",
         "pi-permissions.jsonc": {
             "defaultPolicy": {"tools": "allow", "bash": "ask"},
             "bash": {"touch *": "deny"},
@@ -213,6 +287,8 @@ def begin(pi, name):
     write(pi.agent_dir / "settings.json", SETTINGS.get(name, {}))
     appearance = {"appearance": "light", "updatedAt": datetime.now(UTC).isoformat()}
     write(pi.agent_dir / "system-theme-override.json", appearance)
+    write(pi.home / ".config/rpiv-advisor/advisor.json", {"modelKey": "local/other"})
+    shutil.rmtree(pi.home / ".pi/memory", ignore_errors=True)
     author = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
     for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Begin"]):
         subprocess.run(["git", *command], cwd=pi.cwd, env=pi.env, check=True)
@@ -240,11 +316,20 @@ def install(pi, name, *flags, **entry):
     pi("install", "--yes", *flags)
 
 
+def has_reported(rpc, words):
+    """Say whether work in the background has added its message, and any run that this started is over."""
+    added = [each for each in rpc("get_messages")["messages"] if each["role"] == "custom"]
+    return words in json.dumps(added) and not rpc("get_state")["isStreaming"]
+
+
 def observed(program, model, name, *args):
     steps, script, _ = WORK[name]
     model.script, model.requests = list(script), []
     with Rpc(program, *args, answers=ANSWERS.get(name, ())) as rpc:
         for step in steps:
+            if step is ...:
+                wait_for(lambda: has_reported(rpc, WORK[name][2]))
+                continue
             rpc.say(step)
             if step == "/pi-vcc" and not of_type(rpc.heard, "compaction_end"):
                 rpc.until(lambda event: event["type"] == "compaction_end")
@@ -256,9 +341,7 @@ def observed(program, model, name, *args):
         for each in messages
         if each["role"] in ("toolResult", "custom")
     ]
-    # Ids, times, the numbers of processes, and names made by chance.
-    varying = r"pi-processes-\w+|proc_[\w.-]+|[\w-]*\d[\w.-]*|[\w-]+\.md"
-    results = [re.sub(varying, "N", each) for each in made]
+    results = [re.sub(VARYING, "N", each) for each in made]
     return (
         commands,
         set(model.tools(0)) - {"powershell"},
@@ -309,10 +392,12 @@ def played(program, model, name, *args):
         for action, what in steps:
             (checks.get(action) or getattr(tmux, action))(what)
         assert "warning:" not in tmux.text(), tmux.text()
-        print(tmux.text())
     finally:
         tmux.close()
-    return model.requests and (sorted(model.tools()), model.sent("tool"))
+    return model.requests and (
+        sorted(model.tools()),
+        [re.sub(VARYING, "N", each) for each in model.sent("tool")],
+    )
 
 
 @pytest.mark.usefixtures("scene")
@@ -385,7 +470,7 @@ def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name):
 
 
 @pytest.mark.usefixtures("scene")
-@pytest.mark.parametrize("name", sorted({*WORK, *ON_SCREEN}))
+@pytest.mark.parametrize("name", sorted({*WORK, *ON_SCREEN, "@kaiserlich-dev/pi-session-search"}))
 def test_it_starts_in_silence(pi, model, terminal, name):
     install(pi, name)
     tmux = terminal(until="packages:")

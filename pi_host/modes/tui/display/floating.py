@@ -27,6 +27,7 @@ class FloatingBox(NamedTuple):
     column: int
     width: int
     lines: list[Line]
+    may_cover_editor: bool
 
 
 class Floating(HSplit):
@@ -41,6 +42,7 @@ class Floating(HSplit):
     ) -> None:
         backdrop = Window(_Backdrop(behind), height=lambda: Dimension(preferred=0, max=len(behind())))
         super().__init__([backdrop, live_area])
+        self._backdrop = backdrop
         self._boxes, self._hides_cursor = boxes, hides_cursor
 
     def write_to_screen(self, screen: Cells, mouse_handlers: MouseHandlers, *where: Any, **more: Any) -> None:
@@ -49,11 +51,11 @@ class Floating(HSplit):
         screen.draw_with_z_index(_ON_TOP, partial(self._draw_boxes, screen, mouse_handlers, room))
 
     def _draw_boxes(self, screen: Cells, mouse_handlers: MouseHandlers, room: WritePosition) -> None:
+        backdrop = screen.visible_windows_to_write_positions.get(self._backdrop)
+        rows_behind = backdrop.height if backdrop else 0
         for box in self._boxes():
-            width, height = (
-                min(box.width, room.width - box.column),
-                min(len(box.lines), room.height - box.row),
-            )
+            rows = room.height if box.may_cover_editor else rows_behind
+            width, height = min(box.width, room.width - box.column), min(len(box.lines), rows - box.row)
             if min(box.row, box.column) >= 0 and min(width, height) > 0:
                 window = Window(FormattedTextControl(joined(box.lines)))
                 place = WritePosition(box.column, box.row, width, height)

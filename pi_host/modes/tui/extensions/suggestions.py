@@ -61,6 +61,8 @@ class Suggestions:
                 continue
             match await plugins.ask(provider, "suggest", place | {"forced": forced}):
                 case {"prefix": str(prefix), "items": items} if conforms(items, list[dict[str, str]]):
+                    if provider.plugin.grant:
+                        self._workspace().view.draft_author = provider.owner.name
                     return [
                         Suggestion(item, prefix, partial(self._apply, provider, place | {"index": index}))
                         for index, item in enumerate(items[:MAX_OFFERED])

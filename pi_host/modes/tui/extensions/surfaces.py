@@ -83,8 +83,16 @@ class Surfaces:
             raise PiError(f"an extension can draw at most {MAX_SURFACES} things")
         if len(boxes) > len(client.boxes):
             self._bring_forward(client)
+        # Keys must not go to an editor whose text a confined package is hiding.
+        may_cover_editor = has_focus or not plugin.grant
         client.boxes = [
-            FloatingBox(box["row"], box["column"], box["width"], coloured(box["lines"], box["width"]))
+            FloatingBox(
+                box["row"],
+                box["column"],
+                box["width"],
+                coloured(box["lines"], box["width"]),
+                may_cover_editor,
+            )
             for box in boxes
         ]
         client.has_focus = has_focus and bool(boxes)
