@@ -128,7 +128,7 @@ def test_commands_send_messages_and_replace_the_session(pi, model):
             fs.appendFileSync(__filename, "// changed");
             await ctx.reload();
         } });
-        pi.registerVirtualModel({});
+        pi.on("project_trust", () => {});
         """,
     )
     with Rpc(pi) as rpc:
@@ -146,7 +146,7 @@ def test_commands_send_messages_and_replace_the_session(pi, model):
         rpc.say("/nudge once more")
         assert "once more" in model.sent("user")
     errors = {each["error"] for each in of_type(rpc.heard, "extension_error")}
-    assert errors == {"pi.registerVirtualModel is not supported by pi-host"}
+    assert errors == {"the event project_trust is not supported by pi-host"}
 
 
 def test_an_extension_that_starts_pi_gets_this_program(pi, model):
