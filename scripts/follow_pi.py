@@ -36,7 +36,8 @@ def pin(version: str) -> None:
 def changes_since(version: str, reference: Path) -> str:
     """Return the part of Pi's changelog that is newer than a version."""
     changelog = (reference / "node_modules" / LIBRARY / "CHANGELOG.md").read_text()
-    return changelog.partition(f"## [{version}]")[0]
+    newer, heading, _ = changelog.partition(f"## [{version}]")
+    return newer if heading else f"This release is older than {version}."
 
 
 def main(version: str, pytest_arguments: list[str]) -> int:

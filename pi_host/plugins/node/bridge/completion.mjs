@@ -6,6 +6,7 @@ import { setup } from "./setup.mjs";
 /** @import { Host, Message } from "./channel.mjs" */
 /** @typedef {(current: AutocompleteProvider) => AutocompleteProvider} Wrapper */
 
+const KEPT_OFFERS = 8;
 const USUAL_TRIGGERS = ["@", "#"];
 /** @type {Set<Completion>} Those of the extensions in this process that have added a provider. */
 const all = new Set();
@@ -15,10 +16,10 @@ export class Completion {
 	#wrappers = [];
 	/** @type {AutocompleteProvider | undefined} */
 	#provider;
-	/** @type {AutocompleteSuggestions | null | undefined} */
-	#hosts;
-	/** @type {AutocompleteSuggestions | null | undefined} */
-	#offered;
+	/** @type {WeakSet<AutocompleteSuggestions>} */
+	#hosts = new WeakSet();
+	/** @type {Map<string, AutocompleteSuggestions>} The latest, by their text: more may be asked for before one is taken. */
+	#offered = new Map();
 	#host;
 
 	/** @param {Host} host */
@@ -50,26 +51,27 @@ export class Completion {
 	/** For the host's editor. Offers that are only the host's own are left to it.
 	 * @param {Message} place @param {AbortSignal} signal */
 	async suggest({ before, after, forced }, signal) {
-		this.#hosts = undefined;
 		const offered = await this.#provider?.getSuggestions(...cursorIn(before, after), { signal, force: forced });
-		this.#offered = offered;
-		if (!offered || offered === this.#hosts) return undefined;
+		if (!offered || this.#hosts.has(offered)) return undefined;
+		this.#offered.delete(before);
+		this.#offered = new Map([...this.#offered, /** @type {const} */ ([before, offered])].slice(-KEPT_OFFERS));
 		const items = offered.items.map(({ value, label, description = "" }) => ({ value, label, description }));
 		return { prefix: offered.prefix, items };
 	}
 
 	/** Return the text before the cursor, and after it, once an offer is taken. @param {Message} choice */
 	accept({ before, after, index }) {
-		const item = this.#offered?.items[index];
-		if (!this.#provider || !this.#offered || !item) return undefined;
+		const offered = this.#offered.get(before);
+		const item = offered?.items[index];
+		if (!this.#provider || !offered || !item) return undefined;
 		const { lines, cursorLine, cursorCol } = this.#provider.applyCompletion(
 			...cursorIn(before, after),
 			item,
-			this.#offered.prefix,
+			offered.prefix,
 		);
 		const head = textBefore(lines, cursorLine, cursorCol);
 		const tail = lines.join("\n").slice(head.length);
-		const start = before.length - this.#offered.prefix.length;
+		const start = before.length - offered.prefix.length;
 		const opener =
 			item.trigger && !item.label.endsWith("/") && head.startsWith(item.trigger, start) ? item.trigger : "";
 		return [head.slice(0, start) + head.slice(start + opener.length), tail];
@@ -81,8 +83,9 @@ export class Completion {
 		let provider = new tui.CombinedAutocompleteProvider([], setup.cwd);
 		provider.getSuggestions = async (lines, line, column, { signal, force = false }) => {
 			const question = { before: textBefore(lines, line, column), forced: force };
-			this.#hosts = (await this.#host.ask("completions", question, signal).catch(() => undefined)) ?? null;
-			return this.#hosts ?? null;
+			const offered = await this.#host.ask("completions", question, signal).catch(() => undefined);
+			if (offered) this.#hosts.add(offered);
+			return offered ?? null;
 		};
 		const triggers = [];
 		for (const wrap of wrappers) {
