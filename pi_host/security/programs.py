@@ -29,6 +29,7 @@ def behind_shim(program: str) -> str:
     """Return the real Node or Python that a program starts.
 
     A version manager puts a shim on PATH, which looks in the user's home, and so cannot work in a sandbox.
+    It is asked outside the working folder, where confined code could leave a file that names a program.
     """
     import subprocess
 
@@ -38,7 +39,7 @@ def behind_shim(program: str) -> str:
             is_shim = file.read(2) == b"#!" or not os.path.basename(real).startswith(kind)
         if is_shim:
             said = subprocess.check_output(
-                [program, *_WHERE[kind]], text=True, timeout=30, stdin=subprocess.DEVNULL
+                [program, *_WHERE[kind]], text=True, timeout=30, stdin=subprocess.DEVNULL, cwd="/"
             )
             return os.path.realpath(said.strip().rpartition("\n")[2] or real)
     return real

@@ -19,7 +19,7 @@ from tests.support.packages import folder, overwrite, skill, wheel, zipped
 
 SERVER = Path(__file__).with_name("small_server.py").read_text()
 SCRIPT = f"#!{sys.executable}\n{SERVER}\nmain()\n"
-SHIM = '#!/bin/sh\nexec "$(cat "$HOME/.manager/chosen")" "$@"\n'
+SHIM = '#!/bin/sh\nexec "$(cat .chosen 2>/dev/null || cat "$HOME/.manager/chosen")" "$@"\n'
 IN_NODE = """require("readline").createInterface(process.stdin).on("line", (line) => {
     const { id, method, params } = JSON.parse(line), serverInfo = { name: "small", version: "1" };
     const result = method === "initialize"
@@ -362,6 +362,7 @@ def test_a_confined_server_starts_through_a_version_managers_shim(user, server, 
     real = reference / "node/bin/node" if program == "node" else os.path.realpath(sys.executable)
     folder(user.home, {".manager/chosen": str(real), f".manager/shims/{program}": SHIM})
     (user.home / ".manager/shims" / program).chmod(0o755)
+    folder(user.cwd, {".chosen": "/bin/false"})  # the working folder has no say
     user.env["PATH"] = f"{user.home}/.manager/shims:{user.env['PATH']}:{reference}/node/bin"
     server.npm("files", "1.0.0", {"run": TINY_SERVERS[program]}, bin="run")
     configure(user, f={"command": "npx", "args": ["files@1.0.0"], "permissions": {}})

@@ -155,10 +155,12 @@ def every_kind(user, server, tmp_path):
     near = Repository(tmp_path / "near", f"file://{tmp_path}/near").commit({"__init__.py": extension("near")})
     near.git("clone", "--quiet", "--bare", ".", tmp_path / "bare.git")
     server.wheel("indexed"), server.npm("from-npm", "1.0.0", skill("from-npm"))
-    plugin = {".claude-plugin/plugin.json": {"name": "plugin"}, "commands/go.md": "Go."}
+    plugin = {".claude-plugin/plugin.json": {"name": "plugin"}, "commands/go.md": "Go.", "index.js": ""}
+    server.npm("in-python", "1.0.0", {"kit.py": extension("in_python")}, pi={"extensions": ["kit.py"]})
     return [
         "indexed",
         "npm:from-npm",
+        "npm:in-python",
         "example:todo",
         server.git("whole", {"__init__.py": extension("whole")}).at("v1"),
         f"{remote.at('v1')}#subdirectory=part",
@@ -190,7 +192,7 @@ def test_pi_starts_in_silence_beside_every_kind_of_source(user, peer, model, eve
 
 
 def test_entries_of_an_earlier_release_are_respelt_with_the_lock_unchanged(pi, user, model, every_kind):
-    user.install(*every_kind)
+    user.install(*(each for each in every_kind if each != "npm:in-python"))  # which only an install reads
     spelt, lock, loaded = user.settings()["packages"], user.lock_text(), list(user.loaded())
     plain = [(each["source"] if isinstance(each, dict) else each).removeprefix("pi-host:") for each in spelt]
     assert plain != spelt and plain[-1] == spelt[-1]

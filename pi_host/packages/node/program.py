@@ -5,16 +5,20 @@ import subprocess
 from contextlib import suppress
 from functools import cache
 
-from pi_host.security.programs import find_program
+from pi_host.security.programs import behind_shim, find_program
 from pi_sdk.errors import PiError
 
 OLDEST = (22, 19)  # what Pi's libraries ask for
 
 
-def require_node() -> str:
-    """Return the path of a Node that is new enough, or raise with how to get one."""
+def require_node(*, is_confined: bool = False) -> str:
+    """Return the path of a Node that is new enough, or raise with how to get one.
+
+    For a sandbox it is the real program, where PATH may have a shim.
+    """
     try:
-        found, version = find_program("node"), node_version()
+        found = behind_shim(find_program("node")) if is_confined else find_program("node")
+        version = version_of(found)
         if tuple(map(int, version.split("."))) < OLDEST:
             raise PiError(f"{found} is Node {version.rpartition('.')[0]}, which is too old")
     except PiError as error:
@@ -24,13 +28,9 @@ def require_node() -> str:
     return found
 
 
-def node_version() -> str:
-    """Return its version as three numbers. Raises if there is no Node that starts."""
-    return _version_of(find_program("node"))
-
-
 @cache
-def _version_of(program: str) -> str:
+def version_of(program: str) -> str:
+    """Return the version of a Node as three numbers. Raises if it does not start."""
     said = ""
     with suppress(OSError, subprocess.SubprocessError):
         said = subprocess.check_output(

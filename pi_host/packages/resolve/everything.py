@@ -5,7 +5,6 @@ from dataclasses import replace
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.resolve.planner import Planner
-from pi_host.packages.scopes.beside_pi import entries_beside_pi
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.installation import installations
 from pi_host.packages.sources.pis_copies import PisCopies
@@ -36,7 +35,8 @@ def _plan_the_rest(planner: Planner, error: PiError) -> Plan:
     if not failed:
         raise error
     plan = replace(planner, listed=rest).plan(rest)
-    entries = entries_beside_pi(planner.listed, planner.scope)  # those that failed stay in the settings
+    planned = iter(plan.after.entries)  # and those that failed stay in the settings, in their places
+    entries = [item.entry if item in failed else next(planned) for item in planner.listed]
     settings = {key: value for key, value in plan.settings.items() if key != "packages"}
     if entries != [item.entry for item in planner.listed]:
         settings["packages"] = entries

@@ -9,7 +9,7 @@ from typing import Any
 from pi_common.layouts.patterns import is_glob
 from pi_common.layouts.resources import named_paths
 from pi_host.packages.modules import SIBLINGS
-from pi_host.packages.node.program import node_version, require_node
+from pi_host.packages.node.program import require_node, version_of
 from pi_host.packages.node.runtime import runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import GraphNode
@@ -89,8 +89,10 @@ def _too_old(manifest: Mapping[str, Any]) -> Iterator[str]:
             yield f"it asks for {module.name} {want}, and this pi-host has {module.version}. Upgrade pi-host"
             break
     want = engines.get("node") if isinstance(engines, dict) else None
-    if isinstance(want, str) and not missing_node() and npm_needs_newer(node_version(), want):
-        yield f"it asks for Node {want}, and this machine has {node_version()}"
+    if isinstance(want, str) and not missing_node():
+        version = version_of(require_node())
+        if npm_needs_newer(version, want):
+            yield f"it asks for Node {want}, and this machine has {version}"
 
 
 def _is_lfs_pointer(file: Path) -> bool:

@@ -24,7 +24,7 @@ from pi_host.packages.resolve.plan import (
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
 from pi_host.packages.resolve.servers import ServersPlan
-from pi_host.packages.scopes.beside_pi import entries_beside_pi
+from pi_host.packages.scopes.beside_pi import entries_beside_pi, lists_python
 from pi_host.packages.scopes.entries import Listed, confinements, with_source
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot, all_states
 from pi_host.packages.scopes.installation import Installation, all_installations, installations
@@ -81,6 +81,7 @@ class Planner:
             source = parse_source(f"{node.source.spec}@{node.pin.version}", self.scope.folder)
             listed, node.demand = with_source(listed, source), replace(node.demand, source=source)
             pins[id_, node.pin.version] = replace(pins[id_, node.pin.version], requested=source.spec)
+        listed = [self._away_from_pi(item, resolution) for item in listed]
         after, requests, script_notes = {}, [], list[Note]()
         terms = {id_: node.terms for id_, node in resolution.nodes.items()}
         origins = {id_: node.source.origin for id_, node in resolution.nodes.items()}
@@ -223,6 +224,13 @@ class Planner:
                 "Run `pi install` without --frozen, and commit the lock.",
             ) from None
         return resolution
+
+    def _away_from_pi(self, item: Listed, resolution: Resolution) -> Listed:
+        """Hide a download from Pi if its content turns out to be what Pi would fail on."""
+        node = resolution.nodes.get(item.source.id) if item.source else None
+        if node and node.artefact and lists_python(self.fetcher.store.tree(node.artefact.record.key)):
+            return item.hidden_from_pi()
+        return item
 
     def _names_of_users(self) -> set[str]:
         """Return the names of the user's own packages, which load beside those of any other scope."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.layouts.resources import KINDS, named_paths
+from pi_common.other_agents.known import MANIFESTS
 from pi_host.packages.scopes.entries import Listed, read_entries
 from pi_host.packages.scopes.files import Entry, ScopeFiles, is_hidden_from_pi, spec_of
 from pi_host.packages.sources.folder import local_path
@@ -50,11 +51,21 @@ def _beside_pi(item: Listed, base: Path) -> Entry:
         return entry if path.endswith(_SCRIPTS) else hidden
     if not os.path.isdir(path):
         return entry
-    declared = _declared_for_pi(Path(path))
-    if any(file.endswith(".py") for file in named_paths({"extensions": declared.get("extensions")})):
+    folder = Path(path)
+    if lists_python(folder):
         return hidden
-    has_usual_parts = any(os.path.exists(f"{path}/{name}") for name in (*KINDS, "index.ts", "index.js"))
-    return entry if has_usual_parts or any(kind in declared for kind in KINDS) else item.table
+    declared = _declared_for_pi(folder)
+    if any(kind in declared or (folder / kind).exists() for kind in KINDS):
+        return entry
+    is_extension = any((folder / name).exists() for name in ("index.ts", "index.js"))
+    is_plugin = any((folder / manifest).exists() for manifest in MANIFESTS)  # whose index.js is not for Pi
+    return entry if is_extension and not is_plugin else item.table
+
+
+def lists_python(folder: Path) -> bool:
+    """Say whether a package's `package.json` lists an extension in Python, which Pi would try to run."""
+    files = named_paths({"extensions": _declared_for_pi(folder).get("extensions")})
+    return any(file.endswith(".py") for file in files)
 
 
 def _declared_for_pi(folder: Path) -> dict[str, Any]:

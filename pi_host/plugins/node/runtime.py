@@ -11,7 +11,6 @@ from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime, Runner
 from pi_host.plugins.node.shared import NodeRunner
 from pi_host.plugins.runtime import Placement, Start
-from pi_host.security.programs import behind_shim
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.interface import Program
 from pi_sdk import PiError
@@ -32,7 +31,7 @@ def program(extension: Extension, start: Start) -> Program:
     """Return the bridge's command line. Pi's libraries are fetched first, if they are not in the store."""
     places, is_confined = start.places, extension.permissions is not None
     try:
-        node = behind_shim(require_node()) if is_confined else require_node()
+        node = require_node(is_confined=is_confined)
         libraries = node_libraries(places, start.note)
         fence_store(places)
     except PiError as error:
