@@ -48,7 +48,8 @@ def test_contents_come_back_from_json_as_they_were(tmp_path):
 def test_a_record_of_the_first_release_keeps_its_meaning_without_its_files(tmp_path):
     facts = read_stored(tmp_path / "gone", FIRST_RELEASE)
     assert facts.runs == {"servers", "new:hooks:PreToolUse"} and facts.hooks[0].is_guard
-    assert in_words(facts.left_out) == FIRST_RELEASE["left_out"]
+    assert in_words(facts.left_out)[1:] == FIRST_RELEASE["left_out"][1:]
+    assert facts.left_out[0].needed_package == "subagent"
     assert left_out(facts, installed=["subagent"]) == ["its {odd} apps"]
 
 

@@ -183,7 +183,8 @@ async def test_a_restarted_guard_goes_on_if_it_had_heard_nothing_and_else_after_
 
 def test_the_terminal_runs_tools_without_a_guard_only_when_its_user_says_so(pi, user, model, terminal):
     user.write("settings.json", {"packages": ["npm:gate"]})
-    tmux = terminal()
+    tmux = terminal(until="Install them?")
+    tmux.type("n")
     tmux.shows("no tool runs unless you say so")
     model.script = [call("bash", command="touch ran"), call("bash", command="touch ran"), "refused twice"]
     tmux.enter("go", "Run tools without a guard")
