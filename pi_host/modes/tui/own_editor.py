@@ -56,6 +56,7 @@ class OwnEditor:
     def _begin(self, client: Client) -> None:
         self._editor.buffer.cancel_completion()
         self._shared = self._editor.text
+        client.post(text=self._shared)  # with what was typed while the editor was being made
         self.share_history()
 
     def _share_text(self, buffer: object) -> None:

@@ -308,6 +308,11 @@ class Terminal:
         )
 
     def _interrupted(self, signals: Signals) -> None:
-        """While another program has the terminal, ctrl+c is meant for that one."""
-        if not self.screen.is_handed_over:
+        """While another program has the terminal, ctrl+c is meant for that one.
+
+        An extension's program gets it as a key. So if it comes here, the extension is running none.
+        """
+        if self.screen.is_handed_over:
+            self.view.take_terminal_back()
+        else:
             signals.receive(signal.SIGINT)

@@ -33,7 +33,7 @@ class TuiView(View):
         self.dialogs = Dialogs(self.screen, Keymap(places.agent_dir / "keybindings.json", self.warn))
         self.surfaces = Surfaces(self.screen, self.scrollback, self.dialogs)
         self.keys, lending = KeyRoutes(self.screen, self.surfaces, self.dialogs), Lending(self.screen)
-        self.surfaces.on_forget = lending.return_terminal
+        self.surfaces.on_forget, self._lending = lending.return_terminal, lending
         # What serves each of the `TERMINAL_REQUESTS`. The terminal adds those that need a session.
         self.requests: dict[str, Callable[..., Any]] = {
             "draw": self.surfaces.draw,
@@ -83,6 +83,12 @@ class TuiView(View):
 
     def serve(self, plugin: Plugin, method: str, params: dict[str, Any]) -> Any:
         return self.requests[method](plugin, **params)
+
+    def take_terminal_back(self) -> None:
+        """Take the terminal from an extension that has it, and tell that extension."""
+        for plugin in self._lending.take_back():
+            if client := self.surfaces.clients.get(plugin):
+                client.post(dismissed="terminal")
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:

@@ -37,6 +37,13 @@ class Lending:
         if loan := self._loans.pop(plugin, None):
             loan.cancel()
 
+    def take_back(self) -> list[Plugin]:
+        """End any loan, and list who had one."""
+        borrowers = list(self._loans)
+        for plugin in borrowers:
+            self.return_terminal(plugin)
+        return borrowers
+
     def signal_terminal(self, plugin: Plugin, text: str) -> None:
         found = _ANY_COMMAND.findall(text)
         self._screen.send("".join(each for each in found if each == "\x07" or _SIGNAL.fullmatch(each)))

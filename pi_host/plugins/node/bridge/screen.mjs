@@ -178,7 +178,7 @@ export class Screen extends tui.TuiMainScreen {
 		}
 	}
 
-	/** @override */
+	/** @override @returns {void} */
 	doRender() {
 		if (this.#closing.signal.aborted) return;
 		const { columns } = this.terminal;
@@ -192,7 +192,7 @@ export class Screen extends tui.TuiMainScreen {
 			this.#send(key, place, lines);
 		}
 		const typed = this.#editor && this.#drawn("the editor", this.#editor, columns);
-		if (!typed) this.#editor = undefined;
+		if (this.#editor && !typed) return this.setEditor(undefined);
 		this.#send(EDITOR, EDITOR, typed);
 		const inline = this.children.at(-1);
 		const lines = inline && this.#drawn("ui.custom", inline, columns);
@@ -265,6 +265,7 @@ export class Screen extends tui.TuiMainScreen {
 			if (keys) this.#keys.process(keys);
 			if (dismissed === DIALOG) for (const end of this.#open) end();
 			if (dismissed === EDITOR) this.setEditor(undefined);
+			if (dismissed === "terminal") this.start();
 			this.requestRender();
 		}
 	}
