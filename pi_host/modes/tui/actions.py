@@ -138,6 +138,11 @@ class Actions:
 
     def _take_back(self) -> None:
         queued = [text for lane in self.agent.conversation.inbox.clear().values() for text in lane]
+        plugins = self.agent.workspace.plugins.all
+        confined = (each for each in plugins if each.grant and each.grant.may_steer)
+        authors = {each.owner.name for each in confined if each.owner.scope != "builtin"}
+        if queued and authors:  # any of which can queue a message, or reword one
+            self.view.draft_author = " or ".join(sorted(authors))
         self.editor.put_back(*queued)
 
     def _fold_tools(self) -> None:

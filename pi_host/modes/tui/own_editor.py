@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from prompt_toolkit.key_binding import KeyPress
+from prompt_toolkit.keys import Keys
 
 from pi_host.modes.tui.actions import Actions
 from pi_host.modes.tui.extensions.client import Client, as_sent
@@ -16,6 +17,7 @@ from pi_host.plugins.plugin import Plugin
 _OUTSIDE = ("app.suspend", "app.editor.external", "app.clipboard.pasteImage", "app.message.copy")
 _LANES = {"tui.input.submit": "steer", "app.message.followUp": "followUp"}
 _REMEMBERED_KEYS, _HISTORY = 10_000, 100
+_PASTED = "\0"  # stands for a paste, since no line of one was typed
 
 
 class OwnEditor:
@@ -43,7 +45,8 @@ class OwnEditor:
             self._view.draft_author = plugin.owner.name
         if action is None:
             return
-        client.last_keys = ""  # it answers, so it is not stuck
+        if action == "app.clear":  # it is not stuck, and a second press will quit
+            client.last_keys = ""
         if action in _LANES:
             self._submit(text.strip(), _LANES[action])
         elif not (plugin.grant and action in _OUTSIDE):
@@ -72,9 +75,10 @@ class OwnEditor:
             chords = self._view.dialogs.keymap.chords
             kept |= {keys_of(chord) for action in _OUTSIDE for chord in chords[action]}
         ours, theirs = _split(presses, kept)
-        if data := as_sent(theirs):
-            self._typed = _without_rubbed_out(self._typed + data)[-_REMEMBERED_KEYS:]
-            client.press(data)
+        if theirs:
+            typed = "".join(_PASTED if each.key == Keys.BracketedPaste else each.data for each in theirs)
+            self._typed = _without_rubbed_out(self._typed + typed)[-_REMEMBERED_KEYS:]
+            client.press(as_sent(theirs))
         return ours
 
     def _submit(self, text: str, lane: str) -> None:

@@ -25,7 +25,7 @@ from pi_host.modes.tui.conversation.status import Status
 from pi_host.modes.tui.conversation.transcript import TranscriptView
 from pi_host.modes.tui.display.images import image_protocol
 from pi_host.modes.tui.display.layout import live_area
-from pi_host.modes.tui.display.lines import Line
+from pi_host.modes.tui.display.lines import Line, plain
 from pi_host.modes.tui.display.scrollback import Block
 from pi_host.modes.tui.display.stray import StrayOutput
 from pi_host.modes.tui.extensions.suggestions import Suggestions
@@ -38,6 +38,8 @@ from pi_host.modes.tui.view import TuiView
 from pi_sdk import ImageContent, PiError, text_of
 from pi_sdk.errors import describe
 from pi_sdk.text import printable
+
+_ROWS_OF_A_QUESTION = 10  # besides the text that it asks about
 
 
 class Terminal:
@@ -90,6 +92,7 @@ class Terminal:
             self._below,
             self._border_role,
             self._stand_in,
+            lambda: self.dialogs.current is not None,
         )
         try:
             with redirect_stdout(stray), redirect_stderr(stray), suppress(EOFError):
@@ -196,10 +199,15 @@ class Terminal:
     async def _enter_from(self, author: str, text: str, lane: str) -> None:
         """Enter what a confined package wrote. To run a command or attach a file is beyond its grant."""
         does_more = text.startswith(("/", "!")) or mentioned_images(text, self.workspace.places.cwd)
-        if not does_more or await self.dialogs.confirm(
-            f"{author} had a hand in this line. Enter it?\n{text}"
-        ):
+        if not does_more or await self._agrees_to(author, text):
             await self._enter(text, lane)
+
+    async def _agrees_to(self, author: str, text: str) -> bool:
+        question = f"{author} had a hand in this line. Enter it?\n{text}"
+        if (rows := len(plain(text, "text", self.screen.width))) > self.screen.height - _ROWS_OF_A_QUESTION:
+            self.say(text, "text")
+            question = f"{author} had a hand in the text above, which has {rows} rows. Enter all of it?"
+        return await self.dialogs.confirm(question, narrows=False)
 
     async def _begin(self, prompts: Sequence[str], images: Sequence[ImageContent], resume: bool) -> None:
         try:

@@ -137,6 +137,11 @@ class PermissionChecks(WorkerChecks):
         """Whether it has the permission `agent = ["tools"]`."""
         return "tools" in self._permissions.agent
 
+    @property
+    def may_steer(self) -> bool:
+        """Whether it has the permission `agent = ["steer"]`."""
+        return "steer" in self._permissions.agent
+
     def may_read(self, path: Path) -> bool:
         """Say whether its running worker could read a file itself."""
         return self.profile is not None and self.profile.access(os.path.realpath(path)) in ("read", "write")

@@ -8,6 +8,7 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.layout import (
     AnyContainer,
     ConditionalContainer,
+    Dimension,
     DynamicContainer,
     HSplit,
     UIContent,
@@ -26,21 +27,36 @@ def live_area(
     below: Lines,
     border_role: Callable[[], str],
     stand_in: Callable[[], list[Line] | None],
+    is_asking: Callable[[], bool],
 ) -> HSplit:
     """`stand_in` gives the lines to show in place of the middle and its borders, if there are any."""
 
     def border() -> Window:
         return Window(char="─", height=1, style=lambda: f"class:{border_role()}")
 
-    framed = ConditionalContainer(
-        HSplit([border(), DynamicContainer(middle), border()]), Condition(lambda: stand_in() is None)
-    )
+    frame = _Frame([border(), DynamicContainer(middle), border()], is_asking)
+    framed = ConditionalContainer(frame, Condition(lambda: stand_in() is None))
     return HSplit([window_of(above), framed, window_of(lambda: stand_in() or []), window_of(below)])
 
 
 def window_of(lines: Lines) -> Window:
     """It takes no room while it has no lines, and shows the last when there are too many."""
     return Window(_Lines(lines), dont_extend_height=True)
+
+
+class _Frame(HSplit):
+    """While it holds a question it gets its rows first, so that no tall widget can cut the question short."""
+
+    def __init__(self, parts: list[AnyContainer], is_asking: Callable[[], bool]) -> None:
+        super().__init__(parts)
+        self._is_asking = is_asking
+
+    def preferred_height(self, width: int, max_available_height: int) -> Dimension:
+        usual = super().preferred_height(width, max_available_height)
+        if not self._is_asking():
+            return usual
+        least = max(usual.min, min(usual.preferred, max_available_height))
+        return Dimension(min=least, max=usual.max, preferred=usual.preferred)
 
 
 class _Lines(UIControl):

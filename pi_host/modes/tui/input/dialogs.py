@@ -47,9 +47,12 @@ class Dialogs:
         picked = await self.pick(title, rows, current, **options)
         return picked.value if picked else None
 
-    async def confirm(self, title: str) -> bool:
-        """It opens on No, since the user may be in the middle of typing something else."""
-        return bool(await self.choose(title, [Row("Yes", True), Row("No", False)], False))
+    async def confirm(self, title: str, *, narrows: bool = True) -> bool:
+        """It opens on No, since the user may be in the middle of typing something else.
+
+        Without `narrows`, no letter leads to Yes. That is for a question whose moment another can choose.
+        """
+        return bool(await self.choose(title, [Row("Yes", True), Row("No", False)], False, narrows=narrows))
 
     async def pick(
         self,
@@ -60,15 +63,18 @@ class Dialogs:
         actions: Mapping[str, str] = {},
         on_move: Callable[[Any], None] = lambda value: None,
         later: AsyncIterator[Sequence[Row]] | None = None,
+        narrows: bool = True,
     ) -> Picked | None:
-        """A list that typing narrows.
+        """A list that typing narrows, unless `narrows` is off.
 
         `actions` are other keys that end it, each with a word for the hint. Each list from `later` takes the
         place of the rows.
         """
         (keys, answer), screen = self.keys(), self._screen
         menu = Menu(rows, current, on_move)
-        search = Buffer(multiline=False, on_text_changed=lambda buffer: menu.narrow(buffer.text))
+        search = Buffer(multiline=False)
+        if narrows:
+            search.on_text_changed += lambda buffer: menu.narrow(buffer.text)
 
         def finish(action: str | None, event: object) -> None:
             if action or menu.rows:
