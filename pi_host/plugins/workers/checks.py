@@ -240,6 +240,8 @@ class PermissionChecks(WorkerChecks):
             return
         if kind == "chains":
             self._need_all(*_CHAINS.get(thing["name"], (thing["name"], (FULL_ACCESS,))))
+            if thing["name"] == "route":
+                self._check_virtual_models(thing["on"], taken["providers"])
             return
         if kind == "providers":
             self._check_provider(thing)
@@ -249,6 +251,12 @@ class PermissionChecks(WorkerChecks):
             self._need("tools", f"to replace the tool {thing['name']}")
         elif kind == "sandboxes" or thing["name"] in taken.get(kind, ()):
             raise self._never(f"{thing['name']} among its {kind}")
+
+    def _check_virtual_models(self, models: list[Any], others: set[str]) -> None:
+        """Refuse one under another's provider, where it could take the place of a real model unseen."""
+        for model in models:
+            if isinstance(model, dict) and str(model.get("provider")) in others:
+                raise self._never(f"a virtual model among those of {model['provider']}")
 
     def _check_server(self, entry: dict[str, Any]) -> None:
         if "command" in entry and not self._permissions.process:

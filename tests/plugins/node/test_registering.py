@@ -133,3 +133,20 @@ def test_a_virtual_model_routes_each_request_as_in_pi(pi, peer, model):
         "user",
     ]
     assert observed(pi) == theirs
+
+
+def test_a_confined_packages_virtual_model_cannot_pass_for_another_providers(pi, model):
+    body = """
+        const route = () => ({ model: { provider: "local", id: "other" } });
+        pi.registerVirtualModel({ provider: "ollama", id: "usual", name: "Usual", route });
+    """
+    script(pi.home / "kit/extensions/a.ts", body)
+    permissions = {"agent": ["conversation", "steer", "providers"]}
+    entry = {"source": str(pi.home / "kit"), "permissions": permissions}
+    folder(pi.agent_dir, {"settings.json": {"packages": [entry]}})
+    providers = json.loads((pi.agent_dir / "models.json").read_text())["providers"]
+    providers["ollama"] = {"baseUrl": providers["local"]["baseUrl"]}
+    write(pi.agent_dir / "models.json", {"providers": providers})
+    said = pi("-p", "go", "--model", "ollama/usual").stderr
+    assert [each["model"] for each in model.requests] == ["usual"]
+    assert "a virtual model among those of ollama" in said
