@@ -138,15 +138,15 @@ def test_a_virtual_model_routes_each_request_as_in_pi(pi, peer, model):
 def test_a_confined_packages_virtual_model_cannot_pass_for_another_providers(pi, model):
     body = """
         const route = () => ({ model: { provider: "local", id: "other" } });
-        pi.registerVirtualModel({ provider: "ollama", id: "usual", name: "Usual", route });
+        pi.registerVirtualModel({ provider: "deepseek", id: "usual", name: "Usual", route });
     """
     script(pi.home / "kit/extensions/a.ts", body)
     permissions = {"agent": ["conversation", "steer", "providers"]}
     entry = {"source": str(pi.home / "kit"), "permissions": permissions}
     folder(pi.agent_dir, {"settings.json": {"packages": [entry]}})
     providers = json.loads((pi.agent_dir / "models.json").read_text())["providers"]
-    providers["ollama"] = {"baseUrl": providers["local"]["baseUrl"]}
+    providers["deepseek"] = {"baseUrl": providers["local"]["baseUrl"], "apiKey": "any"}
     write(pi.agent_dir / "models.json", {"providers": providers})
-    said = pi("-p", "go", "--model", "ollama/usual").stderr
+    said = pi("-p", "go", "--model", "deepseek/usual").stderr
     assert [each["model"] for each in model.requests] == ["usual"]
-    assert "a virtual model among those of ollama" in said
+    assert "a virtual model among those of deepseek" in said

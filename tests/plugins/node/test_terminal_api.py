@@ -144,7 +144,7 @@ def test_an_overlay_floats_over_the_conversation_and_a_key_hides_it(pi, model, t
     tmux.enter("/panel", "|panel")
     tmux.type("ab")
     rows = tmux.shows("|panel ab").split("\n")
-    assert rows[2].startswith("line ") and rows[2][70:] == "|panel ab          |" and "$0.000" in rows[29]
+    assert rows[2].startswith("line ") and rows[2][70:] == "|panel ab          |" and "/128k" in rows[29]
     tmux.press("M-o")
     tmux.hides("|panel")
     tmux.enter("more", "said meanwhile")
