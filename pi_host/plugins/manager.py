@@ -274,7 +274,8 @@ class Plugins:
                 kind, thing.name, payload
             )
         except Exception as error:
-            self.host.report(thing.plugin, f"{kind} of {thing.name}", describe(error))
+            during = kind if kind == thing.name else f"{kind} of {thing.name}"
+            self.host.report(thing.plugin, during, describe(error))
             return None
 
     def call_provider(self, name: str, method: str, params: dict[str, Any]) -> AsyncIterator[Any]:

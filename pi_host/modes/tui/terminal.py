@@ -40,6 +40,7 @@ from pi_sdk.errors import describe
 from pi_sdk.text import printable
 
 _ROWS_OF_A_QUESTION = 10  # besides the text that it asks about
+_ASKED_OFTEN = ("render", "suggest")
 
 
 class Terminal:
@@ -51,6 +52,7 @@ class Terminal:
         self._status, self._shell = Status(agent), UserShell(agent, view.screen.refresh)
         self._pacing = Pacing()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._failures: set[tuple[str, str, str]] = set()
         self._ready = asyncio.Event()
         self._appearance = Appearance(
             view, lambda: self.workspace, partial(setattr, self.transcript, "colors")
@@ -113,12 +115,14 @@ class Terminal:
 
     def quit(self) -> None:
         if self.screen.app.is_running and not self.screen.app.is_done:
+            self.view.take_terminal_back()  # or the screen would wait for it before it ends
             self.screen.app.exit()
 
     def use_theme(self, setting: str) -> None:
         self._appearance.use(setting)
 
     def reconfigure(self) -> None:
+        self._failures.clear()
         self.dialogs.keymap = Keymap(self.workspace.places.agent_dir / "keybindings.json", self.view.warn)
         self._configure()
 
@@ -264,7 +268,8 @@ class Terminal:
             return
         self._status.watch(event)
         self.view.surfaces.nudge()
-        warn_of_failure(self.view, event)
+        if not self._is_repeated_failure(event):
+            warn_of_failure(self.view, event)
         match event:
             case {"type": "run_failed", "error": why} | {"type": "compaction_end", "errorMessage": why}:
                 self.say(f"error: {why}", "error")
@@ -272,6 +277,15 @@ class Terminal:
                 self.say(f"{why} /continue goes on.", "warning")
             case {"type": "compaction_end", "result": result}:
                 self.transcript.add({"role": "compactionSummary", "summary": result["summary"]})
+
+    def _is_repeated_failure(self, event: Event) -> bool:
+        """Say whether this is a known failure of something that is asked for at every frame or key."""
+        if event["type"] != "extension_error" or not event["event"].startswith(_ASKED_OFTEN):
+            return False
+        failure = event["package"], event["event"], event["error"]
+        is_known = failure in self._failures
+        self._failures.add(failure)
+        return is_known
 
     def _finished(self) -> list[Line]:
         self.transcript.settle()

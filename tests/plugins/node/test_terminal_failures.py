@@ -1,6 +1,10 @@
 # ruff: noqa: E501  (lines of TypeScript)
 """An extension that has a part of the terminal is slow or fails, and the user loses neither keys nor text."""
 
+import os
+import signal
+import subprocess
+
 import pytest
 
 from tests.plugins.node.test_terminal_api import extension
@@ -62,3 +66,35 @@ def test_our_editor_gets_the_keys_of_one_that_fails_to_draw_beneath_an_overlay(p
     tmux.shows("spilt")
     tmux.type("going")
     tmux.shows("kept#going")
+
+
+def test_a_signal_ends_the_program_while_an_extension_has_the_terminal(pi, model, terminal):
+    body = """
+        pi.registerCommand("take", { handler: (_, { ui }) => ui.custom((tui) => {
+            tui.stop();
+            spawn("sh", ["-c", "echo napping; sleep 60"], { stdio: "inherit" });
+            return new Text("");
+        }) });
+    """
+    extension(pi, body)
+    tmux = terminal()
+    tmux.enter("/take", "napping")
+    shell = tmux("display", "-p", "#{pane_pid}").strip()
+    os.kill(int(subprocess.check_output(["pgrep", "-P", shell])), signal.SIGTERM)
+    assert "exit=143\nicanon" in tmux.shows("icanon")
+
+
+def test_what_fails_at_every_frame_or_key_is_named_once(pi, model, terminal):
+    body = """
+        pi.registerMarkdownTransformer(() => { throw new Error("spilt-text"); });
+        pi.on("session_start", (_, { ui }) => ui.addAutocompleteProvider(() => ({ getSuggestions() { throw new Error("spilt-offers"); } })));
+    """
+    extension(pi, body)
+    tmux = terminal()
+    tmux.type("/se")
+    tmux.shows("spilt-offers")
+    tmux.type("ssion")
+    tmux.shows("→ session")
+    tmux.press("C-c")
+    tmux.enter("go", "done")
+    assert [tmux.text().count(each) for each in ("spilt-text", "spilt-offers")] == [1, 1]
