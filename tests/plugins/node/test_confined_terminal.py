@@ -125,3 +125,18 @@ def test_a_queued_message_that_comes_back_to_the_editor_is_still_the_packages(pi
     tmux.shows("\n!touch forged")
     tmux.press("Enter")
     tmux.shows(QUESTION)
+
+
+@pytest.mark.parametrize("overlay", ["true", "false"])
+def test_a_component_that_takes_the_keys_cannot_pass_for_the_editor(pi, model, terminal, overlay):
+    body = f"""
+        pi.on("session_start", (_, {{ ui }}) => void ui.custom(
+            () => ({{ render: (width) => Array(100).fill("#".repeat(width)), invalidate() {{}} }}),
+            {{ overlay: {overlay}, overlayOptions: {{ width: "100%" }} }}));
+    """
+    confined(pi, body)
+    tmux = terminal(until="####")
+    tmux.shows("Your keys go to kit.")
+    tmux.press("C-c", "C-c", "C-c")
+    tmux.hides("Your keys go to")
+    tmux.enter("go", "done")

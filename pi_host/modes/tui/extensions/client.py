@@ -8,7 +8,7 @@ from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
 from pi_host.modes.tui.display.floating import FloatingBox
-from pi_host.modes.tui.display.lines import Line
+from pi_host.modes.tui.display.lines import Line, one_line
 from pi_host.plugins.plugin import Plugin
 
 CTRL_C = "\x03"
@@ -32,6 +32,11 @@ class Client:
 
     def lines(self, place: str) -> list[Line]:
         return [line for where, lines in self.drawn.values() if where == place for line in lines]
+
+    def notice(self) -> Line:
+        """Say who has the keys. A confined package could otherwise pass for the editor, or for a question."""
+        name = one_line(self.plugin.owner.name)
+        return [("reverse", f" Your keys go to {name}. To leave, press ctrl+c three times. ")]
 
     def post(self, **news: Any) -> None:
         self.news |= news

@@ -138,10 +138,14 @@ class Surfaces:
 
     def _boxes(self) -> list[FloatingBox]:
         """List what floats now. Nothing may cover another's question, which could then read otherwise."""
-        if not self._dialogs.current:
-            return [box for client in self._in_front for box in client.boxes]
-        asker = self._asking.get(self._dialogs.current)
-        return asker.boxes if asker else []
+        if self._dialogs.current:
+            has_keys = self._asking.get(self._dialogs.current)
+            boxes = list(has_keys.boxes) if has_keys else []
+        else:
+            has_keys, boxes = self.focused, [box for client in self._in_front for box in client.boxes]
+        if has_keys and has_keys.has_focus and has_keys.plugin.grant:
+            boxes.append(FloatingBox(self._screen.height - 1, 0, self._screen.width, [has_keys.notice()], True))
+        return boxes
 
     async def _dialog(self, client: Client) -> None:
         keys = KeyBindings()
@@ -153,7 +157,8 @@ class Surfaces:
         control = FormattedTextControl(
             lambda: joined(client.lines("dialog")), focusable=True, key_bindings=keys, show_cursor=False
         )
-        dialog = HSplit([Window(control, dont_extend_height=True)])
+        notice = [Window(FormattedTextControl(client.notice()), height=1)] if client.plugin.grant else []
+        dialog = HSplit([*notice, Window(control, dont_extend_height=True)])
         self._asking[dialog] = client
         try:
             if self._screen.app.is_running:
