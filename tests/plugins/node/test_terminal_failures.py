@@ -98,3 +98,13 @@ def test_what_fails_at_every_frame_or_key_is_named_once(pi, model, terminal):
     tmux.press("C-c")
     tmux.enter("go", "done")
     assert [tmux.text().count(each) for each in ("spilt-text", "spilt-offers")] == [1, 1]
+
+
+def test_an_overlay_that_is_taller_than_the_screen_starts_at_the_top(pi, model, terminal):
+    body = """
+        const lines = Array.from({ length: 40 }, (_, number) => `row ${number}`);
+        pi.on("session_start", (_, { ui }) => void ui.custom(() => ({ render: () => lines, invalidate() {} }), { overlay: true }));
+    """
+    extension(pi, body)
+    screen = terminal(until="row 0").visible()
+    assert "row 0" in screen.split("\n")[0] and "row 29" in screen

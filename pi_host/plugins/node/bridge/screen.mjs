@@ -204,7 +204,8 @@ export class Screen extends tui.TuiMainScreen {
 
 	/** Lay the overlays out on an empty screen, and cut each from it. */
 	#boxes() {
-		const screen = this.compositeOverlays([], this.#size.width, this.#size.height);
+		// Above the screen's own rows, Pi adds as many as an overlay is too tall.
+		const screen = this.compositeOverlays([], this.#size.width, this.#size.height).slice(-this.#size.height);
 		/** @type {{row: number, col: number, width: number, height: number}[]} */
 		const places = Reflect.get(this, "renderedOverlayLayouts");
 		return places.map(({ row, col, width, height }) => {
