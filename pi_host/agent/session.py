@@ -242,6 +242,7 @@ class AgentSession:
             old, before = self.tree, self.workspace
             await self.abort()
             try:
+                await before.plugins.end_stuck_processes()
                 workspace = await Workspace.load(before.config.options_in(cwd), before.view, before)
                 await workspace.require_guards()
             except BaseException:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from pi_host.config.cache import Cache
 from pi_host.config.owners import Owner, by_name
@@ -19,6 +19,9 @@ from pi_host.plugins.shapes import check_declarations, check_declared, is_usage
 from pi_sdk import PiError, ToolResult
 from pi_sdk.errors import describe
 from pi_sdk.tools import is_result
+
+if TYPE_CHECKING:
+    from pi_host.plugins.node.shared import NodeRunner
 
 NAMED = ("tools", "commands", "providers", "flags", "shortcuts", "renderers", "sandboxes", "subcommands")
 SINGULAR = {kind: kind.removesuffix("s") for kind in NAMED} | {"sandboxes": "sandbox"}
@@ -181,6 +184,14 @@ class Plugins:
         if kind == "tools":
             return list(filter(self.may_have_tool, found))
         return _numbered(found) if kind == "commands" else found
+
+    async def end_stuck_processes(self) -> None:
+        """End each Node process that does not answer, since the next session would be loaded into it."""
+        for plugin in filter(_runs_on_node, self.all):
+            try:
+                await cast("NodeRunner", plugin.runner).ping(self._hook_seconds)
+            except (PiError, TimeoutError):
+                self.host.report(plugin, "its Node process", "that did not answer, and starts again")
 
     async def close(self) -> None:
         """Stop every plugin's runner."""

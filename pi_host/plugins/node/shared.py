@@ -69,6 +69,11 @@ class NodeRunner:
         """Start the process in the background."""
         self._worker.wake()
 
+    async def ping(self, seconds: float | None) -> None:
+        """End the process, and raise, if it is running and does not answer within this time."""
+        if self._worker.is_running:
+            await self._worker.request("ping", None, patience=seconds)
+
     async def close(self) -> None:
         """Unload the extension. The last one to leave ends the process."""
         if not self._worker.leave(self._number):

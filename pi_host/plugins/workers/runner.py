@@ -69,7 +69,7 @@ class WorkerRunner:
     async def request(
         self, op: str, facts: SessionFacts | None, patience: float | None = None, **more: Any
     ) -> Any:
-        """Send the worker a load or unload, and return its result within `patience` seconds."""
+        """Send the worker a load, unload or ping, and return its result within `patience` seconds."""
         async with asyncio.timeout(patience):
             return await self._result(op, None, {"facts": facts and self._checks.facts(facts), **more})
 

@@ -108,3 +108,18 @@ def test_an_overlay_that_is_taller_than_the_screen_starts_at_the_top(pi, model, 
     extension(pi, body)
     screen = terminal(until="row 0").visible()
     assert "row 0" in screen.split("\n")[0] and "row 29" in screen
+
+
+def test_a_reload_ends_a_process_that_a_component_has_hung(pi, model, terminal):
+    body = """
+        pi.registerCommand("open", { handler: (_, { ui }) =>
+            ui.custom(() => ({ render: () => ["a box"], invalidate() {}, handleInput() { for (;;); } }), { overlay: true }) });
+    """
+    extension(pi, body)
+    write(pi.agent_dir / "settings.json", {"extensionTimeoutMs": 3000})
+    tmux = terminal()
+    tmux.enter("/open", "a box")
+    tmux.press("x", "C-c", "C-c", "C-c")
+    tmux.hides("a box")
+    assert "did not answer" in " ".join(tmux.enter("/reload", "Reloaded.").split())
+    tmux.enter("/open", "a box")

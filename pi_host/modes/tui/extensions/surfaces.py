@@ -144,7 +144,9 @@ class Surfaces:
         else:
             has_keys, boxes = self.focused, [box for client in self._in_front for box in client.boxes]
         if has_keys and has_keys.has_focus and has_keys.plugin.grant:
-            boxes.append(FloatingBox(self._screen.height - 1, 0, self._screen.width, [has_keys.notice()], True))
+            boxes.append(
+                FloatingBox(self._screen.height - 1, 0, self._screen.width, [has_keys.notice()], True)
+            )
         return boxes
 
     async def _dialog(self, client: Client) -> None:

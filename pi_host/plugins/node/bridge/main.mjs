@@ -47,6 +47,7 @@ const saving = setTimeout(flushCompileCache, 50);
 
 /** @param {import("./channel.mjs").Message} request */
 async function serve({ op, id, extension, ...call }) {
+	if (op === "ping") return send({ op: "result", id });
 	const instance = instances.get(extension.id) ?? new Instance(extension, instances);
 	const stop = new AbortController();
 	running.set(id, stop);
