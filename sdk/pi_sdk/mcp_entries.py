@@ -9,7 +9,7 @@ from typing import Any
 
 Table = dict[str, Any]
 
-__all__ = ["VARIABLE", "entries_in"]
+__all__ = ["VARIABLE", "entries_in", "values_used"]
 
 VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")  # its name, and perhaps a default
 
