@@ -110,7 +110,7 @@ def pi_commands():
     tmux.enter("/count", "count 0 of 100")
     tmux.press("Up", "x", "Up", "Enter")
     screen = tmux.shows("counted 2")
-    assert screen.rstrip().endswith("count 2 of 100") and "$0.000" not in screen
+    assert screen.rstrip().endswith("count 2 of 100") and "/128k" not in screen
     tmux.enter("/listen", "heard ['width', 'height']")
 
 
@@ -134,4 +134,4 @@ def test_what_is_no_fault_in_pi_starts_in_silence(pi, model, terminal):
     script(pi.agent_dir / "extensions/a.ts", body)
     tmux = terminal(until="replaced: builtin:mcp, bash (by")
     screen = tmux.enter("go", "done")
-    assert "warning" not in screen and "$0.000" not in screen
+    assert "warning" not in screen and "/128k" not in screen

@@ -123,3 +123,14 @@ def test_a_reload_ends_a_process_that_a_component_has_hung(pi, model, terminal):
     tmux.hides("a box")
     assert "did not answer" in " ".join(tmux.enter("/reload", "Reloaded.").split())
     tmux.enter("/open", "a box")
+
+
+def test_a_component_finds_the_terminals_size_in_process_stdout(pi, model, terminal):
+    body = """
+        const render = () => [`${process.stdout.columns} by ${process.stdout.rows}`];
+        pi.on("session_start", (_, { ui }) => void ui.custom(() => ({ render, invalidate() {} }), { overlay: true }));
+    """
+    extension(pi, body)
+    tmux = terminal(until="100 by 30")
+    tmux("resize-window", "-x", 60, "-y", 20)
+    tmux.shows("60 by 20")

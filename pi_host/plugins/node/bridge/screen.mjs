@@ -54,6 +54,7 @@ export class Screen extends tui.TuiMainScreen {
 		super(/** @type {any} */ (new Proxy(terminal, { get: (it, name) => Reflect.get(it, name) ?? (() => {}) })));
 		this.#host = host;
 		this.#size = size;
+		this.#resize(width, height);
 		this.#inline = inline;
 		this.#look = followLook(host);
 		this.#keys.on("data", (data) =>
@@ -223,6 +224,13 @@ export class Screen extends tui.TuiMainScreen {
 		this.#floating = now;
 	}
 
+	/** Some components ask `process.stdout` for the size, as that is the terminal in Pi.
+	 * @param {number} width @param {number} height */
+	#resize(width, height) {
+		Object.assign(this.#size, { width, height });
+		Object.assign(process.stdout, { columns: width, rows: height });
+	}
+
 	#invalidateAll() {
 		this.#guarded("drawing", () => {
 			this.invalidate();
@@ -260,7 +268,7 @@ export class Screen extends tui.TuiMainScreen {
 			if (!input) return;
 			const { width, height, keys, typed, dismissed } = input;
 			if (width !== this.#size.width) this.#invalidateAll();
-			Object.assign(this.#size, { width, height });
+			this.#resize(width, height);
 			this.#guarded("the editor", () => this.#editor?.hear(input));
 			if (typed) this.#guarded("a key", () => this.#offer(typed));
 			if (keys) this.#keys.process(keys);
