@@ -25,7 +25,7 @@ from pi_host.modes.tui.conversation.status import Status
 from pi_host.modes.tui.conversation.transcript import TranscriptView
 from pi_host.modes.tui.display.images import image_protocol
 from pi_host.modes.tui.display.layout import live_area
-from pi_host.modes.tui.display.lines import Line
+from pi_host.modes.tui.display.lines import Line, plain
 from pi_host.modes.tui.display.scrollback import Block
 from pi_host.modes.tui.display.stray import StrayOutput
 from pi_host.modes.tui.extensions.suggestions import Suggestions
@@ -39,6 +39,9 @@ from pi_sdk import ImageContent, PiError, text_of
 from pi_sdk.errors import describe
 from pi_sdk.text import printable
 
+_ROWS_OF_A_QUESTION = 10  # besides the text that it asks about
+_ASKED_OFTEN = ("render", "suggest")
+
 
 class Terminal:
     def __init__(self, agent: AgentSession, view: TuiView) -> None:
@@ -49,6 +52,7 @@ class Terminal:
         self._status, self._shell = Status(agent), UserShell(agent, view.screen.refresh)
         self._pacing = Pacing()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._failures: set[tuple[str, str, str]] = set()
         self._ready = asyncio.Event()
         self._appearance = Appearance(
             view, lambda: self.workspace, partial(setattr, self.transcript, "colors")
@@ -90,6 +94,7 @@ class Terminal:
             self._below,
             self._border_role,
             self._stand_in,
+            lambda: self.dialogs.current is not None,
         )
         try:
             with redirect_stdout(stray), redirect_stderr(stray), suppress(EOFError):
@@ -110,12 +115,14 @@ class Terminal:
 
     def quit(self) -> None:
         if self.screen.app.is_running and not self.screen.app.is_done:
+            self.view.take_terminal_back()  # or the screen would wait for it before it ends
             self.screen.app.exit()
 
     def use_theme(self, setting: str) -> None:
         self._appearance.use(setting)
 
     def reconfigure(self) -> None:
+        self._failures.clear()
         self.dialogs.keymap = Keymap(self.workspace.places.agent_dir / "keybindings.json", self.view.warn)
         self._configure()
 
@@ -196,10 +203,15 @@ class Terminal:
     async def _enter_from(self, author: str, text: str, lane: str) -> None:
         """Enter what a confined package wrote. To run a command or attach a file is beyond its grant."""
         does_more = text.startswith(("/", "!")) or mentioned_images(text, self.workspace.places.cwd)
-        if not does_more or await self.dialogs.confirm(
-            f"{author} had a hand in this line. Enter it?\n{text}"
-        ):
+        if not does_more or await self._agrees_to(author, text):
             await self._enter(text, lane)
+
+    async def _agrees_to(self, author: str, text: str) -> bool:
+        question = f"{author} had a hand in this line. Enter it?\n{text}"
+        if (rows := len(plain(text, "text", self.screen.width))) > self.screen.height - _ROWS_OF_A_QUESTION:
+            self.say(text, "text")
+            question = f"{author} had a hand in the text above, which has {rows} rows. Enter all of it?"
+        return await self.dialogs.confirm(question, narrows=False)
 
     async def _begin(self, prompts: Sequence[str], images: Sequence[ImageContent], resume: bool) -> None:
         try:
@@ -256,7 +268,8 @@ class Terminal:
             return
         self._status.watch(event)
         self.view.surfaces.nudge()
-        warn_of_failure(self.view, event)
+        if not self._is_repeated_failure(event):
+            warn_of_failure(self.view, event)
         match event:
             case {"type": "run_failed", "error": why} | {"type": "compaction_end", "errorMessage": why}:
                 self.say(f"error: {why}", "error")
@@ -264,6 +277,15 @@ class Terminal:
                 self.say(f"{why} /continue goes on.", "warning")
             case {"type": "compaction_end", "result": result}:
                 self.transcript.add({"role": "compactionSummary", "summary": result["summary"]})
+
+    def _is_repeated_failure(self, event: Event) -> bool:
+        """Say whether this is a known failure of something that is asked for at every frame or key."""
+        if event["type"] != "extension_error" or not event["event"].startswith(_ASKED_OFTEN):
+            return False
+        failure = event["package"], event["event"], event["error"]
+        is_known = failure in self._failures
+        self._failures.add(failure)
+        return is_known
 
     def _finished(self) -> list[Line]:
         self.transcript.settle()
@@ -308,6 +330,11 @@ class Terminal:
         )
 
     def _interrupted(self, signals: Signals) -> None:
-        """While another program has the terminal, ctrl+c is meant for that one."""
-        if not self.screen.is_handed_over:
+        """While another program has the terminal, ctrl+c is meant for that one.
+
+        An extension's program gets it as a key. So if it comes here, the extension is running none.
+        """
+        if self.screen.is_handed_over:
+            self.view.take_terminal_back()
+        else:
             signals.receive(signal.SIGINT)

@@ -54,6 +54,7 @@ export class Screen extends tui.TuiMainScreen {
 		super(/** @type {any} */ (new Proxy(terminal, { get: (it, name) => Reflect.get(it, name) ?? (() => {}) })));
 		this.#host = host;
 		this.#size = size;
+		this.#resize(width, height);
 		this.#inline = inline;
 		this.#look = followLook(host);
 		this.#keys.on("data", (data) =>
@@ -178,7 +179,7 @@ export class Screen extends tui.TuiMainScreen {
 		}
 	}
 
-	/** @override */
+	/** @override @returns {void} */
 	doRender() {
 		if (this.#closing.signal.aborted) return;
 		const { columns } = this.terminal;
@@ -192,7 +193,7 @@ export class Screen extends tui.TuiMainScreen {
 			this.#send(key, place, lines);
 		}
 		const typed = this.#editor && this.#drawn("the editor", this.#editor, columns);
-		if (!typed) this.#editor = undefined;
+		if (this.#editor && !typed) return this.setEditor(undefined);
 		this.#send(EDITOR, EDITOR, typed);
 		const inline = this.children.at(-1);
 		const lines = inline && this.#drawn("ui.custom", inline, columns);
@@ -204,7 +205,8 @@ export class Screen extends tui.TuiMainScreen {
 
 	/** Lay the overlays out on an empty screen, and cut each from it. */
 	#boxes() {
-		const screen = this.compositeOverlays([], this.#size.width, this.#size.height);
+		// Above the screen's own rows, Pi adds as many as an overlay is too tall.
+		const screen = this.compositeOverlays([], this.#size.width, this.#size.height).slice(-this.#size.height);
 		/** @type {{row: number, col: number, width: number, height: number}[]} */
 		const places = Reflect.get(this, "renderedOverlayLayouts");
 		return places.map(({ row, col, width, height }) => {
@@ -220,6 +222,13 @@ export class Screen extends tui.TuiMainScreen {
 		const now = JSON.stringify([boxes, hasFocus]);
 		if (now !== this.#floating) work.exit(() => this.#host.tell("float", { boxes, has_focus: hasFocus }));
 		this.#floating = now;
+	}
+
+	/** Some components ask `process.stdout` for the size, as that is the terminal in Pi.
+	 * @param {number} width @param {number} height */
+	#resize(width, height) {
+		Object.assign(this.#size, { width, height });
+		Object.assign(process.stdout, { columns: width, rows: height });
 	}
 
 	#invalidateAll() {
@@ -259,12 +268,13 @@ export class Screen extends tui.TuiMainScreen {
 			if (!input) return;
 			const { width, height, keys, typed, dismissed } = input;
 			if (width !== this.#size.width) this.#invalidateAll();
-			Object.assign(this.#size, { width, height });
+			this.#resize(width, height);
 			this.#guarded("the editor", () => this.#editor?.hear(input));
 			if (typed) this.#guarded("a key", () => this.#offer(typed));
 			if (keys) this.#keys.process(keys);
 			if (dismissed === DIALOG) for (const end of this.#open) end();
 			if (dismissed === EDITOR) this.setEditor(undefined);
+			if (dismissed === "terminal") this.start();
 			this.requestRender();
 		}
 	}
