@@ -127,7 +127,10 @@ def in_rpc(pi, model, prompts, start_terminal):
 def in_terminal(pi, model, prompts, start_terminal):
     tmux = start_terminal(*prompts, until="")
     questions = ("without a guard, for this session?", "that has started afresh?")
-    screen = tmux.until(lambda screen: any(each in screen for each in ("exit=", "the end", *questions)))
+    ends = ("exit=", "the end", *questions)
+    if "Install them?" in tmux.until(lambda screen: any(each in screen for each in (*ends, "Install them?"))):
+        tmux.type("n")
+    screen = tmux.until(lambda screen: any(each in screen for each in ends))
     if any(each in screen for each in questions):
         tmux.press("Enter")  # which answers no
         tmux.shows("the end")

@@ -128,7 +128,7 @@ class Models:
     def has_price(self, model: Model) -> bool:
         """A cost of zero may mean free, or only that nobody has said."""
         is_listed = model["cost"]["input"] or model["cost"]["output"] or model.get("free")
-        return bool(is_listed or any("cost" in each for each in self._written_of(model)))
+        return bool(is_listed or any(each.get("cost") for each in self._written_of(model)))
 
     def _mark_if_free(self, model: Model, event: StreamEvent) -> None:
         """Record in a reply that its cost of zero is known, since a reader of the session cannot tell."""
