@@ -93,7 +93,7 @@ async def test_a_claude_code_plugin_works_and_what_does_not_is_named(user, model
     kit = folder(user.home / "kit", MANIFEST | parts)
     asked = user.refused("install", kit)
     assert all(word in asked for word in ("PreToolUse Bash", "language servers", "FileChanged", "model"))
-    user.install(kit, Path(__file__).parents[2] / "example_packages/subagent")
+    user.install(kit, "example:subagent")
     assert "its language servers" in user.json("info", "kit")["leftOut"]
     agent = await open_agent()
 
@@ -376,6 +376,6 @@ def test_importing_turns_on_nothing_that_was_off(user):
 def test_agents_are_said_to_be_left_out_only_without_the_subagent_package(user):
     kit = folder(user.home / "kit", MANIFEST | {"agents/a.md": "---\ndescription: d\n---\nJudge."})
     assert "its agents" in user("install", "--dry-run", kit).stderr
-    user.install(Path(__file__).parents[2] / "example_packages/subagent")
+    user.install("example:subagent")
     assert "its agents" not in user("install", "--dry-run", "-l", kit).stderr + user.install(kit).stderr
     assert not user.json("info", "kit")["leftOut"]
