@@ -1,6 +1,6 @@
 """`example:NAME`: one of the packages that come with this program. It loads in place, as a folder does."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
@@ -34,6 +34,7 @@ class ExampleSource(FolderSource):
         return self.spec
 
 
+@cache
 def examples() -> dict[str, Path]:
     """Map the name of each example package to its folder."""
     return {

@@ -36,6 +36,7 @@ class _Fetched:
     follows: str
     commit: str
     objects: list[bytes]  # the tag, if it is annotated, and the commit
+    may_have_submodules: bool = True
 
 
 class GitRepositories:
@@ -140,6 +141,8 @@ class GitRepositories:
         return fetched.repository.pack(commits, into)
 
     def _tree(self, source: Source, pin: Pin, fetched: _Fetched) -> str:
+        if not (pin.submodules or pin.siblings or fetched.may_have_submodules):
+            return fetched.commit
         tree = self._trees.get(self.key(pin))
         if not (tree and fetched.repository.objects(tree)[0]):
             self._with_other_parts(source, pin, fetched, may_add=False)
@@ -216,11 +219,14 @@ class GitRepositories:
                 raise
             repository.fetch_history()  # a short id, or a server that sends only what its refs name
             object_id, follows = ref, "commit"
-        named, commit = repository.objects(object_id, f"{object_id}^{{commit}}")
+        named, commit, gitmodules = repository.objects(
+            object_id, f"{object_id}^{{commit}}", f"{object_id}:.gitmodules"
+        )
         if not named or not commit or (len(ref) == 40 and follows == "commit" and commit[0] != ref.lower()):
             raise PiError(f"{redact(source.location)} has no commit {ref}", f"Run `pi update {source.name}`.")
         self._network.progress(source.name, 1, 1)
-        return _Fetched(repository, follows, commit[0], list(dict.fromkeys([named[1], commit[1]])))
+        objects = list(dict.fromkeys([named[1], commit[1]]))
+        return _Fetched(repository, follows, commit[0], objects, gitmodules is not None)
 
     def _open(self, source: Source) -> "Repository":
         if not source.location.startswith("file:"):
