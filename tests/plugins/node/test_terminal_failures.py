@@ -87,10 +87,13 @@ def test_a_signal_ends_the_program_while_an_extension_has_the_terminal(pi, model
 def test_what_fails_at_every_frame_or_key_is_named_once(pi, model, terminal):
     body = """
         pi.registerMarkdownTransformer(() => { throw new Error("spilt-text"); });
-        pi.on("session_start", (_, { ui }) => ui.addAutocompleteProvider(() => ({ getSuggestions() { throw new Error("spilt-offers"); } })));
+        pi.on("session_start", (_, { ui }) => {
+            ui.addAutocompleteProvider(() => ({ getSuggestions() { throw new Error("spilt-offers"); } }));
+            ui.notify("provider added");
+        });
     """
     extension(pi, body)
-    tmux = terminal()
+    tmux = terminal(until="provider added")
     tmux.type("/se")
     tmux.shows("spilt-offers")
     tmux.type("ssion")
