@@ -1,7 +1,7 @@
 """Making a plan so. Call these with the store held, and only once the plan is checked and agreed to."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from pi_host.security import log
 from pi_host.security.trust.decisions import own_change
 from pi_host.security.trust.restrictions import forget_guards
 from pi_sdk.files import editing_json, read_json
+from pi_sdk.text import first_few
 
 Tell = Callable[[Note], None]
 
@@ -96,13 +97,9 @@ def make_way(places: Places, plan: Plan, tell: Tell) -> None:
 def _take_over_from_pi(store: PackageStore, new: Installation, copy: Path, tell: Tell) -> None:
     copied, edited = take_over(store, copy, new.tree or new.key or "")
     if copied:
-        tell(Note(f"{new.pin.name}: copied {_some(copied)} from Pi's folder for it."))
+        tell(Note(f"{new.pin.name}: copied {first_few(copied, 3)} from Pi's folder for it."))
     if edited:
-        tell(warning(f"{new.pin.name}: the edits to {_some(edited)} in {copy} do not carry over."))
-
-
-def _some(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
+        tell(warning(f"{new.pin.name}: the edits to {first_few(edited, 3)} in {copy} do not carry over."))
 
 
 def drop_guards(places: Places, plan: Plan, accepted: Collection[str]) -> None:

@@ -113,13 +113,15 @@ class Plugins:
                 self._stood_down[each.owner.name] = theirs[each.name]
                 self.all.remove(each.plugin)
 
-    def replaced(self) -> dict[str, str]:
-        """Map each built-in, and each built-in tool, that an extension has replaced to that extension."""
+    def replaced(self) -> dict[str, list[str]]:
+        """List, for each extension that has replaced any, the built-ins and built-in tools that gave way."""
         built_in = [each.name for each in self._declared("tools") if each.owner.scope == "builtin"]
         tools = [self.named["tools"][name] for name in built_in if name in self.named["tools"]]
-        return self._stood_down | {
-            each.name: each.owner.name for each in tools if each.owner.scope != "builtin"
-        }
+        tool_owners = {each.name: each.owner.name for each in tools if each.owner.scope != "builtin"}
+        by_owner: dict[str, list[str]] = {}
+        for name, owner in (self._stood_down | tool_owners).items():
+            by_owner.setdefault(owner, []).append(name)
+        return by_owner
 
     def _rivals(self, kind: str) -> list[Declared]:
         """List what competes for the names of one kind.

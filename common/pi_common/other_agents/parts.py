@@ -11,6 +11,7 @@ from pi_common.declared import MAX_SETTINGS, Setting, parse_setting
 from pi_common.left_out import LeftOut, Omission
 from pi_common.runnable import CommandHook, PackagedServer
 from pi_sdk.errors import PiError
+from pi_sdk.text import first_few
 
 _MAX_NAMED = 5
 
@@ -80,8 +81,7 @@ class Parts:
     def in_words(self, files: Iterable[Path]) -> str:
         """Name a few of these files, from the plugin's top, and say how many more there are."""
         names = [os.path.relpath(file, self.top) for file in dict.fromkeys(files)]
-        more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-        return ", ".join(names[:_MAX_NAMED]) + more
+        return first_few(names, _MAX_NAMED)
 
     def has(self, key: str, *usual: str) -> bool:
         """Say whether the manifest has a value under `key`, or the plugin has one of the `usual` paths."""

@@ -43,8 +43,7 @@ async def _load() -> Trial:
         await workspace.close()
     failures = [f"{each['package']} fails to load: {each['error']}" for each in workspace.errors]
     remarks: list[str] = [each for each in workspace.warnings if isinstance(each, Remark)]
-    for owner in dict.fromkeys(replaced.values()):
-        remarks.append(f"{owner} replaces {', '.join(name for name in replaced if replaced[name] == owner)}")
+    remarks += [f"{owner} replaces {', '.join(names)}" for owner, names in replaced.items()]
     return Trial(failures, remarks)
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pi_common.layouts.interface import Contents
 from pi_host.packages.modules import Module
@@ -92,10 +93,12 @@ class NodeTrees:
                     unpack(
                         archive, folder, is_wheel=False, without=() if package else NEVER_RUN, last_wins=True
                     )
-                    _check_identity(module, folder)
                 else:
                     _link(folder, top.parent / links[place], draft)
-                _link_programs(folder, draft)
+                manifest = read_json(folder / "package.json")
+                if module:
+                    _check_identity(module, manifest)
+                _link_programs(manifest, folder, draft)
             except PiError as error:
                 label = module.label if module else place
                 raise PiError(f"its dependency {label}: {error.message}", error.hint) from None
@@ -168,17 +171,15 @@ def _link(place: Path, target: Path, draft: Path) -> None:
     place.symlink_to(os.path.relpath(target.resolve(), place.parent.resolve()))
 
 
-def _check_identity(module: Module, folder: Path) -> None:
+def _check_identity(module: Module, manifest: Mapping[str, Any]) -> None:
     """Raise unless a module is what the lock calls it, which policy goes by."""
-    manifest = read_json(folder / "package.json")
     version = str(manifest.get("version")).lstrip("v=").partition("+")[0]
     if (manifest.get("name"), version) != (module.name, module.version.partition("+")[0]):
         raise PiError(f"its archive holds {manifest.get('name')} {version}")
 
 
-def _link_programs(folder: Path, draft: Path) -> None:
+def _link_programs(manifest: Mapping[str, Any], folder: Path, draft: Path) -> None:
     """Link a module's programs into `.bin`, as npm does."""
-    manifest = read_json(folder / "package.json")
     programs = manifest.get("bin")
     programs = {str(manifest.get("name")): programs} if isinstance(programs, str) else programs
     links = (folder.parent.parent if folder.parent.name.startswith("@") else folder.parent) / ".bin"

@@ -14,6 +14,7 @@ from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.plan import ConsentRequest
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.security.gate.grants import wishes_in_words
+from pi_sdk.text import first_few
 
 _MAX_NAMES = 12
 
@@ -97,8 +98,7 @@ def _shown_terms(terms: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(names[:_MAX_NAMES]) + more
+    return first_few(names, _MAX_NAMES)
 
 
 def left_out(facts: Contents, installed: Collection[str]) -> list[str]:

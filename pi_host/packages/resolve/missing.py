@@ -16,6 +16,7 @@ from pi_host.packages.resolve.graph import GraphNode
 from pi_host.packages.sources.ranges import npm_needs_newer
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+from pi_sdk.text import first_few
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _MAX_POINTER_BYTES = 1024
@@ -33,8 +34,7 @@ def missing_parts(node: GraphNode, fetcher: Fetcher) -> Iterator[str]:
         yield from fetcher.git.left_out.get(node.pin.id, ())
         pointers = [path for path in sorted(node.artefact.record.files) if _is_lfs_pointer(top / path)]
         if pointers:
-            more = f" and {len(pointers) - 3} more" if len(pointers) > 3 else ""
-            yield f"its files in Git LFS were not fetched: {', '.join(pointers[:3])}{more}"
+            yield f"its files in Git LFS were not fetched: {first_few(pointers, 3)}"
 
 
 def unbuilt_files(node: GraphNode, fetcher: Fetcher) -> str | None:

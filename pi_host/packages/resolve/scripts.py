@@ -108,7 +108,9 @@ def _ask_npm(
     if key not in fetcher.npms_choices:
         fetcher.network.require("its dependencies")
         copy = pis.of(node.source) if pis and not locked else None
-        is_as_in_pi = copy and copy.release in (node.pin.version, node.pin.commit)
+        as_in_pi = None
+        if pis and copy and copy.release in (node.pin.version, node.pin.commit):
+            as_in_pi = pis.npm_lock(node.source, copy)
         fetcher.npms_choices[key] = resolve(
             manifests,
             fetcher.store.scratch(),
@@ -116,7 +118,7 @@ def _ask_npm(
             policy_cooldowns(fetcher.rules),
             peers=node.demand.is_alone,
             locked=next((LockedModules(pin.modules, fetcher.npm) for pin in locked if pin.modules), None),
-            as_in_pi=pis.npm_lock(node.source) if pis and is_as_in_pi else None,
+            as_in_pi=as_in_pi,
         )
     return fetcher.npms_choices[key]
 

@@ -42,19 +42,15 @@ class PisCopies:
                 return self._clone(source)
         return None
 
-    def npm_lock(self, source: Source) -> dict[str, Any]:
+    def npm_lock(self, source: Source, copy: PisCopy) -> dict[str, Any]:
         """Return the entries of npm's lock from which Pi's copy of a package got its dependencies."""
-        copy = self.of(source)
         with suppress(PiError):
-            if copy and source.kind == "git":
+            if source.kind == "git":
                 return _entries(copy.folder / "package-lock.json")
-            if copy:
-                shared = _entries(self.folder / "npm/package-lock.json")
-                own = f"node_modules/{source.name}/"
-                nested = {path.removeprefix(own): shared[path] for path in shared if path.startswith(own)}
-                return {
-                    path: each for path, each in shared.items() if not f"{path}/".startswith(own)
-                } | nested
+            shared = _entries(self.folder / "npm/package-lock.json")
+            own = f"node_modules/{source.name}/"
+            nested = {path.removeprefix(own): shared[path] for path in shared if path.startswith(own)}
+            return {path: each for path, each in shared.items() if not f"{path}/".startswith(own)} | nested
         return {}
 
     def _from_npm(self, name: str) -> PisCopy | None:

@@ -20,18 +20,12 @@ def loaded_names(workspace: Workspace) -> dict[str, list[str]]:
             for each in workspace.plugins.all
             if each.owner.scope != "builtin" and not each.owner.is_package
         ],
-        "replaced": _replaced(workspace.plugins.replaced()),
+        "replaced": [
+            f"{', '.join(names)} (by {owner})" for owner, names in workspace.plugins.replaced().items()
+        ],
         "skills": list(workspace.library.named["skills"]),
         "prompts": [f"/{name}" for name in workspace.library.named["prompts"]],
     }
-
-
-def _replaced(owners: dict[str, str]) -> list[str]:
-    """Word what has been replaced, with the things of each extension together."""
-    return [
-        f"{', '.join(name for name in owners if owners[name] == owner)} (by {owner})"
-        for owner in dict.fromkeys(owners.values())
-    ]
 
 
 def greeting(keymap: Keymap, loaded: dict[str, list[str]], width: int) -> list[Line]:

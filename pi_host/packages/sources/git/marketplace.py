@@ -47,9 +47,7 @@ def plugin_archive(repository: Repository, commit: str, name: str, into: Path) -
     if name not in entries:
         near = ", ".join(get_close_matches(name, entries))
         raise PiError(f"its marketplace lists no plugin {name}", f"Is it {near}?" if near else None)
-    source, own = entries[name].get("source"), {k: v for k, v in entries[name].items() if k in _PARTS}
-    if isinstance(source, dict) and source.get("source") == "local":
-        source = source.get("path")
+    source, own = _source_of(entries[name]), {k: v for k, v in entries[name].items() if k in _PARTS}
     if isinstance(source, str):
         repository.archive(commit, _folder(market, source), into)
         files = {ENTRY: json.dumps({"name": name, **own})}
@@ -67,10 +65,14 @@ def plugin_archive(repository: Repository, commit: str, name: str, into: Path) -
 def plugin_folder(repository: Repository, commit: str, name: str) -> str | None:
     """Return the folder of a plugin, or None if it is not listed or is kept elsewhere."""
     market = read_marketplace(repository, commit)
-    source = {each["name"]: each for each in market["plugins"]}.get(name, {}).get("source")
-    if isinstance(source, dict) and source.get("source") == "local":
-        source = source.get("path")
+    source = _source_of({each["name"]: each for each in market["plugins"]}.get(name, {}))
     return _folder(market, source) if isinstance(source, str) else None
+
+
+def _source_of(entry: dict[str, Any]) -> Any:
+    """Return where an entry's plugin is: a path in this repository, or else the source as it is written."""
+    source = entry.get("source")
+    return source.get("path") if isinstance(source, dict) and source.get("source") == "local" else source
 
 
 def _folder(market: dict[str, Any], source: str) -> str:
