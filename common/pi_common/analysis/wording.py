@@ -1,0 +1,124 @@
+"""A package's behaviour in words: a few lines to judge it by, and the whole list.
+
+Each function returns rows of a label and a text. The texts hold a stranger's words, kept to one line.
+"""
+
+from collections.abc import Sequence
+
+from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Behaviour, Suspicion, Use, UseKind
+from pi_common.analysis.sensitive import secrets_at
+from pi_sdk.text import first_few
+
+Row = tuple[str, str]
+
+LABELS: dict[UseKind, str] = {
+    "network": "reaches",
+    "process": "runs",
+    "filesystem": "files",
+    "credentials": "secrets",
+    "agent": "agent",
+    "unknown": "not seen",
+}
+CAVEAT = "This comes from reading its files, which can miss things."
+_NOUNS: dict[UseKind, str] = {
+    "network": "hosts",
+    "process": "programs",
+    "filesystem": "places",
+    "credentials": "keys",
+}
+_AGENT = {
+    "conversation": "reads the conversation",
+    "steer": "steers the model",
+    "tools": "sees or changes tool calls",
+    "providers": "sees or changes model requests",
+    "model": "asks a model itself",
+}
+_MAX_VALUES = 4
+_MAX_SUSPICIONS = 3
+
+
+def summary(behaviour: Behaviour) -> list[Row]:
+    """Word the findings first, then each kind of use in a line, and last what dependencies add."""
+    rows = [(each.severity, suspicion_in_words(each)) for each in behaviour.suspicions[:_MAX_SUSPICIONS]]
+    if len(behaviour.suspicions) > _MAX_SUSPICIONS:
+        rows.append(("", f"and {len(behaviour.suspicions) - _MAX_SUSPICIONS} more findings"))
+    own = [use for use in behaviour.uses if use.dependency is None]
+    for kind, label in LABELS.items():
+        if uses := [use for use in own if use.kind == kind]:
+            rows.append((label, _in_a_line(kind, uses)))
+    if behaviour.scripts:
+        count = f"{len(behaviour.scripts)} in its skills"
+        rows.append(("scripts", f"{count}, which the model may run with your access"))
+    return rows + _of_dependencies(behaviour, own)
+
+
+def details(behaviour: Behaviour) -> list[Row]:
+    """List every finding with its evidence, and every use, declaration and script with its place."""
+    rows: list[Row] = []
+    for each in behaviour.suspicions:
+        rows += [(each.severity, f"{suspicion_in_words(each)} [{each.id}]"), ("", each.evidence)]
+    rows += [(LABELS[use.kind], f"{_value_in_words(use)} ({place_of(use)})") for use in behaviour.uses]
+    for offer in behaviour.offers:
+        name = offer.name or "one whose name is computed"
+        rows.append((offer.kind.removesuffix("s"), f"{name} ({offer.file}:{offer.line})"))
+    rows += [("script", file) for file in behaviour.scripts]
+    if behaviour.skipped:
+        rows.append(("not read", f"{first_few(behaviour.skipped, 12)}, to which nothing that runs refers"))
+    return rows
+
+
+def suspicion_in_words(suspicion: Suspicion) -> str:
+    """Give a finding's reason and its place."""
+    return f"{suspicion.reason} ({place_of(suspicion)})" if suspicion.file else suspicion.reason
+
+
+def place_of(seen: Use | Suspicion) -> str:
+    """Say in which file and line something was seen, and in which dependency if any."""
+    place = f"{seen.file}:{seen.line}"
+    return f"{place}, in the dependency {seen.dependency}" if seen.dependency else place
+
+
+def _in_a_line(kind: UseKind, uses: Sequence[Use]) -> str:
+    words = list(dict.fromkeys(map(_briefly, sorted(uses, key=lambda use: not _is_alarming(use)))))
+    if kind not in _NOUNS or len(words) <= _MAX_VALUES:
+        return ", ".join(words)
+    # However many there are, none of those that hold secrets is left out.
+    shown = max(_MAX_VALUES, len({_briefly(use) for use in uses if _is_alarming(use)}))
+    return f"{len(words)} {_NOUNS[kind]}: {first_few(words, shown)}"
+
+
+def _of_dependencies(behaviour: Behaviour, own: Sequence[Use]) -> list[Row]:
+    """Word what only its dependencies are seen to do."""
+    known = {(use.kind, use.value) for use in own}
+    added = [use for use in behaviour.uses if (use.kind, use.value) not in known]
+    rows = []
+    for kind, label in LABELS.items():
+        if uses := [use for use in added if use.kind == kind]:
+            rows.append(("" if rows else "dependencies", f"{label}: {_in_a_line(kind, uses)}"))
+    return rows
+
+
+def _is_alarming(use: Use) -> bool:
+    if use.kind == "filesystem":
+        return secrets_at(use.value) is not None
+    return use.kind == "credentials" and use.value == WHOLE_ENVIRONMENT
+
+
+def _briefly(use: Use) -> str:
+    secrets = secrets_at(use.value) if use.kind == "filesystem" else None
+    return secrets or _value_in_words(use)
+
+
+def _value_in_words(use: Use) -> str:
+    if use.kind == "agent":
+        return _AGENT[use.value]
+    if use.kind == "credentials" and use.value == WHOLE_ENVIRONMENT:
+        return "the whole environment"
+    if use.kind != "filesystem":
+        return use.value
+    path = use.value.removesuffix(":read")
+    verb = "writes" if path == use.value else "reads"
+    if path == "workspace":
+        return f"{verb} this project"
+    secrets = secrets_at(path)
+    return f"{verb} {path}, which holds {secrets}" if secrets else f"{verb} {path}"
