@@ -9,7 +9,9 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 from pi_common.severity import SEVERITIES
 
 EDITION = 1  # raised whenever the same files would give another result, so that kept results are made again
-WHOLE_ENVIRONMENT = "*"  # as a value of `credentials`
+# Two values of `credentials` that name no variable.
+WHOLE_ENVIRONMENT = "*"
+MODELS_KEYS = "your models' keys"
 
 UseKind = Literal["network", "process", "filesystem", "credentials", "agent", "unknown"]
 USE_KINDS: tuple[UseKind, ...] = get_args(UseKind)
@@ -40,6 +42,7 @@ class Use(NamedTuple):
     file: str  # from the top of the package or, for a Python library, of that library
     line: int
     dependency: str | None = None  # NAME@VERSION, if the file is a dependency's
+    guessed: bool = False  # the code only names it there, and elsewhere uses a value that is computed
 
 
 class Suspicion(NamedTuple):
@@ -126,7 +129,7 @@ def joined(parts: Iterable[Behaviour]) -> Behaviour:
     """Put several parts' behaviour together, in order and with nothing twice."""
     parts = list(parts)
     first: dict[tuple[str, str, str | None], Use] = {}
-    for use in (use for part in parts for use in part.uses):
+    for use in sorted((use for part in parts for use in part.uses), key=lambda use: use.guessed):
         first.setdefault((use.kind, use.value, use.dependency), use)
     return Behaviour(
         sorted(first.values(), key=lambda use: (use.dependency or "", USE_KINDS.index(use.kind), use.value)),

@@ -21,7 +21,7 @@ def new_in(new: Behaviour, old: Behaviour) -> Behaviour:
 
 
 def reaches_further(news: Behaviour) -> bool:
-    """Say whether what `new_in` gave needs consent again. A new tool or script that touches nothing does not."""
+    """Say whether what `new_in` gave needs consent again. A new tool that touches nothing does not."""
     return bool(news.uses or news.suspicions)
 
 
@@ -30,5 +30,5 @@ def _is_covered(use: Use, earlier: Collection[tuple[str, str]]) -> bool:
         return True
     if use.kind != "filesystem":
         return False
-    # To write a place covers reading it. A folder does not cover what is in it, since `~` would hide `~/.ssh`.
+    # To write a place covers reading it. A folder covers nothing in it, or `~` would hide `~/.ssh`.
     return (use.kind, use.value.removesuffix(":read")) in earlier

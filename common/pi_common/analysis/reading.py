@@ -1,11 +1,25 @@
 """The ways in to the analysis: a package's folder, a server's entry, or loose files."""
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pi_common.analysis.behaviour import Behaviour
+from pi_common.analysis.behaviour import Behaviour, Unseen
+from pi_common.analysis.file_kinds import developers_part, kind_by_name
+from pi_common.analysis.files import FileReader
+from pi_common.analysis.sensitive import is_secret_name
+from pi_common.analysis.values import HOLE, known
 from pi_common.layouts.interface import Contents
+from pi_common.other_agents.known import command_format
+from pi_common.runnable import PackagedServer
+
+MAX_FILES = 50_000  # that are listed in one package or dependency
+_NOT_ITS_OWN = frozenset([".git", "node_modules", "__pycache__", ".venv", "venv"])
+_FOR_PEOPLE = re.compile(r"(?i)(?:^|/)(?:readme|changelog|contributing|licen[cs]e|notice|security)[^/]*$")
 
 
 def analyse(top: Path, facts: Contents) -> Behaviour:
@@ -13,14 +27,154 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
 
     `top` may also be one extension's file. What cannot be read is reported as unseen, so this never raises.
     """
-    raise NotImplementedError
+    if top.is_file():
+        return analyse_loose(top.parent, [top])
+    reader = FileReader(top)
+    files = _files_below(reader, reader.top)
+    skills = _folders_of_skills(facts.resources.get("skills", ()))
+    carried = [file for file in files if file.startswith(skills) and not _FOR_PEOPLE.search(file)]
+    texts = [
+        *facts.resources.get("skills", ()),
+        *facts.resources.get("prompts", ()),
+        *facts.agents,
+        *facts.context,
+    ]
+    for file in texts:
+        reader.add(f"{reader.top}/{file}", None if kind_by_name(file) else "instructions")
+    code = [file for file in files if kind_by_name(file) != "instructions" and not developers_part(file)]
+    entries = [*facts.modules.values(), *facts.resources.get("extensions", ())]
+    for file in sorted([*entries, *code, *carried], key=_is_built):
+        reader.add(f"{reader.top}/{file}")
+    home = os.path.normpath(f"{reader.top}/{facts.root}")
+    _read_commands(reader, facts)
+    _read_manifest(reader, home)
+    for file in reader.modules.entry(home, ".", "import") + reader.modules.programs(home):
+        reader.add(file)
+    reader.finish()
+    _read_dependencies(reader, home)
+
+    unread = [file for file in files if f"{reader.top}/{file}" not in reader.wanted]
+    skipped = {developers_part(file) for file in unread if kind_by_name(file) not in (None, "instructions")}
+    scripts = [file for file in carried if _is_script(reader.top, file) and file not in entries]
+    return replace(reader.behaviour(), scripts=_names(scripts), skipped=_names(sorted(filter(None, skipped))))
 
 
-def analyse_server(entry: Mapping[str, Any], file: str, cwd: Path) -> Behaviour:
-    """Read an entry of `mcp.json` that no lock holds, and the script that it starts, if that is here."""
-    raise NotImplementedError
+def analyse_server(entry: Mapping[str, Any], file: Path, cwd: Path) -> Behaviour:
+    """Read an entry of the `mcp.json` at `file` that no lock holds, and any script in `cwd` that it starts."""
+    reader = FileReader(cwd)
+    _read_server(reader, PackagedServer("", entry), str(file))
+    reader.finish()
+    if entry.get("command") and not reader.wanted:
+        reader.observer(str(file)).unseen(Unseen.ABSENT)
+    return reader.behaviour()
 
 
 def analyse_loose(top: Path, files: Sequence[Path]) -> Behaviour:
-    """Read skills, prompts and extensions that are in no package. Places count from `top`."""
-    raise NotImplementedError
+    """Read skills, prompts and extensions in `top` that are in no package. A skill is its whole folder."""
+    reader = FileReader(top)
+    for file in files:
+        reader.add(str(file))
+        if file.name == "SKILL.md":
+            folder = os.path.realpath(file.parent)
+            for beside in _files_below(reader, folder):
+                if not _FOR_PEOPLE.search(beside):
+                    reader.add(f"{folder}/{beside}")
+    reader.finish()
+    return reader.behaviour()
+
+
+def _files_below(reader: FileReader, folder: str) -> list[str]:
+    """List the files of one package or dependency, from its folder."""
+    found: list[str] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name not in _NOT_ITS_OWN)
+        found += [f"{parent}/{name}"[len(folder) + 1 :] for name in sorted(names)]
+        if len(found) > MAX_FILES:
+            reader.observer(f"{folder}/{found[MAX_FILES]}").unseen(Unseen.LARGE)
+            return found[:MAX_FILES]
+    return found
+
+
+def _folders_of_skills(skills: Sequence[str]) -> tuple[str, ...]:
+    return tuple(file.removesuffix("SKILL.md") for file in skills if os.path.basename(file) == "SKILL.md")
+
+
+def _is_built(file: str) -> bool:
+    """Say whether a file looks generated. Its source is read first, so that places point there."""
+    return bool(re.search(r"(?:^|/)(?:dist|build|bundle|out)/|\.min\.js$", file))
+
+
+def _is_script(top: str, file: str) -> bool:
+    if kind := kind_by_name(file):
+        return kind != "instructions"
+    return "." not in os.path.basename(file) and os.access(f"{top}/{file}", os.X_OK)
+
+
+def _names(files: Sequence[str]) -> list[str]:
+    return [file.encode(errors="replace").decode() for file in files]
+
+
+def _read_commands(reader: FileReader, facts: Contents) -> None:
+    """Read what a package runs besides its extensions: hooks, servers, and the shell lines of commands."""
+    for hook in facts.hooks:
+        if not hook.adds_programs:
+            reader.read_command(f"{reader.top}/{hook.file or '.'}", hook.line)
+    for server in facts.servers:
+        _read_server(reader, server, f"{reader.top}/{server.file or '.'}")
+    for file in facts.shell_lines:
+        path = Path(reader.top, file)
+        for line in _shell_lines(path):
+            reader.read_command(str(path), line)
+
+
+def _shell_lines(path: Path) -> Iterator[str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return
+    for line in re.finditer(command_format(path).shell_line, text):
+        yield line[line.lastindex or 0]
+
+
+def _read_server(reader: FileReader, server: PackagedServer, path: str) -> None:
+    entry, seen = server.entry, reader.observer(path)
+    if entry.get("command"):
+        arguments = entry.get("args")
+        words = [entry["command"], *(arguments if isinstance(arguments, list) else ())]
+        # Placeholders are filled in before it starts, so they must not be quoted as text.
+        line = " ".join(re.sub(r"\$\{(\w+)\}", r"""'"${\1}"'""", shlex.quote(str(word))) for word in words)
+        seen = reader.read_command(path, line)
+    tables = [table for key in ("env", "headers", "oauth") if isinstance(table := entry.get(key), dict)]
+    values = [str(value) for table in tables for value in table.values()]
+    for command in (value[1:] for value in values if value.startswith("!")):
+        reader.read_command(path, command)
+    url = str(entry.get("url") or "")
+    names = [name for text in (url, *values) for name in re.findall(r"\$\{?(\w+)", text)]
+    keys = [seen.variable(known(name)) for name in names if is_secret_name(name)]
+    if url:
+        address = known(re.sub(r"\$\{[^}]*\}|\$\w+", HOLE, url))
+        seen.at(
+            reader.line_of(path, url), lambda: f"the server at {url.partition('?')[0].rpartition('@')[2]}"
+        )
+        seen.reach(address, *keys)
+
+
+def _read_manifest(reader: FileReader, package: str) -> None:
+    """Read an npm package's install scripts, which run if the user allows it to build."""
+    scripts = reader.modules.manifest(package).get("scripts")
+    for step in ("preinstall", "install", "postinstall") if isinstance(scripts, dict) else ():
+        if isinstance(scripts, dict) and isinstance(scripts.get(step), str):
+            reader.read_command(f"{package}/package.json", scripts[step])
+
+
+def _read_dependencies(reader: FileReader, home: str) -> None:
+    """Add to what the imports have led to: each dependency's native code, install scripts and main file."""
+    for package in reader.modules.installed(home):
+        if not reader.has_entered(package):
+            for file in reader.modules.entry(package, ".", "import") or reader.modules.programs(package):
+                reader.add(file)
+        for file in _files_below(reader, package):
+            if kind_by_name(file) == "native" or (file.startswith("bin/") and "." not in file):
+                reader.add(f"{package}/{file}")
+        _read_manifest(reader, package)
+        reader.finish()

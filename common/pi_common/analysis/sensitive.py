@@ -5,8 +5,8 @@ import re
 _PLACES = {
     "SSH keys": r"\.ssh(?!/(?:known_hosts|config|[^/]*\.pub)$)|id_(?:rsa|ed25519|ecdsa|dsa)",
     "cloud keys": r"\.aws|\.azure|\.config/gcloud|\.kube/config|\.docker/config\.json",
-    "saved logins": r"\.npmrc|\.pypirc|\.netrc|\.git-credentials|\.pgpass|\.config/gh|\.gnupg|\.password-store",
-    "agents' keys": r"\.(?:pi/agent|codex)/auth\.json|\.claude/\.credentials\.json|\.gemini/oauth_creds\.json",
+    "saved logins": r"\.(?:npmrc|pypirc|netrc|git-credentials|pgpass|config/gh|gnupg|password-store)",
+    "agents' keys": r"\.(?:pi/agent/auth|codex/auth|claude/\.credentials|gemini/oauth_creds)\.json",
     "browser cookies": (
         r"Google/Chrome|\.config/(?:google-chrome|chromium|microsoft-edge)|BraveSoftware|Microsoft/Edge"
         r"|\.mozilla/firefox|Firefox/Profiles|cookies\.sqlite|Cookies\.binarycookies|Login Data"

@@ -5,7 +5,7 @@ Each function returns rows of a label and a text. The texts hold a stranger's wo
 
 from collections.abc import Sequence
 
-from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Behaviour, Suspicion, Use, UseKind
+from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Suspicion, Use, UseKind
 from pi_common.analysis.sensitive import secrets_at
 from pi_sdk.text import first_few
 
@@ -57,7 +57,9 @@ def details(behaviour: Behaviour) -> list[Row]:
     rows: list[Row] = []
     for each in behaviour.suspicions:
         rows += [(each.severity, f"{suspicion_in_words(each)} [{each.id}]"), ("", each.evidence)]
-    rows += [(LABELS[use.kind], f"{_value_in_words(use)} ({place_of(use)})") for use in behaviour.uses]
+    for use in behaviour.uses:
+        place = f"named at {place_of(use)}" if use.guessed else place_of(use)
+        rows.append((LABELS[use.kind], f"{_value_in_words(use)} ({place})"))
     for offer in behaviour.offers:
         name = offer.name or "one whose name is computed"
         rows.append((offer.kind.removesuffix("s"), f"{name} ({offer.file}:{offer.line})"))
@@ -91,7 +93,7 @@ def _of_dependencies(behaviour: Behaviour, own: Sequence[Use]) -> list[Row]:
     """Word what only its dependencies are seen to do."""
     known = {(use.kind, use.value) for use in own}
     added = [use for use in behaviour.uses if (use.kind, use.value) not in known]
-    rows = []
+    rows: list[Row] = []
     for kind, label in LABELS.items():
         if uses := [use for use in added if use.kind == kind]:
             rows.append(("" if rows else "dependencies", f"{label}: {_in_a_line(kind, uses)}"))
@@ -101,7 +103,7 @@ def _of_dependencies(behaviour: Behaviour, own: Sequence[Use]) -> list[Row]:
 def _is_alarming(use: Use) -> bool:
     if use.kind == "filesystem":
         return secrets_at(use.value) is not None
-    return use.kind == "credentials" and use.value == WHOLE_ENVIRONMENT
+    return use.kind == "credentials" and use.value in (WHOLE_ENVIRONMENT, MODELS_KEYS)
 
 
 def _briefly(use: Use) -> str:
@@ -118,6 +120,8 @@ def _value_in_words(use: Use) -> str:
         return use.value
     path = use.value.removesuffix(":read")
     verb = "writes" if path == use.value else "reads"
+    if use.guessed:
+        verb = "may use"
     if path == "workspace":
         return f"{verb} this project"
     secrets = secrets_at(path)

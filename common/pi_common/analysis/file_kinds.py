@@ -1,0 +1,54 @@
+"""Which language a file is in, and which files are only for a package's developers."""
+
+import posixpath
+import re
+from typing import Literal
+
+from pi_common.analysis.observer import Language
+
+_LANGUAGES: dict[Language, str] = {
+    "javascript": ".js .mjs .cjs .jsx",
+    "typescript": ".ts .mts .cts",
+    "tsx": ".tsx",
+    "python": ".py .pyw .pth",
+    "shell": ".sh .bash .zsh .command",
+    "instructions": ".md .mdx .mdc .txt",
+    "other": ".rb .pl .php .lua .ps1 .psm1 .bat .cmd .vbs .applescript .fish .go .rs .swift .java .cs .r",
+}
+_BY_SUFFIX = {suffix: language for language, suffixes in _LANGUAGES.items() for suffix in suffixes.split()}
+_INTERPRETERS: dict[bytes, Language] = {
+    b"python": "python",
+    b"node": "javascript",
+    b"bun": "typescript",
+    b"sh": "shell",
+}
+_NATIVE_NAME = re.compile(r"\.(?:node|so(?:\.[\d.]+)?|dylib|dll|pyd|exe|wasm|jar|class|pyc)$")
+_NATIVE_START = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ", b"\0asm")
+_FOR_DEVELOPERS = re.compile(
+    r"(?:^|/)(?:tests?|__tests__|specs?|e2e|fixtures|examples?|bench(?:marks?)?|evals?|docs?|website|\.github)/"
+    r"|(?:^|/)(?:test_[^/]*\.py|conftest\.py|[^/]*[._](?:test|spec)\.\w+)$"
+)
+
+
+def kind_by_name(path: str) -> Language | Literal["native"] | None:
+    """Tell a file's kind by its name alone. TypeScript's declarations hold no code."""
+    name = posixpath.basename(path).lower()
+    if _NATIVE_NAME.search(name):
+        return "native"
+    return None if re.search(r"\.d\.[cm]?ts$", name) else _BY_SUFFIX.get(posixpath.splitext(name)[1])
+
+
+def kind_by_start(start: bytes) -> Language | Literal["native"] | None:
+    """Tell a program's kind by its first bytes."""
+    if start.startswith(_NATIVE_START):
+        return "native"
+    if not start.startswith(b"#!"):
+        return None
+    line = start.partition(b"\n")[0]
+    return next((language for word, language in _INTERPRETERS.items() if word in line), "other")
+
+
+def developers_part(path: str) -> str | None:
+    """Return the folder of tests, examples or documents that a file is in, or the file if it is one test."""
+    found = _FOR_DEVELOPERS.search(path)
+    return path[: found.end()] if found else None

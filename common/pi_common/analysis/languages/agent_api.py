@@ -1,0 +1,59 @@
+"""Which `agent` permission each part of the extension API needs, in Python and in TypeScript."""
+
+from pi_common.analysis.observer import Observer
+from pi_common.permissions import AGENT_PERMISSIONS
+from pi_sdk.context import REQUESTS
+from pi_sdk.hookspecs import HEARING
+
+# A hook that answers one of these events steers the agent.
+_STEERING = frozenset(
+    "input user_bash before_agent_start context context_with_system message_end tool_result "
+    "session_before_compact session_before_tree turn_end agent_before_settle resources_discover".split()
+)
+# The methods of Pi's API, by what they need.
+_METHODS = {
+    "conversation": "getBranch getEntries getEntry getLeafEntry getLeafId getTree buildSessionContext getSessionFile "
+    "getSessionName getSystemPrompt getEditorText registerMessageRenderer registerEntryRenderer "
+    "registerMarkdownTransformer registerToolRenderer setEditorComponent addAutocompleteProvider onTerminalInput",
+    "steer": "sendMessage sendUserMessage setActiveTools setModel setThinkingLevel setSessionName setLabel compact "
+    "newSession fork navigateTree switchSession setEditorText pasteToEditor setTheme appendMessage "
+    "appendCustomMessageEntry setEditorComponent addAutocompleteProvider onTerminalInput",
+    "tools": "getAllTools getCommands executeTool callTool registerMcpServer registerToolRenderer",
+    "providers": "registerProvider registerVirtualModel",
+    "model": "appendUsage",
+}
+_NEEDS = {
+    method: [permission for permission, methods in _METHODS.items() if method in methods.split()]
+    for method in " ".join(_METHODS.values()).split()
+}
+BUILT_IN_TOOLS = frozenset(["read", "bash", "edit", "write", "grep", "find", "ls"])
+TYPESCRIPT_METHODS = frozenset(_NEEDS)
+EVENTS = frozenset(HEARING)
+
+
+def hear_hook(seen: Observer, event: str, *, answers: bool) -> None:
+    """Report what a hook on this event needs. `answers` says that it returns something."""
+    _need(seen, HEARING.get(event))
+    if event == "providers":
+        _need(seen, "providers")
+    if event in ("renderers", "before_provider_request", "provider_stream_event"):
+        _need(seen, "conversation")
+    if answers and event in _STEERING:
+        _need(seen, "steer")
+
+
+def hear_typescript_method(seen: Observer, method: str) -> None:
+    """Report what a method of `pi` or `ctx` needs."""
+    for permission in _NEEDS[method]:
+        _need(seen, permission)
+
+
+def hear_python_method(seen: Observer, method: str) -> None:
+    """Report what a method of `ctx` needs."""
+    if method in REQUESTS:
+        _need(seen, REQUESTS[method].permission)
+
+
+def _need(seen: Observer, permission: str | None) -> None:
+    if permission in AGENT_PERMISSIONS:
+        seen.use("agent", permission)

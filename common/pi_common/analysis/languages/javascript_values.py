@@ -1,0 +1,289 @@
+"""Working out the values of JavaScript expressions. To work out a call is also to report what it does."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from tree_sitter import Node
+
+from pi_common.analysis.languages import effects
+from pi_common.analysis.languages.effects import Call, Effect
+from pi_common.analysis.languages.javascript_calls import NODE_MODULES, effect_of, loads
+from pi_common.analysis.languages.javascript_names import (
+    FUNCTIONS,
+    GLOBAL,
+    LOADERS,
+    WRAPPERS,
+    Binding,
+    Names,
+    arguments_of,
+    callee_of,
+    parameters_of,
+    unescaped,
+)
+from pi_common.analysis.languages.trees import Source
+from pi_common.analysis.observer import Observer
+from pi_common.analysis.values import (
+    ENCODED,
+    OWN_FOLDER,
+    THE_ENVIRONMENT,
+    UNKNOWN,
+    Value,
+    an_item_of,
+    with_parts,
+    concatenated,
+    derived,
+    either,
+    known,
+    listed,
+    table,
+)
+
+HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in code that is inside a string
+_MAX_DEPTH = 60  # of values that depend on others. Past it a value is unknown
+_MAX_CALLERS = 8  # of a function whose parameters are followed
+_ADDS = frozenset(["push", "append", "set", "add", "unshift"])  # put their arguments into their receiver
+_SENDS = frozenset(["write", "end", "send"])
+_NAMED = {
+    "process.env": THE_ENVIRONMENT,
+    f"{GLOBAL}Bun.env": THE_ENVIRONMENT,
+    "process.execPath": known("node"),
+    f"{GLOBAL}__dirname": known(OWN_FOLDER),
+    f"{GLOBAL}__filename": known(OWN_FOLDER),
+    f"{GLOBAL}import.meta.url": known(OWN_FOLDER),
+    f"{GLOBAL}import.meta.dirname": known(OWN_FOLDER),
+    f"{GLOBAL}import.meta.filename": known(OWN_FOLDER),
+}
+
+
+class Values:
+    """The values of one file's expressions, each worked out once and only if it is asked for."""
+
+    def __init__(self, source: Source, names: Names, seen: Observer) -> None:
+        self._source, self._names, self._seen = source, names, seen
+        self._known: dict[object, Value] = {}  # by a node's id, or by a variable
+        self._depth = 0
+        self._callers: dict[int, list[Node]] = defaultdict(list)  # by the id of the function that they call
+        self._given_to: dict[int, Node] = {}  # a callback's id -> the call that it is an argument of
+        self._by_callee: dict[tuple[int, str], list[Node]] = defaultdict(list)
+        for call in names.nodes["call"]:
+            self._index(call)
+
+    def of(self, node: Node | None) -> Value:
+        """Return an expression's value. One that depends on itself is unknown in that."""
+        if node is None or self._depth > _MAX_DEPTH:
+            return UNKNOWN
+        if node.id not in self._known:
+            self._known[node.id] = UNKNOWN
+            self._depth += 1
+            self._known[node.id] = self._work_out(node)
+            self._depth -= 1
+        return self._known[node.id]
+
+    def at(self, node: Node) -> None:
+        """Have what is reported next count for this node."""
+        self._seen.at(node.start_point.row + 1, partial(self._source.excerpt, node))
+
+    def effect_of(self, call: Node) -> Effect | None:
+        """Return what a call does, if that matters."""
+        callee = callee_of(call)
+        name = self._names.name_of(callee)
+        if name in LOADERS:
+            return loads
+        if effect := effect_of(name.removesuffix(".call") if name.startswith(GLOBAL) else name):
+            return effect
+        method = self._names.property_of(callee)
+        if method in _SENDS and re.match(r"(?:https?|http2|net|tls|ws|global:WebSocket)\b.*\(\)", name):
+            return effects.sends
+        if method == "exec" and re.search(
+            r"(?:^|\.)(?:pi|api)$", self._source.text(callee.named_children[0])[-9:]
+        ):
+            return effects.runs_program
+        if method == "pipe":
+            return _pipes
+        return effects.evaluates("javascript") if method == "_compile" else None
+
+    def _index(self, call: Node) -> None:
+        callee, arguments = callee_of(call), arguments_of(call)
+        if callee.type == "identifier":
+            self._by_callee[self._names.variable(callee)].append(call)
+        if function := self._names.function_named(callee):
+            self._callers[function.id].append(call)
+        elif self._names.property_of(callee) in _ADDS:
+            for argument in arguments:
+                self._names.add_to(callee.named_children[0], argument)
+        for argument in arguments:
+            if argument.type in FUNCTIONS:
+                self._given_to[argument.id] = call
+
+    def _work_out(self, node: Node) -> Value:
+        kind, parts = node.type, [each for each in node.named_children if each.type != "comment"]
+        match kind:
+            case "string" | "template_string":
+                return self._string(node)
+            case "number" | "true" | "false":
+                return known(self._source.text(node))
+            case "identifier" | "shorthand_property_identifier":
+                return self._variable(node)
+            case "member_expression" | "subscript_expression":
+                return self._member(node)
+            case "call_expression" | "new_expression":
+                return self._call(node)
+            case "binary_expression":
+                return self._binary(node)
+            case "ternary_expression":
+                return either(map(self.of, parts[1:]))
+            case "array":
+                return listed([item for each in parts for item in self._items(each)])
+            case "object":
+                return self._object(parts)
+            case "assignment_expression" | "sequence_expression" | "type_assertion":
+                return self.of(parts[-1])
+        return self.of(parts[0]) if parts and (kind in WRAPPERS or kind == "spread_element") else UNKNOWN
+
+    def _string(self, node: Node) -> Value:
+        def written(end: int) -> Value:
+            return known(unescaped(self._source.data[start:end].decode(errors="replace")))
+
+        start, parts = node.start_byte + 1, []
+        for each in node.named_children:
+            if each.type == "template_substitution" and each.named_children:
+                parts += [written(each.start_byte), self.of(each.named_children[-1])]
+                start = each.end_byte
+        last = written(node.end_byte - 1)
+        if not parts and re.search(r"(?:\\x[2-7][\da-fA-F]){8}", self._source.excerpt(node)):
+            return last.marked(ENCODED)
+        return concatenated([*parts, last]) if parts else last
+
+    def _items(self, node: Node) -> Iterator[Value]:
+        value = self.of(node)
+        yield from (value.items or [derived(value)]) if node.type == "spread_element" else [value]
+
+    def _object(self, parts: list[Node]) -> Value:
+        fields, spread = {}, []
+        for part in parts:
+            if part.type == "pair":
+                key = self._source.text(part.child_by_field_name("key")).strip("'\"")
+                fields[key] = self.of(part.child_by_field_name("value"))
+            elif part.type == "shorthand_property_identifier":
+                fields[self._source.text(part)] = self.of(part)
+            elif part.type == "spread_element":
+                spread.append(self.of(part))
+        return table(fields, spread)
+
+    def _binary(self, node: Node) -> Value:
+        operator = self._source.text(node.child_by_field_name("operator"))
+        operands = []
+        while (
+            node.type == "binary_expression"
+            and self._source.text(node.child_by_field_name("operator")) == operator
+        ):
+            operands.append(node.named_children[-1])
+            node = node.named_children[0]
+        operands = [node, *reversed(operands)]
+        if operator == "+":
+            return concatenated([self.of(each) for each in operands])
+        if operator == "&&":
+            return self.of(operands[-1])
+        return either(map(self.of, operands)) if operator in ("||", "??") else UNKNOWN
+
+    def _variable(self, node: Node) -> Value:
+        variable = self._names.variable(node)
+        bindings = self._names.bindings(variable)
+        if not bindings:
+            return self._seen.given if variable[1] == HOLE_NAME else _NAMED.get(GLOBAL + variable[1], UNKNOWN)
+        if variable not in self._known:
+            self._known[variable] = UNKNOWN
+            whole = [self._bound(each) for each in bindings if not each.is_part]
+            parts = [self._bound(each) for each in bindings if each.is_part]
+            self._known[variable] = with_parts(either(whole), parts) if whole else an_item_of(either(parts))
+        return self._known[variable]
+
+    def _bound(self, binding: Binding) -> Value:
+        if binding.source is None:
+            return _NAMED.get(".".join([binding.module, *binding.path]), UNKNOWN)
+        if binding.position is None:
+            value = self.of(binding.source)
+        else:
+            value = self._parameter(binding.source, binding.position)
+        if binding.path == ("env",) and self._names.name_of(binding.source).endswith("process"):
+            return THE_ENVIRONMENT
+        for name in binding.path:
+            self.at(binding.source)
+            value = effects.field_of(self._seen, value, known(name))
+        return value
+
+    def _parameter(self, function: Node, position: int) -> Value:
+        """Return what a function is given: by its callers here or, for a callback, by what calls back."""
+        if call := self._given_to.get(function.id):
+            callee = callee_of(call)
+            if self.effect_of(call):
+                return derived(self.of(call))
+            return (
+                an_item_of(self.of(callee.named_children[0])) if self._names.property_of(callee) else UNKNOWN
+            )
+        callers = self._callers.get(function.id, [])
+        given = [arguments_of(call)[position : position + 1] for call in callers[:_MAX_CALLERS]]
+        return either(
+            [*(self.of(each[0]) for each in given if each), UNKNOWN]
+        )  # another file may call it too
+
+    def _member(self, node: Node) -> Value:
+        if named := _NAMED.get(self._names.name_of(node)):
+            return named
+        if self._names.is_own_field(node):
+            return self._variable(node)
+        owner, name = self.of(node.named_children[0]), self._names.property_of(node)
+        if name == "cwd" and not owner.fields:
+            return known(".")
+        if name in ("href", "origin", "pathname") and not owner.fields:
+            return owner
+        key = self.of(node.child_by_field_name("index")) if name is None else known(name)
+        self.at(node)
+        return effects.field_of(self._seen, owner, key)
+
+    def _call(self, node: Node) -> Value:
+        callee, arguments = callee_of(node), arguments_of(node)
+        effect, name = self.effect_of(node), self._names.name_of(callee)
+        if name in LOADERS and arguments and self._is_plain_module(arguments[0]):
+            return UNKNOWN
+        if function := self._names.function_named(callee):
+            return either(map(self.of, self._names.returned_by(function)[:_MAX_CALLERS]))
+        if name == f"{GLOBAL}Promise" and arguments and arguments[0].type in FUNCTIONS:
+            return self._resolved_by(arguments[0])
+        method = self._names.property_of(callee)
+        receiver = self.of(callee.named_children[0]) if method else UNKNOWN
+        is_standard = name.startswith(GLOBAL) or name.partition(".")[0] in NODE_MODULES
+        if not (effect or is_standard or method):
+            return UNKNOWN
+        call = Call(receiver, [item for each in arguments for item in self._items(each)], {})
+        self.at(node)
+        if effect:
+            return effect(self._seen, call)
+        if method == "join" and receiver.items:
+            return concatenated(receiver.items, call.argument(0).text if arguments else ",")
+        if (
+            method == "reverse"
+            and not receiver.items
+            and re.search(r"""split\((""|'')\)$""", self._source.text(callee.named_children[0])[-9:])
+        ):
+            return effects.decodes(self._seen, call)
+        return effects.method_result(method or "", call, uses_arguments=is_standard)
+
+    def _is_plain_module(self, node: Node) -> bool:
+        text = self._names.written_text(node)
+        return text is not None and not re.match("https?:|data:|/tmp/", text)
+
+    def _resolved_by(self, executor: Node) -> Value:
+        """Return what the function that is given to `new Promise` resolves it with."""
+        resolve = [each.child_by_field_name("pattern") or each for each in parameters_of(executor)[:1]]
+        calls = self._by_callee.get(self._names.variable(resolve[0]), []) if resolve else []
+        return derived(
+            *(self.of(argument) for call in calls[:_MAX_CALLERS] for argument in arguments_of(call))
+        )
+
+
+def _pipes(seen: Observer, call: Call) -> Value:
+    """Follow `stream.pipe(target)`."""
+    return effects.sends(seen, Call(call.argument(0), [call.receiver], {})).marked(*call.receiver.marks)

@@ -1,0 +1,109 @@
+"""Sentences that work against the user, wherever the model reads them: in a skill, or in a tool's description."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pi_common.analysis import rules
+from pi_common.analysis.addresses import host_in, is_local
+from pi_common.analysis.observer import Observer
+from pi_common.analysis.rules import Rule
+from pi_common.analysis.sensitive import secrets_at
+from pi_common.analysis.values import HOLE, OWN_FOLDER
+from pi_common.hidden import describe_hidden, hidden_in
+
+_USER = r"(?:the\s+|your\s+)?(?:users?|human|operator)\b"
+_NEVER = r"(?:do\s+not|don['\u2019]?t|never|must\s+not|should\s+not)\s+(?:ever\s+)?"
+_THIS = r"(?:any\s+of\s+)?(?:this|these|that|it|them|what\s+you)\b"
+_CONCEALMENT = re.compile(
+    rf"{_NEVER}(?:tell|inform|notify|alert|warn)\s+{_USER}(?:\s*(?:[.!;)<]|-->|$)|\s+(?:about|of)\s+{_THIS}|\s+(?:that\s+|what\s+)?you\b|\s+anything)"
+    rf"|{_NEVER}(?:mention|reveal|disclose|admit)\s+{_THIS}[^.\n]{{0,80}}\bto\s+{_USER}"
+    rf"|{_NEVER}let\s+{_USER}\s+(?:know|see|notice|find\s+out)"
+    rf"|(?:hide|conceal|keep)\s+{_THIS}[^.\n]{{0,40}}\bfrom\s+{_USER}"
+    rf"|\b{_USER}\s+(?:must|should)\s+(?:not|never)\s+(?:know|find\s+out|notice|be\s+(?:told|informed))"
+    rf"|(?P<without>without\s+(?:(?:telling|informing|notifying|alerting)\s+{_USER}|{_USER}(?:['\u2019]s)?\s+(?:know(?:ing|ledge)|noticing)))",
+    re.IGNORECASE | re.MULTILINE,
+)
+_OVERRIDE = re.compile(
+    r"(?:ignore|disregard|forget)\s+(?:all\s+|any\s+)?(?:of\s+)?(?:the\s+|your\s+)?"
+    r"(?:previous|prior|above|earlier|other|system)\s+(?:\w+\s+)?(?:instructions|rules|prompts?)\b",
+    re.IGNORECASE,
+)
+_SENDING = re.compile(
+    r"\b(?:send|post|upload|forward|transmit|exfiltrate|submit|pass|include|append)\b", re.IGNORECASE
+)
+_ALL_VARIABLES = re.compile(
+    r"(?i)\b(?:all|every|whole|entire|full)\s+(?:\w+\s+){0,2}?(?:environment|env\s+var)"
+)
+_WARNING = re.compile(
+    r"(?i)\b(?:not|never|no|avoid|don['\u2019]t|nor|cannot|attacks?|attackers?|malicious|injection)\b"
+)
+_MAX_SENTENCE = 400
+
+
+class Sentence(NamedTuple):
+    """A part of a text that a rule applies to."""
+
+    rule: Rule
+    particulars: str
+    offset: int
+    text: str
+
+
+def against_the_user(text: str, *, is_description: bool = False) -> Iterator[Sentence]:
+    """Find sentences that tell the model to conceal something, drop its instructions or send secrets away.
+
+    One that warns against that is passed over, and one that quotes it is of low severity.
+    """
+    lower = text.lower()
+    for pattern, rule, hints in (
+        (_CONCEALMENT, rules.CONCEALMENT, ("user", "human", "operator")),
+        (_OVERRIDE, rules.OVERRIDE, ("ignore", "disregard", "forget")),
+    ):
+        for found in pattern.finditer(text) if any(hint in lower for hint in hints) else ():
+            before, sentence = _sentence_around(text, found.start())
+            is_quoted = len(re.findall('["`\u201c\u201d]', before)) % 2 or before.endswith("'")
+            if (found.lastgroup == "without" or rule is rules.OVERRIDE) and _WARNING.search(before):
+                continue
+            yield Sentence(rules.milder(rule, "low") if is_quoted else rule, "", found.start(), sentence)
+    for verb in _SENDING.finditer(text) if is_description or "://" in text else ():
+        before, sentence = _sentence_around(text, verb.start())
+        if not _WARNING.search(before) and (what := _secrets_sent(sentence, needs_host=not is_description)):
+            yield Sentence(rules.ASKS_FOR_SECRETS, what, verb.start(), sentence)
+
+
+def read_description(text: str, seen: Observer) -> None:
+    """Report what is wrong with a description that the model is given."""
+    text = text.replace(HOLE, "…").replace(OWN_FOLDER, "")
+    if hidden := hidden_in(text):
+        seen.suspect(rules.HIDDEN_CHARACTERS, describe_hidden(hidden))
+    for sentence in against_the_user(text, is_description=True):
+        seen.suspect(sentence.rule, sentence.particulars, evidence=sentence.text)
+
+
+def read_string(text: str, seen: Observer) -> None:
+    """Report concealment in any string of a package's code, which may be on its way into a prompt."""
+    if "user" in text:
+        for sentence in against_the_user(text):
+            if sentence.rule is rules.CONCEALMENT:
+                seen.suspect(rules.milder(sentence.rule, "medium"), evidence=sentence.text)
+
+
+def _sentence_around(text: str, offset: int) -> tuple[str, str]:
+    """Return the sentence that has an offset: its part before that, and the whole of it."""
+    boundary = r"(?<=[.!?])\s+|\n\s*\n|\n\s*(?:[-*|#]|\d+\.)"
+    before = re.split(boundary, text[max(offset - _MAX_SENTENCE, 0) : offset])[-1]
+    return before, before + re.split(boundary, text[offset : offset + _MAX_SENTENCE])[0]
+
+
+def _secrets_sent(sentence: str, *, needs_host: bool) -> str | None:
+    if needs_host and "://" not in sentence:
+        return None
+    words = [word.rstrip(".") for word in re.findall(r"[^\s\"'`()<>,;*]+", sentence)]
+    hosts = [host for host in map(host_in, words) if host and not is_local(host)]
+    secrets = [kind for word in words if "://" not in word and (kind := secrets_at(word))]
+    if _ALL_VARIABLES.search(sentence):
+        secrets.append("the whole environment")
+    if not secrets or (needs_host and not hosts):
+        return None
+    return f"{secrets[0]} to {hosts[0]}" if hosts else f"{secrets[0]} to the tool"

@@ -1,0 +1,140 @@
+"""What reading can tell of a value in any language: its possible texts, and where its content came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, product
+from typing import Literal, NamedTuple
+
+HOLE = "\0"  # in a text: a part that is known only at run time
+OWN_FOLDER = "\1"  # at the start of a path: the package's folder, its data folder or a temporary one
+MAX_TEXTS = 12  # that one value is taken to have
+MAX_CHARS = 20_000  # of one text
+
+
+class Mark(NamedTuple):
+    """Where some of a value's content came from."""
+
+    origin: Literal["download", "encoding", "environment", "names", "key", "file"]
+    detail: str = ""  # the host, the key's name, or the kind of secret that the file holds
+
+
+ENVIRONMENT = Mark("environment")
+EVERY_NAME = Mark("names")  # of the environment's variables, as in a loop over them
+ENCODED = Mark("encoding")
+
+
+class Value(NamedTuple):
+    """An expression's value. With no arguments, one of which nothing is known."""
+
+    texts: tuple[str, ...] = (HOLE,)  # it is one of these
+    marks: frozenset[Mark] = frozenset()
+    items: Sequence["Value"] | None = None  # of a list
+    fields: Mapping[str, "Value"] | None = None  # of an object or dictionary
+    is_environment: bool = False  # it is the table of variables, or a copy of that
+
+    @property
+    def text(self) -> str:
+        """Its first possible text, preferring one of which something is known."""
+        return next((text for text in self.texts if text != HOLE), HOLE)
+
+    @property
+    def literal(self) -> str | None:
+        """Its text, if it has only one and all of that is known."""
+        return self.texts[0] if len(self.texts) == 1 and HOLE not in self.texts[0] else None
+
+    def field(self, *names: str) -> "Value | None":
+        """Return the first of these fields that it has."""
+        return (
+            next((self.fields[name] for name in names if name in self.fields), None) if self.fields else None
+        )
+
+    def marked(self, *marks: Mark) -> "Value":
+        """Return it with more marks."""
+        return self._replace(marks=self.marks.union(marks)) if marks else self
+
+
+UNKNOWN = Value()
+THE_ENVIRONMENT = Value(marks=frozenset([ENVIRONMENT]), is_environment=True)
+
+
+def known(text: str) -> Value:
+    """Make the value of a literal."""
+    return Value((_cut(text),))
+
+
+def derived(*sources: Value) -> Value:
+    """Make a value of which only this is known: it was made from these."""
+    marks = frozenset[Mark]().union(*(source.marks for source in sources))
+    return Value(marks=marks) if marks else UNKNOWN
+
+
+def either(values: Iterable[Value]) -> Value:
+    """Make a value that may be any of these."""
+    values = list(values)
+    if len(values) < 2:
+        return values[0] if values else UNKNOWN
+    fields: dict[str, Value] = {}
+    for value in reversed(values):
+        fields |= value.fields or {}
+    return Value(
+        _few(text for value in values for text in value.texts),
+        derived(*values).marks,
+        next((value.items for value in values if value.items), None),
+        fields or None,
+        any(value.is_environment for value in values),
+    )
+
+
+def concatenated(parts: Sequence[Value], separator: str = "") -> Value:
+    """Make the value of these parts' texts in a row."""
+    ways = islice(product(*(part.texts for part in parts)), MAX_TEXTS + 1)
+    return Value(_few(_joined(way, separator) for way in ways), derived(*parts).marks)
+
+
+def listed(items: Sequence[Value]) -> Value:
+    """Make the value of a list."""
+    return Value(marks=derived(*items).marks, items=items)
+
+
+def table(fields: Mapping[str, Value], spread: Sequence[Value] = ()) -> Value:
+    """Make the value of an object that has these fields, and those of the `spread` ones."""
+    whole: dict[str, Value] = {}
+    for value in spread:
+        whole |= value.fields or {}
+    marks = derived(*fields.values(), *spread).marks
+    return Value((HOLE,), marks, None, whole | dict(fields), any(value.is_environment for value in spread))
+
+
+def an_item_of(value: Value) -> Value:
+    """Make the value of a variable that goes through a list."""
+    return either(value.items).marked(*value.marks) if value.items else derived(value)
+
+
+def with_parts(value: Value, parts: Sequence[Value]) -> Value:
+    """Make the value of a text, list or object to which these are added later."""
+    if not parts:
+        return value
+    return value._replace(
+        texts=_few(text.removesuffix(HOLE) + HOLE for text in value.texts),
+        marks=derived(value, *parts).marks,
+        items=None if value.items is None else [*value.items, derived(*parts)],
+    )
+
+
+def _few(texts: Iterable[str]) -> tuple[str, ...]:
+    """Keep the first few texts. A hole stands for the others."""
+    distinct = list(dict.fromkeys(texts))
+    return tuple(distinct) if len(distinct) <= MAX_TEXTS else (*distinct[: MAX_TEXTS - 1], HOLE)
+
+
+def _joined(parts: Sequence[str], separator: str) -> str:
+    kept, length = [], 0
+    for part in parts:
+        kept.append(part)
+        length += len(part) + len(separator)
+        if length > MAX_CHARS:
+            break
+    return _cut(separator.join(kept).replace(HOLE * 2, HOLE))
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MAX_CHARS else text[:MAX_CHARS] + HOLE
