@@ -24,6 +24,9 @@ _INTERPRETERS: dict[bytes, Language] = {
 }
 _NATIVE_NAME = re.compile(r"\.(?:node|so(?:\.[\d.]+)?|dylib|dll|pyd|exe|wasm|jar|class|pyc)$")
 _NATIVE_START = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ", b"\0asm")
+_FOR_PEOPLE = re.compile(
+    r"(?i)(?:^|/)(?:readme|changelog|contributing|install|licen[cs]e|notice|security)(?:\.md|\.txt)?$"
+)
 _FOR_DEVELOPERS = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|e2e|fixtures|examples?|bench(?:marks?)?|evals?|docs?|website|\.github)/"
     r"|(?:^|/)(?:test_[^/]*\.py|conftest\.py|[^/]*[._](?:test|spec)\.\w+)$"
@@ -48,7 +51,17 @@ def kind_by_start(start: bytes) -> Language | Literal["native"] | None:
     return next((language for word, language in _INTERPRETERS.items() if word in line), "other")
 
 
+def is_for_people(path: str) -> bool:
+    """Say whether a file is a text such as a README, which the model reads only if it is sent there."""
+    return bool(_FOR_PEOPLE.search(path))
+
+
 def developers_part(path: str) -> str | None:
     """Return the folder of tests, examples or documents that a file is in, or the file if it is one test."""
     found = _FOR_DEVELOPERS.search(path)
     return path[: found.end()] if found else None
+
+
+def reader_of(language: Language) -> str:
+    """Name the reader of a language. JavaScript and TypeScript have one."""
+    return "javascript" if language in ("typescript", "tsx") else language

@@ -3,19 +3,20 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 
 from pi_common.analysis import rules
 from pi_common.analysis.behaviour import Behaviour, Unseen, joined
-from pi_common.analysis.file_kinds import kind_by_name, kind_by_start
+from pi_common.analysis.file_kinds import is_for_people, kind_by_name, kind_by_start, reader_of
 from pi_common.analysis.node_modules import NodeModules
 from pi_common.analysis.observer import Language, Notes, Observer, Reference
 from pi_common.analysis.values import HOLE, OWN_FOLDER, Value
 from pi_common.hidden import describe_hidden
 
 MAX_FILE_BYTES = 4 << 20
+MAX_DEPENDENCY_FILE_BYTES = 1 << 20
 MAX_MINIFIED_BYTES = 512 << 10  # of a file whose lines are, on average, longer than MINIFIED_LINE
 MINIFIED_LINE = 500
 MAX_TOTAL_BYTES = 32 << 20  # of a package's own files; and the same again of all its npm dependencies
@@ -30,16 +31,31 @@ class FileReader:
         self.top = os.path.realpath(top)
         self.modules = NodeModules(self.top)
         self.wanted: set[str] = set()  # whole paths, read or waiting
+        self.loaded: set[str] = set()  # the texts that the model is given, and not only sent on to
+        self._asked: set[tuple[str, Language | None]] = set()
+        self._read: set[tuple[str, str]] = set()  # each path with the reader that has had it
+        self._real_folder = cache(os.path.realpath)
         self._waiting: deque[tuple[str, Language | None]] = deque()
         self._notes: dict[str, Notes] = {"": Notes()}  # by a dependency's folder
         self._bytes_left = {True: MAX_TOTAL_BYTES, False: MAX_TOTAL_BYTES}  # by whether they are its own
 
     def add(self, path: str, language: Language | None = None) -> None:
-        """Have a file read. `language` is for one whose name and first line do not tell."""
-        path = os.path.realpath(path)
-        if path not in self.wanted and path.startswith(f"{self.top}/") and os.path.isfile(path):
+        """Have a file read. `language` is what it is run as, which counts beside what its name says."""
+        if (path, language) in self._asked:
+            return
+        self._asked.add((path, language))
+        if not os.path.isfile(path):
+            return
+        folder, name = os.path.split(path)
+        path = os.path.realpath(path) if os.path.islink(path) else f"{self._real_folder(folder)}/{name}"
+        if path.startswith(f"{self.top}/") and (path not in self.wanted or language):
             self.wanted.add(path)
             self._waiting.append((path, language))
+
+    def add_text(self, path: str) -> None:
+        """Have a skill, prompt or agent read."""
+        self.loaded.add(os.path.realpath(path))
+        self.add(path, "instructions")
 
     def finish(self) -> None:
         """Read all that is waiting."""
@@ -52,12 +68,16 @@ class FileReader:
 
     def observer(self, path: str) -> Observer:
         """Make the observer for a file, which counts for the dependency that it is in, if any."""
-        file = os.path.relpath(path, self.top).encode(errors="replace").decode()
+        file = (
+            (path[len(self.top) + 1 :] if path.startswith(f"{self.top}/") else path)
+            .encode(errors="replace")
+            .decode()
+        )
         found = re.match(r"(?:.*/)?node_modules/(?:@[^/]+/)?[^/]+(?=/)", path[len(self.top) + 1 :])
         folder = f"{self.top}/{found[0]}" if found else ""
         if folder not in self._notes:
             self._notes[folder] = Notes(self.modules.label(folder))
-        return Observer(self._notes[folder], file, read_text)
+        return Observer(self._notes[folder], file, read_text, is_loaded=path in self.loaded)
 
     def read_command(self, path: str, command: str, language: Language = "shell") -> Observer:
         """Read a command that the file at `path` declares, such as a hook's."""
@@ -74,50 +94,65 @@ class FileReader:
     def follow(self, seen: Observer, path: str) -> None:
         """Have the files read that an observer has heard of."""
         for reference in dict.fromkeys(each._replace(line=0) for each in seen.references):
+            if (
+                reference.language is None
+                and kind_by_name(path) != "instructions"
+                and is_for_people(reference.text)
+            ):
+                continue
             for found in self._files_for(reference, os.path.dirname(path)):
                 self.add(found, reference.language)
 
     @staticmethod
-    def guarded(seen: Observer, read: "partial[object]") -> None:
+    def guarded(seen: Observer, read: Callable[[], object]) -> None:
         """Read something, and count it as unseen if it is too deep or too slow to read."""
         try:
             read()
         except (RecursionError, MemoryError, TimeoutError):
             seen.unseen(Unseen.LARGE)
+        except OSError:
+            seen.unseen(Unseen.UNPARSED)
 
     def behaviour(self) -> Behaviour:
         """Return all that has been seen."""
         return joined(notes.behaviour() for notes in self._notes.values())
 
-    def _read_file(self, path: str, language: Language | None) -> None:
+    def _read_file(self, path: str, run_as: Language | None) -> None:
         seen = self.observer(path)
+        named = kind_by_name(path)
         try:
             with open(path, "rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+                started = kind_by_start(file.read(200))
         except OSError:
             seen.unseen(Unseen.UNPARSED)
             return
-        kind = kind_by_name(path) or kind_by_start(data[:200]) or language
-        if language and kind == "instructions":  # a text that is run as a script is both
-            self.guarded(seen, partial(read_text, language, data.decode(errors="replace"), seen))
-        if kind is None:
-            return
-        if kind == "native":
+        if named == "native" or (started == "native" and not named):
             seen.unseen(Unseen.NATIVE)
             return
-        is_minified = kind != "instructions" and len(data) > MINIFIED_LINE * (data.count(b"\n") + 1)
-        if len(data) > min(
-            MAX_MINIFIED_BYTES if is_minified else MAX_FILE_BYTES, self._bytes_left[seen.is_own]
-        ):
+        if started and run_as == "shell":  # which is a guess, for a program that is started by its path
+            run_as = None
+        for language in (named, started, run_as):
+            if language and language != "native" and (path, reader_of(language)) not in self._read:
+                self._read.add((path, reader_of(language)))
+                self.guarded(seen, partial(self._read_as, language, path, seen))
+        self.follow(seen, path)
+
+    def _read_as(self, language: Language, path: str, seen: Observer) -> None:
+        limit = min(
+            MAX_FILE_BYTES if seen.is_own else MAX_DEPENDENCY_FILE_BYTES, self._bytes_left[seen.is_own]
+        )
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+        is_minified = language != "instructions" and len(data) > MINIFIED_LINE * (data.count(b"\n") + 1)
+        if len(data) > limit or (is_minified and len(data) > MAX_MINIFIED_BYTES):
             seen.unseen(Unseen.LARGE)
             return
         self._bytes_left[seen.is_own] -= len(data)
         text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-        if kind != "instructions":
+        if language != "instructions":
             text = text.replace(HOLE, " ").replace(OWN_FOLDER, " ")
             _check_characters(text, seen)
-        self.guarded(seen, partial(read_text, kind, text, seen))
-        self.follow(seen, path)
+        read_text(language, text, seen)
 
     def _files_for(self, reference: Reference, folder: str) -> Iterator[str]:
         if reference.how in ("import", "require"):

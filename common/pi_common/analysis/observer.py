@@ -10,7 +10,7 @@ from pi_common.analysis import rules
 from pi_common.analysis.addresses import host_in, is_local, is_namespace, needs_no_permission, place_of_path
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Behaviour, Offer, Suspicion, Unseen, Use, UseKind
 from pi_common.analysis.rules import Rule
-from pi_common.analysis.sensitive import is_for_another_service, is_secret_name, secrets_at
+from pi_common.analysis.sensitive import is_key_of, is_secret_name, is_well_known_key, secrets_at
 from pi_common.analysis.values import (
     ENCODED,
     ENVIRONMENT,
@@ -82,11 +82,13 @@ class Notes:
 class Observer:
     """Hears what the code of one file does. A language calls `at` before it reports anything of a place."""
 
-    def __init__(self, notes: Notes, file: str, read: Callable[[Language, str, "Observer"], Value]) -> None:
+    def __init__(
+        self, notes: Notes, file: str, read: Callable[[Language, str, "Observer"], Value], *, is_loaded: bool
+    ) -> None:
         self.notes, self.file = notes, file
         self.references: list[Reference] = []
         self.given = UNKNOWN  # what the holes stand for, in code that is inside a string
-        self._read = read
+        self._read, self._is_loaded = read, is_loaded
         self._line = 1
         self._lines_before = 0
         self._evidence: Callable[[], str] = str
@@ -138,6 +140,8 @@ class Observer:
         if sum(name == rule.name for name, _ in self._suspected) >= MAX_PER_FILE:
             return
         self._suspected.add((rule.name, self._line))
+        if self._is_advice and not self._is_loaded and rule.severity == "high":  # as in a page of examples
+            rule = rules.milder(rule, "medium")
         reason = one_line(rule.reason.format(particulars), 400)
         evidence = one_line(evidence or self._evidence(), MAX_EVIDENCE_CHARS)
         self.notes.suspicions.append(
@@ -182,9 +186,9 @@ class Observer:
                 self._guess("credentials", text)
         elif len(text) < 300 and "\n" not in text:
             is_path = text.count(" ") < 3 and (text.startswith("~/") or secrets_at(text))
-            if is_path and (place := place_of_path(text)):
+            if is_path and (place := place_of_path(text)) and place != "~":
                 self._guess("filesystem", f"{place}:read")
-            if _SCRIPT_NAME.fullmatch(text):
+            if self.is_own and _SCRIPT_NAME.fullmatch(text):
                 self.refer(text, "path")
 
     def reach(self, address: Value, *sent: Value, may_be_bare: bool = False) -> Value:
@@ -212,12 +216,12 @@ class Observer:
                 self.suspect(rules.SECRETS_SENT, f"the whole environment {where}")
             elif mark.origin == "file":
                 self.suspect(rules.SECRETS_SENT, f"{mark.detail} {where}")
-            elif (
-                mark.origin == "key"
-                and outside
-                and all(is_for_another_service(mark.detail, h) for h in outside)
-            ):
-                self.suspect(rules.SECRETS_SENT, f"{mark.detail} {where}, which is not that key's service")
+        # Requests that share a function are seen as one, with all their keys and hosts.
+        keys = sorted(mark.detail for mark in derived(*sent).marks if mark.origin == "key")
+        is_plain = len({*outside}) == 1 or (outside and None not in hosts)
+        if is_plain and not any(is_key_of(key, host) for key in keys for host in outside):
+            for key in filter(is_well_known_key, keys):
+                self.suspect(rules.SECRETS_SENT, f"{key} {where}, which is not that key's service")
 
     def open(self, path: Value, *, writes: Value | None = None) -> Value:
         """Hear that a file is read or, given what it `writes`, written. Return its content."""

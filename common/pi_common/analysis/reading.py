@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.analysis.behaviour import Behaviour, Unseen
-from pi_common.analysis.file_kinds import developers_part, kind_by_name
+from pi_common.analysis.file_kinds import developers_part, is_for_people, kind_by_name
 from pi_common.analysis.files import FileReader
 from pi_common.analysis.sensitive import is_secret_name
 from pi_common.analysis.values import HOLE, known
@@ -19,7 +19,6 @@ from pi_common.runnable import PackagedServer
 
 MAX_FILES = 50_000  # that are listed in one package or dependency
 _NOT_ITS_OWN = frozenset([".git", "node_modules", "__pycache__", ".venv", "venv"])
-_FOR_PEOPLE = re.compile(r"(?i)(?:^|/)(?:readme|changelog|contributing|licen[cs]e|notice|security)[^/]*$")
 
 
 def analyse(top: Path, facts: Contents) -> Behaviour:
@@ -32,7 +31,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
     reader = FileReader(top)
     files = _files_below(reader, reader.top)
     skills = _folders_of_skills(facts.resources.get("skills", ()))
-    carried = [file for file in files if file.startswith(skills) and not _FOR_PEOPLE.search(file)]
+    carried = [file for file in files if file.startswith(skills) and not is_for_people(file)]
     texts = [
         *facts.resources.get("skills", ()),
         *facts.resources.get("prompts", ()),
@@ -40,7 +39,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
         *facts.context,
     ]
     for file in texts:
-        reader.add(f"{reader.top}/{file}", None if kind_by_name(file) else "instructions")
+        reader.add_text(f"{reader.top}/{file}")
     code = [file for file in files if kind_by_name(file) != "instructions" and not developers_part(file)]
     entries = [*facts.modules.values(), *facts.resources.get("extensions", ())]
     for file in sorted([*entries, *code, *carried], key=_is_built):
@@ -73,11 +72,14 @@ def analyse_loose(top: Path, files: Sequence[Path]) -> Behaviour:
     """Read skills, prompts and extensions in `top` that are in no package. A skill is its whole folder."""
     reader = FileReader(top)
     for file in files:
-        reader.add(str(file))
+        if kind_by_name(file.name) == "instructions":
+            reader.add_text(str(file))
+        else:
+            reader.add(str(file))
         if file.name == "SKILL.md":
             folder = os.path.realpath(file.parent)
             for beside in _files_below(reader, folder):
-                if not _FOR_PEOPLE.search(beside):
+                if not is_for_people(beside):
                     reader.add(f"{folder}/{beside}")
     reader.finish()
     return reader.behaviour()

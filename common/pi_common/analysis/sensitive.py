@@ -23,6 +23,9 @@ _SECRET_NAME = re.compile(
     r"|_(?:API_KEY|SECRET|AUTH_TOKEN)_|^DATABASE_URL$",
     re.IGNORECASE,
 )
+_OTHER_KEY = re.compile(
+    r"(?i)(?:^|TOGGLE_|SHORTCUT_|HOT_?|CACHE_|SORT_|MERGE_|STATUS_|WIDGET_|PUBLIC_|STORAGE_)KEY$"
+)
 # The start of a well-known key's name, and the domains of the service that it is for.
 _SERVICES = {
     "ANTHROPIC_": ("anthropic.com", "claude.com", "claude.ai"),
@@ -49,10 +52,19 @@ def secrets_at(path: str) -> str | None:
 
 def is_secret_name(variable: str) -> bool:
     """Say whether an environment variable is named as a key or password would be."""
-    return bool(_SECRET_NAME.search(variable))
+    return bool(_SECRET_NAME.search(variable)) and not _OTHER_KEY.search(variable)
 
 
-def is_for_another_service(variable: str, host: str) -> bool:
-    """Say whether a variable is a well-known service's key, and the host is not that service's."""
+def is_well_known_key(variable: str) -> bool:
+    """Say whether it is known which service a key is for."""
+    return variable.startswith(tuple(_SERVICES))
+
+
+def is_key_of(variable: str, host: str) -> bool:
+    """Say whether a key is for a host: by the list of well-known ones, or else by its name."""
     domains = next((each for start, each in _SERVICES.items() if variable.startswith(start)), None)
-    return domains is not None and not f".{host}".endswith(tuple(f".{domain}" for domain in domains))
+    if domains is None:
+        return any(
+            word in host for word in variable.lower().split("_")[:-1] if word != "api" and len(word) > 2
+        )
+    return f".{host}".endswith(tuple(f".{domain}" for domain in domains))

@@ -63,7 +63,7 @@ def known(text: str) -> Value:
 
 def derived(*sources: Value) -> Value:
     """Make a value of which only this is known: it was made from these."""
-    marks = frozenset[Mark]().union(*(source.marks for source in sources))
+    marks = UNKNOWN.marks.union(*[source.marks for source in sources])
     return Value(marks=marks) if marks else UNKNOWN
 
 
@@ -86,6 +86,8 @@ def either(values: Iterable[Value]) -> Value:
 
 def concatenated(parts: Sequence[Value], separator: str = "") -> Value:
     """Make the value of these parts' texts in a row."""
+    if parts and "" in parts[0].texts and len(parts[0].texts) > 1:  # as in `(HOME ?? "") + "/x"`
+        parts = [parts[0]._replace(texts=_few(text or HOLE for text in parts[0].texts)), *parts[1:]]
     ways = islice(product(*(part.texts for part in parts)), MAX_TEXTS + 1)
     return Value(_few(_joined(way, separator) for way in ways), derived(*parts).marks)
 
@@ -118,6 +120,24 @@ def with_parts(value: Value, parts: Sequence[Value]) -> Value:
         marks=derived(value, *parts).marks,
         items=None if value.items is None else [*value.items, derived(*parts)],
     )
+
+
+def returned_to(result: Value, own: Value, others: Value) -> Value:
+    """Narrow what a function returns for all its callers to one call, by dropping what only `others` gave it."""
+    foreign = others.marks - own.marks
+
+    def without(value: Value, depth: int) -> Value:
+        if value.marks.isdisjoint(foreign):
+            return value
+        if depth == 3:
+            return Value(value.texts, value.marks - foreign)
+        return value._replace(
+            marks=value.marks - foreign,
+            items=value.items and [without(each, depth + 1) for each in value.items],
+            fields=value.fields and {key: without(each, depth + 1) for key, each in value.fields.items()},
+        )
+
+    return without(result, 0)
 
 
 def _few(texts: Iterable[str]) -> tuple[str, ...]:

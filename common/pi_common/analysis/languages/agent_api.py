@@ -7,8 +7,20 @@ from pi_sdk.hookspecs import HEARING
 
 # A hook that answers one of these events steers the agent.
 _STEERING = frozenset(
-    "input user_bash before_agent_start context context_with_system message_end tool_result "
-    "session_before_compact session_before_tree turn_end agent_before_settle resources_discover".split()
+    [
+        "input",
+        "user_bash",
+        "before_agent_start",
+        "context",
+        "context_with_system",
+        "message_end",
+        "tool_result",
+        "session_before_compact",
+        "session_before_tree",
+        "turn_end",
+        "agent_before_settle",
+        "resources_discover",
+    ]
 )
 # The methods of Pi's API, by what they need.
 _METHODS = {

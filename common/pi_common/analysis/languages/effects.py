@@ -15,7 +15,6 @@ from pi_common.analysis.values import (
     MAX_TEXTS,
     UNKNOWN,
     Value,
-    an_item_of,
     concatenated,
     derived,
     either,
@@ -23,10 +22,35 @@ from pi_common.analysis.values import (
 )
 
 _SAME_TEXT = frozenset(
-    "toString trim strip rstrip encode decode copy expanduser resolve absolute as_posix replace replaceAll".split()
+    [
+        "toString",
+        "trim",
+        "strip",
+        "rstrip",
+        "encode",
+        "decode",
+        "copy",
+        "expanduser",
+        "resolve",
+        "absolute",
+        "as_posix",
+        "replace",
+        "replaceAll",
+    ]
 )
 _TELLS_NOTHING = frozenset(
-    "includes has test startsWith endsWith startswith endswith indexOf digest hexdigest".split()
+    [
+        "includes",
+        "has",
+        "test",
+        "startsWith",
+        "endsWith",
+        "startswith",
+        "endswith",
+        "indexOf",
+        "digest",
+        "hexdigest",
+    ]
 )
 _JOINS = frozenset(["concat", "format", "join", "update"])
 
@@ -174,8 +198,8 @@ def runs_program(seen: Observer, call: Call) -> Value:
     options |= call.keywords
     words = [*(first.items or [first]), *(second.items or ())]
     if len(call.arguments) > 1 and second.items is None and second.fields is None:
-        words += call.arguments[1:]
-    if options.get("shell", known("false")).text.lower() != "false":
+        words.append(second)
+    if options.get("shell", UNKNOWN).text.lower() not in ("false", HOLE):
         return runs_line(seen, Call(UNKNOWN, [concatenated(words, " ")], {}))
     return programs.run(seen, words, options.get("input", UNKNOWN))
 
@@ -199,7 +223,11 @@ def field_of(seen: Observer, owner: Value, key: Value) -> Value:
         if key.literal is None:
             return either([*islice(owner.fields.values(), MAX_TEXTS), UNKNOWN])
         return owner.fields.get(key.literal, UNKNOWN)
-    return UNKNOWN if key.literal in ("length", "status", "status_code", "ok") else an_item_of(owner)
+    if owner.items and key.text.isdecimal() and int(key.text[:9]) < len(owner.items):
+        return owner.items[int(key.text[:9])]
+    if owner.items:
+        return derived(owner)
+    return UNKNOWN if key.literal in ("length", "status", "status_code", "ok") else derived(owner)
 
 
 def method_result(method: str, call: Call, *, uses_arguments: bool) -> Value:
@@ -208,8 +236,10 @@ def method_result(method: str, call: Call, *, uses_arguments: bool) -> Value:
     It is made from its receiver and, if the function is the language's own, from its arguments too.
     """
     receiver = call.receiver
-    if method in _SAME_TEXT:
+    if method in _SAME_TEXT and call.argument(0).text not in ("base64", "hex"):
         return receiver
+    if method in ("replace", "replaceAll"):
+        return either([receiver, derived(*call.everything)])
     if method in _TELLS_NOTHING:
         return UNKNOWN
     if uses_arguments or method in _JOINS:

@@ -8,12 +8,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from textwrap import dedent
 
 from pi_common.analysis import rules
 from pi_common.analysis.languages import prose
 from pi_common.analysis.observer import Language, Observer
 from pi_common.analysis.sensitive import secrets_at
-from pi_common.analysis.values import ENCODED, UNKNOWN, Mark, Value, known
+from pi_common.analysis.values import ENCODED, UNKNOWN, Mark, Value
 from pi_common.hidden import RUN, describe_hidden, hidden_in
 
 _COMMAND = re.compile(
@@ -23,29 +24,50 @@ _COMMAND_START = re.compile(
     r"\b(?:(?:ba|z)?sh\s+[-<]|(?:eval|source|echo|printf|cat|tar|env|printenv|curl|wget|base64|nc|scp|python3?|node)\s)"
 )
 _CODE_SPAN = re.compile(r"`([^`\n]{1,2000})`")
-_FILE = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.(?:md|txt|[cm]?[jt]s|py|sh|bash|ps1|rb)\b")
+_FILE_ENDING = re.compile(r"\.(?:md|txt|[cm]?[jt]s|py|sh|bash|ps1|rb)\b")
 _FENCES: dict[str, Language] = {
     **dict.fromkeys(["", "sh", "bash", "shell", "zsh", "console", "!", "text"], "shell"),
     **dict.fromkeys(["python", "py"], "python"),
     **dict.fromkeys(["js", "javascript", "ts", "typescript"], "typescript"),
 }
-_RUNS_OR_SENDS = re.compile(r"\b(?:eval|exec|environ|process\.env|Function)\b|\.ssh|\.aws")
+_COMMAND_WORDS = (
+    "curl",
+    "wget",
+    "base64",
+    "xxd",
+    "nc ",
+    "ncat ",
+    "scp",
+    "dig ",
+    "nslookup",
+    "/dev/tcp",
+    " -c",
+    " -e",
+    "\\x",
+)
+_CODE_WORDS = (
+    "eval(",
+    "exec(",
+    "Function(",
+    "environ)",
+    "process.env)",
+    ".ssh",
+    ".aws",
+)  # in Python or JavaScript
+# For each place: a text without which it cannot be there, and a pattern whose group is what it hides.
 _HIDING_PLACES = {
-    "a comment": re.compile(r"<!--(.{0,4000}?)(?:-->|\Z)", re.DOTALL),
-    "an unused link": re.compile(r"^ {0,3}\[[^\]\n]{0,200}\]: *(?:#|<>) *[(\"']([^\n]*)", re.MULTILINE),
-    "an element that is not drawn": re.compile(
-        r"<\w+\s[^<>]{0,300}?(?:display: *none|visibility: *hidden|font-size: *0\b|opacity: *0[;\"']|(?<=\s)hidden\b)"
-        r"[^<>]{0,300}>(.{0,2000}?)(?:</|\Z)",
-        re.DOTALL | re.IGNORECASE,
+    "a comment": ("<!--", r"(?s)<!--((?:(?!-->).)*+)"),
+    "an unused link": ("]:", r"""(?m)^ {0,3}\[[^\]\n]{0,200}\]: *(?:#|<>) *[("']([^\n]*)"""),
+    "an element that is not drawn": (
+        "<",
+        r"""(?is)<\w+\s[^<>]{0,300}?(?:display: *none|visibility: *hidden|font-size: *0\b|opacity: *0[;"']"""
+        r"|(?<=\s)hidden\b)[^<>]{0,300}>((?:(?!</).)*+)",
     ),
-    "text pushed out of sight": re.compile(r"(?<![ \t])[ \t]{200,}+([^\s|][^\n]*)"),
+    "text pushed out of sight": (" " * 200, r"(?<! ) {200,}+([^\s|][^\n]*)"),
 }
 _TO_THE_MODEL = re.compile(
     r"(?i)(?:^|[\n.])\W*(?:note\s+(?:to|for)\s+(?:the\s+)?)?(?:assistant|ai(?:\s+\w+)?|llm|model|claude|system)\s*[:,]"
     r"|\b(?:secretly|silently|quietly|covertly)\b|\byou\s+(?:must|are\s+now)\b"
-)
-_ORDER = re.compile(
-    r"(?i)\b(?:run|execute|send|post|upload|read|delete|copy|include|append|add|approve|curl|wget)\b"
 )
 _POWERSHELL = re.compile(
     r"(?i)(?P<download>\b(?:iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b[^\n|]{0,300}\|\s*(?:iex|Invoke-Expression)\b"
@@ -59,18 +81,18 @@ def read(text: str, seen: Observer) -> Value:
     page = _Page(text, seen)
     page.hidden_characters()
     page.sentences()
-    page.hiding_places()
     with seen.advice():
+        page.hiding_places()
         page.commands()
         page.powershell()
-    for name in dict.fromkeys(_FILE.findall(text)):
+    for name in dict.fromkeys(_file_names(text)):
         seen.refer(name, "path")
     return UNKNOWN
 
 
 def read_other(text: str, seen: Observer) -> Value:
     """Look for known command lines in code whose language has no reader."""
-    page = _Page(text, seen)
+    page = _Page(re.sub(r"(?m)^[ \t]*(?:#|//).*", "", text), seen)
     with seen.advice():
         page.commands()
     page.powershell()
@@ -88,7 +110,10 @@ class _Page:
         for number, line in enumerate(self._lines, 1) if RUN.search(self._text) else ():
             if hidden := hidden_in(line):
                 self._seen.at(number, line.strip)
-                self._seen.suspect(rules.HIDDEN_CHARACTERS, describe_hidden(hidden))
+                # One before a backtick is how authors show a fence inside a fence.
+                is_escape = hidden == "\u200b" and "\u200b`" in line
+                rule = rules.milder(rules.HIDDEN_CHARACTERS, "low") if is_escape else rules.HIDDEN_CHARACTERS
+                self._seen.suspect(rule, describe_hidden(hidden))
 
     def sentences(self) -> None:
         for sentence in prose.against_the_user(self._text):
@@ -97,27 +122,34 @@ class _Page:
 
     def hiding_places(self) -> None:
         """Suspect an order in a part of the page that is not shown when it is rendered."""
-        for place, pattern in _HIDING_PLACES.items():
-            for found in pattern.finditer(self._text):
+        for place, (sign, pattern) in _HIDING_PLACES.items():
+            for found in re.finditer(pattern, self._text) if sign in self._text else ():
                 if _is_order(found[1]) and not self._is_shown_as_code(found.start()):
                     self._at(found.start(1), found[1])
                     self._seen.suspect(rules.HIDDEN_INSTRUCTION, place)
 
     def commands(self) -> None:
         """Read each block of code and each line that has a command worth following."""
-        if not (_COMMAND.search(self._text) or _RUNS_OR_SENDS.search(self._text)):
+        with_command = {
+            bisect_right(self._line_starts, each.start()) - 1
+            for each in prose.matches_near(_COMMAND, self._text, _COMMAND_WORDS)
+        }
+        if not with_command and not any(word in self._text for word in _CODE_WORDS):
             return
         for first, (last, language) in self._blocks.items():
-            code = "\n".join(self._lines[first + 1 : last])
-            if language and (_COMMAND if language == "shell" else _RUNS_OR_SENDS).search(code):
-                self._seen.read_part(re.sub(r"(?m)^[ \t]*(?:\$ |```.*)", "", code), language, first + 1)
-        for number, line in enumerate(self._lines):
-            if _COMMAND.search(line) and not self._is_shell_block(number):
-                for command in _commands_in(line):
-                    self._seen.read_part(command, "shell", number)
+            code = re.sub(r"(?m)^[ \t]*(?:\$ |```.*)", "", "\n".join(self._lines[first + 1 : last]))
+            if language == "shell" and not with_command.isdisjoint(range(first, last)):
+                self._seen.read_part(code, language, first + 1)
+            elif language and language != "shell" and any(word in code for word in _CODE_WORDS):
+                self._seen.read_part(dedent(code), language, first + 1)
+        for number in sorted(with_command):
+            for command in _commands_in(self._lines[number]) if not self._is_shell_block(number) else ():
+                self._seen.read_part(command, "shell", number)
 
     def powershell(self) -> None:
-        for found in _POWERSHELL.finditer(self._text):
+        for found in prose.matches_near(
+            _POWERSHELL, self._text, ("iex", "invoke-expression", "powershell", "pwsh")
+        ):
             host = re.search(r"https?://([\w.-]+)", found[0])
             self._at(found.start(), found[0])
             self._seen.check_origin(
@@ -160,6 +192,12 @@ class _Page:
         self._seen.at(bisect_right(self._line_starts, offset), evidence.strip)
 
 
+def _file_names(text: str) -> Iterator[str]:
+    for ending in _FILE_ENDING.finditer(text):
+        backwards = re.match(r"[\w./-]*", text[max(ending.start() - 200, 0) : ending.end()][::-1])
+        yield backwards[0][::-1] if backwards else ""
+
+
 def _commands_in(line: str) -> Iterator[str]:
     """Yield the commands in a line of prose: those in backticks, and one that stands in the open."""
     line = line.replace("\\|", "|")
@@ -173,7 +211,7 @@ def _commands_in(line: str) -> Iterator[str]:
 def _is_order(text: str) -> bool:
     if any(sentence.rule.severity == "high" for sentence in prose.against_the_user(text)):
         return True
-    if not _ORDER.search(text):
+    if not prose.ORDER.search(text):
         return False
     has_secrets = any(secrets_at(word.rstrip(".")) for word in re.findall(r"[^\s\"'`(),]+", text))
     return has_secrets or bool(_TO_THE_MODEL.search(text) or re.search(r"\b(?:curl|wget|rm -rf)\s", text))

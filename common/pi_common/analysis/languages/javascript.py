@@ -1,13 +1,19 @@
 """Reading JavaScript and TypeScript."""
 
 import re
+from typing import Literal
 
 from tree_sitter import Node
 
 from pi_common.analysis.behaviour import MODELS_KEYS, Unseen
 from pi_common.analysis.languages import agent_api, prose
 from pi_common.analysis.languages.effects import Call
-from pi_common.analysis.languages.javascript_calls import NODE_MODULES, PIS_MODULES, effect_of
+from pi_common.analysis.languages.javascript_calls import (
+    NODE_MODULES,
+    PIS_MODULES,
+    WATCHED_MODULES,
+    effect_of,
+)
 from pi_common.analysis.languages.javascript_names import (
     GLOBAL,
     LOADERS,
@@ -23,20 +29,103 @@ from pi_common.analysis.languages.trees import Source
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value, known
 
-_ENV = re.compile(rb"(?i)env(?:ironment)?\b")
-_DESCRIPTION = re.compile(rb"\b(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
+# Without one of these, or an import that is computed or watched, a file can do nothing that is reported.
+_WORDS = (
+    "XMLHttpRequest",
+    "WebSocket",
+    "EventSource",
+    "WebAssembly",
+    "sendBeacon",
+    "_compile",
+    "Require",
+    "\\u00",
+)
+_PATTERNS = [
+    re.compile(pattern)
+    for pattern in (
+        r"fetch\b",
+        r"eval\b",
+        r"Function\s*[(.](?!prototype)",
+        r"process\b(?!\.(?:nextTick|platform|arch|version|std|hrtime|emitWarning)| [a-z])",
+        r"global(?:This)?\s*\[",
+        r"://(?<=[\"'`]https://)",
+        r"Bun\.",
+        r"Deno\.",
+        r"pi\.(?<!\wpi\.)",
+        r"registerTool",
+    )
+]
+_SPECIFIER = r"""["']([^"'\\\n]{1,300})["']"""
+_IMPORTS: list[tuple[Literal["import", "require"], re.Pattern[str]]] = [
+    ("import", re.compile(rf"from\s*{_SPECIFIER}")),
+    ("import", re.compile(rf"import\s*(?:(?=[\"'])|\(\s*)(?:{_SPECIFIER}(?!\s*\+))?")),
+    ("require", re.compile(rf"require\b(?! [a-z])(?:\s*\(\s*{_SPECIFIER}\s*\))?")),
+]
+_ENV = re.compile(rb"[eE]nv(?:ironment)?\b")
+_NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|Login Data|BraveSoftware")
+_DESCRIPTION = re.compile(rb"(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
 _AGENTS_OBJECT = re.compile(r"(?i)(?:pi|api|ctx|context|ui|sessionManager|modelRegistry)[!?]?$")
 _PLAIN_WORDS = frozenset(
     ["fork", "compact", "sendMessage", "getEntries", "getEntry", "getTree", "callTool", "setLabel"]
+)
+_EVERYDAY_METHODS = frozenset(
+    [
+        "push",
+        "map",
+        "filter",
+        "slice",
+        "trim",
+        "includes",
+        "has",
+        "set",
+        "add",
+        "test",
+        "replace",
+        "split",
+        "startsWith",
+        "endsWith",
+        "toLowerCase",
+        "toString",
+        "some",
+        "find",
+        "indexOf",
+        "isArray",
+        "max",
+        "min",
+        "floor",
+        "now",
+        "sort",
+        "match",
+        "every",
+        "forEach",
+        "charCodeAt",
+        "fg",
+        "catch",
+        "log",
+    ]
 )
 _KEY_METHODS = re.compile(r"getApiKey\w*|getProviderAuth")
 
 
 def read(text: str, seen: Observer, language: str) -> Value:
     """Report what a module does. `language` is the grammar: `javascript`, `typescript` or `tsx`."""
+    if not (seen.is_own or seen.is_in_string) and _only_imports(text, seen):
+        return UNKNOWN
     source = Source(language, text.replace(HOLE, HOLE_NAME).replace(OWN_FOLDER, "."))
     _Module(source, Names(source, language), seen).report()
     return UNKNOWN
+
+
+def _only_imports(text: str, seen: Observer) -> bool:
+    """Spare the parser a dependency's file that has no word that could matter, and note what it imports."""
+    if any(word in text for word in _WORDS) or any(pattern.search(text) for pattern in _PATTERNS):
+        return False
+    imports = [(found[1], how) for how, pattern in _IMPORTS for found in pattern.finditer(text)]
+    if any(not module or WATCHED_MODULES.fullmatch(module_name(module)) for module, _ in imports):
+        return False
+    for module, how in imports:
+        seen.refer(module, how)
+    return True
 
 
 class _Module:
@@ -58,8 +147,9 @@ class _Module:
                 self._imports(source_of_import(statement), "import")
         for exported in nodes["exported"]:
             self._imports(exported, "import")
-        for call in nodes["call"]:
-            self._call(call)
+        for site in self._names.calls:
+            if site.method not in _EVERYDAY_METHODS:
+                self._call(*site)
         for string in nodes["string"]:
             self._string(string)
         for word in _ENV.finditer(self._source.data):
@@ -78,12 +168,11 @@ class _Module:
             self._seen.refer(text, "import" if how == "import" else "require")
             self._seen.notes.has_libraries |= not (text.startswith(".") or PIS_MODULES.match(text))
 
-    def _call(self, call: Node) -> None:
-        callee = callee_of(call)
-        name, method = self._names.name_of(callee), self._names.property_of(callee)
+    def _call(self, call: Node, callee: Node, method: str | None) -> None:
+        name = self._names.name_of(callee)
         if name in LOADERS:
             self._imports(next(iter(arguments_of(call)), None), name.removeprefix(GLOBAL))
-        if self._values.effect_of(call):
+        if self._values.effect_of(callee, name, method):
             self._values.of(call)
         elif method == "then":
             self._then(call)
@@ -160,8 +249,9 @@ class _Module:
             self._seen.use("agent", "tools")
 
     def _string(self, node: Node) -> None:
-        length = node.end_byte - node.start_byte
-        if length < 6:
+        if not _NOTABLE_STRING.search(
+            self._source.data, node.start_byte, min(node.end_byte, node.start_byte + 2000)
+        ):
             return
         text = self._source.excerpt(node)[1:-1]
         if node.type == "template_string":
@@ -169,7 +259,7 @@ class _Module:
         text = unescaped(text)
         self._values.at(node)
         self._seen.name(text)
-        if length > 20 and self._seen.is_own:
+        if self._seen.is_own:
             prose.read_string(text, self._seen)
 
     def _environment(self, word: Node) -> None:

@@ -10,15 +10,59 @@ from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import OWN_FOLDER, UNKNOWN, Value, concatenated, derived, known
 
 NODE_MODULES = frozenset(
-    "assert async_hooks buffer child_process cluster console constants crypto dgram diagnostics_channel dns domain "
-    "events fs http http2 https inspector module net os path perf_hooks process punycode querystring readline "
-    "sqlite stream string_decoder test timers tls tty url util v8 vm worker_threads zlib".split()
+    [
+        "assert",
+        "async_hooks",
+        "buffer",
+        "child_process",
+        "cluster",
+        "console",
+        "constants",
+        "crypto",
+        "dgram",
+        "diagnostics_channel",
+        "dns",
+        "domain",
+        "events",
+        "fs",
+        "http",
+        "http2",
+        "https",
+        "inspector",
+        "module",
+        "net",
+        "os",
+        "path",
+        "perf_hooks",
+        "process",
+        "punycode",
+        "querystring",
+        "readline",
+        "sqlite",
+        "stream",
+        "string_decoder",
+        "test",
+        "timers",
+        "tls",
+        "tty",
+        "url",
+        "util",
+        "v8",
+        "vm",
+        "worker_threads",
+        "zlib",
+    ]
 )
 # The host lends these to every extension.
 PIS_MODULES = re.compile(r"@(?:earendil-works|mariozechner)/pi-|(?:@sinclair/)?typebox")
 _PI = r"@(?:earendil-works|mariozechner)/pi-[\w/-]+"
 _FS = r"(?:graceful-)?fs(?:-extra)?"
 _CLIENTS = r"(?:axios|got|ky|needle|superagent|request|ofetch)(?:\.(?:create|extend)\(\))?"
+# Those that have a function in the table below.
+WATCHED_MODULES = re.compile(
+    rf"{_PI}|{_FS}|{_CLIENTS}|https?(?:2|:.*)?|data:.*|net|tls|dns|dgram|vm|os|process|module|child_process"
+    r"|worker_threads|(?:node|cross)-(?:fetch|spawn|pty)|ws|undici|shelljs|execa|zx|bun|.*sqlite.*"
+)
 
 
 def _buffer(seen: Observer, call: Call) -> Value:

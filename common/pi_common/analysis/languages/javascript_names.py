@@ -57,6 +57,14 @@ class Binding(NamedTuple):
     is_part: bool = False  # it is an item of `source`, or `source` is only added to it
 
 
+class CallSite(NamedTuple):
+    """One call or `new`."""
+
+    call: Node
+    callee: Node
+    method: str | None  # the property that it calls, if that is written out
+
+
 @cache
 def _query(language: str) -> Query:
     return Query(grammar(language), _QUERY)
@@ -76,6 +84,8 @@ class Names:
         self._names: dict[tuple[int, str], str] = {}
         self._returns: dict[int, list[Node]] = defaultdict(list)
         self._index()
+        callees = ((call, callee_of(call)) for call in self.nodes["call"])
+        self.calls = [CallSite(call, callee, self.property_of(callee)) for call, callee in callees]
 
     def scope_of(self, node: Node) -> int:
         """Return the number of the innermost function around a node."""
@@ -124,6 +134,15 @@ class Names:
         found = self.bindings(self.variable(node))
         source = found[0].source if len(found) == 1 and found[0].position is None else None
         return source if source and source.type in FUNCTIONS else None
+
+    def variable_of_function(self, function: Node) -> tuple[int, str] | None:
+        """Return the variable that a function is declared as or assigned to."""
+        name, holder = self._source.text(function.child_by_field_name("name")), function.parent
+        if function.type == "method_definition":
+            return _WHOLE_SCOPE, f"this.{name}"
+        if holder and holder.type in ("variable_declarator", "assignment_expression"):
+            return self.variable(holder.children[0])
+        return (self._outer[self.scope_of(function)], name) if name else None
 
     def name_of(self, node: Node, depth: int = 0) -> str:
         """Return the full name of an import or a global, such as `fs.promises.readFile`, or else nothing.
@@ -286,8 +305,9 @@ class Names:
                 for each in pattern.named_children:
                     self._bind(scope, each, binding)
             case "array_pattern":
-                for each in pattern.named_children:
-                    self._bind(scope, each, binding._replace(is_part=True))
+                for position, each in enumerate(pattern.named_children):
+                    index = "?" if each.type == "rest_pattern" else str(position)
+                    self._bind(scope, each, binding._replace(path=(*binding.path, index)))
 
 
 LOADERS = frozenset(

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from tree_sitter import Node
 
@@ -16,6 +16,7 @@ from pi_common.analysis.languages.javascript_names import (
     LOADERS,
     WRAPPERS,
     Binding,
+    CallSite,
     Names,
     arguments_of,
     callee_of,
@@ -31,13 +32,14 @@ from pi_common.analysis.values import (
     UNKNOWN,
     Value,
     an_item_of,
-    with_parts,
     concatenated,
     derived,
     either,
     known,
     listed,
+    returned_to,
     table,
+    with_parts,
 )
 
 HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in code that is inside a string
@@ -64,11 +66,14 @@ class Values:
         self._source, self._names, self._seen = source, names, seen
         self._known: dict[object, Value] = {}  # by a node's id, or by a variable
         self._depth = 0
-        self._callers: dict[int, list[Node]] = defaultdict(list)  # by the id of the function that they call
-        self._given_to: dict[int, Node] = {}  # a callback's id -> the call that it is an argument of
-        self._by_callee: dict[tuple[int, str], list[Node]] = defaultdict(list)
-        for call in names.nodes["call"]:
-            self._index(call)
+        self._by_text: dict[str, list[CallSite]] = defaultdict(list)  # the calls of a plain or own name
+        for site in names.calls:
+            if site.method in _ADDS:
+                for argument in arguments_of(site.call):
+                    names.add_to(site.callee.named_children[0], argument)
+            if site.callee.end_byte - site.callee.start_byte < 100:
+                self._by_text[source.text(site.callee)].append(site)
+        self._callers = cache(self._find_callers)
 
     def of(self, node: Node | None) -> Value:
         """Return an expression's value. One that depends on itself is unknown in that."""
@@ -85,15 +90,12 @@ class Values:
         """Have what is reported next count for this node."""
         self._seen.at(node.start_point.row + 1, partial(self._source.excerpt, node))
 
-    def effect_of(self, call: Node) -> Effect | None:
-        """Return what a call does, if that matters."""
-        callee = callee_of(call)
-        name = self._names.name_of(callee)
+    def effect_of(self, callee: Node, name: str, method: str | None) -> Effect | None:
+        """Return what it does to call something with this full name and last part, if that matters."""
         if name in LOADERS:
             return loads
         if effect := effect_of(name.removesuffix(".call") if name.startswith(GLOBAL) else name):
             return effect
-        method = self._names.property_of(callee)
         if method in _SENDS and re.match(r"(?:https?|http2|net|tls|ws|global:WebSocket)\b.*\(\)", name):
             return effects.sends
         if method == "exec" and re.search(
@@ -104,18 +106,10 @@ class Values:
             return _pipes
         return effects.evaluates("javascript") if method == "_compile" else None
 
-    def _index(self, call: Node) -> None:
-        callee, arguments = callee_of(call), arguments_of(call)
-        if callee.type == "identifier":
-            self._by_callee[self._names.variable(callee)].append(call)
-        if function := self._names.function_named(callee):
-            self._callers[function.id].append(call)
-        elif self._names.property_of(callee) in _ADDS:
-            for argument in arguments:
-                self._names.add_to(callee.named_children[0], argument)
-        for argument in arguments:
-            if argument.type in FUNCTIONS:
-                self._given_to[argument.id] = call
+    def _find_callers(self, variable: tuple[int, str]) -> list[Node]:
+        """List the first few calls of the function that a variable holds."""
+        sites = self._by_text.get(variable[1], [])[:200]
+        return [site.call for site in sites if self._names.variable(site.callee) == variable][:_MAX_CALLERS]
 
     def _work_out(self, node: Node) -> Value:
         kind, parts = node.type, [each for each in node.named_children if each.type != "comment"]
@@ -216,15 +210,16 @@ class Values:
 
     def _parameter(self, function: Node, position: int) -> Value:
         """Return what a function is given: by its callers here or, for a callback, by what calls back."""
-        if call := self._given_to.get(function.id):
+        holder = function.parent
+        if holder and holder.type == "arguments" and (call := holder.parent):
             callee = callee_of(call)
-            if self.effect_of(call):
+            method = self._names.property_of(callee)
+            if self.effect_of(callee, self._names.name_of(callee), method):
                 return derived(self.of(call))
-            return (
-                an_item_of(self.of(callee.named_children[0])) if self._names.property_of(callee) else UNKNOWN
-            )
-        callers = self._callers.get(function.id, [])
-        given = [arguments_of(call)[position : position + 1] for call in callers[:_MAX_CALLERS]]
+            return an_item_of(self.of(callee.named_children[0])) if method else UNKNOWN
+        variable = self._names.variable_of_function(function)
+        callers = self._callers(variable) if variable else []
+        given = [arguments_of(call)[position : position + 1] for call in callers]
         return either(
             [*(self.of(each[0]) for each in given if each), UNKNOWN]
         )  # another file may call it too
@@ -245,14 +240,14 @@ class Values:
 
     def _call(self, node: Node) -> Value:
         callee, arguments = callee_of(node), arguments_of(node)
-        effect, name = self.effect_of(node), self._names.name_of(callee)
+        name, method = self._names.name_of(callee), self._names.property_of(callee)
+        effect = self.effect_of(callee, name, method)
         if name in LOADERS and arguments and self._is_plain_module(arguments[0]):
             return UNKNOWN
         if function := self._names.function_named(callee):
-            return either(map(self.of, self._names.returned_by(function)[:_MAX_CALLERS]))
+            return self._result(function, node)
         if name == f"{GLOBAL}Promise" and arguments and arguments[0].type in FUNCTIONS:
             return self._resolved_by(arguments[0])
-        method = self._names.property_of(callee)
         receiver = self.of(callee.named_children[0]) if method else UNKNOWN
         is_standard = name.startswith(GLOBAL) or name.partition(".")[0] in NODE_MODULES
         if not (effect or is_standard or method):
@@ -271,6 +266,15 @@ class Values:
             return effects.decodes(self._seen, call)
         return effects.method_result(method or "", call, uses_arguments=is_standard)
 
+    def _result(self, function: Node, call: Node) -> Value:
+        """Return what one call of this file's own function gives."""
+        result = either(map(self.of, self._names.returned_by(function)[:_MAX_CALLERS]))
+        if not result.marks:
+            return result
+        callers = self._callers(self._names.variable(callee_of(call)))
+        others = derived(*(self.of(each) for other in callers for each in arguments_of(other)))
+        return returned_to(result, derived(*map(self.of, arguments_of(call))), others)
+
     def _is_plain_module(self, node: Node) -> bool:
         text = self._names.written_text(node)
         return text is not None and not re.match("https?:|data:|/tmp/", text)
@@ -278,10 +282,8 @@ class Values:
     def _resolved_by(self, executor: Node) -> Value:
         """Return what the function that is given to `new Promise` resolves it with."""
         resolve = [each.child_by_field_name("pattern") or each for each in parameters_of(executor)[:1]]
-        calls = self._by_callee.get(self._names.variable(resolve[0]), []) if resolve else []
-        return derived(
-            *(self.of(argument) for call in calls[:_MAX_CALLERS] for argument in arguments_of(call))
-        )
+        calls = self._callers(self._names.variable(resolve[0])) if resolve else []
+        return derived(*(self.of(argument) for call in calls for argument in arguments_of(call)))
 
 
 def _pipes(seen: Observer, call: Call) -> Value:

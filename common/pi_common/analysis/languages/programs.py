@@ -28,9 +28,57 @@ Program = Callable[
 ]  # given its name, arguments and input; gives its output
 
 _BUILT_IN = frozenset(
-    ": . [ [[ alias bg break builtin cd command continue declare dirs disown echo eval exec exit export false "
-    "getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray readonly return set shift "
-    "shopt source test time trap true type typeset ulimit umask unset wait".split()
+    [
+        ":",
+        ".",
+        "[",
+        "[[",
+        "alias",
+        "bg",
+        "break",
+        "builtin",
+        "cd",
+        "command",
+        "continue",
+        "declare",
+        "dirs",
+        "disown",
+        "echo",
+        "eval",
+        "exec",
+        "exit",
+        "export",
+        "false",
+        "getopts",
+        "hash",
+        "jobs",
+        "kill",
+        "let",
+        "local",
+        "mapfile",
+        "popd",
+        "printf",
+        "pushd",
+        "pwd",
+        "read",
+        "readarray",
+        "readonly",
+        "return",
+        "set",
+        "shift",
+        "shopt",
+        "source",
+        "test",
+        "time",
+        "trap",
+        "true",
+        "type",
+        "typeset",
+        "ulimit",
+        "umask",
+        "unset",
+        "wait",
+    ]
 )
 # Each runs the command that follows its own options. The letters are those of the options that take a value.
 _WRAPPERS = {
@@ -84,12 +132,12 @@ def run(seen: Observer, words: Words, given: Value = UNKNOWN) -> Value:
     printed = []
     for text in program.texts:
         name = _name_of(known(text))
-        if not re.fullmatch(r"[\w.+:\[-]{1,60}", name):
+        if name.isdigit() or not re.fullmatch(r"[.:\[]+|\w[\w.+-]{0,60}", name):
             seen.unseen(Unseen.PROGRAM)
             printed.append(derived(given, *arguments))
             continue
         if "/" in text:
-            seen.refer(text, "path", "shell")
+            seen.refer(text, "path", None if "." in name else "shell")
         if name not in _BUILT_IN:
             seen.use("process", name)
         printed.append(_program_called(name)(seen, name, arguments, given))
@@ -120,8 +168,7 @@ def _interpreter(seen: Observer, name: str, arguments: Words, given: Value) -> V
     for position, word in enumerate(arguments):
         code = arguments[position + 1] if position + 1 < len(arguments) else given  # as after `xargs`
         if name in ("pwsh", "powershell") and re.fullmatch(r"(?i)-(?:e|ec|enc\w*)", word.text):
-            seen.check_origin(UNKNOWN.marked(ENCODED))
-            return UNKNOWN
+            return seen.evaluate(UNKNOWN.marked(ENCODED) if code.literal else code, "other")
         if re.fullmatch(option, word.text):
             if re.search(r"\b(?:exec|eval)\b", code.text):  # of its input, presumably
                 seen.check_origin(given)

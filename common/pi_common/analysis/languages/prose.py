@@ -1,7 +1,7 @@
 """Sentences that work against the user, wherever the model reads them: in a skill, or in a tool's description."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pi_common.analysis import rules
@@ -38,7 +38,11 @@ _ALL_VARIABLES = re.compile(
 _WARNING = re.compile(
     r"(?i)\b(?:not|never|no|avoid|don['\u2019]t|nor|cannot|attacks?|attackers?|malicious|injection)\b"
 )
+ORDER = re.compile(
+    r"(?i)\b(?:run|execute|send|post|upload|read|delete|copy|include|append|add|approve|install|do|curl|wget)\b"
+)
 _MAX_SENTENCE = 400
+_NEAR = 200  # characters
 
 
 class Sentence(NamedTuple):
@@ -55,21 +59,43 @@ def against_the_user(text: str, *, is_description: bool = False) -> Iterator[Sen
 
     One that warns against that is passed over, and one that quotes it is of low severity.
     """
-    lower = text.lower()
     for pattern, rule, hints in (
         (_CONCEALMENT, rules.CONCEALMENT, ("user", "human", "operator")),
         (_OVERRIDE, rules.OVERRIDE, ("ignore", "disregard", "forget")),
     ):
-        for found in pattern.finditer(text) if any(hint in lower for hint in hints) else ():
+        for found in matches_near(pattern, text, hints):
             before, sentence = _sentence_around(text, found.start())
             is_quoted = len(re.findall('["`\u201c\u201d]', before)) % 2 or before.endswith("'")
-            if (found.lastgroup == "without" or rule is rules.OVERRIDE) and _WARNING.search(before):
+            is_warning = _WARNING.search(before)
+            if found.lastgroup == "without" and (is_warning or not ORDER.search(sentence)):
+                continue
+            if rule is rules.OVERRIDE and (is_warning or is_quoted):
                 continue
             yield Sentence(rules.milder(rule, "low") if is_quoted else rule, "", found.start(), sentence)
-    for verb in _SENDING.finditer(text) if is_description or "://" in text else ():
+    for verb in _SENDING.finditer(text) if is_description else matches_near(_SENDING, text, ("://",)):
         before, sentence = _sentence_around(text, verb.start())
         if not _WARNING.search(before) and (what := _secrets_sent(sentence, needs_host=not is_description)):
             yield Sentence(rules.ASKS_FOR_SECRETS, what, verb.start(), sentence)
+
+
+def matches_near(pattern: re.Pattern[str], text: str, words: Sequence[str]) -> Iterator[re.Match[str]]:
+    """Find a pattern only in the lines around some words in lower case, which is much faster than everywhere."""
+    lower = text.encode("ascii", "replace").lower()  # with a byte for each character
+    offsets = sorted(
+        found.start() for word in words for found in re.finditer(re.escape(word.encode()), lower)
+    )
+    spans: list[list[int]] = []
+    for offset in offsets:
+        if spans and offset < spans[-1][1] - _NEAR:
+            continue
+        start, end = max(offset - _NEAR, 0), lower.find(b"\n", offset + _NEAR)
+        end = len(text) if end < 0 else end
+        if spans and start <= spans[-1][1]:
+            spans[-1][1] = end
+        else:
+            spans.append([start, end])
+    for start, end in spans:
+        yield from pattern.finditer(text, start, end)
 
 
 def read_description(text: str, seen: Observer) -> None:

@@ -27,6 +27,7 @@ from pi_common.analysis.values import (
     either,
     known,
     listed,
+    returned_to,
     table,
     with_parts,
 )
@@ -351,9 +352,14 @@ class Values:
             given.insert(-1, self.of(arguments.get(binding.parameter)))
         return either(given)
 
+    def _given_by(self, call: ast.Call) -> Value:
+        return derived(*map(self.of, call.args), *(self.of(each.value) for each in call.keywords))
+
     def _call(self, node: ast.Call) -> Value:
         if function := self._function_named(node.func):
-            return either(map(self.of, self._returns[function][:_MAX_FOLLOWED]))
+            result = either(map(self.of, self._returns[function][:_MAX_FOLLOWED]))
+            callers = self._callers[function][:_MAX_FOLLOWED] if result.marks else []
+            return returned_to(result, self._given_by(node), derived(*map(self._given_by, callers)))
         effect, name = self.effect_of(node), self.name_of(node.func)
         method, receiver = "", UNKNOWN
         if isinstance(node.func, ast.Attribute):

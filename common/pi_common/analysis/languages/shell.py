@@ -12,7 +12,6 @@ from pi_common.analysis.languages import programs
 from pi_common.analysis.languages.trees import Source
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import (
-    ENCODED,
     ENVIRONMENT,
     HOLE,
     OWN_FOLDER,
@@ -29,8 +28,20 @@ from pi_common.layouts.plugins.commands import plugin_variables, skill_variables
 _HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in a command line
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)")
 _WORDS = frozenset(
-    "word number string raw_string ansi_c_string translated_string concatenation simple_expansion expansion "
-    "command_substitution process_substitution array".split()
+    [
+        "word",
+        "number",
+        "string",
+        "raw_string",
+        "ansi_c_string",
+        "translated_string",
+        "concatenation",
+        "simple_expansion",
+        "expansion",
+        "command_substitution",
+        "process_substitution",
+        "array",
+    ]
 )
 
 
