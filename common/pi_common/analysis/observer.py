@@ -33,7 +33,7 @@ _KEY_NAME = re.compile(r"[A-Z][A-Z\d]*(?:_[A-Z\d]+)+")
 _VARIABLE = re.compile(r"\w{1,100}", re.ASCII)
 _SCRIPT_NAME = re.compile(r"[^\s]{1,300}\.(?:[cm]?[jt]s|py|sh|bash|md)")
 # What a guess of each kind waits for: without one of these, the code's uses are all known exactly.
-_GUESSED_IF = {
+_GUESSED_IF: dict[UseKind, set[str]] = {
     "network": {Unseen.ADDRESS, Unseen.PROGRAM, Unseen.ABSENT},
     "filesystem": {Unseen.PATH, Unseen.PROGRAM},
     "credentials": {Unseen.VARIABLE, WHOLE_ENVIRONMENT},

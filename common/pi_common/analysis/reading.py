@@ -59,7 +59,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
 
 
 def analyse_server(entry: Mapping[str, Any], file: Path, cwd: Path) -> Behaviour:
-    """Read an entry of the `mcp.json` at `file` that no lock holds, and any script in `cwd` that it starts."""
+    """Read a server's entry in the `mcp.json` at `file`, and any script in `cwd` that it starts."""
     reader = FileReader(cwd)
     _read_server(reader, PackagedServer("", entry), str(file))
     reader.finish()

@@ -123,7 +123,7 @@ def with_parts(value: Value, parts: Sequence[Value]) -> Value:
 
 
 def returned_to(result: Value, own: Value, others: Value) -> Value:
-    """Narrow what a function returns for all its callers to one call, by dropping what only `others` gave it."""
+    """Narrow what a function returns to one call, by dropping the marks that only `others` gave it."""
     foreign = others.marks - own.marks
 
     def without(value: Value, depth: int) -> Value:

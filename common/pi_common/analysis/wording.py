@@ -4,6 +4,7 @@ Each function returns rows of a label and a text. The texts hold a stranger's wo
 """
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Suspicion, Use, UseKind
 from pi_common.analysis.sensitive import secrets_at
@@ -81,12 +82,33 @@ def place_of(seen: Use | Suspicion) -> str:
 
 
 def _in_a_line(kind: UseKind, uses: Sequence[Use]) -> str:
-    words = list(dict.fromkeys(map(_briefly, sorted(uses, key=lambda use: not _is_alarming(use)))))
+    if kind == "filesystem":
+        uses = _outermost(uses)
+    ranked = sorted(uses, key=lambda use: (not _is_alarming(use), use.guessed, _rank_of_place(use)))
+    words = list(dict.fromkeys(map(_briefly, ranked)))
     if kind not in _NOUNS or len(words) <= _MAX_VALUES:
         return ", ".join(words)
     # However many there are, none of those that hold secrets is left out.
     shown = max(_MAX_VALUES, len({_briefly(use) for use in uses if _is_alarming(use)}))
     return f"{len(words)} {_NOUNS[kind]}: {first_few(words, shown)}"
+
+
+def _outermost(places: Sequence[Use]) -> list[Use]:
+    """Leave out each place that another one covers, unless it holds secrets."""
+    values = {use.value for use in places if not use.guessed}
+
+    def is_covered(use: Use) -> bool:
+        path = use.value.removesuffix(":read")
+        folders = [str(folder) for folder in PurePosixPath(path).parents if len(str(folder)) > 1]
+        wider = [*folders, path, *(f"{each}:read" for each in folders)] if path != use.value else folders
+        return not values.isdisjoint(wider)
+
+    return [use for use in places if _is_alarming(use) or not is_covered(use)]
+
+
+def _rank_of_place(use: Use) -> tuple[bool, bool]:
+    """Put the project first, and then what is written."""
+    return not use.value.startswith("workspace"), use.value.endswith(":read")
 
 
 def _of_dependencies(behaviour: Behaviour, own: Sequence[Use]) -> list[Row]:
@@ -108,7 +130,7 @@ def _is_alarming(use: Use) -> bool:
 
 def _briefly(use: Use) -> str:
     secrets = secrets_at(use.value) if use.kind == "filesystem" else None
-    return secrets or _value_in_words(use)
+    return f"{_verb(use)} {secrets}" if secrets else _value_in_words(use)
 
 
 def _value_in_words(use: Use) -> str:
@@ -119,10 +141,13 @@ def _value_in_words(use: Use) -> str:
     if use.kind != "filesystem":
         return use.value
     path = use.value.removesuffix(":read")
-    verb = "writes" if path == use.value else "reads"
-    if use.guessed:
-        verb = "may use"
     if path == "workspace":
-        return f"{verb} this project"
+        return f"{_verb(use)} this project"
     secrets = secrets_at(path)
-    return f"{verb} {path}, which holds {secrets}" if secrets else f"{verb} {path}"
+    return f"{_verb(use)} {path}, which holds {secrets}" if secrets else f"{_verb(use)} {path}"
+
+
+def _verb(place: Use) -> str:
+    if place.guessed:
+        return "may use"
+    return "reads" if place.value.endswith(":read") else "writes"

@@ -1,45 +1,35 @@
 """Which `agent` permission each part of the extension API needs, in Python and in TypeScript."""
 
+from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Observer
 from pi_common.permissions import AGENT_PERMISSIONS
 from pi_sdk.context import REQUESTS
 from pi_sdk.hookspecs import HEARING
 
 # A hook that answers one of these events steers the agent.
-_STEERING = frozenset(
-    [
-        "input",
-        "user_bash",
-        "before_agent_start",
-        "context",
-        "context_with_system",
-        "message_end",
-        "tool_result",
-        "session_before_compact",
-        "session_before_tree",
-        "turn_end",
-        "agent_before_settle",
-        "resources_discover",
-    ]
+_STEERING = set_of(
+    "input user_bash before_agent_start context context_with_system message_end tool_result "
+    "session_before_compact session_before_tree turn_end agent_before_settle resources_discover"
 )
 # The methods of Pi's API, by what they need.
 _METHODS = {
-    "conversation": "getBranch getEntries getEntry getLeafEntry getLeafId getTree buildSessionContext getSessionFile "
-    "getSessionName getSystemPrompt getEditorText registerMessageRenderer registerEntryRenderer "
-    "registerMarkdownTransformer registerToolRenderer setEditorComponent addAutocompleteProvider onTerminalInput",
-    "steer": "sendMessage sendUserMessage setActiveTools setModel setThinkingLevel setSessionName setLabel compact "
-    "newSession fork navigateTree switchSession setEditorText pasteToEditor setTheme appendMessage "
-    "appendCustomMessageEntry setEditorComponent addAutocompleteProvider onTerminalInput",
-    "tools": "getAllTools getCommands executeTool callTool registerMcpServer registerToolRenderer",
-    "providers": "registerProvider registerVirtualModel",
-    "model": "appendUsage",
-}
-_NEEDS = {
-    method: [permission for permission, methods in _METHODS.items() if method in methods.split()]
-    for method in " ".join(_METHODS.values()).split()
+    "conversation": set_of(
+        "getBranch getEntries getEntry getLeafEntry getLeafId getTree buildSessionContext getSessionFile "
+        "getSessionName getSystemPrompt getEditorText registerMessageRenderer registerEntryRenderer "
+        "registerMarkdownTransformer registerToolRenderer setEditorComponent addAutocompleteProvider "
+        "onTerminalInput"
+    ),
+    "steer": set_of(
+        "sendMessage sendUserMessage setActiveTools setModel setThinkingLevel setSessionName setLabel "
+        "compact newSession fork navigateTree switchSession setEditorText pasteToEditor setTheme "
+        "appendMessage appendCustomMessageEntry setEditorComponent addAutocompleteProvider onTerminalInput"
+    ),
+    "tools": set_of("getAllTools getCommands executeTool callTool registerMcpServer registerToolRenderer"),
+    "providers": set_of("registerProvider registerVirtualModel"),
+    "model": set_of("appendUsage"),
 }
 BUILT_IN_TOOLS = frozenset(["read", "bash", "edit", "write", "grep", "find", "ls"])
-TYPESCRIPT_METHODS = frozenset(_NEEDS)
+TYPESCRIPT_METHODS = frozenset(method for methods in _METHODS.values() for method in methods)
 EVENTS = frozenset(HEARING)
 
 
@@ -56,8 +46,9 @@ def hear_hook(seen: Observer, event: str, *, answers: bool) -> None:
 
 def hear_typescript_method(seen: Observer, method: str) -> None:
     """Report what a method of `pi` or `ctx` needs."""
-    for permission in _NEEDS[method]:
-        _need(seen, permission)
+    for permission, methods in _METHODS.items():
+        if method in methods:
+            _need(seen, permission)
 
 
 def hear_python_method(seen: Observer, method: str) -> None:

@@ -1,4 +1,4 @@
-"""What a call to a well-known function does. JavaScript and Python each list which function has which effect."""
+"""What a call to a well-known function does. JavaScript and Python each have a table of these."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
 from pi_common.analysis.languages import programs
+from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Language, Observer
 from pi_common.analysis.values import (
     ENCODED,
@@ -21,38 +22,12 @@ from pi_common.analysis.values import (
     known,
 )
 
-_SAME_TEXT = frozenset(
-    [
-        "toString",
-        "trim",
-        "strip",
-        "rstrip",
-        "encode",
-        "decode",
-        "copy",
-        "expanduser",
-        "resolve",
-        "absolute",
-        "as_posix",
-        "replace",
-        "replaceAll",
-    ]
-)
-_TELLS_NOTHING = frozenset(
-    [
-        "includes",
-        "has",
-        "test",
-        "startsWith",
-        "endsWith",
-        "startswith",
-        "endswith",
-        "indexOf",
-        "digest",
-        "hexdigest",
-    ]
-)
-_JOINS = frozenset(["concat", "format", "join", "update"])
+_SAME_TEXT = set_of("toString trim strip rstrip encode decode copy expanduser resolve absolute as_posix")
+_TELLS_NOTHING = set_of("includes has test startsWith endsWith startswith endswith indexOf digest hexdigest")
+_JOINS = set_of("concat format join update")
+METHODS_WITH_ARGUMENTS = _JOINS | set_of(
+    "replace replaceAll toString"
+)  # whose arguments `method_result` looks at
 
 
 class Call(NamedTuple):
@@ -129,7 +104,7 @@ def names_in(seen: Observer, call: Call) -> Value:
 
 
 def requests(position: int) -> Effect:
-    """Return the effect of a function whose argument at this position is a URL, or options that name a host."""
+    """Return the effect of a function whose argument at this position is a URL, or names a host."""
 
     def effect(seen: Observer, call: Call) -> Value:
         target = call.argument(position, "url", "uri", "base_url")

@@ -26,6 +26,7 @@ from pi_common.analysis.languages.javascript_names import (
 )
 from pi_common.analysis.languages.javascript_values import HOLE_NAME, Values
 from pi_common.analysis.languages.trees import Source
+from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value, known
 
@@ -65,44 +66,11 @@ _ENV = re.compile(rb"[eE]nv(?:ironment)?\b")
 _NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|Login Data|BraveSoftware")
 _DESCRIPTION = re.compile(rb"(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
 _AGENTS_OBJECT = re.compile(r"(?i)(?:pi|api|ctx|context|ui|sessionManager|modelRegistry)[!?]?$")
-_PLAIN_WORDS = frozenset(
-    ["fork", "compact", "sendMessage", "getEntries", "getEntry", "getTree", "callTool", "setLabel"]
-)
-_EVERYDAY_METHODS = frozenset(
-    [
-        "push",
-        "map",
-        "filter",
-        "slice",
-        "trim",
-        "includes",
-        "has",
-        "set",
-        "add",
-        "test",
-        "replace",
-        "split",
-        "startsWith",
-        "endsWith",
-        "toLowerCase",
-        "toString",
-        "some",
-        "find",
-        "indexOf",
-        "isArray",
-        "max",
-        "min",
-        "floor",
-        "now",
-        "sort",
-        "match",
-        "every",
-        "forEach",
-        "charCodeAt",
-        "fg",
-        "catch",
-        "log",
-    ]
+_PLAIN_WORDS = set_of("fork compact sendMessage getEntries getEntry getTree callTool setLabel")
+_EVERYDAY_METHODS = set_of(
+    "push map filter slice trim includes has set add test replace split startsWith endsWith toLowerCase "
+    "toString some find indexOf isArray max min floor now sort match every forEach charCodeAt fg catch "
+    "log"
 )
 _KEY_METHODS = re.compile(r"getApiKey\w*|getProviderAuth")
 
@@ -150,12 +118,12 @@ class _Module:
         for site in self._names.calls:
             if site.method not in _EVERYDAY_METHODS:
                 self._call(*site)
-        for string in nodes["string"]:
-            self._string(string)
         for word in _ENV.finditer(self._source.data):
             self._environment(self._source.node_at(word.end() - 1))
         for key in _DESCRIPTION.finditer(self._source.data):
             self._description(self._source.node_at(key.end() - 1).parent)
+        for string in nodes["string"]:
+            self._string(string)
 
     def _imports(self, specifier: Node | None, how: str) -> None:
         text = self._names.written_text(specifier) if specifier else None

@@ -6,52 +6,15 @@ from functools import lru_cache
 from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import effects
 from pi_common.analysis.languages.effects import Call, Effect
+from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import OWN_FOLDER, UNKNOWN, Value, concatenated, derived, known
 
-NODE_MODULES = frozenset(
-    [
-        "assert",
-        "async_hooks",
-        "buffer",
-        "child_process",
-        "cluster",
-        "console",
-        "constants",
-        "crypto",
-        "dgram",
-        "diagnostics_channel",
-        "dns",
-        "domain",
-        "events",
-        "fs",
-        "http",
-        "http2",
-        "https",
-        "inspector",
-        "module",
-        "net",
-        "os",
-        "path",
-        "perf_hooks",
-        "process",
-        "punycode",
-        "querystring",
-        "readline",
-        "sqlite",
-        "stream",
-        "string_decoder",
-        "test",
-        "timers",
-        "tls",
-        "tty",
-        "url",
-        "util",
-        "v8",
-        "vm",
-        "worker_threads",
-        "zlib",
-    ]
+NODE_MODULES = set_of(
+    "assert async_hooks buffer child_process cluster console constants crypto dgram diagnostics_channel "
+    "dns domain events fs http http2 https inspector module net os path perf_hooks process punycode "
+    "querystring readline sqlite stream string_decoder test timers tls tty url util v8 vm worker_threads "
+    "zlib"
 )
 # The host lends these to every extension.
 PIS_MODULES = re.compile(r"@(?:earendil-works|mariozechner)/pi-|(?:@sinclair/)?typebox")

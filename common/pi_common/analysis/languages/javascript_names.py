@@ -1,7 +1,4 @@
-"""What the names in a JavaScript or TypeScript file stand for.
-
-A variable belongs to the function that it is in, whichever block declares it.
-"""
+"""What the names in a JavaScript or TypeScript file stand for."""
 
 import re
 from bisect import bisect_right
@@ -13,6 +10,7 @@ from typing import NamedTuple
 from tree_sitter import Node, Query, QueryCursor
 
 from pi_common.analysis.languages.trees import Source, grammar
+from pi_common.analysis.languages.vocabulary import set_of
 
 FUNCTIONS = (
     "function_declaration",
@@ -23,14 +21,8 @@ FUNCTIONS = (
     "generator_function_declaration",
 )
 # These stand for the one expression in them.
-WRAPPERS = frozenset(
-    [
-        "parenthesized_expression",
-        "await_expression",
-        "as_expression",
-        "satisfies_expression",
-        "non_null_expression",
-    ]
+WRAPPERS = set_of(
+    "parenthesized_expression await_expression as_expression satisfies_expression non_null_expression"
 )
 GLOBAL = "global:"  # before the name of what the file neither declares nor imports
 _WHOLE_SCOPE = -1
@@ -45,6 +37,14 @@ _QUERY = f"""
     (return_statement) @return
     (export_statement source: (string) @exported)
 """
+
+
+class Variable(NamedTuple):
+    """What tells a variable from its namesakes."""
+
+    scope: int  # the number of its function
+    name: str
+    block: int = 0  # which of that function's declarations of the name it is
 
 
 class Binding(NamedTuple):
@@ -80,8 +80,9 @@ class Names:
         self._functions = self.nodes["function"]
         self._starts = [function.start_byte for function in self._functions]
         self._outer: list[int] = []  # for each function, the index of the one that it is in
-        self._bindings: dict[tuple[int, str], list[Binding]] = defaultdict(list)
-        self._names: dict[tuple[int, str], str] = {}
+        self._bindings: dict[Variable, list[Binding]] = defaultdict(list)
+        self._declarations: dict[tuple[int, str], list[Node]] = defaultdict(list)  # by function and name
+        self._names: dict[Variable, str] = {}
         self._returns: dict[int, list[Node]] = defaultdict(list)
         self._index()
         callees = ((call, callee_of(call)) for call in self.nodes["call"])
@@ -94,14 +95,20 @@ class Names:
             scope = self._outer[scope]
         return scope
 
-    def variable(self, node: Node) -> tuple[int, str]:
-        """Return what tells the variable that a node names from its namesakes: its scope, and its name."""
+    def variable(self, node: Node) -> Variable:
+        """Return the variable that a node names."""
         name, scope = self._source.text(node), self.scope_of(node)
-        while scope != _WHOLE_SCOPE and (scope, name) not in self._bindings:
+        while scope != _WHOLE_SCOPE and (scope, name, 0) not in self._bindings:
             scope = self._outer[scope]
-        return scope, name
+        declarations = self._declarations.get((scope, name), ())
+        if len(declarations) > 1:
+            latest = bisect_right(declarations, node.start_byte, key=lambda each: each.start_byte)
+            for block in range(latest - 1, max(latest - 10, 0), -1):
+                if _end_of_block(declarations[block]) >= node.end_byte:
+                    return Variable(scope, name, block)
+        return Variable(scope, name)
 
-    def bindings(self, variable: tuple[int, str]) -> list[Binding]:
+    def bindings(self, variable: Variable) -> list[Binding]:
         """List the ways in which a variable gets a value. A global has none."""
         found = self._bindings.get(variable, [])
         return found if len(found) <= _MAX_BINDINGS else [*found[:_MAX_BINDINGS], Binding()]
@@ -135,14 +142,14 @@ class Names:
         source = found[0].source if len(found) == 1 and found[0].position is None else None
         return source if source and source.type in FUNCTIONS else None
 
-    def variable_of_function(self, function: Node) -> tuple[int, str] | None:
+    def variable_of_function(self, function: Node) -> Variable | None:
         """Return the variable that a function is declared as or assigned to."""
         name, holder = self._source.text(function.child_by_field_name("name")), function.parent
         if function.type == "method_definition":
-            return _WHOLE_SCOPE, f"this.{name}"
+            return Variable(_WHOLE_SCOPE, f"this.{name}")
         if holder and holder.type in ("variable_declarator", "assignment_expression"):
             return self.variable(holder.children[0])
-        return (self._outer[self.scope_of(function)], name) if name else None
+        return Variable(self._outer[self.scope_of(function)], name) if name else None
 
     def name_of(self, node: Node, depth: int = 0) -> str:
         """Return the full name of an import or a global, such as `fs.promises.readFile`, or else nothing.
@@ -193,10 +200,10 @@ class Names:
             return self.written_text(found[0].source, depth + 3)
         return None
 
-    def _name_of_variable(self, variable: tuple[int, str], depth: int) -> str:
+    def _name_of_variable(self, variable: Variable, depth: int) -> str:
         if variable not in self._names:
-            self._names[variable] = "" if variable in self._bindings else GLOBAL + variable[1]
-            if re.fullmatch(r"_*require\d*", variable[1]):  # which bundlers and `createRequire` define
+            self._names[variable] = "" if variable in self._bindings else GLOBAL + variable.name
+            if re.fullmatch(r"_*require\d*", variable.name):  # which bundlers and `createRequire` define
                 self._names[variable] = f"{GLOBAL}require"
             for binding in self.bindings(variable):
                 if self._names[variable] or binding.is_part or binding.position is not None:
@@ -212,6 +219,8 @@ class Names:
         if called in LOADERS and arguments:
             return module_name(self.written_text(arguments[0]) or "?")
         if arguments and _SAME_AS_ARGUMENT.search(called or self._source.text(callee_of(call))[-40:]):
+            return self.name_of(arguments[0], depth + 1)
+        if called == f"{GLOBAL}await" and arguments:  # as which the grammar takes `await (a ?? b)(c)`
             return self.name_of(arguments[0], depth + 1)
         if called.endswith(".bind"):
             return called.removesuffix(".bind")
@@ -237,9 +246,9 @@ class Names:
     def _index_function(self, number: int, function: Node) -> None:
         name = self._source.text(function.child_by_field_name("name"))
         if function.type == "method_definition":
-            self._bindings[_WHOLE_SCOPE, f"this.{name}"].append(Binding(function))
+            self._bindings[Variable(_WHOLE_SCOPE, f"this.{name}")].append(Binding(function))
         elif name:
-            self._bindings[self._outer[number], name].append(Binding(function))
+            self._bindings[Variable(self._outer[number], name)].append(Binding(function))
         for position, parameter in enumerate(parameters_of(function)):
             self._bind(number, parameter, Binding(function, position=position))
 
@@ -247,13 +256,20 @@ class Names:
         scope, field = self.scope_of(node), node.child_by_field_name
         if node.type == "import_statement":
             for name, binding in self._imported(node):
-                self._bindings[scope, self._source.text(name)].append(binding)
+                self._bindings[Variable(scope, self._source.text(name))].append(binding)
         elif node.type == "for_in_statement":
-            self._bind(scope, field("left"), Binding(field("right"), is_part=True))
+            self._bind(scope, field("left"), Binding(field("right"), is_part=True), node)
         elif field("value"):
-            self._bind(scope, field("name"), Binding(field("value")))
+            self._bind(scope, field("name"), Binding(field("value")), node)
         else:
-            self._bindings.setdefault((scope, self._source.text(field("name"))), [])
+            self._declare(scope, self._source.text(field("name")), node)
+
+    def _declare(self, scope: int, name: str, declaration: Node | None) -> list[Binding]:
+        """Return the bindings of the variable that a declaration makes or, with none, of the function's."""
+        earlier = self._declarations[scope, name]
+        if declaration and (not earlier or earlier[-1] != declaration):
+            earlier.append(declaration)
+        return self._bindings[Variable(scope, name, len(earlier) - 1 if declaration else 0)]
 
     def _imported(self, statement: Node) -> Iterator[tuple[Node, Binding]]:
         module = module_name(self._source.text(source_of_import(statement))[1:-1])
@@ -277,20 +293,22 @@ class Names:
         else:
             self.add_to(target, value)
 
-    def _bind(self, scope: int, pattern: Node | None, binding: Binding) -> None:
+    def _bind(
+        self, scope: int, pattern: Node | None, binding: Binding, declaration: Node | None = None
+    ) -> None:
         """Bind each name in a pattern, such as `{a, b: {c = 1}}`, to its part of the value."""
         if pattern is None:
             return
         field = pattern.child_by_field_name
         match pattern.type:
             case "identifier":
-                self._bindings[scope, self._source.text(pattern)].append(binding)
+                self._declare(scope, self._source.text(pattern), declaration).append(binding)
             case "shorthand_property_identifier_pattern":
                 name = self._source.text(pattern)
-                self._bindings[scope, name].append(binding._replace(path=(*binding.path, name)))
+                self._declare(scope, name, declaration).append(binding._replace(path=(*binding.path, name)))
             case "pair_pattern":
                 key = self._source.text(field("key")).strip("'\"")
-                self._bind(scope, field("value"), binding._replace(path=(*binding.path, key)))
+                self._bind(scope, field("value"), binding._replace(path=(*binding.path, key)), declaration)
             case (
                 "assignment_pattern"
                 | "object_assignment_pattern"
@@ -298,16 +316,16 @@ class Names:
                 | "optional_parameter"
             ):
                 inner, default = field("left") or field("pattern"), field("right") or field("value")
-                self._bind(scope, inner, binding)
+                self._bind(scope, inner, binding, declaration)
                 if default:
-                    self._bind(scope, inner, Binding(default))
+                    self._bind(scope, inner, Binding(default), declaration)
             case "object_pattern" | "rest_pattern":
                 for each in pattern.named_children:
-                    self._bind(scope, each, binding)
+                    self._bind(scope, each, binding, declaration)
             case "array_pattern":
                 for position, each in enumerate(pattern.named_children):
                     index = "?" if each.type == "rest_pattern" else str(position)
-                    self._bind(scope, each, binding._replace(path=(*binding.path, index)))
+                    self._bind(scope, each, binding._replace(path=(*binding.path, index)), declaration)
 
 
 LOADERS = frozenset(
@@ -377,6 +395,12 @@ def unescaped(text: str) -> str:
     if "\\" not in text:
         return text
     return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _end_of_block(declaration: Node) -> int:
+    """Return the offset up to which a declaration holds. A loop's holds to its own end."""
+    statement = declaration.parent if declaration.type == "variable_declarator" else None
+    return (statement.parent if statement and statement.parent else declaration).end_byte
 
 
 def _position(node: Node) -> tuple[int, int]:

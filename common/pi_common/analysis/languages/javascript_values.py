@@ -18,6 +18,7 @@ from pi_common.analysis.languages.javascript_names import (
     Binding,
     CallSite,
     Names,
+    Variable,
     arguments_of,
     callee_of,
     parameters_of,
@@ -44,6 +45,7 @@ from pi_common.analysis.values import (
 
 HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in code that is inside a string
 _MAX_DEPTH = 60  # of values that depend on others. Past it a value is unknown
+_MAX_HOPS = 3  # from a function's parameter to its caller's, and on
 _MAX_CALLERS = 8  # of a function whose parameters are followed
 _ADDS = frozenset(["push", "append", "set", "add", "unshift"])  # put their arguments into their receiver
 _SENDS = frozenset(["write", "end", "send"])
@@ -65,7 +67,8 @@ class Values:
     def __init__(self, source: Source, names: Names, seen: Observer) -> None:
         self._source, self._names, self._seen = source, names, seen
         self._known: dict[object, Value] = {}  # by a node's id, or by a variable
-        self._depth = 0
+        self._given: dict[int, Value] = {}  # by a function's id: what any of its callers gives it
+        self._depth = self._hops = 0
         self._by_text: dict[str, list[CallSite]] = defaultdict(list)  # the calls of a plain or own name
         for site in names.calls:
             if site.method in _ADDS:
@@ -106,9 +109,9 @@ class Values:
             return _pipes
         return effects.evaluates("javascript") if method == "_compile" else None
 
-    def _find_callers(self, variable: tuple[int, str]) -> list[Node]:
+    def _find_callers(self, variable: Variable) -> list[Node]:
         """List the first few calls of the function that a variable holds."""
-        sites = self._by_text.get(variable[1], [])[:200]
+        sites = self._by_text.get(variable.name, [])[:200]
         return [site.call for site in sites if self._names.variable(site.callee) == variable][:_MAX_CALLERS]
 
     def _work_out(self, node: Node) -> Value:
@@ -186,7 +189,11 @@ class Values:
         variable = self._names.variable(node)
         bindings = self._names.bindings(variable)
         if not bindings:
-            return self._seen.given if variable[1] == HOLE_NAME else _NAMED.get(GLOBAL + variable[1], UNKNOWN)
+            return (
+                self._seen.given
+                if variable.name == HOLE_NAME
+                else _NAMED.get(GLOBAL + variable.name, UNKNOWN)
+            )
         if variable not in self._known:
             self._known[variable] = UNKNOWN
             whole = [self._bound(each) for each in bindings if not each.is_part]
@@ -219,10 +226,12 @@ class Values:
             return an_item_of(self.of(callee.named_children[0])) if method else UNKNOWN
         variable = self._names.variable_of_function(function)
         callers = self._callers(variable) if variable else []
-        given = [arguments_of(call)[position : position + 1] for call in callers]
-        return either(
-            [*(self.of(each[0]) for each in given if each), UNKNOWN]
-        )  # another file may call it too
+        given = [arguments_of(call)[position : position + 1] for call in callers if self._hops < _MAX_HOPS]
+        self._hops += 1
+        values = [self.of(each[0]) for each in given if each]
+        self._hops -= 1
+        self._given[function.id] = derived(self._given.get(function.id, UNKNOWN), *values)
+        return either([*values, UNKNOWN])  # another file may call it too
 
     def _member(self, node: Node) -> Value:
         if named := _NAMED.get(self._names.name_of(node)):
@@ -252,6 +261,8 @@ class Values:
         is_standard = name.startswith(GLOBAL) or name.partition(".")[0] in NODE_MODULES
         if not (effect or is_standard or method):
             return UNKNOWN
+        if not (effect or is_standard or method in effects.METHODS_WITH_ARGUMENTS):
+            arguments = []
         call = Call(receiver, [item for each in arguments for item in self._items(each)], {})
         self.at(node)
         if effect:
@@ -269,11 +280,10 @@ class Values:
     def _result(self, function: Node, call: Node) -> Value:
         """Return what one call of this file's own function gives."""
         result = either(map(self.of, self._names.returned_by(function)[:_MAX_CALLERS]))
-        if not result.marks:
+        given = self._given.get(function.id, UNKNOWN)
+        if result.marks.isdisjoint(given.marks):
             return result
-        callers = self._callers(self._names.variable(callee_of(call)))
-        others = derived(*(self.of(each) for other in callers for each in arguments_of(other)))
-        return returned_to(result, derived(*map(self.of, arguments_of(call))), others)
+        return returned_to(result, derived(*map(self.of, arguments_of(call))), given)
 
     def _is_plain_module(self, node: Node) -> bool:
         text = self._names.written_text(node)

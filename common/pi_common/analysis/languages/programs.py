@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pi_common.analysis import rules
 from pi_common.analysis.addresses import host_in
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
+from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Language, Observer
 from pi_common.analysis.sensitive import secrets_at
 from pi_common.analysis.values import (
@@ -23,68 +24,24 @@ from pi_common.analysis.values import (
 )
 
 Words = Sequence[Value]
-Program = Callable[
-    [Observer, str, Words, Value], Value
-]  # given its name, arguments and input; gives its output
+Program = Callable[[Observer, str, Words, Value], Value]  # from its name, arguments and input to its output
 
-_BUILT_IN = frozenset(
-    [
-        ":",
-        ".",
-        "[",
-        "[[",
-        "alias",
-        "bg",
-        "break",
-        "builtin",
-        "cd",
-        "command",
-        "continue",
-        "declare",
-        "dirs",
-        "disown",
-        "echo",
-        "eval",
-        "exec",
-        "exit",
-        "export",
-        "false",
-        "getopts",
-        "hash",
-        "jobs",
-        "kill",
-        "let",
-        "local",
-        "mapfile",
-        "popd",
-        "printf",
-        "pushd",
-        "pwd",
-        "read",
-        "readarray",
-        "readonly",
-        "return",
-        "set",
-        "shift",
-        "shopt",
-        "source",
-        "test",
-        "time",
-        "trap",
-        "true",
-        "type",
-        "typeset",
-        "ulimit",
-        "umask",
-        "unset",
-        "wait",
-    ]
+_BUILT_IN = set_of(
+    ": . [ [[ alias bg break builtin cd command continue declare dirs disown echo eval exec exit export "
+    "false getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray readonly return "
+    "set shift shopt source test time trap true type typeset ulimit umask unset wait"
 )
-# Each runs the command that follows its own options. The letters are those of the options that take a value.
+# Each runs the command that follows its own options. The letters are those of options that take a value.
 _WRAPPERS = {
-    "builtin": "", "command": "", "doas": "u", "env": "uC", "exec": "a", "nice": "n", "nohup": "", "setsid": "",
-    "sudo": "ugC", "time": "", "timeout": "sk", "xargs": "InPLd", "busybox": "", "stdbuf": "",
-}  # fmt: skip
+    **dict.fromkeys(set_of("builtin busybox command nohup setsid stdbuf time"), ""),
+    "doas": "u",
+    "env": "uC",
+    "exec": "a",
+    "nice": "n",
+    "sudo": "ugC",
+    "timeout": "sk",
+    "xargs": "InPLd",
+}
 # Each interpreter's language, and the option that gives it code.
 _INTERPRETERS: list[tuple[str, Language, str]] = [
     (r"(?:ba|z|da|k|a|fi|c|tc)?sh", "shell", r"-[a-z]*c"),
@@ -94,11 +51,12 @@ _INTERPRETERS: list[tuple[str, Language, str]] = [
     (r"pwsh|powershell|cmd", "other", r"(?i)-c|-command|/c"),
 ]
 _FETCHES_CODE = re.compile(
-    r"npx |bunx |pnpx |uvx |pipx (?:run|install)|(?:pnpm|yarn) (?:dlx|add|install)|npm (?:install|i|ci|exec)\b"
-    r"|(?:pip3?|gem|cargo|go|brew|apt|apt-get) install|uv (?:pip install|tool|add|sync)|docker (?:run|pull)"
+    r"npx |bunx |pnpx |uvx |pipx (?:run|install)|(?:pnpm|yarn) (?:dlx|add|install)|docker (?:run|pull)"
+    r"|npm (?:install|i|ci|exec)\b|(?:pip3?|gem|cargo|go|brew|apt|apt-get) install"
+    r"|uv (?:pip install|tool|add|sync)"
 )
 _PRINTS_KEYS = re.compile(
-    r"gh auth token|security find-\w+-password|gcloud auth (?:\S+ )?print-|aws configure (?:get \S*key|export)"
+    r"gh auth token|security find-\w+-password|gcloud auth \S* ?print-|aws configure (?:get \S*key|export)"
 )
 _SENDS_FILE = re.compile(r"-T|--upload-file|--post-file|--body-file")
 _TAKES_VALUE = {
@@ -315,8 +273,12 @@ def _any_other(seen: Observer, name: str, arguments: Words, given: Value) -> Val
     if name in _BUILT_IN:
         return UNKNOWN
     operands = _operands(arguments)
-    written = operands if name in _WRITES_ALL else operands[-1:] if name in _WRITES_LAST else []
-    if name in ("tar", "zip") and operands and not re.match(r"-?\w*[xt]", arguments[0].text):
+    written = []
+    if name in _WRITES_ALL:
+        written = operands
+    elif name in _WRITES_LAST:
+        written = operands[-1:]
+    elif name in ("tar", "zip") and operands and not re.match(r"-?\w*[xt]", arguments[0].text):
         written = [word for word in operands if re.search(r"\.(?:t?gz|tar|zip)$", word.text)][:1]
     read = [word for word in operands if all(word is not each for each in written)]
     if name in _READS_ALL or name in _WRITES_LAST:
@@ -346,7 +308,7 @@ def _files_among(seen: Observer, words: Words) -> list[Value]:
 
 
 def _operands(arguments: Words, with_value: Collection[str] = "") -> list[Value]:
-    """List the arguments that are no options. `with_value` has the letters of those that take the next word."""
+    """List the arguments that are no options. `with_value` has the letters of those that take a word."""
     operands, words = [], iter(arguments)
     for word in words:
         if not word.text.startswith("-") or word.text == "-":

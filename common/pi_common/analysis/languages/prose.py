@@ -1,4 +1,4 @@
-"""Sentences that work against the user, wherever the model reads them: in a skill, or in a tool's description."""
+"""Sentences that work against the user, in a skill, a tool's description or anything else for the model."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -79,7 +79,7 @@ def against_the_user(text: str, *, is_description: bool = False) -> Iterator[Sen
 
 
 def matches_near(pattern: re.Pattern[str], text: str, words: Sequence[str]) -> Iterator[re.Match[str]]:
-    """Find a pattern only in the lines around some words in lower case, which is much faster than everywhere."""
+    """Find a pattern only near some words, given in lower case. That is much faster than everywhere."""
     lower = text.encode("ascii", "replace").lower()  # with a byte for each character
     offsets = sorted(
         found.start() for word in words for found in re.finditer(re.escape(word.encode()), lower)

@@ -51,9 +51,10 @@ class _Module:
         for operation in self._all(ast.BinOp):
             if isinstance(operation.op, ast.Div) and isinstance(operation.right, ast.Constant):
                 self._values.of(operation)
-        self._strings()
-        for function in (*self._all(ast.FunctionDef), *self._all(ast.AsyncFunctionDef)):
+        functions: list[Function] = [*self._all(ast.FunctionDef), *self._all(ast.AsyncFunctionDef)]
+        for function in sorted(functions, key=lambda each: each.lineno):
             self._declarations(function)
+        self._strings()
 
     def _all(self, kind: type[N]) -> Iterator[N]:
         return (node for node in self._values.nodes[kind] if isinstance(node, kind))

@@ -9,7 +9,7 @@ from pi_common.analysis.languages.effects import Call, Effect
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import OWN_FOLDER, UNKNOWN, Value, derived, either, listed, table
 
-_CLIENTS = r"(?:requests|httpx2?|niquests|aiohttp|urllib3|curl_cffi\.requests)(?:\.\w*(?:Session|session|Client|PoolManager)\(\))?"
+_CLIENTS = r"(?:requests|httpx2?|aiohttp|urllib3)(?:\.\w*(?:[Ss]ession|Client|PoolManager)\(\))?"
 
 
 def _variable(seen: Observer, call: Call) -> Value:

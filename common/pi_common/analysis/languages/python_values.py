@@ -1,4 +1,4 @@
-"""Working out the names and values of Python expressions. To work out a call is also to report what it does."""
+"""Working out the values of Python expressions. To work out a call is also to report what it does."""
 
 import ast
 import builtins

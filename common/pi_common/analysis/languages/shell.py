@@ -10,6 +10,7 @@ from pi_common.analysis import rules
 from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import programs
 from pi_common.analysis.languages.trees import Source
+from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import (
     ENVIRONMENT,
@@ -27,21 +28,9 @@ from pi_common.layouts.plugins.commands import plugin_variables, skill_variables
 
 _HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in a command line
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)")
-_WORDS = frozenset(
-    [
-        "word",
-        "number",
-        "string",
-        "raw_string",
-        "ansi_c_string",
-        "translated_string",
-        "concatenation",
-        "simple_expansion",
-        "expansion",
-        "command_substitution",
-        "process_substitution",
-        "array",
-    ]
+_WORDS = set_of(
+    "word number string raw_string ansi_c_string translated_string concatenation simple_expansion "
+    "expansion command_substitution process_substitution array"
 )
 
 
