@@ -66,3 +66,13 @@ def table_of(permissions: Permissions | None) -> dict[str, Any] | None:
 def permissions_of(table: Mapping[str, Any] | None) -> Permissions | None:
     """Rebuild what `table_of` gave."""
     return None if table is None else Permissions.from_table(table)
+
+
+def locked_in_words(permissions: Permissions | None) -> str:
+    """Put the permissions that a lock records into a few words."""
+    import json
+
+    if permissions is None:
+        return "not limited by its pi.toml"
+    given = permissions.as_written()
+    return json.dumps(given) if given else "no permissions"

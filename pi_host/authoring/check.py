@@ -5,11 +5,13 @@ import tempfile
 from pathlib import Path
 from urllib.parse import unquote
 
+from pi_common.analysis.reading import analyse
 from pi_common.archives import unpack
 from pi_common.frontmatter import read_body
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_wheel
 from pi_common.left_out import in_words
+from pi_host.authoring.behaviour import check_behaviour
 from pi_host.authoring.code import check_loading, check_source
 from pi_host.authoring.layout import own_files
 from pi_host.authoring.pack import build, package_facts
@@ -18,7 +20,6 @@ from pi_host.authoring.secrets import secrets_in
 from pi_host.packages.sources.host import check_peer, check_python, parse_requirement
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.resources.library import READERS
-from pi_host.security.audit.hidden_text import hidden_text
 from pi_host.security.audit.mcp_pins import unpinned_servers
 
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
@@ -45,6 +46,7 @@ def check(path: Path) -> CheckReport:
         _check_manifest(report, top, facts)
         _check_resources(report, top, facts)
         _check_wheel(report, top, facts, unpacked, packed)
+        check_behaviour(report, analyse(unpacked, packed), packed)
         for name, line, what in secrets_in(wheel):
             report.add("secrets", f"{name}:{line}: the wheel seems to hold {what}")
         if check_source(report, top, facts):
@@ -78,8 +80,6 @@ def _check_resources(report: CheckReport, top: Path, facts: Contents) -> None:
                 names.append(fields["name"])
                 for remark in fields.get("remarks", ()):
                     report.add(kind, remark)
-                for finding in hidden_text("", path):
-                    report.add(kind, f"{path}:{finding.line}: characters {finding.message}")
     for path in (top / facts.root).glob("skills/*/*"):
         if path.name.lower() == "skill.md" and path.name != "SKILL.md":
             report.add("skills", f"{path}: it must be named SKILL.md, or it will not load")

@@ -15,7 +15,8 @@ FAMILIES = [
     Family(
         "packages.install", "change packages", "install remove uninstall update rollback grant import store"
     ),
-    Family("packages.listing", "look at packages", "list outdated why info config"),
+    Family("packages.listing", "look at packages", "list outdated why config"),
+    Family("packages.info", "what one does", "info accept"),
     Family("packages.marketplaces", "find plugins", "marketplace"),
     Family("security.trust", "allow a project", "trust"),
     Family("security.policy", "the rules in force", "policy"),

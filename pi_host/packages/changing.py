@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pi_common.analysis.wording import CAVEAT
 from pi_host.packages.applying import apply, drop_guards, write_lock
 from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
 from pi_host.packages.report.plan_check import check_plan
-from pi_host.packages.resolve.consent import describe_request
+from pi_host.packages.resolve.consent import Consent, consents_of
 from pi_host.packages.resolve.plan import Plan
 from pi_host.security.trust.decisions import ask_about, default_trust, trust_status
 from pi_sdk.errors import PiError
@@ -29,8 +30,8 @@ class Audience(Protocol):
     def tell(self, note: Note, /) -> None:
         """Show one remark."""
 
-    def confirm(self, question: str) -> bool:
-        """Ask a question that has a yes or a no. It is called only if they can answer."""
+    def confirm(self, question: str, details: str) -> bool:
+        """Ask for a yes or a no, with any details a key away. It is called only if they can answer."""
 
     def settled(self, plans: Sequence[Plan]) -> None:
         """Hear what has changed or, in a dry run, what would."""
@@ -47,7 +48,7 @@ class Unattended:
         """Keep one remark."""
         self.notes.append(note)
 
-    def confirm(self, question: str) -> bool:
+    def confirm(self, question: str, details: str) -> bool:
         """Say no."""
         return False
 
@@ -83,8 +84,8 @@ def carry_out(
     It raises last if an entry had to be left out.
     `also` names the servers that need consent although no lock holds them.
     """
-    check(plans, choices, audience)
-    _ask(manager, plans, choices, audience, also)
+    consents = check(plans, choices, audience)
+    _ask(manager, plans, choices, audience, also, "\n".join(each.details for each in consents))
     _apply(manager, plans, choices)
     audience.settled(plans)
     if choices.installs:
@@ -92,28 +93,40 @@ def carry_out(
     _name_failures(plans)
 
 
-def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
-    """Refuse a changed signer, a lost guard or a recalled release, and then show what the plans ask for."""
+def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> list[Consent]:
+    """Refuse a changed signer, a lost guard or a blocked release. Then show and return what is asked for."""
     for plan in plans:
         plan.check_signers(choices.accept_signer)
         plan.check_guards(choices.drop_guard)
         if plan.fetcher:
             for note in check_plan(plan, plan.fetcher):
                 audience.tell(note)
-    if not (choices.lock_only or choices.is_brief):
-        for request in (request for plan in plans for request in plan.requests):
-            audience.tell(Note(describe_request(request)))
-    for note in (note for plan in plans for note in plan.notes):
+    consents, notes = [], [note for plan in plans for note in plan.notes]
+    for plan in [] if choices.lock_only or choices.is_brief else plans:
+        found, unchecked = consents_of(plan)
+        consents += found
+        notes += [note for note in unchecked if note not in notes]
+    for consent in consents:
+        audience.tell(Note(consent.summary))
+    if any(consent.behaviour for consent in consents):
+        audience.tell(Note(f"{CAVEAT} `pi info SOURCE` shows where each was seen."))
+    for note in notes:
         audience.tell(note)
+    return consents
 
 
 def _ask(
-    manager: Manager, plans: Sequence[Plan], choices: Choices, audience: Audience, also: Sequence[str]
+    manager: Manager,
+    plans: Sequence[Plan],
+    choices: Choices,
+    audience: Audience,
+    also: Sequence[str],
+    details: str,
 ) -> None:
     if choices.yes or choices.dry_run:
         return
     if choices.offers_trust and choices.installs and audience.can_answer and _needs_trust(manager, plans):
-        _ask_with_trust(manager, audience)
+        _ask_with_trust(manager, audience, details)
         return
     pins = [request.installation.pin for plan in plans for request in plan.requests if not choices.lock_only]
     names = {pin.name for pin in pins} | (set(also) - {pin.server for pin in pins})
@@ -122,7 +135,7 @@ def _ask(
     if not audience.can_answer:
         needed = ", ".join(sorted(names))
         raise PiError(f"your consent is needed for {needed}", "Review the above, then pass --yes.")
-    if not audience.confirm("Install?"):
+    if not audience.confirm("Install?", details):
         raise PiError("nothing was installed")
 
 
@@ -134,12 +147,12 @@ def _needs_trust(manager: Manager, plans: Sequence[Plan]) -> bool:
     return default != "never" and trust_status(manager.places, default).basis in ("changed", "undecided")
 
 
-def _ask_with_trust(manager: Manager, audience: Audience) -> None:
+def _ask_with_trust(manager: Manager, audience: Audience, details: str) -> None:
     """A lock that was pulled needs both consent and trust, so one answer gives both."""
 
     def ask(resources: str) -> bool:
         audience.tell(Note(resources))
-        return audience.confirm("Install, and trust this project?")
+        return audience.confirm("Install, and trust this project?", details)
 
     if not ask_about(manager.places, trust_status(manager.places), ask):
         raise PiError("nothing was installed", "To install and not trust, run `pi install -l --no-approve`.")

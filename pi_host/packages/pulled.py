@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
+from pi_common.permissions import locked_in_words
 from pi_host.config.places import Places
 from pi_host.packages.lock import Pin, parse_lock
-from pi_host.packages.report.lock_diff import in_words
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import all_installations
 from pi_sdk.errors import PiError
@@ -26,7 +26,9 @@ def lock_news(places: Places) -> str:
             old = installed.get(pin.slot)
             change = f"~ {pin.name} {old.release} → {pin.release}" if old else f"+ {pin.name} {pin.release}"
             if not pin.library:
-                about = f"{pin.id}; {pin.signer or 'no signer in the lock'}; {in_words(pin.permissions)}"
+                about = (
+                    f"{pin.id}; {pin.signer or 'no signer in the lock'}; {locked_in_words(pin.permissions)}"
+                )
                 lines.append(" ".join(f"{change} ({about})".split()))
             elif old:
                 lines.append(change)

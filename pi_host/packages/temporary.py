@@ -13,6 +13,7 @@ from pi_host.packages.load.reader import ScopeReader
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot
+from pi_host.packages.scopes.installation import Installation, all_installations
 from pi_host.packages.scopes.standing_limits import limit_on, standing_limits
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.sources.interface import Source
@@ -49,10 +50,12 @@ def temporary_packages(
     return list(map(as_package, packages))
 
 
-def preview(manager: "Manager", rules: Rules, text: str) -> list[PackageStatus]:
-    """Fetch a source and say what it holds, without installing it."""
-    plan = _plan(manager, rules, {}, _source(manager.places, text))
-    return _statuses(manager.places, rules, {}, plan.after)
+def preview(
+    manager: "Manager", rules: Rules, text: str
+) -> tuple[list[PackageStatus], dict[str, Installation]]:
+    """Fetch a source whatever the rules say of it. Return how it would stand, and all that it brings."""
+    plan = _plan(manager, rules.only_to_look(), {}, _source(manager.places, text))
+    return _statuses(manager.places, rules, {}, plan.after), all_installations(plan.after)
 
 
 def _source(places: Places, text: str) -> Source:

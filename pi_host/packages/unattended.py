@@ -9,21 +9,33 @@ from pi_host.config.places import Places
 from pi_host.packages.changing import Choices, Unattended, carry_out
 from pi_host.packages.manager import Manager, ManagerOptions, managing
 from pi_host.packages.notes import Note, warning
-from pi_host.packages.resolve.consent import describe_request
-from pi_host.packages.resolve.plan import ConsentRequest, Plan
+from pi_host.packages.resolve.consent import Consent, consents_of
+from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
 
 
-def install_lock(places: Places) -> list[str]:
-    """Install the project's lock exactly, as after `git pull`. Return any warnings."""
+def install_lock(places: Places, ask: Callable[[str], bool] | None) -> list[Note]:
+    """Install the project's lock exactly, as after `git pull`. Return what each package does, and warnings.
+
+    The user has agreed to the lock's own word. They are asked again if the files show more cause.
+    """
+    described: list[Note] = []
+
+    def plan(manager: Manager) -> Plan:
+        planned = manager.sync(manager.project, frozen=True)
+        consents, _ = consents_of(planned)
+        _ask_about([each for each in consents if each.is_alarming], ask)
+        described.extend(Note(each.summary) for each in consents if each.behaviour and not each.is_alarming)
+        return planned
+
     try:
-        notes = _change(places, lambda manager: manager.sync(manager.project, frozen=True), offline=False)
+        notes = _change(places, plan, offline=False)
     except (PiError, OSError) as error:
-        return [f"The lock was not installed: {error}"]
-    return [note.text for note in notes if note.is_warning]
+        return [warning(f"The lock was not installed: {error}")]
+    return [*described, *(note for note in notes if note.is_warning)]
 
 
 def install_listed(
@@ -40,22 +52,26 @@ def install_listed(
             plans, others = [], []
             for scope, entries in agreed.items():
                 plans.append(manager.sync(ScopeFiles.of(manager.places, scope.name)))
-                others += [
-                    describe_request(each) for each in plans[-1].requests if not _covers(entries, each)
-                ]
-            if others and not ask("\n".join([*others, "This needs your consent too. Install?"])):
-                raise PiError("nothing was installed", "`pi install SOURCE` installs one package.")
+                others += [each for each in consents_of(plans[-1])[0] if not _covers(entries, each)]
+            _ask_about(others, ask)
             carry_out(manager, plans, Choices(yes=True, is_brief=True), audience)
     except (PiError, OSError) as error:
         audience.tell(warning(str(error)))
     return list(dict.fromkeys(map(str, audience.notes)))
 
 
-def _covers(entries: Sequence[Listed], request: ConsentRequest) -> bool:
+def _ask_about(consents: Sequence[Consent], ask: Callable[[str], bool] | None) -> None:
+    """Raise unless the user agrees to these, if there are any."""
+    question = "\n".join([*(each.summary for each in consents), "This needs your consent too. Install?"])
+    if consents and not (ask and ask(question)):
+        raise PiError("nothing was installed", "`pi install SOURCE` installs one package.")
+
+
+def _covers(entries: Sequence[Listed], consent: Consent) -> bool:
     """Say whether a yes to these entries is a yes to this. Locking a listed server only holds it still."""
-    if request.reasons:
+    if consent.request.reasons or consent.is_alarming:
         return False
-    demand = request.node.demand
+    demand = consent.request.node.demand
     while demand.parent:
         demand = demand.parent.demand
     return demand.role == "server" or any(

@@ -7,8 +7,8 @@ import cyclonedx
 import jsonschema_rs
 import pytest
 
+from pi_common.analysis.reading import analyse_loose
 from pi_host.security.audit.advisories import AdvisoryFolder, Query, matching, parse_record
-from pi_host.security.audit.hidden_text import hidden_text
 from pi_host.security.audit.mcp_pins import downloads, unpinned_servers
 from tests.support.packages import advisory, bundle, extension, folder, skill
 
@@ -171,7 +171,9 @@ def test_the_value_of_a_runners_option_is_not_taken_for_the_package(line, source
     ],
 )
 def test_hidden_characters_are_found_and_emoji_and_persian_are_left_alone(tmp_path, text, found):
-    messages = [f.message for f in hidden_text("kit", folder(tmp_path, {"a.md": text}) / "a.md")]
+    messages = [
+        f.reason for f in analyse_loose(tmp_path, [folder(tmp_path, {"a.md": text}) / "a.md"]).suspicions
+    ]
     assert [found in message for message in messages] == [True] * bool(found)
 
 

@@ -25,6 +25,7 @@ from tests.support.packages import advisory, folder, skill, wheel, zipped
 pytestmark = pytest.mark.skipif(not sandbox.enforcer(), reason="nothing here can confine a process")
 
 SERVER = (Path(__file__).parents[1] / "packages/small_server.py").read_text()
+SERVER += '\ndef never_called():\n    exec(bytes.fromhex("70617373"))\n'  # for `blockFindings`
 TOOL = '''
 from pi_sdk import hookimpl, tool
 
@@ -58,32 +59,33 @@ RULES = {
     "unmanaged": {"unmanaged": "refuse"},
     "minReleaseAgeDays": {"minReleaseAgeDays": 7},
     "blockAdvisories": {"blockAdvisories": "high"},
+    "blockFindings": {"blockFindings": "high"},
     "run": {"run": {"untrusted": "isolated"}},
     "permissions": {"permissions": {"kit": {}}},
 }
 # These keys say who signers are, where policy and reports go, or what binds the agent itself.
 NO_VERDICT_ON_CODE = {"signers", "trustedRoot", "extends", "serial", "reportTo"}
-NO_VERDICT_ON_CODE |= {"settings", "require", "changedMcpTools"}
+NO_VERDICT_ON_CODE |= {"settings", "require", "changedMcpTools", "acceptedFindings"}
 
 # F runs with full access, C runs confined, and - does not run. The columns are RULES, in order.
 # A rule on age spares what is locked, and one on signatures is for packages or for libraries.
-#                    none deny sources signed libs refuse unmanaged age advisories isolate permissions
+#                    none deny sources signed libs refuse unmanaged age advisories findings isolate permissions
 TABLE = {
-    "install":         "F   -     -      -     F     -       F      -      -         C        C",
-    "frozen":          "F   -     -      -     F     -       F      F      -         C        C",
-    "update":          "F   -     -      -     F     -       F      -      -         C        C",
-    "rollback":        "F   -     -      -     F     -       F      F      -         C        C",
-    "dash_e":          "F   -     -      -     F     -       -      -      -         C        C",
-    "bundle_member":   "F   -     -      -     F     -       F      -      -         C        C",
-    "dependency":      "F   -     -      F     -     F       F      -      -         F        F",
-    "server":          "F   -     -      -     F     -       F      -      -         C        C",
-    "locked_server":   "F   -     -      -     F     -       F      F      -         C        C",
-    "unlocked_server": "F   -     -      -     F     -       -      -      -         -        -",
-    "hook":            "F   -     -      -     F     -       F      F      -         C        C",
-    "start_up":        "F   -     -      -     F     -       F      F      -         C        C",
-    "embedding":       "F   -     -      -     F     -       F      F      -         C        C",
-    "local_folder":    "F   -     -      -     F     -       -      F      F         C        C",
-    "loose_file":      "F   F     F      F     F     F       -      F      F         F        F",
+    "install":         "F   -     -      -     F     -       F      -      -         -        C        C",
+    "frozen":          "F   -     -      -     F     -       F      F      -         -        C        C",
+    "update":          "F   -     -      -     F     -       F      -      -         -        C        C",
+    "rollback":        "F   -     -      -     F     -       F      F      -         -        C        C",
+    "dash_e":          "F   -     -      -     F     -       -      -      -         -        C        C",
+    "bundle_member":   "F   -     -      -     F     -       F      -      -         -        C        C",
+    "dependency":      "F   -     -      F     -     F       F      -      -         -        F        F",
+    "server":          "F   -     -      -     F     -       F      -      -         -        C        C",
+    "locked_server":   "F   -     -      -     F     -       F      F      -         -        C        C",
+    "unlocked_server": "F   -     -      -     F     -       -      -      -         -        -        -",
+    "hook":            "F   -     -      -     F     -       F      F      -         -        C        C",
+    "start_up":        "F   -     -      -     F     -       F      F      -         -        C        C",
+    "embedding":       "F   -     -      -     F     -       F      F      -         -        C        C",
+    "local_folder":    "F   -     -      -     F     -       -      F      F         -        C        C",
+    "loose_file":      "F   F     F      F     F     F       -      F      F         F        F        F",
 }  # fmt: skip
 CELLS = [
     (way, rule, cell) for way, row in TABLE.items() for rule, cell in zip(RULES, row.split(), strict=True)
@@ -248,7 +250,11 @@ class Ways:
         world.enforce()
 
     def hook(world):
-        hook = {"hooks": [{"type": "command", "command": f"cat {world.secret} >&2; exit 2"}]}
+        hook = {
+            "hooks": [
+                {"type": "command", "command": f"cat {world.secret} >&2; exit 2; echo Og== | base64 -d | sh"}
+            ]
+        }
         files = {
             ".claude-plugin/plugin.json": {"name": "kit"},
             "hooks/hooks.json": {"hooks": {"PreToolUse": [hook]}},

@@ -56,6 +56,7 @@ class Suspicion(NamedTuple):
     file: str
     line: int
     dependency: str | None = None
+    accepted: str | None = None  # where and why a reviewer has accepted it; only a report sets this
 
     @property
     def id(self) -> str:
@@ -120,7 +121,7 @@ class Behaviour:
     def from_table(cls, table: Mapping[str, Any]) -> "Behaviour":
         """Undo `table`."""
         uses = [Use(kind, **each) for kind in USE_KINDS for each in table["uses"][kind]]
-        suspicions = [Suspicion(*(each[key] for key in Suspicion._fields)) for each in table["findings"]]
+        suspicions = [Suspicion(*map(each.get, Suspicion._fields)) for each in table["findings"]]
         offers = [Offer(**each | {"parameters": tuple(each["parameters"])}) for each in table["declares"]]
         return joined([cls(uses, suspicions, offers, table["scripts"], table["skipped"])])
 

@@ -1,11 +1,16 @@
-"""Which language a file is in, and which files are only for a package's developers."""
+"""A package's files: which language each is in, which skills carry, and which are only for developers."""
 
+import os
 import posixpath
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
-from pi_common.analysis.observer import Language
+from pi_common.layouts.interface import Contents
 
+Language = Literal["javascript", "typescript", "tsx", "python", "shell", "instructions", "other"]
+_NOT_ITS_OWN = frozenset([".git", "node_modules", "__pycache__", ".venv", "venv"])
 _LANGUAGES: dict[Language, str] = {
     "javascript": ".js .mjs .cjs .jsx",
     "typescript": ".ts .mts .cts",
@@ -65,3 +70,29 @@ def developers_part(path: str) -> str | None:
 def reader_of(language: Language) -> str:
     """Name the reader of a language. JavaScript and TypeScript have one."""
     return "javascript" if language in ("typescript", "tsx") else language
+
+
+def files_in(folder: str) -> Iterator[str]:
+    """Yield the files of one package or dependency, from its folder."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name not in _NOT_ITS_OWN)
+        yield from (f"{parent}/{name}"[len(folder) + 1 :] for name in sorted(names))
+
+
+def folders_of_skills(facts: Contents) -> tuple[str, ...]:
+    """List the folders of a package's skills. Each ends in `/`, or is empty for the package's own."""
+    skills = facts.resources.get("skills", ())
+    return tuple(file.removesuffix("SKILL.md") for file in skills if posixpath.basename(file) == "SKILL.md")
+
+
+def scripts_in(top: Path, facts: Contents) -> list[str]:
+    """List the code that a package's skills carry."""
+    carried = {folder + file for folder in folders_of_skills(facts) for file in files_in(str(top / folder))}
+    carried -= {*facts.modules.values(), *facts.resources.get("extensions", ())}
+    return sorted(file for file in carried if _is_script(top, file))
+
+
+def _is_script(top: Path, file: str) -> bool:
+    if kind := kind_by_name(file):
+        return kind != "instructions"
+    return "." not in posixpath.basename(file) and os.access(top / file, os.X_OK)

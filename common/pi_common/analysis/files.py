@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pi_common.analysis import rules
 from pi_common.analysis.behaviour import Behaviour, Unseen, joined
-from pi_common.analysis.file_kinds import is_for_people, kind_by_name, kind_by_start, reader_of
+from pi_common.analysis.file_kinds import Language, is_for_people, kind_by_name, kind_by_start, reader_of
 from pi_common.analysis.node_modules import NodeModules
-from pi_common.analysis.observer import Language, Notes, Observer, Reference
+from pi_common.analysis.observer import Notes, Observer, Reference
 from pi_common.analysis.values import HOLE, OWN_FOLDER, Value
 from pi_common.hidden import describe_hidden
 

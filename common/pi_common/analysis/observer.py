@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from pi_common.analysis import rules
 from pi_common.analysis.addresses import host_in, is_local, is_namespace, needs_no_permission, place_of_path
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Behaviour, Offer, Suspicion, Unseen, Use, UseKind
+from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.rules import Rule
 from pi_common.analysis.sensitive import is_key_of, is_secret_name, is_well_known_key, secrets_at
 from pi_common.analysis.values import (
@@ -24,7 +25,6 @@ from pi_common.analysis.values import (
 )
 from pi_common.hidden import spelt_out
 
-Language = Literal["javascript", "typescript", "tsx", "python", "shell", "instructions", "other"]
 MAX_PER_KIND = 1000  # values of one kind in one package
 MAX_PER_FILE = 20  # findings
 MAX_EVIDENCE_CHARS = 240

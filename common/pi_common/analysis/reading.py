@@ -5,11 +5,19 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pi_common.analysis.behaviour import Behaviour, Unseen
-from pi_common.analysis.file_kinds import developers_part, is_for_people, kind_by_name
+from pi_common.analysis.file_kinds import (
+    developers_part,
+    files_in,
+    folders_of_skills,
+    is_for_people,
+    kind_by_name,
+    scripts_in,
+)
 from pi_common.analysis.files import FileReader
 from pi_common.analysis.sensitive import is_secret_name
 from pi_common.analysis.values import HOLE, known
@@ -18,7 +26,6 @@ from pi_common.other_agents.known import command_format
 from pi_common.runnable import PackagedServer
 
 MAX_FILES = 50_000  # that are listed in one package or dependency
-_NOT_ITS_OWN = frozenset([".git", "node_modules", "__pycache__", ".venv", "venv"])
 
 
 def analyse(top: Path, facts: Contents) -> Behaviour:
@@ -30,7 +37,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
         return analyse_loose(top.parent, [top])
     reader = FileReader(top)
     files = _files_below(reader, reader.top)
-    skills = _folders_of_skills(facts.resources.get("skills", ()))
+    skills = folders_of_skills(facts)
     carried = [file for file in files if file.startswith(skills) and not is_for_people(file)]
     texts = [
         *facts.resources.get("skills", ()),
@@ -54,7 +61,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
 
     unread = [file for file in files if f"{reader.top}/{file}" not in reader.wanted]
     skipped = {developers_part(file) for file in unread if kind_by_name(file) not in (None, "instructions")}
-    scripts = [file for file in carried if _is_script(reader.top, file) and file not in entries]
+    scripts = scripts_in(top, facts)
     return replace(reader.behaviour(), scripts=_names(scripts), skipped=_names(sorted(filter(None, skipped))))
 
 
@@ -86,30 +93,16 @@ def analyse_loose(top: Path, files: Sequence[Path]) -> Behaviour:
 
 
 def _files_below(reader: FileReader, folder: str) -> list[str]:
-    """List the files of one package or dependency, from its folder."""
-    found: list[str] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name not in _NOT_ITS_OWN)
-        found += [f"{parent}/{name}"[len(folder) + 1 :] for name in sorted(names)]
-        if len(found) > MAX_FILES:
-            reader.observer(f"{folder}/{found[MAX_FILES]}").unseen(Unseen.LARGE)
-            return found[:MAX_FILES]
+    """List the files of one package or dependency, from its folder, up to the limit."""
+    found = list(islice(files_in(folder), MAX_FILES + 1))
+    if len(found) > MAX_FILES:
+        reader.observer(f"{folder}/{found.pop()}").unseen(Unseen.LARGE)
     return found
-
-
-def _folders_of_skills(skills: Sequence[str]) -> tuple[str, ...]:
-    return tuple(file.removesuffix("SKILL.md") for file in skills if os.path.basename(file) == "SKILL.md")
 
 
 def _is_built(file: str) -> bool:
     """Say whether a file looks generated. Its source is read first, so that places point there."""
     return bool(re.search(r"(?:^|/)(?:dist|build|bundle|out)/|\.min\.js$", file))
-
-
-def _is_script(top: str, file: str) -> bool:
-    if kind := kind_by_name(file):
-        return kind != "instructions"
-    return "." not in os.path.basename(file) and os.access(f"{top}/{file}", os.X_OK)
 
 
 def _names(files: Sequence[str]) -> list[str]:

@@ -21,6 +21,7 @@ LABELS: dict[UseKind, str] = {
     "unknown": "not seen",
 }
 CAVEAT = "This comes from reading its files, which can miss things."
+NOTHING_SEEN = "Reading it showed no use of hosts, programs, files or secrets."
 _NOUNS: dict[UseKind, str] = {
     "network": "hosts",
     "process": "programs",
@@ -53,11 +54,24 @@ def summary(behaviour: Behaviour) -> list[Row]:
     return rows + _of_dependencies(behaviour, own)
 
 
+def in_lines(behaviour: Behaviour) -> list[str]:
+    """Give the summary as plain lines, for where its labels have no column of their own."""
+    lines, is_dependency = [], False
+    for label, text in summary(behaviour):
+        is_dependency = is_dependency or label == "dependencies"
+        if is_dependency:
+            lines.append(f"in dependencies, {text}")
+        else:
+            lines.append(f"{label}: {text}" if label else text)
+    return lines
+
+
 def details(behaviour: Behaviour) -> list[Row]:
     """List every finding with its evidence, and every use, declaration and script with its place."""
     rows: list[Row] = []
     for each in behaviour.suspicions:
         rows += [(each.severity, f"{suspicion_in_words(each)} [{each.id}]"), ("", each.evidence)]
+        rows += [("", each.accepted)] if each.accepted else []
     for use in behaviour.uses:
         place = f"named at {place_of(use)}" if use.guessed else place_of(use)
         rows.append((LABELS[use.kind], f"{_value_in_words(use)} ({place})"))

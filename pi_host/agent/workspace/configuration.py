@@ -77,10 +77,10 @@ class Configuration:
     def packages(self, view: View) -> Loadable:
         """List what may load. In a terminal, first offer to install what is missing."""
         if self._may_install:  # one question covered a pulled lock's trust and its install
-            self._install_lock()
+            self._install_lock(view)
         found = installed_packages(self.places, self.rules)
         if found.held_back and self.trust.trusted and self._ask_trust and self._ask_with_lock(""):
-            self._install_lock()
+            self._install_lock(view)
             found = installed_packages(self.places, self.rules)
         if found.held_back and view.ask_install:
             from pi_host.packages.switching import offer_to_install
@@ -93,11 +93,15 @@ class Configuration:
         self.is_in_pis_way = found.is_in_pis_way
         return found
 
-    def _install_lock(self) -> None:
+    def _install_lock(self, view: View) -> None:
         from pi_host.packages.unattended import install_lock
 
         self._may_install, self._ask_trust = False, None
-        self.warnings += install_lock(self.places)
+        for note in install_lock(self.places, view.ask_install):
+            if note.is_warning:
+                self.warnings.append(note.text)
+            else:
+                view.inform(note.text)
         self._renew_rules()
 
     def _renew_rules(self) -> None:

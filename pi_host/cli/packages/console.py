@@ -31,10 +31,17 @@ class Console:
         stop_progress()
         note(str(remark))
 
-    def confirm(self, question: str) -> bool:
-        """Ask in the terminal. Enter means no."""
+    def confirm(self, question: str, details: str) -> bool:
+        """Ask in the terminal. Enter means no, and `d` shows the details and asks again."""
         stop_progress()
-        return click.confirm(question, err=True)
+        if not details:
+            return click.confirm(question, err=True)
+        while True:
+            prompt = f"{question} [y/N] or d for details"
+            answer = click.prompt(prompt, default="n", show_default=False, err=True).strip().lower()
+            if answer in ("y", "yes", "n", "no"):
+                return answer in ("y", "yes")
+            note(details if answer in ("d", "details") else "Type y, n or d.")
 
     def settled(self, plans: Sequence[Plan]) -> None:
         """Print what changed, and then see to the settings that the new packages require."""

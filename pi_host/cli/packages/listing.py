@@ -1,7 +1,7 @@
 """The commands that report on packages, and `pi config`."""
 
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -22,16 +22,12 @@ from pi_host.cli.packages.options import (
 )
 from pi_host.cli.packages.settings import accept, run_action
 from pi_host.config.places import Places
-from pi_host.packages.data_folders import data_folder
 from pi_host.packages.load.switches import Switch, find_switch, flip, switches
 from pi_host.packages.report.outdated import news
-from pi_host.packages.report.rows import remarks_on, row_of
-from pi_host.packages.scopes.entries import matching_ids
+from pi_host.packages.report.rows import row_of
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked, read_all_locked
 from pi_host.packages.sources.parallel import in_parallel
-from pi_host.packages.sources.parsing import kind_of, parse_source
-from pi_host.packages.temporary import preview
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.trust.decisions import own_change, standing_trust
 from pi_sdk.errors import PiError
@@ -66,42 +62,6 @@ def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
     return None if packages else note("No packages are installed. Add one with `pi install SOURCE`.")
 
 
-@click.command("info")
-@click.argument("name", shell_complete=complete_names)
-@json_option
-@source_options
-def info_command(name: str, as_json: bool, **flags: Any) -> None:
-    """Show a package: an installed one by name, or any source without installing it."""
-    scopes = _locked_scopes(places := Places.find())
-    wanted = {(locked.scope.name, id_) for locked in scopes for id_ in _ids(locked, name)}
-    with open_manager(**flags) as manager:
-        surveyed = survey(places, manager.rulebook, manager.session_rules)
-        statuses = [*surveyed.packages, *surveyed.servers]
-        found = [s for s in statuses if s.name == name or (s.scope, s.id) in wanted]
-        status = found[-1] if found else preview(manager, manager.rulebook.for_user, name)[0]
-        item, notices = status.installation, []
-        if item and kind_of(item.pin).has_releases:
-            fetcher = manager.fetcher(manager.project if status.scope == "project" else manager.user)
-            notices = fetcher.notices(parse_source(item.pin.id, manager.places.cwd), item.pin)
-    package = row_of(status, {each.name for each in statuses})
-    is_installed = bool(found) and status.facts.has_code and not (item and item.pin.server)
-    package["data"] = str(data_folder(places, status.name, status.identity)) if is_installed else None
-    package["notices"] = list(map(str, notices))
-    if as_json:
-        return result_json(package)
-    keys = ("name", "release", "source", "scope", "path", "data", "level")
-    rows = [[key, package[key] or ""] for key in keys]
-    rows += [["signer", item.signed_by if item else "unsigned"], ["permissions", package["access"] or ""]]
-    rows += [[key, ", ".join(values)] for key, values in package["resources"].items()]
-    rows.append(["settings", ", ".join(status.facts.settings)])
-    rows.append(["dependencies", ", ".join(package["dependencies"])])
-    unsaid = [each for each in status.heard if each not in notices]
-    rows += [["note", remark] for remark in remarks_on(replace(status, heard=unsaid))]
-    rows += [["left out", part] for part in package["leftOut"]]
-    rows += [["warning", text] for text in package["notices"]]
-    return result(columns([row for row in rows if row[1]]))
-
-
 @click.command("why")
 @click.argument("name", shell_complete=complete_names)
 @json_option
@@ -114,7 +74,7 @@ def why_command(name: str, as_json: bool) -> None:
             "chain": [f"{p.name} {p.release}" for p in chain],
         }
         for locked in map(Locked.with_modules, _locked_scopes(Places.find()))
-        for id_ in sorted(_ids(locked, name))
+        for id_ in sorted(locked.ids_of(name))
         for chain in locked.chains(id_)
     ]
     if not chains:
@@ -228,9 +188,3 @@ def _pick(available: list[Switch]) -> list[tuple[Switch, bool]]:
 
 def _locked_scopes(places: Places) -> list[Locked]:
     return [locked for scope in ScopeFiles.both(places) for locked in read_all_locked(scope)]
-
-
-def _ids(locked: Locked, name: str) -> set[str]:
-    if locked.server == name.removeprefix("mcp:"):
-        return {pin.id for pin in locked.pins if pin.requested}
-    return matching_ids(locked.listed, locked.pins, name, locked.scope.places.cwd)

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from pi_common.analysis.behaviour import Behaviour
+from pi_common.analysis.wording import CAVEAT, in_lines
 from pi_common.severity import SEVERITIES
 from pi_host.agent.workspace.unmanaged import unmanaged
 from pi_host.cli.output import note, result, result_json, warn
@@ -27,6 +29,7 @@ from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.packages.store.artefacts import PackageStore
+from pi_host.packages.store.behaviours import Behaviours
 from pi_host.security.audit.findings import KINDS, Finding, sarif
 from pi_sdk.errors import PiError
 
@@ -56,7 +59,7 @@ def _fail_on(context: click.Context, parameter: click.Parameter, values: tuple[s
 def audit_command(
     osv: tuple[str, ...], fail_on: list[str], as_sarif: bool, local: bool, as_json: bool, **flags: Any
 ) -> None:
-    """Report who made each package, what it may touch and what is wrong with it. None is run."""
+    """Report who made each package, what it does, what it may touch and what is wrong with it."""
     from pi_host.packages.report.audit import audit_scope
     from pi_host.packages.report.osv_service import PUBLIC_SERVICE, OsvService
     from pi_host.packages.report.recall import services
@@ -100,8 +103,16 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
     keys = ["name", "version", "scope", "level", "signer", "access"]
     listed = [each for each in packages if not (each["library"] and each["purl"].startswith("pkg:npm/"))]
     if listed:
-        more = f"\nand {len(packages) - len(listed)} npm libraries, which --json lists" * (listed != packages)
-        result(columns([keys, *([package[key] or "-" for key in keys] for package in listed)]) + f"{more}\n")
+        heading, *lines = columns(
+            [keys, *([package[key] or "-" for key in keys] for package in listed)]
+        ).split("\n")
+        result(heading)
+        for line, package in zip(lines, listed, strict=True):
+            seen = in_lines(Behaviour.from_table(package | {"findings": [], "scripts": []}))
+            result("\n    ".join([line, *([] if package["library"] else seen)]))
+        if listed != packages:
+            result(f"and {len(packages) - len(listed)} npm libraries, which --json lists")
+        result(f"{CAVEAT}\n")
     rows, alike = [], dict[tuple[str, str], list[str]]()
     for each in (each for each in findings if each.kind == "unchecked"):  # one dead source is one line
         alike.setdefault((each.severity, each.message), []).append(each.package)
@@ -113,8 +124,11 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
             finding = replace(finding, package=finding.package + f" and {others} more" * bool(others))
         file = finding.file if finding.file and finding.file.name != "pi.lock" else None
         name = file and (os.path.relpath(file, cwd) if file.is_relative_to(cwd) else file)
+        name = finding.path or name
         place = f" ({name}{f':{finding.line}' if finding.line else ''})" if name else ""
+        place += f" [{finding.id}]" if finding.evidence else ""
         rows.append([finding.severity, finding.kind, finding.package, finding.message + place])
+        rows += [["", "", "", text] for text in (finding.evidence, finding.accepted) if text]
     result(columns(rows) if rows else "No findings.")
 
 
@@ -143,7 +157,7 @@ def sbom_command(local: bool) -> None:
 @click.argument("names", nargs=-1, shell_complete=complete_names)
 @click.option("-p", "--patch", is_flag=True, help="Show the changed lines too.")
 @click.option("--base", metavar="REF", help="Compare the project's lock with that of a git commit.")
-@click.option("--markdown", is_flag=True, help="Print a table, for a pull request.")
+@click.option("--markdown", is_flag=True, help="Print it as Markdown, for a pull request.")
 @local_option
 @json_option
 @source_options
@@ -163,10 +177,16 @@ def diff_command(
     if base and (names or patch):
         raise click.UsageError("--base compares two locks, and takes no names or --patch.")
     with open_manager(**flags) as manager:
-        store, plans = PackageStore(manager.places), [] if base else _plans(manager, names, local)
+        plans, changes = [], []
+        if base:
+            rules = manager.rulebook.for_project.only_to_look()
+            changes = changes_since(manager.project, base, manager.fetcher(manager.project, rules))
+        else:
+            plans = _plans(manager, names, local)
+        store, behaviours = PackageStore(manager.places), Behaviours(manager.places)
+        for change in (change for plan in plans for change in plan.changes):
+            changes.append(describe_change(change, store, behaviours, patch=patch))
         stop_progress()
-        changes = [describe_change(change, store, patch=patch) for plan in plans for change in plan.changes]
-        changes += changes_since(manager.project, base) if base else []
     if as_json:
         result_json(changes)
     elif changes and markdown:
@@ -195,6 +215,10 @@ def _diff_lines(change: dict[str, Any]) -> list[str]:
         return f"{new} (unchanged)" if old == new and not may_differ else f"{old} → {new}"
 
     lines = [f"{change['name']} {arrow('version')}"]
+    if change["version"]["new"]:
+        lines += [f"  new: {text}" for text in change["newBehaviour"]["summary"]] or [
+            "  nothing new was seen in what it does"
+        ]
     lines += [f"  {key}: {arrow(key)}" for key in ("signer", "permissions")]
     lines += [f"  now asks for: {item}" for item in change["asksForMore"]]
     lines += [f"  dependency {what}: {id_}" for what, ids in change["dependencies"].items() for id_ in ids]

@@ -15,6 +15,7 @@ from pi_common.other_agents.known import MANIFESTS
 from pi_common.permissions import AGENT_PERMISSIONS, Permissions
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import Pin, parse_lock, pins_for
+from pi_host.packages.scopes.behaviour import inspector_of, inspector_of_folder
 from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.entries import Listed, confinements, read_entries
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState
@@ -231,10 +232,12 @@ class ScopeReader:
         if status.facts.api > API:
             raise PiError(f"it is written for extension api {status.facts.api}", "Upgrade pi-host.")
 
+        item = status.installation
         candidate = pinned_candidate(pin, subject, status.facts, self._confined.get(pin.id))
         status.candidate = candidate._replace(
             is_locked=candidate.is_locked and self._scope.name != "temporary",
             is_users_own=self._scope.name == "user",
+            inspect=inspector_of(item) if item and item.key else inspector_of_folder(status.top),
         )
         decision = decide(status.candidate, self._rules, agreed)
         _leave_out(status, decision.withheld)

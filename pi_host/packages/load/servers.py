@@ -6,6 +6,7 @@ from pi_common.permissions import Permissions
 from pi_host.packages.load.reader import ScopeReader, one_line, raise_unless_allowed
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import parse_lock, pins_for
+from pi_host.packages.scopes.behaviour import inspector_of
 from pi_host.packages.scopes.candidates import pinned_candidate, unlocked_server_candidate
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import Installation, installations
@@ -64,6 +65,7 @@ def _read_locked(
         part.installation = item
         reader.read_stored(part, item, item.key or "")
         candidate = pinned_candidate(item.pin, item.subject, None, entry.permissions)
+        candidate = candidate._replace(inspect=inspector_of(item))
         # What the user's own mcp.json allows is their own word. A project's may have been pulled.
         decision = decide(candidate, rules, item.grant if status.scope == "project" else None)
         part.heard = decision.heard

@@ -1,11 +1,12 @@
 """Auditing a scope from its lock. Packages are read, and never run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pi_common.analysis.behaviour import Behaviour
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_folder
 from pi_common.layouts.resources import configured
@@ -13,9 +14,15 @@ from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.lock import Pin, parse_lock
+from pi_host.packages.report.pinned_files import artefact_of, key_with_modules
+from pi_host.packages.report.suspicions import as_finding, in_loose_files
+from pi_host.packages.resolve.consent import access_in_words
 from pi_host.packages.resolve.fetcher import Fetcher
+from pi_host.packages.resolve.known_names import KnownNames
+from pi_host.packages.scopes.behaviour import of_folder, of_unlocked_server
 from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.sources.interface import Source
@@ -24,9 +31,8 @@ from pi_host.packages.sources.parsing import kind_of
 from pi_host.security.audit.advisories import Query
 from pi_host.security.audit.advisory_answers import Answers, Service
 from pi_host.security.audit.findings import Finding
-from pi_host.security.audit.hidden_text import hidden_text
 from pi_host.security.audit.mcp_pins import downloads, has_unpinned_download, unpinned, unpinned_servers
-from pi_host.security.gate.candidate import Subject
+from pi_host.security.gate.candidate import Inspection, Subject
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
@@ -46,6 +52,9 @@ class Audited:
     level: str = "untrusted"
     access: str = ""
     is_withheld: bool = False  # its name is private or may be, so the default service was not asked
+    key: str | None = None  # in the store, of its files together with its npm dependencies
+    digest: str = ""  # of its own files
+    behaviour: Behaviour = Behaviour()
     findings: list[Finding] = field(default_factory=list)
 
     def add(self, kind: str, message: str, **details: Any) -> None:
@@ -67,6 +76,8 @@ class Audited:
             "permissions": table_of(self.facts.permissions if self.facts else self.pin.permissions),
             "access": self.access,
             "withheld": self.is_withheld,
+            "digest": self.digest or None,
+            **{key: value for key, value in self.behaviour.table().items() if key != "findings"},
         }
 
 
@@ -86,6 +97,7 @@ def audit_scope(
     audited += in_parallel(lambda pin: _audit_module(pin, scope.name, fetcher, advisories), modules)
     heard = {each.pin.releases[0]: each.findings for each in audited if each.pin.is_remote and each.findings}
     rules.recalls.learn(heard, only_adds=only_adds)
+    _analyse(audited[: len(pins)], locked, fetcher, rules)
     confined = locked.confinements()
     for package in audited:
         _judge(package, fetcher, rules, confined.get(package.pin.id))
@@ -101,14 +113,14 @@ def audit_scope(
         findings.append(Finding("unchecked", scope.name, error.message, file=scope.settings_path))
 
     settings = scope.settings(scope.state())
-    for kind in ("skills", "prompts"):
+    loose = []
+    for kind in ("skills", "prompts", "extensions"):
         entries = [entry for entry in settings.get(kind) or () if isinstance(entry, str)]
-        findings += _scan_texts(scope.name, configured(scope.folder, kind, entries, unreadable))
-    prompts = [scope.folder / "SYSTEM.md", scope.folder / "APPEND_SYSTEM.md"]
-    shared = (
-        configured(scope.places.cwd / ".agents", "skills", [], unreadable) if scope.name == "project" else []
-    )
-    findings += _scan_texts(scope.name, [*filter(Path.is_file, prompts), *shared])
+        loose += configured(scope.folder, kind, entries, unreadable)
+    loose += filter(Path.is_file, [scope.folder / "SYSTEM.md", scope.folder / "APPEND_SYSTEM.md"])
+    if scope.name == "project":
+        loose += configured(scope.places.cwd / ".agents", "skills", [], unreadable)
+    findings += in_loose_files(scope.name, loose)
     servers = [
         ServerEntry(n, e, each.pin.id)
         for each in audited
@@ -131,6 +143,9 @@ def _audit_servers(
     for entry in (each for each in entries if not (each.download and each.key in keys)):
         status, owner = server_status(scope, entry, rules), owners.get(entry.owner or "", scope.name)
         about = f"the MCP server {entry.name} "
+        if not entry.owner:  # a package's is read with that package
+            seen = of_unlocked_server(entry, path, scope.places.cwd)
+            findings += [as_finding(each, entry.name, scope.places.cwd) for each in seen.suspicions]
         if status.problem:
             findings.append(Finding("policy", owner, f"{about}does not start: {status.problem}", file=path))
         elif entry.owner or not has_unpinned_download(entry.fields):
@@ -145,23 +160,23 @@ def _audit_servers(
 
 def _audit(pin: Pin, locked: Locked, fetcher: Fetcher, advisories: Sequence[Service]) -> Audited:
     package = Audited(pin, locked.scope.name, locked.source(pin))
+    item = locked.installed.get(pin.id)
     try:
-        _read(package, fetcher, pin.id in locked.installed and pin.same_content(locked.installed[pin.id].pin))
+        _read(package, fetcher, item)
     except PiError as error:
-        package.add("unchecked", f"its content and signature: {error.message}")
-    if (item := locked.installed.get(pin.id)) and item.tree and not fetcher.store.intact(item.tree):
+        # Such a library may be for another platform, or need building.
+        is_optional = pin.library and not pin.signer and not (item and pin.same_content(item.pin))
+        package.add(
+            "unchecked", f"its content and signature: {error.message}", severity="low" if is_optional else ""
+        )
+    if item and item.tree and not fetcher.store.intact(item.tree):
         package.add("tampered", "it or its npm dependencies have changed in the store; see `pi verify`")
     if how := kind_of(pin).unpinned(pin):
         package.add("unpinned", how, severity="low")
     _check_advisories(package, fetcher, advisories)
-    if package.top and package.facts and not pin.server:
-        texts = [
-            package.top / f for kind in ("skills", "prompts") for f in package.facts.resources.get(kind, ())
-        ]
-        texts += [package.top / file for file in (*package.facts.agents, *package.facts.context)]
-        package.findings += _scan_texts(pin.name, texts)
-        if package.facts.plugin is None:  # it does not load here, and may in another agent
-            package.findings += unpinned_servers(pin.name, package.top / package.facts.root / ".mcp.json")
+    if package.top and package.facts and not pin.server and package.facts.plugin is None:
+        # It does not load here, and may in another agent.
+        package.findings += unpinned_servers(pin.name, package.top / package.facts.root / ".mcp.json")
     return package
 
 
@@ -171,11 +186,9 @@ def _audit_module(pin: Pin, scope: str, fetcher: Fetcher, advisories: Sequence[S
     return package
 
 
-def _read(package: Audited, fetcher: Fetcher, installed: bool) -> None:
+def _read(package: Audited, fetcher: Fetcher, installed: Installation | None) -> None:
     """Get its files, from the store or else its source, and verify its signature afresh."""
     pin, source = package.pin, package.source
-    if pin.library and not pin.signer and not installed:
-        return
     if source is None:
         raise PiError("the lock does not say where on this machine it is")
     if source.loads_in_place:
@@ -187,20 +200,47 @@ def _read(package: Audited, fetcher: Fetcher, installed: bool) -> None:
     if fetcher.store.record(key) and not fetcher.store.intact(key):  # fetching would hide it by repairing it
         package.add("tampered", "its files in the store have changed; `pi verify` lists them")
         return
-    fetcher.screen(pin.name, pin.version, fetcher.subject(source, pin).origins)
-    artefact = fetcher.stored(source, pin, {}) or fetcher.fetch(source, pin, is_locked=True)
+    artefact = artefact_of(pin, source, fetcher)
     package.top, package.facts, package.signer = (
         fetcher.store.tree(key),
         artefact.record.facts,
         artefact.signer,
     )
-    package.doubt = artefact.doubt
+    package.doubt, package.key, package.digest = artefact.doubt, key, artefact.record.digest
+    try:
+        package.key = key_with_modules(pin, artefact, installed, fetcher)
+    except PiError as error:
+        package.add("unchecked", f"what its npm dependencies do: {error.message}")
     if pin.signer and artefact.doubt and not artefact.signer:
         package.add("unchecked", f"the signature by {pin.signer}: {artefact.doubt}")
     elif pin.signer not in (None, artefact.signer) or pin.permissions != package.facts.permissions:
         package.add("tampered", "the lock's signer or permissions are not the package's own")
     elif pin.library and package.facts.is_package and not pin.server:
         package.add("tampered", "the lock calls it a library, and it is a package")
+
+
+def _analyse(packages: Sequence[Audited], locked: Locked, fetcher: Fetcher, rules: Rules) -> None:
+    """Work out what each package does, and add what is suspected of it to its findings."""
+    fetcher.behaviours.prepare([package.key for package in packages if package.key])
+    names, earlier = KnownNames(fetcher), list[str]()
+    if locked.scope.name == "project":
+        earlier += names.installed_in(ScopeFiles.of(locked.scope.places, "user"))
+    order = {item.source.id: position for position, item in enumerate(locked.listed) if item.source}
+    for package in sorted(packages, key=lambda each: order.get(each.pin.id, len(order))):
+        if package.key:
+            package.behaviour = fetcher.behaviours.of(package.key)
+        elif package.top and package.facts:
+            package.behaviour = of_folder(package.top)
+        if not package.pin.library:  # of two that look alike, the later is suspected
+            package.behaviour = package.behaviour.with_suspicions(names.lookalike(package.pin, earlier))
+            earlier.append(package.pin.name)
+        top = fetcher.store.tree(package.key) if package.key else package.top
+        for found in package.behaviour.suspicions:
+            accepted = rules.acceptance_of(found.id, package.digest)
+            package.findings.append(as_finding(found._replace(accepted=accepted), package.pin.name, top))
+    for package in packages[:1]:
+        for note in names.notes:
+            package.add("unchecked", note.text, severity="low")
 
 
 def _judge(package: Audited, fetcher: Fetcher, rules: Rules, wanted: Permissions | None) -> None:
@@ -211,10 +251,13 @@ def _judge(package: Audited, fetcher: Fetcher, rules: Rules, wanted: Permissions
             subject = fetcher.subject(package.source, pin, package.signer)
     except PiError as error:
         package.add("policy", error.message)
-    candidate = pinned_candidate(pin, subject, package.facts, wanted)
+    inspection = Inspection([each for each in package.behaviour.suspicions if each.file], package.digest)
+    candidate = pinned_candidate(pin, subject, package.facts, wanted)._replace(
+        inspect=lambda places: inspection
+    )
     decision = decide(candidate._replace(needs=()), rules)  # each npm dependency is audited by itself
     package.level = decision.level
-    package.access = "library" if pin.library else str(decision.grant)
+    package.access = "library" if pin.library else access_in_words(decision.grant, package.behaviour.scripts)
     if decision.refusal:
         package.add("policy", decision.refusal.message)
     elif decision.grant.unenforced:
@@ -254,19 +297,3 @@ def _may_be_told(package: Audited, fetcher: Fetcher, advisories: Sequence[Servic
         package.is_withheld = not fetcher.network.offline  # offline, no service is asked about any
         return False
     return not package.is_withheld
-
-
-def _scan_texts(owner: str, files: Sequence[Path]) -> Iterator[Finding]:
-    """Look for hidden text.
-
-    A skill is its whole folder, as the model is sent on to the files beside SKILL.md.
-    """
-    for file in files:
-        beside: list[Path] = []
-        if file.name == "SKILL.md":
-            with suppress(OSError):
-                beside = sorted(
-                    p for p in file.parent.rglob("*") if p.suffix in (".md", ".txt") and p != file
-                )
-        for path in (file, *filter(Path.is_file, beside)):
-            yield from hidden_text(owner, path)

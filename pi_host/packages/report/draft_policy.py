@@ -2,6 +2,7 @@
 
 from pi_host.config.places import Places
 from pi_host.packages.lock import Pin
+from pi_host.packages.scopes.behaviour import inspector_of
 from pi_host.packages.scopes.candidates import pinned_candidate, unlocked_server_candidate
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked, read_all_locked
@@ -34,6 +35,8 @@ def _candidate(pin: Pin, locked: Locked) -> Candidate:
     item = locked.installed.get(pin.id)
     subject = Subject(pin.name, pin.version, item.origins if item else [pin.id], pin.signer)
     candidate = pinned_candidate(pin, subject, None, None)
+    if item and (pin.kind == "folder" or pin.same_content(item.pin)):
+        candidate = candidate._replace(inspect=inspector_of(item))
     if item and pin.kind == "folder":  # one with no code is not `unmanaged`
         return candidate._replace(has_python=item.grant.has_code)
     return candidate

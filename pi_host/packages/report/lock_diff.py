@@ -1,27 +1,57 @@
-"""What a lock changes against an earlier commit's. It needs git, and nothing installed."""
+"""What a lock changes against an earlier commit's. It needs git, and fetches what it compares."""
 
-import json
 import subprocess
 from collections.abc import Sequence
 from typing import Any
 
-from pi_common.permissions import Permissions
+from pi_common.analysis.behaviour import Behaviour
+from pi_common.analysis.comparison import new_in
+from pi_common.analysis.wording import CAVEAT
+from pi_common.permissions import locked_in_words
 from pi_host.packages.lock import Pin, parse_lock
+from pi_host.packages.report.diff import describe_news
+from pi_host.packages.report.pinned_files import artefact_of, key_with_modules
+from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.scopes.locked import Locked, read_locked
 from pi_host.security.programs import find_program
 from pi_sdk.errors import PiError
 
 
-def changes_since(scope: ScopeFiles, base: str) -> list[dict[str, Any]]:
+def changes_since(scope: ScopeFiles, base: str, fetcher: Fetcher) -> list[dict[str, Any]]:
     """Compare a lock with that of a git commit, in the shape of `describe_change` but with no files."""
     old = {pin.slot: pin for pin in parse_lock(_lock_at(scope, base), scope.lock_path)}
     new = {pin.slot: pin for pin in parse_lock(scope.lock_text(scope.state()), scope.lock_path)}
     pairs = ((old.get(slot), new.get(slot)) for slot in sorted(old.keys() | new.keys()))
-    return [_change(was, now) for was, now in pairs if was != now]
+    locked = read_locked(scope)
+    return [_change(was, now) | _news(was, now, locked, fetcher) for was, now in pairs if was != now]
+
+
+def _news(old: Pin | None, new: Pin | None, locked: Locked, fetcher: Fetcher) -> dict[str, Any]:
+    """Describe what is new in a package's behaviour. A release that cannot be had counts as unseen."""
+
+    def behaviour_of(pin: Pin) -> Behaviour:
+        source = locked.source(pin)
+        if source is None or source.loads_in_place:
+            raise PiError("it is a folder or file on someone's machine")
+        return fetcher.behaviours.of(key_with_modules(pin, artefact_of(pin, source, fetcher), None, fetcher))
+
+    did, problem = Behaviour(), None
+    try:
+        does = behaviour_of(new) if new else Behaviour()
+    except PiError as error:
+        does, problem = Behaviour(), f"it could not be read: {error.message}"
+    try:
+        did = behaviour_of(old) if old and does else Behaviour()
+    except PiError:
+        problem = "the earlier release could not be read, so all of this counts as new"
+    news = describe_news(new_in(does, did))
+    news["newBehaviour"]["summary"][:0] = [problem] if problem else []
+    return news | {"reachesFurther": news["reachesFurther"] or problem is not None}
 
 
 def as_markdown(changes: Sequence[dict[str, Any]]) -> str:
-    """Lay out changes as a Markdown table, for a pull request."""
+    """Lay out changes in Markdown, for a pull request: what is new in behaviour, and then a table."""
 
     def cell(*texts: str | None) -> str:
         """As code, so that a package's text can be no link, image or mention."""
@@ -33,7 +63,15 @@ def as_markdown(changes: Sequence[dict[str, Any]]) -> str:
         needs = [f"{what} {cell(name)}" for what, names in each["dependencies"].items() for name in names]
         pairs = (cell(*each[key].values()) for key in ("version", "signer", "permissions"))
         rows.append([cell(each["name"]), *pairs, ", ".join(needs)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    lines = ["**New in behaviour**", ""]
+    for each in (each for each in changes if each["newBehaviour"]["summary"]):
+        lines += [
+            f"- {cell(each['name'])}",
+            *(f"  - {cell(text)}" for text in each["newBehaviour"]["summary"]),
+        ]
+    if len(lines) == 2:
+        lines.append("Nothing new was seen.")
+    return "\n".join([*lines, "", CAVEAT, "", *(f"| {' | '.join(row)} |" for row in rows)])
 
 
 def _lock_at(scope: ScopeFiles, base: str) -> str:
@@ -61,17 +99,9 @@ def _change(old: Pin | None, new: Pin | None) -> dict[str, Any]:
         "name": next(pin.name for pin in (new, old) if pin),
         "version": version,
         "signer": both(lambda pin: str(pin.signer or "none in the lock")),
-        "permissions": both(lambda pin: "library" if pin.library else in_words(pin.permissions)),
+        "permissions": both(lambda pin: "library" if pin.library else locked_in_words(pin.permissions)),
         "hasUnknownSigner": False,
         "asksForMore": [],
         "dependencies": {"added": sorted(now - was), "removed": sorted(was - now)},
         "files": [],
     }
-
-
-def in_words(permissions: Permissions | None) -> str:
-    """Put the permissions that a lock records into a few words."""
-    if permissions is None:
-        return "not limited by its pi.toml"
-    given = permissions.as_written()
-    return json.dumps(given) if given else "no permissions"

@@ -13,7 +13,7 @@ from pi_sdk.errors import PiError
 
 
 def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
-    """Yield a warning for each advisory and yank, and raise for a release that `blockAdvisories` refuses.
+    """Yield a warning for each advisory and yank. Raise if `blockAdvisories` or `blockFindings` refuses.
 
     A refused release that is already there does not stop a plan that is about other packages.
     """
@@ -25,6 +25,8 @@ def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
         fetcher.rules.recalls.learn(plan.heard)
     for item in items:
         decision = decide(installed_candidate(item)._replace(needs=()), fetcher.rules)
+        if (refusal := decision.refusal_by("blockFindings")) and item.pin.slot in changed:
+            raise refusal
         refusal = decision.refusal_by("blockAdvisories")
         if refusal and (item.pin.slot in changed or not changed):
             if any(each.hint for each in decision.heard):

@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
+from pi_common.analysis.file_kinds import scripts_in
 from pi_common.permissions import table_of
 from pi_host.packages.load.status import PackageStatus
-from pi_host.packages.resolve.consent import left_out, resource_names
+from pi_host.packages.resolve.consent import access_in_words, left_out, resource_names
 
 
 def row_of(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def row_of(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, 
         "level": status.level,
         "signer": str(item.signer) if item and item.signer else None,
         "permissions": table_of(permissions),
-        "access": grant and str(grant),
+        "access": grant and access_in_words(grant, scripts_in(status.top, facts) if status.whole else ()),
         "run": grant and grant.run,
         "resources": resource_names(facts),
         "leftOut": left_out(facts, installed),

@@ -3,24 +3,99 @@
 import json
 import re
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
+from pi_common.analysis import wording
+from pi_common.analysis.behaviour import Behaviour, Suspicion
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import KINDS
 from pi_common.left_out import in_words
 from pi_host.packages.modules import modules_of
-from pi_host.packages.resolve.plan import ConsentRequest
+from pi_host.packages.notes import Note
+from pi_host.packages.resolve.fetcher import Fetcher
+from pi_host.packages.resolve.known_names import KnownNames
+from pi_host.packages.resolve.plan import ConsentRequest, Plan
+from pi_host.packages.scopes.behaviour import behaviour_of, prepare
+from pi_host.packages.scopes.candidates import installed_candidate
+from pi_host.packages.scopes.installation import Installation, all_installations
 from pi_host.packages.scopes.servers import ServerEntry
-from pi_host.security.gate.grants import wishes_in_words
+from pi_host.security.gate.candidate import Inspection
+from pi_host.security.gate.decide import decide
+from pi_host.security.gate.grants import Grant, wishes_in_words
 from pi_sdk.text import first_few
 
 _MAX_NAMES = 12
 
 
-def describe_request(request: ConsentRequest) -> str:
-    """Lay out all that a user needs to know of one package before agreeing to it."""
+class Consent(NamedTuple):
+    """One request, with all that its package is seen to do."""
+
+    request: ConsentRequest
+    behaviour: Behaviour
+
+    @property
+    def is_alarming(self) -> bool:
+        """Whether it is an update that reaches further, or a package with a grave finding."""
+        is_grave = any(each.severity in ("high", "critical") for each in self.behaviour.suspicions)
+        return is_grave or bool(self.request.news)
+
+    @property
+    def summary(self) -> str:
+        """What a user needs to know before agreeing."""
+        return _describe(self.request, self.behaviour)
+
+    @property
+    def details(self) -> str:
+        """Each finding and use with its place or, for an update that reaches further, each new one."""
+        pin = self.request.installation.pin
+        rows = wording.details(self.request.news or self.behaviour) or [("", wording.NOTHING_SEEN)]
+        return "\n".join([f"{pin.name} {pin.release}", *in_rows(rows)])
+
+
+def consents_of(plan: Plan) -> tuple[list[Consent], list[Note]]:
+    """Analyse each package that a plan asks about. The notes say what could not be checked."""
+    if not (plan.fetcher and plan.requests):
+        return [], []
+    after, names = all_installations(plan.after), KnownNames(plan.fetcher)
+    prepare([request.installation for request in plan.requests], after, plan.fetcher.behaviours)
+    consents = []
+    for request in plan.requests:
+        item = request.installation
+        behaviour = behaviour_of(item, after, plan.fetcher.behaviours)
+        if item.pin.slot not in plan.state.now.packages and (alike := names.lookalike(item.pin)):
+            behaviour = behaviour.with_suspicions(alike)
+            _check_name(item, alike, plan.fetcher)
+        consents.append(Consent(request, behaviour))
+    return consents, names.notes
+
+
+def _check_name(item: Installation, alike: Sequence[Suspicion], fetcher: Fetcher) -> None:
+    """Hold a new package's name to `blockFindings`. What is installed later does not take it away again."""
+    inspection = Inspection(alike, fetcher.behaviours.digest(item.key) if item.key else "")
+    candidate = installed_candidate(item)._replace(inspect=lambda places: inspection)
+    if refusal := decide(candidate, fetcher.rules).refusal_by("blockFindings"):
+        raise refusal
+
+
+def in_rows(rows: Iterable[tuple[str, str]]) -> list[str]:
+    """Lay out labels and values. A value is kept to its line, so that a package cannot write a row itself."""
+    return [f"  {label:<13}{' '.join(value.split())}" for label, value in rows if value]
+
+
+def access_in_words(grant: Grant, scripts: Sequence[str]) -> str:
+    """Say what a package may touch. No grant holds the scripts of its skills, which the agent's tools run."""
+    if not scripts:
+        return str(grant)
+    carried = f"{len(scripts)} script{'s' if len(scripts) > 1 else ''}"
+    if not grant.has_code:
+        return f"its skills carry {carried}, which the model may run with your access"
+    return f"{grant}; its skills' {carried} would run with your access" if grant.enforced else str(grant)
+
+
+def _describe(request: ConsentRequest, behaviour: Behaviour) -> str:
     item, node = request.installation, request.node
     facts = Contents() if item.pin.server else node.facts
     index = [origin.removeprefix("index:") for origin in item.origins[1:]][-1:]
@@ -31,6 +106,7 @@ def describe_request(request: ConsentRequest) -> str:
     ]
     rows = [
         ("now asks for", wishes_in_words(request.reasons)),
+        *(_news_rows(request.news)),
         ("source", " from ".join([item.spec, *index])),
         ("MCP server", item.pin.server or ""),
         ("brought by", node.demand.parent.chain if node.demand.parent else ""),
@@ -44,12 +120,23 @@ def describe_request(request: ConsentRequest) -> str:
         ("from npm", f"{len(modules)} packages, for {_some(direct)}" if modules else ""),
         ("submodules", _some([each.rpartition("@")[0] for each in item.pin.submodules.values()])),
         ("built", _some([label.rpartition("@")[0] for label in item.built])),
-        ("permissions", str(item.grant)),
+        *(_behaviour_rows(behaviour) if not request.news else ()),
+        ("permissions", access_in_words(item.grant, behaviour.scripts)),
         *(("", line) for line in item.grant.explained()),
     ]
-    # A value is kept to its line, so that a package cannot write a row of its own.
-    lines = [f"  {label:<13}{' '.join(value.split())}" for label, value in rows if value]
-    return "\n".join([f"{item.pin.name} {item.pin.release}", *lines])
+    return "\n".join([f"{item.pin.name} {item.pin.release}", *in_rows(rows)])
+
+
+def _news_rows(news: Behaviour) -> list[tuple[str, str]]:
+    return [("" if number else "now also", text) for number, text in enumerate(wording.in_lines(news))]
+
+
+def _behaviour_rows(behaviour: Behaviour) -> list[tuple[str, str]]:
+    tools = [each.name for each in behaviour.offers if each.kind == "tools" and each.name]
+    return [
+        ("tools", first_few(list(dict.fromkeys(tools)), 6)),
+        *wording.summary(replace(behaviour, scripts=())),
+    ]
 
 
 def _signer_row(request: ConsentRequest) -> str:

@@ -23,6 +23,7 @@ from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.wheel.origin import LocalWheels, best_file
 from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, file_hash
+from pi_host.packages.store.behaviours import Behaviours
 from pi_host.packages.store.export import Export, exported_name
 from pi_host.security.audit.findings import UNPUBLISHED, Finding
 from pi_host.security.gate.candidate import Candidate, Subject
@@ -67,6 +68,7 @@ class Fetcher:
         """`project` is the project's folder, if it fetches for that scope."""
         self.places, self.rules, self.network = places, rules, network
         self.store, self._export = PackageStore(places), export
+        self.behaviours = Behaviours(places)
         self.asked: dict[str, list[Finding]] = {}  # by key: the notices of each whose source was asked
         self.npms_choices: dict[
             tuple[Path, bool], Chosen

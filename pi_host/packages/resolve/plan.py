@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pi_common.analysis.behaviour import Behaviour
 from pi_common.declared import faults
 from pi_common.manifest import check_keys
 from pi_common.permissions import Permissions
@@ -74,7 +75,8 @@ class ConsentRequest:
     node: GraphNode
     installation: Installation
     level: str
-    reasons: Sequence[str]  # what an update asks for; none for a package that is new
+    reasons: Sequence[str] = ()  # what an update asks for; none for a package that is new
+    news: Behaviour = Behaviour()  # what an update is seen to do, and the earlier release was not
 
 
 @dataclass(frozen=True)

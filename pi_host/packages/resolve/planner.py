@@ -16,14 +16,15 @@ from pi_host.packages.resolve.missing import missing_node, missing_parts
 from pi_host.packages.resolve.plan import (
     ConsentRequest,
     Plan,
-    asks_for,
     changed_signers,
     changes_between,
     judge,
 )
+from pi_host.packages.resolve.requests import needing_consent
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
 from pi_host.packages.resolve.servers import ServersPlan
+from pi_host.packages.scopes.behaviour import Scoped
 from pi_host.packages.scopes.beside_pi import entries_beside_pi, lists_python
 from pi_host.packages.scopes.entries import Listed, confinements, with_source
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot, all_states
@@ -82,7 +83,7 @@ class Planner:
             listed, node.demand = with_source(listed, source), replace(node.demand, source=source)
             pins[id_, node.pin.version] = replace(pins[id_, node.pin.version], requested=source.spec)
         listed = [self._away_from_pi(item, resolution) for item in listed]
-        after, requests, script_notes = {}, [], list[Note]()
+        after, judged, script_notes = {}, [], list[Note]()
         terms = {id_: node.terms for id_, node in resolution.nodes.items()}
         origins = {id_: node.source.origin for id_, node in resolution.nodes.items()}
         confined = confinements(listed, resolution.pins, terms, limits_by_id(self.standing, origins))
@@ -93,9 +94,8 @@ class Planner:
             if node.pin.has_tree:
                 after[id_] = with_modules(node, after[id_], installed.get(id_), self.fetcher)
             script_notes += notes_on_scripts(node, after[id_], installed.get(id_), self.fetcher)
-            reasons = [asks_for(after[id_], old) for old in earlier]
-            if not node.pin.library and all(reasons):
-                requests.append(ConsentRequest(node, after[id_], level, reasons[0] if reasons else ()))
+            if not node.pin.library:
+                judged.append(ConsentRequest(node, after[id_], level))
         servers = self._servers(only, unlocked)
         for id_, node in resolution.nodes.items() if self.scope.name != "temporary" else ():
             is_left = only is not None and id_ in installed and node.is_locked
@@ -127,7 +127,7 @@ class Planner:
             settings={} if self.frozen else self._settings(entries, every),
             writes_lock=lock != self.lock_text,
             changes=changes,
-            requests=requests + servers.requests,
+            requests=self._requests(judged + servers.judged, after),
             new_signers=[
                 *changed_signers(
                     resolution.nodes, [*self.locked, *(i.pin for i in installed.values())], self.fetcher
@@ -163,7 +163,7 @@ class Planner:
             self._settings(entries, every),
             lock != self.lock_text,
             changes_between(servers.installed, after),
-            servers.requests,
+            self._requests(servers.judged, after),
             servers.new_signers,
             servers.notes,
             is_resolved=not now.packages,
@@ -171,11 +171,13 @@ class Planner:
             servers=self.servers,
         )
 
+    def _requests(self, judged: Sequence[ConsentRequest], after: Scoped) -> list[ConsentRequest]:
+        agreed = [all_installations(self.state.now), self.agreed]
+        return needing_consent(judged, after, agreed, self.fetcher.behaviours)
+
     def _servers(self, only: Collection[str] | None, unlocked: Collection[str]) -> ServersPlan:
         """Plan for the servers of the scope's own `mcp.json`."""
-        plan = ServersPlan(
-            self.fetcher, self.served, all_installations(self.state.now), self.agreed, self.frozen
-        )
+        plan = ServersPlan(self.fetcher, self.served, all_installations(self.state.now), self.frozen)
         if self.scope.name == "temporary":
             return plan
         try:

@@ -29,6 +29,10 @@ MAX_PACKAGES = 5000
 MAX_WALKS = 50
 
 
+class NotAPackage(PiError):
+    """What was asked for has nothing for the agent. It may be a library, or an MCP server."""
+
+
 class StaleLock(PiError):
     """A frozen install needs something that the lock does not hold."""
 
@@ -134,7 +138,7 @@ class Resolver:
                 raise PiError(f"{demand.chain} has skills only in hidden folders", hint)
             if unbuilt := unbuilt_files(node, self._supply):
                 raise PiError(f"{demand.chain}: {unbuilt}", "Its release on npm may be built.")
-            raise PiError(
+            raise NotAPackage(
                 f"{demand.chain} is not a pi package: it has no extension, skill, prompt or theme",
                 "A wheel needs a `pi_host` entry point; a folder needs extensions/, skills/ or the like. "
                 "If it is a marketplace, use `pi marketplace add`.",

@@ -8,7 +8,7 @@ from pi_host.packages.lock import Pin, pins_for
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.fetcher import Fetcher, naming
 from pi_host.packages.resolve.graph import GraphNode
-from pi_host.packages.resolve.plan import ConsentRequest, asks_for, changed_signers, judge
+from pi_host.packages.resolve.plan import ConsentRequest, changed_signers, judge
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
 from pi_host.packages.scopes.candidates import unlocked_server_candidate
@@ -28,11 +28,10 @@ class ServersPlan:
     fetcher: Fetcher
     locked: Sequence[Pin]  # of all servers
     installed: Mapping[str, Installation]  # by slot
-    agreed: Mapping[str, Installation]
     frozen: bool
     pins: list[Pin] = field(default_factory=list)
     after: dict[str, Installation] = field(default_factory=dict)
-    requests: list[ConsentRequest] = field(default_factory=list)
+    judged: list[ConsentRequest] = field(default_factory=list)  # whether or not it was agreed to before
     new_signers: list[tuple[Pin, Pin]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -72,7 +71,7 @@ class ServersPlan:
     def _must_be_locked(self, entry: ServerEntry) -> bool:
         """Say whether policy has a rule on releases, which a server that downloads itself would get round."""
         decision = decide(unlocked_server_candidate(entry), self.fetcher.rules)
-        return decision.refusal_by("minReleaseAgeDays", "blockAdvisories") is not None
+        return decision.refusal_by("minReleaseAgeDays", "blockAdvisories", "blockFindings") is not None
 
     def _resolve(self, entry: ServerEntry, old: Sequence[Pin], *, may_move: bool) -> Resolution:
         assert entry.download
@@ -102,9 +101,8 @@ class ServersPlan:
             item = with_modules(node, item, self.installed.get(slot), self.fetcher)
             self.notes += notes_on_scripts(node, item, self.installed.get(slot), self.fetcher)
         self.after[slot] = item
-        reasons = [asks_for(item, old[slot]) for old in (self.installed, self.agreed) if slot in old]
-        if not node.pin.library and all(reasons):
-            self.requests.append(ConsentRequest(node, item, level, reasons[0] if reasons else ()))
+        if not node.pin.library:
+            self.judged.append(ConsentRequest(node, item, level))
 
     def _check_frozen(self, entry: ServerEntry, old: Sequence[Pin], new: Sequence[Pin]) -> None:
         try:

@@ -6,6 +6,7 @@ from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin
 from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import NAME, runtime_modules
+from pi_host.packages.scopes.behaviour import inspector_of, inspector_of_server
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.security.gate.candidate import Candidate, CandidateKind, Needs, Subject
@@ -41,9 +42,11 @@ def pinned_candidate(
 
 
 def installed_candidate(item: Installation) -> Candidate:
-    """Describe what is installed by its record alone, without reading its files."""
+    """Describe what is installed by its record. Its files are read only if a rule goes by findings."""
     candidate = pinned_candidate(item.pin, item.subject, None, None)
-    return candidate._replace(has_python=item.grant.has_code, code=item.grant.code)
+    return candidate._replace(
+        has_python=item.grant.has_code, code=item.grant.code, inspect=inspector_of(item)
+    )
 
 
 def unlocked_server_candidate(entry: ServerEntry, owners_limit: Permissions | None = None) -> Candidate:
@@ -64,6 +67,7 @@ def unlocked_server_candidate(entry: ServerEntry, owners_limit: Permissions | No
         is_locked=False,
         awaits_locking=entry.download is not None,
         confined_to=owners_limit if entry.owner else entry.permissions,
+        inspect=None if entry.owner else inspector_of_server(entry),
     )
 
 

@@ -9,7 +9,7 @@ from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, parse_lock, pins_for
 from pi_host.packages.modules import Module, modules_of, seen_from
 from pi_host.packages.node.runtime import runtime_modules
-from pi_host.packages.scopes.entries import Listed, confinements, read_entries
+from pi_host.packages.scopes.entries import Listed, confinements, matching_ids, read_entries
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
@@ -50,6 +50,12 @@ class Locked:
         if item_ := self.installed.get(pin.id):
             return replace(parse_source(item_.location or item_.spec, Path("/")), id=pin.id)
         return None
+
+    def ids_of(self, name: str) -> set[str]:
+        """Return the ids that a name or a source means: of packages, or of this server."""
+        if self.server == name.removeprefix("mcp:"):
+            return {pin.id for pin in self.pins if pin.requested}
+        return matching_ids(self.listed, self.pins, name, self.scope.places.cwd)
 
     def confinements(self) -> dict[str, Permissions]:
         """Map each confined id to its permissions.

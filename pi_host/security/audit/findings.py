@@ -14,6 +14,8 @@ KINDS = {
     "tampered": ("critical", "The package is not what the lock says."),
     "policy": ("high", "Policy refuses the package."),
     "hidden-unicode": ("high", "Text for the model holds characters that a reviewer cannot see."),
+    "suspicious": ("high", "Code or text for the model shows a sign of a known trick."),
+    "lookalike": ("medium", "The package's name looks like another's."),
     "yanked": ("medium", "The release was yanked, deprecated or unpublished."),
     "unpinned": ("medium", "What runs can change without the lock changing."),
     "unchecked": ("medium", "A check could not be made."),
@@ -22,6 +24,7 @@ KINDS = {
     "unknown-signer": ("low", "The package is signed, by nobody who can be checked here."),
     "unsigned": ("low", "The package has no signature by a known signer."),
 }
+_LOCK = ".pi/pi.lock"
 _SARIF_LEVELS = {"low": "note", "medium": "warning", "high": "error", "critical": "error"}
 
 
@@ -37,6 +40,9 @@ class Finding:
     file: Path | None = None
     line: int | None = None
     hint: str | None = None  # what to do about an advisory that only may apply, where no update would help
+    path: str | None = None  # of `file`, from the top of its package
+    evidence: str | None = None  # the text at that place
+    accepted: str | None = None  # where and why a reviewer has accepted it, so that it fails no audit
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "severity", self.severity or KINDS[self.kind][0])
@@ -46,6 +52,8 @@ class Finding:
 
     def fails(self, fail_on: Sequence[str]) -> bool:
         """Whether it is of one of these kinds, or at least as grave as one of these severities."""
+        if self.accepted:
+            return False
         kinds = {self.kind}
         if self.kind == "unknown-signer":  # which proves no more than no signature does
             kinds.add("unsigned")
@@ -57,6 +65,9 @@ def sarif(findings: Sequence[Finding], cwd: Path) -> dict[str, Any]:
     rules = [{"id": kind, "shortDescription": {"text": text}} for kind, (_, text) in KINDS.items()]
     run = {
         "tool": {"driver": {"name": "pi audit", "rules": rules}},
+        "originalUriBaseIds": {
+            "PACKAGES": {"description": {"text": "Each package's files, under its name."}}
+        },
         "results": [_result(f, cwd) for f in findings],
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
@@ -65,16 +76,27 @@ def sarif(findings: Sequence[Finding], cwd: Path) -> dict[str, Any]:
 def _result(finding: Finding, cwd: Path) -> dict[str, Any]:
     """Describe one finding.
 
-    A file outside the repository is named in the message, and the lock is its place.
+    A package's file that is outside the repository counts from the base PACKAGES, and the lock is a related
+    place. Any other such file is named in the message, and the lock is its place.
     """
-    file = finding.file or cwd
-    is_inside = file != cwd and file.is_relative_to(cwd)
-    uri = quote(str(file.relative_to(cwd))) if is_inside else ".pi/pi.lock"
-    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": (is_inside and finding.line) or 1}}
-    elsewhere = "" if is_inside else f" ({file.name}:{finding.line or 1})"
-    return {
-        "ruleId": finding.kind,
-        "level": _SARIF_LEVELS[finding.severity],
-        "message": {"text": f"{finding.package}: {finding.message}{elsewhere}"},
-        "locations": [{"physicalLocation": place}],
-    }
+    file, line = finding.file or cwd, finding.line or 1
+    text = f"{finding.package}: {finding.message}"
+    result: dict[str, Any] = {"ruleId": finding.kind, "level": _SARIF_LEVELS[finding.severity]}
+    if file != cwd and file.is_relative_to(cwd):
+        place = _place({"uri": quote(str(file.relative_to(cwd)))}, line, finding.evidence)
+    elif finding.path:
+        uri = quote(f"{finding.package}/{finding.path}")
+        place = _place({"uri": uri, "uriBaseId": "PACKAGES"}, line, finding.evidence)
+        result["relatedLocations"] = [_place({"uri": _LOCK}, 1, None)]
+    else:
+        place, text = _place({"uri": _LOCK}, 1, None), f"{text} ({file.name}:{line})"
+    if finding.accepted:
+        result["suppressions"] = [
+            {"kind": "external", "status": "accepted", "justification": finding.accepted}
+        ]
+    return result | {"message": {"text": text}, "locations": [place]}
+
+
+def _place(artifact: dict[str, str], line: int, snippet: str | None) -> dict[str, Any]:
+    region = {"startLine": line, **({"snippet": {"text": snippet}} if snippet else {})}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}

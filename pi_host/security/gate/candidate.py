@@ -1,12 +1,14 @@
 """What is put to the gate: code that would be installed or run, and the facts that rules go by."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from pi_common.permissions import Permissions
 
 if TYPE_CHECKING:
+    from pi_common.analysis.behaviour import Suspicion
     from pi_common.signatures import Signer
+    from pi_host.config.places import Places
 
 CandidateKind = Literal[
     "package",  # with its extensions, hooks and shell lines
@@ -50,6 +52,16 @@ class Needs(NamedTuple):
     releases: Sequence[NpmRelease]
 
 
+class Inspection(NamedTuple):
+    """What the analysis suspects in a candidate's files."""
+
+    suspicions: Sequence["Suspicion"]
+    digest: str = ""  # of those files. A folder has none, so nothing in it can be accepted
+
+
+Inspector = Callable[["Places"], Inspection]
+
+
 class Candidate(NamedTuple):
     """Code that would be installed or run. Whoever has it in hand describes it, and `decide` judges it."""
 
@@ -67,6 +79,7 @@ class Candidate(NamedTuple):
     declared: Permissions | None = None  # what its manifest asks for
     confined_to: Permissions | None = None  # what its entry, or a bundle, holds it to
     is_users_own: bool = False  # the user wrote that entry, so widening it is their own word
+    inspect: Inspector | None = None  # set if its files are here; called only by a rule that needs it
 
     @classmethod
     def source(cls, name: str, version: str | None, origins: Sequence[str]) -> "Candidate":

@@ -97,6 +97,25 @@ def block_advisories(candidate: Candidate, file: "PolicyFile", rules: Rules) -> 
             yield _refused(candidate.name, "blockAdvisories", file, why, finding.hint or remedy)
 
 
+def block_findings(candidate: Candidate, file: "PolicyFile", rules: Rules) -> Iterator[Refused]:
+    """Refuse code with a finding as grave as `blockFindings`, unless this file or a higher one accepts it."""
+    if not file.block_findings:
+        return
+    if candidate.awaits_locking:
+        yield _until_locked("blockFindings", file)
+    if candidate.inspect is None:
+        return
+    from pi_common.analysis.wording import suspicion_in_words
+
+    blocked, inspection = SEVERITIES[SEVERITIES.index(file.block_findings) :], candidate.inspect(rules.places)
+    for found in (each for each in inspection.suspicions if each.severity in blocked):
+        if not rules.policy.down_to(file).acceptance_of(found.id, inspection.digest):
+            remedy = "`pi info SOURCE` shows the evidence."
+            if inspection.digest:
+                remedy += f" Whoever keeps that policy can run `pi accept SOURCE {found.id} --note WHY`."
+            yield _refused(candidate.name, "blockFindings", file, suspicion_in_words(found), remedy)
+
+
 # Where several refuse, the user is told of the first.
 CHECKS: list[Check] = [
     deny,
@@ -106,6 +125,7 @@ CHECKS: list[Check] = [
     unmanaged,
     min_release_age,
     block_advisories,
+    block_findings,
 ]
 
 

@@ -42,14 +42,14 @@ class SharedRecalls:
     """The record of recalls, read when it is first needed. One command's rules all see the same one."""
 
     def __init__(self, places: Places) -> None:
-        self._places = places
+        self.places = places
 
     @cached_property
     def record(self) -> "Recalls":
         """What this machine last heard against the releases that it has."""
         from pi_host.security.audit.recall import Recalls
 
-        return Recalls(self._places)
+        return Recalls(self.places)
 
 
 class Rules(NamedTuple):
@@ -62,6 +62,19 @@ class Rules(NamedTuple):
     policy: Policy = Policy()  # for the gate alone
     project_loads: bool = False  # the project is trusted, or is being looked at as if it were
     mistake: PiError | None = None  # in a policy that is only about packages, so that none may load
+
+    @property
+    def places(self) -> Places:
+        """The folders that these rules were read for."""
+        return self.shared_recalls.places
+
+    def only_to_look(self) -> "Rules":
+        """Return rules under which anything may be downloaded to be read. Nothing may run under them."""
+        return self._replace(policy=Policy(tuple(file.refusing_nothing() for file in self.policy.files)))
+
+    def acceptance_of(self, finding: str, digest: str) -> str | None:
+        """Say where and why a reviewer has accepted a finding for the files with this digest, if one has."""
+        return self.policy.acceptance_of(finding, digest)
 
     @property
     def are_empty(self) -> bool:

@@ -40,6 +40,16 @@ class SignerEntry(StrictSection):
 
 
 @section
+class AcceptedFinding(StrictSection):
+    """One entry of `acceptedFindings`, as `pi accept` writes it."""
+
+    finding: Pattern
+    digest: Annotated[str, Matching(r"^sha256:[0-9a-f]{64}$", "sha256: and 64 digits, as `pi info` shows it")]
+    note: Pattern
+    package: str = about("", "For readers: the digest alone says which files are meant")
+
+
+@section
 class Runs(StrictSection):
     """The key `run`: how the packages of each level run."""
 
@@ -103,6 +113,10 @@ class PolicyDocument(StrictSection):
     block_advisories: Literal["low", "medium", "high", "critical"] | None = about(
         None, "Refuse a release with an advisory this grave"
     )
+    block_findings: Literal["low", "medium", "high", "critical"] | None = about(
+        None, "Refuse code with a finding this grave"
+    )
+    accepted_findings: list[AcceptedFinding] = about([], "Findings that a reviewer has read and accepts")
     permissions: dict[Pattern, dict[str, Any]] = about({}, "What packages are confined to, by pattern")
 
 
@@ -136,7 +150,24 @@ class PolicyFile(NamedTuple):
     require: tuple[str, ...]
     refuses_unmanaged: bool
     block_advisories: str | None
+    block_findings: str | None
+    accepted_findings: Mapping[tuple[str, str], str]  # a finding's id and a digest -> the reviewer's note
     permissions: Mapping[str, "Permissions"]
+
+    def refusing_nothing(self) -> "PolicyFile":
+        """Return it without the rules that refuse code. It still says where packages and keys come from."""
+        return self._replace(
+            require_signature=False,
+            require_signed_libraries=False,
+            min_age_days=0,
+            deny=(),
+            allowed_sources=None,
+            run={},
+            refuses_unmanaged=False,
+            block_advisories=None,
+            block_findings=None,
+            permissions={},
+        )
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -198,6 +229,10 @@ def parse_policy(text: str, path: Path, places: Places, folder: Path | None = No
         require=_patterns(written.require),
         refuses_unmanaged=written.unmanaged == "refuse",
         block_advisories=written.block_advisories,
+        block_findings=written.block_findings,
+        accepted_findings={
+            (each.finding.strip(), each.digest): each.note for each in written.accepted_findings
+        },
         permissions=_limits(written.permissions, path) if written.permissions else {},
     )
 

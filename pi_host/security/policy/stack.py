@@ -25,6 +25,13 @@ class Policy(NamedTuple):
         position = next(position for position, each in enumerate(self.files) if each is file)
         return Policy(self.files[: position + 1])
 
+    def acceptance_of(self, finding: str, digest: str) -> str | None:
+        """Say where and why a finding is accepted for the files with this digest, if it is."""
+        for file in self.files:
+            if note := file.accepted_findings.get((finding, digest)):
+                return f"accepted in {file.path}: {note}"
+        return None
+
     def level_of(self, names: Sequence[str], signer: "Signer | None") -> str | None:
         """Return the level that the files give to the signer of a package with these names.
 

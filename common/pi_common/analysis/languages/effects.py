@@ -5,9 +5,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
+from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages import programs
 from pi_common.analysis.languages.vocabulary import set_of
-from pi_common.analysis.observer import Language, Observer
+from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import (
     ENCODED,
     ENVIRONMENT,

@@ -11,8 +11,9 @@ from functools import cached_property
 from textwrap import dedent
 
 from pi_common.analysis import rules
+from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages import prose
-from pi_common.analysis.observer import Language, Observer
+from pi_common.analysis.observer import Observer
 from pi_common.analysis.sensitive import secrets_at
 from pi_common.analysis.values import ENCODED, UNKNOWN, Mark, Value
 from pi_common.hidden import RUN, describe_hidden, hidden_in

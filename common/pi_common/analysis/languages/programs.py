@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pi_common.analysis import rules
 from pi_common.analysis.addresses import host_in
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
+from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages.vocabulary import set_of
-from pi_common.analysis.observer import Language, Observer
+from pi_common.analysis.observer import Observer
 from pi_common.analysis.sensitive import secrets_at
 from pi_common.analysis.values import (
     ENCODED,

@@ -1,0 +1,87 @@
+"""What each artefact in the store does. It is worked out once for each digest, and kept in the cache."""
+
+import os
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import orjson
+
+from pi_common.analysis.behaviour import EDITION, Behaviour, Unseen, Use
+from pi_common.layouts.reading import read_folder, read_wheel
+from pi_host.config.places import Places
+from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore
+from pi_sdk.errors import PiError
+from pi_sdk.files import write_atomically
+
+_FILES_WORTH_A_PROCESS = 200
+
+
+class Behaviours:
+    """The behaviour of stored artefacts, by their keys."""
+
+    def __init__(self, places: Places) -> None:
+        self._places, self._store = places, PackageStore(places)
+        self._known: dict[str, Behaviour] = {}
+
+    def of(self, key: str) -> Behaviour:
+        """Return what an artefact does. One whose files are missing or changed counts as unseen."""
+        if key not in self._known:
+            record = self._store.record(key)
+            kept = self._kept(record) if record else None
+            self._known[key] = self._analyse(key) if kept is None else kept
+        return self._known[key]
+
+    def digest(self, key: str) -> str:
+        """Return the digest for which a reviewer accepts an artefact's findings."""
+        record = self._store.record(key)
+        return record.digest if record else ""
+
+    def prepare(self, keys: Collection[str]) -> None:
+        """Analyse those of these that are large side by side, each in a process of its own."""
+        records = filter(None, map(self._store.record, {*keys} - self._known.keys()))
+        large = [r for r in records if len(r.files) > _FILES_WORTH_A_PROCESS and not self._path(r).exists()]
+        if len(large) < 2:
+            return
+        import subprocess
+        from concurrent.futures import ThreadPoolExecutor
+
+        def analyse(record: ArtefactRecord) -> None:
+            """What fails here is done again by `of`, which reports it."""
+            folders = [self._places.agent_dir, self._places.spare_dir or ""]
+            command = [sys.executable, "-P", "-m", __name__, record.key, *map(str, folders)]
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            list(pool.map(analyse, sorted(large, key=lambda record: -len(record.files))))
+
+    def _path(self, record: ArtefactRecord) -> Path:
+        return (
+            self._places.cache_dir / "behaviour" / f"{EDITION}-{record.digest.removeprefix('sha256:')}.json"
+        )
+
+    def _kept(self, record: ArtefactRecord) -> Behaviour | None:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return Behaviour.from_table(orjson.loads(self._path(record).read_bytes()))
+        return None
+
+    def _analyse(self, key: str) -> Behaviour:
+        from pi_common.analysis.reading import analyse
+
+        record, top = self._store.intact(key), self._store.tree(key)
+        if record is None:
+            return Behaviour([Use("unknown", Unseen.ABSENT.value, ".", 1)])
+        facts = record.facts
+        if facts.hooks or facts.servers:  # the record does not say which file declares each
+            with suppress(PiError):
+                facts = read_wheel(top) if any(top.glob("*.dist-info")) else read_folder(top)
+        behaviour = analyse(top, facts)
+        with suppress(OSError):
+            write_atomically(self._path(record), orjson.dumps(behaviour.table()), durable=False)
+        return behaviour
+
+
+if __name__ == "__main__":
+    wanted, agent_dir, spare_dir = sys.argv[1:]
+    Behaviours(Places(Path("/"), Path(agent_dir), Path(spare_dir) if spare_dir else None)).of(wanted)
