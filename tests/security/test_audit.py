@@ -1,16 +1,14 @@
 """`pi audit`, `pi diff` and `pi sbom`."""
 
 import json
-from pathlib import Path
 
-import cyclonedx
-import jsonschema_rs
 import pytest
 
 from pi_host.security.audit.advisories import AdvisoryFolder, Query, matching, parse_record
 from pi_host.security.audit.hidden_text import hidden_text
 from pi_host.security.audit.mcp_pins import downloads, unpinned_servers
 from tests.support.packages import advisory, bundle, extension, folder, skill
+from tests.support.sbom import cyclonedx_validator
 
 
 @pytest.fixture
@@ -218,13 +216,7 @@ def test_the_sbom_is_valid_cyclonedx_and_holds_the_graph(user, server):
     user.install("-l", server.git("team", bundle("lint", "npm:@acme/kit")).at("v1"))
     user.install("lint", folder(user.cwd / "mine", skill("mine")))
     sbom = user.json("sbom")
-
-    def schema(uri):
-        name = uri.rpartition("/")[2]
-        return json.loads(next(Path(cyclonedx.__path__[0]).rglob(name)).read_text())
-
-    official = schema("bom-1.6.SNAPSHOT.schema.json")
-    validator = jsonschema_rs.validator_for(official, retriever=schema, validate_formats=True)
+    validator = cyclonedx_validator()
     validator.validate(sbom)
     assert not validator.is_valid(sbom | {"components": [{"name": "no type"}]})
     assert {"pkg:pypi/words@1.0.0", "pkg:npm/%40acme/kit@1.0.0"} < {c["purl"] for c in sbom["components"]}

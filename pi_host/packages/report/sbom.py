@@ -3,18 +3,14 @@
 import base64
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from email.parser import BytesHeaderParser
 from typing import Any
 
 from pi_host.packages.lock import Pin
+from pi_host.packages.report.licences import InstalledLicences
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.sources.host import HOST, environment
 from pi_host.packages.sources.parsing import kind_of
-from pi_host.packages.store.artefacts import PackageStore
-from pi_sdk.errors import PiError
-from pi_sdk.files import read_json
 
 _ROOT = "root"
 
@@ -24,19 +20,15 @@ def bill_of_materials(name: str, scopes: Sequence[Locked]) -> dict[str, Any]:
     components, dependencies, roots = [], [], []
     for locked in map(Locked.with_modules, scopes):
         grants = locked.confinements() if locked.server else {}
+        licences = InstalledLicences(locked)
         refs: dict[str, list[str]] = {}
         for pin in locked.pins:
             for key in (pin.id, f"{pin.id}@{pin.version}"):
                 refs.setdefault(key, []).append(_ref(locked, pin))
         for pin in locked.pins:
             shown = replace(pin, server=locked.server, permissions=grants.get(pin.id, pin.permissions))
-            components.append(
-                {
-                    "bom-ref": _ref(locked, pin),
-                    **_component(shown, locked.scope.name),
-                    **_licences(locked, pin),
-                }
-            )
+            component = _component(shown, locked.scope.name, licences.of(pin))
+            components.append({"bom-ref": _ref(locked, pin), **component})
             needs = sorted({ref for id_ in pin.dependencies for ref in refs.get(id_, ())})
             dependencies.append({"ref": _ref(locked, pin), "dependsOn": needs})
             roots += [_ref(locked, pin)] if pin.requested else []
@@ -59,7 +51,7 @@ def _ref(locked: Locked, pin: Pin) -> str:
     return f"{locked.scope.name}:{server}{pin.id}@{pin.commit or pin.release}"
 
 
-def _component(pin: Pin, scope: str) -> dict[str, Any]:
+def _component(pin: Pin, scope: str, licences: list[dict[str, Any]]) -> dict[str, Any]:
     access = json.dumps(pin.permissions.table()) if pin.permissions else "full access"
     facts = {
         "scope": scope,
@@ -76,22 +68,9 @@ def _component(pin: Pin, scope: str) -> dict[str, Any]:
         "purl": kind_of(pin).package_url(pin),
         "hashes": [_hash(value) for value in dict.fromkeys(pin.files.values() or filter(None, [pin.digest]))],
         "properties": [{"name": f"pi:{key}", "value": str(value)} for key, value in facts.items() if value],
+        "licenses": licences,
     }
     return {key: value for key, value in component.items() if value}
-
-
-def _licences(locked: Locked, pin: Pin) -> dict[str, Any]:
-    """Return the licences that a package's own metadata names, if it is installed here."""
-    if not ((item := locked.installed.get(pin.id)) and item.key and item.pin.same_content(pin)):
-        return {}
-    top, named = PackageStore(locked.scope.places).tree(item.key), None
-    with suppress(PiError, OSError):
-        for file in top.glob("*.dist-info/METADATA"):
-            fields = BytesHeaderParser().parsebytes(file.read_bytes())
-            named = fields["License-Expression"] or fields["License"]
-        named = named or read_json(top / "package.json").get("license")
-    is_named = isinstance(named, str) and named.strip()
-    return {"licenses": [{"license": {"name": str(named).strip().splitlines()[0][:200]}}]} if is_named else {}
 
 
 def _hash(value: str) -> dict[str, str]:

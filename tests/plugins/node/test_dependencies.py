@@ -7,6 +7,7 @@ import pytest
 from tests.support.agent import write
 from tests.support.model import call
 from tests.support.packages import advisory, folder, overwrite, skill
+from tests.support.sbom import cyclonedx_validator
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("with_node")]
 KIT = """
@@ -25,8 +26,8 @@ def publish(server, name, version, files=None, **about):
 
 @pytest.fixture
 def kit(server):
-    publish(server, "deep", "1.0.0")
-    publish(server, "deep", "2.0.0")
+    publish(server, "deep", "1.0.0", license="ISC")
+    publish(server, "deep", "2.0.0", license="MIT OR ISC")
     publish(server, "for-mac", "1.0.0", os=["darwin"])
     scripts = {"install": "echo built > mark"}
     left = {"index.js": "module.exports = require('deep')"}
@@ -72,13 +73,13 @@ def test_reports_and_policy_cover_the_tree_and_the_runtime(user, server, kit, tm
     user.install("npm:kit")
     assert "kit 1.0.0 → left 1.0.0 → deep 1.0.0" in user("why", "deep").stdout
     assert "kit 1.0.0 → @earendil-works/pi-coding-agent" in user("why", "jiti").stdout
-    purls = {each["purl"] for each in user.json("sbom")["components"]}
-    assert {
-        "pkg:npm/deep@1.0.0",
-        "pkg:npm/deep@2.0.0",
-        "pkg:npm/for-mac@1.0.0",
-        "pkg:npm/jiti@2.7.0",
-    } <= purls
+    sbom = user.json("sbom")
+    cyclonedx_validator().validate(sbom)
+    licences = {each["purl"]: each.get("licenses") for each in sbom["components"]}
+    assert licences["pkg:npm/deep@1.0.0"] == [{"license": {"id": "ISC"}}]
+    assert licences["pkg:npm/deep@2.0.0"] == [{"expression": "MIT OR ISC"}]
+    assert licences["pkg:npm/jiti@2.7.0"] == [{"license": {"id": "MIT"}}]
+    assert licences["pkg:npm/for-mac@1.0.0"] is None  # it is locked, and not installed here
     records = {
         "a.json": advisory("deep", ecosystem="npm"),
         "b.json": advisory("jiti", "9.0.0", "npm", id="PI-2"),
