@@ -69,7 +69,7 @@ def make_description_old(site, name):
     with closing(sqlite3.connect(f"{site.env['PI_REGISTRY_DATA']}/registry.db")) as db, db:
         [(stored,)] = db.execute("SELECT contents FROM releases WHERE project = ?", [name])
         old = json.loads(stored) | {"format": 2, "hookCommands": [], "hasCode": False, "kinds": ["skill"]}
-        del old["leftOut"]
+        del old["leftOut"], old["behaviour"], old["edition"]
         db.execute("UPDATE releases SET contents = ? WHERE project = ?", [json.dumps(old), name])
 
 
@@ -85,7 +85,7 @@ def test_the_page_lists_what_the_host_runs(plugin, site, user: User):
 
     page = html.unescape(site.get(f"/packages/{plugin}").text)
     assert all(f"<code>{command}</code>" in page for command in expected)
-    assert ("It runs no code of its own" in page) == (not expected)
+    assert ("It has no extension, server, hook" in page) == (not expected)
     left_out = site.get(f"/api/v1/packages/{plugin}").json()["contents"]["leftOut"]
     assert left_out == json.loads(user("info", plugin, "--json").stdout)["leftOut"]
     assert all(part in page for part in left_out)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,29 +10,28 @@ from typing import Any, Literal, get_args
 
 import yaml
 
-from pi_common.hidden import RUN, is_ordinary
+from pi_common.analysis.behaviour import EDITION, Behaviour
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_wheel
 from pi_common.left_out import in_words
 from pi_common.other_agents.known import command_format
 from pi_common.permissions import table_of
 from pi_common.runnable import CommandHook
-from pi_registry.inspection import source_code
-from pi_registry.inspection.source_code import Entries
+from pi_registry.inspection import behaviour_tables
+from pi_registry.inspection.analysing import analyse_wheel
 from pi_registry.inspection.theme_colours import palette
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
 
 Kind = Literal["extension", "skill", "prompt", "theme", "provider", "bundle", "plugin", "library"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-FORMAT = 3  # of a description; an older one is made again when it is next wanted
+Entries = Iterator[tuple[str, dict[str, Any]]]  # each with the name of the list that it belongs in
+FORMAT = 4  # of a description; an older one is made again when it is next wanted
 MAX_MEMBER_BYTES = 1 << 20
 _MAX_SHOWN = 200  # in each list
 _MAX_COMMAND_CHARS = 2000
-_MAX_READ_BYTES = 2 << 20  # of resources and code together; the rest is not described
-_LISTS = "tools commands hooks skills prompts themes servers hookCommands pluginCommands agents madeAtRunTime"
-_SCRIPTS = (".ts", ".js", ".mjs", ".mts", ".cjs", ".tsx")
-_NOT_CODE = {"skills", "node_modules", "test", "tests"}  # folders whose scripts declare nothing
+_MAX_READ_BYTES = 2 << 20  # of skills, prompts, subagents and themes together; the rest is not described
+_LISTS = "tools commands hooks skills prompts themes servers hookCommands pluginCommands agents"
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\r?\n(.{0,8000}?)^---", re.DOTALL | re.MULTILINE)
 _UNREADABLE = (
     SyntaxError,
@@ -53,25 +52,29 @@ def read_member(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def describe_contents(top: Path) -> dict[str, Any]:
-    """Describe the wheel that is unpacked in `top`, as the JSON that is stored with its release.
+def describe_contents(top: Path, archive: str) -> dict[str, Any]:
+    """Describe the wheel named `archive`, unpacked in `top`, as the JSON that is stored with its release.
 
-    `undescribed` names the files that were too large or too odd to be listed in full.
+    `undescribed` names the files that were too large or too odd to be listed in full. This can take many
+    seconds, so call it in a thread, and with no transaction open.
     """
     package = read_wheel(top)
-    lists = _Lists(top)
+    behaviour = analyse_wheel(top, package)
+    lists = _Lists(top, {each.file for each in behaviour.suspicions if each.kind == "hidden-unicode"})
     for hook in package.hooks:
         lists.add("hookCommands", _hook_entry(hook), hook.file)
     for server in package.servers:
         lists.add("servers", {"name": server.name, "command": server.line}, server.file)
-    for file, read in _files_to_read(top, package):
+    for file, read in _files_to_read(package):
         lists.add_from_file(file, read)
+    made = _add_offers(lists, package, behaviour, archive)
     found = lists.found
-    made = {each["name"] for each in found["madeAtRunTime"]}
     hooks = {hook["name"] for hook in found["hooks"]}
     made |= {kind for kind in ("tools", "commands") if f"pi_{kind}" in hooks and not found[kind]}
     return found | {
         "format": FORMAT,
+        "edition": EDITION,
+        "behaviour": behaviour_tables.stored_form(behaviour, archive),
         "root": printable(package.root),
         "kinds": _kinds(package, found),
         "hasCode": package.has_code,
@@ -86,21 +89,30 @@ def describe_contents(top: Path) -> dict[str, Any]:
     }
 
 
-def with_commands_of(description: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    """Add to a release's description the hooks and servers that only another of its wheels has."""
+def with_other_wheel(description: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to a release's description what only another of its wheels does, declares or runs."""
     joined = dict(description)
-    for key in ("hookCommands", "servers", "undescribed"):
+    for key in ("hookCommands", "servers", "undescribed", "madeAtRunTime"):
         listed = description.get(key, [])
         joined[key] = [*listed, *(each for each in other[key] if each not in listed)]
+    for key in ("tools", "commands", "hooks"):
+        names = {each["name"] for each in description[key]}
+        joined[key] = [*description[key], *(each for each in other[key] if each["name"] not in names)]
+        joined["undescribed"] += sorted({each["path"] for each in joined[key][_MAX_SHOWN:]})
+        del joined[key][_MAX_SHOWN:]
+    joined["undescribed"] = list(dict.fromkeys(joined["undescribed"]))[:_MAX_SHOWN]
     joined["hasCode"] = description["hasCode"] or other["hasCode"]
+    joined["behaviour"] = behaviour_tables.merged(description["behaviour"], other["behaviour"])
+    joined["edition"] = min(description["edition"], other["edition"])  # replicas may differ in an upgrade
     return joined
 
 
 class _Lists:
     """The lists of a description, kept within their limits as they are filled."""
 
-    def __init__(self, top: Path) -> None:
+    def __init__(self, top: Path, with_hidden_text: Collection[str]) -> None:
         self._top = top
+        self._with_hidden_text = with_hidden_text  # paths
         self._bytes_left = _MAX_READ_BYTES
         self.found: dict[str, list[Any]] = {name: [] for name in _LISTS.split()}
         self.undescribed: dict[str, None] = {}  # paths, in order
@@ -122,9 +134,27 @@ class _Lists:
         self._bytes_left -= size
         try:
             for name, entry in read(path):
-                self.add(name, entry, file)
+                self.add(name, entry | {"hidden": file in self._with_hidden_text}, file)
         except _UNREADABLE:
             self.undescribed[printable(file)] = None
+
+
+def _add_offers(lists: _Lists, package: Contents, behaviour: Behaviour, archive: str) -> set[str]:
+    """List what its extensions declare, once each. Return the kinds of which some have computed names."""
+    computed: set[str] = set()
+    if not (package.modules or package.resources.get("extensions")):
+        return computed
+    listed, scripts = set[tuple[str, str]](), set(behaviour.scripts)
+    for offer in (each for each in behaviour.offers if each.file not in scripts):
+        if not offer.name:
+            computed.add(offer.kind)
+        elif (offer.kind, offer.name) not in listed:
+            listed.add((offer.kind, offer.name))
+            entry: dict[str, Any] = {"name": offer.name, "description": offer.description}
+            if offer.kind == "tools" and offer.file.endswith(".py"):
+                entry["parameters"] = [name[:100] for name in offer.parameters]
+            lists.add(offer.kind, entry | {"line": offer.line, "archive": archive}, offer.file)
+    return computed
 
 
 def _kinds(package: Contents, found: Mapping[str, list[Any]]) -> list[Kind]:
@@ -151,7 +181,7 @@ def _hook_entry(hook: CommandHook) -> dict[str, Any]:
     return {"name": f"{name} if {hook.condition}" if hook.condition else name, "command": hook.line}
 
 
-def _files_to_read(top: Path, package: Contents) -> Iterator[tuple[str, Callable[[Path], Entries]]]:
+def _files_to_read(package: Contents) -> Iterator[tuple[str, Callable[[Path], Entries]]]:
     """Yield each file that has something to list, with the function that reads it."""
     for file in package.resources.get("skills", ()):
         yield file, partial(_text_entry, "skills", None, file in package.shell_lines)
@@ -167,29 +197,6 @@ def _files_to_read(top: Path, package: Contents) -> Iterator[tuple[str, Callable
         yield file, partial(_text_entry, "agents", None, False)
     for file in package.resources.get("themes", ()):
         yield file, _theme_entry
-    for file in _code_files(top, package):
-        yield file, _declared_in_code
-
-
-def _code_files(top: Path, package: Contents) -> list[str]:
-    """List the extensions, and then the files that they may import."""
-    extensions = package.resources.get("extensions", ())
-    suffixes = [".py"] if package.modules or extensions else []
-    if package.scripts:
-        suffixes += _SCRIPTS
-    home = top / package.root
-    files = [
-        str(path.relative_to(top))
-        for path in sorted(home.rglob("*"))
-        if path.suffix in suffixes and _NOT_CODE.isdisjoint(path.relative_to(home).parts)
-    ]
-    return sorted(files, key=lambda file: file not in extensions)
-
-
-def _declared_in_code(path: Path) -> Entries:
-    if path.suffix == ".py":
-        return source_code.in_python(path.read_bytes())
-    return source_code.in_script(path.read_bytes().decode("utf-8-sig"))
 
 
 def _theme_entry(path: Path) -> Entries:
@@ -209,7 +216,6 @@ def _text_entry(list_name: str, name: str | None, has_shell_lines: bool, path: P
     entry = {
         "name": name or fields.get("name", name_of_file),
         "description": fields.get("description", ""),
-        "hidden": sum(len(run[0]) for run in RUN.finditer(text) if not is_ordinary(run)),
         "hasShellLines": has_shell_lines,
     }
     yield list_name, entry

@@ -81,7 +81,8 @@ def _wheel(filename: str, content: IO[bytes], top: Path) -> UploadedDistribution
         raise ValueError("its entry_points.txt cannot be read") from None
     variant = hashlib.sha256(repr((build, sorted(map(str, tags)))).encode()).hexdigest()
     about = _about(metadata, name, version)
-    return UploadedDistribution(filename, name, version, variant, *about, metadata, describe_contents(top))
+    contents = describe_contents(top, filename)
+    return UploadedDistribution(filename, name, version, variant, *about, metadata, contents)
 
 
 def _source(filename: str, content: IO[bytes], top: Path) -> UploadedDistribution:

@@ -1,16 +1,18 @@
 """Describing again a release that an earlier registry described, so that its page omits nothing."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select, update
 
+from pi_common.analysis.behaviour import EDITION, Unseen
 from pi_common.archives import unpack
+from pi_registry.inspection.analysing import all_unseen
 from pi_registry.inspection.archive_files import local_copy
-from pi_registry.inspection.contents import FORMAT, describe_contents, with_commands_of
+from pi_registry.inspection.behaviour_tables import merged, stored_form
+from pi_registry.inspection.contents import FORMAT, describe_contents, with_other_wheel
 from pi_registry.inspection.distributions import LIMITS
 from pi_registry.packages.catalog import update_search_entry
 from pi_registry.storage.blobs import Blobs
@@ -23,16 +25,23 @@ def current_description(database: Database, blobs: Blobs, name: str, version: st
     """Return what a release holds, or None if it has no wheel. An outdated description is first made again.
 
     Access is not checked. If no host could read any of its wheels today, the old description stays.
+    Either way, its behaviour names each wheel that could not be read.
     """
     key = {"project": name, "version": version}
-    wheels = select(files.c.sha256).filter_by(**key).where(files.c.filename.endswith(".whl"))
+    wheels = (
+        select(files.c.filename, files.c.sha256).filter_by(**key).where(files.c.filename.endswith(".whl"))
+    )
     with database.reading() as db:
         old: dict[str, Any] | None = db.scalar(select(releases.c.contents).filter_by(**key))
         if old is None or not is_outdated(old):
             return old
-        digests = db.scalars(wheels.order_by(files.c.published, files.c.filename)).all()
-    each_wheel = list(_descriptions(blobs, digests))
-    new = reduce(with_commands_of, each_wheel) if each_wheel else old | {"format": FORMAT}
+        rows = db.execute(wheels.order_by(files.c.published, files.c.filename)).all()
+    each_wheel = {filename: _description(blobs, filename, sha256) for filename, sha256 in rows}
+    read = [each for each in each_wheel.values() if each]
+    kept: dict[str, Any] = old | {"format": FORMAT, "edition": EDITION}
+    new = reduce(with_other_wheel, read) if read else kept
+    unread = [stored_form(all_unseen(Unseen.UNPARSED), file) for file in each_wheel if not each_wheel[file]]
+    new["behaviour"] = merged(*([new["behaviour"]] if read else []), *unread)
     with database.writing() as db:
         stored: dict[str, Any] = db.execute(select(releases.c.contents).filter_by(**key)).scalar_one()
         if not is_outdated(stored):  # another request was quicker, and a wheel may have been added since
@@ -44,15 +53,14 @@ def current_description(database: Database, blobs: Blobs, name: str, version: st
 
 def is_outdated(description: dict[str, Any]) -> bool:
     """Say whether a description was made by an earlier registry, which understood less of a wheel."""
-    return bool(description.get("format", 1) < FORMAT)
+    return bool(description.get("format", 1) < FORMAT or description["edition"] < EDITION)
 
 
-def _descriptions(blobs: Blobs, digests: Iterable[str]) -> Iterator[dict[str, Any]]:
-    for sha256 in digests:
-        with local_copy(blobs, sha256) as content, tempfile.TemporaryDirectory() as scratch:
-            top = Path(scratch).resolve() / "unpacked"
-            try:
-                unpack(content, top, is_wheel=True, limits=LIMITS)
-                yield describe_contents(top)
-            except (PiError, ValueError):
-                continue
+def _description(blobs: Blobs, filename: str, sha256: str) -> dict[str, Any] | None:
+    with local_copy(blobs, sha256) as content, tempfile.TemporaryDirectory() as scratch:
+        top = Path(scratch).resolve() / "unpacked"
+        try:
+            unpack(content, top, is_wheel=True, limits=LIMITS)
+            return describe_contents(top, filename)
+        except (PiError, ValueError):
+            return None

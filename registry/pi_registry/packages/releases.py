@@ -12,7 +12,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from pi_registry.accounts import access, names, organisations
 from pi_registry.accounts.tokens import Principal
-from pi_registry.inspection.contents import with_commands_of
+from pi_registry.inspection.contents import with_other_wheel
 from pi_registry.inspection.distributions import UploadedDistribution, read_distribution
 from pi_registry.packages import catalog
 from pi_registry.packages.old_descriptions import current_description
@@ -138,7 +138,7 @@ def _record_file(
         elif any(earlier[part] != found.contents[part] for part in ("permissions", "hasCode", "packages")):
             raise Refusal(409, f"{found.filename} asks for other permissions or packages than its release")
         else:
-            joined = with_commands_of(earlier, found.contents)
+            joined = with_other_wheel(earlier, found.contents)
             db.execute(update(releases).filter_by(**key).values(contents=joined))
     db.execute(
         insert(files).values(

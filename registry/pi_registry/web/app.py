@@ -1,5 +1,6 @@
 """The application: every route behind the common checks, and the endpoints that operators watch."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def create_app(settings: RegistrySettings, database: Database, blobs: Blobs) -> 
         AnswerCache(database),
         ThreadPoolExecutor(_THREADS),
         ThreadPoolExecutor(_THREADS),
+        [threading.Lock() for _ in range(_THREADS)],
     )
     metrics = CollectorRegistry()
     ProcessCollector(registry=metrics)

@@ -1,5 +1,7 @@
 """The state of one running server, and the parameters by which a route asks for it and for its caller."""
 
+import threading
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -7,9 +9,12 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
+from pi_common.analysis.behaviour import Behaviour
 from pi_registry.accounts.names import canonical
 from pi_registry.accounts.tokens import Principal
+from pi_registry.inspection.behaviour_tables import merged, news, stored_form
 from pi_registry.packages import catalog
+from pi_registry.packages.lookalike_names import older_lookalike
 from pi_registry.packages.old_descriptions import current_description, is_outdated
 from pi_registry.settings import RegistrySettings
 from pi_registry.storage.blobs import Blobs
@@ -28,6 +33,7 @@ class Replica:
     cache: AnswerCache
     checkers: Executor  # few threads, as checking an upload takes memory and must not hold up readers
     readers: Executor  # the same, for the pages that open archives
+    describing: Sequence[threading.Lock]  # a package always takes the same one, to be described again once
 
     def url(self, request: Request) -> str:
         """Return the registry's address as clients know it, with no slash at the end."""
@@ -44,8 +50,32 @@ class Replica:
         with self.database.reading() as db:
             package = catalog.package(db, caller, name, version)
         if package["contents"] and is_outdated(package["contents"]):
-            package["contents"] = current_description(self.database, self.blobs, name, package["version"])
+            with self.describing[hash(name) % len(self.describing)]:
+                package["contents"] = current_description(self.database, self.blobs, name, package["version"])
         return package
+
+    def previous(self, caller: Principal, package: dict[str, Any]) -> dict[str, Any] | None:
+        """Return the release that one is compared with unless another is asked for, if there is any."""
+        return self.package(caller, package["name"], package["previous"]) if package["previous"] else None
+
+    def with_behaviour(
+        self, caller: Principal, package: dict[str, Any], old: dict[str, Any] | None
+    ) -> dict[str, Any]:
+        """Add to a release its `behaviour` as the caller sees it, and its `newBehaviour` since `old`.
+
+        A name that looks like another is a finding in both, as it bears on every release.
+        """
+        with self.database.reading() as db:
+            lookalike = older_lookalike(db, caller, package)
+        of_name = stored_form(Behaviour(suspicions=[lookalike] if lookalike else []), "")
+        contents = package["contents"] and dict(package["contents"])
+        own = contents.pop("behaviour") if contents else stored_form(Behaviour(), "")
+        before = old["contents"]["behaviour"] if old and old["contents"] else None
+        return package | {
+            "contents": contents,
+            "behaviour": merged(of_name, own),
+            "newBehaviour": merged(of_name, news(own, before)),
+        }
 
     async def memory(self, request: Request) -> Memory:
         """Return the cache for a request. One look at the database's generation serves all of it."""

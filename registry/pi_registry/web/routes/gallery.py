@@ -59,10 +59,15 @@ def browse(
 
 
 @router.get("/reviews")
-def waiting(request: Request, replica: ThisReplica, caller: SignedIn) -> str:
-    """Show the releases that wait for review."""
+@_opens_archives
+def waiting(request: Request, replica: ThisReplica, caller: SignedIn, page: PageNumber = 1) -> str:
+    """Show the releases that wait for review, each with what is new in its behaviour."""
     with replica.database.reading() as db:
-        return render(request, "reviews.html", releases=review.waiting(db, caller))
+        values = _paged(review.waiting(db, caller), page, PAGE_SIZE)
+    for each in values["items"]:
+        package = replica.package(caller, each["name"], each["version"])
+        each["package"] = replica.with_behaviour(caller, package, replica.previous(caller, package))
+    return render(request, "reviews.html", **values)
 
 
 @router.get("/packages/{name}")
@@ -70,10 +75,11 @@ def waiting(request: Request, replica: ThisReplica, caller: SignedIn) -> str:
 def show(
     request: Request, replica: ThisReplica, caller: Visitor, name: Name, version: str | None = None
 ) -> str:
-    """Show a release: what it holds and asks for, and what it changes."""
+    """Show a release: what it does, holds and asks for, and what it changes."""
     package = replica.package(caller, name, version)
     contents = package["contents"] or {}
-    old = package["previous"] and replica.package(caller, name, package["previous"])
+    old = replica.previous(caller, package)
+    package = replica.with_behaviour(caller, package, old)
     with replica.database.reading() as db:
         members = [catalog.bundle_member(db, caller, source) for source in contents.get("packages", ())]
     paths = list_members(replica.database, replica.blobs, _archives(package)[0])
@@ -110,7 +116,7 @@ def compare(
     if not (dots and after):
         raise Refusal(404, "write the releases to compare as OLD...NEW")
     old = replica.package(caller, name, before) if before else None
-    package = replica.package(caller, name, after)
+    package = replica.with_behaviour(caller, replica.package(caller, name, after), old)
     values = _changes(replica, caller, old, package)
     chosen = values["changed_files"]
     if path:

@@ -57,7 +57,8 @@ def search(
 @router.get("/packages/{name}")
 def show_package(replica: ThisReplica, caller: Visitor, name: Name, version: str | None = None) -> Any:
     """Describe a package at its latest release, or at `version`, which may be a range."""
-    return replica.package(caller, name, version)
+    package = replica.package(caller, name, version)
+    return replica.with_behaviour(caller, package, replica.previous(caller, package))
 
 
 @router.put("/packages/{name}/releases/{version}/yank", status_code=204)
