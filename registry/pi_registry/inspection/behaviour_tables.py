@@ -10,7 +10,6 @@ from typing import Any
 from pi_common.analysis.behaviour import USE_KINDS, Behaviour, Offer, Suspicion, Use, UseKind
 from pi_common.analysis.comparison import new_in
 from pi_common.analysis.sensitive import secrets_at
-from pi_common.hidden import spelt_out
 from pi_common.severity import SEVERITIES
 from pi_sdk.text import printable
 
@@ -120,10 +119,10 @@ def _distinct(entries: Iterable[Entry], *keys: str) -> list[Entry]:
 
 
 def _cut(value: Any) -> Any:
-    """Make a text, or each of a list, short and fit for a database and a terminal."""
+    """Make a text, or each of a list, short and fit to store and to show."""
     if isinstance(value, list):
         return [_cut(each) for each in value]
     if not isinstance(value, str):
         return value
-    text = printable(spelt_out(value[: MAX_CHARS + 1]))
+    text = printable(value[: MAX_CHARS + 1].encode(errors="replace").decode())
     return text if len(text) <= MAX_CHARS else f"{text[: MAX_CHARS - 1]}…"

@@ -36,7 +36,8 @@ def _near_names(db: Connection, caller: Principal, name: str) -> list[str]:
     own = names.skeleton(name).replace("5", "s")  # the comparison takes these two for one as well
     is_as_long = func.length(projects.c.skeleton).between(len(own) - _MAX_EDITS, len(own) + _MAX_EDITS)
     query = select(projects.c.name, func.replace(projects.c.skeleton, "5", "s"))
-    skeletons = dict(db.execute(query.where(access.listed(db, caller), is_as_long)).tuples().all())
+    rows = db.execute(query.where(access.listed(db, caller), is_as_long)).all()
+    skeletons = {row[0]: row[1] for row in rows}
     near = process.extract(own, skeletons, scorer=OSA.distance, score_cutoff=_MAX_EDITS, limit=None)
     return sorted(other for _, _, other in near)
 
