@@ -98,7 +98,10 @@ def test_a_reviewer_signs_in_approves_a_release_and_is_refused_another_teams_pac
     assert page.locator(".waiting h3 a").all_inner_texts() == ["acme-lint 1.1.0"]
     look(page, "reviews")
     page.locator(".waiting h3 a").click()
-    assert page.locator("main section").first.get_attribute("id") == "changes"
+    assert [each.get_attribute("id") for each in page.locator("main section").all()[:2]] == [
+        "behaviour",
+        "changes",
+    ]
     added = page.locator("#changes .weighty ins").all_inner_texts()
     assert len(added) == 7 and {"Run programs", "Reach any public host", f"{RELEASES} ({ISSUER})"} < {*added}
     assert page.locator("#changes del").all_inner_texts() == ["Read workspace", "Not signed"]
