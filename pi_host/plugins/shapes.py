@@ -32,6 +32,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "chains": {"on": list},
     "providers": {},
     "sandboxes": {},
+    "scanners": {},
     "session_stores": {},
 }
 

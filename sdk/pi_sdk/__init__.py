@@ -3,7 +3,19 @@
 import pluggy
 
 from pi_sdk.context import Context
-from pi_sdk.declarations import Command, Flag, Renderer, Sandbox, SessionStore, Shortcut, Subcommand, command
+from pi_sdk.declarations import (
+    Command,
+    Finding,
+    Flag,
+    Renderer,
+    Sandbox,
+    ScannedPackage,
+    Scanner,
+    SessionStore,
+    Shortcut,
+    Subcommand,
+    command,
+)
 from pi_sdk.errors import PiError
 from pi_sdk.messages import (
     AssistantMessage,
@@ -29,12 +41,15 @@ __all__ = [
     "AssistantMessage",
     "Command",
     "Context",
+    "Finding",
     "Flag",
     "ImageContent",
     "Message",
     "PiError",
     "Renderer",
     "Sandbox",
+    "ScannedPackage",
+    "Scanner",
     "SessionStore",
     "Shortcut",
     "State",

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, Literal, NotRequired, TypedDict, overload
 
 
 @dataclass(frozen=True)
@@ -115,3 +115,35 @@ class Subcommand:
     function: Callable[..., Any] | str
     name: str
     description: str = ""
+
+
+class ScannedPackage(TypedDict):
+    """What a scanner is told of the package that it is to read."""
+
+    name: str
+    version: str | None
+    ecosystem: str | None  # "npm" or "PyPI"; None for one from git or a folder
+    folder: str  # its files, with any npm dependencies in `node_modules`
+
+
+class Finding(TypedDict):
+    """One thing that a scanner holds against a package."""
+
+    rule: str  # a short name, such as "download-and-run"
+    severity: Literal["low", "medium", "high", "critical"]
+    reason: str  # in plain words
+    evidence: NotRequired[str]  # the package's own text
+    file: NotRequired[str]  # from the package's folder
+    line: NotRequired[int]
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """Adds findings to `pi audit` and `pi info`. It runs in a worker, which may read the packages' folders.
+
+    `function` may take `package`, a `ScannedPackage`, and `ctx`, and returns a list of `Finding`. There is no
+    session, so `ctx` has only its attributes, such as `config` and `data_dir`.
+    """
+
+    function: Callable[..., Any]
+    name: str

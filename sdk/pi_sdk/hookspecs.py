@@ -19,7 +19,16 @@ import pluggy
 if TYPE_CHECKING:
     from pi_sdk import events
     from pi_sdk.context import Context
-    from pi_sdk.declarations import Command, Flag, Renderer, Sandbox, SessionStore, Shortcut, Subcommand
+    from pi_sdk.declarations import (
+        Command,
+        Flag,
+        Renderer,
+        Sandbox,
+        Scanner,
+        SessionStore,
+        Shortcut,
+        Subcommand,
+    )
     from pi_sdk.providers import Provider
     from pi_sdk.tools import Tool
 
@@ -90,6 +99,14 @@ def pi_renderers() -> Iterable[Renderer]:
 @hookspec
 def pi_sandboxes() -> Iterable[Sandbox]:
     """Declare back ends for `--sandbox`."""
+
+
+@hookspec
+def pi_scanners() -> Iterable[Scanner]:
+    """Declare scanners, which add findings to `pi audit` and `pi info`.
+
+    Define this in the extension's own file, or import it there by name: it is looked for with nothing run.
+    """
 
 
 @hookspec

@@ -27,7 +27,10 @@ class Configuration:
     settings: Settings
     is_in_pis_way = False  # Pi would fail on an entry of the user's `packages`; known once they are listed
 
-    def __init__(self, options: Options, ask_trust: Callable[[str], bool] | None = None) -> None:
+    def __init__(
+        self, options: Options, ask_trust: Callable[[str], bool] | None = None, *, rules: Rules | None = None
+    ) -> None:
+        """Read the files. A command that has loaded `rules` already passes them, and nothing is fetched."""
         self.options = options
         self.places = places = Places.find(options.get("cwd"), options.get("agent_dir"))
         self.warnings: list[str] = []
@@ -46,7 +49,7 @@ class Configuration:
         if self.trust.trusted:
             project = read_settings(places.project_dir / "settings.json", places.cache_dir)
             self.scopes["project"] = {key: value for key, value in project.items() if key not in USER_ONLY}
-        self.rules = self._fresh_rules()
+        self.rules = rules or self._fresh_rules()
         self.written: dict[str, Any] = {}  # all the layers as one, as extensions see it
         for layer in (*self.scopes.values(), options.get("settings", {})):
             self.override(layer, is_checked=layer is not options.get("settings"))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pi_common.permissions import Permissions
 from pi_host.agent.view import View
@@ -16,6 +16,9 @@ from pi_host.plugins.runtime import Placement, runtime_of
 from pi_host.plugins.shapes import is_texts
 from pi_host.resources.library import Library
 from pi_sdk import PiError
+
+if TYPE_CHECKING:
+    from pi_host.plugins.workers.process import WorkerSettings
 
 TOOLS = "builtin:tools"
 START_SECONDS = 300
@@ -149,22 +152,9 @@ class Runners:
         return WorkerRunner(extension, settings, WorkerChecks())
 
     def _in_worker(self, plugin: Plugin) -> Runner:
-        from pi_host.plugins.workers.process import WorkerSettings
         from pi_host.plugins.workers.runner import WorkerRunner
-        from pi_host.security.sandbox import LIMITS_MEMORY, enforcer
 
-        code = self._all
-        guarded = [each.root or each.target for each in code if each.root or each.is_file]
-        guarded = [path for path in guarded if path != str(self._config.places.cwd)]
-        memory = self._config.settings.worker_memory_mb if LIMITS_MEMORY else 0
-        settings = WorkerSettings(
-            self._config.places,
-            self._config.network,
-            self._view.inform,
-            mechanism=enforcer(),
-            guarded=guarded,
-            memory_mb=memory,
-        )
+        settings = confining_settings(self._config, self._view, self._all)
         if plugin.owner.name == TOOLS:
             skills = [
                 os.path.dirname(each.path) if each.path.endswith("SKILL.md") else each.path
@@ -183,3 +173,19 @@ class Runners:
         if not command or not is_texts(command):
             raise Broken(f"the sandbox back end {backend.name} gave no command")
         return list(command)
+
+
+def confining_settings(config: Configuration, view: View, code: Sequence[Extension]) -> "WorkerSettings":
+    """Return how a confined extension's worker is started. It cannot change the extensions in `code`."""
+    from pi_host.plugins.workers.process import WorkerSettings
+    from pi_host.security.sandbox import LIMITS_MEMORY, enforcer
+
+    guarded = [each.root or each.target for each in code if each.root or each.is_file]
+    return WorkerSettings(
+        config.places,
+        config.network,
+        view.inform,
+        mechanism=enforcer(),
+        guarded=[path for path in guarded if path != str(config.places.cwd)],
+        memory_mb=config.settings.worker_memory_mb if LIMITS_MEMORY else 0,
+    )

@@ -23,6 +23,7 @@ from pi_sdk import (
     PiError,
     Renderer,
     Sandbox,
+    Scanner,
     SessionStore,
     Shortcut,
     Subcommand,
@@ -42,6 +43,7 @@ DECLARED: dict[str, type | None] = {
     "shortcuts": Shortcut,
     "renderers": Renderer,
     "sandboxes": Sandbox,
+    "scanners": Scanner,
     "subcommands": Subcommand,
     "session_stores": SessionStore,
 }

@@ -1,0 +1,1 @@
+"""The scanners that the user has installed, which add findings to reports on packages."""
