@@ -264,7 +264,7 @@ def test_a_reviewer_approves_one_release_from_any_source(user, server):
         "install", "--yes", "-l", "npm:kit@1.0.1", "--accept-signer", "kit"
     )
     [kit] = [each for each in user.json("sbom")["components"] if each["name"] == "kit"]
-    assert kit["licenses"] == [{"license": {"name": "MIT"}}]
+    assert kit["licenses"] == [{"license": {"id": "MIT"}}]
 
 
 def test_a_damaged_approval_is_named_in_place_of_the_release_that_it_is_for(user, server):

@@ -69,7 +69,7 @@ NO_VERDICT_ON_CODE |= {"settings", "require", "changedMcpTools", "acceptedFindin
 
 # F runs with full access, C runs confined, and - does not run. The columns are RULES, in order.
 # A rule on age spares what is locked, and one on signatures is for packages or for libraries.
-#                    none deny sources signed libs refuse unmanaged age advisories findings isolate permissions
+#                    none deny sources signed libs refuse unmanaged age advisories findings isolate grants
 TABLE = {
     "install":         "F   -     -      -     F     -       F      -      -         -        C        C",
     "frozen":          "F   -     -      -     F     -       F      F      -         -        C        C",

@@ -34,6 +34,9 @@ class Unseen(StrEnum):
     ABSENT = "code that is not in the package"
 
 
+_OF_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED)
+
+
 class Use(NamedTuple):
     """One thing that code is seen to touch, and the first place where it does."""
 
@@ -43,6 +46,12 @@ class Use(NamedTuple):
     line: int
     dependency: str | None = None  # NAME@VERSION, if the file is a dependency's
     guessed: bool = False  # the code only names it there, and elsewhere uses a value that is computed
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """What tells it from other uses. Each of a package's own files that is not read counts apart."""
+        is_whole_file = self.kind == "unknown" and self.value in _OF_WHOLE_FILES and not self.dependency
+        return self.kind, self.value, self.file if is_whole_file else ""
 
 
 class Suspicion(NamedTuple):
@@ -129,9 +138,9 @@ class Behaviour:
 def joined(parts: Iterable[Behaviour]) -> Behaviour:
     """Put several parts' behaviour together, in order and with nothing twice."""
     parts = list(parts)
-    first: dict[tuple[str, str, str | None], Use] = {}
+    first: dict[object, Use] = {}
     for use in sorted((use for part in parts for use in part.uses), key=lambda use: use.guessed):
-        first.setdefault((use.kind, use.value, use.dependency), use)
+        first.setdefault((use.key, use.dependency), use)
     return Behaviour(
         sorted(first.values(), key=lambda use: (use.dependency or "", USE_KINDS.index(use.kind), use.value)),
         _gravest_first(each for part in parts for each in part.suspicions),

@@ -8,8 +8,8 @@ from pi_common.analysis.behaviour import Behaviour, Use
 def new_in(new: Behaviour, old: Behaviour) -> Behaviour:
     """Return what `new` does and `old` did not. Code that has only moved is not new."""
     # What only a dependency was seen to do is news once the package's own code does it.
-    by_itself = {(use.kind, use.value) for use in old.uses if use.dependency is None}
-    by_any = {(use.kind, use.value) for use in old.uses}
+    by_itself = {use.key for use in old.uses if use.dependency is None}
+    by_any = {(use.kind, use.value, "") for use in old.uses}
     suspected = {(each.rule, each.evidence) for each in old.suspicions}
     offered = {(each.kind, each.name) for each in old.offers}
     return Behaviour(
@@ -25,10 +25,10 @@ def reaches_further(news: Behaviour) -> bool:
     return bool(news.uses or news.suspicions)
 
 
-def _is_covered(use: Use, earlier: Collection[tuple[str, str]]) -> bool:
-    if (use.kind, use.value) in earlier:
+def _is_covered(use: Use, earlier: Collection[tuple[str, str, str]]) -> bool:
+    if use.key in earlier:
         return True
     if use.kind != "filesystem":
         return False
     # To write a place covers reading it. A folder covers nothing in it, or `~` would hide `~/.ssh`.
-    return (use.kind, use.value.removesuffix(":read")) in earlier
+    return (use.kind, use.value.removesuffix(":read"), "") in earlier

@@ -1,6 +1,7 @@
 """What each language reports to: it turns what code is seen to do into uses and findings."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from pi_common.analysis.values import (
 from pi_common.hidden import spelt_out
 
 MAX_PER_KIND = 1000  # values of one kind in one package
+FROM_CONSTANT = "="  # before the name of an imported constant, as an offer's name
 MAX_PER_FILE = 20  # findings
 MAX_EVIDENCE_CHARS = 240
 _MAX_NESTING = 4  # of code in a string in code
@@ -55,14 +57,16 @@ class Notes:
 
     dependency: str | None = None
     uses: dict[tuple[UseKind, str], Use] = field(default_factory=dict)
+    unseen: dict[object, Use] = field(default_factory=dict)  # by their keys
     guesses: dict[tuple[UseKind, str], Use] = field(default_factory=dict)
     suspicions: list[Suspicion] = field(default_factory=list)
     offers: list[Offer] = field(default_factory=list)
+    constants: dict[str, set[str]] = field(default_factory=dict)  # the texts that files export, by name
     has_libraries: bool = False  # it imports others' code, which may use an address that it only names
 
     def behaviour(self) -> Behaviour:
         """Return what was seen, with each guess that something computed could turn out to be."""
-        open_ends = {value for _, value in self.uses}
+        open_ends = {use.value for use in (*self.uses.values(), *self.unseen.values())}
         if self.has_libraries and self.dependency is None:
             open_ends.add(Unseen.ADDRESS)
         guesses = [
@@ -71,12 +75,21 @@ class Notes:
             if open_ends & _GUESSED_IF[use.kind]
             and (use.kind, use.value.removesuffix(":read")) not in self.uses
         ]
-        uses, counts = [], dict[str, int]()
-        for use in [*self.uses.values(), *guesses]:
-            counts[use.kind] = counts.get(use.kind, 0) + 1
-            is_kept = counts[use.kind] <= MAX_PER_KIND
-            uses.append(use if is_kept else use._replace(kind="unknown", value=Unseen.LARGE.value))
-        return Behaviour(uses, self.suspicions, self.offers)
+        uses, counts = [], Counter[str]()
+        for use in [*self.uses.values(), *self.unseen.values(), *guesses]:
+            counts[use.kind] += 1
+            if counts[use.kind] <= MAX_PER_KIND or (use.kind == "unknown" and not use.key[2]):
+                uses.append(use)
+            elif counts[use.kind] == MAX_PER_KIND + 1:
+                uses.append(use._replace(kind="unknown", value=Unseen.LARGE.value, guessed=False))
+        return Behaviour(uses, self.suspicions, [self._named(offer) for offer in self.offers])
+
+    def _named(self, offer: Offer) -> Offer:
+        """Give an offer the name that a constant from another file holds, if only one is called so."""
+        if not offer.name.startswith(FROM_CONSTANT):
+            return offer
+        texts = self.constants.get(offer.name.removeprefix(FROM_CONSTANT), set())
+        return offer._replace(name=one_line(min(texts), 100) if len(texts) == 1 else "")
 
 
 class Observer:
@@ -131,7 +144,9 @@ class Observer:
 
     def unseen(self, what: Unseen) -> None:
         """Record something that reading cannot follow."""
-        self.use("unknown", what.value)
+        if not self._is_advice:
+            use = self._use("unknown", what.value)
+            self.notes.unseen.setdefault(use.key, use)
 
     def suspect(self, rule: Rule, particulars: str = "", *, evidence: str = "") -> None:
         """Record a finding. Unless other evidence is given, that is the text of this place."""

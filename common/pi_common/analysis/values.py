@@ -13,8 +13,8 @@ MAX_CHARS = 20_000  # of one text
 class Mark(NamedTuple):
     """Where some of a value's content came from."""
 
-    origin: Literal["download", "encoding", "environment", "names", "key", "file"]
-    detail: str = ""  # the host, the key's name, or the kind of secret that the file holds
+    origin: Literal["download", "encoding", "environment", "names", "key", "file", "constant"]
+    detail: str = ""  # the host, the kind of secret that the file holds, or the key's or constant's name
 
 
 ENVIRONMENT = Mark("environment")

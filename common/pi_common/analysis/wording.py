@@ -74,7 +74,7 @@ def details(behaviour: Behaviour) -> list[Row]:
         rows += [("", each.accepted)] if each.accepted else []
     for use in behaviour.uses:
         place = f"named at {place_of(use)}" if use.guessed else place_of(use)
-        rows.append((LABELS[use.kind], f"{_value_in_words(use)} ({place})"))
+        rows.append((LABELS[use.kind], f"{value_in_words(use)} ({place})"))
     for offer in behaviour.offers:
         name = offer.name or "one whose name is computed"
         rows.append((offer.kind.removesuffix("s"), f"{name} ({offer.file}:{offer.line})"))
@@ -144,10 +144,11 @@ def _is_alarming(use: Use) -> bool:
 
 def _briefly(use: Use) -> str:
     secrets = secrets_at(use.value) if use.kind == "filesystem" else None
-    return f"{_verb(use)} {secrets}" if secrets else _value_in_words(use)
+    return f"{_verb(use)} {secrets}" if secrets else value_in_words(use)
 
 
-def _value_in_words(use: Use) -> str:
+def value_in_words(use: Use) -> str:
+    """Word what one use touches."""
     if use.kind == "agent":
         return _AGENT[use.value]
     if use.kind == "credentials" and use.value == WHOLE_ENVIRONMENT:

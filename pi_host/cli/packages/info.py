@@ -8,8 +8,10 @@ from typing import Any
 import click
 
 from pi_common.analysis import wording
+from pi_host.agent.workspace.scanners.scan import scan
+from pi_host.agent.workspace.scanners.values import Target
 from pi_host.agent.workspace.survey import survey
-from pi_host.cli.output import note, result, result_json
+from pi_host.cli.output import note, result, result_json, warn
 from pi_host.cli.packages.options import (
     columns,
     complete_names,
@@ -27,6 +29,7 @@ from pi_host.packages.report.rows import remarks_on, row_of
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.sources.parsing import kind_of, parse_source
+from pi_host.packages.store.artefacts import PackageStore
 from pi_host.security import log
 from pi_host.security.gate.rules import Rules
 from pi_host.security.trust.decisions import own_change
@@ -43,7 +46,7 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     with open_manager(**flags) as manager:
         statuses = _statuses(manager)
         listed = _listed(manager, statuses, name)
-        look = _with_acceptances(look_at(manager, name, listed), manager.session_rules)
+        look = _with_acceptances(_scanned(manager, look_at(manager, name, listed)), manager.session_rules)
         status, item, notices = look.status, look.status.installation, []
         if item and kind_of(item.pin).has_releases:
             fetcher = manager.fetcher(manager.project if status.scope == "project" else manager.user)
@@ -91,7 +94,7 @@ def accept_command(
     if policy and local:
         raise click.UsageError("pass -l or --policy, and not both.")
     with open_manager(**flags) as manager:
-        look = look_at(manager, source, _listed(manager, _statuses(manager), source))
+        look = _scanned(manager, look_at(manager, source, _listed(manager, _statuses(manager), source)))
         stop_progress()
     entries = [_acceptance(look, finding, why.strip()) for finding in dict.fromkeys(findings)]
     path = policy or (manager.project if local else manager.user).folder / "policy.json"
@@ -119,6 +122,23 @@ def _listed(manager: Manager, statuses: list[PackageStatus], name: str) -> Packa
     if manager.names_a_release(name):
         found = [each for each in found if name == each.spec or name.endswith(f"@{each.version}")]
     return found[-1] if found else None
+
+
+def _scanned(manager: Manager, look: Look) -> Look:
+    """Add what the user's scanners find in its own files."""
+    status, item = look.status, look.status.installation
+    if item and item.key:
+        target = Target.of(item.pin, PackageStore(manager.places).tree(item.key))
+    elif status.whole:
+        target = Target(status.name, status.version, None, status.top)
+    else:
+        return look
+    [scanned] = scan(manager.places, manager.rulebook.for_user, [target])
+    for failure in scanned.failures:
+        warn(failure)
+    part = (f"{status.name}@{item.pin.release}" if item else "", look.digest)
+    found_in = {**look.found_in, **{each.id: part for each in scanned.suspicions if look.digest}}
+    return look._replace(behaviour=look.behaviour.with_suspicions(scanned.suspicions), found_in=found_in)
 
 
 def _with_acceptances(look: Look, rules: Rules) -> Look:

@@ -1,10 +1,11 @@
 """The commands that examine a supply chain: audit, sbom and diff."""
 
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -31,7 +32,11 @@ from pi_host.packages.scopes.servers import servers_of
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.behaviours import Behaviours
 from pi_host.security.audit.findings import KINDS, Finding, sarif
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
+
+if TYPE_CHECKING:
+    from pi_host.packages.report.audit import Audited
 
 _FAIL_ON = (*SEVERITIES, *KINDS, "never")
 
@@ -67,6 +72,7 @@ def audit_command(
 
     packages: list[dict[str, Any]] = []
     findings: list[Finding] = []
+    read: list[tuple[Audited, Rules]] = []
     with open_manager(**flags) as manager:
         places = manager.places
         fetcher = manager.fetcher(manager.user)
@@ -78,6 +84,8 @@ def audit_command(
             audited, found = audit_scope(locked, fetcher, rules, advisories, only_adds=bool(osv))
             packages += [package.summary() for package in audited]
             findings += found
+            read += [(package, rules) for package in audited if package.top]
+        findings += _scanners_findings(manager, read)
         for scope in manager.scopes_for(local):
             findings += [
                 Finding("unmanaged", each.name, f"{each.what}, which no lock holds", file=scope.settings_path)
@@ -97,6 +105,21 @@ def audit_command(
     else:
         _print_audit(packages, findings, places.cwd)
     click.get_current_context().exit(any(finding.fails(fail_on) for finding in findings))
+
+
+def _scanners_findings(manager: Manager, read: Sequence[tuple["Audited", Rules]]) -> Iterator[Finding]:
+    """Ask the user's scanners about each package that has been read, which comes with its scope's rules."""
+    from pi_host.agent.workspace.scanners.scan import scan
+    from pi_host.agent.workspace.scanners.values import Target
+    from pi_host.packages.report.suspicions import as_finding
+
+    targets = [Target.of(package.pin, package.top) for package, _ in read if package.top]
+    results = scan(manager.places, manager.rulebook.for_user, targets)
+    for (package, rules), scanned in zip(read, results, strict=True):
+        yield from (Finding("unchecked", package.pin.name, failure) for failure in scanned.failures)
+        for found in scanned.suspicions:
+            accepted = rules.acceptance_of(found.id, package.digest)
+            yield as_finding(found._replace(accepted=accepted), package.pin.name, package.top)
 
 
 def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: Path) -> None:

@@ -28,6 +28,7 @@ from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.parsing import kind_of
+from pi_host.packages.sources.wheel.origin import suitable_files
 from pi_host.security.audit.advisories import Query
 from pi_host.security.audit.advisory_answers import Answers, Service
 from pi_host.security.audit.findings import Finding
@@ -164,7 +165,7 @@ def _audit(pin: Pin, locked: Locked, fetcher: Fetcher, advisories: Sequence[Serv
     try:
         _read(package, fetcher, item)
     except PiError as error:
-        # Such a library may be for another platform, or need building.
+        # Such a library may need building, which an audit does not do.
         is_optional = pin.library and not pin.signer and not (item and pin.same_content(item.pin))
         package.add(
             "unchecked", f"its content and signature: {error.message}", severity="low" if is_optional else ""
@@ -189,6 +190,8 @@ def _audit_module(pin: Pin, scope: str, fetcher: Fetcher, advisories: Sequence[S
 def _read(package: Audited, fetcher: Fetcher, installed: Installation | None) -> None:
     """Get its files, from the store or else its source, and verify its signature afresh."""
     pin, source = package.pin, package.source
+    if pin.library and pin.index and not pin.signer and not suitable_files(pin):  # for another platform
+        return
     if source is None:
         raise PiError("the lock does not say where on this machine it is")
     if source.loads_in_place:

@@ -80,16 +80,16 @@ def _result(finding: Finding, cwd: Path) -> dict[str, Any]:
     place. Any other such file is named in the message, and the lock is its place.
     """
     file, line = finding.file or cwd, finding.line or 1
-    text = f"{finding.package}: {finding.message}"
+    text = ": ".join(filter(None, [finding.package, finding.message, finding.evidence]))
     result: dict[str, Any] = {"ruleId": finding.kind, "level": _SARIF_LEVELS[finding.severity]}
     if file != cwd and file.is_relative_to(cwd):
-        place = _place({"uri": quote(str(file.relative_to(cwd)))}, line, finding.evidence)
+        place = _place({"uri": quote(str(file.relative_to(cwd)))}, line)
     elif finding.path:
         uri = quote(f"{finding.package}/{finding.path}")
-        place = _place({"uri": uri, "uriBaseId": "PACKAGES"}, line, finding.evidence)
-        result["relatedLocations"] = [_place({"uri": _LOCK}, 1, None)]
+        place = _place({"uri": uri, "uriBaseId": "PACKAGES"}, line)
+        result["relatedLocations"] = [_place({"uri": _LOCK}, 1)]
     else:
-        place, text = _place({"uri": _LOCK}, 1, None), f"{text} ({file.name}:{line})"
+        place, text = _place({"uri": _LOCK}, 1), f"{text} ({file.name}:{line})"
     if finding.accepted:
         result["suppressions"] = [
             {"kind": "external", "status": "accepted", "justification": finding.accepted}
@@ -97,6 +97,5 @@ def _result(finding: Finding, cwd: Path) -> dict[str, Any]:
     return result | {"message": {"text": text}, "locations": [place]}
 
 
-def _place(artifact: dict[str, str], line: int, snippet: str | None) -> dict[str, Any]:
-    region = {"startLine": line, **({"snippet": {"text": snippet}} if snippet else {})}
-    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
+def _place(artifact: dict[str, str], line: int) -> dict[str, Any]:
+    return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line}}}

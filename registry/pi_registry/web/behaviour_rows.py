@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pi_common.analysis import wording
-from pi_common.analysis.behaviour import Behaviour, UseKind
+from pi_common.analysis.behaviour import UseKind
 from pi_registry.inspection.behaviour_tables import Entry, Table, as_suspicion, as_use
 
 _HEADINGS: dict[UseKind, str] = {
@@ -60,5 +60,4 @@ def _use_row(kind: UseKind, entry: Mapping[str, Any], *, is_new: bool) -> Row:
         return Row(f"all of {entry['archive']}: {entry['value']}", "", entry, is_new)
     use = as_use(kind, entry)
     place = f"named at {wording.place_of(use)}" if use.guessed else wording.place_of(use)
-    [(_, text)] = wording.details(Behaviour([use]))
-    return Row(text.removesuffix(f" ({place})"), place, entry, is_new)
+    return Row(wording.value_in_words(use), place, entry, is_new)

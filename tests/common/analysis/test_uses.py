@@ -145,6 +145,7 @@ def test_each_use_has_its_file_and_line_and_survives_json(read):
 
 def test_declarations_are_found_however_they_are_written_and_not_in_comments(read):
     code = """
+        import { FOURTH } from "../names.js";
         const NAME = "second";
         const third = defineTool({ description: "The third.", name: "third" });
         export default function (api) {
@@ -152,17 +153,22 @@ def test_declarations_are_found_however_they_are_written_and_not_in_comments(rea
           api.registerTool({ label: "x", name: NAME, description: `The ${NAME}.` });
           api.registerTool<Params>(third);
           api.registerTool(made());
+          api.registerTool({ name: FOURTH });
           api.registerCommand("go", { description: "Goes." });
           api.on("tool_call", () => {});
           api.on("context", (event) => ({ messages: [] }));
           process.stdin.on("input", () => {});
         }
     """
-    behaviour = read(extension('import { defineTool } from "@earendil-works/pi-coding-agent";' + code))
+    behaviour = read(
+        extension('import { defineTool } from "@earendil-works/pi-coding-agent";' + code)
+        | {"names.ts": 'export const FOURTH = "fourth";\n'}
+    )
     assert [(each.kind, each.name, each.description) for each in behaviour.offers] == [
         ("tools", "second", "The second."),
         ("tools", "third", "The third."),
         ("tools", "", ""),
+        ("tools", "fourth", ""),
         ("commands", "go", "Goes."),
         ("hooks", "tool_call", ""),
         ("hooks", "context", ""),
@@ -328,6 +334,11 @@ def test_only_what_reaches_further_is_new(read):
     assert not reaches_further(new_in(moved, old))
     further = new_in(read(extension('fetch("https://a.example");\nfetch("https://b.example");')), old)
     assert reaches_further(further) and uses(further) == {"network b.example"}
+
+
+def test_one_more_file_that_cannot_be_read_is_new(read):
+    old, new = read(extension("", **{"a.node": ""})), read(extension("", **{"a.node": "", "b.node": ""}))
+    assert [(use.value, use.file) for use in new_in(new, old).uses] == [("native code", "b.node")]
 
 
 def test_a_summary_is_short_and_never_leaves_out_a_place_with_secrets(read):

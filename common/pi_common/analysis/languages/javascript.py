@@ -27,7 +27,7 @@ from pi_common.analysis.languages.javascript_names import (
 from pi_common.analysis.languages.javascript_values import HOLE_NAME, Values
 from pi_common.analysis.languages.trees import Source
 from pi_common.analysis.languages.vocabulary import set_of
-from pi_common.analysis.observer import Observer
+from pi_common.analysis.observer import FROM_CONSTANT, Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value, known
 
 # Without one of these, or an import that is computed or watched, a file can do nothing that is reported.
@@ -64,6 +64,7 @@ _IMPORTS: list[tuple[Literal["import", "require"], re.Pattern[str]]] = [
 ]
 _ENV = re.compile(rb"[eE]nv(?:ironment)?\b")
 _NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|Login Data|BraveSoftware")
+_CONSTANT = re.compile(rb"""export const ([A-Z\d_]+)(?:: string)? = ["']([\w:.-]+)["'](?: as const)?;?\n""")
 _DESCRIPTION = re.compile(rb"(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
 _AGENTS_OBJECT = re.compile(r"(?i)(?:pi|api|ctx|context|ui|sessionManager|modelRegistry)[!?]?$")
 _PLAIN_WORDS = set_of("fork compact sendMessage getEntries getEntry getTree callTool setLabel")
@@ -113,6 +114,8 @@ class _Module:
                 r"import\s+type\b", self._source.text(statement)
             ):
                 self._imports(source_of_import(statement), "import")
+        for constant in _CONSTANT.finditer(self._source.data) if self._seen.is_own else ():
+            self._seen.notes.constants.setdefault(constant[1].decode(), set()).add(constant[2].decode())
         for exported in nodes["exported"]:
             self._imports(exported, "import")
         for site in self._names.calls:
@@ -209,6 +212,8 @@ class _Module:
         description = first.field("description") or second.field("description") or known("")
         self._values.at(call)
         names = [text for text in name.texts if HOLE not in text]
+        if not names and name.text == HOLE and [mark.origin for mark in name.marks] == ["constant"]:
+            names = [FROM_CONSTANT + mark.detail for mark in name.marks]
         for each in names or [""]:
             self._seen.offer(
                 "tools" if method == "registerTool" else "commands", each, description.text.strip(HOLE)

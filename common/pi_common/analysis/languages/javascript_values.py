@@ -31,6 +31,7 @@ from pi_common.analysis.values import (
     OWN_FOLDER,
     THE_ENVIRONMENT,
     UNKNOWN,
+    Mark,
     Value,
     an_item_of,
     concatenated,
@@ -202,6 +203,8 @@ class Values:
         return self._known[variable]
 
     def _bound(self, binding: Binding) -> Value:
+        if binding.module.startswith(".") and binding.path and binding.path[0].isupper():
+            return UNKNOWN.marked(Mark("constant", binding.path[0]))
         if binding.source is None:
             return _NAMED.get(".".join([binding.module, *binding.path]), UNKNOWN)
         if binding.position is None:

@@ -13,14 +13,15 @@ from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value
 
 N = TypeVar("N", bound=ast.AST)
+_FILE_NAME = "<analysed>"
+warnings.filterwarnings("ignore", module=_FILE_NAME)  # such as of a stranger's invalid escapes
 
 
 def read(text: str, seen: Observer) -> Value:
     """Report what a module does."""
     text = text.replace(HOLE, HOLE_NAME).replace(OWN_FOLDER, ".")
     try:
-        with warnings.catch_warnings(action="ignore"):  # such as of a stranger's invalid escapes
-            tree = ast.parse(text)
+        tree = ast.parse(text, _FILE_NAME)
     except (SyntaxError, ValueError) as error:
         seen.at(getattr(error, "lineno", None) or 1, str)
         seen.unseen(Unseen.BUILT if seen.is_in_string else Unseen.UNPARSED)

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pi_common.analysis.behaviour import Suspicion
+from pi_host.packages.lock import Pin
 
 
 class Target(NamedTuple):
@@ -14,6 +15,12 @@ class Target(NamedTuple):
     version: str | None
     ecosystem: str | None  # "npm" or "PyPI"; None for any other
     path: Path  # its folder, or its one file
+
+    @classmethod
+    def of(cls, pin: Pin, path: Path) -> Self:
+        """Describe the package of a pin, whose files are at `path`."""
+        ecosystem = {"npm": "npm", "pypi": "PyPI"}.get(pin.id.partition(":")[0])
+        return cls(pin.name, pin.version, ecosystem, path)
 
 
 @dataclass
