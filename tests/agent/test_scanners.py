@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+from pi_common.analysis.behaviour import Suspicion
 from pi_host.agent.workspace.scanners.scan import scan
 from pi_host.agent.workspace.scanners.values import Scanned, Target
 from pi_host.config.places import Places
@@ -62,7 +63,7 @@ def test_a_scanner_reads_each_package_and_its_findings_bear_its_name(pi, scanned
     assert [(each.failures, each.scanners) for each in results] == [([], ["probe"])] * 4
     assert [each.suspicions[0].evidence for each in results] == ["hoot()", "stored()", "own()", "single()"]
     assert results[0].suspicions == [
-        ("suspicious", "probe/owl", "high", "owls says: kit 1.0 npm", "hoot()", "index.js", 3, None)
+        Suspicion("suspicious", "probe/owl", "high", "owls says: kit 1.0 npm", "hoot()", "index.js", 3)
     ]
 
 
