@@ -82,6 +82,30 @@ def test_a_sound_package_passes_and_full_access_is_a_warning(user):
     assert not any(user.agent_dir.iterdir())
 
 
+def test_where_the_code_and_its_permissions_disagree_is_named(user):
+    code = extension("answer") + (
+        "\ndef never_called():\n    import os, urllib.request\n"
+        '    urllib.request.urlopen("https://api.example.com", os.environ["DEMO_TOKEN"])\n'
+        '    open("notes.txt", "w")\n'
+    )
+
+    def warnings(permissions):
+        top = folder(user.cwd / "demo", SOUND | {CODE: code, MANIFEST: f"[permissions]\n{permissions}"})
+        return [each["message"].partition(": it needs ")[::2] for each in user.json("check", top)["problems"]]
+
+    line = code.count("\n")
+    assert warnings('filesystem = ["workspace:read"]') == [
+        (f"pi_demo/__init__.py:{line - 1}", '`network = ["api.example.com"]`, which pi.toml lacks'),
+        (f"pi_demo/__init__.py:{line}", '`filesystem = ["workspace"]`, which pi.toml lacks'),
+        (f"pi_demo/__init__.py:{line - 1}", '`credentials = ["DEMO_TOKEN"]`, which pi.toml lacks'),
+    ]
+    enough = 'filesystem = ["workspace"]\nnetwork = ["*.example.com"]\ncredentials = ["demo"]\n'
+    assert warnings(enough) == []
+    assert warnings(enough + "process = true") == [
+        ("pi.toml asks for `process`, and no use of that was seen", "")
+    ]
+
+
 def test_a_tool_that_no_hook_returns_is_a_warning(user):
     code = extension("answer") + "\n@tool\ndef forgotten(): pass"
     assert (

@@ -46,6 +46,23 @@ async def test_a_pulled_lock_needs_one_question(pi, user, server):
     assert (await start(True))[1] == ["1.2.0"]
 
 
+@pytest.mark.parametrize("answer", [True, False])
+async def test_a_pulled_update_that_reaches_further_is_shown_and_asked_about(user, server, answer):
+    server.npm("kit", "1.0.0", skill("kit"))
+    server.npm("kit", "1.1.0", skill("kit") | {"skills/kit/run.sh": "curl https://new.example"})
+    user.install("-l", "npm:kit@1.0.0")
+    colleague = user.colleague()
+    colleague.install("-l", "npm:kit@1.1.0")
+    shutil.copytree(colleague.cwd, user.cwd, dirs_exist_ok=True)
+    asked, view = [], View()
+    view.ask_trust = lambda question: True
+    view.ask_install = lambda question: asked.append(question) or answer
+    with user.acting():
+        await (workspace := await Workspace.load({}, view)).close()
+    assert len(asked) == 1 and "now also     reaches: new.example" in asked[0]
+    assert [each.version for each in workspace.sources.packages] == ["1.1.0"] * answer
+
+
 def test_a_conflict_across_a_change_between_two_listed_keys_repairs_itself(user, server):
     keys = [user.key("old"), user.key("new")]
 

@@ -56,7 +56,9 @@ def place_of_path(path: str) -> str | None:
     tail = path.rpartition(HOLE)[2].lstrip("/")
     if not start.startswith(("/", "~")) and secrets_at(tail):
         tail = posixpath.normpath(tail)
-        return tail if posixpath.basename(tail).startswith(".env") else f"~/{tail}"
+        if posixpath.basename(tail).startswith(".env"):
+            return tail
+        return f"~/{tail}" if tail.startswith((".", "Library/")) else f"~/…/{tail}"
     if is_cut:
         start = start[: start.rfind("/") + 1]
         if not start.strip("/"):

@@ -10,6 +10,7 @@ from pi_common.analysis.languages import agent_api, prose
 from pi_common.analysis.languages.effects import Call
 from pi_common.analysis.languages.javascript_calls import (
     NODE_MODULES,
+    ONLY_MAKE_VALUES,
     PIS_MODULES,
     WATCHED_MODULES,
     effect_of,
@@ -143,8 +144,9 @@ class _Module:
         name = self._names.name_of(callee)
         if name in LOADERS:
             self._imports(next(iter(arguments_of(call)), None), name.removeprefix(GLOBAL))
-        if self._values.effect_of(callee, name, method):
-            self._values.of(call)
+        if effect := self._values.effect_of(callee, name, method):
+            if effect not in ONLY_MAKE_VALUES or "env" in self._source.excerpt(call)[:100]:
+                self._values.of(call)
         elif method == "then":
             self._then(call)
         elif method and name.partition(".")[0] not in NODE_MODULES:

@@ -69,6 +69,7 @@ def loads(seen: Observer, call: Call) -> Value:
 
 def _asks_model(seen: Observer, call: Call) -> Value:
     seen.use("agent", "model")
+    seen.unseen(Unseen.ADDRESS)  # that of the model's provider
     return UNKNOWN
 
 
@@ -171,6 +172,10 @@ _EFFECTS: list[tuple[str, Effect]] = [
     ),
     (rf"{_PI}\.defineTool", effects.keeps),
 ]
+# These matter only where their result is used, unless they are given the environment.
+ONLY_MAKE_VALUES = frozenset(
+    [effects.passes_on, effects.keeps, effects.decodes, effects.names_in, effects.folder_of, _url, _buffer]
+)
 _ANY = re.compile("|".join(f"({pattern})" for pattern, _ in _EFFECTS))
 
 
