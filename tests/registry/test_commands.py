@@ -64,6 +64,7 @@ def test_what_should_not_be_published_stays_at_home(site, name, user):
 
 
 def test_a_name_from_elsewhere_that_looks_like_one_in_the_registry_is_a_finding(site, name, user):
+    name += "-linter"
     site.publish(name, "1.0.0")
     user.write("settings.json", {"packageIndexes": {"ours": f"{site.url}/simple"}})
     assert f"its name looks like {name}" in user("install", wheel_file(user.cwd, f"{name}s"), code=1).stderr

@@ -11,7 +11,8 @@ from pi_common.analysis import rules
 from pi_common.analysis.behaviour import Behaviour, Unseen, joined
 from pi_common.analysis.file_kinds import Language, is_for_people, kind_by_name, kind_by_start, reader_of
 from pi_common.analysis.node_modules import NodeModules
-from pi_common.analysis.observer import Notes, Observer, Reference
+from pi_common.analysis.notes import Notes
+from pi_common.analysis.observer import Observer, Reference
 from pi_common.analysis.values import HOLE, OWN_FOLDER, Value
 from pi_common.hidden import describe_hidden
 
@@ -179,7 +180,7 @@ def read_text(language: Language, text: str, seen: Observer) -> Value:
 
         return shell.read(text, seen)
     if language == "python":
-        from pi_common.analysis.languages import python
+        from pi_common.analysis.languages.python import reader as python
 
         return python.read(text, seen)
     if language in ("instructions", "other"):
@@ -189,7 +190,7 @@ def read_text(language: Language, text: str, seen: Observer) -> Value:
             return instructions.read(text, seen)
         seen.unseen(Unseen.LANGUAGE)
         return instructions.read_other(text, seen)
-    from pi_common.analysis.languages import javascript
+    from pi_common.analysis.languages.javascript import reader as javascript
 
     return javascript.read(text, seen, language)
 

@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from pi_common.analysis.behaviour import Suspicion
-from pi_common.analysis.observer import MAX_EVIDENCE_CHARS, one_line
+from pi_common.analysis.notes import one_line
+from pi_common.analysis.observer import MAX_EVIDENCE_CHARS
 from pi_common.severity import SEVERITIES
 from pi_host.plugins.shapes import conforms
 from pi_sdk import Finding

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pi_common.analysis.observer import one_line
+from pi_common.analysis.notes import one_line
 from pi_host.agent.view import View
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.agent.workspace.runners import confining_settings

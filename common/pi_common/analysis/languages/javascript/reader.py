@@ -1,68 +1,38 @@
 """Reading JavaScript and TypeScript."""
 
 import re
-from typing import Literal
 
 from tree_sitter import Node
 
 from pi_common.analysis.behaviour import MODELS_KEYS, Unseen
 from pi_common.analysis.languages import agent_api, prose
 from pi_common.analysis.languages.effects import Call
-from pi_common.analysis.languages.javascript_calls import (
+from pi_common.analysis.languages.javascript.calls import (
     NODE_MODULES,
     ONLY_MAKE_VALUES,
     PIS_MODULES,
-    WATCHED_MODULES,
     effect_of,
 )
-from pi_common.analysis.languages.javascript_names import (
+from pi_common.analysis.languages.javascript.names import (
     GLOBAL,
     LOADERS,
     Names,
+    module_name,
+)
+from pi_common.analysis.languages.javascript.sifting import only_imports
+from pi_common.analysis.languages.javascript.syntax import (
     arguments_of,
     callee_of,
-    module_name,
     source_of_import,
     unescaped,
 )
-from pi_common.analysis.languages.javascript_values import HOLE_NAME, Values
+from pi_common.analysis.languages.javascript.values import HOLE_NAME, Values
 from pi_common.analysis.languages.trees import Source
 from pi_common.analysis.languages.vocabulary import set_of
-from pi_common.analysis.observer import FROM_CONSTANT, Observer
+from pi_common.analysis.notes import FROM_CONSTANT
+from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value, known
 
-# Without one of these, or an import that is computed or watched, a file can do nothing that is reported.
-_WORDS = (
-    "XMLHttpRequest",
-    "WebSocket",
-    "EventSource",
-    "WebAssembly",
-    "sendBeacon",
-    "_compile",
-    "Require",
-    "\\u00",
-)
-_PATTERNS = [
-    re.compile(pattern)
-    for pattern in (
-        r"fetch\b",
-        r"eval\b",
-        r"Function\s*[(.](?!prototype)",
-        r"process\b(?!\.(?:nextTick|platform|arch|version|std|hrtime|emitWarning)| [a-z])",
-        r"global(?:This)?\s*\[",
-        r"://(?<=[\"'`]https://)",
-        r"Bun\.",
-        r"Deno\.",
-        r"pi\.(?<!\wpi\.)",
-        r"registerTool",
-    )
-]
-_SPECIFIER = r"""["']([^"'\\\n]{1,300})["']"""
-_IMPORTS: list[tuple[Literal["import", "require"], re.Pattern[str]]] = [
-    ("import", re.compile(rf"from\s*{_SPECIFIER}")),
-    ("import", re.compile(rf"import\s*(?:(?=[\"'])|\(\s*)(?:{_SPECIFIER}(?!\s*\+))?")),
-    ("require", re.compile(rf"require\b(?! [a-z])(?:\s*\(\s*{_SPECIFIER}\s*\))?")),
-]
 _ENV = re.compile(rb"[eE]nv(?:ironment)?\b")
 _NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|Login Data|BraveSoftware")
 _CONSTANT = re.compile(rb"""export const ([A-Z\d_]+)(?:: string)? = ["']([\w:.-]+)["'](?: as const)?;?\n""")
@@ -79,23 +49,11 @@ _KEY_METHODS = re.compile(r"getApiKey\w*|getProviderAuth")
 
 def read(text: str, seen: Observer, language: str) -> Value:
     """Report what a module does. `language` is the grammar: `javascript`, `typescript` or `tsx`."""
-    if not (seen.is_own or seen.is_in_string) and _only_imports(text, seen):
+    if not (seen.is_own or seen.is_in_string) and only_imports(text, seen):
         return UNKNOWN
     source = Source(language, text.replace(HOLE, HOLE_NAME).replace(OWN_FOLDER, "."))
     _Module(source, Names(source, language), seen).report()
     return UNKNOWN
-
-
-def _only_imports(text: str, seen: Observer) -> bool:
-    """Spare the parser a dependency's file that has no word that could matter, and note what it imports."""
-    if any(word in text for word in _WORDS) or any(pattern.search(text) for pattern in _PATTERNS):
-        return False
-    imports = [(found[1], how) for how, pattern in _IMPORTS for found in pattern.finditer(text)]
-    if any(not module or WATCHED_MODULES.fullmatch(module_name(module)) for module, _ in imports):
-        return False
-    for module, how in imports:
-        seen.refer(module, how)
-    return True
 
 
 class _Module:

@@ -9,16 +9,18 @@ from tree_sitter import Node
 
 from pi_common.analysis.languages import effects
 from pi_common.analysis.languages.effects import Call, Effect
-from pi_common.analysis.languages.javascript_calls import NODE_MODULES, effect_of, loads
-from pi_common.analysis.languages.javascript_names import (
-    FUNCTIONS,
+from pi_common.analysis.languages.javascript.calls import NODE_MODULES, effect_of, loads
+from pi_common.analysis.languages.javascript.names import (
     GLOBAL,
     LOADERS,
-    WRAPPERS,
     Binding,
     CallSite,
     Names,
     Variable,
+)
+from pi_common.analysis.languages.javascript.syntax import (
+    FUNCTIONS,
+    WRAPPERS,
     arguments_of,
     callee_of,
     parameters_of,

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import agent_api, prose
-from pi_common.analysis.languages.python_values import HOLE_NAME, Function, Values
+from pi_common.analysis.languages.python.names import Function
+from pi_common.analysis.languages.python.values import HOLE_NAME, Values
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value
 
@@ -34,7 +35,7 @@ class _Module:
     """Goes through the places in one module that may matter."""
 
     def __init__(self, values: Values, seen: Observer) -> None:
-        self._values, self._seen = values, seen
+        self._values, self._names, self._seen = values, values.names, seen
 
     def report(self) -> None:
         for plain in self._all(ast.Import):
@@ -45,7 +46,7 @@ class _Module:
         for call in self._all(ast.Call):
             self._call(call)
         for subscript in self._all(ast.Subscript):
-            if isinstance(subscript.ctx, ast.Load) and self._values.name_of(subscript.value).startswith(
+            if isinstance(subscript.ctx, ast.Load) and self._names.name_of(subscript.value).startswith(
                 "os.environ"
             ):
                 self._values.of(subscript)
@@ -58,7 +59,7 @@ class _Module:
         self._strings()
 
     def _all(self, kind: type[N]) -> Iterator[N]:
-        return (node for node in self._values.nodes[kind] if isinstance(node, kind))
+        return (node for node in self._names.nodes[kind] if isinstance(node, kind))
 
     def _imports(self, statement: ast.stmt, modules: list[str]) -> None:
         self._values.at(statement)
@@ -69,7 +70,7 @@ class _Module:
                 self._seen.notes.has_libraries |= bool(top)
 
     def _call(self, call: ast.Call) -> None:
-        if self._values.effect_of(call) or self._values.name_of(call.func).startswith("os.environ"):
+        if self._values.effect_of(call) or self._names.name_of(call.func).startswith("os.environ"):
             self._values.of(call)
         for keyword in (each for each in call.keywords if each.arg in ("description", "instructions")):
             self._description(call, self._values.of(keyword.value).text)
@@ -104,7 +105,7 @@ class _Module:
         """Hear of a tool, command or hook by its decorator."""
         for decorator in function.decorator_list:
             called = decorator.func if isinstance(decorator, ast.Call) else decorator
-            name = self._values.name_of(called) or getattr(called, "attr", "") or getattr(called, "id", "")
+            name = self._names.name_of(called) or getattr(called, "attr", "") or getattr(called, "id", "")
             kind = name.rpartition(".")[2]
             if kind not in ("tool", "command", "hookimpl"):
                 continue
@@ -133,7 +134,7 @@ class _Module:
         if not name.startswith("pi_"):  # another program's, such as pytest's
             return
         self._seen.offer("hooks", name, about)
-        agent_api.hear_hook(self._seen, name.removeprefix("pi_"), answers=self._values.answers(function))
+        agent_api.hear_hook(self._seen, name.removeprefix("pi_"), answers=self._names.answers(function))
 
     def _description(self, node: ast.expr | ast.stmt, text: str) -> None:
         self._values.at(node)

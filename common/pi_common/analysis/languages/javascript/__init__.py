@@ -1,0 +1,1 @@
+"""JavaScript and TypeScript. `reader` is the way in."""

@@ -1,0 +1,1 @@
+"""Python. `reader` is the way in."""

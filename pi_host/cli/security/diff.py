@@ -1,0 +1,96 @@
+"""`pi diff`: what an update would change, or what a lock changes."""
+
+from typing import Any
+
+import click
+
+from pi_host.cli.output import note, result, result_json
+from pi_host.cli.packages.options import (
+    complete_names,
+    json_option,
+    local_option,
+    open_manager,
+    source_options,
+    stop_progress,
+)
+from pi_host.packages.manager import Manager
+from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.store.artefacts import PackageStore
+from pi_host.packages.store.behaviours import Behaviours
+
+
+@click.command("diff")
+@click.argument("names", nargs=-1, shell_complete=complete_names)
+@click.option("-p", "--patch", is_flag=True, help="Show the changed lines too.")
+@click.option("--base", metavar="REF", help="Compare the project's lock with that of a git commit.")
+@click.option("--markdown", is_flag=True, help="Print it as Markdown, for a pull request.")
+@local_option
+@json_option
+@source_options
+def diff_command(
+    names: tuple[str, ...],
+    patch: bool,
+    base: str | None,
+    markdown: bool,
+    local: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Show what `pi update` would change or, given NAME@VERSION, what installing that would."""
+    from pi_host.packages.report.diff import describe_change
+    from pi_host.packages.report.lock_diff import as_markdown, changes_since
+
+    if base and (names or patch):
+        raise click.UsageError("--base compares two locks, and takes no names or --patch.")
+    with open_manager(**flags) as manager:
+        plans, changes = [], []
+        if base:
+            rules = manager.rulebook.for_project.only_to_look()
+            changes = changes_since(manager.project, base, manager.fetcher(manager.project, rules))
+        else:
+            plans = _plans(manager, names, local)
+        store, behaviours = PackageStore(manager.places), Behaviours(manager.places)
+        for change in (change for plan in plans for change in plan.changes):
+            changes.append(describe_change(change, store, behaviours, patch=patch))
+        stop_progress()
+    if as_json:
+        result_json(changes)
+    elif changes and markdown:
+        result(as_markdown(changes))
+    elif changes:
+        result("\n".join(line for change in changes for line in _diff_lines(change)))
+    else:
+        note("The lock is as it was." if base else "An update would change nothing.")
+        for text in (text for plan in plans for text in plan.notes):
+            note(str(text))
+
+
+def _plans(manager: Manager, names: tuple[str, ...], local: bool) -> list[Plan]:
+    scopes = manager.scopes_for(local)
+    sources = [name for name in names if manager.names_a_release(name)]
+    if not sources:
+        return manager.update(scopes, names)
+    holding = [scope for scope in scopes if any(manager.find(scope, source) for source in sources)]
+    return [manager.install(holding[-1] if holding else scopes[0], names)]
+
+
+def _diff_lines(change: dict[str, Any]) -> list[str]:
+    def arrow(key: str) -> str:
+        old, new = (each or "nothing" for each in change[key].values())
+        may_differ = key == "signer" and change["hasUnknownSigner"]
+        return f"{new} (unchanged)" if old == new and not may_differ else f"{old} → {new}"
+
+    lines = [f"{change['name']} {arrow('version')}"]
+    if change["version"]["new"]:
+        lines += [f"  new: {text}" for text in change["newBehaviour"]["summary"]] or [
+            "  nothing new was seen in what it does"
+        ]
+    lines += [f"  {key}: {arrow(key)}" for key in ("signer", "permissions")]
+    lines += [f"  now asks for: {item}" for item in change["asksForMore"]]
+    lines += [f"  dependency {what}: {id_}" for what, ids in change["dependencies"].items() for id_ in ids]
+    for file in change["files"]:
+        lines += [
+            f"  {file['status']}: {file['path']}",
+            *(f"    {x}" for x in file.get("patch", "").splitlines()),
+        ]
+    return lines
