@@ -35,6 +35,8 @@ class Definitions:
                 )
             if was and (schemas := {key: now[key] for key in _KEPT[1:] if was.get(key) != now[key]}):
                 lines.append(f"~ {name}: its schema changed, to {schemas}")
+        if not lines and f"instructions of {self._key}" not in saved:  # a record from before they were kept
+            self.remember(tools, instructions)
         more = [f"and {len(lines) - MAX_SHOWN} more"] * (len(lines) > MAX_SHOWN)
         return [line[:1500] for line in lines[:MAX_SHOWN]] + more
 
