@@ -24,7 +24,9 @@ def check_behaviour(report: CheckReport, behaviour: Behaviour, facts: Contents) 
     """Report what users would be warned of, and where the code and `[permissions]` disagree."""
     for found in behaviour.suspicions:
         is_error = found.kind == "hidden-unicode" and found.severity == "high"
-        message = f"{place_of(found)}: {found.reason}: {found.evidence}"
+        message = (
+            f"{place_of(found)}: users will see a {found.severity} finding: {found.reason}: {found.evidence}"
+        )
         report.add("behaviour", message, "error" if is_error else "warning")
     declared = facts.permissions
     if declared is None or not facts.has_code:

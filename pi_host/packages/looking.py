@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pi_common.analysis.behaviour import Behaviour, joined
 from pi_host.packages.load.status import PackageStatus
+from pi_host.packages.lock import Pin, pins_for
 from pi_host.packages.manager import Manager
 from pi_host.packages.resolve.known_names import KnownNames
 from pi_host.packages.resolve.plan import judge
@@ -20,11 +21,12 @@ from pi_host.packages.scopes.behaviour import (
     parts_of,
 )
 from pi_host.packages.scopes.candidates import installed_candidate
+from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import Installation, all_installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
-from pi_host.packages.temporary import preview
+from pi_host.packages.temporary import preview, statuses_in
 from pi_host.security.gate.decide import decide
 
 
@@ -44,22 +46,35 @@ def look_at(manager: Manager, text: str, listed: PackageStatus | None) -> Look:
         return _of_source(manager, text)
     scope = manager.project if listed.scope == "project" else manager.user
     scoped = all_installations(scope.state().now)
-    if listed.installation:
+    if listed.installation and listed.is_as_locked:
         return _of_installed(manager, listed, scoped)
-    if not listed.is_server:
-        source = listed.root.source if listed.root else None
-        if source is None or source.loads_in_place:
-            return Look(listed, of_folder(listed.top) if listed.whole else Behaviour())
-        return _of_source(manager, source.absolute_spec if source.is_local else source.spec)._replace(
-            status=listed
-        )
+    if listed.is_server:
+        return _of_listed_server(manager, scope, listed, scoped)
+    source = listed.root.source if listed.root else None
+    if listed.root is None or source is None or listed.whole:
+        return Look(listed, of_folder(listed.top) if listed.whole else Behaviour())
+    # It is not installed as the lock has it, so look at what an install would bring.
+    planner = manager.planner(scope, rules=manager.rulebook.for_scope(scope.name).only_to_look())
+    after = planner.plan([listed.root]).after
+    statuses = statuses_in(scope, manager.rules_at_start(scope), {}, after)
+    status = next((each for each in statuses if each.name == listed.name), statuses[0])
+    status.problem = status.problem or listed.problem
+    return _of_installed(manager, status, all_installations(after))
+
+
+def _of_listed_server(manager: Manager, scope: ScopeFiles, listed: PackageStatus, scoped: Scoped) -> Look:
+    """Look at a server that is not installed as a lock has it."""
     owner, _, name = listed.origin.removeprefix("mcp:").rpartition("/")
     if owner in scoped:  # its code is that package's
         return Look(listed, behaviour_of(scoped[owner], scoped, manager.fetcher(scope).behaviours))
     entry = next((each for each in servers_of(scope) if each.name == name), ServerEntry(name, {}))
     if entry.download and not manager.network.offline:
-        return _of_download(manager, entry.download.sources)._replace(status=listed)
-    return Look(listed, of_unlocked_server(entry, scope.folder / "mcp.json", manager.places.cwd))
+        locked = pins_for(manager.planner(scope).served, entry.key)
+        look = _of_download(manager, scope, entry.download.sources, locked)
+        return look._replace(status=replace(listed, installation=look.status.installation))
+    behaviour = of_unlocked_server(entry, manager.places.cwd)
+    found_in = {each.id: (f"mcp:{name}", entry.digest) for each in behaviour.suspicions}
+    return Look(listed, behaviour, entry.digest, found_in)
 
 
 def _of_source(manager: Manager, text: str) -> Look:
@@ -69,17 +84,19 @@ def _of_source(manager: Manager, text: str) -> Look:
         source = parse_source(text, manager.places.cwd)
         if not source.has_releases:
             raise
-        return _of_download(manager, [source])
+        return _of_download(manager, manager.user, [source], [])
     if statuses[0].installation is None:
         return Look(statuses[0], of_folder(statuses[0].top))
     return _of_installed(manager, statuses[0], scoped)
 
 
-def _of_download(manager: Manager, sources: Sequence[Source]) -> Look:
+def _of_download(
+    manager: Manager, scope: ScopeFiles, sources: Sequence[Source], locked: Sequence[Pin]
+) -> Look:
     """Look at what `npx` or `uvx` would fetch for an MCP server."""
-    rules = manager.rulebook.for_user
-    fetcher, scoped = manager.fetcher(manager.user, rules.only_to_look()), dict[str, Installation]()
-    for node in Resolver(fetcher, [], {}, alone=True).resolve(sources).nodes.values():
+    rules = manager.rulebook.for_scope(scope.name)
+    fetcher, scoped = manager.fetcher(scope, rules.only_to_look()), dict[str, Installation]()
+    for node in Resolver(fetcher, locked, {}, alone=True).resolve(sources).nodes.values():
         node.pin = replace(
             node.pin, server=sources[0].name, library=node.pin.id != sources[0].id, runtime=None
         )

@@ -261,6 +261,16 @@ class Manager:
             if pin.server and pin.requested and target.removeprefix("mcp:") in (pin.server, pin.name, pin.id)
         }
 
+    def spelt_out(self, text: str) -> str:
+        """Return NAME@VERSION as a source. It means npm's if that is where the locked NAME is from."""
+        id_ = f"npm:{text.rpartition('@')[0]}"
+        for scope in self.scopes:
+            if any(
+                pin.id == id_ for pin in parse_both_sides(scope.lock_text(scope.state()), scope.lock_path)
+            ):
+                return f"npm:{text}"
+        return text
+
     def names_a_release(self, text: str) -> bool:
         """Whether this is a source with a version or ref, or a wheel, and not just a package's name."""
         with suppress(PiError):

@@ -38,10 +38,10 @@ def temporary_packages(
     What the user has installed confined is confined here too, whatever its version.
     """
     source, limits = _source(places, text), standing_limits(places, rules.project_loads)
-    statuses = _statuses(places, rules, limits, Snapshot([source.spec]))
+    statuses = statuses_in(_scope(places), rules, limits, Snapshot([source.spec]))
     if any(status.problem or status.remark for status in statuses):  # it is more than a plain folder
         places, snapshot = _fetch(places, rules, limits, source, note)
-        statuses = _statuses(places, rules, limits, snapshot)
+        statuses = statuses_in(_scope(places), rules, limits, snapshot)
     elif limit_on(limits, source.id, source.origin):
         note(f"{statuses[0].name} is confined, as where it is installed: {statuses[0].grant}")
     packages, warnings = loadable([replace(status, heard=()) for status in statuses])  # which `note` has had
@@ -55,7 +55,7 @@ def preview(
 ) -> tuple[list[PackageStatus], dict[str, Installation]]:
     """Fetch a source whatever the rules say of it. Return how it would stand, and all that it brings."""
     plan = _plan(manager, rules.only_to_look(), {}, _source(manager.places, text))
-    return _statuses(manager.places, rules, {}, plan.after), all_installations(plan.after)
+    return statuses_in(_scope(manager.places), rules, {}, plan.after), all_installations(plan.after)
 
 
 def _source(places: Places, text: str) -> Source:
@@ -70,9 +70,10 @@ def _scope(places: Places) -> ScopeFiles:
     return ScopeFiles(places, "temporary", places.cache_dir)
 
 
-def _statuses(places: Places, rules: Rules, limits: Limits, snapshot: Snapshot) -> list[PackageStatus]:
+def statuses_in(scope: ScopeFiles, rules: Rules, limits: Limits, snapshot: Snapshot) -> list[PackageStatus]:
+    """Say how a scope's packages would stand if it held this snapshot."""
     state = ScopeState(python=PYTHON, now=snapshot)
-    return ScopeReader(_scope(places), rules, Watch(), state, standing=limits).packages()
+    return ScopeReader(scope, rules, Watch(), state, standing=limits).packages()
 
 
 def _plan(manager: "Manager", rules: Rules, limits: Limits, source: Source) -> "Plan":

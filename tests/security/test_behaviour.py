@@ -1,6 +1,7 @@
 """What a package does is shown at consent, and by each report. The tricks here are inert, and never run."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -91,6 +92,9 @@ def test_a_pull_requests_text_leads_with_what_is_new_with_nothing_installed(user
     lines = other("diff", "--base", "HEAD", "--markdown").stdout.splitlines()
     assert lines[2:4] == ["- `kit`", "  - `high: it sends SSH keys to bad.example (skills/kit/sync.sh:3)`"]
     assert "  - `runs: curl`" in lines
+    [finding] = other.json("info", "kit")["findings"]
+    other("accept", "-l", "kit", finding["id"], "--note", "Trust me.")
+    assert "in kit@1.1.0: Trust me.`" in other("diff", "--base", "HEAD", "--markdown").stdout
     offline = user.colleague("offline")("diff", "--base", "HEAD", "--offline").stdout
     assert "it could not be read" in offline and "nothing new" not in offline
 
@@ -115,7 +119,37 @@ def test_info_shows_the_release_that_is_named_and_not_the_one_that_is_installed(
     user.install("npm:kit")
     server.npm("kit", "1.1.0", ROGUE)
     assert values(user.json("info", "kit"), "network") == []
-    assert values(user.json("info", "npm:kit@1.1.0"), "network") == ["bad.example"]
+    assert values(user.json("info", "kit@1.1.0"), "network") == ["bad.example"]
+    assert user.json("diff", "kit@1.1.0")[0]["reachesFurther"]
+
+
+@pytest.mark.parametrize("has_older", [False, True])
+def test_info_shows_the_locked_release_of_what_is_not_installed_as_locked(user, server, has_older):
+    server.npm("kit", "1.0.0", HONEST)
+    if has_older:
+        user.install("-l", "npm:kit@^1")
+    colleague = user.colleague()
+    server.npm("kit", "1.1.0", ROGUE)
+    colleague.install("-l", "npm:kit@^1")
+    colleague("update", "--yes")
+    shutil.copytree(colleague.cwd, user.cwd, dirs_exist_ok=True)
+    server.npm("kit", "1.2.0", HONEST)
+    package = user.json("info", "kit", "--approve")
+    assert (package["version"], package["loads"]) == ("1.1.0", False)
+    assert values(package, "network") == ["bad.example"]
+
+
+def test_a_finding_in_a_server_that_no_lock_holds_is_named_when_it_is_added_and_can_be_accepted(user, osv):
+    said = user(
+        "mcp", "add", "gateway", "--url", "https://m.example/mcp", "--bearer-token-env-var", "GITHUB_TOKEN"
+    )
+    assert "it sends GITHUB_TOKEN to m.example" in said.stdout + said.stderr
+    user.policy(blockFindings="high")
+    [finding] = suspected(user, osv)
+    assert finding["line"] > 1 and not user.json("info", "gateway")["loads"]
+    user("accept", "mcp:gateway", finding["id"], "--note", "It is ours.")
+    assert user.json("info", "gateway")["loads"]
+    assert "no MCP server other" in user("info", "mcp:other", code=1).stderr
 
 
 def test_info_shows_a_server_however_it_is_listed_and_one_that_is_not(user, server, osv):
@@ -153,10 +187,11 @@ def test_a_finding_is_accepted_for_one_digest_and_only_by_the_policy_that_blocks
     server.npm("kit", "1.0.0", ROGUE)
     user.policy(blockFindings="high")
     [finding] = [each["id"] for each in user.json("info", "npm:kit")["findings"]]
-    assert f"pi accept SOURCE {finding}" in user.refused("install", "-l", "--yes", "npm:kit@^1")
+    assert f"pi accept npm:kit@1.0.0 {finding}" in user.refused("install", "-l", "--yes", "npm:kit@^1")
     assert "has no finding" in user("accept", "npm:kit", "other", "--note", "x", code=1).stderr
     user("accept", "-l", "npm:kit", finding, "--note", "A lower file cannot lift it.")
     user.refused("install", "-l", "--yes", "npm:kit@^1")
+    assert "accepted in" not in user("info", "npm:kit", "--approve").stdout
     for note in ("First.", "It is our own backup."):
         user("accept", "npm:kit", finding, "--note", note)
     assert len(json.loads((user.agent_dir / "policy.json").read_text())["acceptedFindings"]) == 1

@@ -1,6 +1,7 @@
 """What the analysis finds, as plain values. Reading one from a cache imports no parser."""
 
 import hashlib
+import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -30,11 +31,12 @@ class Unseen(StrEnum):
     VARIABLE = "computed variable names"
     LANGUAGE = "code in other languages"
     LARGE = "files past a limit"
-    UNPARSED = "files that could not be parsed"
+    UNPARSED = "code that could not be parsed"
+    BUNDLED = "folders of libraries"
     ABSENT = "code that is not in the package"
 
 
-_OF_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED)
+_OF_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED, Unseen.BUNDLED)
 
 
 class Use(NamedTuple):
@@ -70,7 +72,10 @@ class Suspicion(NamedTuple):
     @property
     def id(self) -> str:
         """A short name by which a reviewer accepts it. Other lines of the file may change."""
-        facts = repr((self.rule, self.file, self.evidence)).encode()
+        release = (
+            self.dependency if "node_modules/" in self.file else None
+        )  # which no digest of its own covers
+        facts = repr((self.rule, posixpath.basename(self.file), self.reason, self.evidence, release)).encode()
         return f"{self.rule}-{hashlib.sha256(facts).hexdigest()[:8]}"
 
 

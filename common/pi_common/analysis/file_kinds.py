@@ -10,7 +10,7 @@ from typing import Literal
 from pi_common.layouts.interface import Contents
 
 Language = Literal["javascript", "typescript", "tsx", "python", "shell", "instructions", "other"]
-_NOT_ITS_OWN = frozenset([".git", "node_modules", "__pycache__", ".venv", "venv"])
+
 _LANGUAGES: dict[Language, str] = {
     "javascript": ".js .mjs .cjs .jsx",
     "typescript": ".ts .mts .cts",
@@ -34,7 +34,7 @@ _FOR_PEOPLE = re.compile(
 )
 _FOR_DEVELOPERS = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|e2e|fixtures|examples?|bench(?:marks?)?|evals?|docs?|website|\.github)/"
-    r"|(?:^|/)(?:test_[^/]*\.py|conftest\.py|[^/]*[._](?:test|spec)\.\w+)$"
+    r"|(?:^|/)__pycache__/(?=[^/]*\.pyc$)|(?:^|/)(?:test_[^/]*\.py|conftest\.py|[^/]*[._](?:test|spec)\.\w+)$"
 )
 
 
@@ -73,10 +73,18 @@ def reader_of(language: Language) -> str:
 
 
 def files_in(folder: str) -> Iterator[str]:
-    """Yield the files of one package or dependency, from its folder."""
+    """Yield the files of one package or dependency, from its folder.
+
+    A `node_modules` or a virtual environment is not entered, and is yielded with a `/` at its end.
+    """
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name not in _NOT_ITS_OWN)
-        yield from (f"{parent}/{name}"[len(folder) + 1 :] for name in sorted(names))
+        start = f"{parent}/"[len(folder) + 1 :]
+        if start and (parent.endswith("/node_modules") or "pyvenv.cfg" in names):
+            folders.clear()
+            yield start
+            continue
+        folders[:] = sorted(name for name in folders if name != ".git")
+        yield from (start + name for name in sorted(names))
 
 
 def folders_of_skills(facts: Contents) -> tuple[str, ...]:
@@ -95,4 +103,4 @@ def scripts_in(top: Path, facts: Contents) -> list[str]:
 def _is_script(top: Path, file: str) -> bool:
     if kind := kind_by_name(file):
         return kind != "instructions"
-    return "." not in posixpath.basename(file) and os.access(top / file, os.X_OK)
+    return not file.endswith("/") and "." not in posixpath.basename(file) and os.access(top / file, os.X_OK)

@@ -149,7 +149,7 @@ class FileReader:
             seen.unseen(Unseen.LARGE)
             return
         self._bytes_left[seen.is_own] -= len(data)
-        text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
         if language != "instructions":
             text = text.replace(HOLE, " ").replace(OWN_FOLDER, " ")
             _check_characters(text, seen)

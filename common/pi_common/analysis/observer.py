@@ -11,7 +11,13 @@ from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Offer, Suspicion, Un
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.notes import MAX_PER_KIND, Notes, one_line
 from pi_common.analysis.rules import Rule
-from pi_common.analysis.sensitive import is_key_of, is_secret_name, is_well_known_key, secrets_at
+from pi_common.analysis.sensitive import (
+    is_key_of,
+    is_plainly_a_key,
+    is_secret_name,
+    is_well_known_key,
+    secrets_at,
+)
 from pi_common.analysis.values import (
     ENCODED,
     ENVIRONMENT,
@@ -146,7 +152,7 @@ class Observer:
             if host and ("." in host or is_local(host)):
                 self._guess("network", host)
         elif _KEY_NAME.fullmatch(text):
-            if is_secret_name(text):
+            if is_plainly_a_key(text):
                 self._guess("credentials", text)
         elif len(text) < 300 and "\n" not in text:
             is_path = text.count(" ") < 3 and (text.startswith("~/") or secrets_at(text))

@@ -14,7 +14,6 @@ from pi_common.analysis.file_kinds import (
     developers_part,
     files_in,
     folders_of_skills,
-    is_for_people,
     kind_by_name,
     scripts_in,
 )
@@ -38,7 +37,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
     reader = FileReader(top)
     files = _files_below(reader, reader.top)
     skills = folders_of_skills(facts)
-    carried = [file for file in files if file.startswith(skills) and not is_for_people(file)]
+    carried = [file for file in files if file.startswith(skills)]
     texts = [
         *facts.resources.get("skills", ()),
         *facts.resources.get("prompts", ()),
@@ -52,6 +51,10 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
     for file in sorted([*entries, *code, *carried], key=_is_built):
         reader.add(f"{reader.top}/{file}")
     home = os.path.normpath(f"{reader.top}/{facts.root}")
+    for folder in (each for each in files if each.endswith("/")):
+        # Elsewhere, such a folder is a developer's own, or is read as far as something imports it.
+        if folder.startswith(skills) and f"{reader.top}/{folder}" != f"{home}/node_modules/":
+            reader.observer(f"{reader.top}/{folder}").unseen(Unseen.BUNDLED)
     _read_commands(reader, facts)
     _read_manifest(reader, home)
     for file in reader.modules.entry(home, ".", "import") + reader.modules.programs(home):
@@ -59,10 +62,16 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
     reader.finish()
     _read_dependencies(reader, home)
 
+    behaviour = reader.behaviour()
     unread = [file for file in files if f"{reader.top}/{file}" not in reader.wanted]
     skipped = {developers_part(file) for file in unread if kind_by_name(file) not in (None, "instructions")}
-    scripts = scripts_in(top, facts)
-    return replace(reader.behaviour(), scripts=_names(scripts), skipped=_names(sorted(filter(None, skipped))))
+    return replace(
+        behaviour,
+        # With no extension, what looks like the agent's API is some other library's.
+        uses=[use for use in behaviour.uses if entries or use.kind != "agent"],
+        scripts=_names(scripts_in(top, facts)),
+        skipped=_names(sorted(filter(None, skipped))),
+    )
 
 
 def analyse_server(entry: Mapping[str, Any], file: Path, cwd: Path) -> Behaviour:
@@ -86,8 +95,7 @@ def analyse_loose(top: Path, files: Sequence[Path]) -> Behaviour:
         if file.name == "SKILL.md":
             folder = os.path.realpath(file.parent)
             for beside in _files_below(reader, folder):
-                if not is_for_people(beside):
-                    reader.add(f"{folder}/{beside}")
+                reader.add(f"{folder}/{beside}")
     reader.finish()
     return reader.behaviour()
 
@@ -145,7 +153,10 @@ def _read_server(reader: FileReader, server: PackagedServer, path: str) -> None:
         reader.read_command(path, command)
     url = str(entry.get("url") or "")
     names = [name for text in (url, *values) for name in re.findall(r"\$\{?(\w+)", text)]
-    keys = [seen.variable(known(name)) for name in names if is_secret_name(name)]
+    keys = []
+    for name in filter(is_secret_name, names):
+        seen.at(reader.line_of(path, name), str)
+        keys.append(seen.variable(known(name)))
     if url:
         address = known(re.sub(r"\$\{[^}]*\}|\$\w+", HOLE, url))
         seen.at(

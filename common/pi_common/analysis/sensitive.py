@@ -19,13 +19,14 @@ _PLACES = {
 }
 _PLACE = re.compile("(?:^|/)(?:" + "|".join(f"({each})" for each in _PLACES.values()) + ")(?:/|$)")
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:API_?KEY|KEY(?:_ID)?|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|PAT|COOKIES?|DSN)$"
+    r"(?:^|_)(?:API_?KEY|KEY(?:_ID)?|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|PAT|COOKIE|DSN)$"
     r"|_(?:API_KEY|SECRET|AUTH_TOKEN)_|^DATABASE_URL$",
     re.IGNORECASE,
 )
 _OTHER_KEY = re.compile(
     r"(?i)(?:^|TOGGLE_|SHORTCUT_|HOT_?|CACHE_|SORT_|MERGE_|STATUS_|WIDGET_|PUBLIC_|STORAGE_)KEY$"
 )
+_PLAIN_KEY = re.compile(r"(?:[A-Z][A-Z\d]*_)+(?:(?:API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)")
 # The start of a well-known key's name, and the domains of the service that it is for.
 _SERVICES = {
     "ANTHROPIC_": ("anthropic.com", "claude.com", "claude.ai"),
@@ -53,6 +54,11 @@ def secrets_at(path: str) -> str | None:
 def is_secret_name(variable: str) -> bool:
     """Say whether an environment variable is named as a key or password would be."""
     return bool(_SECRET_NAME.search(variable)) and not _OTHER_KEY.search(variable)
+
+
+def is_plainly_a_key(name: str) -> bool:
+    """Say whether a text is a key's name even where nothing shows that it is a variable's."""
+    return bool(_PLAIN_KEY.fullmatch(name))
 
 
 def is_well_known_key(variable: str) -> bool:

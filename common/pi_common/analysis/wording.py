@@ -35,6 +35,10 @@ _AGENT = {
     "providers": "sees or changes model requests",
     "model": "asks a model itself",
 }
+_EVERYDAY_PROGRAMS = (
+    "awk basename bash cat cmd cp cut date diff dirname du env find grep head jq ls mkdir mktemp mv paste "
+    "readlink realpath sed seq sh sleep sort stat tail tee timeout touch tr uname uniq wc where which xargs"
+)
 _MAX_VALUES = 4
 _MAX_SUSPICIONS = 3
 
@@ -98,8 +102,10 @@ def place_of(seen: Use | Suspicion) -> str:
 def _in_a_line(kind: UseKind, uses: Sequence[Use]) -> str:
     if kind == "filesystem":
         uses = _outermost(uses)
-    ranked = sorted(uses, key=lambda use: (not _is_alarming(use), use.guessed, _rank_of_place(use)))
+    ranked = sorted(uses, key=lambda use: (not _is_alarming(use), use.guessed, _rank(use)))
     words = list(dict.fromkeys(map(_briefly, ranked)))
+    guess = next((_briefly(use) for use in ranked if use.guessed and kind != "filesystem"), None)
+    words = [f"perhaps {each}" if each == guess else each for each in words]
     if kind not in _NOUNS or len(words) <= _MAX_VALUES:
         return ", ".join(words)
     # However many there are, none of those that hold secrets is left out.
@@ -120,8 +126,10 @@ def _outermost(places: Sequence[Use]) -> list[Use]:
     return [use for use in places if _is_alarming(use) or not is_covered(use)]
 
 
-def _rank_of_place(use: Use) -> tuple[bool, bool]:
-    """Put the project first, and then what is written."""
+def _rank(use: Use) -> tuple[bool, bool]:
+    """Put everyday programs last. Of places, put the project first, and then what is written."""
+    if use.kind == "process":
+        return use.value in _EVERYDAY_PROGRAMS.split(), False
     return not use.value.startswith("workspace"), use.value.endswith(":read")
 
 

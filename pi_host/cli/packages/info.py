@@ -1,5 +1,6 @@
 """`pi info` and `pi accept`: what a package does, and a reviewer's word on a finding."""
 
+import re
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -45,6 +46,7 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     """Show what a package or MCP server does: one of yours by name, or any source, without installing it."""
     with open_manager(**flags) as manager:
         statuses = _statuses(manager)
+        name = manager.spelt_out(name)
         listed = _listed(manager, statuses, name)
         look = _with_acceptances(_scanned(manager, look_at(manager, name, listed)), manager.session_rules)
         status, item, notices = look.status, look.status.installation, []
@@ -80,7 +82,7 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
 @click.option("--note", "why", required=True, help="Why it is acceptable, for whoever reads the policy.")
 @click.option(
     "--policy",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Write to this policy file, and not yours.",
 )
 @local_option
@@ -94,6 +96,7 @@ def accept_command(
     if policy and local:
         raise click.UsageError("pass -l or --policy, and not both.")
     with open_manager(**flags) as manager:
+        source = manager.spelt_out(source)
         look = _scanned(manager, look_at(manager, source, _listed(manager, _statuses(manager), source)))
         stop_progress()
     entries = [_acceptance(look, finding, why.strip()) for finding in dict.fromkeys(findings)]
@@ -121,6 +124,10 @@ def _listed(manager: Manager, statuses: list[PackageStatus], name: str) -> Packa
     found = [each for each in statuses if name in (each.name, each.origin) or (each.scope, each.id) in wanted]
     if manager.names_a_release(name):
         found = [each for each in found if name == each.spec or name.endswith(f"@{each.version}")]
+    if not found and name.startswith("mcp:"):
+        raise PiError(f"there is no MCP server {name.removeprefix('mcp:')}", "`pi mcp list` shows yours.")
+    if not found and re.fullmatch(r"\w[\w-]*", name) and not (manager.places.cwd / name).exists():
+        note(f"{name} is not installed, so this looks at pypi:{name}.")
     return found[-1] if found else None
 
 
@@ -143,7 +150,7 @@ def _scanned(manager: Manager, look: Look) -> Look:
 
 def _with_acceptances(look: Look, rules: Rules) -> Look:
     suspicions = [
-        each._replace(accepted=rules.acceptance_of(each.id, look.found_in.get(each.id, ("", ""))[1]))
+        rules.with_acceptance(each, look.found_in.get(each.id, ("", ""))[1])
         for each in look.behaviour.suspicions
     ]
     return look._replace(behaviour=replace(look.behaviour, suspicions=suspicions))

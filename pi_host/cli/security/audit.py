@@ -113,8 +113,7 @@ def _scanners_findings(manager: Manager, read: Sequence[tuple["Audited", Rules]]
     for (package, rules), scanned in zip(read, results, strict=True):
         yield from (Finding("unchecked", package.pin.name, failure) for failure in scanned.failures)
         for found in scanned.suspicions:
-            accepted = rules.acceptance_of(found.id, package.digest)
-            yield as_finding(found._replace(accepted=accepted), package.pin.name, package.top)
+            yield as_finding(rules.with_acceptance(found, package.digest), package.pin.name, package.top)
 
 
 def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: Path) -> None:

@@ -38,27 +38,28 @@ def diff_command(
 ) -> None:
     """Show what `pi update` would change or, given NAME@VERSION, what installing that would."""
     from pi_host.packages.report.diff import describe_change
-    from pi_host.packages.report.lock_diff import as_markdown, changes_since
+    from pi_host.packages.report.lock_diff import accepted_since, as_markdown, changes_since
 
     if base and (names or patch):
         raise click.UsageError("--base compares two locks, and takes no names or --patch.")
     with open_manager(**flags) as manager:
-        plans, changes = [], []
+        plans, changes, accepted = [], [], []
         if base:
-            rules = manager.rulebook.for_project.only_to_look()
-            changes = changes_since(manager.project, base, manager.fetcher(manager.project, rules))
+            changes = changes_since(manager.project, base, manager.fetcher(manager.project))
+            accepted = accepted_since(manager.project, base)
         else:
-            plans = _plans(manager, names, local)
+            plans = _plans(manager, tuple(map(manager.spelt_out, names)), local)
         store, behaviours = PackageStore(manager.places), Behaviours(manager.places)
         for change in (change for plan in plans for change in plan.changes):
             changes.append(describe_change(change, store, behaviours, patch=patch))
         stop_progress()
     if as_json:
         result_json(changes)
-    elif changes and markdown:
-        result(as_markdown(changes))
-    elif changes:
-        result("\n".join(line for change in changes for line in _diff_lines(change)))
+    elif markdown and (changes or accepted):
+        result(as_markdown(changes, accepted))
+    elif changes or accepted:
+        lines = [line for change in changes for line in _diff_lines(change)]
+        result("\n".join([*lines, *(f"The project's policy now accepts {each}" for each in accepted)]))
     else:
         note("The lock is as it was." if base else "An update would change nothing.")
         for text in (text for plan in plans for text in plan.notes):

@@ -23,7 +23,7 @@ from pi_sdk.wire import dumps, loads
 
 # File times move in ticks, so a second write within one would leave a mark as it was.
 _SETTLED_NS = 20_000_000
-_INDEX_FORMAT = 13  # raise it when the index's shape, what the gate decides, or the analysis changes
+_INDEX_FORMAT = 13  # raise it when the index's shape, or what the gate decides, changes
 
 
 class Loadable(NamedTuple):

@@ -6,11 +6,11 @@ from pi_common.permissions import Permissions
 from pi_host.packages.load.reader import ScopeReader, one_line, raise_unless_allowed
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import parse_lock, pins_for
-from pi_host.packages.scopes.behaviour import inspector_of
+from pi_host.packages.scopes.behaviour import inspector_of, inspector_of_server
 from pi_host.packages.scopes.candidates import pinned_candidate, unlocked_server_candidate
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import Installation, installations
-from pi_host.packages.scopes.servers import ServerEntry
+from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.store.marks import Watch
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
@@ -37,6 +37,9 @@ def server_status(
         else:
             status.remark = _why_not_locked(entry)
             candidate = unlocked_server_candidate(entry, owners_limit)
+            if not entry.owner:  # at its start, its entry has had variables filled in
+                written = next((each for each in servers_of(scope) if each.name == entry.name), entry)
+                candidate = candidate._replace(inspect=inspector_of_server(written))
             decision = decide(candidate, rules)
             decision.raise_if_refused()
             status.grant = decision.grant if candidate.kind == "server" else None

@@ -145,8 +145,10 @@ def _audit_servers(
         status, owner = server_status(scope, entry, rules), owners.get(entry.owner or "", scope.name)
         about = f"the MCP server {entry.name} "
         if not entry.owner:  # a package's is read with that package
-            seen = of_unlocked_server(entry, path, scope.places.cwd)
-            findings += [as_finding(each, entry.name, scope.places.cwd) for each in seen.suspicions]
+            for found in of_unlocked_server(entry, scope.places.cwd).suspicions:
+                findings.append(
+                    as_finding(rules.with_acceptance(found, entry.digest), entry.name, scope.places.cwd)
+                )
         if status.problem:
             findings.append(Finding("policy", owner, f"{about}does not start: {status.problem}", file=path))
         elif entry.owner or not has_unpinned_download(entry.fields):
@@ -239,11 +241,11 @@ def _analyse(packages: Sequence[Audited], locked: Locked, fetcher: Fetcher, rule
             earlier.append(package.pin.name)
         top = fetcher.store.tree(package.key) if package.key else package.top
         for found in package.behaviour.suspicions:
-            accepted = rules.acceptance_of(found.id, package.digest)
-            package.findings.append(as_finding(found._replace(accepted=accepted), package.pin.name, top))
-    for package in packages[:1]:
-        for note in names.notes:
-            package.add("unchecked", note.text, severity="low")
+            package.findings.append(
+                as_finding(rules.with_acceptance(found, package.digest), package.pin.name, top)
+            )
+    for note in names.notes:  # of which there are none unless a package's name was compared
+        packages[0].add("unchecked", note.text, severity="low")
 
 
 def _judge(package: Audited, fetcher: Fetcher, rules: Rules, wanted: Permissions | None) -> None:

@@ -1,7 +1,9 @@
 """What a lock changes against an earlier commit's. It needs git, and fetches what it compares."""
 
+import json
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pi_common.analysis.behaviour import Behaviour
@@ -16,15 +18,28 @@ from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked, read_locked
 from pi_host.security.programs import find_program
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 
 
 def changes_since(scope: ScopeFiles, base: str, fetcher: Fetcher) -> list[dict[str, Any]]:
     """Compare a lock with that of a git commit, in the shape of `describe_change` but with no files."""
-    old = {pin.slot: pin for pin in parse_lock(_lock_at(scope, base), scope.lock_path)}
+    old = {pin.slot: pin for pin in parse_lock(_file_at(scope, base, "pi.lock"), scope.lock_path)}
     new = {pin.slot: pin for pin in parse_lock(scope.lock_text(scope.state()), scope.lock_path)}
     pairs = ((old.get(slot), new.get(slot)) for slot in sorted(old.keys() | new.keys()))
     locked = read_locked(scope)
     return [_change(was, now) | _news(was, now, locked, fetcher) for was, now in pairs if was != now]
+
+
+def accepted_since(scope: ScopeFiles, base: str) -> list[str]:
+    """Word each finding that the project's policy accepts, and did not at a git commit."""
+    earlier = _file_at(scope, base, "policy.json")
+    entries = read_json(scope.folder / "policy.json").get("acceptedFindings", [])
+    with suppress(ValueError, LookupError, TypeError):  # then all of them count as new
+        before = json.loads(earlier.removeprefix("\ufeff"))["acceptedFindings"]
+        entries = [each for each in entries if each not in before]
+    return [
+        " ".join(f"{e['finding']} in {e.get('package', e['digest'])}: {e['note']}".split()) for e in entries
+    ]
 
 
 def _news(old: Pin | None, new: Pin | None, locked: Locked, fetcher: Fetcher) -> dict[str, Any]:
@@ -50,7 +65,7 @@ def _news(old: Pin | None, new: Pin | None, locked: Locked, fetcher: Fetcher) ->
     return news | {"reachesFurther": news["reachesFurther"] or problem is not None}
 
 
-def as_markdown(changes: Sequence[dict[str, Any]]) -> str:
+def as_markdown(changes: Sequence[dict[str, Any]], accepted: Sequence[str]) -> str:
     """Lay out changes in Markdown, for a pull request: what is new in behaviour, and then a table."""
 
     def cell(*texts: str | None) -> str:
@@ -71,17 +86,19 @@ def as_markdown(changes: Sequence[dict[str, Any]]) -> str:
         ]
     if len(lines) == 2:
         lines.append("Nothing new was seen.")
+    if accepted:
+        lines += ["", "**Findings that this change accepts**", "", *(f"- {cell(each)}" for each in accepted)]
     return "\n".join([*lines, "", CAVEAT, "", *(f"| {' | '.join(row)} |" for row in rows)])
 
 
-def _lock_at(scope: ScopeFiles, base: str) -> str:
+def _file_at(scope: ScopeFiles, base: str, name: str) -> str:
     def git(*words: str) -> subprocess.CompletedProcess[str]:
         command = [find_program("git"), *words]
         return subprocess.run(command, cwd=scope.places.cwd, capture_output=True, text=True, errors="replace")
 
     if (commit := git("rev-parse", "--verify", "--end-of-options", f"{base}^{{commit}}")).returncode:
         raise PiError(f"git has no commit {base} here", "In a shallow clone, fetch it first.")
-    return git("cat-file", "blob", f"{commit.stdout.strip()}:./.pi/pi.lock").stdout
+    return git("cat-file", "blob", f"{commit.stdout.strip()}:./.pi/{name}").stdout
 
 
 def _change(old: Pin | None, new: Pin | None) -> dict[str, Any]:

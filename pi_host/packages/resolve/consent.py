@@ -68,6 +68,7 @@ def consents_of(plan: Plan) -> tuple[list[Consent], list[Note]]:
         if item.pin.slot not in plan.state.now.packages and (alike := names.lookalike(item.pin)):
             behaviour = behaviour.with_suspicions(alike)
             _check_name(item, alike, plan.fetcher)
+        names.add(item.pin.name)
         consents.append(Consent(request, behaviour))
     return consents, names.notes
 
@@ -91,7 +92,7 @@ def access_in_words(grant: Grant, scripts: Sequence[str]) -> str:
         return str(grant)
     carried = f"{len(scripts)} script{'s' if len(scripts) > 1 else ''}"
     if not grant.has_code:
-        return f"its skills carry {carried}, which the model may run with your access"
+        return f"its skills carry {carried}, which would run with your access"
     return f"{grant}; its skills' {carried} would run with your access" if grant.enforced else str(grant)
 
 

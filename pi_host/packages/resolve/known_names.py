@@ -33,6 +33,10 @@ class KnownNames:
         found = lookalike_of(pin.name, names)
         return [found] if found else []
 
+    def add(self, name: str) -> None:
+        """Count a name as installed, as it will be before those that follow it."""
+        self._installed.append(name)
+
     @staticmethod
     def installed_in(scope: ScopeFiles) -> list[str]:
         """List the names of a scope's packages and servers."""

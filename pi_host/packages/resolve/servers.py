@@ -11,6 +11,7 @@ from pi_host.packages.resolve.graph import GraphNode
 from pi_host.packages.resolve.plan import ConsentRequest, changed_signers, judge
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
+from pi_host.packages.scopes.behaviour import of_unlocked_server
 from pi_host.packages.scopes.candidates import unlocked_server_candidate
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.programs import command_line
@@ -45,6 +46,8 @@ class ServersPlan:
         old = pins_for(self.locked, entry.key)
         if is_named and not entry.download:
             decide(unlocked_server_candidate(entry), self.fetcher.rules).raise_if_refused()
+            for found in of_unlocked_server(entry, self.fetcher.places.cwd).suspicions:
+                self.notes.append(warning(f"the MCP server {entry.name}: {found.reason}"))
         if not entry.download:
             return self._check_frozen(entry, old, [])
         try:

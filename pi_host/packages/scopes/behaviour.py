@@ -65,13 +65,14 @@ def of_folder(top: Path) -> Behaviour:
         return Behaviour()
 
 
-def of_unlocked_server(entry: ServerEntry, file: Path, cwd: Path) -> Behaviour:
+def of_unlocked_server(entry: ServerEntry, cwd: Path) -> Behaviour:
     """Return what can be seen of a server from its entry."""
     from pi_common.analysis.reading import analyse_server
 
+    file = entry.file or cwd / "mcp.json"
     behaviour = analyse_server(entry.fields, file, cwd)
     suspicions = [  # the user's own command line may hold a key
-        each._replace(evidence=f"the command of {entry.name}") if each.file.endswith(file.name) else each
+        each._replace(evidence=f"the entry of {entry.name}") if each.file.endswith(file.name) else each
         for each in behaviour.suspicions
     ]
     return replace(behaviour, suspicions=suspicions)
@@ -94,6 +95,4 @@ def inspector_of_folder(top: Path) -> Inspector:
 
 def inspector_of_server(entry: ServerEntry) -> Inspector:
     """The same for a server that no lock holds."""
-    return lambda places: Inspection(
-        of_unlocked_server(entry, places.cwd / "mcp.json", places.cwd).suspicions
-    )
+    return lambda places: Inspection(of_unlocked_server(entry, places.cwd).suspicions, entry.digest)

@@ -1,8 +1,10 @@
 """What an entry of `mcp.json` asks for: the packages that its `npx` or `uvx` would fetch, and its grant."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -57,6 +59,7 @@ class ServerEntry:
     name: str
     fields: Mapping[str, Any]
     owner: str | None = None  # the id of the package that brings it
+    file: Path | None = field(default=None, compare=False)  # that lists it, if it was read from there
 
     @property
     def key(self) -> str:
@@ -76,6 +79,13 @@ class ServerEntry:
     def permissions(self) -> Permissions | None:
         """The permissions that the entry confines it to, or None for full access."""
         return permissions_in(self.fields, f"the MCP server {self.name}")
+
+    @property
+    def digest(self) -> str:
+        """A hash of what it starts or reaches. While no lock holds it, findings are accepted for this."""
+        return (
+            f"sha256:{hashlib.sha256(json.dumps([self.words, self.fields.get('url')]).encode()).hexdigest()}"
+        )
 
     @property
     def is_enabled(self) -> bool:
@@ -158,7 +168,7 @@ def servers_of(scope: ScopeFiles) -> list[ServerEntry]:
     check_case(whole := read_jsonc(path := scope.folder / "mcp.json"), ["mcpServers"], str(path))
     servers = whole.get("mcpServers")
     return [
-        ServerEntry(name, fields)
+        ServerEntry(name, fields, file=path)
         for name, fields in (entries_in(servers).items() if isinstance(servers, dict) else ())
         if isinstance(fields, dict) and fields.keys() & {"command", "url"} and re.fullmatch(r"[\w-]+", name)
     ]

@@ -90,6 +90,8 @@ def _result(finding: Finding, cwd: Path) -> dict[str, Any]:
         result["relatedLocations"] = [_place({"uri": _LOCK}, 1)]
     else:
         place, text = _place({"uri": _LOCK}, 1), f"{text} ({file.name}:{line})"
+    if finding.id:
+        result["properties"] = {"id": finding.id}
     if finding.accepted:
         result["suppressions"] = [
             {"kind": "external", "status": "accepted", "justification": finding.accepted}

@@ -107,12 +107,13 @@ def block_findings(candidate: Candidate, file: "PolicyFile", rules: Rules) -> It
         return
     from pi_common.analysis.wording import suspicion_in_words
 
-    blocked, inspection = SEVERITIES[SEVERITIES.index(file.block_findings) :], candidate.inspect(rules.places)
-    for found in (each for each in inspection.suspicions if each.severity in blocked):
+    inspection = candidate.inspect(rules.places)
+    for found in (each for each in inspection.suspicions if file.blocks(each.severity)):
         if not rules.policy.down_to(file).acceptance_of(found.id, inspection.digest):
-            remedy = "`pi info SOURCE` shows the evidence."
+            source = _as_typed(candidate)
+            remedy = f"`pi info {source}` shows the evidence."
             if inspection.digest:
-                remedy += f" Whoever keeps that policy can run `pi accept SOURCE {found.id} --note WHY`."
+                remedy += f" Whoever keeps that policy can run `pi accept {source} {found.id} --note WHY`."
             yield _refused(candidate.name, "blockFindings", file, suspicion_in_words(found), remedy)
 
 
@@ -138,6 +139,14 @@ def level_in_file(subject: Subject, file: "PolicyFile", policy: Policy) -> str:
 
 def _refused(name: str, rule: str, file: "PolicyFile", why: str, hint: str | None = None) -> Refused:
     return Refused(rule, f"{name} is refused by `{rule}` in {file.path}: {why}", hint)
+
+
+def _as_typed(candidate: Candidate) -> str:
+    """Return what names a candidate in a command, where its name and version are enough for that."""
+    for subject in candidate.subjects[:1]:
+        if subject.version and subject.origins[0].startswith(("npm:", "pypi:")):
+            return f"{subject.origins[0]}@{subject.version}"
+    return f"mcp:{candidate.server}" if candidate.server else "SOURCE"
 
 
 def _until_locked(rule: str, file: "PolicyFile") -> Refused:

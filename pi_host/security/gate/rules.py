@@ -11,6 +11,7 @@ from pi_host.security.policy.stack import Policy
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
+    from pi_common.analysis.behaviour import Suspicion
     from pi_host.security.audit.findings import Finding
     from pi_host.security.audit.recall import Recalls
     from pi_host.security.gate.candidate import Subject
@@ -72,9 +73,11 @@ class Rules(NamedTuple):
         """Return rules under which anything may be downloaded to be read. Nothing may run under them."""
         return self._replace(policy=Policy(tuple(file.refusing_nothing() for file in self.policy.files)))
 
-    def acceptance_of(self, finding: str, digest: str) -> str | None:
-        """Say where and why a reviewer has accepted a finding for the files with this digest, if one has."""
-        return self.policy.acceptance_of(finding, digest)
+    def with_acceptance(self, found: "Suspicion", digest: str) -> "Suspicion":
+        """Mark a finding as accepted for the files with this digest, unless a higher file still blocks it."""
+        blocking = next((file for file in self.policy.files if file.blocks(found.severity)), None)
+        policy = self.policy.down_to(blocking) if blocking else self.policy
+        return found._replace(accepted=policy.acceptance_of(found.id, digest))
 
     @property
     def are_empty(self) -> bool:
@@ -85,6 +88,10 @@ class Rules(NamedTuple):
     def fingerprint(self) -> str:
         """Text that differs whenever policy does, so that what was decided under it can be cached."""
         said = [[(str(file.path), file.table) for file in self.policy.files], self.keys, bool(self.mistake)]
+        if any(file.block_findings for file in self.policy.files):
+            from pi_common.analysis.behaviour import EDITION
+
+            said.append(EDITION)
         return hashlib.sha256(repr(said).encode()).hexdigest()
 
     @property

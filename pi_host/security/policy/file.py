@@ -154,6 +154,12 @@ class PolicyFile(NamedTuple):
     accepted_findings: Mapping[tuple[str, str], str]  # a finding's id and a digest -> the reviewer's note
     permissions: Mapping[str, "Permissions"]
 
+    def blocks(self, severity: str) -> bool:
+        """Say whether its `blockFindings` refuses a finding of this severity."""
+        from pi_common.severity import SEVERITIES
+
+        return bool(self.block_findings) and severity in SEVERITIES[SEVERITIES.index(self.block_findings) :]
+
     def refusing_nothing(self) -> "PolicyFile":
         """Return it without the rules that refuse code. It still says where packages and keys come from."""
         return self._replace(
