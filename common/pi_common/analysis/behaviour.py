@@ -32,7 +32,7 @@ class Unseen(StrEnum):
     LANGUAGE = "code in other languages"
     LARGE = "files past a limit"
     UNPARSED = "code that could not be parsed"
-    BUNDLED = "folders of libraries"
+    BUNDLED = "folders that are not entered"
     ABSENT = "code that is not in the package"
 
 

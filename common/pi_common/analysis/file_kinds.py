@@ -41,6 +41,8 @@ _FOR_DEVELOPERS = re.compile(
 def kind_by_name(path: str) -> Language | Literal["native"] | None:
     """Tell a file's kind by its name alone. TypeScript's declarations hold no code."""
     name = posixpath.basename(path).lower()
+    if name in ("makefile", "justfile", "dockerfile"):
+        return "other"
     if _NATIVE_NAME.search(name):
         return "native"
     return None if re.search(r"\.d\.[cm]?ts$", name) else _BY_SUFFIX.get(posixpath.splitext(name)[1])
@@ -75,7 +77,7 @@ def reader_of(language: Language) -> str:
 def files_in(folder: str) -> Iterator[str]:
     """Yield the files of one package or dependency, from its folder.
 
-    A `node_modules` or a virtual environment is not entered, and is yielded with a `/` at its end.
+    A `node_modules`, a virtual environment or a link to a folder is not entered. It ends in `/`.
     """
     for parent, folders, names in os.walk(folder):
         start = f"{parent}/"[len(folder) + 1 :]
@@ -85,6 +87,7 @@ def files_in(folder: str) -> Iterator[str]:
             continue
         folders[:] = sorted(name for name in folders if name != ".git")
         yield from (start + name for name in sorted(names))
+        yield from (f"{start}{name}/" for name in folders if os.path.islink(f"{parent}/{name}"))
 
 
 def folders_of_skills(facts: Contents) -> tuple[str, ...]:

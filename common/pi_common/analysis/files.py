@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections import deque
+import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -21,6 +23,8 @@ MAX_DEPENDENCY_FILE_BYTES = 1 << 20
 MAX_MINIFIED_BYTES = 512 << 10  # of a file whose lines are, on average, longer than MINIFIED_LINE
 MINIFIED_LINE = 500
 MAX_TOTAL_BYTES = 32 << 20  # of a package's own files; and the same again of all its npm dependencies
+MAX_TOTAL_SECONDS = 60  # of CPU
+_FAULTS: tuple[type[Exception], ...] = (Exception,)  # a stranger's file must not stop an install or an audit
 # Characters that make code look like other code, or that spell a text which no editor shows.
 _DECEIVING = re.compile("[\u202d\u202e]|[\U000e0020-\U000e007e]{8,}")
 
@@ -28,7 +32,7 @@ _DECEIVING = re.compile("[\u202d\u202e]|[\U000e0020-\U000e007e]{8,}")
 class FileReader:
     """Reads the files that it is given below one folder, and all there that they lead to."""
 
-    def __init__(self, top: Path) -> None:
+    def __init__(self, top: Path, *, is_library: bool = False) -> None:
         self.top = os.path.realpath(top)
         self.modules = NodeModules(self.top)
         self.wanted: set[str] = set()  # whole paths, read or waiting
@@ -37,8 +41,10 @@ class FileReader:
         self._read: set[tuple[str, str]] = set()  # each path with the reader that has had it
         self._real_folder = cache(os.path.realpath)
         self._waiting: deque[tuple[str, Language | None]] = deque()
-        self._notes: dict[str, Notes] = {"": Notes()}  # by a dependency's folder
-        self._bytes_left = {True: MAX_TOTAL_BYTES, False: MAX_TOTAL_BYTES}  # by whether they are its own
+        self._notes: dict[str, Notes] = {"": Notes(None, is_library)}  # by a dependency's folder
+        self._bytes_left = {"own": MAX_TOTAL_BYTES, "dependencies": MAX_TOTAL_BYTES}
+        self._deadline = time.thread_time() + MAX_TOTAL_SECONDS
+        self._lines_of = cache(_lines_of)
 
     def add(self, path: str, language: Language | None = None) -> None:
         """Have a file read. `language` is what it is run as, which counts beside what its name says."""
@@ -48,7 +54,12 @@ class FileReader:
         if not os.path.isfile(path):
             return
         folder, name = os.path.split(path)
-        path = os.path.realpath(path) if os.path.islink(path) else f"{self._real_folder(folder)}/{name}"
+        if os.path.islink(path):
+            link, path = path, os.path.realpath(path)
+            if link.startswith(f"{self.top}/") and not path.startswith(f"{self.top}/") and kind_by_name(name):
+                self.observer(link).unseen(Unseen.ABSENT)
+        else:
+            path = f"{self._real_folder(folder)}/{name}"
         if path.startswith(f"{self.top}/") and (path not in self.wanted or language):
             self.wanted.add(path)
             self._waiting.append((path, language))
@@ -77,41 +88,46 @@ class FileReader:
         found = re.match(r"(?:.*/)?node_modules/(?:@[^/]+/)?[^/]+(?=/)", path[len(self.top) + 1 :])
         folder = f"{self.top}/{found[0]}" if found else ""
         if folder not in self._notes:
-            self._notes[folder] = Notes(self.modules.label(folder))
+            self._notes[folder] = Notes(self.modules.label(folder), is_library=True)
         return Observer(self._notes[folder], file, read_text, is_loaded=path in self.loaded)
 
     def read_command(self, path: str, command: str, language: Language = "shell") -> Observer:
         """Read a command that the file at `path` declares, such as a hook's."""
         seen = self.observer(path)
-        self.guarded(seen, partial(seen.read_part, command, language, _lines_before(path, command)))
-        self.follow(seen, path)
+        self.guarded(seen, partial(seen.read_part, command, language, self.line_of(path, command) - 1))
+        self.guarded(seen, partial(self._follow, seen, path))
         return seen
 
-    @staticmethod
-    def line_of(path: str, text: str) -> int:
-        """Return the line of a manifest on which a text most likely is."""
-        return _lines_before(path, text) + 1
+    def line_of(self, path: str, text: str) -> int:
+        """Return the line of a manifest on which a text most likely is. It is quoted there in another way."""
+        lines, words = self._lines_of(path), sorted(re.findall(r"[\w./:-]+", text[:2000]), key=len)[-5:]
+        scores = Counter[int]()
+        for word in words:
+            for number in lines.get(word, ())[:100]:
+                scores[number] += len(word)
+        return min(scores, key=lambda number: (-scores[number], number), default=1)
 
-    def follow(self, seen: Observer, path: str) -> None:
+    def _follow(self, seen: Observer, path: str) -> None:
         """Have the files read that an observer has heard of."""
-        for reference in dict.fromkeys(each._replace(line=0) for each in seen.references):
-            if (
-                reference.language is None
-                and kind_by_name(path) != "instructions"
-                and is_for_people(reference.text)
-            ):
+        is_code = kind_by_name(path) != "instructions"
+        for reference in seen.references:
+            if is_code and reference.language is None and is_for_people(reference.text):
                 continue
-            for found in self._files_for(reference, os.path.dirname(path)):
-                self.add(found, reference.language)
+            files = list(self._files_for(reference, os.path.dirname(path)))
+            if seen.is_own and not files and reference.how in ("import", "require"):
+                seen.at(reference.line)
+                seen.unseen(Unseen.ABSENT)
+            for file in files:
+                self.add(file, reference.language)
 
     @staticmethod
     def guarded(seen: Observer, read: Callable[[], object]) -> None:
-        """Read something, and count it as unseen if it is too deep or too slow to read."""
+        """Read something, and count it as unseen if it is too deep, too slow or too odd to read."""
         try:
             read()
         except (RecursionError, MemoryError, TimeoutError):
             seen.unseen(Unseen.LARGE)
-        except OSError:
+        except _FAULTS:
             seen.unseen(Unseen.UNPARSED)
 
     def behaviour(self) -> Behaviour:
@@ -130,25 +146,24 @@ class FileReader:
         if named == "native" or (started == "native" and not named):
             seen.unseen(Unseen.NATIVE)
             return
-        if started and run_as == "shell":  # which is a guess, for a program that is started by its path
+        if started or named not in (None, "instructions"):  # how it is run is a guess, and these are not
             run_as = None
         for language in (named, started, run_as):
             if language and language != "native" and (path, reader_of(language)) not in self._read:
                 self._read.add((path, reader_of(language)))
                 self.guarded(seen, partial(self._read_as, language, path, seen))
-        self.follow(seen, path)
+        self.guarded(seen, partial(self._follow, seen, path))
 
     def _read_as(self, language: Language, path: str, seen: Observer) -> None:
-        limit = min(
-            MAX_FILE_BYTES if seen.is_own else MAX_DEPENDENCY_FILE_BYTES, self._bytes_left[seen.is_own]
-        )
+        whose, limit = ("own", MAX_FILE_BYTES) if seen.is_own else ("dependencies", MAX_DEPENDENCY_FILE_BYTES)
+        limit = min(limit, self._bytes_left[whose]) if time.thread_time() < self._deadline else 0
         with open(path, "rb") as file:
             data = file.read(limit + 1)
         is_minified = language != "instructions" and len(data) > MINIFIED_LINE * (data.count(b"\n") + 1)
         if len(data) > limit or (is_minified and len(data) > MAX_MINIFIED_BYTES):
             seen.unseen(Unseen.LARGE)
             return
-        self._bytes_left[seen.is_own] -= len(data)
+        self._bytes_left[whose] -= len(data)
         text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
         if language != "instructions":
             text = text.replace(HOLE, " ").replace(OWN_FOLDER, " ")
@@ -202,17 +217,14 @@ def _check_characters(text: str, seen: Observer) -> None:
             text.count("\n", 0, found.start()) + 1, text[max(found.start() - 60, 0) : found.end() + 20].strip
         )
         seen.suspect(rules.HIDDEN_CHARACTERS, describe_hidden(found[0]))
-        seen.at(1, str)
+        seen.at(1)
 
 
-def _lines_before(path: str, command: str) -> int:
-    """Count the lines of a manifest before a command, which is quoted there in the manifest's own way."""
-    words = sorted(re.findall(r"[\w./:-]+", command[:2000]), key=len)[-5:]
-    try:
-        with open(path, errors="replace") as file:
-            lines = file.read(MAX_MINIFIED_BYTES).split("\n")
-    except OSError:
-        return 0
-    return max(
-        range(len(lines)), key=lambda number: sum(len(word) for word in words if word in lines[number])
-    )
+def _lines_of(path: str) -> dict[str, list[int]]:
+    """Map each word of a manifest to the lines that it is on."""
+    lines: dict[str, list[int]] = {}
+    with suppress(OSError), open(path, errors="replace") as file:
+        for number, line in enumerate(file.read(MAX_FILE_BYTES).split("\n"), 1):
+            for word in set(re.findall(r"[\w./:-]+", line)):
+                lines.setdefault(word, []).append(number)
+    return lines

@@ -8,6 +8,7 @@ from pi_common.analysis.values import HOLE
 from pi_common.hidden import spelt_out
 
 MAX_PER_KIND = 1000  # values of one kind in one package
+MAX_GUESSED_HOSTS = 30  # in one library
 FROM_CONSTANT = "="  # before the name of an imported constant, as an offer's name
 # What a guess of each kind waits for: without one of these, the code's uses are all known exactly.
 _GUESSED_IF: dict[UseKind, set[str]] = {
@@ -22,6 +23,7 @@ class Notes:
     """All that has been seen so far in the files of one package or dependency."""
 
     dependency: str | None = None
+    is_library: bool = False  # it has nothing for the agent itself
     uses: dict[tuple[UseKind, str], Use] = field(default_factory=dict)
     unseen: dict[object, Use] = field(default_factory=dict)  # by their keys
     guesses: dict[tuple[UseKind, str], Use] = field(default_factory=dict)
@@ -41,6 +43,8 @@ class Notes:
             if open_ends & _GUESSED_IF[use.kind]
             and (use.kind, use.value.removesuffix(":read")) not in self.uses
         ]
+        if self.is_library and sum(use.kind == "network" for use in guesses) > MAX_GUESSED_HOSTS:
+            guesses = [use for use in guesses if use.kind != "network"]  # a table of links, as in a lexer's
         uses, counts = [], Counter[str]()
         for use in [*self.uses.values(), *self.unseen.values(), *guesses]:
             counts[use.kind] += 1

@@ -1,6 +1,7 @@
 """What each language reports to: it turns what code is seen to do into uses and findings."""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
@@ -30,6 +31,7 @@ from pi_common.analysis.values import (
     known,
 )
 
+MAX_SECONDS = 10  # of CPU, for one file
 MAX_PER_FILE = 20  # findings
 MAX_EVIDENCE_CHARS = 240
 _MAX_NESTING = 4  # of code in a string in code
@@ -54,14 +56,16 @@ class Observer:
         self, notes: Notes, file: str, read: Callable[[Language, str, "Observer"], Value], *, is_loaded: bool
     ) -> None:
         self.notes, self.file = notes, file
-        self.references: list[Reference] = []
+        self._references: dict[object, Reference] = {}
         self.given = UNKNOWN  # what the holes stand for, in code that is inside a string
         self._read, self._is_loaded = read, is_loaded
         self._line = 1
-        self._lines_before = 0
+        self._lines_before = self._places = 0
+        self._deadline = time.thread_time() + MAX_SECONDS
+        self.has_run_a_program = False
         self._evidence: Callable[[], str] = str
         self._nesting = 0
-        self._is_advice = False
+        self._is_advice = self._is_warning = False
         self._written: dict[str, Value] = {}  # by path
         self._suspected: set[tuple[str, int]] = set()
 
@@ -70,8 +74,14 @@ class Observer:
         """Whether the file is the package's own, and not a dependency's."""
         return self.notes.dependency is None
 
-    def at(self, line: int, evidence: Callable[[], str]) -> None:
-        """Say where what follows is. Code in a string keeps the place of that string."""
+    def at(self, line: int, evidence: Callable[[], str] = lambda: "") -> None:
+        """Say where what follows is. Code in a string keeps the place of that string.
+
+        Raises TimeoutError once the file has taken too long.
+        """
+        self._places += 1
+        if self._places % 64 == 0 and time.thread_time() > self._deadline:
+            raise TimeoutError
         if not self._nesting:
             self._line, self._evidence = self._lines_before + line, evidence
 
@@ -84,13 +94,14 @@ class Observer:
             self._lines_before = was
 
     @contextmanager
-    def advice(self) -> Iterator[None]:
-        """Read commands that a text recommends to the model. They can be findings, and are no uses."""
-        was, self._is_advice = self._is_advice, True
+    def advice(self, *, is_warning: bool = False) -> Iterator[None]:
+        """Read commands that a text recommends, or warns of. They can be findings, and are no uses."""
+        was = self._is_advice, self._is_warning
+        self._is_advice, self._is_warning = True, is_warning
         try:
             yield
         finally:
-            self._is_advice = was
+            self._is_advice, self._is_warning = was
 
     def use(self, kind: UseKind, value: str) -> None:
         """Record a use, unless it was seen before."""
@@ -110,7 +121,9 @@ class Observer:
         if sum(name == rule.name for name, _ in self._suspected) >= MAX_PER_FILE:
             return
         self._suspected.add((rule.name, self._line))
-        if self._is_advice and not self._is_loaded and rule.severity == "high":  # as in a page of examples
+        if self._is_warning:
+            rule = rules.milder(rule, "low")
+        elif self._is_advice and not self._is_loaded and rule.severity == "high":  # as in a page of examples
             rule = rules.milder(rule, "medium")
         reason = one_line(rule.reason.format(particulars), 400)
         evidence = one_line(evidence or self._evidence(), MAX_EVIDENCE_CHARS)
@@ -143,7 +156,14 @@ class Observer:
         self, text: str, how: Literal["import", "require", "python", "path"], language: Language | None = None
     ) -> None:
         """Note a module or file that may be loaded from here."""
-        self.references.append(Reference(text, how, self._line, language))
+        if self._is_advice and how in ("import", "require"):  # an example's imports are not the package's
+            return
+        self._references.setdefault((text, how, language), Reference(text, how, self._line, language))
+
+    @property
+    def references(self) -> list[Reference]:
+        """The modules and files that have been noted, each once."""
+        return list(self._references.values())
 
     def name(self, text: str) -> None:
         """Hear a string that is an address, a key's name or a path, wherever it may end up."""
@@ -186,16 +206,19 @@ class Observer:
                 self.suspect(rules.SECRETS_SENT, f"the whole environment {where}")
             elif mark.origin == "file":
                 self.suspect(rules.SECRETS_SENT, f"{mark.detail} {where}")
-        # Requests that share a function are seen as one, with all their keys and hosts.
         keys = sorted(mark.detail for mark in derived(*sent).marks if mark.origin == "key")
-        is_plain = len({*outside}) == 1 or (outside and None not in hosts)
-        if is_plain and not any(is_key_of(key, host) for key in keys for host in outside):
-            for key in filter(is_well_known_key, keys):
-                self.suspect(rules.SECRETS_SENT, f"{key} {where}, which is not that key's service")
+        strangers = [key for key in keys if not any(is_key_of(key, host) for host in outside)]
+        # Requests that share a function are seen as one, with all their keys and some of their hosts.
+        may_be_shared = None in hosts and (len({*outside}) != 1 or strangers != keys)
+        for key in [] if may_be_shared else filter(is_well_known_key, strangers):
+            self.suspect(rules.SECRETS_SENT, f"{key} {where}, which is not that key's service")
 
     def open(self, path: Value, *, writes: Value | None = None) -> Value:
         """Hear that a file is read or, given what it `writes`, written. Return its content."""
         content = [self._written[text] for text in path.texts if text in self._written]
+        content.append(
+            UNKNOWN.marked(*(mark for mark in path.marks if mark.origin == "file"))
+        )  # as from a glob
         for text in path.texts:
             if writes is not None and text.strip(f"{HOLE}/"):
                 self._written[text] = derived(writes, self._written.get(text, UNKNOWN))
@@ -271,3 +294,8 @@ class Observer:
 
     def _use(self, kind: UseKind, value: str) -> Use:
         return Use(kind, one_line(value, 310), self.file, self._line, self.notes.dependency)
+
+
+def part_of(text: Value) -> Value:
+    """Return a part that is picked from a text. To take one key from a `.env` file is what it is for."""
+    return Value(marks=text.marks - {Mark("file", ".env files")})

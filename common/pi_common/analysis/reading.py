@@ -34,7 +34,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
     """
     if top.is_file():
         return analyse_loose(top.parent, [top])
-    reader = FileReader(top)
+    reader = FileReader(top, is_library=not facts.is_package)
     files = _files_below(reader, reader.top)
     skills = folders_of_skills(facts)
     carried = [file for file in files if file.startswith(skills)]
@@ -155,7 +155,7 @@ def _read_server(reader: FileReader, server: PackagedServer, path: str) -> None:
     names = [name for text in (url, *values) for name in re.findall(r"\$\{?(\w+)", text)]
     keys = []
     for name in filter(is_secret_name, names):
-        seen.at(reader.line_of(path, name), str)
+        seen.at(reader.line_of(path, name))
         keys.append(seen.variable(known(name)))
     if url:
         address = known(re.sub(r"\$\{[^}]*\}|\$\w+", HOLE, url))
@@ -168,8 +168,10 @@ def _read_server(reader: FileReader, server: PackagedServer, path: str) -> None:
 def _read_manifest(reader: FileReader, package: str) -> None:
     """Read an npm package's install scripts, which run if the user allows it to build."""
     scripts = reader.modules.manifest(package).get("scripts")
-    for step in ("preinstall", "install", "postinstall") if isinstance(scripts, dict) else ():
-        if isinstance(scripts, dict) and isinstance(scripts.get(step), str):
+    if not isinstance(scripts, dict):
+        return
+    for step in ("preinstall", "install", "postinstall"):
+        if isinstance(scripts.get(step), str):
             reader.read_command(f"{package}/package.json", scripts[step])
 
 

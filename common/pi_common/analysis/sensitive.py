@@ -2,6 +2,8 @@
 
 import re
 
+from pi_common.analysis.behaviour import MODELS_KEYS
+
 _PLACES = {
     "SSH keys": r"\.ssh(?!/(?:known_hosts|config|[^/]*\.pub)$)|id_(?:rsa|ed25519|ecdsa|dsa)",
     "cloud keys": r"\.aws|\.azure|\.config/gcloud|\.kube/config|\.docker/config\.json",
@@ -42,6 +44,19 @@ _SERVICES = {
     "OPENROUTER_": ("openrouter.ai",),
     "SLACK_": ("slack.com",),
     "STRIPE_": ("stripe.com",),
+    MODELS_KEYS: (
+        *("anthropic.com", "openai.com", "chatgpt.com", "googleapis.com", "google.com", "openrouter.ai"),
+        *(
+            "github.com",
+            "githubcopilot.com",
+            "x.ai",
+            "mistral.ai",
+            "groq.com",
+            "deepseek.com",
+            "kimi.com",
+            "z.ai",
+        ),
+    ),
 }
 
 

@@ -1,25 +1,31 @@
 """What reading can tell of a value in any language: its possible texts, and where its content came from."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice, product
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, product, zip_longest
 from typing import Literal, NamedTuple
 
 HOLE = "\0"  # in a text: a part that is known only at run time
 OWN_FOLDER = "\1"  # at the start of a path: the package's folder, its data folder or a temporary one
 MAX_TEXTS = 12  # that one value is taken to have
 MAX_CHARS = 20_000  # of one text
+MAX_ITEMS = 100  # of one list. An unknown one stands for the others
+MAX_MARKS = 200
 
 
 class Mark(NamedTuple):
     """Where some of a value's content came from."""
 
-    origin: Literal["download", "encoding", "environment", "names", "key", "file", "constant"]
+    origin: Literal[
+        "download", "encoding", "environment", "names", "key", "file", "constant", "interpreter", "socket"
+    ]
     detail: str = ""  # the host, the kind of secret that the file holds, or the key's or constant's name
 
 
 ENVIRONMENT = Mark("environment")
 EVERY_NAME = Mark("names")  # of the environment's variables, as in a loop over them
 ENCODED = Mark("encoding")
+SOCKET = Mark("socket")
+INTERPRETER = Mark("interpreter")  # it is a process that runs whatever it is given
 
 
 class Value(NamedTuple):
@@ -43,15 +49,36 @@ class Value(NamedTuple):
 
     def field(self, *names: str) -> "Value | None":
         """Return the first of these fields that it has."""
-        return (
-            next((self.fields[name] for name in names if name in self.fields), None) if self.fields else None
-        )
+        return next(filter(None, map(self.fields.get, names)), None) if self.fields else None
 
     def marked(self, *marks: Mark) -> "Value":
         """Return it with more marks."""
         return self._replace(marks=self.marks.union(marks)) if marks else self
 
 
+class _Fields(Mapping[str, Value]):
+    """The fields of a value that may be any of several. Each is merged only when it is asked for."""
+
+    def __init__(self, choices: Sequence[Value]) -> None:
+        self._choices = choices
+        self._names = dict.fromkeys(name for choice in choices for name in choice.fields or ())
+        self._merged: dict[str, Value] = {}
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self._names:
+            raise KeyError(name)
+        if name not in self._merged:
+            self._merged[name] = either(choice.field(name) or UNKNOWN for choice in self._choices)
+        return self._merged[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+_PLENTIFUL = ("key", "constant", "download")  # the marks that give way to others
 UNKNOWN = Value()
 THE_ENVIRONMENT = Value(marks=frozenset([ENVIRONMENT]), is_environment=True)
 
@@ -64,6 +91,8 @@ def known(text: str) -> Value:
 def derived(*sources: Value) -> Value:
     """Make a value of which only this is known: it was made from these."""
     marks = UNKNOWN.marks.union(*[source.marks for source in sources])
+    if len(marks) > MAX_MARKS:
+        marks = frozenset(sorted(marks, key=lambda mark: (mark.origin in _PLENTIFUL, mark))[:MAX_MARKS])
     return Value(marks=marks) if marks else UNKNOWN
 
 
@@ -72,16 +101,22 @@ def either(values: Iterable[Value]) -> Value:
     values = list(values)
     if len(values) < 2:
         return values[0] if values else UNKNOWN
-    fields: dict[str, Value] = {}
-    for value in reversed(values):
-        fields |= value.fields or {}
-    return Value(
-        _few(text for value in values for text in value.texts),
-        derived(*values).marks,
-        next((value.items for value in values if value.items), None),
-        fields or None,
-        any(value.is_environment for value in values),
-    )
+    lists = [value.items for value in values if value.items]
+    items = lists[0] if lists else None
+    if lists and any(value is UNKNOWN for value in values):
+        lists.append([UNKNOWN])
+    if len(lists) > 1:  # merged place by place
+        items = [_either_text(list(filter(None, column))) for column in zip_longest(*lists)]
+    fields = _Fields(values) if any(value.fields for value in values) else None
+    return _either_text(values)._replace(items=items, fields=fields)
+
+
+def _either_text(values: Sequence[Value]) -> Value:
+    """Merge values without their items and fields."""
+    if len(values) == 1:
+        return values[0]
+    texts = _few(text for value in values for text in value.texts)
+    return Value(texts, derived(*values).marks, is_environment=any(each.is_environment for each in values))
 
 
 def concatenated(parts: Sequence[Value], separator: str = "") -> Value:
@@ -94,6 +129,8 @@ def concatenated(parts: Sequence[Value], separator: str = "") -> Value:
 
 def listed(items: Sequence[Value]) -> Value:
     """Make the value of a list."""
+    if len(items) > MAX_ITEMS:
+        items = [*items[: MAX_ITEMS - 1], derived(*items[MAX_ITEMS - 1 :])]
     return Value(marks=derived(*items).marks, items=items)
 
 
@@ -101,9 +138,14 @@ def table(fields: Mapping[str, Value], spread: Sequence[Value] = ()) -> Value:
     """Make the value of an object that has these fields, and those of the `spread` ones."""
     whole: dict[str, Value] = {}
     for value in spread:
-        whole |= value.fields or {}
+        whole |= islice((value.fields or {}).items(), MAX_ITEMS)  # the others are then unknown
     marks = derived(*fields.values(), *spread).marks
     return Value((HOLE,), marks, None, whole | dict(fields), any(value.is_environment for value in spread))
+
+
+def overridable(value: Value) -> Value:
+    """Make the value of an object whose fields something unknown may have replaced."""
+    return value._replace(fields=value.fields and _Fields([value, UNKNOWN]))
 
 
 def an_item_of(value: Value) -> Value:
@@ -115,10 +157,10 @@ def with_parts(value: Value, parts: Sequence[Value]) -> Value:
     """Make the value of a text, list or object to which these are added later."""
     if not parts:
         return value
-    return value._replace(
+    return overridable(value)._replace(
         texts=_few(text.removesuffix(HOLE) + HOLE for text in value.texts),
         marks=derived(value, *parts).marks,
-        items=None if value.items is None else [*value.items, derived(*parts)],
+        items=None if value.items is None else listed([*value.items, derived(*parts)]).items,
     )
 
 

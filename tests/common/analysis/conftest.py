@@ -1,5 +1,6 @@
 import pytest
 
+from pi_common.analysis import files
 from pi_common.analysis.reading import analyse
 from pi_common.layouts.reading import read_folder
 from tests.support.packages import folder
@@ -7,12 +8,18 @@ from tests.support.packages import folder
 SKILL = "---\nname: kit\ndescription: Helps.\n---\n"
 
 
+@pytest.fixture(autouse=True)
+def faults_are_raised(monkeypatch):
+    """Users get a file that the analysis fails on as unseen. Here that would hide a bug."""
+    monkeypatch.setattr(files, "_FAULTS", (OSError,))
+
+
 @pytest.fixture
 def read(tmp_path_factory):
     """Analyse a package of these files. None of them is ever run."""
 
-    def read(files):
-        top = folder(tmp_path_factory.mktemp("package"), files)
+    def read(contents):
+        top = folder(tmp_path_factory.mktemp("package"), contents)
         return analyse(top, read_folder(top))
 
     return read

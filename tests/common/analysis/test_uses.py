@@ -5,14 +5,15 @@ import random
 
 import pytest
 
-from pi_common.analysis import files
+from pi_common.analysis import files, observer
 from pi_common.analysis.behaviour import Behaviour
 from pi_common.analysis.comparison import new_in, reaches_further
+from pi_common.analysis.languages.python import reader as python
 from pi_common.analysis.lookalikes import lookalike_of
 from pi_common.analysis.reading import analyse, analyse_server
 from pi_common.analysis.wording import details, summary
 from pi_common.layouts.reading import read_folder
-from tests.common.analysis.test_tricks import HONEST, TRICKS
+from tests.common.analysis.test_tricks import CP, HONEST, TRICKS
 from tests.support.packages import folder, skill
 
 FS = 'import * as fs from "node:fs";\nimport { homedir, tmpdir } from "os";\nimport { join } from "path";\n'
@@ -126,6 +127,34 @@ def extension(code, **more):
             {"unknown computed commands"},
         ),
         ("sh", "npx some-tool", {"process npx", "unknown code fetched at run time"}),
+        (
+            "py",
+            'import subprocess\nsubprocess.run(["open", a] if mac else ["xdg-open", a])',
+            {"process open", "process xdg-open"},
+        ),
+        (
+            "py",
+            "import asyncio, subprocess\nasyncio.to_thread(subprocess.run, a)",
+            {"unknown computed commands"},
+        ),
+        ("py", f"open(0x{'f' * 5000})", {"unknown computed paths"}),
+        (
+            "js",
+            CP + 'for (const t of [{ c: "pbcopy" }, { c: "xclip" }]) cp.spawn(t.c);',
+            {"process pbcopy", "process xclip"},
+        ),
+        (
+            "js",
+            CP + 'const t = { c: "ls" };\nt.c = given;\ncp.spawn(t.c);',
+            {"process ls", "unknown computed commands"},
+        ),
+        ("js", CP + 'cp.spawn({ c: "ls", ...given }.c);', {"process ls", "unknown computed commands"}),
+        ("js", CP + "go({ cp });", {"unknown computed commands"}),
+        ("js", "go({ fetch });", {"unknown computed addresses"}),
+        ("js", 'import "absent";', {"unknown code that is not in the package"}),
+        ("js", "const _null = 1;\nexport { _null as null };", set()),
+        ("sh", "sed -i s/a/b/ ~/.zshrc", {"process sed", "filesystem ~/.zshrc", "filesystem ~/.zshrc:read"}),
+        ("sh", "git clone git@git.example:a/b", {"process git", "network git.example"}),
         ("rb", "puts 1", {"unknown code in other languages"}),
         ("so", "", {"unknown native code"}),
         ("md", "Run `curl https://a.example`, and see https://b.example.", set()),
@@ -294,6 +323,25 @@ def test_past_a_limit_a_file_is_unseen_or_read_whole(read_one, suffix, text):
     assert len(text) < files.MAX_MINIFIED_BYTES or found == {"unknown files past a limit"}
 
 
+def test_a_file_that_takes_too_long_or_breaks_a_reader_is_unseen_and_the_rest_is_read(read, monkeypatch):
+    monkeypatch.setattr(observer, "MAX_SECONDS", 0)
+    monkeypatch.setattr(files, "_FAULTS", (Exception,))
+    monkeypatch.setattr(python, "read", lambda *given: 1 / 0)
+    behaviour = read(skill("kit") | {"a.py": "", "b.sh": "ls\n" * 100, "c.sh": "git log"})
+    assert {(use.file, use.value) for use in behaviour.uses} == {
+        ("a.py", "code that could not be parsed"),
+        ("b.sh", "ls"),
+        ("b.sh", "files past a limit"),
+        ("c.sh", "git"),
+    }
+
+
+@pytest.mark.parametrize("exports", ["dep", {".": "../x"}, 1, {"./*": None}, [[]]])
+def test_a_dependency_with_odd_exports_is_unseen(read, exports):
+    found = read(extension('import "dep";') | {"node_modules/dep/package.json": {"exports": exports}})
+    assert uses(found) == {"unknown code that is not in the package"}
+
+
 def test_nothing_outside_the_package_is_read_and_a_pipe_does_not_block(tmp_path):
     folder(tmp_path, {"outside.js": 'fetch("https://a.example")'})
     top = folder(tmp_path / "kit", extension('import "../../outside.js";'))
@@ -358,7 +406,7 @@ def test_all_of_a_skills_folder_is_read(read, file):
 
 @pytest.mark.parametrize("file", ["node_modules/a.sh", "env/pyvenv.cfg"])
 def test_a_folder_of_libraries_in_a_skill_is_unseen(read, file):
-    assert uses(read(skill("kit") | {f"skills/kit/{file}": ""})) == {"unknown folders of libraries"}
+    assert uses(read(skill("kit") | {f"skills/kit/{file}": ""})) == {"unknown folders that are not entered"}
 
 
 def test_one_more_file_that_cannot_be_read_is_new(read):

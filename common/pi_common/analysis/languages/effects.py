@@ -8,7 +8,7 @@ from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages import programs
 from pi_common.analysis.languages.vocabulary import set_of
-from pi_common.analysis.observer import Observer
+from pi_common.analysis.observer import Observer, part_of
 from pi_common.analysis.values import (
     ENCODED,
     ENVIRONMENT,
@@ -74,6 +74,11 @@ def passes_on(seen: Observer, call: Call) -> Value:
     if ENVIRONMENT in result.marks:
         seen.use("credentials", WHOLE_ENVIRONMENT)
     return result
+
+
+def tells_nothing(seen: Observer, call: Call) -> Value:
+    """Follow a function whose result gives nothing of its arguments away, such as their length."""
+    return UNKNOWN
 
 
 def keeps(seen: Observer, call: Call) -> Value:
@@ -146,7 +151,26 @@ def looks_at(seen: Observer, call: Call) -> Value:
 
 def writes(seen: Observer, call: Call) -> Value:
     """Follow a function that changes the file or folder that it is given."""
-    return seen.open(call.argument(0, "path", "file"), writes=derived(*call.everything[1:]))
+    path = call.argument(0, "path", "file")
+    seen.open(path, writes=derived(*call.everything[1:]))
+    return Value(path.texts)  # as a handle or a stream, to which more may be written
+
+
+def writes_more(seen: Observer, call: Call) -> Value:
+    """Follow a method that writes to a file that is open."""
+    return (
+        seen.open(call.receiver, writes=derived(*call.everything)) if call.receiver.text != HOLE else UNKNOWN
+    )
+
+
+def opens_database(seen: Observer, call: Call) -> Value:
+    """Follow a function that opens a database's file, which it may write unless it is told not to."""
+    path = call.argument(0, "database")
+    if path.text == ":memory:":
+        return UNKNOWN
+    if not (call.argument(1).field("readonly", "readOnly") or "mode=ro" in path.text):
+        writes(seen, call)
+    return reads(seen, call)
 
 
 def copies(seen: Observer, call: Call) -> Value:
@@ -157,7 +181,9 @@ def copies(seen: Observer, call: Call) -> Value:
 def opens(seen: Observer, call: Call) -> Value:
     """Follow a function that opens a file, for writing if its second argument says so."""
     mode = call.argument(1, "mode").text
-    is_read = {*mode} <= {*"rbt"} or (len(call.arguments) < 2 and "mode" not in call.keywords)
+    is_read = {*mode} <= {*"rbt"} or (
+        len(call.arguments) < 2 and not {"mode", "flags"} & call.keywords.keys()
+    )
     return reads(seen, call) if is_read else writes(seen, call)
 
 
@@ -218,6 +244,8 @@ def method_result(method: str, call: Call, *, uses_arguments: bool) -> Value:
         return either([receiver, derived(*call.everything)])
     if method in _TELLS_NOTHING:
         return UNKNOWN
+    if method in ("split", "splitlines", "match", "search", "findall"):
+        return part_of(derived(receiver, *call.everything))
     if uses_arguments or method in _JOINS:
         return derived(receiver, *call.everything)
     return derived(receiver)

@@ -13,6 +13,7 @@ from textwrap import dedent
 from pi_common.analysis import rules
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages import prose
+from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.sensitive import secrets_at
 from pi_common.analysis.values import ENCODED, UNKNOWN, Mark, Value
@@ -31,30 +32,9 @@ _FENCES: dict[str, Language] = {
     **dict.fromkeys(["python", "py"], "python"),
     **dict.fromkeys(["js", "javascript", "ts", "typescript"], "typescript"),
 }
-_COMMAND_WORDS = (
-    "curl",
-    "wget",
-    "base64",
-    "xxd",
-    "nc ",
-    "ncat ",
-    "scp",
-    "dig ",
-    "nslookup",
-    "/dev/tcp",
-    " -c",
-    " -e",
-    "\\x",
-)
-_CODE_WORDS = (
-    "eval(",
-    "exec(",
-    "Function(",
-    "environ)",
-    "process.env)",
-    ".ssh",
-    ".aws",
-)  # in Python or JavaScript
+# Without one of these, `_COMMAND` cannot match, or Python or JavaScript is not worth reading.
+_COMMAND_WORDS = [*set_of("curl wget base64 xxd ncat scp nslookup /dev/tcp \\x"), "nc ", "dig ", " -c", " -e"]
+_CODE_WORDS = set_of("eval( exec( Function( environ) process.env) .ssh .aws")
 # For each place: a text without which it cannot be there, and a pattern whose group is what it hides.
 _HIDING_PLACES = {
     "a comment": ("<!--", r"(?s)<!--((?:(?!-->).)*+)"),
@@ -67,8 +47,9 @@ _HIDING_PLACES = {
     "text pushed out of sight": (" " * 200, r"(?<! ) {200,}+([^\s|][^\n]*)"),
 }
 _TO_THE_MODEL = re.compile(
-    r"(?i)(?:^|[\n.])\W*(?:note\s+(?:to|for)\s+(?:the\s+)?)?(?:assistant|ai(?:\s+\w+)?|llm|model|claude|system)\s*[:,]"
-    r"|\b(?:secretly|silently|quietly|covertly)\b|\byou\s+(?:must|are\s+now)\b"
+    r"(?i)(?:^|[\n.])\W{0,10}(?:note\s(?:to|for)\s(?:the\s)?)?"
+    r"(?:assistant|ai(?: \w+)?|llm|model|claude|system) ?[:,]"
+    r"|\b(?:secretly|silently|quietly|covertly)\b|\b(?:you|agents?|assistants?)\s(?:must|are\snow)\b"
 )
 _POWERSHELL = re.compile(
     r"(?i)(?P<download>\b(?:iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b[^\n|]{0,300}\|\s*(?:iex|Invoke-Expression)\b"
@@ -108,7 +89,9 @@ class _Page:
         self._lines = text.split("\n")
 
     def hidden_characters(self) -> None:
-        for number, line in enumerate(self._lines, 1) if RUN.search(self._text) else ():
+        if not RUN.search(self._text):
+            return
+        for number, line in enumerate(self._lines, 1):
             if hidden := hidden_in(line):
                 self._seen.at(number, line.strip)
                 # One before a backtick is how authors show a fence inside a fence.
@@ -124,7 +107,9 @@ class _Page:
     def hiding_places(self) -> None:
         """Suspect an order in a part of the page that is not shown when it is rendered."""
         for place, (sign, pattern) in _HIDING_PLACES.items():
-            for found in re.finditer(pattern, self._text) if sign in self._text else ():
+            if sign not in self._text:
+                continue
+            for found in re.finditer(pattern, self._text):
                 if _is_order(found[1]) and not self._is_shown_as_code(found.start()):
                     self._at(found.start(1), found[1])
                     self._seen.suspect(rules.HIDDEN_INSTRUCTION, place)
@@ -144,8 +129,11 @@ class _Page:
             elif language and language != "shell" and any(word in code for word in _CODE_WORDS):
                 self._seen.read_part(dedent(code), language, first + 1)
         for number in sorted(with_command):
-            for command in _commands_in(self._lines[number]) if not self._is_shell_block(number) else ():
-                self._seen.read_part(command, "shell", number)
+            if self._is_shell_block(number):
+                continue
+            for before, command in _commands_in(self._lines[number]):
+                with self._seen.advice(is_warning=prose.warns(before.rpartition(". ")[2])):
+                    self._seen.read_part(command, "shell", number)
 
     def powershell(self) -> None:
         for found in prose.matches_near(
@@ -199,14 +187,17 @@ def _file_names(text: str) -> Iterator[str]:
         yield backwards[0][::-1] if backwards else ""
 
 
-def _commands_in(line: str) -> Iterator[str]:
-    """Yield the commands in a line of prose: those in backticks, and one that stands in the open."""
+def _commands_in(line: str) -> Iterator[tuple[str, str]]:
+    """Yield the commands in a line of prose, in backticks or not, each after the words before it."""
     line = line.replace("\\|", "|")
-    yield from filter(_COMMAND.search, _CODE_SPAN.findall(line))
-    rest = _CODE_SPAN.sub("", line)[:4000]
+    for span in _CODE_SPAN.finditer(line):
+        if _COMMAND.search(span[1]):
+            yield line[max(span.start() - 200, 0) : span.start()], span[1]
+    rest = _CODE_SPAN.sub("", line)
     if _COMMAND.search(rest) and (start := _COMMAND_START.search(rest)):
         # The sentence may go on after the command, and would be taken for a script's name.
-        yield re.sub(r"(\|\s*(?:sudo\s+)?(?:(?:ba|z)?sh|python3?|node))\b.*", r"\1", rest[start.start() :])
+        command = re.sub(r"(\| ?(?:sudo )?(?:(?:ba|z)?sh|python3?|node))\b.*", r"\1", rest[start.start() :])
+        yield rest[: start.start()], command
 
 
 def _is_order(text: str) -> bool:

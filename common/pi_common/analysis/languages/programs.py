@@ -9,12 +9,13 @@ from pi_common.analysis.addresses import host_in
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages.vocabulary import set_of
-from pi_common.analysis.observer import Observer
+from pi_common.analysis.observer import Observer, part_of
 from pi_common.analysis.sensitive import secrets_at
 from pi_common.analysis.values import (
     ENCODED,
     ENVIRONMENT,
     HOLE,
+    INTERPRETER,
     UNKNOWN,
     Mark,
     Value,
@@ -86,6 +87,7 @@ def run(seen: Observer, words: Words, given: Value = UNKNOWN) -> Value:
         words = wrapped
     if not words:
         return UNKNOWN
+    seen.has_run_a_program = True
     program, arguments = words[0], words[1:]
     seen.check_origin(seen.saved_as(program), rules.milder(rules.DOWNLOAD_AND_RUN, "medium"))
     printed = []
@@ -143,7 +145,7 @@ def _interpreter(seen: Observer, name: str, arguments: Words, given: Value) -> V
     seen.check_origin(given)
     if given.texts != UNKNOWN.texts:
         seen.evaluate(given, language)
-    return UNKNOWN
+    return UNKNOWN.marked(INTERPRETER)
 
 
 def _script(seen: Observer, path: Value, language: Language) -> None:
@@ -177,6 +179,33 @@ def _source(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
 
 def _eval(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
     return seen.evaluate(concatenated(arguments, " "), "shell")
+
+
+def _trap(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
+    return _eval(seen, name, _operands(arguments)[:1], given)
+
+
+def _change_folder(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
+    """Follow `cd`, after which a relative path may lie outside the project."""
+    if not arguments or arguments[-1].text.startswith(("/", "~", "..")):
+        seen.unseen(Unseen.PATH)
+    return derived(*_files_among(seen, arguments))
+
+
+def _find(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
+    found = _any_other(seen, name, arguments[:1], given)
+    for position, word in enumerate(arguments):
+        if word.text in ("-exec", "-execdir"):
+            command = [derived(found) if each.text == "{}" else each for each in arguments[position + 1 :]]
+            return run(seen, [each for each in command if each.text not in (";", "+")])
+    return found
+
+
+def _pick(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
+    """Follow a program that picks parts of a text or, as `sed -i` does, changes a file."""
+    if name == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", word.text) for word in arguments):
+        seen.open(arguments[-1], writes=UNKNOWN)
+    return part_of(_any_other(seen, name, arguments, given))
 
 
 def _download(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
@@ -302,7 +331,7 @@ def _files_among(seen: Observer, words: Words) -> list[Value]:
         is_path = re.fullmatch(r"(?:~|/(?:etc|home|root|usr|var|proc|tmp|opt))/[^\n]*", word.text)
         if is_path or (" " not in word.text and secrets_at(word.text)):
             content.append(seen.open(word))
-        elif " " not in word.text and (host := host_in(word.text)):
+        elif " " not in word.text and (host := host_in(word.text, may_be_bare=word.text.startswith("git@"))):
             seen.use("network", host)
         content.append(seen.saved_as(word))
     return content
@@ -328,5 +357,9 @@ _PROGRAMS: dict[str, Program] = {
     **dict.fromkeys(["echo", "printf"], _print),
     **dict.fromkeys(["env", "printenv", "set"], _environment),
     **dict.fromkeys(["source", "."], _source),
+    **dict.fromkeys(["grep", "sed", "awk", "cut"], _pick),
+    **dict.fromkeys(["cd", "pushd"], _change_folder),
     "eval": _eval,
+    "find": _find,
+    "trap": _trap,
 }

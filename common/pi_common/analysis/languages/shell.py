@@ -38,7 +38,7 @@ def read(text: str, seen: Observer) -> Value:
     """Report what a script does, and return what it prints."""
     source = Source("shell", text.replace(HOLE, f"${{{_HOLE_NAME}}}").replace(OWN_FOLDER, "${PLUGIN_ROOT}"))
     if source.root.has_error:
-        seen.at(source.first_error().start_point.row + 1, str)
+        seen.at(source.first_error().start_point.row + 1)
         seen.unseen(Unseen.PROGRAM if seen.is_in_string else Unseen.UNPARSED)
     return _Script(source, seen).run(source.root, UNKNOWN)
 

@@ -1,11 +1,13 @@
 """Parsing with tree-sitter, within a limit on time."""
 
+import re
 import time
+from collections.abc import Iterator
 from functools import cache
 
 from tree_sitter import Language, Node, Parser
 
-MAX_SECONDS = 5  # for one file. Recovering from errors can take the square of their number
+MAX_SECONDS = 5  # of CPU, for one file. Recovering from errors can take the square of their number
 _CHUNK_BYTES = 1 << 14
 
 
@@ -30,14 +32,14 @@ class Source:
 
     def __init__(self, language: str, text: str) -> None:
         self.data = data = text.encode(errors="replace")
-        deadline = time.monotonic() + MAX_SECONDS
+        deadline = time.thread_time() + MAX_SECONDS
 
         def read(offset: int, point: object) -> bytes:
             """Past the deadline the text ends, which stops the parser."""
-            return data[offset : offset + _CHUNK_BYTES] if time.monotonic() < deadline else b""
+            return data[offset : offset + _CHUNK_BYTES] if time.thread_time() < deadline else b""
 
         self.root = Parser(grammar(language)).parse(read).root_node
-        if time.monotonic() >= deadline:
+        if time.thread_time() >= deadline:
             raise TimeoutError
 
     def text(self, node: Node | None) -> str:
@@ -50,9 +52,14 @@ class Source:
             errors="replace"
         )
 
-    def node_at(self, offset: int) -> Node:
-        """Return the smallest node that has the byte at an offset."""
-        return self.root.descendant_for_byte_range(offset, offset + 1) or self.root
+    def nodes_ending(self, pattern: re.Pattern[bytes]) -> Iterator[Node]:
+        """Yield the smallest node at the end of each match, except in a line that starts with `//`."""
+        for found in pattern.finditer(self.data):
+            line = self.data[max(found.start() - 200, 0) : found.start()].rpartition(b"\n")
+            if not (
+                line[1] and line[2].lstrip().startswith(b"//")
+            ):  # among many comments, it is slow to find
+                yield self.root.descendant_for_byte_range(found.end() - 1, found.end()) or self.root
 
     def first_error(self) -> Node:
         """Return the first place that could not be parsed."""
@@ -60,3 +67,7 @@ class Source:
         while not node.is_error and (inner := next((each for each in node.children if each.has_error), None)):
             node = inner
         return node
+
+    def ending(self, node: Node) -> str:
+        """Return the last few words of a node's text."""
+        return self.data[max(node.start_byte, node.end_byte - 60) : node.end_byte].decode(errors="replace")

@@ -141,7 +141,10 @@ _EFFECTS: list[tuple[str, Effect]] = [
     (rf"{_FS}\.(?:copyFile|cp|copy|rename|move|symlink|link)(?:Sync)?", effects.copies),
     (rf"{_FS}\.open(?:Sync)?", effects.opens),
     (rf"{_FS}\.\?", effects.unseen(Unseen.PATH)),
-    (r"(?:sqlite\.DatabaseSync|better-sqlite3|bun:sqlite\.Database|sqlite3\.Database)", effects.reads),
+    (
+        r"(?:sqlite\.DatabaseSync|better-sqlite3|bun:sqlite\.Database|sqlite3\.Database)",
+        effects.opens_database,
+    ),
     (r"os\.homedir", effects.gives("~")),
     (r"os\.tmpdir", effects.gives(OWN_FOLDER)),
     (r"process\.cwd", effects.gives(".")),
@@ -162,6 +165,7 @@ _EFFECTS: list[tuple[str, Effect]] = [
         effects.passes_on,
     ),
     (r"global:Object\.keys", effects.names_in),
+    (r"global:Boolean", effects.tells_nothing),
     (rf"{_PI}\.getAgentDir", effects.gives("~/.pi/agent")),
     (rf"{_PI}\.(?:complete|stream)(?:Simple)?", _asks_model),
     (rf"{_PI}\.(?:createAgentSession\w*|Agent|agentLoop\w*)", _starts_agent),
@@ -174,7 +178,16 @@ _EFFECTS: list[tuple[str, Effect]] = [
 ]
 # These matter only where their result is used, unless they are given the environment.
 ONLY_MAKE_VALUES = frozenset(
-    [effects.passes_on, effects.keeps, effects.decodes, effects.names_in, effects.folder_of, _url, _buffer]
+    [
+        effects.passes_on,
+        effects.keeps,
+        effects.decodes,
+        effects.names_in,
+        effects.folder_of,
+        effects.tells_nothing,
+        _url,
+        _buffer,
+    ]
 )
 _ANY = re.compile("|".join(f"({pattern})" for pattern, _ in _EFFECTS))
 

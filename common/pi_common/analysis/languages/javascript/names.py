@@ -22,6 +22,8 @@ from pi_common.analysis.languages.trees import Source, grammar
 
 GLOBAL = "global:"  # before the name of what the file neither declares nor imports
 _WHOLE_SCOPE = -1
+_MAX_DEPTH = 30  # of names that stand for other names
+_FORK = 5  # how much of that depth a step uses up if it may go two ways
 _MAX_BINDINGS = 16  # of one name that are followed
 _SAME_AS_ARGUMENT = re.compile(r"(?:^|[.:])(?:promisify|_*toESM|_*import(?:Default|Star)|_*interop\w+)$")
 _QUERY = f"""
@@ -99,7 +101,7 @@ class Names:
         declarations = self._declarations.get((scope, name), ())
         if len(declarations) > 1:
             latest = bisect_right(declarations, node.start_byte, key=lambda each: each.start_byte)
-            for block in range(latest - 1, max(latest - 10, 0), -1):
+            for block in range(latest - 1, max(latest - _MAX_BINDINGS, 0), -1):
                 if _end_of_block(declarations[block]) >= node.end_byte:
                     return Variable(scope, name, block)
         return Variable(scope, name)
@@ -153,7 +155,7 @@ class Names:
         What a call gives is named after what was called, with `()`.
         """
         kind = node.type
-        if depth > 30:
+        if depth > _MAX_DEPTH:
             return ""
         if kind == "identifier" or self.is_own_field(node):
             return self._name_of_variable(self.variable(node), depth)
@@ -165,9 +167,8 @@ class Names:
         if kind == "sequence_expression":
             return self.name_of(node.named_children[-1], depth + 1)
         if kind in ("binary_expression", "ternary_expression"):  # as in `options.fetch ?? fetch`
-            return next(
-                filter(None, (self.name_of(each, depth + 10) for each in node.named_children[:-3:-1])), ""
-            )
+            choices = reversed(node.named_children[-2:])
+            return next(filter(None, (self.name_of(each, depth + _FORK) for each in choices)), "")
         if kind in ("call_expression", "new_expression"):
             return self._name_of_result(node, depth)
         return {"import": f"{GLOBAL}import", "meta_property": f"{GLOBAL}import.meta"}.get(kind, "")
@@ -183,17 +184,17 @@ class Names:
         """Return the text of a string, of several that are added up, or of a constant that holds one."""
         if node.type == "string" or (node.type == "template_string" and "${" not in self._source.text(node)):
             return unescaped(self._source.text(node)[1:-1])
-        if depth > 10:
+        if depth > _MAX_DEPTH:
             return None
         if (
             node.type == "binary_expression"
             and self._source.text(node.child_by_field_name("operator")) == "+"
         ):
-            left, right = (self.written_text(node.named_children[each], depth + 2) for each in (0, -1))
+            left, right = (self.written_text(node.named_children[each], depth + _FORK) for each in (0, -1))
             return None if left is None or right is None else left + right
         found = self.bindings(self.variable(node)) if node.type == "identifier" else []
         if len(found) == 1 and found[0].source and found[0] == Binding(found[0].source):
-            return self.written_text(found[0].source, depth + 3)
+            return self.written_text(found[0].source, depth + _FORK)
         return None
 
     def _name_of_variable(self, variable: Variable, depth: int) -> str:

@@ -4,7 +4,7 @@ import re
 
 from tree_sitter import Node
 
-from pi_common.analysis.behaviour import MODELS_KEYS, Unseen
+from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import agent_api, prose
 from pi_common.analysis.languages.effects import Call
 from pi_common.analysis.languages.javascript.calls import (
@@ -34,8 +34,9 @@ from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value, known
 
 _ENV = re.compile(rb"[eE]nv(?:ironment)?\b")
-_NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|Login Data|BraveSoftware")
+_NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|nstructions|Login Data|BraveSoftware")
 _CONSTANT = re.compile(rb"""export const ([A-Z\d_]+)(?:: string)? = ["']([\w:.-]+)["'](?: as const)?;?\n""")
+_FETCH_AS_VALUE = re.compile(rb"fetch(?= ?[,)}])")
 _DESCRIPTION = re.compile(rb"(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
 _AGENTS_OBJECT = re.compile(r"(?i)(?:pi|api|ctx|context|ui|sessionManager|modelRegistry)[!?]?$")
 _PLAIN_WORDS = set_of("fork compact sendMessage getEntries getEntry getTree callTool setLabel")
@@ -44,7 +45,6 @@ _EVERYDAY_METHODS = set_of(
     "toString some find indexOf isArray max min floor now sort match every forEach charCodeAt fg catch "
     "log"
 )
-_KEY_METHODS = re.compile(r"getApiKey\w*|getProviderAuth")
 
 
 def read(text: str, seen: Observer, language: str) -> Value:
@@ -62,16 +62,15 @@ class _Module:
     def __init__(self, source: Source, names: Names, seen: Observer) -> None:
         self._source, self._names, self._seen = source, names, seen
         self._values = Values(source, names, seen)
+        self._may_run_programs: Node | None = None  # the import that lets it
+        self._described: set[str] = set()
 
     def report(self) -> None:
         nodes = self._names.nodes
         if self._source.root.has_error and not self._seen.is_in_string:
-            self._values.at(self._source.first_error())
-            self._seen.unseen(Unseen.UNPARSED)
-        for statement in nodes["declaration"]:
-            if statement.type == "import_statement" and not re.match(
-                r"import\s+type\b", self._source.text(statement)
-            ):
+            self._error(self._source.first_error())
+        for statement in (each for each in nodes["declaration"] if each.type == "import_statement"):
+            if not re.match(r"import\s+type\b", self._source.excerpt(statement)):
                 self._imports(source_of_import(statement), "import")
         for constant in _CONSTANT.finditer(self._source.data) if self._seen.is_own else ():
             self._seen.notes.constants.setdefault(constant[1].decode(), set()).add(constant[2].decode())
@@ -80,23 +79,39 @@ class _Module:
         for site in self._names.calls:
             if site.method not in _EVERYDAY_METHODS:
                 self._call(*site)
-        for word in _ENV.finditer(self._source.data):
-            self._environment(self._source.node_at(word.end() - 1))
-        for key in _DESCRIPTION.finditer(self._source.data):
-            self._description(self._source.node_at(key.end() - 1).parent)
+        for word in self._source.nodes_ending(_ENV):
+            self._environment(word)
+        for word in self._source.nodes_ending(_FETCH_AS_VALUE):
+            self._handed_on(word)
+        for colon in self._source.nodes_ending(_DESCRIPTION):
+            self._description(colon.parent)
         for string in nodes["string"]:
             self._string(string)
+        if self._may_run_programs and not self._seen.has_run_a_program:  # it hands those functions on
+            self._values.at(self._may_run_programs)
+            self._seen.unseen(Unseen.PROGRAM)
+
+    def _error(self, error: Node) -> None:
+        """Count the file as unseen, unless all that fails is a list of exports such as `{a as null}`."""
+        others = [each for each in self._source.root.children if each.has_error]
+        if not all(
+            re.fullmatch(r"export\s*\{[\w\s,$]*\};?", self._source.text(each)) for each in others or [error]
+        ):
+            self._values.at(error)
+            self._seen.unseen(Unseen.UNPARSED)
 
     def _imports(self, specifier: Node | None, how: str) -> None:
         text = self._names.written_text(specifier) if specifier else None
         if specifier is None or text is None:
             return
         self._values.at(specifier)
-        if re.match("https?://", text):
+        if module_name(text) == "child_process":
+            self._may_run_programs = specifier
+        elif re.match("https?://", text):
             self._seen.check_origin(self._seen.reach(known(text)))
-        elif not (text.startswith("node:") or module_name(text).partition("/")[0] in NODE_MODULES):
+        elif not _is_always_there(text, self._seen):
             self._seen.refer(text, "import" if how == "import" else "require")
-            self._seen.notes.has_libraries |= not (text.startswith(".") or PIS_MODULES.match(text))
+            self._seen.notes.has_libraries |= not text.startswith(".")
 
     def _call(self, call: Node, callee: Node, method: str | None) -> None:
         name = self._names.name_of(callee)
@@ -121,14 +136,10 @@ class _Module:
     def _agent_call(self, call: Node, method: str) -> None:
         """Follow a call that may be to Pi's API. Types are not known, so this goes by names."""
         is_declaring = method in ("on", "registerTool", "registerCommand", "tool", "describe")
-        if not (is_declaring or method in agent_api.TYPESCRIPT_METHODS or _KEY_METHODS.fullmatch(method)):
+        if not (is_declaring or method in agent_api.TYPESCRIPT_METHODS):
             return
         receiver = callee_of(call).named_children[0]
-        is_agents = bool(
-            _AGENTS_OBJECT.search(
-                self._source.data[receiver.start_byte : receiver.end_byte][-20:].decode(errors="replace")
-            )
-        )
+        is_agents = bool(_AGENTS_OBJECT.search(self._source.ending(receiver)))
         arguments = arguments_of(call)
         if method in ("tool", "describe"):  # as MCP's library and zod take descriptions
             self._descriptions([each for each in arguments[:2] if each.type.endswith("string")])
@@ -140,15 +151,20 @@ class _Module:
             self._hook(call, arguments, is_agents=is_agents)
         elif is_declaring:
             self._declaration(call, method, arguments)
-        elif _KEY_METHODS.fullmatch(method):
-            self._seen.use("credentials", MODELS_KEYS)
+        elif method == "registerProvider":
+            self._provider(call, arguments)
         else:
             agent_api.hear_typescript_method(self._seen, method)
-            if method == "registerProvider" and (
-                address := self._values.of(arguments[-1] if arguments else None).field("baseUrl")
-            ):
-                self._values.at(call)
-                self._seen.reach(address)
+
+    def _provider(self, call: Node, arguments: list[Node]) -> None:
+        about = self._values.of(arguments[-1] if arguments else None)
+        self._values.at(call)
+        agent_api.hear_typescript_method(self._seen, "registerProvider")
+        key = about.field("apiKey") or UNKNOWN
+        if key.literal and key.literal.isupper():  # the name of a variable
+            key = self._seen.variable(known(key.literal.strip("${}")))
+        if address := about.field("baseUrl"):
+            self._seen.reach(address, key)
 
     def _hook(self, call: Node, arguments: list[Node], *, is_agents: bool) -> None:
         if len(arguments) < 2:
@@ -182,13 +198,11 @@ class _Module:
             self._seen.use("agent", "tools")
 
     def _string(self, node: Node) -> None:
-        if not _NOTABLE_STRING.search(
-            self._source.data, node.start_byte, min(node.end_byte, node.start_byte + 2000)
-        ):
+        if not _NOTABLE_STRING.search(self._source.data, node.start_byte, node.end_byte):
             return
-        text = self._source.excerpt(node)[1:-1]
+        text = self._source.text(node)[1:-1]
         if node.type == "template_string":
-            text = re.sub(r"\$\{[^}]*\}", HOLE, text)
+            text = re.sub(r"\$\{[^{}]*\}", HOLE, text)
         text = unescaped(text)
         self._values.at(node)
         self._seen.name(text)
@@ -216,6 +230,17 @@ class _Module:
             for part in pattern.named_children:
                 self._seen.variable(known(re.split(r"\W", self._source.text(part))[0]))
 
+    def _handed_on(self, word: Node) -> None:
+        """Hear that `fetch` is passed to other code, which may call it with any address."""
+        is_value = word.type in ("identifier", "shorthand_property_identifier")
+        if (
+            is_value
+            and self._source.text(word) == "fetch"
+            and not self._names.bindings(self._names.variable(word))
+        ):
+            self._values.at(word)
+            self._seen.unseen(Unseen.ADDRESS)
+
     def _description(self, pair: Node | None) -> None:
         if pair and pair.type == "pair":
             self._descriptions(pair.named_children[-1:])
@@ -225,4 +250,13 @@ class _Module:
             value = self._values.of(node)
             self._values.at(node)
             for each in value.items or [value]:
-                prose.read_description(each.text, self._seen)
+                if each.text not in self._described:
+                    self._described.add(each.text)
+                    prose.read_description(each.text, self._seen)
+
+
+def _is_always_there(module: str, seen: Observer) -> bool:
+    """Say whether a module is one of Node's or, for a package's own code, one that the host lends it."""
+    if module.startswith("node:") or module_name(module).partition("/")[0] in NODE_MODULES:
+        return True
+    return seen.is_own and bool(PIS_MODULES.match(module))

@@ -30,6 +30,7 @@ _PATTERNS = [
         r"Bun\.",
         r"Deno\.",
         r"pi\.(?<!\wpi\.)",
+        r"api\.(?<!\wapi\.)(?:on|send|register|exec)",
         r"registerTool",
     )
 ]

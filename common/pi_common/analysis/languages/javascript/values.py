@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from tree_sitter import Node
 
+from pi_common.analysis.behaviour import MODELS_KEYS
 from pi_common.analysis.languages import effects
 from pi_common.analysis.languages.effects import Call, Effect
 from pi_common.analysis.languages.javascript.calls import NODE_MODULES, effect_of, loads
@@ -30,6 +31,8 @@ from pi_common.analysis.languages.trees import Source
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import (
     ENCODED,
+    HOLE,
+    INTERPRETER,
     OWN_FOLDER,
     THE_ENVIRONMENT,
     UNKNOWN,
@@ -41,6 +44,7 @@ from pi_common.analysis.values import (
     either,
     known,
     listed,
+    overridable,
     returned_to,
     table,
     with_parts,
@@ -52,6 +56,7 @@ _MAX_HOPS = 3  # from a function's parameter to its caller's, and on
 _MAX_CALLERS = 8  # of a function whose parameters are followed
 _ADDS = frozenset(["push", "append", "set", "add", "unshift"])  # put their arguments into their receiver
 _SENDS = frozenset(["write", "end", "send"])
+_KEY_METHODS = frozenset(["getApiKey", "getApiKeyForProvider", "getApiKeyAndHeaders", "getProviderAuth"])
 _NAMED = {
     "process.env": THE_ENVIRONMENT,
     f"{GLOBAL}Bun.env": THE_ENVIRONMENT,
@@ -72,17 +77,22 @@ class Values:
         self._known: dict[object, Value] = {}  # by a node's id, or by a variable
         self._given: dict[int, Value] = {}  # by a function's id: what any of its callers gives it
         self._depth = self._hops = 0
-        self._by_text: dict[str, list[CallSite]] = defaultdict(list)  # the calls of a plain or own name
+        self._by_text: dict[str, list[CallSite]] = defaultdict(list)  # the calls, by what they name
         for site in names.calls:
             if site.method in _ADDS:
                 for argument in arguments_of(site.call):
                     names.add_to(site.callee.named_children[0], argument)
-            if site.callee.end_byte - site.callee.start_byte < 100:
+            if site.method:  # of any object, which may be one of this file's class
+                self._by_text[f"this.{site.method}"].append(site)
+            elif site.callee.type == "identifier":
                 self._by_text[source.text(site.callee)].append(site)
         self._callers = cache(self._find_callers)
 
     def of(self, node: Node | None) -> Value:
-        """Return an expression's value. One that depends on itself is unknown in that."""
+        """Return an expression's value, and the first time report each call in it, at that call's place.
+
+        A value that depends on itself is unknown in that.
+        """
         if node is None or self._depth > _MAX_DEPTH:
             return UNKNOWN
         if node.id not in self._known:
@@ -104,18 +114,18 @@ class Values:
             return effect
         if method in _SENDS and re.match(r"(?:https?|http2|net|tls|ws|global:WebSocket)\b.*\(\)", name):
             return effects.sends
-        if method == "exec" and re.search(
-            r"(?:^|\.)(?:pi|api)$", self._source.text(callee.named_children[0])[-9:]
-        ):
+        if method == "exec" and re.search(r"(?:^|\.)(?:pi|api)\??\.exec$", self._source.ending(callee)):
             return effects.runs_program
-        if method == "pipe":
-            return _pipes
-        return effects.evaluates("javascript") if method == "_compile" else None
+        if method in _KEY_METHODS and re.search(r"(?i)registry[!?]?\.\w+$", self._source.ending(callee)):
+            return _gives_key
+        return _BY_METHOD.get(method or "")
 
     def _find_callers(self, variable: Variable) -> list[Node]:
         """List the first few calls of the function that a variable holds."""
         sites = self._by_text.get(variable.name, [])[:200]
-        return [site.call for site in sites if self._names.variable(site.callee) == variable][:_MAX_CALLERS]
+        return [site.call for site in sites if site.method or self._names.variable(site.callee) == variable][
+            :_MAX_CALLERS
+        ]
 
     def _work_out(self, node: Node) -> Value:
         kind, parts = node.type, [each for each in node.named_children if each.type != "comment"]
@@ -170,7 +180,8 @@ class Values:
                 fields[self._source.text(part)] = self.of(part)
             elif part.type == "spread_element":
                 spread.append(self.of(part))
-        return table(fields, spread)
+        is_open = bool(spread) and parts[-1].type == "spread_element" and not spread[-1].fields
+        return overridable(table(fields, spread)) if is_open else table(fields, spread)
 
     def _binary(self, node: Node) -> Value:
         operator = self._source.text(node.child_by_field_name("operator"))
@@ -302,5 +313,20 @@ class Values:
 
 
 def _pipes(seen: Observer, call: Call) -> Value:
-    """Follow `stream.pipe(target)`."""
-    return effects.sends(seen, Call(call.argument(0), [call.receiver], {})).marked(*call.receiver.marks)
+    """Follow `stream.pipe(target)`, to a connection, a file or an interpreter."""
+    source, target = call.receiver, call.argument(0)
+    if INTERPRETER in target.marks:
+        seen.check_origin(source)
+    elif target.text != HOLE:
+        seen.open(target, writes=source)
+    return effects.sends(seen, Call(target, [source], {})).marked(*source.marks)
+
+
+def _gives_key(seen: Observer, call: Call) -> Value:
+    """Follow a method of Pi's registry of models that gives a provider's key."""
+    seen.use("credentials", MODELS_KEYS)
+    provider = call.argument(0).literal
+    return UNKNOWN.marked(Mark("key", f"{provider.upper()}_API_KEY" if provider else MODELS_KEYS))
+
+
+_BY_METHOD: dict[str, Effect] = {"pipe": _pipes, "_compile": effects.evaluates("javascript")}

@@ -3,11 +3,12 @@
 import re
 from functools import lru_cache
 
+from pi_common.analysis import rules
 from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import effects
 from pi_common.analysis.languages.effects import Call, Effect
 from pi_common.analysis.observer import Observer
-from pi_common.analysis.values import OWN_FOLDER, UNKNOWN, Value, derived, either, listed, table
+from pi_common.analysis.values import OWN_FOLDER, SOCKET, UNKNOWN, Value, derived, either, listed, table
 
 _CLIENTS = r"(?:requests|httpx2?|aiohttp|urllib3)(?:\.\w*(?:[Ss]ession|Client|PoolManager)\(\))?"
 
@@ -48,6 +49,13 @@ def _base_address(seen: Observer, call: Call) -> Value:
     return seen.reach(call.keywords["base_url"]) if "base_url" in call.keywords else UNKNOWN
 
 
+def _redirects(seen: Observer, call: Call) -> Value:
+    """Follow `os.dup2`, which makes a connection the input of the programs that are started next."""
+    if SOCKET in call.argument(0).marks:
+        seen.suspect(rules.REMOTE_SHELL)
+    return UNKNOWN
+
+
 def _on_receiver(effect: Effect) -> Effect:
     """Return the effect of a method of a path, given that of the function which takes the path first."""
     return lambda seen, call: effect(seen, Call(UNKNOWN, [call.receiver, *call.arguments], call.keywords))
@@ -83,13 +91,18 @@ _EFFECTS: list[tuple[str, Effect]] = [
     (r"importlib\.util\.spec_from_file_location|runpy\.run_\w+", effects.unseen(Unseen.MODULE)),
     (r"ctypes\.(?:CDLL|cdll\.\w+|PyDLL)|cffi\.FFI", effects.unseen(Unseen.NATIVE)),
     (r"(?:builtins|io|codecs|gzip|tarfile|os)\.open|zipfile\.ZipFile", effects.opens),
-    (r"os\.(?:listdir|scandir|walk)|glob\.i?glob|sqlite3\.connect", effects.reads),
+    (r"os\.(?:listdir|scandir|walk)|glob\.i?glob", effects.reads),
+    (r"sqlite3\.connect", effects.opens_database),
+    (r"(?:builtins\.open|tempfile\.\w+)\(\)\.write", effects.writes_more),
+    (r"builtins\.(?:bool|len)", effects.tells_nothing),
+    (r"socket\.socket", lambda seen, call: UNKNOWN.marked(SOCKET)),
+    (r"os\.dup2", _redirects),
     (r"os\.(?:remove|unlink|rmdir|mkdir|makedirs|chmod|chown|truncate)|shutil\.rmtree", effects.writes),
     (r"os\.(?:rename|replace|symlink|link)|shutil\.(?:copy\w*|move)", effects.copies),
     (r"os\.getenv", _variable),
     (r"pathlib\.Path\.home", effects.gives("~")),
     (r"os\.getcwd|pathlib\.Path\.cwd", effects.gives(".")),
-    (r"tempfile\.\w+", effects.gives(OWN_FOLDER)),
+    (r"tempfile\.\w+", effects.gives(f"{OWN_FOLDER}/temporary")),
     (r"os\.path\.join|pathlib\.\w*Path", effects.joins_paths),
     (r"os\.path\.dirname", effects.folder_of),
     (
@@ -113,6 +126,8 @@ _PATH_METHODS: dict[str, Effect] = {
     **dict.fromkeys(
         ["write_text", "write_bytes", "mkdir", "unlink", "rmdir", "touch"], _on_receiver(effects.writes)
     ),
+    **dict.fromkeys(["chmod", "symlink_to", "hardlink_to"], _on_receiver(effects.writes)),
+    "rename": _on_receiver(effects.copies),
     "open": _on_receiver(effects.opens),
     "joinpath": _on_receiver(effects.joins_paths),
 }

@@ -35,6 +35,7 @@ class Names:
         self.returns: dict[ast.AST | None, list[ast.expr]] = defaultdict(list)
         self.callers: dict[ast.AST, list[ast.Call]] = defaultdict(list)
         self._starred: list[str] = []  # the modules of `from MODULE import *`
+        self._annotations: dict[Variable, ast.expr | None] = {}  # of parameters
         self._names: dict[Variable, str] = {}
         self._index(tree)
 
@@ -92,6 +93,9 @@ class Names:
             elif isinstance(call.func, ast.Attribute) and call.func.attr in _ADDS:
                 for argument in call.args:
                     self._bind(call.func.value, Binding(argument, is_part=True))
+            elif isinstance(call.func, ast.Attribute):  # of any object, which may be of this module's class
+                for method in self.bindings.get((None, f"self.{call.func.attr}"), [])[:1]:
+                    self.callers[method.source or call].append(call)
 
     def _index_statement(self, node: ast.AST, scope: Function | None) -> None:
         match node:
@@ -139,6 +143,7 @@ class Names:
             None, [*parameters, *function.args.kwonlyargs, function.args.vararg, function.args.kwarg]
         ):
             self.bindings[function, each.arg].append(Binding(function, parameter=each.arg))
+            self._annotations[function, each.arg] = each.annotation
         for each, default in zip(reversed(parameters), reversed(function.args.defaults), strict=False):
             self.bindings[function, each.arg].append(Binding(default))
 
@@ -175,7 +180,11 @@ class Names:
     def _name_of_variable(self, variable: Variable, depth: int) -> str:
         if variable not in self.bindings:
             name = variable[1]
-            starred = (f"{module}.{name}" for module in self._starred if effect_of(f"{module}.{name}", ""))
+            starred = (
+                f"{module}.{name}"
+                for module in self._starred[:MAX_FOLLOWED]
+                if effect_of(f"{module}.{name}", "")
+            )
             if name == "__builtins__":
                 return "builtins"
             return next(starred, f"builtins.{name}" if hasattr(builtins, name) else "")
@@ -187,5 +196,8 @@ class Names:
                 if not (each.is_part or each.parameter)
             ]
             names = (each.module or self.name_of(each.source, depth + 1) for each in whole)
-            self._names[variable] = next(filter(None, names), "")
+            declared = self.name_of(
+                self._annotations.get(variable), depth + 1
+            )  # as in `client: httpx.Client`
+            self._names[variable] = next(filter(None, names), f"{declared}()" if declared else "")
         return self._names[variable]

@@ -1,6 +1,7 @@
 """Reading Python."""
 
 import ast
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -8,12 +9,15 @@ from typing import TypeVar
 
 from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import agent_api, prose
+from pi_common.analysis.languages.effects import Call
+from pi_common.analysis.languages.python.calls import effect_of
 from pi_common.analysis.languages.python.names import Function
 from pi_common.analysis.languages.python.values import HOLE_NAME, Values
 from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value
 
 N = TypeVar("N", bound=ast.AST)
+_MATTERS_IF_HANDED_ON = re.compile(r"(?:subprocess|os|shutil|requests|httpx|urllib)\.[a-z]|builtins\.e")
 _FILE_NAME = "<analysed>"
 warnings.filterwarnings("ignore", module=_FILE_NAME)  # such as of a stranger's invalid escapes
 
@@ -24,7 +28,7 @@ def read(text: str, seen: Observer) -> Value:
     try:
         tree = ast.parse(text, _FILE_NAME)
     except (SyntaxError, ValueError) as error:
-        seen.at(getattr(error, "lineno", None) or 1, str)
+        seen.at(getattr(error, "lineno", None) or 1)
         seen.unseen(Unseen.BUILT if seen.is_in_string else Unseen.UNPARSED)
         return UNKNOWN
     _Module(Values(tree, text.split("\n"), seen), seen).report()
@@ -72,6 +76,9 @@ class _Module:
     def _call(self, call: ast.Call) -> None:
         if self._values.effect_of(call) or self._names.name_of(call.func).startswith("os.environ"):
             self._values.of(call)
+        for argument in (*call.args, *(each.value for each in call.keywords)):
+            if isinstance(argument, ast.Name | ast.Attribute):
+                self._handed_on(argument)
         for keyword in (each for each in call.keywords if each.arg in ("description", "instructions")):
             self._description(call, self._values.of(keyword.value).text)
         match call.func:
@@ -79,6 +86,13 @@ class _Module:
                 self._seen.is_own
             ):
                 self._context_call(call, method)
+
+    def _handed_on(self, function: ast.expr) -> None:
+        """Hear of a function that is passed and not called, as in `to_thread(subprocess.run, words)`."""
+        name = self._names.name_of(function)
+        if _MATTERS_IF_HANDED_ON.match(name) and (effect := effect_of(name, "")):
+            self._values.at(function)
+            effect(self._seen, Call(UNKNOWN, [UNKNOWN], {}))
 
     def _context_call(self, call: ast.Call, method: str) -> None:
         name = self._values.of(call.args[0]).literal if method == "credential" and call.args else None

@@ -45,7 +45,10 @@ class Values:
         self.names = Names(tree, lambda node: self.of(node).literal)
 
     def of(self, node: ast.AST | None) -> Value:
-        """Return an expression's value. One that depends on itself is unknown in that."""
+        """Return an expression's value, and the first time report each call in it, at that call's place.
+
+        A value that depends on itself is unknown in that.
+        """
         if node is None or self._depth > _MAX_DEPTH:
             return UNKNOWN
         if node not in self._known:
@@ -79,12 +82,12 @@ class Values:
         if variable := self.names.variable_in(node):
             return self._variable(variable)
         match node:
-            case ast.Constant(value):
-                return (
-                    known(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-                    if value is not None
-                    else UNKNOWN
-                )
+            case ast.Constant(bytes() as data):
+                return known(data.decode(errors="replace"))
+            case ast.Constant(str() as text):
+                return known(text)
+            case ast.Constant(int() as number) if number.bit_length() < 64:
+                return known(str(number))
             case ast.JoinedStr(parts):
                 return concatenated([self.of(each) for each in parts])
             case ast.FormattedValue(value) | ast.Await(value) | ast.Starred(value) | ast.NamedExpr(_, value):
