@@ -120,7 +120,7 @@ def test_a_large_wheel_is_read_outside_the_server_and_past_the_time_limit_is_uns
 def test_a_wheel_on_which_the_analysis_fails_is_unseen_and_the_fault_is_logged(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(analysing, "analyse", lambda top, facts: [][0])
     behaviour = described(tmp_path, skill("a"))["behaviour"]
-    assert [use["value"] for use in behaviour["uses"]["unknown"]] == ["files that could not be parsed"]
+    assert [use["value"] for use in behaviour["uses"]["unknown"]] == ["code that could not be parsed"]
     assert "IndexError" in caplog.text
 
 
@@ -168,7 +168,7 @@ def test_an_old_release_whose_wheel_can_no_longer_be_read_says_so(site, name):
     stored.unlink()
     stored.write_bytes(wheel(name, files={"pi.toml": "not TOML"})[1])
     page = site.get(f"/packages/{name}").text
-    assert "any.whl: files that could not be parsed" in page and "No use of hosts" not in page
+    assert "any.whl: code that could not be parsed" in page and "No use of hosts" not in page
     assert package(site, name)["contents"]["tools"]
 
 

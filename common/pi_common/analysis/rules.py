@@ -1,4 +1,7 @@
-"""The tricks that the analysis looks for: each one's name, how grave it is, and why."""
+"""The tricks that the analysis looks for: each one's name, how grave it is, and why.
+
+A finding's id is made from its name and its reason, so to reword one undoes what reviewers have accepted.
+"""
 
 from typing import NamedTuple
 
