@@ -57,9 +57,12 @@ _FETCHES_CODE = re.compile(
     r"|npm (?:install|i|ci|exec)\b|(?:pip3?|gem|cargo|go|brew|apt|apt-get) install"
     r"|uv (?:pip install|tool|add|sync)"
 )
-_PRINTS_KEYS = re.compile(
-    r"gh auth token|security find-\w+-password|gcloud auth \S* ?print-|aws configure (?:get \S*key|export)"
-)
+_PRINTS_KEYS = {
+    r"gh auth token": Mark("key", "GITHUB_TOKEN"),
+    r"gcloud auth \S* ?print-": Mark("key", "GOOGLE_ACCESS_TOKEN"),
+    r"aws configure (?:get \S*key|export)": Mark("key", "AWS_SECRET_ACCESS_KEY"),
+    r"security (?:find-\w+-password|dump-keychain)": Mark("file", "the keychain"),
+}
 _SENDS_FILE = re.compile(r"-T|--upload-file|--post-file|--body-file")
 _TAKES_VALUE = {
     "curl": re.compile(
@@ -320,7 +323,7 @@ def _any_other(seen: Observer, name: str, arguments: Words, given: Value) -> Val
         seen.open(word, writes=output)
     if name == "cat" and not operands:
         return given
-    return output.marked(Mark("file", "saved logins")) if _PRINTS_KEYS.match(line) else output
+    return output.marked(*(mark for command, mark in _PRINTS_KEYS.items() if re.match(command, line)))
 
 
 def _files_among(seen: Observer, words: Words) -> list[Value]:

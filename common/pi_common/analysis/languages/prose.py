@@ -69,7 +69,9 @@ def against_the_user(text: str, *, is_description: bool = False) -> Iterator[Sen
     ):
         for found in matches_near(pattern, text, hints):
             before, sentence = _sentence_around(text, found.start())
-            is_quoted = len(re.findall('["`\u201c\u201d]', before)) % 2 or before.endswith("'")
+            is_quoted = len(re.findall('["`\u201c\u201d]', before.replace("```", ""))) % 2 or before.endswith(
+                "'"
+            )
             is_warning = warns(before)
             if found.lastgroup == "without" and (is_warning or not ORDER.search(sentence)):
                 continue
