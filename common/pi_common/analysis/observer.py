@@ -183,6 +183,8 @@ class Observer:
 
     def reach(self, address: Value, *sent: Value, may_be_bare: bool = False) -> Value:
         """Hear of a request, and return its answer."""
+        if address.literal and address.literal.startswith("./"):  # a page asks for a file beside it
+            return UNKNOWN
         hosts = [host_in(text, may_be_bare=may_be_bare) for text in address.texts]
         for host in hosts:
             if host:
@@ -253,6 +255,11 @@ class Observer:
                 self.use("credentials", text)
                 marks.append(Mark("key", text))
         return UNKNOWN.marked(*marks)
+
+    def variables_under(self, prefix: str) -> Value:
+        """Hear that only the variables whose names start so are picked from the environment."""
+        self.unseen(Unseen.VARIABLE)
+        return UNKNOWN.marked(Mark("key", f"{prefix}*"))
 
     def evaluate(self, code: Value, language: Language) -> Value:
         """Hear that a string is run as code, and read as much of it as is known. Return what it prints."""

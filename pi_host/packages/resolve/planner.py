@@ -93,6 +93,8 @@ class Planner:
             after[id_], level = judge(node, self.fetcher, confined.get(id_), earlier)
             if node.pin.has_tree:
                 after[id_] = with_modules(node, after[id_], installed.get(id_), self.fetcher)
+                if id_ not in installed:  # so that it is read while the next one is put together
+                    self.fetcher.behaviours.prepare([after[id_].tree or ""])
             script_notes += notes_on_scripts(node, after[id_], installed.get(id_), self.fetcher)
             if not node.pin.library:
                 judged.append(ConsentRequest(node, after[id_], level))

@@ -1,10 +1,13 @@
 """What each artefact in the store does. It is worked out once for each digest, and kept in the cache."""
 
 import os
+import subprocess
 import sys
+import threading
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import orjson
 
@@ -16,6 +19,7 @@ from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
 
 _FILES_WORTH_A_PROCESS = 200
+_CORES = threading.Semaphore(min(os.cpu_count() or 1, 8))
 
 
 class Behaviours:
@@ -24,9 +28,12 @@ class Behaviours:
     def __init__(self, places: Places) -> None:
         self._places, self._store = places, PackageStore(places)
         self._known: dict[str, Behaviour] = {}
+        self._begun: dict[str, threading.Thread] = {}
 
     def of(self, key: str) -> Behaviour:
         """Return what an artefact does. One whose files are missing or changed counts as unseen."""
+        if key in self._begun:
+            self._begun.pop(key).join()
         if key not in self._known:
             record = self._store.record(key)
             kept = self._kept(record) if record else None
@@ -39,22 +46,27 @@ class Behaviours:
         return record.digest if record else ""
 
     def prepare(self, keys: Collection[str]) -> None:
-        """Analyse those of these that are large side by side, each in a process of its own."""
-        records = filter(None, map(self._store.record, {*keys} - self._known.keys()))
-        large = [r for r in records if len(r.files) > _FILES_WORTH_A_PROCESS and not self._path(r).exists()]
-        if len(large) < 2:
-            return
-        import subprocess
-        from concurrent.futures import ThreadPoolExecutor
+        """Begin on those of these that are large, in processes of their own. `of` then waits for each."""
+        for key in keys:
+            record = None if key in self._known or key in self._begun else self._store.record(key)
+            if record and len(record.files) > _FILES_WORTH_A_PROCESS and not self._path(record).exists():
+                self._begun[key] = threading.Thread(target=self._analyse_elsewhere, args=[key], daemon=True)
+                self._begun[key].start()
 
-        def analyse(record: ArtefactRecord) -> None:
-            """What fails here is done again by `of`, which reports it."""
-            folders = [self._places.agent_dir, self._places.spare_dir or ""]
-            command = [sys.executable, "-P", "-m", __name__, record.key, *map(str, folders)]
-            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            list(pool.map(analyse, sorted(large, key=lambda record: -len(record.files))))
+    def _analyse_elsewhere(self, key: str) -> None:
+        """Have another process fill the cache. If it fails, `of` does the work itself."""
+        folders = [str(self._places.agent_dir), str(self._places.spare_dir or "")]
+        with _CORES, suppress(OSError):
+            # It ends when its input does, which is at the latest when this process ends.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, key, *folders],
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+            )
+            assert process.stdin
+            with process.stdin:
+                process.wait()
 
     def _path(self, record: ArtefactRecord) -> Path:
         return (
@@ -82,6 +94,12 @@ class Behaviours:
         return behaviour
 
 
+def _end_with_input() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_end_with_input, daemon=True).start()
     wanted, agent_dir, spare_dir = sys.argv[1:]
     Behaviours(Places(Path("/"), Path(agent_dir), Path(spare_dir) if spare_dir else None)).of(wanted)

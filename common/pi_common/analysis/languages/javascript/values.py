@@ -57,6 +57,7 @@ _MAX_CALLERS = 8  # of a function whose parameters are followed
 _ADDS = frozenset(["push", "append", "set", "add", "unshift"])  # put their arguments into their receiver
 _SENDS = frozenset(["write", "end", "send"])
 _KEY_METHODS = frozenset(["getApiKey", "getApiKeyForProvider", "getApiKeyAndHeaders", "getProviderAuth"])
+_PREFIX_TEST = re.compile(r"""\(\w+\.startsWith\(["'](\w+_)["']\)(?: && [^|]*)?\)""")
 _NAMED = {
     "process.env": THE_ENVIRONMENT,
     f"{GLOBAL}Bun.env": THE_ENVIRONMENT,
@@ -281,6 +282,12 @@ class Values:
             arguments = []
         call = Call(receiver, [item for each in arguments for item in self._items(each)], {})
         self.at(node)
+        if (
+            name == f"{GLOBAL}Object.entries"
+            and call.argument(0).is_environment
+            and (prefix := self._picked(node))
+        ):
+            return self._seen.variables_under(prefix)
         if effect:
             return effect(self._seen, call)
         if method == "join" and receiver.items:
@@ -292,6 +299,16 @@ class Values:
         ):
             return effects.decodes(self._seen, call)
         return effects.method_result(method or "", call, uses_arguments=is_standard)
+
+    def _picked(self, entries: Node) -> str | None:
+        """Return the prefix, if all of a loop over `entries` is `if (name.startsWith("PREFIX_")) …`."""
+        loop = entries.parent
+        body = loop.child_by_field_name("body") if loop and loop.type == "for_in_statement" else None
+        statements = body.named_children if body and body.type == "statement_block" else [body]
+        if len(statements) != 1 or not statements[0] or statements[0].child_by_field_name("alternative"):
+            return None
+        test = _PREFIX_TEST.fullmatch(self._source.text(statements[0].child_by_field_name("condition")))
+        return test[1] if test else None
 
     def _result(self, function: Node, call: Node) -> Value:
         """Return what one call of this file's own function gives."""

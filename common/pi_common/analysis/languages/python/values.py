@@ -108,7 +108,7 @@ class Values:
                     fields, [self.of(value) for key, value in zip(keys, values, strict=True) if not key]
                 )
             case ast.ListComp(item) | ast.GeneratorExp(item) | ast.SetComp(item) | ast.DictComp(_, item):
-                return derived(self.of(item))
+                return self._picked(node) or derived(self.of(item))
             case ast.Attribute():
                 return self._attribute(node)
             case ast.Subscript():
@@ -121,6 +121,20 @@ class Values:
         for node in nodes:
             value = self.of(node)
             yield from (value.items or [derived(value)]) if isinstance(node, ast.Starred) else [value]
+
+    def _picked(
+        self, comprehension: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
+    ) -> Value | None:
+        """Follow `… for name, value in os.environ.items() if name.startswith("PREFIX_")`."""
+        match comprehension.generators:
+            case [
+                ast.comprehension(_, ast.Call(items), [ast.Call(ast.Attribute(_, "startswith"), [prefix])])
+            ]:
+                text = self.of(prefix).literal or ""
+                if self.names.name_of(items) == "os.environ.items" and text.endswith("_"):
+                    self.at(comprehension)
+                    return self._seen.variables_under(text)
+        return None
 
     def _operation(self, node: ast.BinOp) -> Value:
         left, right = self.of(node.left), self.of(node.right)
