@@ -39,7 +39,6 @@ _SERVICES = {
     "GITLAB_": ("gitlab.com",),
     "GOOGLE_": ("googleapis.com", "google.com"),
     "HF_": ("huggingface.co", "hf.co"),
-    "NPM_": ("npmjs.org", "npmjs.com", "github.com"),
     "OPENAI_": ("openai.com", "chatgpt.com", "azure.com"),
     "OPENROUTER_": ("openrouter.ai",),
     "SLACK_": ("slack.com",),
@@ -78,11 +77,13 @@ def is_plainly_a_key(name: str) -> bool:
 
 def is_well_known_key(variable: str) -> bool:
     """Say whether it is known which service a key is for."""
-    return variable.startswith(tuple(_SERVICES))
+    return variable.startswith((*_SERVICES, "NPM_"))
 
 
 def is_key_of(variable: str, host: str) -> bool:
     """Say whether a key is for a host: by the list of well-known ones, or else by its name."""
+    if variable.startswith("NPM_"):  # anyone can run a registry, so only the host's name can tell
+        return "npm" in host or "registry" in host
     domains = next((each for start, each in _SERVICES.items() if variable.startswith(start)), None)
     if domains is None:
         return any(
