@@ -85,7 +85,7 @@ def carry_out(
     `also` names the servers that need consent although no lock holds them.
     """
     consents = check(plans, choices, audience)
-    _ask(manager, plans, choices, audience, also, "\n".join(each.details for each in consents))
+    _ask(manager, plans, choices, audience, also, consents)
     _apply(manager, plans, choices)
     audience.settled(plans)
     if choices.installs:
@@ -121,10 +121,11 @@ def _ask(
     choices: Choices,
     audience: Audience,
     also: Sequence[str],
-    details: str,
+    consents: Sequence[Consent],
 ) -> None:
     if choices.yes or choices.dry_run:
         return
+    details = "\n".join(each.details for each in consents)
     if choices.offers_trust and choices.installs and audience.can_answer and _needs_trust(manager, plans):
         _ask_with_trust(manager, audience, details)
         return

@@ -23,19 +23,21 @@ def install_lock(places: Places, ask: Callable[[str], bool] | None) -> list[Note
     The user has agreed to the lock's own word. They are asked again if the files show more cause.
     """
     described: list[Note] = []
+    unchecked: list[Note] = []
 
     def plan(manager: Manager) -> Plan:
         planned = manager.sync(manager.project, frozen=True)
-        consents, _ = consents_of(planned)
+        consents, notes = consents_of(planned)
+        unchecked.extend(notes)
         _ask_about([each for each in consents if each.is_alarming], ask)
         described.extend(Note(each.summary) for each in consents if each.behaviour and not each.is_alarming)
         return planned
 
     try:
-        notes = _change(places, plan, offline=False)
+        notes = _change(places, plan, offline=False, is_brief=True)
     except (PiError, OSError) as error:
         return [warning(f"The lock was not installed: {error}")]
-    return [*described, *(note for note in notes if note.is_warning)]
+    return [*described, *(note for note in notes if note.is_warning), *unchecked]
 
 
 def install_listed(
@@ -91,12 +93,14 @@ def lock_server(places: Places, name: str, *, project: bool, offline: bool) -> l
         raise PiError("interrupted") from None
 
 
-def _change(places: Places, plan: Callable[[Manager], Plan], *, offline: bool) -> list[Note]:
+def _change(
+    places: Places, plan: Callable[[Manager], Plan], *, offline: bool, is_brief: bool = False
+) -> list[Note]:
     """Make one plan and carry it out with no question. Return all that there was to say of it."""
     audience, offline = Unattended(), offline or offline_by_default()
     options = ManagerOptions(offline, tell=audience.tell, renews_policy=True)
     with _stopped_by_ctrl_c(), managing(places, options) as manager:
-        carry_out(manager, [plan(manager)], Choices(yes=True, offline=offline), audience)
+        carry_out(manager, [plan(manager)], Choices(yes=True, is_brief=is_brief, offline=offline), audience)
     return audience.notes
 
 

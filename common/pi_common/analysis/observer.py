@@ -202,13 +202,14 @@ class Observer:
             return
         outside = [host for host in hosts if host and not is_local(host)]
         where = f"to {outside[0]}" if outside else "out"
-        for mark in sorted(derived(*sent).marks):
+        marks = sorted(derived(*sent).marks)
+        for mark in marks:
             if mark.origin == "environment":
                 self.use("credentials", WHOLE_ENVIRONMENT)
                 self.suspect(rules.SECRETS_SENT, f"the whole environment {where}")
             elif mark.origin == "file":
                 self.suspect(rules.SECRETS_SENT, f"{mark.detail} {where}")
-        keys = sorted(mark.detail for mark in derived(*sent).marks if mark.origin == "key")
+        keys = [mark.detail for mark in marks if mark.origin == "key"]
         strangers = [key for key in keys if not any(is_key_of(key, host) for host in outside)]
         # Requests that share a function are seen as one, with all their keys and some of their hosts.
         may_be_shared = None in hosts and (len({*outside}) != 1 or strangers != keys)

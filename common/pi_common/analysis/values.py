@@ -5,6 +5,7 @@ from itertools import islice, product, zip_longest
 from typing import Literal, NamedTuple
 
 HOLE = "\0"  # in a text: a part that is known only at run time
+HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole, in code that is inside a string
 OWN_FOLDER = "\1"  # at the start of a path: the package's folder, its data folder or a temporary one
 MAX_TEXTS = 12  # that one value is taken to have
 MAX_CHARS = 20_000  # of one text

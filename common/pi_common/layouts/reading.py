@@ -49,6 +49,11 @@ def read_folder(top: Path) -> Contents:
     return _completed(top, top, bare.read(top), is_bare=True)
 
 
+def read_unpacked(top: Path) -> Contents:
+    """Return what an unpacked archive holds, whether or not it was a wheel."""
+    return read_wheel(top) if any(top.glob("*.dist-info")) else read_folder(top)
+
+
 def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
     """Return what the store `saved` of `top`, or read it again if an earlier release understood less of it.
 
@@ -58,7 +63,7 @@ def read_stored(top: Path, saved: dict[str, Any]) -> Contents:
     if saved.get("reading") == READING or not _may_hold_more(top, earlier, is_first="left_out" not in saved):
         return earlier
     try:
-        facts = self_contained(read_wheel(top) if any(top.glob("*.dist-info")) else read_folder(top))
+        facts = self_contained(read_unpacked(top))
     except PiError:
         return earlier
     if earlier.plugin is not None and facts.plugin is None:  # past a limit that was set since

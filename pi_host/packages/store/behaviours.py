@@ -12,7 +12,7 @@ from subprocess import DEVNULL, PIPE
 import orjson
 
 from pi_common.analysis.behaviour import EDITION, Behaviour, Unseen, Use
-from pi_common.layouts.reading import read_folder, read_wheel
+from pi_common.layouts.reading import read_unpacked
 from pi_host.config.places import Places
 from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore
 from pi_sdk.errors import PiError
@@ -87,7 +87,7 @@ class Behaviours:
         facts = record.facts
         if facts.hooks or facts.servers:  # the record does not say which file declares each
             with suppress(PiError):
-                facts = read_wheel(top) if any(top.glob("*.dist-info")) else read_folder(top)
+                facts = read_unpacked(top)
         behaviour = analyse(top, facts)
         with suppress(OSError):
             write_atomically(self._path(record), orjson.dumps(behaviour.table()), durable=False)

@@ -1,6 +1,8 @@
 """What a call to a well-known function does. JavaScript and Python each have a table of these."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -51,6 +53,18 @@ class Call(NamedTuple):
 
 
 Effect = Callable[[Observer, Call], Value]  # it reports what the call does, and returns its result
+
+
+def by_name(table: Sequence[tuple[str, Effect]]) -> Callable[[str], Effect | None]:
+    """Return a look-up in a table of effects, each after a pattern for the full names that have it."""
+    any_name = re.compile("|".join(f"({pattern})" for pattern, _ in table))
+
+    @lru_cache(maxsize=10_000)
+    def effect_of(name: str) -> Effect | None:
+        found = any_name.fullmatch(name)
+        return table[found.lastindex - 1][1] if found and found.lastindex else None
+
+    return effect_of
 
 
 def gives(text: str) -> Effect:

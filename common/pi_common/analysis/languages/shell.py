@@ -15,6 +15,7 @@ from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import (
     ENVIRONMENT,
     HOLE,
+    HOLE_NAME,
     OWN_FOLDER,
     UNKNOWN,
     Value,
@@ -26,7 +27,6 @@ from pi_common.analysis.values import (
 )
 from pi_common.layouts.plugins.commands import plugin_variables, skill_variables
 
-_HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in a command line
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)")
 _WORDS = set_of(
     "word number string raw_string ansi_c_string translated_string concatenation simple_expansion "
@@ -36,7 +36,7 @@ _WORDS = set_of(
 
 def read(text: str, seen: Observer) -> Value:
     """Report what a script does, and return what it prints."""
-    source = Source("shell", text.replace(HOLE, f"${{{_HOLE_NAME}}}").replace(OWN_FOLDER, "${PLUGIN_ROOT}"))
+    source = Source("shell", text.replace(HOLE, f"${{{HOLE_NAME}}}").replace(OWN_FOLDER, "${PLUGIN_ROOT}"))
     if source.root.has_error:
         seen.at(source.first_error().start_point.row + 1)
         seen.unseen(Unseen.PROGRAM if seen.is_in_string else Unseen.UNPARSED)
@@ -57,7 +57,7 @@ class _Script:
             "0": f"{OWN_FOLDER}/0",
             "BASH_SOURCE": f"{OWN_FOLDER}/0",
         }
-        self._variables = {name: known(text) for name, text in given.items()} | {_HOLE_NAME: seen.given}
+        self._variables = {name: known(text) for name, text in given.items()} | {HOLE_NAME: seen.given}
         self._functions: dict[str, Node] = {}
         self._outputs: dict[
             tuple[object, ...], Value
@@ -230,7 +230,7 @@ class _Script:
 
     def _without_placeholders(self, text: str) -> Value:
         """Quotes keep the shell from expanding a hole, and the code that made the line has filled it."""
-        plain = text.replace(f"${{{_HOLE_NAME}}}", HOLE)
+        plain = text.replace(f"${{{HOLE_NAME}}}", HOLE)
         return known(plain) if plain == text else Value((plain,), self._seen.given.marks)
 
     def _substitution(self, node: Node) -> Value:

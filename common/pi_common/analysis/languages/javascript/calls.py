@@ -1,7 +1,6 @@
 """The functions of Node, of common libraries and of Pi that matter, each with its effect."""
 
 import re
-from functools import lru_cache
 
 from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import effects
@@ -189,11 +188,4 @@ ONLY_MAKE_VALUES = frozenset(
         _buffer,
     ]
 )
-_ANY = re.compile("|".join(f"({pattern})" for pattern, _ in _EFFECTS))
-
-
-@lru_cache(maxsize=10_000)
-def effect_of(name: str) -> Effect | None:
-    """Return the effect of the function with this full name, if it is known to have one."""
-    found = _ANY.fullmatch(name)
-    return _EFFECTS[found.lastindex - 1][1] if found and found.lastindex else None
+effect_of = effects.by_name(_EFFECTS)

@@ -26,12 +26,12 @@ from pi_common.analysis.languages.javascript.syntax import (
     source_of_import,
     unescaped,
 )
-from pi_common.analysis.languages.javascript.values import HOLE_NAME, Values
+from pi_common.analysis.languages.javascript.values import Values
 from pi_common.analysis.languages.trees import Source
 from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.notes import FROM_CONSTANT
 from pi_common.analysis.observer import Observer
-from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value, known
+from pi_common.analysis.values import HOLE, HOLE_NAME, OWN_FOLDER, UNKNOWN, Value, known
 
 _ENV = re.compile(rb"[eE]nv(?:ironment)?\b")
 _NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|nstructions|Login Data|BraveSoftware")

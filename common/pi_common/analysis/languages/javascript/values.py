@@ -32,6 +32,7 @@ from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import (
     ENCODED,
     HOLE,
+    HOLE_NAME,
     INTERPRETER,
     OWN_FOLDER,
     THE_ENVIRONMENT,
@@ -50,7 +51,6 @@ from pi_common.analysis.values import (
     with_parts,
 )
 
-HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in code that is inside a string
 _MAX_DEPTH = 60  # of values that depend on others. Past it a value is unknown
 _MAX_HOPS = 3  # from a function's parameter to its caller's, and on
 _MAX_CALLERS = 8  # of a function whose parameters are followed

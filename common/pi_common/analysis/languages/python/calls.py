@@ -1,8 +1,5 @@
 """The functions of Python and of common libraries that matter, each with its effect."""
 
-import re
-from functools import lru_cache
-
 from pi_common.analysis import rules
 from pi_common.analysis.behaviour import Unseen
 from pi_common.analysis.languages import effects
@@ -119,7 +116,7 @@ _EFFECTS: list[tuple[str, Effect]] = [
     (r"json\.dumps|builtins\.repr|urllib\.parse\.urlencode|base64\.\w*encode", effects.passes_on),
     (r"pi_sdk\.process\.run\w*", _runs_words),
 ]
-_ANY = re.compile("|".join(f"({pattern})" for pattern, _ in _EFFECTS))
+_effect_by_name = effects.by_name(_EFFECTS)
 # Methods that are taken to be those of a path, whatever their receiver is.
 _PATH_METHODS: dict[str, Effect] = {
     **dict.fromkeys(["read_text", "read_bytes", "iterdir", "rglob", "glob"], _on_receiver(effects.reads)),
@@ -133,10 +130,8 @@ _PATH_METHODS: dict[str, Effect] = {
 }
 
 
-@lru_cache(maxsize=10_000)
 def effect_of(name: str, method: str) -> Effect | None:
     """Return the effect of a function, by its full name if that is known, or else by its last part."""
-    found = _ANY.fullmatch(name)
-    if found and found.lastindex:
-        return _EFFECTS[found.lastindex - 1][1]
+    if effect := _effect_by_name(name):
+        return effect
     return _PATH_METHODS.get(method) if not name or "()" in name else None

@@ -12,9 +12,9 @@ from pi_common.analysis.languages import agent_api, prose
 from pi_common.analysis.languages.effects import Call
 from pi_common.analysis.languages.python.calls import effect_of
 from pi_common.analysis.languages.python.names import Function
-from pi_common.analysis.languages.python.values import HOLE_NAME, Values
+from pi_common.analysis.languages.python.values import Values
 from pi_common.analysis.observer import Observer
-from pi_common.analysis.values import HOLE, OWN_FOLDER, UNKNOWN, Value
+from pi_common.analysis.values import HOLE, HOLE_NAME, OWN_FOLDER, UNKNOWN, Value
 
 N = TypeVar("N", bound=ast.AST)
 _MATTERS_IF_HANDED_ON = re.compile(r"(?:subprocess|os|shutil|requests|httpx|urllib)\.[a-z]|builtins\.e")

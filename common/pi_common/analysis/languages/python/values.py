@@ -15,6 +15,7 @@ from pi_common.analysis.values import (
     ENCODED,
     EVERY_NAME,
     HOLE,
+    HOLE_NAME,
     OWN_FOLDER,
     THE_ENVIRONMENT,
     UNKNOWN,
@@ -30,7 +31,6 @@ from pi_common.analysis.values import (
     with_parts,
 )
 
-HOLE_NAME = "PI_HOLE"  # the variable that stands for a hole in code that is inside a string
 _MAX_DEPTH = 60  # of values that depend on others. Past it a value is unknown
 _NAMED = {"os.environ": THE_ENVIRONMENT, "os.environb": THE_ENVIRONMENT, "sys.executable": known("python")}
 
