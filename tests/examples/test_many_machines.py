@@ -136,6 +136,29 @@ def test_with_no_database_or_no_turn_nothing_more_happens(pi, model, tenant, dat
     assert "serves the sessionStore" in pi("-p", "hi", code=1).stderr
 
 
+def test_a_machine_that_stalls_before_its_first_entry_makes_no_second_session_of_that_id(pi, model, tenant):
+    use(pi, tenant())
+    brief = pi.env | {"PI_SESSION_LEASE_SECONDS": "0.4"}
+    with pi.start("--session-id", "s", "--mode", "rpc", env=brief, stdin=subprocess.PIPE) as stalled:
+        print(json.dumps({"type": "get_state"}), file=stalled.stdin, flush=True)
+        assert json.loads(stalled.stdout.readline())["success"]
+        stalled.send_signal(signal.SIGSTOP)
+        try:
+            wait_for(lambda: pi("--session-id", "s", "-p", "mine now", code=None).returncode == 0)
+        finally:
+            stalled.send_signal(signal.SIGCONT)
+        print(json.dumps({"type": "prompt", "message": "too late"}), file=stalled.stdin, flush=True)
+        answer = next(line for line in stalled.stdout if "taken over" in line or "agent_end" in line)
+        stalled.communicate()
+    assert "taken over" in answer and len(model.requests) == 1
+    pi("postgres-sessions", "export", "out")
+    [file] = pi.cwd.glob("out/*/*")
+    pi("postgres-sessions", "import", file)
+    pi("--session-id", "s", "-p", "more")
+    assert model.sent("user") == ["mine now", "more"]
+    assert len(pi("postgres-sessions", "list").stdout.splitlines()) == 1
+
+
 @pytest.fixture
 def temporal():
     [port] = services.free_ports(1)

@@ -40,8 +40,14 @@ class Archive:
         place = self._place_asked_for()
         if not place or options.get("no_session"):
             return self._open()
-        mirror = self._mirror_of(place[0])
-        reservation = mirror.store.claim(mirror.key(place[0] / place[1])) if mirror else Reservation(*place)
+        if mirror := self._mirror_of(place[0]):
+            path = self._stored_as(place[1])
+            mirror.reserve(path)
+            try:
+                return self._open()
+            finally:
+                mirror.release(path)
+        reservation = Reservation(*place)
         try:
             session = self._open()
         except BaseException:
@@ -80,8 +86,19 @@ class Archive:
 
     def new(self, session_id: str | None = None, parent: str | None = None) -> Session:
         folder = None if self._options.get("no_session") else self.folder
-        session = Session.create(self._cwd, folder, session_id, parent=parent)
+        path = None
+        if self.mirror and folder and session_id and not self._stored_as(session_id).exists():
+            path = self._stored_as(session_id)
+        session = Session.create(self._cwd, folder, session_id, path=path, parent=parent)
         return self.mirror.adopt(session) if self.mirror else session
+
+    def _stored_as(self, session_id: str) -> Path:
+        """Return the name in a store of a new session whose id the user chose.
+
+        It holds no real time, so that every machine arrives at it. A turn in a store can run out: under two
+        names, a machine that had stalled before its first entry would wake and make a second session.
+        """
+        return self.folder / f"1970-01-01T00-00-00-000Z_{session_id}.jsonl"
 
     def load(self, path: Path) -> Session:
         if not path.exists() or not path.stat().st_size:

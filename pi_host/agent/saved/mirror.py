@@ -12,7 +12,7 @@ from pi_host.kernel.session import Session
 from pi_host.plugins.extension import Runner
 from pi_host.plugins.plugin import PluginCall
 from pi_sdk import PiError
-from pi_sdk.sessions import Store
+from pi_sdk.sessions import Store, Writer
 
 
 class Mirror:
@@ -20,6 +20,7 @@ class Mirror:
         self.store, self._runner = store, runner
         self.root = Path(tempfile.mkdtemp(prefix="pi-sessions-")).resolve()
         self._open: dict[Path, Session] = {}
+        self._reserved: dict[Path, Writer] = {}
 
     @classmethod
     async def of(cls, workspace: Workspace) -> Self | None:
@@ -69,9 +70,18 @@ class Mirror:
             self._write(path, self.store.read(self.key(path)))
         return Session.open(path, write=False)
 
+    def reserve(self, path: Path) -> None:
+        """Take the turn to write a session that may not exist. Loading or adopting it keeps that turn."""
+        self._reserved[path] = self.store.claim(self.key(path))
+
+    def release(self, path: Path) -> None:
+        """Give up a reserved turn, unless a session has it by now."""
+        if path in self._reserved:
+            self._reserved.pop(path).close()
+
     def load(self, path: Path) -> Session:
         """The turn is taken first, so that nothing can be added after the copy is made."""
-        writer = self.store.claim(self.key(path))
+        writer = self._turn(path)
         try:
             self._write(path, self.store.read(self.key(path)))
             self._open[path] = session = Session.open(path)
@@ -84,7 +94,7 @@ class Mirror:
     def adopt(self, session: Session) -> Session:
         """One that is new."""
         if session.path:
-            session.journal.store = self.store.claim(self.key(session.path))
+            session.journal.store = self._turn(session.path)
             self._open[session.path] = session
         return session
 
@@ -92,6 +102,9 @@ class Mirror:
         shutil.rmtree(self.root, ignore_errors=True)
         self.store.close()
         await self._runner.close()
+
+    def _turn(self, path: Path) -> Writer:
+        return self._reserved.pop(path, None) or self.store.claim(self.key(path))
 
     def _is_open(self, path: Path) -> bool:
         return path in self._open and self._open[path].journal.store is not None

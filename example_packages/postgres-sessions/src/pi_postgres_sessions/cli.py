@@ -37,9 +37,11 @@ def list_command(store: Postgres) -> None:
 @click.pass_obj
 def import_command(store: Postgres, files: tuple[Path, ...]) -> None:
     """Copy session files in, byte for byte."""
+    keys = {each.header: each.key for each in store.list(None)}
     for file in files:
         data = file.read_bytes()
-        with closing(store.claim(key := _key(file, data))) as turn:
+        key = keys.get(data.partition(b"\n")[0] + b"\n") or _key(file, data)
+        with closing(store.claim(key)) as turn:
             if not data.startswith(stored := store.read(key)):
                 raise PiError(f"{file}: the database has more of that session, or other entries")
             if data != stored:
