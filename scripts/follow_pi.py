@@ -22,15 +22,16 @@ from pi_sdk.errors import describe
 
 ROOT = Path(__file__).parents[1]
 MANUAL = ROOT / "docs/differences.md"
+COMPILER = {"esbuild": "0.28.2", "es-module-lexer": "3.0.6"}  # pinned with Pi's libraries
 
 
 def pin(version: str) -> None:
-    """Write the release, and all that it needs, to runtime.json, and name it in the manual."""
+    """Write the release, the compiler, and all that they need, to runtime.json, and name it in the manual."""
     with (
         tempfile.TemporaryDirectory() as folder,
         managing(Places.find(folder, folder), ManagerOptions()) as manager,
     ):
-        wanted = Manifests({"dependencies": {LIBRARY: version}})
+        wanted = Manifests({"dependencies": {LIBRARY: version, **COMPILER}})
         lines = resolve(wanted, Path(folder, "npm"), manager.fetcher(manager.user).npm).modules
     PINS.write_text(json.dumps(lines, indent=0, sort_keys=True) + "\n")
     MANUAL.write_text(re.sub(r"follows Pi \d[\w.-]*\w", f"follows Pi {version}", MANUAL.read_text()))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from pi_host.packages.scopes.entries import (
     read_entries,
 )
 from pi_host.packages.scopes.files import ScopeState, Snapshot, spec_of, with_spec
-from pi_host.packages.scopes.installation import Installation
+from pi_host.packages.scopes.installation import Installation, all_installations
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.handing_on import hand_on, take_over
@@ -23,6 +23,7 @@ from pi_host.packages.store.writable import require_writable
 from pi_host.security import log
 from pi_host.security.trust.decisions import own_change
 from pi_host.security.trust.restrictions import forget_guards
+from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, read_json
 from pi_sdk.text import first_few
 
@@ -100,6 +101,19 @@ def _take_over_from_pi(store: PackageStore, new: Installation, copy: Path, tell:
         tell(Note(f"{new.pin.name}: copied {first_few(copied, 3)} from Pi's folder for it."))
     if edited:
         tell(warning(f"{new.pin.name}: the edits to {first_few(edited, 3)} in {copy} do not carry over."))
+
+
+def compile_packages(places: Places, plan: Plan) -> None:
+    """Compile the TypeScript of a plan's packages, and Pi's libraries, so that no start has to."""
+    items = [item for item in all_installations(plan.after).values() if item.pin.runtime]
+    if not items:
+        return
+    from pi_host.packages.node.compiled import compile_trees
+    from pi_host.packages.node.runtime import runtime_key
+
+    with suppress(PiError):  # as with no Node here. The first start tries again, and says what is wrong
+        keys = filter(None, [item.tree or item.key for item in items])
+        compile_trees(PackageStore(places), [runtime_key(), *keys])
 
 
 def drop_guards(places: Places, plan: Plan, accepted: Collection[str]) -> None:

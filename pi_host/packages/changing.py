@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from pi_common.analysis.wording import CAVEAT
-from pi_host.packages.applying import apply, drop_guards, write_lock
+from pi_host.packages.applying import apply, compile_packages, drop_guards, write_lock
 from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
@@ -168,6 +168,7 @@ def _apply(manager: Manager, plans: Sequence[Plan], choices: Choices) -> None:
             continue
         apply(manager.places, plan, manager.tell)
         drop_guards(manager.places, plan, choices.drop_guard)
+        compile_packages(manager.places, plan)
         if plan.scope.name == "user" and plan.changes:
             from pi_host.packages.load.package_config import track_bundles
 

@@ -1,28 +1,57 @@
-"""Pi's libraries, when an extension is about to need them. A loose file has had no install to fetch them."""
+"""What an extension is about to run on: Pi's libraries, and compiled code. An install may not have made them.
 
+A loose file has had no install, and a new host may compile in a new way.
+"""
+
+import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from pi_host.config.places import Places
+from pi_host.packages.node.compiled import compile_trees, compiled_key
 from pi_host.packages.node.runtime import runtime_key
 from pi_host.packages.store.artefacts import PackageStore
 from pi_sdk.errors import PiError
 
 
-def node_libraries(places: Places, note: Callable[[str], Any]) -> Path:
-    """Return the `node_modules` that holds Pi's libraries, fetching them if the store has no intact copy."""
-    if not PackageStore(places).intact(runtime_key()):
+class Compiled(NamedTuple):
+    """The real paths of a tree in the store and of its compiled form."""
+
+    tree: str
+    folder: str
+
+
+def node_libraries(places: Places, note: Callable[[str], Any]) -> Compiled:
+    """Return Pi's libraries, after fetching and compiling them if the store has no intact copy."""
+    store, key = PackageStore(places), runtime_key()
+    is_fetched = store.intact(key) is not None
+    if not is_fetched or not store.intact(compiled_key(key)):
         from pi_host.packages.manager import ManagerOptions, managing
         from pi_host.web.network import offline_by_default
 
-        note("Fetching Pi's libraries, which TypeScript extensions import. This is done once.")
+        if not is_fetched:
+            note("Fetching Pi's libraries, which TypeScript extensions import. This is done once.")
+        options = ManagerOptions(offline=offline_by_default(), tell=lambda each: note(str(each)))
+        step = "fetched"
         try:
-            with managing(
-                places, ManagerOptions(offline=offline_by_default(), tell=lambda each: note(str(each)))
-            ) as manager:
+            with managing(places, options) as manager:
                 manager.fetcher(manager.user).trees.obtain_runtime()
+                store, step = PackageStore(manager.places), "compiled"
+                compile_trees(store, [key])
         except PiError as error:
-            raise PiError(f"Pi's libraries could not be fetched: {error.message}", error.hint) from None
-        places = manager.places
-    return PackageStore(places).tree(runtime_key()) / "node_modules"
+            raise PiError(f"Pi's libraries could not be {step}: {error.message}", error.hint) from None
+    return _places_of(store, key)
+
+
+def compiled_package(places: Places, key: str) -> Compiled | None:
+    """Return a stored package's compiled form, making it if need be. Without one, it compiles as it loads."""
+    store = PackageStore(places)
+    if not store.intact(compiled_key(key)) and store.is_writable:
+        with suppress(PiError, OSError), store.held(lambda waiting: None):
+            compile_trees(store, [key])
+    return _places_of(store, key) if store.intact(compiled_key(key)) else None
+
+
+def _places_of(store: PackageStore, key: str) -> Compiled:
+    return Compiled(os.path.realpath(store.tree(key)), os.path.realpath(store.tree(compiled_key(key))))

@@ -12,9 +12,10 @@ from pi_common.layouts.interface import canonical
 from pi_common.layouts.resources import HOST_ONLY
 from pi_common.permissions import Permissions
 from pi_host.config.logins import variable_token
-from pi_host.config.places import Places
+from pi_host.config.places import STORE, Places
 from pi_host.packages.lock import Pin, format_lock, parse_both_sides, parse_lock, pins_for, reachable, without
 from pi_host.packages.modules import modules_of
+from pi_host.packages.node.compiled import compiled_key
 from pi_host.packages.node.runtime import runtime_key, runtime_modules
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.report.outdated import held_back
@@ -42,6 +43,7 @@ from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.export import Export
 from pi_host.packages.store.fence import fence_store
+from pi_host.packages.store.leases import keys_in_use
 from pi_host.packages.store.writable import require_writable, with_spare_store
 from pi_host.security.gate.narrowing import narrowed
 from pi_host.security.gate.rulebook import Rulebook
@@ -383,7 +385,8 @@ class Manager:
                     keep |= {item.key or "", item.tree or "", *(m.key for m in modules_of(item.pin.modules))}
             elif not dry_run:
                 path.unlink()
-        return PackageStore(self.places).prune(keep, dry_run=dry_run)
+        keep |= keys_in_use(self.places.agent_dir / STORE)
+        return PackageStore(self.places).prune({*keep, *map(compiled_key, keep)}, dry_run=dry_run)
 
     def fetcher(self, scope: ScopeFiles, rules: Rules | None = None) -> Fetcher:
         """Make what downloads for a scope: under these rules, or else those for a change to that scope."""

@@ -74,6 +74,7 @@ def from_package(package: InstalledPackage) -> list[Extension]:
             config=package.config,
             secrets=package.secrets,
             identity=package.identity,
+            key=next((key for key in package.keys if key in package.root.parts), None),
         )
         for target, runtime in runtimes.items()
     ]

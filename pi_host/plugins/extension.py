@@ -40,6 +40,7 @@ class Extension:
     config: Mapping[str, Any] = field(default_factory=dict)  # below its `packageConfig`
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     identity: str = "file"  # what its data folder belongs to; one for all that are in no package
+    key: str | None = None  # of its package's tree, if that is in the store
 
     @property
     def is_file(self) -> bool:

@@ -11,6 +11,7 @@ from pi_host.config.owners import Owner, by_name
 from pi_host.config.settings import Settings
 from pi_host.kernel.harness import BoundTool, Invocation, Mend
 from pi_host.plugins import answers
+from pi_host.plugins.declaring import Declaring, runs_on_node
 from pi_host.plugins.extension import Broken, Declarations, NoRuntime
 from pi_host.plugins.plugin import Host, Plugin, PluginCall
 from pi_host.plugins.repairs import repaired
@@ -61,20 +62,20 @@ class Plugins:
         self._tool_seconds = settings.tool_timeout_ms / 1000 or None
 
     async def load(self, plugins: Iterable[Plugin], cache: Cache, warnings: list[str]) -> None:
-        """Learn what each plugin declares. A Python one is run only if the cache does not know it."""
+        """Learn what each plugin declares. One is run only if the cache does not know."""
         plugins = sorted(plugins, key=lambda plugin: plugin.owner.order)
+        outcomes = await Declaring(self.host, cache, self._hook_seconds, self._tool_seconds).of(plugins)
         has_named_runtime = False  # a runtime that is missing is named once, not for each extension
-        for plugin in filter(_runs_on_node, plugins):
-            plugin.runner.wake()
         for plugin in plugins:
-            try:
-                plugin.declared = await self._declarations(plugin, cache)
+            outcome = outcomes[plugin]
+            if not isinstance(outcome, Exception):
+                plugin.declared = outcome
                 self.all.append(plugin)
-            except Exception as error:
-                if not (has_named_runtime and isinstance(error, NoRuntime)):
-                    self.host.report(plugin, "load", describe(error))
-                has_named_runtime |= isinstance(error, NoRuntime)
-                self.unloaded.append(plugin)
+                continue
+            if not (has_named_runtime and isinstance(outcome, NoRuntime)):
+                self.host.report(plugin, "load", describe(outcome))
+            has_named_runtime |= isinstance(outcome, NoRuntime)
+            self.unloaded.append(plugin)
         for plugin in self.unloaded:
             await plugin.close()
         for plugin in self.all:
@@ -107,7 +108,7 @@ class Plugins:
     def _stand_down_replaced(self) -> None:
         """Turn off a built-in whose command a Node extension also has, such as /mcp, as Pi does."""
         commands = self._declared("commands")
-        theirs = {each.name: each.owner.name for each in commands if _runs_on_node(each.plugin)}
+        theirs = {each.name: each.owner.name for each in commands if runs_on_node(each.plugin)}
         for each in commands:
             if each.owner.scope == "builtin" and each.name in theirs and each.plugin in self.all:
                 self._stood_down[each.owner.name] = theirs[each.name]
@@ -130,7 +131,7 @@ class Plugins:
         """
         found = self._declared(kind)
         changed = {
-            each.name for each in found if kind in ("providers", "tools") and _runs_on_node(each.plugin)
+            each.name for each in found if kind in ("providers", "tools") and runs_on_node(each.plugin)
         }
         return [each for each in found if not (each.owner.scope == "builtin" and each.name in changed)]
 
@@ -167,18 +168,6 @@ class Plugins:
                 providers[each.name] = winner._replace(spec=winner.spec | kept)
                 self._lenders[each.name] = each
 
-    async def _declarations(self, plugin: Plugin, cache: Cache) -> Declarations:
-        extension = plugin.extension
-        key = f"extension:{extension.root}:{extension.target}"
-        declared: Declarations | None = None if _runs_on_node(plugin) else cache.get(key, extension.stamp)
-        if declared is None:
-            patience = self._tool_seconds if _runs_on_node(plugin) else self._hook_seconds
-            declared = await PluginCall(plugin, self.host, patience).load()
-            check_declarations(declared)
-            if not _runs_on_node(plugin) and not extension.plugin:
-                cache.put(key, extension.stamp, declared)
-        return declared
-
     def _declared(self, kind: str) -> list[Declared]:
         found = [
             Declared(spec["name"], each, spec) for each in self.all for spec in each.declared.get(kind, ())
@@ -189,7 +178,7 @@ class Plugins:
 
     async def end_stuck_processes(self) -> None:
         """End each Node process that does not answer, since the next session would be loaded into it."""
-        for plugin in filter(_runs_on_node, self.all):
+        for plugin in filter(runs_on_node, self.all):
             try:
                 await cast("NodeRunner", plugin.runner).ping(self._hook_seconds)
             except (PiError, TimeoutError):
@@ -256,7 +245,7 @@ class Plugins:
         if kind == "tool_call":
             return {"block": True, "reason": f"Blocked: the guard in {name} failed: {error}"}
         if kind == "user_bash" and (
-            is_required or _runs_on_node(plugin)
+            is_required or runs_on_node(plugin)
         ):  # it may have been meant for elsewhere
             return {"result": {"output": f"Not run: {name} failed: {error}", "exitCode": 1}}
         if kind == "input" and is_required:
@@ -358,9 +347,9 @@ class Plugins:
 
 def _numbered(commands: list[Declared]) -> list[Declared]:
     """Rename Node extensions' commands that share a name to `name:1`, `name:2`, as Pi does."""
-    counts, seen = Counter(each.name for each in commands if _runs_on_node(each.plugin)), Counter[str]()
+    counts, seen = Counter(each.name for each in commands if runs_on_node(each.plugin)), Counter[str]()
     for place, each in enumerate(commands):
-        if counts[each.name] > 1 and _runs_on_node(each.plugin):
+        if counts[each.name] > 1 and runs_on_node(each.plugin):
             seen[each.name] += 1
             commands[place] = each._replace(name=f"{each.name}:{seen[each.name]}")
     return commands
@@ -371,8 +360,3 @@ def _turn_of(hook: str) -> int:
     if hook.endswith("#first"):
         return -1
     return 1 if hook.endswith("#last") else 0
-
-
-def _runs_on_node(plugin: Plugin) -> bool:
-    """Say whether a plugin is written for Pi. What those declare can vary, so it is never cached."""
-    return plugin.extension.runtime == "node"

@@ -24,7 +24,6 @@ import orjson
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_folder, read_stored, read_wheel, self_contained
 from pi_host.config.places import STORE, Places
-from pi_host.packages.store.leases import keys_in_use
 from pi_host.packages.store.marks import marks
 from pi_host.packages.store.own_files import copy_files, has_room, own_files
 from pi_sdk.errors import PiError
@@ -219,8 +218,7 @@ class PackageStore:
             os.utime(self.tree(key))
 
     def prune(self, keep: Collection[str], *, dry_run: bool) -> tuple[int, int]:
-        """Delete all else that no session is using. Returns how many artefacts and bytes that is."""
-        keep = {*keep, *keys_in_use(self._own)}
+        """Delete all else. Returns how many artefacts and bytes that is."""
         folders = [self.folder / name for name in ("records", "trees", "archives")]
         unused = [path for folder in folders for path in folder.iterdir() if path.name not in keep]
         size = sum(file.lstat().st_size for path in unused for file in (path, *path.rglob("*")))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
-from pi_host.packages.libraries import node_libraries
+from pi_host.packages.libraries import compiled_package, node_libraries
 from pi_host.packages.node.program import require_node
 from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime, Runner
@@ -32,10 +32,11 @@ def program(extension: Extension, start: Start) -> Program:
     places, is_confined = start.places, extension.permissions is not None
     try:
         node = require_node(is_confined=is_confined)
-        libraries = node_libraries(places, start.note)
+        runtime = node_libraries(places, start.note)
         fence_store(places)
     except PiError as error:
         raise NoRuntime(f"TypeScript extensions do not run: {error.message}", error.hint) from None
+    libraries = Path(runtime.tree, "node_modules")
     own = _private(start.compiled if is_confined else places.cache_dir / "node", start.scratch)
     env = {"PI_HOST_PYTHON": PYTHON, "PI_CODING_AGENT": "true"}
     if is_confined:
@@ -43,10 +44,11 @@ def program(extension: Extension, start: Start) -> Program:
     else:
         env["PI_CODING_AGENT_DIR"] = str(places.agent_dir)
         # pi-subagents looks for Pi's library around `process.argv[1]`, which here leads to the host.
-        library = libraries.resolve() / "@earendil-works/pi-coding-agent"
+        library = libraries / "@earendil-works/pi-coding-agent"
         env["PI_SUBAGENTS_PI_CODING_AGENT_PACKAGE_ROOT"] = str(library)
     setup = {
-        "libraries": str(libraries.resolve()),
+        "libraries": str(libraries),
+        "compiled": runtime.folder,
         "cache": str(own.resolve()),
         "cwd": str(places.cwd),
         "confined": is_confined,
@@ -60,7 +62,9 @@ def program(extension: Extension, start: Start) -> Program:
         return Program(command, [], None)
     prefix = Path(node).parents[1]  # a Node from conda has its libraries and certificates there
     shared = [prefix / "lib", prefix / "ssl"] if any(prefix.glob("lib/libnode*")) else []
-    readable = [node, str(libraries), *map(str, shared)]
+    readable = [node, str(libraries), runtime.folder, *map(str, shared)]
+    if extension.key and (compiled := compiled_package(places, extension.key)):
+        readable.append(compiled.folder)
     # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
     variables = ["/usr/bin/env", "NODE_USE_ENV_PROXY=1", "OPENSSL_CONF=/dev/null"]
     return Program(["-m", entry.__name__, *variables, *command], readable, {})

@@ -1,86 +1,184 @@
 """Node extensions share a process: all that have full access, or those of one confined package."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from os.path import realpath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pi_host.config.cache import Cache
 from pi_host.plugins.answers import types_of
 from pi_host.plugins.extension import Broken, Declarations, Extension, SessionFacts
+from pi_host.plugins.node.remembered import Remembered
 from pi_host.plugins.runtime import Placement
-from pi_host.plugins.workers.runner import WorkerRunner
 from pi_sdk import PiError
 from pi_sdk.context import Link
-from pi_sdk.hookspecs import HEARING
+from pi_sdk.errors import describe
+
+if TYPE_CHECKING:
+    from pi_host.plugins.workers.runner import WorkerRunner
 
 _numbers = count()
 
 
-class NodeRunner:
-    """Runs one extension in the Node process of its group.
+class NodeProcess:
+    """The process of one group of extensions. It outlasts a change of session, if the same code is to run.
 
-    The process outlasts a change of session, so long as the same code is to run in it.
+    Where what they declare is remembered, it starts only when one of them is called.
     """
 
-    def __init__(self, extension: Extension, placement: Placement) -> None:
-        def group(each: Extension) -> object:
-            if each.permissions is None:
-                return each.runtime
-            return each.runtime, each.owner, each.root, each.permissions
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self.members: list[NodeRunner] = []
+        self._links: dict[int, Callable[[], Link]] = {}
+        self._remembered: Remembered | None = None
+        self._recalled: Mapping[str, Declarations] = {}
+        self._waiting: list[NodeRunner] = []  # declared from memory, and not loaded yet
+        self._loading = asyncio.Lock()
 
-        code = [(each.target, each.stamp) for each in placement.all if group(each) == group(extension)]
-        self._key, self._placement = repr((group(extension), code, placement.places.cwd)), placement
+    @cached_property
+    def worker(self) -> "WorkerRunner":
+        """The host's end of the process, which is made at first use."""
+        worker: WorkerRunner = self._placement.worker()
+        worker.links = self._links
+        return worker
+
+    @property
+    def is_running(self) -> bool:
+        """Whether there is a process now."""
+        return "worker" in vars(self) and self.worker.is_running
+
+    def join(self, member: "NodeRunner", link: Callable[[], Link]) -> None:
+        """Add an extension, with its link to the host between calls."""
+        self.members.append(member)
+        self._links[member.number] = link
+
+    def recall(self, cache: Cache, extensions: Sequence[Extension]) -> Mapping[str, Declarations] | None:
+        """Return what these extensions declare, by their files, if that is known without starting them."""
+        if "worker" in vars(self):  # it has run, for an earlier session
+            self._remembered = None
+            return None
+        name = " ".join(each.target for each in extensions)
+        code = repr([(each.stamp, each.permissions) for each in extensions])
+        self._remembered = Remembered(cache, self._placement.places, name, code)
+        self._recalled = self._remembered.recall() or {}
+        self._waiting = self.members[-len(extensions) :] if self._recalled else []
+        return self._recalled
+
+    async def remember(self, declared: Mapping[str, Declarations], seconds: float | None) -> None:
+        """Keep what the extensions have just declared, if the next session can do with that."""
+        is_needed = any(each.get("hooks") or each.get("providers") for each in declared.values())
+        if self._remembered and self.is_running and not is_needed:
+            with suppress(PiError, TimeoutError):
+                self._remembered.keep(declared, await self.worker.request("surroundings", None, seconds))
+
+    async def catch_up(self) -> None:
+        """Load, in their order, the extensions that were declared from memory."""
+        async with self._loading:
+            while self._waiting:
+                await self._load_late(self._waiting[0])
+                del self._waiting[:1]
+
+    async def _load_late(self, member: "NodeRunner") -> None:
+        link, declared = self._links[member.number](), None
+        try:
+            declared = await member.load()
+        except PiError as error:
+            link.tell("report", during="load", error=describe(error))
+        if declared != self._recalled[member.extension.target] and self._remembered:
+            self._remembered.forget()
+            if declared:
+                link.tell("declare", declarations=declared)
+
+    async def leave(self, member: "NodeRunner") -> None:
+        """Unload an extension. The last one to leave ends the process."""
+        self.members.remove(member)
+        self._waiting = [each for each in self._waiting if each is not member]
+        if "worker" not in vars(self):
+            del self._links[member.number]
+            return
+        self.worker.leave(member.number)
+        if not self.members:
+            await self.worker.close()
+        elif self.is_running:
+            with suppress(PiError, TimeoutError):
+                await self.worker.request("unload", None, patience=30, extension=member.about)
+
+
+class NodeRunner:
+    """Runs one extension in the Node process of its group."""
+
+    def __init__(self, extension: Extension, placement: Placement) -> None:
+        code = [(each.target, each.stamp) for each in placement.all if _are_together(each, extension)]
+        owner = None if extension.permissions is None else extension.owner
+        self._key = repr((owner, extension.permissions, code, placement.places.cwd))
+        self.extension, self.number, self._placement = extension, next(_numbers), placement
         if self._key not in placement.shared:
-            placement.shared[self._key] = placement.worker()
-        self._worker: WorkerRunner = placement.shared[self._key]
-        self._number = next(_numbers)
-        self._about = {"id": self._number, "target": realpath(extension.target), "events": list(HEARING)}
-        self._worker.links[self._number] = placement.link
+            placement.shared[self._key] = NodeProcess(placement)
+        self.process: NodeProcess = placement.shared[self._key]
+        self.process.join(self, placement.link)
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """What the process is told of the extension, with each request."""
+        from pi_sdk.hookspecs import HEARING
+
+        return {"id": self.number, "target": realpath(self.extension.target), "events": list(HEARING)}
 
     @property
     def times_forgotten(self) -> int:
         """How often the shared process has ended with state of this extension's."""
-        return self._worker.forgotten[self._number]
+        return self.process.worker.forgotten[self.number]
 
     async def load(self) -> Declarations:
         """Load the extension into the process, and return what it has registered."""
-        facts = self._placement.facts()
-        declared: Declarations = await self._worker.request("load", facts, extension=self._about)
+        from pi_host.packages.libraries import compiled_package
+
+        worker, key = self.process.worker, self.extension.key
+        await worker.start()  # which sees to Pi's libraries, and the compiler with them
+        if key and (compiled := await asyncio.to_thread(compiled_package, self._placement.places, key)):
+            self.about["compiled"] = compiled._asdict()
+        declared: Declarations = await worker.request("load", self._placement.facts(), extension=self.about)
         return declared
 
     async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:
         """Run one of the extension's tools, hooks or commands, and return its answer."""
         answers = list(types_of(payload["event"]["type"])[1]) if kind == "hooks" else []
+        await self.process.catch_up()
         try:
-            return await self._worker.call(
-                kind, name, payload, facts, link, extension=self._about, answers=answers
+            return await self.process.worker.call(
+                kind, name, payload, facts, link, extension=self.about, answers=answers
             )
         except Broken:
-            if kind == "commands" and self._number not in self._worker.links:  # it ended its own session
+            if kind == "commands" and self not in self.process.members:  # it ended its own session
                 return None
             raise
 
     def stream(self, name: str, payload: Any, facts: SessionFacts, link: Link) -> AsyncIterator[Any]:
         """Call one of the extension's providers, and yield what it gives."""
-        return self._worker.stream(name, payload, facts, link, extension=self._about)
+        return self.process.worker.stream(name, payload, facts, link, extension=self.about)
 
     def wake(self) -> None:
         """Start the process in the background."""
-        self._worker.wake()
+        self.process.worker.wake()
 
     async def ping(self, seconds: float | None) -> None:
         """End the process, and raise, if it is running and does not answer within this time."""
-        if self._worker.is_running:
-            await self._worker.request("ping", None, patience=seconds)
+        if self.process.is_running:
+            await self.process.worker.request("ping", None, patience=seconds)
 
     async def close(self) -> None:
         """Unload the extension. The last one to leave ends the process."""
-        if not self._worker.leave(self._number):
+        if self not in self.process.members:
             return
-        if not self._worker.links:
+        if self.process.members == [self]:
             del self._placement.shared[self._key]
-            await self._worker.close()
-        elif self._worker.is_running:
-            with suppress(PiError, TimeoutError):
-                await self._worker.request("unload", None, patience=30, extension=self._about)
+        await self.process.leave(self)
+
+
+def _are_together(one: Extension, other: Extension) -> bool:
+    if one.runtime != other.runtime or one.permissions != other.permissions:
+        return False
+    return one.permissions is None or (one.owner, one.root) == (other.owner, other.root)

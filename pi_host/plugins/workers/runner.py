@@ -112,6 +112,10 @@ class WorkerRunner:
                 if reply["op"] == "item":
                     yield self._checks.checked_item(payload, reply.get("value"))
 
+    async def start(self) -> None:
+        """Start the worker, unless it is running."""
+        await self._channel()
+
     def wake(self) -> None:
         """Start the worker in the background, if this has not been asked before."""
 

@@ -3,6 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
+import { disturb } from "./surroundings.mjs";
 
 /** @typedef {Record<string, any>} Message */
 
@@ -10,6 +11,7 @@ const INCOMING = 3;
 const OUTGOING = 4;
 const MAX_MESSAGE_BYTES = 32 << 20;
 const buffer = Buffer.allocUnsafe(1 << 16);
+const write = writeSync; // as it is before anything has wrapped it
 const nap = new Int32Array(new SharedArrayBuffer(4));
 
 /** @type {AsyncLocalStorage<{call: number, host: Host, signal: AbortSignal}>} The call that code runs for. */
@@ -43,7 +45,7 @@ export function send(message) {
 	const text = JSON.stringify(message).replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, (it) => (it[1] === "u" ? "\ufffd" : it));
 	const data = Buffer.from(`${text}\n`);
 	if (data.length >= MAX_MESSAGE_BYTES) throw new Error("a message to the host is over the limit of 32 MiB");
-	for (let sent = 0; sent < data.length; ) sent += patiently(() => writeSync(OUTGOING, data, sent));
+	for (let sent = 0; sent < data.length; ) sent += patiently(() => write(OUTGOING, data, sent));
 }
 
 /** @param {Message} answer */
@@ -130,6 +132,7 @@ export class Host {
 
 	/** @param {Message} head @param {string} method @param {Message} params */
 	#send(head, method, params) {
+		disturb();
 		const now = work.getStore();
 		const given = Object.fromEntries(Object.entries(params).map(([name, value]) => [name, value ?? null]));
 		send({ ...head, id: now?.host === this ? now.call : -1, instance: this.instance, method, params: given });

@@ -14,6 +14,7 @@ const WRITES = ["writeFile", "appendFile", "mkdir", "rm", "unlink", "rename", "c
 const PROGRAMS = ["spawn", "exec", "execFile", "fork"];
 /** @type {Map<string, number>} */
 const told = new Map();
+const { now } = Date; // as it is before anything has wrapped it
 
 /** @param {object} owner @param {string[]} names @param {string} kind @param {(...given: any[]) => unknown} subject */
 function watch(owner, names, kind, subject) {
@@ -25,8 +26,8 @@ function watch(owner, names, kind, subject) {
 			apply(target, self, given) {
 				const what = subject(...given);
 				// Again after a while, so that a later call that fails for it can say why.
-				if (typeof what === "string" && told.size < MAX_TOLD && Date.now() - (told.get(kind + what) ?? 0) > 100) {
-					told.set(kind + what, Date.now());
+				if (typeof what === "string" && told.size < MAX_TOLD && now() - (told.get(kind + what) ?? 0) > 100) {
+					told.set(kind + what, now());
 					send({ op: "denied", denial: [kind, what] });
 				}
 				return Reflect.apply(target, self, given);

@@ -1,13 +1,14 @@
 // One extension in one session: loading it, and saying what it declares.
-import { dirname } from "node:path";
 import { bind } from "./actions.mjs";
 import { Host } from "./channel.mjs";
 import { enter, pi } from "./library.mjs";
+import { useCompiled } from "./loader.mjs";
 import { useThemeSetting } from "./look.mjs";
 import { Providers, registry } from "./models.mjs";
 import { shareServers } from "./servers.mjs";
 import { mirror } from "./session.mjs";
 import { setup } from "./setup.mjs";
+import { disturb } from "./surroundings.mjs";
 import { Ui } from "./ui.mjs";
 
 /** @import { Extension, ExtensionAPI, ExtensionRunner, ExtensionRuntime } from "@earendil-works/pi-coding-agent" */
@@ -46,8 +47,10 @@ export class Instance {
 	#first = "";
 	#all;
 
-	/** @param {{id: number, target: string, events: string[]}} about @param {Map<number, Instance>} all */
-	constructor({ id, target, events }, all) {
+	/** @param {{id: number, target: string, events: string[], compiled?: {tree: string, folder: string}}} about
+	 * @param {Map<number, Instance>} all */
+	constructor({ id, target, events, compiled }, all) {
+		if (compiled) useCompiled(compiled);
 		this.id = id;
 		this.target = target;
 		this.events = events;
@@ -116,14 +119,7 @@ export class Instance {
 	}
 
 	async #load() {
-		const { extension, runtime } = await enter(async (api, load) => {
-			const module = await load(this.target);
-			const factory = module.default ?? module;
-			if (typeof factory !== "function") throw new Error("its default export is not a function");
-			await factory(this.#adapted(api));
-		});
-		Object.assign(extension, { path: this.target, resolvedPath: this.target });
-		Object.assign(extension.sourceInfo, { path: this.target, baseDir: dirname(this.target) });
+		const { extension, runtime } = await enter(this.target, (api) => this.#adapted(api));
 		const models = await registry(this.host);
 		const runner = new pi.ExtensionRunner([extension], runtime, setup.cwd, mirror(this), models);
 		runner.onError(({ event, error }) => this.host.report(event, error));
@@ -131,7 +127,7 @@ export class Instance {
 		// The host raises the events about dialogs, for every extension.
 		Reflect.set(runner, "emitUIPromptEvent", () => {});
 		bind(this, runner, this.providers.actions(models));
-		shareServers(this.host, runtime, this.target);
+		shareServers(this.host, runtime);
 		await this.providers.settle();
 		this.#stayOff = OFF_BY_DEFAULT.filter((name) => !extension.tools.has(name));
 		this.#loaded = { extension, runtime, runner };
@@ -144,6 +140,7 @@ export class Instance {
 		const watched = DECLARING.map((name) => [
 			name,
 			(/** @type {unknown[]} */ ...given) => {
+				if (name === "on") disturb(); // the process will be needed, so there is no more to learn
 				const result = Reflect.get(api, name)(...given);
 				this.redeclare();
 				return result;
@@ -163,8 +160,8 @@ export class Instance {
 					each.target === this.target ? [] : each.loaded.runtime.mcpServers.list(),
 				),
 			],
-			exec: (command, args, options) => api.exec(command, args, { ...options, cwd: options?.cwd ?? setup.cwd }),
 			getFlag: (name) => {
+				disturb();
 				const value = api.getFlag(name);
 				return this.#loaded ? value : (this.facts.flags?.[name] ?? value);
 			},

@@ -1,60 +1,50 @@
-// Pi's own libraries, from the store, and its loader.
-import { mkdirSync } from "node:fs";
-import { createRequire } from "node:module";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
+// Pi's own libraries, as the bridge uses them.
+import { importExtensionsWith, inner, provided, requireLibrary } from "./lazy.mjs";
+import { importFactory } from "./loader.mjs";
 import { setup } from "./setup.mjs";
+import { watching } from "./surroundings.mjs";
 
-/** @import { ExtensionAPI } from "@earendil-works/pi-coding-agent" */
+/** @import { Extension, ExtensionAPI } from "@earendil-works/pi-coding-agent" */
 
-const bundle = join(setup.libraries, "@earendil-works/pi-coding-agent/dist/bundle/index.js");
 /** @type {typeof import("@earendil-works/pi-coding-agent")} */
-export const pi = await import(pathToFileURL(bundle).href);
+export const pi = /** @type {any} */ (provided["@earendil-works/pi-coding-agent"]);
+/** @type {typeof import("@earendil-works/pi-tui")} */
+export const tui = /** @type {any} */ (provided["@earendil-works/pi-tui"]);
+
+// The extensions of a child agent get these same libraries, and what was compiled.
+importExtensionsWith(async (file) => {
+	const factory = await importFactory(inner("utils/paths.js").canonicalizePath(file));
+	return typeof factory === "function" ? factory : undefined;
+});
 
 if (Object.keys(process.env).some((name) => /^https?_proxy$/i.test(name))) {
 	// As in Pi, `fetch` goes through the proxy. In a sandbox, that is the only way out.
-	const undici = createRequire(bundle)("undici");
+	const undici = requireLibrary("undici");
 	undici.setGlobalDispatcher(new undici.EnvHttpProxyAgent());
 	undici.install();
 }
 
 const bus = pi.createEventBus();
-const NOWHERE = "/nonexistent"; // the loader would run whatever it finds in the two folders that it is given
 /** @type {Promise<unknown>} */
 let turn = Promise.resolve();
 
-/** Run `factory` as an extension. One at a time, since each is handed over in a global.
- * @param {(api: ExtensionAPI, load: (name: string) => Promise<any>) => unknown} factory */
-export function enter(factory) {
+/** Load an extension, after those that were asked for before it.
+ * @param {string} file @param {(api: ExtensionAPI) => ExtensionAPI} adapt gives the API that it is to see */
+export function enter(file, adapt) {
+	const { loadExtensionFromFactory } = inner("core/extensions/loader.js");
+	const runtime = pi.createExtensionRuntime();
+	/** @param {ExtensionAPI} api */
+	const load = (api) =>
+		watching(async () => {
+			const factory = await importFactory(file);
+			if (typeof factory !== "function") throw new Error("its default export is not a function");
+			await factory(adapt(api));
+		});
 	const result = turn.then(async () => {
-		// Compiled files are kept in the temporary folder of the moment. In a shared one, others could swap them.
-		const usual = process.env.TMPDIR;
-		const restore = () => {
-			if (usual === undefined) delete process.env.TMPDIR;
-			else process.env.TMPDIR = usual;
-		};
-		mkdirSync(setup.cache, { recursive: true });
-		process.env.TMPDIR = setup.cache;
-		/** @type {typeof factory} */
-		const entered = (api, load) => {
-			restore();
-			return factory(api, load);
-		};
-		Reflect.set(globalThis, Symbol.for("pi-host.enter"), entered);
-		const entry = join(import.meta.dirname, "entry.ts");
-		const found = await pi.discoverAndLoadExtensions([entry], NOWHERE, NOWHERE, bus).finally(restore);
-		const [extension] = found.extensions;
-		if (!extension) throw new Error(found.errors[0]?.error.replace("Failed to load extension: ", ""));
-		return { extension, runtime: found.runtime };
+		/** @type {Extension} */
+		const extension = await loadExtensionFromFactory(load, setup.cwd, bus, runtime, file);
+		return { extension, runtime };
 	});
 	turn = result.catch(() => {});
 	return result;
 }
-
-/** @type {any} */
-let imported;
-await enter(async (_, load) => {
-	imported = await load("@earendil-works/pi-tui");
-});
-/** @type {typeof import("@earendil-works/pi-tui")} */
-export const tui = imported;

@@ -7,6 +7,7 @@ import { introduce, relay } from "./descendants.mjs";
 import { describe, hold } from "./holding.mjs";
 import { writeToTerminal } from "./lending.mjs";
 import { setup } from "./setup.mjs";
+import { surroundings } from "./surroundings.mjs";
 
 const CANCEL_MS = 1000; // the host ends a worker that takes half as long again
 
@@ -48,6 +49,7 @@ const saving = setTimeout(flushCompileCache, 50);
 /** @param {import("./channel.mjs").Message} request */
 async function serve({ op, id, extension, ...call }) {
 	if (op === "ping") return send({ op: "result", id });
+	if (op === "surroundings") return send({ op: "result", id, value: surroundings() });
 	const instance = instances.get(extension.id) ?? new Instance(extension, instances);
 	const stop = new AbortController();
 	running.set(id, stop);

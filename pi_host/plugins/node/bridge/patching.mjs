@@ -8,16 +8,22 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 
 const KEY = "pi-host.wrappers";
 const LIBRARY = /\/pi-(agent-core|coding-agent)\/dist\/(bundle\/chunks\/chunk-\w+|agent-loop|core\/[\w-]+)\.js$/;
+/** @type {Record<string, (original: any) => Function>} */
+const functions = {};
+/** @type {Record<string, (original: any) => void>} */
+const classes = {};
 
 /**
  * Call this before any of the library is imported.
  * @param {string} folder for the copies; no other user may write there
- * @param {Record<string, (original: any) => Function>} functions each gives what replaces the one of its name
- * @param {Record<string, (original: any) => void>} classes each changes the one of its name
+ * @param {typeof functions} replacing each gives what replaces the function of its name
+ * @param {typeof classes} changing each changes the class of its name
  * @param {() => void} unknown is called as a library loads that lacks one of those functions
  */
-export function patchLibrary(folder, functions, classes, unknown) {
-	Reflect.set(globalThis, Symbol.for(KEY), { ...functions, ...classes, unknown });
+export function patchLibrary(folder, replacing, changing, unknown) {
+	Object.assign(functions, replacing);
+	Object.assign(classes, changing);
+	Reflect.set(globalThis, Symbol.for(KEY), { functions, classes, unknown });
 	/** @type {Map<string, string>} For the URL of each module of the library, the one to import. */
 	const imported = new Map();
 	/** @type {Map<string | undefined, string>} The reverse. */
@@ -26,7 +32,7 @@ export function patchLibrary(folder, functions, classes, unknown) {
 		resolve(specifier, context, next) {
 			const found = next(specifier, { ...context, parentURL: originals.get(context.parentURL) ?? context.parentURL });
 			if (!LIBRARY.test(found.url)) return found;
-			const url = imported.get(found.url) ?? patched(found.url, folder, Object.keys(functions), Object.keys(classes));
+			const url = imported.get(found.url) ?? patched(found.url, folder);
 			imported.set(found.url, url);
 			originals.set(url, found.url);
 			return { ...found, url };
@@ -34,24 +40,32 @@ export function patchLibrary(folder, functions, classes, unknown) {
 	});
 }
 
-/** The URL of a module's copy, or its own if it needs none.
- * @param {string} url @param {string} folder @param {string[]} functions @param {string[]} classes */
-function patched(url, folder, functions, classes) {
+/** Return the lines to put at the end of a module of the library, which may be none.
+ * @param {string} url @param {string | Buffer} source */
+export function wrappingLines(url, source) {
+	if (!LIBRARY.test(url)) return "";
+	const wrappers = `globalThis[Symbol.for("${KEY}")]`;
+	const replaced = Object.keys(functions).filter((name) => source.includes(`async function ${name}(`));
+	const changed = Object.keys(classes).filter(
+		(name) => source.includes(`class ${name} {`) || source.includes(`${name}=class`),
+	);
+	// A package may bring another version of the library, whose agents could not be held.
+	const isUnknown = url.endsWith("/agent-loop.js") && replaced.length < Object.keys(functions).length;
+	return [
+		...replaced.map((name) => `${name} = ${wrappers}.functions.${name}(${name});`),
+		...changed.map((name) => `${wrappers}.classes.${name}(${name});`),
+		...(isUnknown ? [`${wrappers}.unknown();`] : []),
+	].join("\n");
+}
+
+/** The URL of a module's copy, or its own if it needs none. @param {string} url @param {string} folder */
+function patched(url, folder) {
 	const filename = fileURLToPath(url);
 	const source = readFileSync(filename);
-	const wrap = (/** @type {string} */ name) => `globalThis[Symbol.for("${KEY}")].${name}(${name});`;
-	const defines = (/** @type {string} */ name) =>
-		source.includes(`class ${name} {`) || source.includes(`${name}=class`);
-	const added = [
-		...functions.filter((name) => source.includes(`async function ${name}(`)).map((name) => `${name} = ${wrap(name)}`),
-		...classes.filter(defines).map(wrap),
-	];
-	// A package may bring another version of the library, whose agents could not be held.
-	if (url.endsWith("/agent-loop.js") && added.length < functions.length)
-		added.push(`globalThis[Symbol.for("${KEY}")].unknown();`);
-	if (!added.length) return url;
+	const added = wrappingLines(url, source);
+	if (!added) return url;
 	const place = `Object.assign(import.meta, ${JSON.stringify({ url, filename, dirname: dirname(filename) })});`;
-	const text = Buffer.concat([Buffer.from(place), source, Buffer.from(`\n${added.join("\n")}\n`)]);
+	const text = Buffer.concat([Buffer.from(place), source, Buffer.from(`\n${added}\n`)]);
 	const copy = join(folder, `${basename(filename, ".js")}-${createHash("sha256").update(text).digest("hex")}.mjs`);
 	if (!existsSync(copy) || !readFileSync(copy).equals(text)) {
 		const draft = join(folder, randomUUID());

@@ -8,17 +8,17 @@ import { setup } from "./setup.mjs";
 /** @import { Instance } from "./instance.mjs" */
 /** @typedef {Pick<ToolDefinition, "renderCall" | "renderResult">} Renderers */
 
-const HINTS = { keyText: pi.keyText, keyHint: pi.keyHint, outputPad: 0 };
+const hints = () => ({ keyText: pi.keyText, keyHint: pi.keyHint, outputPad: 0 });
 const MAX_CALLS = 1000; // far more than are ever under way
 /** @type {Record<string, (cwd: string) => any>} */
 const BUILT_IN = {
-	read: pi.createReadToolDefinition,
-	bash: pi.createBashToolDefinition,
-	edit: pi.createEditToolDefinition,
-	write: pi.createWriteToolDefinition,
-	grep: pi.createGrepToolDefinition,
-	find: pi.createFindToolDefinition,
-	ls: pi.createLsToolDefinition,
+	read: (cwd) => pi.createReadToolDefinition(cwd),
+	bash: (cwd) => pi.createBashToolDefinition(cwd),
+	edit: (cwd) => pi.createEditToolDefinition(cwd),
+	write: (cwd) => pi.createWriteToolDefinition(cwd),
+	grep: (cwd) => pi.createGrepToolDefinition(cwd),
+	find: (cwd) => pi.createFindToolDefinition(cwd),
+	ls: (cwd) => pi.createLsToolDefinition(cwd),
 };
 /** @type {Map<string, {args: unknown, state: object}>} From a call, for its result. */
 const calls = new Map();
@@ -56,14 +56,14 @@ export function renderResult(tool, { message, width, partial: isPartial }) {
 /** @param {Extension} extension @param {string} name @param {Message} payload */
 export function renderMessage(extension, name, { message, width }) {
 	const render = extension.messageRenderers.get(name) ?? extension.entryRenderers?.get(message.customType);
-	return drawn(width, (expanded) => render?.(message, { ...HINTS, expanded }, theme));
+	return drawn(width, (expanded) => render?.(message, { ...hints(), expanded }, theme));
 }
 
 /** @param {string} toolCallId @param {Message} more @returns {any} */
 function context(toolCallId, more) {
 	const stage = { executionStarted: true, argsComplete: true, isPartial: false, isError: false };
 	const call = calls.get(toolCallId) ?? { args: {}, state: {} };
-	return { ...HINTS, ...stage, ...call, toolCallId, cwd: setup.cwd, showImages: false, invalidate() {}, ...more };
+	return { ...hints(), ...stage, ...call, toolCallId, cwd: setup.cwd, showImages: false, invalidate() {}, ...more };
 }
 
 /** @param {number} width @param {(expanded: boolean) => import("@earendil-works/pi-tui").Component | undefined} make */

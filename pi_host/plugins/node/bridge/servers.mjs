@@ -1,9 +1,8 @@
 // The MCP servers that an extension registers. The host connects them, once its gate has let each through.
 
 /** Tell the host of an extension's servers, now and whenever they change.
- * @param {import("./channel.mjs").Host} host @param {import("@earendil-works/pi-coding-agent").ExtensionRuntime} runtime
- * @param {string} extensionPath which it did not have yet as it loaded, and must have to remove a server */
-export function shareServers(host, { mcpServers }, extensionPath) {
+ * @param {import("./channel.mjs").Host} host @param {import("@earendil-works/pi-coding-agent").ExtensionRuntime} runtime */
+export function shareServers(host, { mcpServers }) {
 	/** @type {Map<string, unknown>} */
 	let told = new Map();
 	const share = () => {
@@ -15,5 +14,5 @@ export function shareServers(host, { mcpServers }, extensionPath) {
 		told = now;
 	};
 	mcpServers.setChangeListener(share);
-	for (const server of mcpServers.list()) mcpServers.register({ ...server, extensionPath });
+	share();
 }

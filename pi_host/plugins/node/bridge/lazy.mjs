@@ -1,0 +1,137 @@
+// Pi's libraries, of which a module runs only when one of its names is first used. Most packages use few of them.
+import { createRequire } from "node:module";
+import { dirname, join, relative } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { isModuleNamespaceObject } from "node:util/types";
+import { exporting, functionOf, Pack } from "./packs.mjs";
+import { wrappingLines } from "./patching.mjs";
+import { setup } from "./setup.mjs";
+
+/** @typedef {Record<string, any>} Exports */
+
+const SCOPE = "node_modules/@earendil-works";
+const LOADER = `${SCOPE}/pi-coding-agent/dist/core/extensions/loader.js`;
+/** @type {Record<string, string[]>} Modules that fill in something of another, and so must run when that does. */
+const FOLLOWERS = {
+	[`${SCOPE}/pi-agent-core/dist/stream-fn.js`]: [`${SCOPE}/pi-coding-agent/dist/core/sdk.js`],
+	[`${SCOPE}/pi-ai/dist/compat.js`]: ["images", "classifiers"].map(
+		(kind) => `${SCOPE}/pi-ai/dist/providers/${kind}/register-builtins.js`,
+	),
+};
+/** @type {Record<string, Record<string, Exports>>} By path, what a module gets in place of one of its imports. */
+const STAND_INS = { [`${SCOPE}/pi-coding-agent/dist/core/model-config.js`]: { "typebox/compile": { Compile: checker } } };
+
+const pack = new Pack(dirname(setup.libraries), setup.compiled);
+export const requireLibrary = createRequire(join(setup.libraries, "library"));
+/** @type {Map<string, Exports>} By path, of the modules that have begun to run. */
+const started = new Map();
+/** @type {Map<string, Exports>} By path. */
+const namespaces = new Map();
+/** @type {((file: string) => Promise<unknown>) | undefined} */
+let loadExtension;
+
+/** @type {Record<string, Exports>} What Pi gives to extensions, by the names that they import. */
+export const provided = {};
+for (const [name, path] of Object.entries(pack.index.provided.paths)) {
+	Object.defineProperty(provided, name, { get: () => namespace(String(path)) });
+}
+
+/** Return a module of `pi-coding-agent`, which need not be public. @param {string} path below its `dist` */
+export function inner(path) {
+	return namespace(`${SCOPE}/pi-coding-agent/dist/${path}`);
+}
+
+/** Have the library import extensions with another function. @param {(file: string) => Promise<unknown>} load */
+export function importExtensionsWith(load) {
+	loadExtension = load;
+}
+
+// It imports `node:fs` in the background, and until then finds no sign-in that is kept in a file.
+run(`${SCOPE}/pi-ai/dist/env-api-keys.js`);
+
+/** Check values as TypeBox's `Compile` would. That takes a tenth of a second over the schema of models.json, to check
+ * one value. @param {unknown} schema */
+function checker(schema) {
+	const values = () => namespace(pack.index.provided.paths["typebox/value"]);
+	return {
+		Check: (/** @type {unknown} */ value) => values().Check(schema, value),
+		Errors: (/** @type {unknown} */ value) => values().Errors(schema, value),
+	};
+}
+
+/** @param {string} path in the tree, or the name of one of Node's modules @returns {Exports} */
+function namespace(path) {
+	let names = namespaces.get(path);
+	if (!names) {
+		names = pack.index[path] ? compiledNamespace(path) : nativeNamespace(path);
+		namespaces.set(path, names);
+	}
+	return names;
+}
+
+/** @param {string} path */
+function compiledNamespace(path) {
+	const names = Object.create(null);
+	for (const name of namesOf(path)) Object.defineProperty(names, name, { enumerable: true, get: () => run(path)[name] });
+	return names;
+}
+
+/** @param {string} path @returns {Set<string>} */
+function namesOf(path, passed = new Set()) {
+	if (passed.has(path)) return new Set();
+	passed.add(path);
+	const { names, stars } = pack.index[path];
+	const others = stars.flatMap((/** @type {string} */ star) => [...namesOf(star, passed)]);
+	return new Set([...names, ...others.filter((/** @type {string} */ name) => name !== "default")]);
+}
+
+/** @param {string} path @returns {Exports} */
+function nativeNamespace(path) {
+	/** @type {Exports | undefined} */
+	let names;
+	const load = () => {
+		const loaded = requireLibrary(specifierOf(path));
+		return isModuleNamespaceObject(loaded) ? loaded : Object.create(loaded, { default: { value: loaded } });
+	};
+	return new Proxy({}, { get: (_, name) => Reflect.get((names ??= load()), name) });
+}
+
+/** @param {string} path */
+function specifierOf(path) {
+	return path.startsWith("node_modules/") ? join(pack.tree, path) : path;
+}
+
+/** @param {string} path @returns {Exports} */
+function run(path) {
+	const earlier = started.get(path);
+	if (earlier) return earlier;
+	const exports = {};
+	started.set(path, exports);
+	const file = join(pack.tree, path);
+	const code = pack.text(pack.index[path].code);
+	const { imports, forEffect } = JSON.parse(pack.text(pack.index[path].about));
+	const tools = exporting(file, exports);
+	try {
+		for (const specifier of forEffect) run(imports[specifier]);
+		const ownLoader = path === LOADER ? "loadExtensionModule = __pi.loadExtension;" : "";
+		functionOf(file, `${code}\n${wrappingLines(tools.meta.url, code)}${ownLoader}`, false)({
+			...tools,
+			loadExtension,
+			take: (/** @type {string} */ specifier) => STAND_INS[path]?.[specifier] ?? namespace(imports[specifier]),
+			import: (/** @type {string} */ specifier) => importLater(imports[specifier] ?? specifier),
+		});
+	} catch (error) {
+		started.delete(path);
+		throw error;
+	}
+	FOLLOWERS[path]?.forEach(run);
+	return exports;
+}
+
+/** @param {string} wanted a path in the tree, a URL, or the name of one of Node's modules */
+async function importLater(wanted) {
+	const path = wanted.startsWith("file:") ? relative(pack.tree, fileURLToPath(wanted)) : wanted;
+	if (!pack.index[path]) return import(path.startsWith("node_modules/") ? pathToFileURL(specifierOf(path)).href : wanted);
+	run(path);
+	return namespace(path);
+}
