@@ -20,6 +20,7 @@ from pi_sdk.errors import describe
 if TYPE_CHECKING:
     from pi_host.plugins.workers.runner import WorkerRunner
 
+SAVE_SECONDS = 1
 _numbers = count()
 
 
@@ -101,10 +102,18 @@ class NodeProcess:
             return
         self.worker.leave(member.number)
         if not self.members:
-            await self.worker.close()
+            await self._end()
         elif self.is_running:
             with suppress(PiError, TimeoutError):
                 await self.worker.request("unload", None, patience=30, extension=member.about)
+
+    async def _end(self) -> None:
+        try:
+            if self.is_running:
+                with suppress(PiError, TimeoutError):  # its bytecode only makes the next start quicker
+                    await self.worker.request("save", None, patience=SAVE_SECONDS)
+        finally:
+            await self.worker.close()
 
 
 class NodeRunner:

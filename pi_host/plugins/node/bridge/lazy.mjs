@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { isModuleNamespaceObject } from "node:util/types";
-import { exporting, functionOf, Pack } from "./packs.mjs";
+import { Linkage, Pack } from "./packs.mjs";
 import { wrappingLines } from "./patching.mjs";
 import { setup } from "./setup.mjs";
 
@@ -107,19 +107,18 @@ function run(path) {
 	if (earlier) return earlier;
 	const exports = {};
 	started.set(path, exports);
-	const file = join(pack.tree, path);
+	const file = `${pack.tree}/${path}`;
 	const code = pack.text(pack.index[path].code);
+	const added = path === LOADER ? "loadExtensionModule = __pi.loadExtension;" : wrappingLines(file, code);
 	const { imports, forEffect } = JSON.parse(pack.text(pack.index[path].about));
-	const tools = exporting(file, exports);
+	const linkage = Object.assign(new Linkage(file, exports), {
+		loadExtension,
+		take: (/** @type {string} */ specifier) => STAND_INS[path]?.[specifier] ?? namespace(imports[specifier]),
+		import: (/** @type {string} */ specifier) => importLater(imports[specifier] ?? specifier),
+	});
 	try {
 		for (const specifier of forEffect) run(imports[specifier]);
-		const ownLoader = path === LOADER ? "loadExtensionModule = __pi.loadExtension;" : "";
-		functionOf(file, `${code}\n${wrappingLines(tools.meta.url, code)}${ownLoader}`, false)({
-			...tools,
-			loadExtension,
-			take: (/** @type {string} */ specifier) => STAND_INS[path]?.[specifier] ?? namespace(imports[specifier]),
-			import: (/** @type {string} */ specifier) => importLater(imports[specifier] ?? specifier),
-		});
+		pack.functionOf(file, `${code}\n${added}`, false)(linkage);
 	} catch (error) {
 		started.delete(path);
 		throw error;

@@ -3,7 +3,7 @@ import { hash } from "node:crypto";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { provided, requireLibrary } from "./lazy.mjs";
-import { exporting, functionOf, mapTraces, Pack } from "./packs.mjs";
+import { Linkage, mapTraces, Pack } from "./packs.mjs";
 import { setup } from "./setup.mjs";
 import { unwatched } from "./surroundings.mjs";
 
@@ -68,10 +68,9 @@ function runCompiled(...[exports, require, module, file, folder, jitiImport, jit
 		const loaded = await jitiImport(Object.hasOwn(about.imports, name) ? join(pack.tree, about.imports[name]) : name);
 		return loaded?.__esModule ? loaded : { ...loaded, default: loaded };
 	};
-	const tools = exporting(file, exports);
-	const meta = { ...tools.meta, env: process.env, resolve: jitiResolve };
+	const linkage = Object.assign(new Linkage(file, exports), { take: load, import: load });
+	linkage.meta.resolve = jitiResolve;
 	mapTraces(file, () => pack.text(about.map));
-	const start = functionOf(file, pack.text(about.code), true);
-	return start({ ...tools, meta, take: load, import: load }, exports, require, module, file, folder);
+	return pack.functionOf(file, pack.text(about.code), true)(linkage, exports, require, module, file, folder);
 }
 Reflect.set(globalThis, Symbol.for(RUN), runCompiled);

@@ -6,10 +6,12 @@ import { answering, listen, send, work } from "./channel.mjs";
 import { introduce, relay } from "./descendants.mjs";
 import { describe, hold } from "./holding.mjs";
 import { writeToTerminal } from "./lending.mjs";
+import { saveBytecode } from "./packs.mjs";
 import { setup } from "./setup.mjs";
 import { surroundings } from "./surroundings.mjs";
 
 const CANCEL_MS = 1000; // the host ends a worker that takes half as long again
+const IDLE_MS = 1000;
 
 enableCompileCache(join(setup.cache, "v8"));
 Object.assign(process.env, setup.env, { PATH: [...setup.path, process.env.PATH].join(delimiter) });
@@ -43,13 +45,13 @@ if (setup.confined) await import("./denials.mjs");
 const instances = new Map();
 /** @type {Map<number, AbortController>} */
 const running = new Map();
-// A worker is killed, and so never exits, which is when Node would save what it has compiled.
-const saving = setTimeout(flushCompileCache, 50);
+const saving = setTimeout(() => running.size || saveCompiled(), IDLE_MS);
 
 /** @param {import("./channel.mjs").Message} request */
 async function serve({ op, id, extension, ...call }) {
 	if (op === "ping") return send({ op: "result", id });
 	if (op === "surroundings") return send({ op: "result", id, value: surroundings() });
+	if (op === "save") return send({ op: "result", id, value: saveCompiled() });
 	const instance = instances.get(extension.id) ?? new Instance(extension, instances);
 	const stop = new AbortController();
 	running.set(id, stop);
@@ -69,8 +71,13 @@ async function serve({ op, id, extension, ...call }) {
 	} finally {
 		running.delete(id);
 	}
-	if (op === "load" || call.name?.startsWith("session_start#")) flushCompileCache();
-	else saving.refresh();
+	saving.refresh();
+}
+
+/** A worker is killed, and so never exits, which is when Node would save what it has compiled. */
+function saveCompiled() {
+	flushCompileCache();
+	saveBytecode();
 }
 
 /** A child may outlast the session in which it was started, and then answers to the next. */

@@ -1,16 +1,25 @@
 // Reading what was compiled at install, and running one of its modules under the name of its source file.
 import { openSync, readFileSync, readSync } from "node:fs";
-import { Module, SourceMap } from "node:module";
-import { dirname, join } from "node:path";
+import { SourceMap } from "node:module";
+import { basename, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { Bytecode } from "./bytecode.mjs";
+import { setup } from "./setup.mjs";
+import { unwatched } from "./surroundings.mjs";
 
 /** @typedef {[start: number, length: number]} Place */
 
-const read = readSync; // as it is before anything has wrapped it
+/** @type {Bytecode[]} */
+const caches = [];
+
+export function saveBytecode() {
+	for (const cache of caches) unwatched(() => cache.save());
+}
 
 /** The compiled modules of one tree in the store. */
 export class Pack {
 	#descriptor;
+	#bytecode;
 
 	/** @param {string} tree @param {string} folder */
 	constructor(tree, folder) {
@@ -18,43 +27,57 @@ export class Pack {
 		/** @type {Record<string, any>} By path in the tree. */
 		this.index = Object.setPrototypeOf(JSON.parse(readFileSync(join(folder, "index.json"), "utf8")), null);
 		this.#descriptor = openSync(join(folder, "code"), "r");
+		this.#bytecode = new Bytecode(join(setup.cache, "bytecode", basename(folder)));
+		caches.push(this.#bytecode);
 	}
 
 	/** @param {Place} place */
 	text([start, length]) {
 		const bytes = Buffer.allocUnsafe(length);
-		read(this.#descriptor, bytes, 0, length, start);
+		unwatched(() => readSync(this.#descriptor, bytes, 0, length, start));
 		return bytes.toString();
+	}
+
+	/** Return a function of `__pi` and of CommonJS's five variables, which runs a compiled module.
+	 * @param {string} file @param {string} code @param {boolean} awaits @returns {Function} */
+	functionOf(file, code, awaits) {
+		const variables = "__pi, exports, require, module, __filename, __dirname";
+		const text = `(function (${variables}) { return (${awaits ? "async " : ""}function () {${code}\n})(); })`;
+		return this.#bytecode.run(text, file);
 	}
 }
 
-/** Return a function of `__pi` and of CommonJS's five variables, which runs a compiled module.
- * @param {string} file @param {string} code @param {boolean} awaits @returns {Function} */
-export function functionOf(file, code, awaits) {
-	const variables = "__pi, exports, require, module, __filename, __dirname";
-	const text = `return (function (${variables}) { return (${awaits ? "async " : ""}function () {${code}\n})(); });`;
-	// Unlike `vm`, this uses Node's cache of bytecode.
-	return Reflect.get(Module.prototype, "_compile").call(new Module(file), text, file, "commonjs");
-}
+/** What a compiled module knows as `__pi`, but for the two ways to import, which a loader adds. */
+export class Linkage {
+	#file;
+	#exports;
+	/** @type {Record<string, unknown> | undefined} */
+	#meta;
 
-/** Return the parts of `__pi` that do not import. @param {string} file @param {Record<string, unknown>} exports */
-export function exporting(file, exports) {
-	/** @param {Record<string, unknown>} from @param {string[]} names */
-	const add = (from, names) => {
-		for (const name of names.filter((each) => !Object.hasOwn(exports, each))) {
-			Object.defineProperty(exports, name, { enumerable: true, configurable: true, get: () => soFar(from, name) });
+	/** @param {string} file @param {object} exports */
+	constructor(file, exports) {
+		this.#file = file;
+		this.#exports = Object.defineProperty(exports, "__esModule", { value: true });
+	}
+
+	get meta() {
+		const filename = this.#file;
+		this.#meta ??= { url: pathToFileURL(filename).href, filename, dirname: dirname(filename), env: process.env };
+		return this.#meta;
+	}
+
+	/** @param {Record<string, unknown>} from @param {string} [except] */
+	export(from, except) {
+		for (const name of Object.keys(from)) {
+			if (name === except || Object.hasOwn(this.#exports, name)) continue;
+			Object.defineProperty(this.#exports, name, { enumerable: true, configurable: true, get: () => soFar(from, name) });
 		}
-	};
-	Object.defineProperty(exports, "__esModule", { value: true });
-	return {
-		meta: { url: pathToFileURL(file).href, filename: file, dirname: dirname(file) },
-		export: (/** @type {Record<string, unknown>} */ own) => add(own, Object.keys(own)),
-		exportAll: (/** @type {Record<string, unknown>} */ other) =>
-			add(
-				other,
-				Object.keys(other).filter((name) => name !== "default"),
-			),
-	};
+	}
+
+	/** @param {Record<string, unknown>} from */
+	exportAll(from) {
+		this.export(from, "default");
+	}
 }
 
 /** In a circle of imports, Pi's loader gives undefined for what has no value yet.

@@ -5,6 +5,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { registerHooks } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
+import { resolveOnce } from "./resolving.mjs";
 
 const KEY = "pi-host.wrappers";
 const LIBRARY = /\/pi-(agent-core|coding-agent)\/dist\/(bundle\/chunks\/chunk-\w+|agent-loop|core\/[\w-]+)\.js$/;
@@ -30,7 +31,8 @@ export function patchLibrary(folder, replacing, changing, unknown) {
 	const originals = new Map();
 	registerHooks({
 		resolve(specifier, context, next) {
-			const found = next(specifier, { ...context, parentURL: originals.get(context.parentURL) ?? context.parentURL });
+			const parentURL = originals.get(context.parentURL) ?? context.parentURL;
+			const found = resolveOnce(specifier, { ...context, parentURL }, next);
 			if (!LIBRARY.test(found.url)) return found;
 			const url = imported.get(found.url) ?? patched(found.url, folder);
 			imported.set(found.url, url);

@@ -1,0 +1,55 @@
+// Keeping V8's bytecode from one start to the next. Node's own cache takes a module's before it has run, and so
+// lacks that of its functions. This takes it afterwards, and keeps all of one tree's in one file.
+import { hash, randomUUID } from "node:crypto";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { deserialize, serialize } from "node:v8";
+import { Script } from "node:vm";
+import { crc32 } from "node:zlib";
+
+const CHECK_BYTES = 4;
+
+export class Bytecode {
+	/** @type {Map<string, Buffer>} By the hash of a script's text. */
+	#kept = new Map();
+	/** @type {Map<string, Script>} Those that had to be compiled since the last save. */
+	#fresh = new Map();
+	#file;
+
+	/** @param {string} file */
+	constructor(file) {
+		this.#file = file;
+		try {
+			const saved = readFileSync(file);
+			const data = saved.subarray(CHECK_BYTES);
+			if (saved.readUInt32LE() === crc32(data)) this.#kept = deserialize(data); // V8 would crash on a damaged one
+		} catch {
+			// Losing it costs only time.
+		}
+	}
+
+	/** Return the value of a script. @param {string} text @param {string} filename */
+	run(text, filename) {
+		const key = hash("sha1", text);
+		const script = new Script(text, { filename, cachedData: this.#kept.get(key) });
+		if (script.cachedDataRejected !== false) this.#fresh.set(key, script);
+		return script.runInThisContext({ displayErrors: false });
+	}
+
+	save() {
+		if (!this.#fresh.size) return;
+		for (const [key, script] of this.#fresh) this.#kept.set(key, script.createCachedData());
+		this.#fresh.clear();
+		const data = serialize(this.#kept);
+		const check = Buffer.alloc(CHECK_BYTES);
+		check.writeUInt32LE(crc32(data));
+		try {
+			const draft = `${this.#file}.${randomUUID()}`;
+			mkdirSync(dirname(draft), { recursive: true, mode: 0o700 });
+			writeFileSync(draft, Buffer.concat([check, data]));
+			renameSync(draft, this.#file);
+		} catch {
+			// As where the folder is read-only.
+		}
+	}
+}
