@@ -44,6 +44,7 @@ class View:
     draft_author: str | None = None  # a confined package that has had a hand in what is being typed
     ask_trust: Callable[[str], bool] | None = None  # asks whether a project's own resources may load
     ask_install: Callable[[str], bool] | None = None  # asks whether to install the packages that are listed
+    on_loading: Callable[[], object] = bool  # is called once those are settled, as extensions begin to load
 
     async def ask(self, method: str, params: dict[str, Any]) -> Any:
         """Show a select, confirm, input or editor dialog, with the fields of Pi's RPC requests."""

@@ -1,7 +1,8 @@
 """Where each extension runs: in this process, in a worker under its permissions, or in the tools' sandbox."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from pi_host.agent.view import View
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.plugins.extension import Broken, Extension, Runner
 from pi_host.plugins.manager import Declared, Plugins
+from pi_host.plugins.node import ahead
 from pi_host.plugins.plugin import Plugin, PluginCall
 from pi_host.plugins.runtime import Placement, runtime_of
 from pi_host.plugins.shapes import is_texts
@@ -19,6 +21,7 @@ from pi_sdk import PiError
 
 if TYPE_CHECKING:
     from pi_host.plugins.workers.process import WorkerSettings
+    from pi_host.plugins.workers.runner import WorkerRunner
 
 TOOLS = "builtin:tools"
 START_SECONDS = 300
@@ -133,23 +136,16 @@ class Runners:
 
     def _runner(self, plugin: Plugin) -> Runner:
         extension, plugins = plugin.extension, self._plugins
+        apart = partial(_apart, self._config, self._view, extension)
         placement = Placement(
             self._config.places,
             self._all,
-            partial(self._in_worker, plugin) if plugin.grant else partial(self._apart, extension),
+            partial(self._in_worker, plugin) if plugin.grant else apart,
             self.shared,
             lambda: PluginCall(plugin, plugins.host, None),
             lambda: plugins.host.facts(),
         )
         return runtime_of(extension).runner(extension, placement)
-
-    def _apart(self, extension: Extension) -> Runner:
-        from pi_host.plugins.workers.checks import WorkerChecks
-        from pi_host.plugins.workers.process import WorkerSettings
-        from pi_host.plugins.workers.runner import WorkerRunner
-
-        settings = WorkerSettings(self._config.places, self._config.network, self._view.inform)
-        return WorkerRunner(extension, settings, WorkerChecks())
 
     def _in_worker(self, plugin: Plugin) -> Runner:
         from pi_host.plugins.workers.runner import WorkerRunner
@@ -173,6 +169,33 @@ class Runners:
         if not command or not is_texts(command):
             raise Broken(f"the sandbox back end {backend.name} gave no command")
         return list(command)
+
+
+def _apart(config: Configuration, view: View, extension: Extension) -> "WorkerRunner":
+    """Return a worker with full access."""
+    from pi_host.plugins.workers.checks import WorkerChecks
+    from pi_host.plugins.workers.process import WorkerSettings
+    from pi_host.plugins.workers.runner import WorkerRunner
+
+    return WorkerRunner(extension, WorkerSettings(config.places, config.network, view.inform), WorkerChecks())
+
+
+@asynccontextmanager
+async def node_started_ahead(
+    config: Configuration, view: View, shared: dict[str, Any]
+) -> AsyncIterator[None]:
+    """Start Node first, if the last session needed it. End it unless an extension takes it meanwhile."""
+    is_wanted = not config.options.get("no_extensions")
+    try:
+        if is_wanted and ahead.was_needed(config.places):
+            shared[ahead.AHEAD] = worker = _apart(config, view, ahead.NO_EXTENSION)
+            with suppress(PiError):  # an extension that needs it reports that
+                await worker.start()
+        yield
+    finally:
+        if ahead.AHEAD in shared:
+            await shared.pop(ahead.AHEAD).close()
+            ahead.note_need(config.places, False)
 
 
 def confining_settings(config: Configuration, view: View, code: Sequence[Extension]) -> "WorkerSettings":

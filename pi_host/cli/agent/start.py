@@ -96,17 +96,21 @@ async def _run(options: Options, flags: dict[str, Any], words: list[str], litera
 
 
 async def _converse(options: Options, words: list[str], literal: list[str], *, resume: bool) -> int:
+    from pi_host.modes.tui.early_editor import Left, with_early_editor
     from pi_host.modes.tui.terminal import Terminal
     from pi_host.modes.tui.view import TuiView
 
     view = TuiView(Places.find(options.get("cwd"), options.get("agent_dir")))
     try:
-        agent = await _open(options, view, words)
-    except SessionBusy as busy:
-        if not view.ask_now(f"{busy.message}.\nGo on in a copy of it?"):
-            raise
-        options.pop("session_id", None)
-        agent = await _open(options | {"fork": busy.path}, view, words)
+        try:
+            agent = await with_early_editor(view, _open(options, view, words))
+        except SessionBusy as busy:
+            if not view.ask_now(f"{busy.message}.\nGo on in a copy of it?"):
+                raise
+            options.pop("session_id", None)
+            agent = await with_early_editor(view, _open(options | {"fork": busy.path}, view, words))
+    except Left as left:
+        return left.exit_code
     async with _closed_on_failure(agent):
         terminal, prompts = Terminal(agent, view), _prompts(agent, words + literal, "")
     return await terminal.run(*prompts, resume=resume)

@@ -15,6 +15,7 @@ from pi_host.packages.resolve.resolver import Resolver
 from pi_host.packages.scopes.entries import typed_source
 from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.sandbox.compiled import forget_compiled
 from pi_host.security.signatures.matching import signer_matches
 from pi_host.security.signatures.public_keys import read_public_key
 from pi_host.security.signatures.verification import Verifier, read_signed
@@ -151,6 +152,7 @@ def _verify_installed(offline: bool, local: bool, as_json: bool) -> None:
     from pi_host.packages.report.integrity import verify_scope
 
     with open_manager(offline) as manager:
+        forget_compiled(manager.places)
         outcomes = [
             verify_scope(locked, manager.fetcher(scope), manager.rules_at_start(scope))
             for scope in manager.scopes_for(local)

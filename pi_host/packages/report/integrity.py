@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.modules import Module, modules_of
+from pi_host.packages.node.compiled import compiled_key, drafts_of
 from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher, check_hash
 from pi_host.packages.scopes.candidates import installed_candidate
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.sources.wheel.origin import best_file
-from pi_host.packages.store.artefacts import ArtefactRecord, faults_in, scan
+from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, faults_in, scan
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
@@ -47,9 +48,25 @@ def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, l
     if any(item.pin.runtime for item in installed.values()):
         found = _tree_faults(runtime_key(), None, runtime_modules(), {}, (), fetcher)
         faults += [Fault(NAME, scope, problem, file) for problem, file in found]
+        names = {item.tree or item.key or "": item.pin.name for item in stored if item.pin.runtime}
+        faults += _compiled_faults(names | {runtime_key(): NAME}, scope, fetcher.store)
     wanted = reachable(locked.pins, (pin.id for pin in locked.pins if pin.requested))
     missing = [pin for pin in locked.pins if pin.id in wanted - installed.keys() and not pin.library]
     return len(stored), faults + [Fault(pin.name, scope, "not installed") for pin in missing]
+
+
+def _compiled_faults(names: Mapping[str, str], scope: str, store: PackageStore) -> Iterator[Fault]:
+    """Compile again each tree that has a compiled form. One that differs is made anew when next used."""
+    keys = [key for key in names if os.path.exists(store.tree(compiled_key(key)))]
+    try:
+        drafts = drafts_of(store, keys)
+    except PiError as error:
+        yield Fault(NAME, scope, f"what was compiled cannot be checked: {error.message}")
+        return
+    for key, draft in drafts.items():
+        if scan(draft)[0] != scan(store.tree(compiled_key(key)))[0]:
+            store.distrust(compiled_key(key))
+            yield Fault(names[key], scope, "what was compiled of it does not match its code")
 
 
 def _faults(item: Installation, pins: list[Pin], fetcher: Fetcher) -> Iterator[tuple[str, str | None]]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pi_host.config.cache import Cache
 from pi_host.plugins.answers import types_of
 from pi_host.plugins.extension import Broken, Declarations, Extension, SessionFacts
+from pi_host.plugins.node import ahead
 from pi_host.plugins.node.remembered import Remembered
 from pi_host.plugins.runtime import Placement
 from pi_sdk import PiError
@@ -30,8 +31,8 @@ class NodeProcess:
     Where what they declare is remembered, it starts only when one of them is called.
     """
 
-    def __init__(self, placement: Placement) -> None:
-        self._placement = placement
+    def __init__(self, placement: Placement, has_full_access: bool) -> None:
+        self._placement, self._has_full_access = placement, has_full_access
         self.members: list[NodeRunner] = []
         self._links: dict[int, Callable[[], Link]] = {}
         self._remembered: Remembered | None = None
@@ -42,7 +43,8 @@ class NodeProcess:
     @cached_property
     def worker(self) -> "WorkerRunner":
         """The host's end of the process, which is made at first use."""
-        worker: WorkerRunner = self._placement.worker()
+        started = self._placement.shared.pop(ahead.AHEAD, None) if self._has_full_access else None
+        worker: WorkerRunner = started or self._placement.worker()
         worker.links = self._links
         return worker
 
@@ -71,6 +73,8 @@ class NodeProcess:
     async def remember(self, declared: Mapping[str, Declarations], seconds: float | None) -> None:
         """Keep what the extensions have just declared, if the next session can do with that."""
         is_needed = any(each.get("hooks") or each.get("providers") for each in declared.values())
+        if is_needed and self._has_full_access:
+            ahead.note_need(self._placement.places, True)
         if self._remembered and self.is_running and not is_needed:
             with suppress(PiError, TimeoutError):
                 self._remembered.keep(declared, await self.worker.request("surroundings", None, seconds))
@@ -125,7 +129,7 @@ class NodeRunner:
         self._key = repr((owner, extension.permissions, code, placement.places.cwd))
         self.extension, self.number, self._placement = extension, next(_numbers), placement
         if self._key not in placement.shared:
-            placement.shared[self._key] = NodeProcess(placement)
+            placement.shared[self._key] = NodeProcess(placement, extension.permissions is None)
         self.process: NodeProcess = placement.shared[self._key]
         self.process.join(self, placement.link)
 

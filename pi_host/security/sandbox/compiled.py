@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import time
 from contextlib import suppress
@@ -26,6 +27,19 @@ def compiled_dir(places: Places, home: Path, *, code: object, grant: object) -> 
             if time.time() - other.stat().st_mtime > KEPT_SECONDS:
                 discard(other)
     return folder
+
+
+def forget_compiled(places: Places) -> None:
+    """Delete all that processes have compiled as they ran, which nothing can check. They compile it again.
+
+    The folders stay, for those that are running.
+    """
+    for top in (places.cache_dir / "compiled", places.cache_dir / "node"):
+        with suppress(OSError, RecursionError):
+            for _, _, names, folder in os.fwalk(top):  # which follows no link that confined code has made
+                for name in names:
+                    with suppress(OSError):
+                        os.unlink(name, dir_fd=folder)
 
 
 def discard(folder: str | Path) -> None:

@@ -93,7 +93,9 @@ def test_settings_confine_python_too_and_never_widen_a_manifest(user, server):
 def test_what_it_left_among_its_compiled_files_is_not_run_under_a_wider_grant(
     pi, user, server, model, tmp_path
 ):
-    server.npm("kit", "1.0.0", {"extensions/kit.ts": script(tmp_path / "x.ts", "").read_text()})
+    # With `await` outside a function, it is compiled as it loads and not at install.
+    code = script(tmp_path / "x.ts", 'pi.on("input", () => {});', "await 0;").read_text()
+    server.npm("kit", "1.0.0", {"extensions/kit.ts": code})
     user.install("--confine", "npm:kit")
     pi("-p", "go")
     (kept,) = pi.agent_dir.rglob("jiti/*kit.*")

@@ -27,7 +27,7 @@ export async function loadTools(libraries) {
 			const key = `${dirname(importer)}/*${extname(importer)} ${specifier}`;
 			if (!found.has(key)) {
 				const url = createJiti(importer, { fsCache: false }).esmResolve(specifier, { try: true });
-				found.set(key, String(url).startsWith("file:") ? fileURLToPath(url) : undefined);
+				found.set(key, String(url).startsWith("file:") ? fileURLToPath(String(url)) : undefined);
 			}
 			return found.get(key);
 		},

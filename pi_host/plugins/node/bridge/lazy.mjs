@@ -19,7 +19,9 @@ const FOLLOWERS = {
 	),
 };
 /** @type {Record<string, Record<string, Exports>>} By path, what a module gets in place of one of its imports. */
-const STAND_INS = { [`${SCOPE}/pi-coding-agent/dist/core/model-config.js`]: { "typebox/compile": { Compile: checker } } };
+const STAND_INS = {
+	[`${SCOPE}/pi-coding-agent/dist/core/model-config.js`]: { "typebox/compile": { Compile: checker } },
+};
 
 const pack = new Pack(dirname(setup.libraries), setup.compiled);
 export const requireLibrary = createRequire(join(setup.libraries, "library"));
@@ -61,18 +63,16 @@ function checker(schema) {
 
 /** @param {string} path in the tree, or the name of one of Node's modules @returns {Exports} */
 function namespace(path) {
-	let names = namespaces.get(path);
-	if (!names) {
-		names = pack.index[path] ? compiledNamespace(path) : nativeNamespace(path);
-		namespaces.set(path, names);
-	}
+	const names = namespaces.get(path) ?? (pack.index[path] ? compiledNamespace(path) : nativeNamespace(path));
+	namespaces.set(path, names);
 	return names;
 }
 
 /** @param {string} path */
 function compiledNamespace(path) {
 	const names = Object.create(null);
-	for (const name of namesOf(path)) Object.defineProperty(names, name, { enumerable: true, get: () => run(path)[name] });
+	for (const name of namesOf(path))
+		Object.defineProperty(names, name, { enumerable: true, get: () => run(path)[name] });
 	return names;
 }
 
@@ -89,11 +89,18 @@ function namesOf(path, passed = new Set()) {
 function nativeNamespace(path) {
 	/** @type {Exports | undefined} */
 	let names;
-	const load = () => {
-		const loaded = requireLibrary(specifierOf(path));
-		return isModuleNamespaceObject(loaded) ? loaded : Object.create(loaded, { default: { value: loaded } });
-	};
-	return new Proxy({}, { get: (_, name) => Reflect.get((names ??= load()), name) });
+	return new Proxy(
+		{},
+		{
+			get(_, name) {
+				if (!names) {
+					const loaded = requireLibrary(specifierOf(path));
+					names = isModuleNamespaceObject(loaded) ? loaded : Object.create(loaded, { default: { value: loaded } });
+				}
+				return Reflect.get(Object(names), name);
+			},
+		},
+	);
 }
 
 /** @param {string} path */
@@ -130,7 +137,8 @@ function run(path) {
 /** @param {string} wanted a path in the tree, a URL, or the name of one of Node's modules */
 async function importLater(wanted) {
 	const path = wanted.startsWith("file:") ? relative(pack.tree, fileURLToPath(wanted)) : wanted;
-	if (!pack.index[path]) return import(path.startsWith("node_modules/") ? pathToFileURL(specifierOf(path)).href : wanted);
+	if (!pack.index[path])
+		return import(path.startsWith("node_modules/") ? pathToFileURL(specifierOf(path)).href : wanted);
 	run(path);
 	return namespace(path);
 }

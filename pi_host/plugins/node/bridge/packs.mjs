@@ -70,7 +70,11 @@ export class Linkage {
 	export(from, except) {
 		for (const name of Object.keys(from)) {
 			if (name === except || Object.hasOwn(this.#exports, name)) continue;
-			Object.defineProperty(this.#exports, name, { enumerable: true, configurable: true, get: () => soFar(from, name) });
+			Object.defineProperty(this.#exports, name, {
+				enumerable: true,
+				configurable: true,
+				get: () => soFar(from, name),
+			});
 		}
 	}
 
@@ -113,7 +117,10 @@ function traceInSources(error, frames) {
 		const found = map.findEntry(line - 1, column - 1);
 		if (!("originalLine" in found)) return frame;
 		// The compiler put one line above the source, so a count from 0 is the source's count from 1.
-		return String(frame).replace(`${file}:${line}:${column}`, () => `${file}:${found.originalLine}:${found.originalColumn + 1}`);
+		return String(frame).replace(
+			`${file}:${line}:${column}`,
+			() => `${file}:${found.originalLine}:${found.originalColumn + 1}`,
+		);
 	});
 	return formatTrace(error, /** @type {NodeJS.CallSite[]} */ (lines));
 }

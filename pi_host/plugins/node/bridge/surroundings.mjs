@@ -99,7 +99,11 @@ function start() {
 		},
 		promiseResolve: (id) => void pending.delete(id),
 	}).enable();
-	undoing.push(() => waits.disable(), () => imports.deregister(), syncBuiltinESMExports);
+	undoing.push(
+		() => waits.disable(),
+		() => imports.deregister(),
+		syncBuiltinESMExports,
+	);
 	isWatching = true;
 }
 
@@ -112,10 +116,12 @@ function watchVariables() {
 	/** @param {string | symbol} name */
 	const note = (name) => isWatching && typeof name === "string" && variables.add(name);
 	/** @param {Function} change */
-	const changing = (change) => (/** @type {any[]} */ ...given) => {
-		disturb();
-		return change(...given.slice(0, 3));
-	};
+	const changing =
+		(change) =>
+		(/** @type {any[]} */ ...given) => {
+			disturb();
+			return change(...given.slice(0, 3));
+		};
 	const watched = new Proxy(process.env, {
 		get(env, name) {
 			note(name);
