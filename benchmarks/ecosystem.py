@@ -8,18 +8,23 @@ import os
 import shutil
 import socket
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 
 from benchmarks import model as streams
 from benchmarks.agent import User
-from benchmarks.measure import OURS, Sample, compare, environment, peer, run
+from benchmarks.measure import OURS, RUNS, Sample, compare, environment, peer, run
 from benchmarks.model import Model
+from benchmarks.terminal import Terminal
 
 
-def install(program: list[str], home: Path, sources: list[str], *, cold: bool) -> Callable[[], Sample]:
+def install(
+    program: list[str], home: Path, sources: list[str], *, cold: bool, flags: Sequence[str] = ()
+) -> Callable[[], Sample]:
     """Warm, ours has its store and lock, and Pi has npm's cache."""
     env = {**os.environ, **environment(home), "npm_config_ignore_scripts": "true"}
     agent = home / ".pi/agent"
@@ -28,7 +33,7 @@ def install(program: list[str], home: Path, sources: list[str], *, cold: bool) -
         for folder in [home] if cold else [agent / "installed", agent / "npm"]:
             shutil.rmtree(folder, ignore_errors=True)
         home.mkdir(parents=True, exist_ok=True)
-        commands = [["--yes", *sources]] if program == OURS else [[source] for source in sources]
+        commands = [["--yes", *flags, *sources]] if program == OURS else [[source] for source in sources]
         samples = [run([*program, "install", *each], env=env, cwd=home) for each in commands]
         assert (agent / "settings.json").read_text().count('"npm:') == len(sources)
         return Sample(sum(each.seconds for each in samples))
@@ -36,34 +41,72 @@ def install(program: list[str], home: Path, sources: list[str], *, cold: bool) -
     return once
 
 
-def start(user: User) -> Callable[[], Sample]:
+def start(user: User, tools: set[int], *, first: bool = False) -> Callable[[], Sample]:
+    """Time a start to its first request, with the summed PSS of all processes then.
+
+    `tools` gathers how many each side offered, which must be the same. With `first`, nothing is left of
+    earlier starts: Pi keeps that in the temporary folder, and we in the cache.
+    """
+    temporary = user.home / "tmp"
+    user.env["TMPDIR"] = str(temporary)
+
     def once() -> Sample:
         sizes = []
 
         def reply(number: int) -> bytes:
             [starter] = psutil.Process().children()
-            sizes.append(sum(each.memory_info().rss for each in starter.children(recursive=True)))
+            sizes.append(sum(map(_shared_size, starter.children(recursive=True))))
             return streams.text(["done"])
 
+        for folder in [temporary, user.home / ".pi/agent/cache"] if first else []:
+            shutil.rmtree(folder, ignore_errors=True)
+        temporary.mkdir(exist_ok=True)
         sample = user.ask("-p", reply=reply)
         tools.add(user.model.last_request.count(b'"type":"function"'))
-        assert len(tools) == 1 and min(tools) > 4
+        assert len(tools) == 1 and min(tools) > 4, tools
         return Sample(user.model.arrivals[0] - sample.began, sizes[0] / (1 << 20))
 
     return once
 
 
-if __name__ == "__main__":
-    top, sources, tools = Path(sys.argv[1]).absolute(), sys.argv[2:], set[int]()
-    sides = {"ours": (OURS, top / "ours"), "Pi": (peer(), top / "pi")}
-    for cold in (True, False) if sources else ():
+def _shared_size(process: psutil.Process) -> int:
+    try:
+        return process.memory_full_info().pss
+    except psutil.NoSuchProcess:
+        return 0
+
+
+def editor(user: User) -> Callable[[], Sample]:
+    def once() -> Sample:
+        with closing(Terminal(user, shown="──".encode())) as terminal:
+            return Sample(time.monotonic() - terminal.began)
+
+    return once
+
+
+def measure_installs(top: Path, sources: list[str]) -> None:
+    for cold in (True, False):
+        sides = {"ours": (OURS, top / "ours"), "Pi": (peer(), top / "pi")}
         installs = {side: install(*where, sources, cold=cold) for side, where in sides.items()}
         compare(f"install published packages, {'cold' if cold else 'warm'}", installs)
-    if not sources:
-        if len(socket.if_nameindex()) > 1:
-            sys.exit("This runs strangers' code. Put `bwrap --unshare-net --dev-bind / /` before it.")
-        model = Model()
-        compare(
-            "start with published packages",
-            {side: start(User(*where, model)) for side, where in sides.items()},
-        )
+    install(OURS, top / "confined", sources, cold=True, flags=["--confine"])()
+
+
+def measure_starts(top: Path) -> None:
+    if len(socket.if_nameindex()) > 1:
+        sys.exit("This runs strangers' code. Put `bwrap --unshare-net --dev-bind / /` before it.")
+    model, tools = Model(), set[int]()
+    ours, confined = User(OURS, top / "ours", model), User(OURS, top / "confined", model)
+    pi = User(peer(), top / "pi", model)
+    first = {"ours": start(ours, tools, first=True), "Pi": start(pi, tools, first=True)}
+    compare("first start with published packages", first, min(RUNS, 3))
+    compare("start with published packages", {"ours": start(ours, tools), "Pi": start(pi, tools)})
+    compare("the same, each confined", {"ours": start(confined, set()), "Pi": start(pi, tools)})
+    compare("terminal: usable editor with them", {"ours": editor(ours), "Pi": editor(pi)})
+
+
+if __name__ == "__main__":
+    if sys.argv[2:]:
+        measure_installs(Path(sys.argv[1]).absolute(), sys.argv[2:])
+    else:
+        measure_starts(Path(sys.argv[1]).absolute())

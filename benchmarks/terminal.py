@@ -32,7 +32,8 @@ _QUERY = re.compile(rb"\x1b\](1[01]|4;\d+);\?|\x1b\[c")
 
 
 class Terminal:
-    def __init__(self, user: User) -> None:
+    def __init__(self, user: User, shown: bytes = b"scripted") -> None:
+        """Start a program, wait for what is `shown` (by default in the footer), and see it echo a key."""
         self._ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (40, 120))
         env = user.env | {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
@@ -41,7 +42,7 @@ class Terminal:
         ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
         self._process = subprocess.Popen(command, env=env, cwd=user.cwd, start_new_session=True, **ends)
         os.close(theirs)
-        self.wait_for(b"scripted")  # in the footer
+        self.wait_for(shown)
         self.type(b"QZ")
         self.wait_for(b"Z")
 

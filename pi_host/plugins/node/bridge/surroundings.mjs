@@ -44,6 +44,7 @@ export function disturb() {
 /** @template T @param {() => Promise<T>} load */
 export async function watching(load) {
 	if (!isSteady) return load();
+	await new Promise(setImmediate); // so that the promises with which the callers wait are not taken for the extension's
 	start();
 	try {
 		return await load();
