@@ -66,7 +66,7 @@ def program(extension: Extension, start: Start) -> Program:
     if extension.key and (compiled := compiled_package(places, extension.key)):
         readable.append(compiled.folder)
     # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
-    variables = ["/usr/bin/env", "NODE_USE_ENV_PROXY=1", "OPENSSL_CONF=/dev/null"]
+    variables = ["/usr/bin/env", "OPENSSL_CONF=/dev/null"]
     return Program(["-m", entry.__name__, *variables, *command], readable, {})
 
 

@@ -52,6 +52,31 @@ def test_it_starts_with_nothing_and_each_denial_names_the_command_that_grants_it
     )
 
 
+def test_each_way_that_node_has_to_make_a_request_reaches_a_granted_host(pi, user, model, server, tmp_path):
+    imports = """import http from "node:http"; import { Worker } from "node:worker_threads";
+        import { execFileSync } from "node:child_process"; import { createRequire } from "node:module";"""
+    body = """
+        const fetching = (url, say) => `fetch("${url}").then((it) => ${say}(it.status))`;
+        tool("http", (url) => new Promise((done) => http.get(url, (it) => done(it.resume().statusCode))));
+        tool("thread", (url) => new Promise((done, fail) => {
+            const code = fetching(url, 'require("node:worker_threads").parentPort.postMessage');
+            new Worker(code, { eval: true }).on("message", done).on("error", fail);
+        }));
+        tool("child", (url) => String(execFileSync(process.execPath, ["-e", fetching(url, "console.log")])).trim());
+        tool("undici", async (url) => {
+            const { getPackageDir } = await import("@earendil-works/pi-coding-agent");
+            return (await createRequire(getPackageDir() + "/x")("undici").request(url)).statusCode;
+        });
+        tool("fetch", async (url) => (await fetch(new Request(url))).status);"""
+    server.npm("kit", "1.0.0", {"extensions/kit.ts": script(tmp_path / "x.ts", body, imports).read_text()})
+    user.install("--confine", "npm:kit")
+    user("grant", "kit", "network=127.0.0.1", "process")
+    ways = ["http", "thread", "child", "undici", "fetch"]
+    model.script = [call(way, it=f"{server.url}/npm/kit") for way in ways]
+    pi("-p", "go")
+    assert model.sent("tool") == ["200"] * len(ways)
+
+
 def test_a_package_is_not_blamed_for_what_pis_library_asks_of_tmux(pi, user, model, server, tmp_path):
     imports = 'import { getCapabilities } from "@earendil-works/pi-tui";'
     code = script(tmp_path / "x.ts", 'tool("links", () => String(getCapabilities().hyperlinks));', imports)

@@ -1,6 +1,7 @@
 // Pi's own libraries, as the bridge uses them.
-import { importExtensionsWith, inner, provided, requireLibrary } from "./lazy.mjs";
+import { importExtensionsWith, inner, provided } from "./lazy.mjs";
 import { importFactory } from "./loader.mjs";
+import { proxyFetch, proxyTheRest } from "./proxy.mjs";
 import { setup } from "./setup.mjs";
 import { watching } from "./surroundings.mjs";
 
@@ -18,10 +19,8 @@ importExtensionsWith(async (file) => {
 });
 
 if (Object.keys(process.env).some((name) => /^https?_proxy$/i.test(name))) {
-	// As in Pi, `fetch` goes through the proxy. In a sandbox, that is the only way out.
-	const undici = requireLibrary("undici");
-	undici.setGlobalDispatcher(new undici.EnvHttpProxyAgent());
-	undici.install();
+	proxyFetch();
+	if (setup.confined) proxyTheRest();
 }
 
 const bus = pi.createEventBus();
