@@ -1,5 +1,18 @@
-"""`python -P -m pi_host` is `pi`."""
+"""The `pi` program, which `python -P -m pi_host` is too."""
 
-from pi_host.cli.main import main
+import sys
 
-main()
+from pi_host.plugins.workers import head_start
+
+
+def main() -> None:
+    """Start what can get ready meanwhile, and then import and run the command line."""
+    if sys.argv[1:2] in ([], ["run"]) or not sys.argv[1].isalpha():  # no other command opens a session
+        head_start.start_if_noted()
+    from pi_host.cli import main as command_line
+
+    command_line.main()
+
+
+if __name__ == "__main__":
+    main()

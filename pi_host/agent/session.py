@@ -208,6 +208,7 @@ class AgentSession:
         """Tell the view and the extensions that the session is open. Subscribe first, to hear of failures."""
         workspace, plugins = self.workspace, self.workspace.plugins
         self._has_started = True
+        workspace.runners.wake_first_listeners()
         for error in workspace.errors:
             self.bus.publish(error)
         await self.choice.restore(reason, is_watched=workspace.view.has_ui)

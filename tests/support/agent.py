@@ -1,7 +1,9 @@
 """Small things that tests of the agent keep needing."""
 
 import asyncio
+import contextlib
 import json
+import os
 import textwrap
 import time
 from types import SimpleNamespace
@@ -106,3 +108,15 @@ class Screen(View):
 
     def show(self, method, params):
         self.shown.append((method, params))
+
+
+def launched_processes():
+    """Every process below this one, but for the template and the shell that lends it a read-only mount."""
+    found = []
+    for each in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            words = " ".join(each.cmdline())
+            is_template = "forking" in words and each.ppid() == os.getpid()
+            if not is_template and "echo $$; read -r _" not in words and not is_gone(each.pid):
+                found.append(each)
+    return found

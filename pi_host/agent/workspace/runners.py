@@ -14,6 +14,7 @@ from pi_host.plugins.manager import Declared, Plugins
 from pi_host.plugins.plugin import Plugin, PluginCall
 from pi_host.plugins.runtime import Placement, runtime_of
 from pi_host.plugins.shapes import is_texts
+from pi_host.plugins.workers.head_start import note_needs
 from pi_host.resources.library import Library
 from pi_sdk import PiError
 
@@ -22,6 +23,15 @@ if TYPE_CHECKING:
 
 TOOLS = "builtin:tools"
 START_SECONDS = 300
+OPENING_EVENTS = (
+    "session_start",
+    "resources_discover",
+    "input",
+    "before_agent_start",
+    "agent_start",
+    "turn_start",
+    "context",
+)
 
 
 class NoSandbox(PiError):
@@ -89,6 +99,14 @@ class Runners:
             tools |= {
                 name: tool._replace(plugin=confined) for name, tool in tools.items() if tool.plugin is plugin
             }
+
+    def wake_first_listeners(self) -> None:
+        """Start, side by side, each confined worker that must answer before the model is first asked."""
+        hooks = self._plugins.hooks
+        listeners = [plugin for event in OPENING_EVENTS for plugin, _ in hooks.get(event, ()) if plugin.grant]
+        for plugin in listeners:
+            plugin.runner.wake()
+        note_needs(self._config.places.agent_dir, {plugin.extension.runtime for plugin in listeners})
 
     async def start_sandbox(self) -> None:
         """Start the tools' worker now, not at the first call, to learn whether it can be."""

@@ -74,6 +74,7 @@ class Imported:
         self._paths: dict[str, list[str]] = {}
         self._local: dict[str, Any] = {}
         self._loading = asyncio.Lock()
+        self._importing: asyncio.Task[None] | None = None
 
     async def load(self) -> Declarations:
         """Import the extension, and return what it declares."""
@@ -118,7 +119,15 @@ class Imported:
     async def close(self) -> None:
         """Do nothing: there is no process to stop."""
 
+    def begin_import(self) -> None:
+        """Import the extension in the background. The first call takes that over, with its failure."""
+        self._importing = asyncio.create_task(self._import())
+
     async def _ready(self) -> None:
+        importing, self._importing = self._importing, None
+        await (importing or self._import())
+
+    async def _import(self) -> None:
         async with self._loading:
             if not self._things:
                 try:

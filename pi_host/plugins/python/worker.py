@@ -111,15 +111,15 @@ async def _serve(setup: Message, profile: Profile, incoming: int, outgoing: int)
     sys.path[site:site] = folders
     try:
         runner = Imported(extension, Path(setup["bytecode"]), lambda: Path(setup["dataDir"]), sendable)
+        runner.begin_import()  # workers that are woken together are called in turn
         await Worker(channel, runner).serve()
     finally:
         os._exit(0)
 
 
-def main() -> None:
-    """Confine this process, move the channel off stdin and stdout, and serve the host."""
+def run(setup: Message, profile: Profile) -> None:
+    """Move the channel off stdin and stdout, and serve the host. The process is confined by now."""
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # see pi_host.cli.main
-    setup, profile = confine()
     sys.dont_write_bytecode = False  # the extension's goes to its own folder, and saves compiling it again
     incoming, outgoing = os.dup(0), os.dup(1)
     os.dup2(2, 1)
@@ -129,4 +129,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(*confine())

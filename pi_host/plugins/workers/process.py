@@ -34,6 +34,18 @@ class WorkerSettings:
     memory_mb: int = 0
 
 
+class _Streams(asyncio.subprocess.SubprocessStreamProtocol):
+    """A worker's stdin, stdout and stderr, and whether it has exited."""
+
+    def __init__(self, limit: int, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(limit, loop)
+        self.has_exited = asyncio.Event()
+
+    def process_exited(self) -> None:
+        super().process_exited()
+        self.has_exited.set()
+
+
 class WorkerProcess:
     """One run of a worker, from its start to its end.
 
@@ -48,7 +60,7 @@ class WorkerProcess:
         self._extension, self._settings, self._denials = extension, settings, denials
         self._data = extension.data_dir(settings.places)
         self._permissions = replace(extension.permissions or Permissions(), network=tuple(hosts))
-        self._process: asyncio.subprocess.Process | None = None
+        self._streams: _Streams | None = None
         self._last_words = b""
         self.launch = Launch(settings.places)
 
@@ -63,30 +75,31 @@ class WorkerProcess:
             lambda text: loop.call_soon_threadsafe(settings.note, text),
         )
         program = await asyncio.to_thread(runtime_of(self._extension).program, self._extension, start)
-        protocol = asyncio.subprocess.SubprocessStreamProtocol(MAX_MESSAGE_BYTES, loop)
-        transport = await self.launch.start(protocol, program, self._confinement(program, home, compiled))
-        self._process = process = asyncio.subprocess.Process(transport, protocol, loop)
-        assert process.stdin and process.stdout and process.stderr
-        self.channel = Channel(process.stdout, process.stdin)
-        self._listening = asyncio.create_task(self._listen(process.stderr))
+        streams = _Streams(MAX_MESSAGE_BYTES, loop)
+        confinement = self._confinement(program, home, compiled)
+        self._transport = await self.launch.start(streams, program, confinement)
+        assert streams.stdin and streams.stdout and streams.stderr
+        self._streams, self.channel = streams, Channel(streams.stdout, streams.stdin)
+        self._listening = asyncio.create_task(self._listen(streams.stderr))
 
     async def end(self) -> tuple[int, str]:
         """Kill the process, if it lives. Return its exit code and the last line that it wrote."""
         code = 0
         self.launch.kill()
-        if self._process:
+        if self._streams:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._listening, 1)
-                code = await asyncio.wait_for(self._process.wait(), 1)
+                await self.exited()
+            code = self._transport.get_returncode() or 0
         self.launch.close()
         lines = self._last_words.decode(errors="replace").strip().splitlines()
         return code, lines[-1] if lines else ""
 
     async def exited(self) -> None:
         """Give the process a moment to exit by itself, so that its exit code is its own."""
-        if self._process:
+        if self._streams:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), 1)
+                await asyncio.wait_for(self._streams.has_exited.wait(), 1)
 
     def _writable_home(self) -> Path:
         """Return its data folder or, where `~/.pi` is read-only, one that lasts as long as the worker."""

@@ -1,16 +1,19 @@
 """bubblewrap: new namespaces, in which only the granted paths exist."""
 
+import json
 import os
 import sys
 from pathlib import PurePath
 
 from pi_host.security.sandbox import seccomp
 from pi_host.security.sandbox.interface import SYSTEM, Profile
-from pi_host.security.sandbox.linux import drop_capabilities, libc, pin_link
+from pi_host.security.sandbox.joining import join_namespaces
+from pi_host.security.sandbox.linux import drop_capabilities, forgo_capabilities, libc, pin_link
 
 _NEW_MOUNTS = 0x20000
 _APART = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
 _KERNEL = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
+_WAITING = ["/bin/sh", "-c", "echo; read -r _"]
 
 
 def works() -> bool:
@@ -53,6 +56,29 @@ def command(profile: Profile, proxy_port: int | None) -> list[str]:
     return words + [word for path in covers for word in ("--remount-ro", path)]
 
 
+def surround(profile: Profile, words: list[str]) -> None:
+    """Have bwrap make the sandbox around a shell that only waits, and join that shell's namespaces."""
+    if not os.statvfs("/proc/self/exe").f_flag & os.ST_RDONLY:
+        raise OSError("Python could be changed by way of /proc/self/exe")
+    # The shell waits for as long as this process keeps the first pipe open.
+    (waiting, _), (is_ready, saying), (information, informing) = os.pipe(), os.pipe(), os.pipe()
+    os.set_inheritable(informing, True)
+    program, *options = words
+    os.posix_spawn(
+        program,
+        [program, "--info-fd", str(informing), *options, *_WAITING],
+        {},
+        file_actions=[(os.POSIX_SPAWN_DUP2, waiting, 0), (os.POSIX_SPAWN_DUP2, saying, 1)],
+    )
+    os.close(saying)
+    os.close(informing)
+    if not os.read(is_ready, 1):
+        raise OSError("bwrap did not make the sandbox")
+    join_namespaces(json.loads(os.read(information, 1 << 16))["child-pid"])
+    os.chdir(profile.cwd)
+    forgo_capabilities()
+
+
 def enter(profile: Profile) -> bool:
     """Finish the sandbox from inside: pin the profile's links, and filter system calls. Returns True."""
     if profile.pinned:
@@ -62,7 +88,9 @@ def enter(profile: Profile) -> bool:
                 pin_link(link)
         except OSError as error:
             sys.exit(f"this system cannot keep the link {profile.pinned[0]} from being replaced: {error}")
-        drop_capabilities()
+    drop_capabilities()
+    if os.getsid(0) == 0:  # a fork is still in the session of its keeper, who is outside
+        os.setsid()
     seccomp.restrict(profile, network=True)
     return True
 

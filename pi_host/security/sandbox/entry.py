@@ -28,11 +28,11 @@ def confine() -> tuple[dict[str, Any], Profile]:
     setup = json.loads(data)
     profile = Profile(*setup["profile"])
     if setup["mechanism"]:
-        _enter(setup, profile)
+        enter(setup, profile)
     return setup, profile
 
 
-def _enter(setup: dict[str, Any], profile: Profile) -> None:
+def enter(setup: dict[str, Any], profile: Profile) -> None:
     """Enter the sandbox and say so. In a network of its own, open the proxy's port, for the host to serve."""
     own_network, port = sandbox.mechanism(setup["mechanism"]).enter(profile), setup["proxyPort"]
     with socket.socket(fileno=setup["handover"]) as handover:
@@ -64,8 +64,12 @@ def _become_command(setup: dict[str, Any], profile: Profile) -> None:
         sys.exit(f"{error.filename or program}: {error.strerror}, in its sandbox")
 
 
-if __name__ == "__main__":
-    confined = confine()
+def run(setup: dict[str, Any], profile: Profile) -> None:
+    """Become the program that the arguments name, or else the setup's command."""
     if sys.argv[1:]:
         os.execv(sys.argv[1], sys.argv[1:])
-    _become_command(*confined)
+    _become_command(setup, profile)
+
+
+if __name__ == "__main__":
+    run(*confine())

@@ -47,16 +47,18 @@ class Profile(NamedTuple):
 def access_to(paths: Mapping[str, Access], path: str) -> Access:
     """Return the rule of the nearest path at or above this one."""
     while path not in paths:
-        if path == os.path.dirname(path):
+        if path == "/":
             return "none"
-        path = os.path.dirname(path)
+        path = path.rpartition("/")[0] or "/"
     return paths[path]
 
 
 class Program(NamedTuple):
     """What a launched process runs."""
 
-    arguments: list[str]  # for the host's Python, which must first call `entry.confine`
+    # For the host's Python: `-m`, a module, and its arguments. As a program, the module calls `entry.confine`
+    # and gives the result to its `run`. In a fork, the template has called its `prepare`, if it has one.
+    arguments: list[str]
     readable: list[str]  # its own code
     setup: dict[str, object] | None  # for it to read; with None, `arguments` are a whole command
 
@@ -69,6 +71,12 @@ class Mechanism(Protocol):
 
     def command(self, profile: Profile, proxy_port: int | None) -> list[str]:
         """Return the words that go before the command line of the process to be confined."""
+
+    def surround(self, profile: Profile, words: list[str]) -> None:
+        """Do for this process's next child what the `words` of `command` do for a new program.
+
+        This runs in a fork of the template. It raises OSError where that cannot be done in full.
+        """
 
     def enter(self, profile: Profile) -> bool:
         """Confine the calling process, and return whether it now has a network of its own.

@@ -41,6 +41,10 @@ def command(profile: Profile, proxy_port: int | None) -> list[str]:
     return []
 
 
+def surround(profile: Profile, words: list[str]) -> None:
+    """Do nothing: the process confines itself, in `enter`."""
+
+
 def enter(profile: Profile) -> bool:
     """Confine this process for good. Return whether it got namespaces, and so a network of its own."""
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)

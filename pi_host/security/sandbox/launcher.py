@@ -1,7 +1,8 @@
 """Starting a process in a sandbox, and ending it. Every worker, and every confined command, starts here.
 
-The host works out the profile, puts the mechanism's command before Python's, and writes the setup to stdin.
-`entry.py` reads it, confines its own process, and hands back the socket on which the host serves the proxy.
+The host works out the profile, and has the process forked from a template: see `forking`. Where that cannot
+be, it puts the mechanism's command before Python's, and writes the setup to stdin. Either way `entry.py`
+confines its own process, and hands back the socket on which the host serves the proxy.
 So the proxy, and the answer to each denial, are in the host and out of the confined code's reach.
 """
 
@@ -11,6 +12,7 @@ import os
 import signal
 import socket
 import tempfile
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,9 +24,12 @@ from pi_host.security import sandbox
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.compiled import discard
 from pi_host.security.sandbox.denials import Denials
+from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
+from pi_host.security.sandbox.forking.transport import Fork
 from pi_host.security.sandbox.interface import Access, Profile, Program
 from pi_host.security.sandbox.profile import profile_for
 from pi_host.security.sandbox.proxy import Proxy
+from pi_host.security.sandbox.survey import survey_since
 from pi_host.security.sandbox.watch import PlaceWatch
 from pi_sdk.errors import PiError
 from pi_sdk.lifeline import Tie
@@ -66,7 +71,7 @@ class Launch:
         self.scratch = tempfile.mkdtemp(prefix="pi-worker-", dir=_short_temporary_folder())
         self.profile = Profile(paths={}, cwd="", hosts=[], process=True, memory_mb=0)  # until it is confined
         self.has_entered = False  # whether it has said that a mechanism now confines it
-        self._places = places
+        self._places, self._asked = places, time.monotonic()
         self._transport: asyncio.SubprocessTransport | None = None
         self._proxy: Proxy | None = None
         self._watch: PlaceWatch | None = None
@@ -83,25 +88,19 @@ class Launch:
 
         `protocol` hears its output and its exit. With no `confinement`, it has full access.
         """
-        mechanism = confinement.mechanism if confinement else None
-        python, env, proxy_port = [PYTHON], dict(os.environ), None
-        if confinement:
-            proxy_port = await self._prepare(program, confinement)
-            python = await self._confined_python(confinement, proxy_port)
-        if confinement and mechanism:
-            env = self._variables(confinement)
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs:
-                setup = {
-                    "mechanism": mechanism,
-                    "profile": self.profile,
-                    "handover": theirs.fileno(),
-                    "proxyPort": proxy_port,
-                }
-                transport = await self._spawn(protocol, python, program, env, setup, streams)
-            if mechanism:
-                await self._take_handover(ours)
+        if not confinement:
+            return await self._start_afresh(protocol, program, [PYTHON], dict(os.environ), {}, streams)
+        proxy_port = await self._prepare(program, confinement)
+        python = await self._confined_python(confinement, proxy_port)
+        mechanism = confinement.mechanism
+        env = self._variables(confinement) if mechanism else dict(os.environ)
+        setup = {"mechanism": mechanism, "proxyPort": proxy_port}
+        may_fork = mechanism and not confinement.backend and self._may_fork(mechanism, env)
+        if may_fork and (fork := await self._fork(protocol, program, python[:-1], env, setup, streams)):
+            return fork
+        transport = await self._start_afresh(protocol, program, python, env, setup, streams)
+        if mechanism and may_fork and self.has_entered:
+            TEMPLATE.unforkable.add(mechanism)
         return transport
 
     def lost_place(self) -> str | None:
@@ -112,7 +111,7 @@ class Launch:
         """Cut the process off from the network, and kill it with its group."""
         if self._proxy:
             self._proxy.close()
-        if self._transport and not self._transport.is_closing():
+        if self._transport and self._transport.get_pid() and not self._transport.is_closing():
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._transport.get_pid(), signal.SIGKILL)
 
@@ -135,6 +134,7 @@ class Launch:
             own={**own, **confinement.own, self.scratch: "write"},
             guarded=confinement.guarded,
             memory_mb=confinement.memory_mb,
+            survey=survey_since(self._places, self._asked),
         )._replace(may_exec=entry.__name__ in program.arguments)
         is_seatbelt = confinement.mechanism == "seatbelt"
         if confinement.is_watched and not is_seatbelt:  # whose rules go by name, and so cannot be lost
@@ -162,6 +162,57 @@ class Launch:
 
     def _variables(self, confinement: Confinement) -> dict[str, str]:
         return {**confinement.env, "TMPDIR": self.scratch}
+
+    def _may_fork(self, mechanism: str, env: Mapping[str, str]) -> bool:
+        is_python = not self.profile.may_exec  # any other program reads the locale for itself
+        return (
+            CAN_FORK and mechanism not in TEMPLATE.unforkable and (not is_python or TEMPLATE.has_locale(env))
+        )
+
+    async def _fork(
+        self,
+        protocol: asyncio.SubprocessProtocol,
+        program: Program,
+        words: list[str],
+        env: dict[str, str],
+        setup: dict[str, Any],
+        streams: Stdio | None,
+    ) -> Fork | None:
+        """Fork the process from the template. Return None, with none of its code run, if that fails."""
+        _, module, *arguments = program.arguments
+        more = {"words": words, "arguments": arguments, "variables": env | self._tie.variables}
+        setup = (program.setup or {}) | setup | {"profile": self.profile, **more}
+        self._transport = fork = Fork()
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                has_begun = await fork.begin(module, setup, theirs.fileno(), streams)
+            if has_begun:
+                self._tie.narrow(fork.get_pid())
+                await self._take_handover(ours)
+        if not self.has_entered:
+            fork.close()
+            return None
+        await fork.connect(protocol)
+        return fork
+
+    async def _start_afresh(
+        self,
+        protocol: asyncio.SubprocessProtocol,
+        program: Program,
+        python: list[str],
+        env: dict[str, str],
+        setup: dict[str, Any],
+        streams: Stdio | None,
+    ) -> asyncio.SubprocessTransport:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                setup = {"mechanism": None, **setup, "profile": self.profile, "handover": theirs.fileno()}
+                transport = await self._spawn(protocol, python, program, env, setup, streams)
+            if setup["mechanism"]:
+                await self._take_handover(ours)
+        return transport
 
     async def _spawn(
         self,

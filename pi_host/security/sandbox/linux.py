@@ -1,12 +1,15 @@
 """The system calls that the standard library does not wrap."""
 
 import ctypes
+import errno
 import os
+import signal
 import struct
 from typing import Any
 
 _libc = ctypes.CDLL(None, use_errno=True)
-PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
+PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
+_PR_CAPBSET_DROP = 24
 _OPEN_TREE, _MOVE_MOUNT, AT_FDCWD = 428, 429, -100
 _TREE_CLONE, _AT_SYMLINK_NOFOLLOW, _FROM_DESCRIPTOR = 1, 0x100, 4
 
@@ -32,3 +35,21 @@ def pin_link(path: str) -> None:
 def drop_capabilities() -> None:
     """Give up every capability, even as root."""
     libc("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
+
+
+def forgo_capabilities() -> None:
+    """See that no program which this process starts can be given a capability. It keeps those that it has."""
+    for capability in range(64):
+        try:
+            libc("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # which follows the last that the kernel knows
+                raise
+            return
+
+
+def die_with_parent(parent: int) -> None:
+    """Have this process killed when its parent ends, or end it now if that has happened."""
+    libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)

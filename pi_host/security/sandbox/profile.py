@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pi_common
@@ -12,10 +12,10 @@ from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.interface import SYSTEM, Access, Profile
-from pi_host.security.sandbox.links import links_on_the_way
 from pi_host.security.sandbox.protection import Protection
 from pi_host.security.sandbox.repositories import git_places
 from pi_host.security.sandbox.sensitive import AGENT_NAMES, Place, entries_of, project_places, user_places
+from pi_host.security.sandbox.survey import Survey
 from pi_sdk import PiError
 
 MAX_FOLDERS = 1_000_000
@@ -38,11 +38,14 @@ def profile_for(
     own: Mapping[str, Access],
     guarded: Iterable[str],
     memory_mb: int,
+    survey: Survey | None = None,
 ) -> Profile:
     """Work out the profile of a process from its permissions, leaving out the sensitive places.
 
     `own` is what the process needs in any case. `guarded` is code that it must not be able to change.
+    Launches that start together share a `survey`.
     """
+    survey = survey or Survey(places)
     runtime = [
         sys.prefix,
         sys.base_prefix,
@@ -50,17 +53,17 @@ def profile_for(
         *pi_sdk.__path__,
         *pi_common.__path__,
     ]
-    system = [_real(path) for path in (*SYSTEM, *runtime)]
-    protection = _protected(_granted(permissions.filesystem, places.cwd), system, places)
+    system = [survey.real(path) for path in (*SYSTEM, *runtime)]
+    protection = _protected(_granted(permissions.filesystem, places.cwd), system, survey)
     paths = protection.paths
-    for path in map(_real, [*guarded, *runtime]):
+    for path in map(survey.real, [*guarded, *runtime]):
         if protection.access(path) == "write":
             paths[path] = "read"
     protection.let_read(system)  # Python may be in a part of the home that was just closed
-    paths |= {_real(path): access for path, access in own.items()}
+    paths |= {survey.real(path): access for path, access in own.items()}
     _pin_parents(protection)
     needed = [os.path.abspath(path) for path in (sys.executable, *runtime, *own)]
-    links = {*protection.links, *(link for path in needed for link in links_on_the_way(path))}
+    links = {*protection.links, *(link for path in needed for link in survey.links_to(path))}
     return Profile(
         {path: paths[path] for path in sorted(paths) if os.path.exists(path)},
         str(places.cwd),
@@ -107,18 +110,19 @@ def _granted(entries: Iterable[str], cwd: Path) -> dict[str, Access]:
     return granted
 
 
-def _protected(granted: dict[str, Access], system: list[str], places: Places) -> Protection:
+def _protected(granted: dict[str, Access], system: list[str], survey: Survey) -> Protection:
     """Narrow a grant to what it may reach. The system's folders are narrowed too: a home may be in /usr."""
+    places = survey.places
     starts = [places.cwd, *map(Path, granted)]
     around = dict.fromkeys(folder for start in starts for folder in (start, *start.parents))
     tops = [folder for folder in around if os.path.exists(folder / ".git")]
-    closed = [*user_places(places), *git_places(tops, is_writable=False)]
+    closed = [*survey.once(user_places, places), *git_places(tops, is_writable=False)]
     closed.append(Place(places.project_dir, "none", "placeholder", holds_settings=True))
-    granted = _outside(granted, closed)
+    granted = _outside(granted, closed, survey)
     for path, access in granted.items():
         if access == "write" and not os.path.lexists(path) and not Path(path).suffix:
             os.makedirs(path)  # only what exists can be granted
-    protection = Protection(granted)
+    protection = Protection(granted, survey)
     protection.let_read(system)
     protection.seal_home()
     protection.protect(closed)
@@ -127,11 +131,11 @@ def _protected(granted: dict[str, Access], system: list[str], places: Places) ->
             f"{places.project_dir} is a link, which a process that may write beside it could replace"
         )
     if writable := protection.writable_folders():
-        protection.protect(_places_of_projects(writable, tops, places.cwd))
+        protection.protect(survey.once(_places_of_projects, tuple(writable), tuple(tops), places.cwd))
     return protection
 
 
-def _places_of_projects(writable: list[str], tops: list[Path], cwd: Path) -> list[Place]:
+def _places_of_projects(writable: Sequence[str], tops: Sequence[Path], cwd: Path) -> list[Place]:
     """List what git and agents obey in the writable folders, and in `tops`, the repositories around them."""
     repositories, with_agents = _search(writable)
     found = git_places([*tops, *repositories], is_writable=True)
@@ -141,11 +145,11 @@ def _places_of_projects(writable: list[str], tops: list[Path], cwd: Path) -> lis
     return found
 
 
-def _outside(granted: dict[str, Access], places: Iterable[Place]) -> dict[str, Access]:
+def _outside(granted: dict[str, Access], places: Iterable[Place], survey: Survey) -> dict[str, Access]:
     """Take from a grant what it names inside a place that no grant opens."""
     kept = dict(granted)
     for place in places:
-        real = _real(place.path)
+        real = survey.real(place.path)
         for path in [path for path in kept if place.is_firm and _within(path, real)]:
             inner = Path(path).relative_to(real).parts
             if len(inner) > 1 and inner[0] in ("worktree", "worktrees"):
@@ -157,7 +161,7 @@ def _outside(granted: dict[str, Access], places: Iterable[Place]) -> dict[str, A
     return kept
 
 
-def _search(roots: list[str]) -> tuple[list[Path], list[Path]]:
+def _search(roots: Sequence[str]) -> tuple[list[Path], list[Path]]:
     """Find, in and below some folders, the repositories and the folders that have an agent's settings."""
     repositories, with_agents = list[Path](), list[Path]()
     skipped = {*roots, "/proc", "/sys", "/dev"}
@@ -184,7 +188,9 @@ def _pin_parents(protection: Protection) -> None:
     """Give each folder above a protected place its own rule, so that it cannot be renamed away."""
     kept = [path for path, access in protection.paths.items() if access != "write"]
     for path in (*kept, *protection.pinned):
-        for parent in map(str, Path(path).parents):
+        parent = path
+        while parent != "/":
+            parent = parent.rpartition("/")[0] or "/"
             if protection.access(parent) == "write":
                 protection.paths[parent] = "write"
 
@@ -194,4 +200,5 @@ def _real(path: str | Path) -> str:
 
 
 def _within(path: str, folder: str) -> bool:
-    return Path(path).is_relative_to(folder)
+    """Say whether one real path is at or below another."""
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")

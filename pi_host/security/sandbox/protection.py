@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pi_host.security.sandbox import placeholders
 from pi_host.security.sandbox.interface import Access, access_to
-from pi_host.security.sandbox.links import links_on_the_way
 from pi_host.security.sandbox.sensitive import Place, entries_of, is_private, linked_places
+from pi_host.security.sandbox.survey import Survey
 from pi_sdk import PiError
 
 MAX_SEALED_ENTRIES = 2000  # each is a mount, and bubblewrap takes 3,000 at most
@@ -16,9 +16,9 @@ MAX_SEALED_ENTRIES = 2000  # each is a mount, and bubblewrap takes 3,000 at most
 class Protection:
     """The paths of one sandbox, as they are narrowed from what was granted."""
 
-    def __init__(self, granted: Mapping[str, Access]) -> None:
-        self._granted = granted
-        self._home = os.path.realpath(Path.home())
+    def __init__(self, granted: Mapping[str, Access], survey: Survey) -> None:
+        self._granted, self._survey = granted, survey
+        self._home = survey.real(Path.home())
         self.paths = dict(granted)
         self.sealed: list[str] = []
         self.links: list[str] = []
@@ -49,7 +49,8 @@ class Protection:
     def protect(self, places: Iterable[Place]) -> None:
         """Keep these places, and what they link to, from being read or changed as each asks."""
         places = list(places)
-        places += [link for place in places if place.holds_settings for link in linked_places(place)]
+        holders = [place for place in places if place.holds_settings]
+        places += [link for place in holders for link in self._survey.once(linked_places, place)]
         # In this order, since sealing a folder gives each of its entries the access that the folder has.
         for place in places:
             self._cover(place)
@@ -60,15 +61,17 @@ class Protection:
             if place.if_missing == "placeholder":
                 self._hold_open(place)
         for place in places:
-            real = os.path.realpath(place.path)
-            if not os.path.lexists(real) and self._is_too_open(real, place):
+            real = self._survey.real(place.path)
+            if self._is_too_open(real, place) and not os.path.lexists(real):
                 self.absent.append(real)
 
     def _cover(self, place: Place) -> None:
-        real = os.path.realpath(place.path)
-        if os.path.exists(real) and self._is_too_open(real, place):
+        real = self._survey.real(place.path)
+        if self._is_too_open(real, place) and os.path.exists(real):
             self.paths[real] = place.access
-        for link in links_on_the_way(place.path) if "write" in self._granted.values() else ():
+        if "write" not in self._granted.values():
+            return
+        for link in self._survey.links_to(place.path):
             if self.access(link) == "write" and link not in self.pinned:
                 self.pinned.append(link)
 
@@ -78,8 +81,8 @@ class Protection:
         return self.access(real) not in ("none", place.access)
 
     def _seal_around(self, place: Place) -> None:
-        real = os.path.realpath(place.path)
-        if os.path.isdir(real) or not self._is_too_open(real, place):
+        real = self._survey.real(place.path)
+        if not self._is_too_open(real, place) or os.path.isdir(real):
             return
         holder = _nearest_folder(real)
         could_be_made = not os.path.exists(real) and self.access(holder) == "write"
@@ -89,7 +92,7 @@ class Protection:
             self._seal(holder)
 
     def _hold_open(self, place: Place) -> None:
-        real = os.path.realpath(place.path)
+        real = self._survey.real(place.path)
         # A placeholder that is there already is reserved again, so that no other session removes it.
         around = os.path.dirname(real)
         if self.access(around) != "write" or (real in self._granted and not place.is_firm):

@@ -63,6 +63,11 @@ def command(profile: Profile, proxy_port: int | None) -> list[str]:
     return [PROGRAM, "-p", "\n".join(rules), *values]
 
 
+def surround(profile: Profile, words: list[str]) -> None:
+    """Refuse, as only a new program can be put under sandbox-exec."""
+    raise OSError("Seatbelt cannot confine a fork")
+
+
 def enter(profile: Profile) -> bool:
     """Do nothing, as sandbox-exec has confined the process. It shares the host's network."""
     return False

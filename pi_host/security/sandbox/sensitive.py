@@ -82,18 +82,18 @@ def user_places(places: Places) -> list[Place]:
     home = Path.home()
     found = [Place(places.agent_dir, "none", holds_settings=True)]
     for name in KEYS:
-        found += _below_home(name, "none", places)
+        found += _below_home(home, name, "none", places)
     for name in (*STARTUP, *ZSH_FILES):
-        found += _below_home(name, "read", places)
+        found += _below_home(home, name, "read", places)
     for name, access in IN_CACHES.items():
-        found += [Place(place.path, access, "name") for place in _below_home(name, access, places)]
+        found += [Place(place.path, access, "name") for place in _below_home(home, name, access, places)]
     found += [Place(home / name, "read", is_firm=False) for name in PROGRAMS]
     found += _named_by_variables(places)
     found += [Place(Path(name), "none") for name in ("/etc/pi", places.env.get("PI_SYSTEM_POLICY")) if name]
     system = ("/proc", "/sys", "/dev", "/run", "/etc/shadow", "/etc/ssh")
     found += [Place(Path(name), "none", "name") for name in system]
     found.append(Place(Path("/etc"), "read", is_firm=False))
-    for folder in map(Path, filter(None, search_path().split(os.pathsep))):
+    for folder in map(Path, dict.fromkeys(filter(None, search_path().split(os.pathsep)))):
         if not _is_in_project(folder, places):  # a project's .venv/bin is the project's to change
             found.append(Place(folder, "read", is_firm=False))
     return found + _named_in_settings(places)
@@ -110,19 +110,20 @@ def project_places(folder: Path, *, is_top: bool) -> list[Place]:
     return [place for place in found if is_top or os.path.lexists(place.path)]
 
 
-def linked_places(place: Place) -> Iterator[Place]:
-    """Yield the links in a place's first two levels, such as those to a repository of dotfiles."""
-    is_projects = place.if_missing == "placeholder"
+def linked_places(place: Place) -> list[Place]:
+    """List the links in a place's first two levels, such as those to a repository of dotfiles."""
+    is_projects, found = place.if_missing == "placeholder", []
     for entry in entries_of(place.path):
         if entry.is_symlink():
             may_be_key = place.access == "none" and not is_projects and not entry.name.endswith(".md")
             if may_be_key and os.path.isfile(entry):
-                yield Place(Path(entry), "none", "name", is_firm=False)
+                found.append(Place(Path(entry), "none", "name", is_firm=False))
             else:
-                yield Place(Path(entry), "read", "name", is_firm=False)
+                found.append(Place(Path(entry), "read", "name", is_firm=False))
         elif entry.is_dir():
             links = [inner for inner in entries_of(entry.path) if inner.is_symlink()]
-            yield from (Place(Path(link), "read", "name", is_firm=False) for link in links)
+            found += [Place(Path(link), "read", "name", is_firm=False) for link in links]
+    return found
 
 
 def entries_of(folder: str | Path) -> list[os.DirEntry[str]]:
@@ -132,12 +133,12 @@ def entries_of(folder: str | Path) -> list[os.DirEntry[str]]:
     return []
 
 
-def _below_home(name: str, access: Literal["none", "read"], places: Places) -> Iterator[Place]:
+def _below_home(home: Path, name: str, access: Literal["none", "read"], places: Places) -> Iterator[Place]:
     """Yield a place in the home, and where an XDG variable moves it. Another shell may lack that."""
-    yield Place(Path.home() / name, access, holds_settings=True)
+    yield Place(home / name, access, holds_settings=True)
     for variable, usual in _XDG.items():
-        base = places.env.get(variable, "")
-        if os.path.isabs(base) and name.startswith(f"{usual}/"):
+        base = places.env.get(variable, "") if name.startswith(f"{usual}/") else ""
+        if base.startswith("/"):
             yield _moved_folder(Path(base, name.removeprefix(f"{usual}/")), access, places)
 
 
@@ -184,5 +185,6 @@ def _named_in_settings(places: Places) -> list[Place]:
 
 
 def _is_in_project(path: Path, places: Places) -> bool:
-    is_project = not Path(os.path.realpath(Path.home())).is_relative_to(places.cwd)
-    return is_project and Path(os.path.realpath(path)).is_relative_to(places.cwd)
+    if not Path(os.path.realpath(path)).is_relative_to(places.cwd):
+        return False
+    return not Path(os.path.realpath(Path.home())).is_relative_to(places.cwd)

@@ -14,7 +14,7 @@ import pytest
 from pi_host.agent.opening import open_session
 from pi_host.security.sandbox import stand_in
 from pi_host.security.sandbox.denials import Denial
-from tests.support.agent import Screen, is_gone, package, until, wait_for, write
+from tests.support.agent import Screen, is_gone, launched_processes, package, until, wait_for, write
 
 FETCH = """
 import os, sys, urllib.request
@@ -265,11 +265,11 @@ async def test_without_its_ticket_a_stand_in_starts_nothing(open_agent, mechanis
 @pytest.mark.parametrize("ended", ["stand-in", "session"])
 async def test_a_server_ends_with_its_stand_in_and_with_its_session(open_agent, mechanism, ended):
     agent = await open_agent()
-    before = set(psutil.Process().children(recursive=True))
+    before = set(launched_processes())
     start = server_start(agent, [sys.executable, "-uc", "import time; print(); time.sleep(60)"])
     process = await spawn(start, stdout=subprocess.PIPE)
     await process.stdout.readline()
-    family = set(psutil.Process().children(recursive=True)) - before
+    family = set(launched_processes()) - before
     if ended == "session":
         await agent.close()
     else:

@@ -10,21 +10,22 @@ import pytest
 
 from pi_host.security import sandbox
 from tests.plugins.isolation.conftest import PROBE
-from tests.support.agent import is_gone, of_type, package, until, wait_for
+from tests.support.agent import is_gone, launched_processes, of_type, package, until, wait_for
 from tests.support.model import call
 
 # A worker's own channel, found as its code could find it.
 SEND = "[os.write(4, {}), time.sleep(5)]"
 
 
-def workers(of=None):
-    return [each for each in psutil.Process(of).children(True) if "python.worker" in " ".join(each.cmdline())]
-
-
 async def test_the_host_never_imports_it_and_starts_it_on_first_use(probe):
+    before = set(launched_processes())
+
+    def workers():
+        return set(launched_processes()) - before
+
     run = await probe("\n    os.environ['PROBE_WAS_HERE'] = '1'")
     await run.agent.prompt("no tool is called")
-    assert not workers()
+    await until(lambda: not workers())  # the one that said what it declares
     assert await run("os.environ['PROBE_WAS_HERE']") == (False, "1")
     assert workers() and "PROBE_WAS_HERE" not in os.environ
     started = workers()

@@ -1,0 +1,81 @@
+"""The host's hold on the template. This is imported before most of the host, so it imports little."""
+
+import os
+import socket
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+
+PYTHON = os.path.abspath(sys.executable)  # as in pi_sdk, which takes long to import
+CAN_FORK = sys.platform == "linux"
+CONTROL = 3  # the descriptor on which the template hears from the host
+_LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")  # Python reads these as it starts. Every worker may see them.
+_SCRIPT = os.path.join(os.path.dirname(__file__), "read_only.py")
+
+
+class Template:
+    """A Python that is started afresh, and so holds nothing of the host's. It ends when the host does."""
+
+    def __init__(self) -> None:
+        self.unforkable: set[str] = set()  # the mechanisms that a fork could not enter, though they work
+        self._lock = threading.Lock()
+        self._control: socket.socket | None = None
+        self._locale = locale_of(os.environ)
+        self._pid = 0
+
+    def has_locale(self, env: Mapping[str, str]) -> bool:
+        """Say whether a fork reads and writes text as a Python started with these variables would."""
+        return locale_of(env) == (self._locale if self._control else locale_of(os.environ))
+
+    def send(self, module: str, descriptors: Sequence[int] = ()) -> bool:
+        """Have the template import a module and, given a keeper's descriptors, fork.
+
+        The template is started if it is not running. Returns False if it cannot be reached.
+        """
+        with self._lock:
+            for _ in range(2):  # it may have been killed since the last time
+                try:
+                    self._control = self._control or self._start()
+                    socket.send_fds(self._control, [module.encode()], descriptors)
+                    return True
+                except BlockingIOError:  # it is far behind
+                    break
+                except OSError:
+                    self._forget()
+        return False
+
+    def _start(self) -> socket.socket:
+        self._locale = locale_of(os.environ)
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            nowhere = [(os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_RDWR, 0) for each in range(CONTROL)]
+            self._pid = os.posix_spawn(
+                PYTHON,
+                [PYTHON, "-I", "-S", "-B", _SCRIPT, PYTHON, *os.get_exec_path()],
+                self._locale | {"HOME": "/"},  # or Python would look the user up, perhaps over the network
+                file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), CONTROL), *nowhere],
+                setsid=True,
+            )
+        ours.setblocking(False)
+        return ours
+
+    def _forget(self) -> None:
+        if self._control:
+            self._control.close()
+            self._control = None
+            threading.Thread(target=_reap, args=[self._pid], daemon=True).start()
+
+
+def locale_of(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that choose Python's encodings."""
+    return {name: env[name] for name in _LOCALE if name in env}
+
+
+def _reap(pid: int) -> None:
+    try:  # noqa: SIM105
+        os.waitpid(pid, 0)
+    except ChildProcessError:  # a program that embeds the host may reap every child itself
+        pass
+
+
+TEMPLATE = Template()  # one for the whole program, as it holds nothing of any session's
