@@ -31,6 +31,7 @@ class Start(NamedTuple):
     compiled: Path  # for code that it compiles; it may write here, and in `scratch`
     scratch: Path
     note: Callable[[str], object]
+    memory_mb: int = 0  # that it may use; 0 for no limit
 
 
 class Runtime(Protocol):

@@ -9,6 +9,7 @@ from pi_host.packages.libraries import node_libraries
 from pi_host.packages.node.program import require_node
 from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime, Runner
+from pi_host.plugins.node.memory import RESERVED_MB, heap_flags
 from pi_host.plugins.node.shared import NodeRunner
 from pi_host.plugins.runtime import Placement, Start
 from pi_host.security.sandbox import entry
@@ -55,7 +56,14 @@ def program(extension: Extension, start: Start) -> Program:
         "path": [] if is_confined else [str(_folder_with_pi(start.scratch))],
         "env": env,
     }
-    command = [*_ASIDE, node, "--no-warnings", str(BRIDGE / "main.mjs"), json.dumps(setup)]
+    command = [
+        *_ASIDE,
+        node,
+        "--no-warnings",
+        *heap_flags(start.memory_mb),
+        str(BRIDGE / "main.mjs"),
+        json.dumps(setup),
+    ]
     if not is_confined:
         return Program(command, [], None)
     prefix = Path(node).parents[1]  # a Node from conda has its libraries and certificates there
@@ -63,7 +71,7 @@ def program(extension: Extension, start: Start) -> Program:
     readable = [node, str(libraries), *map(str, shared)]
     # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
     variables = ["/usr/bin/env", "NODE_USE_ENV_PROXY=1", "OPENSSL_CONF=/dev/null"]
-    return Program(["-m", entry.__name__, *variables, *command], readable, {})
+    return Program(["-m", entry.__name__, *variables, *command], readable, {}, RESERVED_MB)
 
 
 def _private(folder: Path, otherwise: Path) -> Path:

@@ -133,7 +133,7 @@ class Imported:
                 try:
                     await invoke(self._register, {}, threading.Event())
                 except Exception as error:
-                    raise Broken(describe(error) + _place_of(error, self._extension)) from None
+                    raise Broken(describe(error) + _place_of(error, self._extension)) from error
 
     def _register(self) -> None:
         plugin = self._extension.plugin or import_extension(self._extension, self._bytecode)

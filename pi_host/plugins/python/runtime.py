@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 def program(extension: Extension, start: Start) -> "Program":
     """Return the Python worker's program, with the setup that tells it which extension to import."""
+    from pi_host.plugins.node.memory import RESERVED_MB
     from pi_host.security.sandbox.interface import Program  # most sessions have no worker
 
     setup: dict[str, object] = {
@@ -25,7 +26,9 @@ def program(extension: Extension, start: Start) -> "Program":
         "bytecode": str(start.compiled),
         "dataDir": str(extension.data_dir(start.places)),
     }
-    return Program(["-m", "pi_host.plugins.python.worker"], list(extension.import_paths), setup)
+    worker = Program(["-m", "pi_host.plugins.python.worker"], list(extension.import_paths), setup)
+    may_start_node = extension.permissions is not None and extension.permissions.process
+    return worker._replace(reserved_mb=RESERVED_MB) if may_start_node else worker
 
 
 def runner(extension: Extension, placement: Placement) -> Runner:

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pi_common.permissions import Permissions
 from pi_host.config.places import Places
@@ -18,6 +20,29 @@ from pi_host.security.sandbox.interface import Access, Program
 from pi_host.security.sandbox.launcher import Backend, Confinement, Launch
 from pi_host.security.sandbox.profile import clean_environment, secrets_for
 from pi_sdk.network import NetworkRules
+
+OUT_OF_MEMORY = 86  # as in the Python worker, which the host does not import
+_LACK_OF_MEMORY = (b"out of memory", b"Fatal process OOM", b"std::bad_alloc")  # as Node says before it dies
+
+
+def exit_codes(number: int) -> tuple[int, ...]:
+    """Return the exit codes of a death by a signal, as each mechanism passes it on."""
+    return -number, 128 + number, 256 - number
+
+
+_FATAL = {
+    code
+    for each in (signal.SIGABRT, signal.SIGTRAP, signal.SIGILL, signal.SIGSEGV)
+    for code in exit_codes(each)
+}
+
+
+class Ending(NamedTuple):
+    """How a worker ended."""
+
+    code: int
+    last_words: str  # the last line of its stderr
+    is_over_memory_limit: bool
 
 
 @dataclass(frozen=True)
@@ -62,6 +87,7 @@ class WorkerProcess:
         self._permissions = replace(extension.permissions or Permissions(), network=tuple(hosts))
         self._streams: _Streams | None = None
         self._last_words = b""
+        self._has_lacked_memory = False
         self.launch = Launch(settings.places)
 
     async def start(self) -> None:
@@ -73,6 +99,7 @@ class WorkerProcess:
             compiled,
             Path(self.launch.scratch),
             lambda text: loop.call_soon_threadsafe(settings.note, text),
+            settings.memory_mb,
         )
         program = await asyncio.to_thread(runtime_of(self._extension).program, self._extension, start)
         streams = _Streams(MAX_MESSAGE_BYTES, loop)
@@ -82,8 +109,8 @@ class WorkerProcess:
         self._streams, self.channel = streams, Channel(streams.stdout, streams.stdin)
         self._listening = asyncio.create_task(self._listen(streams.stderr))
 
-    async def end(self) -> tuple[int, str]:
-        """Kill the process, if it lives. Return its exit code and the last line that it wrote."""
+    async def end(self) -> Ending:
+        """Kill the process, if it lives, and say how it ended."""
         code = 0
         self.launch.kill()
         if self._streams:
@@ -93,7 +120,9 @@ class WorkerProcess:
             code = self._transport.get_returncode() or 0
         self.launch.close()
         lines = self._last_words.decode(errors="replace").strip().splitlines()
-        return code, lines[-1] if lines else ""
+        has_failed_for_memory = code == OUT_OF_MEMORY or (self._has_lacked_memory and code in _FATAL)
+        is_over_limit = self.launch.has_passed_memory_limit or has_failed_for_memory
+        return Ending(code, lines[-1] if lines else "", is_over_limit and self._settings.memory_mb > 0)
 
     async def exited(self) -> None:
         """Give the process a moment to exit by itself, so that its exit code is its own."""
@@ -152,4 +181,6 @@ class WorkerProcess:
     async def _listen(self, stderr: asyncio.StreamReader) -> None:
         """Keep the end of its stderr. That is never shown as it comes: it could draw on the terminal."""
         while data := await stderr.read(1 << 16):
-            self._last_words = (self._last_words + data)[-500:]
+            data = self._last_words + data
+            self._has_lacked_memory |= any(words in data for words in _LACK_OF_MEMORY)
+            self._last_words = data[-500:]

@@ -1,6 +1,7 @@
 """The host's end of a worker. It starts on first use; one that fails costs its calls, and starts again."""
 
 import asyncio
+import signal
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
@@ -11,14 +12,11 @@ from typing import Any
 from pi_host.plugins.extension import Broken, Declarations, Extension, NoRuntime, SessionFacts
 from pi_host.plugins.workers.channel import Channel, Message
 from pi_host.plugins.workers.checks import NotPermitted, WorkerChecks
-from pi_host.plugins.workers.process import WorkerProcess, WorkerSettings
+from pi_host.plugins.workers.process import Ending, WorkerProcess, WorkerSettings, exit_codes
 from pi_sdk import PiError
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
 
-OUT_OF_MEMORY = 86  # as in the worker, which the host does not import
-# As each mechanism passes the signal on. Some libraries end so for want of memory.
-_SEGFAULT = (-11, 128 + 11, 256 - 11)
 CANCEL_SECONDS = 1.5
 MAX_CALL_BYTES = 256 << 20
 MAX_QUESTIONS = 256
@@ -230,20 +228,22 @@ class WorkerRunner:
             self._told = set()
             for question in self._questions.values():
                 question.cancel()
-            code, last_words = await process.end()
-            if not why or code == OUT_OF_MEMORY:
-                why = self._why_it_ended(code, last_words)
+            ending = await process.end()
+            if not why or ending.is_over_memory_limit:
+                why = self._why_it_ended(ending)
+            if ending.is_over_memory_limit and not self._calls:  # so no call will fail, and name it
+                self._settings.note(f"{self._extension.owner.name}: {why}")
             for call in self._calls.values():
                 call.replies.put_nowait({"op": "error", "error": why, "broken": True})
 
-    def _why_it_ended(self, code: int, last_words: str) -> str:
+    def _why_it_ended(self, ending: Ending) -> str:
         limit = self._settings.memory_mb
-        if code == OUT_OF_MEMORY:
-            return f"its worker passed the memory limit of {limit} MiB"
-        crashed = f"its worker crashed with exit code {code}"
-        if code in _SEGFAULT and limit:
+        if ending.is_over_memory_limit:
+            return f"its worker passed the memory limit of {limit} MiB, which workerMemoryMb sets"
+        crashed = f"its worker crashed with exit code {ending.code}"
+        if limit and ending.code in exit_codes(signal.SIGSEGV):  # some libraries end so for want of memory
             return f"{crashed}: it may have passed the memory limit of {limit} MiB"
-        return f"{crashed}: {last_words}" if last_words else crashed
+        return f"{crashed}: {ending.last_words}" if ending.last_words else crashed
 
     def _receive(self, channel: Channel, message: Message, size: int) -> None:
         call = self._calls.get(message.get("id", -1), self._between_calls)

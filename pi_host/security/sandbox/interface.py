@@ -21,7 +21,7 @@ class Profile(NamedTuple):
     cwd: str
     hosts: list[str]  # reached through the host's proxy
     process: bool
-    memory_mb: int  # 0 for no limit
+    memory_mb: int  # that it may reserve, which is more than it may use; 0 for no limit
     may_exec: bool = False  # even without `process`, it may become another program, confined the same
     sealed: Sequence[str] = ()  # folders whose rule is "none", but which list the entries that have a rule
     links: Sequence[str] = ()  # links that must work although their folder is out of reach
@@ -61,6 +61,7 @@ class Program(NamedTuple):
     arguments: list[str]
     readable: list[str]  # its own code
     setup: dict[str, object] | None  # for it to read; with None, `arguments` are a whole command
+    reserved_mb: int = 256  # that it may reserve beyond the memory that it uses, as for its threads' stacks
 
 
 class Mechanism(Protocol):

@@ -27,6 +27,7 @@ from pi_host.security.sandbox.denials import Denials
 from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
 from pi_host.security.sandbox.forking.transport import Fork
 from pi_host.security.sandbox.interface import Access, Profile, Program
+from pi_host.security.sandbox.memory import MemoryWatch
 from pi_host.security.sandbox.profile import profile_for
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.security.sandbox.survey import survey_since
@@ -75,6 +76,7 @@ class Launch:
         self._transport: asyncio.SubprocessTransport | None = None
         self._proxy: Proxy | None = None
         self._watch: PlaceWatch | None = None
+        self._memory: MemoryWatch | None = None
         self._tie = Tie()
 
     async def start(
@@ -90,6 +92,55 @@ class Launch:
         """
         if not confinement:
             return await self._start_afresh(protocol, program, [PYTHON], dict(os.environ), {}, streams)
+        transport = await self._start_confined(protocol, program, confinement, streams)
+        if confinement.memory_mb and self.has_entered:
+            self._memory = MemoryWatch(
+                transport.get_pid(),
+                confinement.memory_mb,
+                self._kill_group,
+                may_multiply=self.profile.process,
+            )
+        return transport
+
+    @property
+    def has_passed_memory_limit(self) -> bool:
+        """Whether the process was killed for the memory that it, or one that it started, used."""
+        return self._memory is not None and self._memory.is_passed
+
+    def lost_place(self) -> str | None:
+        """Return a place that the process was kept from and is no longer, if there is one."""
+        return self._watch.lost_place() if self._watch else None
+
+    def kill(self) -> None:
+        """Cut the process off from the network, and kill it with its group."""
+        if self._proxy:
+            self._proxy.close()
+        if self._memory:
+            self._memory.close()
+        self._kill_group()
+
+    def close(self) -> None:
+        """Kill the process if it lives, and give up all that was held for it."""
+        self.kill()
+        if self._transport:
+            self._transport.close()  # a child may still hold its pipes
+        self._tie.release()
+        if self._watch:
+            self._watch.close()
+        discard(self.scratch)
+
+    def _kill_group(self) -> None:
+        if self._transport and self._transport.get_pid() and not self._transport.is_closing():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._transport.get_pid(), signal.SIGKILL)
+
+    async def _start_confined(
+        self,
+        protocol: asyncio.SubprocessProtocol,
+        program: Program,
+        confinement: Confinement,
+        streams: Stdio | None,
+    ) -> asyncio.SubprocessTransport:
         proxy_port = await self._prepare(program, confinement)
         python = await self._confined_python(confinement, proxy_port)
         mechanism = confinement.mechanism
@@ -103,28 +154,6 @@ class Launch:
             TEMPLATE.unforkable.add(mechanism)
         return transport
 
-    def lost_place(self) -> str | None:
-        """Return a place that the process was kept from and is no longer, if there is one."""
-        return self._watch.lost_place() if self._watch else None
-
-    def kill(self) -> None:
-        """Cut the process off from the network, and kill it with its group."""
-        if self._proxy:
-            self._proxy.close()
-        if self._transport and self._transport.get_pid() and not self._transport.is_closing():
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._transport.get_pid(), signal.SIGKILL)
-
-    def close(self) -> None:
-        """Kill the process if it lives, and give up all that was held for it."""
-        self.kill()
-        if self._transport:
-            self._transport.close()  # a child may still hold its pipes
-        self._tie.release()
-        if self._watch:
-            self._watch.close()
-        discard(self.scratch)
-
     async def _prepare(self, program: Program, confinement: Confinement) -> int | None:
         """Make the profile and the proxy. Return the proxy's port, if that is on the host's own network."""
         own: dict[str, Access] = {path: "read" for path in program.readable if path != str(self._places.cwd)}
@@ -133,7 +162,7 @@ class Launch:
             self._places,
             own={**own, **confinement.own, self.scratch: "write"},
             guarded=confinement.guarded,
-            memory_mb=confinement.memory_mb,
+            memory_mb=confinement.memory_mb + program.reserved_mb if confinement.memory_mb else 0,
             survey=survey_since(self._places, self._asked),
         )._replace(may_exec=entry.__name__ in program.arguments)
         is_seatbelt = confinement.mechanism == "seatbelt"
