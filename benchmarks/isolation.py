@@ -1,4 +1,4 @@
-"""What isolation adds to one call of a tool whose worker is running, and how long a confined start takes."""
+"""What isolation adds to a call and to a long conversation, and how long a confined start takes."""
 
 import asyncio
 import json
@@ -6,6 +6,9 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from benchmarks.agent import PYTHON_TOOL, TYPESCRIPT_TOOL
 from pi_host import create_agent_session
@@ -16,6 +19,19 @@ from pi_host.security.sandbox import enforcer
 CALLS = 2000
 STARTS = 30
 HOOKS = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+TURNS = (300, 3000)
+TOGETHER = (10, 100)
+AT_START = "from pi_sdk import hookimpl\n@hookimpl\ndef pi_session_start(): pass\n"
+LISTENERS = {
+    "main.py": """
+from pi_sdk import hookimpl
+
+@hookimpl
+def pi_context(event):
+    return {"messages": event["messages"][1:]}
+""",
+    "main.ts": 'export default (pi) => pi.on("context", (it) => ({ messages: it.messages.slice(1) }));',
+}
 SERVER = {"command": "true", "permissions": {}}
 
 
@@ -94,7 +110,71 @@ async def starts(home: Path) -> None:
             print(f"start of a {run.__name__} | {enforcer()} {median:.0f} ms | at best {least:.0f} ms")
 
 
+async def listening(home: Path) -> None:
+    """Count the CPU, in the host and the worker, of a `context` listener that leaves out a message.
+
+    Each turn adds a call and its result of 8 kB.
+    """
+    (home / "project").mkdir(parents=True)
+    for file, code in LISTENERS.items():
+        kit = home / Path(file).suffix[1:]
+        (kit / "extensions").mkdir(parents=True)
+        (kit / "extensions" / file).write_text(code)
+        (kit / "pi.toml").write_text('api = 1\n[permissions]\nagent = ["conversation", "steer"]\n')
+        async with await create_agent_session(
+            cwd=home / "project", agent_dir=home / "agent", extensions=[kit]
+        ) as agent:
+            figures = []
+            for turns in (1, *TURNS):
+                messages: list[Any] = []
+                began = cpu_seconds()
+                for turn in range(turns):
+                    messages += _turn(turn)
+                    event = await agent.workspace.plugins.dispatch({"type": "context", "messages": messages})
+                    assert len(event["messages"]) == len(messages) - 1
+                figures.append(cpu_seconds() - began)
+            each = [f"{turns} turns {took:.2f} s" for turns, took in zip(TURNS, figures[1:], strict=True)]
+            print(f"CPU of a context listener in {file} |", " | ".join(each))
+
+
+def _turn(number: int) -> list[Any]:
+    call = {"type": "toolCall", "id": f"c{number}", "name": "read", "arguments": {"path": "file.txt"}}
+    usage = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0) | {"cost": {"total": 0}}
+    result = {"toolCallId": call["id"], "toolName": "read", "isError": False}
+    return [
+        {"role": "assistant", "content": [call], "stopReason": "toolUse", "usage": usage},
+        {"role": "toolResult", "content": [{"type": "text", "text": f"{number:79}\n" * 100}], **result},
+    ]
+
+
+def cpu_seconds() -> float:
+    """Return the CPU time so far of this process and of those below it that still run."""
+    return sum(sum(each.cpu_times()[:2]) for each in (psutil.Process(), *psutil.Process().children(True)))
+
+
+async def together(home: Path) -> None:
+    """Time the start of a session whose confined packages all listen for it."""
+    (home / "project").mkdir(parents=True)
+    kits = [home / f"kit{number}" for number in range(max(TOGETHER))]
+    for kit in kits:
+        (kit / "extensions").mkdir(parents=True)
+        (kit / "extensions/main.py").write_text(AT_START)
+        (kit / "pi.toml").write_text("api = 1\n[permissions]\n")
+    for count in TOGETHER:
+        for _ in range(2):  # the first learns what they declare
+            began = time.perf_counter()
+            async with await create_agent_session(
+                cwd=home / "project", agent_dir=home / "agent", extensions=kits[:count]
+            ) as agent:
+                took, plugins = time.perf_counter() - began, agent.workspace.plugins
+                assert sum(bool(plugin.grant) for plugin, _ in plugins.hooks["session_start"]) == count
+                assert not plugins.unstarted
+        print(f"start of {count} workers together | {enforcer()} {took:.2f} s")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(main(Path(folder) / "calls"))
         asyncio.run(starts(Path(folder) / "starts"))
+        asyncio.run(together(Path(folder) / "together"))
+        asyncio.run(listening(Path(folder) / "listening"))

@@ -51,7 +51,9 @@ def apply(event: Event, answer: Any) -> Event:
     if not isinstance(answer, dict) or answer.keys() - checks.keys():
         raise PiError(f"it must return None, or a dict with some of the keys {', '.join(checks)}")
     answer = {key: value for key, value in answer.items() if value is not None}
-    if wrong := [key for key, value in answer.items() if not conforms(value, checks[key])]:
+    if wrong := [
+        key for key, value in answer.items() if not conforms(_unchecked(event, key, value), checks[key])
+    ]:
         raise PiError(f"the {wrong[0]!r} that it returned has the wrong shape")
     match event["type"]:
         case "before_agent_start" if "message" in answer:
@@ -63,6 +65,14 @@ def apply(event: Event, answer: Any) -> Event:
         case "tool_result" if "content" in answer:
             answer.setdefault("structuredContent", None)
     return {**event, **answer}
+
+
+def _unchecked(event: Event, key: str, value: Any) -> Any:
+    """Return a field of an answer without the messages that are the event's own."""
+    if key != "messages" or not isinstance(value, list):
+        return value
+    known = set(map(id, event.get(key, ())))
+    return [message for message in value if id(message) not in known]
 
 
 def is_settled(event: Event) -> bool:

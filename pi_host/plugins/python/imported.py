@@ -55,7 +55,8 @@ RESOURCES = ("skills", "prompts", "themes")
 class Imported:
     """Runs a Python extension in this process, which may be the host or a worker.
 
-    The extension is imported at the first call. `copy` prepares each value that it sends out.
+    The extension is imported at the first call. A worker gives `copy`, which prepares each value that is sent
+    out. Its payloads are its own already, and so are not copied.
     """
 
     times_forgotten = 0
@@ -70,6 +71,7 @@ class Imported:
         self._extension, self._bytecode = extension, bytecode
         self._data_dir = cache(data_dir)
         self._answer = copy or _copy
+        self._is_in_worker = copy is not None
         self._things: dict[str, dict[str, Any]] = {}
         self._paths: dict[str, list[str]] = {}
         self._local: dict[str, Any] = {}
@@ -82,15 +84,27 @@ class Imported:
         declared: Declarations = await invoke(self._declarations, {}, threading.Event())
         return declared
 
-    async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:
-        """Run one thing that the extension declared, with a copy of the payload, and return its answer."""
+    async def call(
+        self,
+        kind: str,
+        name: str,
+        payload: Any,
+        facts: SessionFacts,
+        link: Link,
+        abridge: Callable[[Any], Any] = lambda answer: answer,
+    ) -> Any:
+        """Run one thing that the extension declared, with a copy of the payload, and return its answer.
+
+        A hook's answer goes through `abridge` first.
+        """
         await self._ready()
         attribute = "function"
         if kind in ATTACHED:
             attribute, kind = kind, ATTACHED[kind]
         if name not in self._things[kind]:
             raise PiError(f"it no longer has {name!r} among its {kind}")
-        thing, ctx, payload = self._things[kind][name], self._context(facts, link), _copy(payload)
+        thing, ctx = self._things[kind][name], self._context(facts, link)
+        payload = payload if self._is_in_worker else _copy(payload)
         function = getattr(thing, attribute)
         if isinstance(function, str):
             function = partial(_run_click, function, name)
@@ -101,7 +115,7 @@ class Imported:
         returned = await invoke(function, keywords, ctx._abort)
         if kind == "session_stores":  # the one thing that is no JSON, so it cannot come from a worker
             return returned
-        return self._answer(answer_of(payload["event"], returned) if kind == "hooks" else returned)
+        return self._answer(abridge(answer_of(payload["event"], returned)) if kind == "hooks" else returned)
 
     async def stream(self, name: str, payload: Any, facts: SessionFacts, link: Link) -> AsyncIterator[Any]:
         """Call one of the extension's providers, and yield what it gives."""

@@ -13,6 +13,7 @@ from pi_host.plugins.python import threads
 from pi_host.plugins.python.denials import explain_denials
 from pi_host.plugins.python.imported import Imported
 from pi_host.plugins.workers.channel import MAX_MESSAGE_BYTES, Channel, Message, sendable
+from pi_host.plugins.workers.conversation import EVENTS, Received
 from pi_host.security.sandbox.entry import confine
 from pi_host.security.sandbox.interface import Profile
 from pi_sdk import PiError
@@ -29,6 +30,7 @@ class Worker:
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._questions: dict[int, asyncio.Future[Message]] = {}
         self._numbers = count()
+        self._received = Received()
 
     async def serve(self) -> None:
         """Act on the host's messages until the channel ends."""
@@ -39,6 +41,9 @@ class Worker:
                 if question and not question.done():
                     question.set_result(message)
             elif message["op"] != "cancel":
+                if message.get("kind") == "hooks" and message["payload"]["event"]["type"] in EVENTS:
+                    event, abridge = self._received.restore(message["payload"]["event"])
+                    message |= {"payload": {"event": event}, "abridge": abridge}
                 self._calls[message["id"]] = asyncio.create_task(self._work(**message))
             elif call := self._calls.get(message["id"]):
                 asyncio.get_running_loop().call_soon(call.cancel)  # once it has begun, so that it can answer
@@ -115,6 +120,8 @@ async def _serve(setup: Message, profile: Profile, incoming: int, outgoing: int)
         runner = Imported(extension, Path(setup["bytecode"]), lambda: Path(setup["dataDir"]), sendable)
         runner.begin_import()  # workers that are woken together are called in turn
         await Worker(channel, runner).serve()
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY)
     finally:
         os._exit(0)
 

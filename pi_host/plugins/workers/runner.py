@@ -12,6 +12,7 @@ from typing import Any
 from pi_host.plugins.extension import Broken, Declarations, Extension, NoRuntime, SessionFacts
 from pi_host.plugins.workers.channel import Channel, Message
 from pi_host.plugins.workers.checks import NotPermitted, WorkerChecks
+from pi_host.plugins.workers.conversation import Sent, whole_answer
 from pi_host.plugins.workers.process import Ending, WorkerProcess, WorkerSettings, exit_codes
 from pi_sdk import PiError
 from pi_sdk.context import Link
@@ -44,6 +45,7 @@ class WorkerRunner:
         self._questions: dict[int, asyncio.Task[None]] = {}
         self._numbers = count()
         self._session_start: list[tuple[Link, Message]] = []
+        self._sent = Sent()
         self._missing: NoRuntime | None = None
         self.links: dict[int, Callable[[], Link]] = {}  # where extensions share it: of each, between calls
         self._told: set[int] = set()  # the extensions that may know more by now than they did at the start
@@ -89,7 +91,10 @@ class WorkerRunner:
         if kind in ("commands", "shortcuts"):  # one extension may pass the user's word on to another
             self._told |= {*self.links, _instance(request)}
         try:
-            value = await self._result("call", link, request, channel)
+            if kind == "hooks":
+                value = await self._hear(link, request, channel)
+            else:
+                value = await self._result("call", link, request, channel)
         except PiError as error:
             raise type(error)("\n".join([str(error), *dict.fromkeys(denials[denials_before:])])) from None
         if kind == "tools" or (kind == "hooks" and payload["event"]["type"] not in _AT_START):
@@ -127,6 +132,16 @@ class WorkerRunner:
             self._worker[1].cancel()
             await asyncio.wait([self._worker[1]])
 
+    async def _hear(self, link: Link, request: Message, channel: Channel) -> Any:
+        """Call a hook. Of a conversation, only what the worker lacks is sent."""
+        event = request["payload"]["event"]
+        try:
+            abridged = request | {"payload": {"event": self._sent.abridge(event)}}
+            return whole_answer(event, await self._result("call", link, abridged, channel))
+        except BaseException:
+            self._sent.forget()  # it may never have been sent
+            raise
+
     async def _result(
         self, op: str, link: Link | None, request: Message, channel: Channel | None = None
     ) -> Any:
@@ -154,6 +169,7 @@ class WorkerRunner:
                 elif isinstance(error, OSError | PiError):
                     raise Broken(f"its worker could not start: {describe(error)}") from None
                 raise
+            self._sent.forget()
             self._checks.profile = process.launch.profile
             self._worker = process, asyncio.create_task(self._supervise(process))
             # So that a new worker has the tools that the old one added.

@@ -3,6 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
+import { noteChanges } from "./conversation.mjs";
 
 /** @typedef {Record<string, any>} Message */
 
@@ -145,7 +146,7 @@ export function unsupported(name) {
 function take(size) {
 	let rest = buffer.subarray(0, size);
 	for (let end = rest.indexOf(10); end >= 0; end = rest.indexOf(10)) {
-		arrived.push(JSON.parse(Buffer.concat([...begun, rest.subarray(0, end)]).toString()));
+		arrived.push(noteChanges(JSON.parse(Buffer.concat([...begun, rest.subarray(0, end)]).toString())));
 		[begun, rest] = [[], rest.subarray(end + 1)];
 	}
 	if (rest.length) begun.push(Buffer.from(rest));

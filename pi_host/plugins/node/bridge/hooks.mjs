@@ -1,4 +1,5 @@
 // The host's events as Pi's handlers expect them, and what those return or change as the host's answers.
+import { lendConversation } from "./conversation.mjs";
 import { pi } from "./library.mjs";
 
 /** @import { Message } from "./channel.mjs" */
@@ -7,8 +8,6 @@ import { pi } from "./library.mjs";
 /** @type {Record<string, string>} */
 const CHANGED_IN_PLACE = {
 	tool_call: "input",
-	context: "messages",
-	context_with_system: "messages",
 	before_provider_headers: "headers",
 	before_provider_request: "payload",
 };
@@ -25,6 +24,7 @@ export async function hear(instance, name, heard, answers, signal) {
 	if (!handler) return undefined;
 	const ctx = instance.loaded.runner.createContext();
 	const event = Object.fromEntries(Object.entries(heard).filter(([, value]) => value !== null));
+	const abridge = lendConversation(heard, event);
 	const field = CHANGED_IN_PLACE[event.type];
 	const before = field && JSON.stringify(event[field]);
 	const finish = complete(event, { instance, handler, ctx, signal });
@@ -36,7 +36,8 @@ export async function hear(instance, name, heard, answers, signal) {
 		if (value && answers.length) instance.host.lacks(`${key} in the answer to ${event.type}`);
 		delete answer[key];
 	}
-	return Object.keys(answer).length ? answer : undefined;
+	const abridged = abridge(answer);
+	return Object.keys(abridged).length ? abridged : undefined;
 }
 
 /** Add what Pi's event has and the host's lacks. Returns what to make of the answer.
