@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.agent import PYTHON_TOOL, TYPESCRIPT_TOOL
+from benchmarks.agent import PYTHON_TOOL, SCALE, TYPESCRIPT_TOOL
 from pi_host import create_agent_session
 from pi_host.kernel.abort import Abort
 from pi_host.kernel.calls import Call
@@ -19,7 +19,7 @@ from pi_host.security.sandbox import enforcer
 CALLS = 2000
 STARTS = 30
 HOOKS = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "true"}]}]}}
-TURNS = (300, 3000)
+TURNS = (30 * SCALE, 300 * SCALE)
 TOGETHER = (10, 100)
 AT_START = "from pi_sdk import hookimpl\n@hookimpl\ndef pi_session_start(): pass\n"
 LISTENERS = {

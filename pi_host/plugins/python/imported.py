@@ -50,6 +50,7 @@ DECLARED: dict[str, type | None] = {
 # The further functions that some of those have: each is called as a kind of its own.
 ATTACHED = {"complete": "commands", "render_call": "tools", "render_result": "tools"}
 RESOURCES = ("skills", "prompts", "themes")
+_spare_managers: list[pluggy.PluginManager] = []
 
 
 class Imported:
@@ -230,9 +231,19 @@ def _place_of(error: Exception, extension: Extension) -> str:
     return f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
 
 
-def _manager(plugin: object, name: str) -> pluggy.PluginManager:
+def prepare_a_manager() -> None:
+    """Make the manager that the next extension will register with, so that each fork finds one ready."""
+    _spare_managers.append(_blank_manager())
+
+
+def _blank_manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("pi_host")
     manager.add_hookspecs(hookspecs)
+    return manager
+
+
+def _manager(plugin: object, name: str) -> pluggy.PluginManager:
+    manager = _spare_managers.pop() if _spare_managers else _blank_manager()
     manager.register(plugin, name)
     for caller in manager.get_hookcallers(plugin) or ():
         if any(hook.wrapper or hook.hookwrapper for hook in caller.get_hookimpls()):

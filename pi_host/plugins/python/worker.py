@@ -1,6 +1,7 @@
 """The worker's program: confine itself, then run one extension for the host."""
 
 import asyncio
+import importlib
 import os
 import sys
 from itertools import count
@@ -11,7 +12,7 @@ from pi_host.config.owners import Owner
 from pi_host.plugins.extension import Broken, Extension
 from pi_host.plugins.python import threads
 from pi_host.plugins.python.denials import explain_denials
-from pi_host.plugins.python.imported import Imported
+from pi_host.plugins.python.imported import Imported, prepare_a_manager
 from pi_host.plugins.workers.channel import MAX_MESSAGE_BYTES, Channel, Message, sendable
 from pi_host.plugins.workers.conversation import EVENTS, Received
 from pi_host.security.sandbox.entry import confine
@@ -124,6 +125,12 @@ async def _serve(setup: Message, profile: Profile, incoming: int, outgoing: int)
         os._exit(OUT_OF_MEMORY)
     finally:
         os._exit(0)
+
+
+def prepare() -> None:
+    """Do once, in the template, what nearly every worker would do for itself."""
+    importlib.import_module("pi_sdk.events")
+    prepare_a_manager()
 
 
 def run(setup: Message, profile: Profile) -> None:

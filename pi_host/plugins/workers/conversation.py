@@ -6,6 +6,7 @@ of `messages`, an answer has `parts`: each is the place of a message that is kep
 The Node worker's side is `node/bridge/conversation.mjs`.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -73,7 +74,7 @@ class Received:
             messages[place : place + 1] = [message]
             copiers[place : place + 1] = [_copier(message)]
         self._kept[event["type"]] = messages, copiers
-        copies = [copy() for copy in copiers]
+        copies = _copies(copiers)
         whole = _replaced(event, "changes", {"messages": list(copies)})
         return whole, lambda answer: _abridged_answer(answer, messages, copies)
 
@@ -88,6 +89,17 @@ def _abridged_answer(answer: Any, messages: list[Any], copies: list[Any]) -> Any
         place = places.get(id(message), place + 1)  # a hook's own copy is most likely of the next
         parts.append(place if place < len(messages) and message == messages[place] else [message])
     return _replaced(answer, "messages", {"parts": parts})
+
+
+def _copies(copiers: list[Callable[[], Any]]) -> list[Any]:
+    """Make the copies with the garbage collector paused, which would take twice as long as they do."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return [copy() for copy in copiers]
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _copier(value: Any) -> Callable[[], Any]:

@@ -4,7 +4,9 @@ The program calls this first of all, so it imports nothing more unless it starts
 """
 
 import os
+import sys
 from collections.abc import Collection
+from contextlib import suppress
 
 # For each runtime, the module that its confined workers begin in. The quickest to import is first.
 MODULES = {"node": "pi_host.security.sandbox.entry", "python": "pi_host.plugins.python.worker"}
@@ -13,25 +15,29 @@ MODULES = {"node": "pi_host.security.sandbox.entry", "python": "pi_host.plugins.
 def start_if_noted() -> None:
     """Start the template for the runtimes that the last session noted. A wrong note costs only time."""
     agent_dir = os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
-    for runtime, module in MODULES.items():
-        if os.path.exists(_note(agent_dir, runtime)):
-            from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
+    modules = [module for runtime, module in MODULES.items() if os.path.exists(_note(agent_dir, runtime))]
+    # The number of a closed stream would go to the template's socket.
+    if not modules or sys.platform != "linux" or None in (sys.stdin, sys.stdout, sys.stderr):
+        return
+    from pi_host.security.sandbox.forking.template import TEMPLATE
 
-            if CAN_FORK:
-                TEMPLATE.send(module)
+    for module in modules:
+        TEMPLATE.send(module)
+    from pi_host.security.sandbox import bubblewrap  # only now, as this takes a while
+
+    with suppress(OSError):
+        bubblewrap.begin_trial()
 
 
 def note_needs(agent_dir: os.PathLike[str], runtimes: Collection[str]) -> None:
     """Note the runtimes of the confined workers that a session needs as it begins."""
     for runtime in MODULES:
         path = _note(agent_dir, runtime)
-        try:
+        with suppress(OSError):  # there is none to remove, or the folder is read-only
             if runtime in runtimes:
                 os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
             else:
                 os.remove(path)
-        except OSError:  # there is none to remove, or the folder is read-only
-            continue
 
 
 def _note(agent_dir: str | os.PathLike[str], runtime: str) -> str:

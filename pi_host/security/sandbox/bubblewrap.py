@@ -3,28 +3,32 @@
 import json
 import os
 import sys
-from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from pi_host.security.sandbox import seccomp
 from pi_host.security.sandbox.interface import SYSTEM, Profile
 from pi_host.security.sandbox.joining import join_namespaces
 from pi_host.security.sandbox.linux import drop_capabilities, forgo_capabilities, libc, pin_link
 
+if TYPE_CHECKING:
+    from subprocess import Popen
+
 _NEW_MOUNTS = 0x20000
 _APART = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
 _KERNEL = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
 _WAITING = ["/bin/sh", "-c", "echo; read -r _"]
+_begun: "dict[str, Popen[bytes] | None]" = {}
 
 
 def works() -> bool:
     """Try a sandbox. Being installed is not enough: containers and some distributions forbid namespaces."""
-    import subprocess
+    trial = _begun.pop("trial", None) or _start_trial()
+    return trial is not None and trial.wait() == 0
 
-    program = _program()
-    if not program or not seccomp.is_supported():
-        return False
-    trial = [program, *_APART, "--ro-bind", "/", "/", *_KERNEL, "/bin/sh", "-c", ":"]
-    return subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+
+def begin_trial() -> None:
+    """Begin the trial that the next call of `works` will judge by, so that it need not be waited for."""
+    _begun["trial"] = _start_trial()
 
 
 def command(profile: Profile, proxy_port: int | None) -> list[str]:
@@ -44,10 +48,11 @@ def command(profile: Profile, proxy_port: int | None) -> list[str]:
             words += [f"{option}-try" if may_be_gone else option, path, path]
     for link in filter(os.path.islink, profile.links):
         words += ["--symlink", os.readlink(link), link]
+    linked = tuple(f"{link}/" for link in profile.links)
     for path in dict.fromkeys([*SYSTEM, sys.prefix, sys.base_prefix]):  # such as /bin, where it is /usr/bin
-        real = os.path.realpath(path)
-        if any(map(PurePath(path).is_relative_to, profile.links)):
+        if profile.paths.get(path) == "read" or f"{path}/".startswith(linked):  # it is there already
             continue
+        real = os.path.realpath(path)
         if real != path and os.path.exists(real) and profile.access(os.path.dirname(path)) == "none":
             words += ["--symlink", real, path]
     words += [*_KERNEL, "--dir", profile.cwd, "--chdir", profile.cwd]
@@ -93,6 +98,16 @@ def enter(profile: Profile) -> bool:
         os.setsid()
     seccomp.restrict(profile, network=True)
     return True
+
+
+def _start_trial() -> "Popen[bytes] | None":
+    from subprocess import DEVNULL, Popen
+
+    program = _program()
+    if not program or not seccomp.is_supported():
+        return None
+    trial = [program, *_APART, "--ro-bind", "/", "/", *_KERNEL, "/bin/sh", "-c", ":"]
+    return Popen(trial, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
 
 
 def _program() -> str | None:

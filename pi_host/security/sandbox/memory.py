@@ -4,6 +4,7 @@ The kernel's own limit, RLIMIT_DATA, counts what is reserved and never touched t
 Node's threads. So that limit is set higher, as a last resort, and the host watches from outside.
 """
 
+import _thread
 import os
 import re
 import threading
@@ -23,7 +24,8 @@ class MemoryWatch:
         self.is_passed = False
         self._pid, self._limit_mb, self._stop, self._may_multiply = pid, limit_mb, stop, may_multiply
         self._is_closed = threading.Event()
-        threading.Thread(target=self._watch, daemon=True).start()  # the event loop may be busy
+        # In a thread, as the event loop may be busy. `Thread.start` would wait for a core to run it.
+        _thread.start_new_thread(self._watch, ())
 
     def close(self) -> None:
         """Stop looking."""

@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 PYTHON = os.path.abspath(sys.executable)  # as in pi_sdk, which takes long to import
 CAN_FORK = sys.platform == "linux"
@@ -72,10 +73,8 @@ def locale_of(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _reap(pid: int) -> None:
-    try:  # noqa: SIM105
+    with suppress(ChildProcessError):  # a program that embeds the host may reap every child itself
         os.waitpid(pid, 0)
-    except ChildProcessError:  # a program that embeds the host may reap every child itself
-        pass
 
 
 TEMPLATE = Template()  # one for the whole program, as it holds nothing of any session's
