@@ -22,7 +22,7 @@ def start_if_noted() -> None:
     from pi_host.security.sandbox.forking.template import TEMPLATE
 
     for module in modules:
-        TEMPLATE.send(module)
+        TEMPLATE.preload(module)
     from pi_host.security.sandbox import bubblewrap  # only now, as this takes a while
 
     with suppress(OSError):

@@ -118,6 +118,9 @@ class PackageCommands:
         command = self.resolve(words, env, cwd)
         if self.permissions is None:
             return {"command": command.words, "env": command.env, "cwd": str(cwd)}
+        from pi_host.security.sandbox.forking.template import TEMPLATE
+
+        TEMPLATE.preload("pi_host.security.sandbox.entry")  # while the stand-in starts
         stand_in, ticket = self.oversight.relay().offer(partial(self.start_confined, command))
         return {"command": stand_in, "env": ticket, "cwd": str(self.places.cwd)}
 

@@ -141,6 +141,8 @@ class Launch:
         confinement: Confinement,
         streams: Stdio | None,
     ) -> asyncio.SubprocessTransport:
+        if confinement.mechanism and confinement.mechanism not in TEMPLATE.unforkable:
+            TEMPLATE.preload(program.arguments[1])  # while the profile is worked out
         proxy_port = await self._prepare(program, confinement)
         python = await self._confined_python(confinement, proxy_port)
         mechanism = confinement.mechanism

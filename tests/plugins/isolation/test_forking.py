@@ -121,7 +121,7 @@ async def test_workers_end_with_the_template_and_both_start_again(probe, mechani
 async def test_where_a_fork_cannot_join_its_sandbox_the_worker_starts_afresh(
     probe, mechanism, unforkable, monkeypatch
 ):
-    monkeypatch.setattr(TEMPLATE, "send", lambda module, descriptors: True)  # and no keeper comes of it
+    monkeypatch.setattr(TEMPLATE, "send", lambda *request: True)  # and no keeper comes of it
     run = await probe()
     assert await run(IS_FORK) == (False, "False")
     assert unforkable == {mechanism}

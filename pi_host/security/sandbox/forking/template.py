@@ -23,10 +23,16 @@ class Template:
         self._control: socket.socket | None = None
         self._locale = locale_of(os.environ)
         self._pid = 0
+        self._modules: set[str] = set()  # that it has been told to import
 
     def has_locale(self, env: Mapping[str, str]) -> bool:
         """Say whether a fork reads and writes text as a Python started with these variables would."""
         return locale_of(env) == (self._locale if self._control else locale_of(os.environ))
+
+    def preload(self, module: str) -> None:
+        """Have the template start and import a module now, for a fork that is about to be asked for."""
+        if CAN_FORK and module not in self._modules:
+            self.send(module)
 
     def send(self, module: str, descriptors: Sequence[int] = ()) -> bool:
         """Have the template import a module and, given a keeper's descriptors, fork.
@@ -34,15 +40,17 @@ class Template:
         The template is started if it is not running. Returns False if it cannot be reached.
         """
         with self._lock:
-            for _ in range(2):  # it may have been killed since the last time
+            for _ in range(2):
                 try:
                     self._control = self._control or self._start()
                     socket.send_fds(self._control, [module.encode()], descriptors)
-                    return True
-                except BlockingIOError:  # it is far behind
-                    break
-                except OSError:
+                except ConnectionError:  # it has been killed since the last time
                     self._forget()
+                except OSError:  # it is far behind, or this process has too many files open
+                    break
+                else:
+                    self._modules.add(module)
+                    return True
         return False
 
     def _start(self) -> socket.socket:
@@ -64,6 +72,7 @@ class Template:
         if self._control:
             self._control.close()
             self._control = None
+            self._modules.clear()
             threading.Thread(target=_reap, args=[self._pid], daemon=True).start()
 
 
