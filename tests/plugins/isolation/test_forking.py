@@ -37,14 +37,15 @@ STATE = """
 
     def holds(reversed_text):
         "Say whether a text is anywhere in this process's memory. Only its halves are made here."
+        import contextlib
         memory = os.open("/proc/self/mem", os.O_RDONLY)
         first, second = (half[::-1].encode() for half in reversed_text)
         for line in pathlib.Path("/proc/self/maps").read_text().splitlines():
             start, end = (int(each, 16) for each in line.split()[0].split("-"))
-            if line.split()[1] == "rw-p":
-                for part in os.pread(memory, end - start, start).split(first)[1:]:
-                    if part.startswith(second):
-                        return True
+            with contextlib.suppress(OSError):  # it has been given back meanwhile
+                held = os.pread(memory, end - start, start) if line.split()[1] == "rw-p" else b""
+                if any(part.startswith(second) for part in held.split(first)[1:]):
+                    return True
         return False
 """
 
