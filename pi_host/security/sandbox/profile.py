@@ -54,7 +54,7 @@ def profile_for(
         *pi_common.__path__,
     ]
     system = [survey.real(path) for path in (*SYSTEM, *runtime)]
-    protection = _protected(_granted(permissions.filesystem, places.cwd), system, survey)
+    protection = survey.once(_protected, tuple(permissions.filesystem), tuple(system), survey).copy()
     paths = protection.paths
     for path in map(survey.real, [*guarded, *runtime]):
         if protection.access(path) == "write":
@@ -110,9 +110,10 @@ def _granted(entries: Iterable[str], cwd: Path) -> dict[str, Access]:
     return granted
 
 
-def _protected(granted: dict[str, Access], system: list[str], survey: Survey) -> Protection:
+def _protected(filesystem: Sequence[str], system: Sequence[str], survey: Survey) -> Protection:
     """Narrow a grant to what it may reach. The system's folders are narrowed too: a home may be in /usr."""
     places = survey.places
+    granted = _granted(filesystem, places.cwd)
     starts = [places.cwd, *map(Path, granted)]
     around = dict.fromkeys(folder for start in starts for folder in (start, *start.parents))
     tops = [folder for folder in around if os.path.exists(folder / ".git")]

@@ -1,8 +1,10 @@
 """Taking the sensitive places out of a grant, whether they exist, are missing or are reached by a link."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Self
 
 from pi_host.security.sandbox import placeholders
 from pi_host.security.sandbox.interface import Access, access_to
@@ -24,6 +26,12 @@ class Protection:
         self.links: list[str] = []
         self.pinned: list[str] = []
         self.absent: list[str] = []
+
+    def copy(self) -> Self:
+        """Return a protection whose `paths` can be changed without changing this one's."""
+        other = copy.copy(self)
+        other.paths = dict(self.paths)
+        return other
 
     def access(self, path: str) -> Access:
         """Say what the process may do with a real path, as things stand."""
@@ -51,6 +59,7 @@ class Protection:
         places = list(places)
         holders = [place for place in places if place.holds_settings]
         places += [link for place in holders for link in self._survey.once(linked_places, place)]
+        places = list(filter(self._matters, places))
         # In this order, since sealing a folder gives each of its entries the access that the folder has.
         for place in places:
             self._cover(place)
@@ -64,6 +73,12 @@ class Protection:
             real = self._survey.real(place.path)
             if self._is_too_open(real, place) and not os.path.lexists(real):
                 self.absent.append(real)
+
+    def _matters(self, place: Place) -> bool:
+        """Say whether a place can need anything. Protecting only narrows, so one out of reach stays so."""
+        if place.if_missing == "placeholder" or self.access(self._survey.real(place.path)) != "none":
+            return True
+        return "write" in self._granted.values() and bool(self._survey.links_to(place.path))
 
     def _cover(self, place: Place) -> None:
         real = self._survey.real(place.path)
