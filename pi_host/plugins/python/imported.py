@@ -50,12 +50,14 @@ DECLARED: dict[str, type | None] = {
 # The further functions that some of those have: each is called as a kind of its own.
 ATTACHED = {"complete": "commands", "render_call": "tools", "render_result": "tools"}
 RESOURCES = ("skills", "prompts", "themes")
+_spare_managers: list[pluggy.PluginManager] = []
 
 
 class Imported:
     """Runs a Python extension in this process, which may be the host or a worker.
 
-    The extension is imported at the first call. `copy` prepares each value that it sends out.
+    The extension is imported at the first call. A worker gives `copy`, which prepares each value that is sent
+    out. Its payloads are its own already, and so are not copied.
     """
 
     times_forgotten = 0
@@ -70,10 +72,12 @@ class Imported:
         self._extension, self._bytecode = extension, bytecode
         self._data_dir = cache(data_dir)
         self._answer = copy or _copy
+        self._is_in_worker = copy is not None
         self._things: dict[str, dict[str, Any]] = {}
         self._paths: dict[str, list[str]] = {}
         self._local: dict[str, Any] = {}
         self._loading = asyncio.Lock()
+        self._importing: asyncio.Task[None] | None = None
 
     async def load(self) -> Declarations:
         """Import the extension, and return what it declares."""
@@ -81,15 +85,27 @@ class Imported:
         declared: Declarations = await invoke(self._declarations, {}, threading.Event())
         return declared
 
-    async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:
-        """Run one thing that the extension declared, with a copy of the payload, and return its answer."""
+    async def call(
+        self,
+        kind: str,
+        name: str,
+        payload: Any,
+        facts: SessionFacts,
+        link: Link,
+        abridge: Callable[[Any], Any] = lambda answer: answer,
+    ) -> Any:
+        """Run one thing that the extension declared, with a copy of the payload, and return its answer.
+
+        A hook's answer goes through `abridge` first.
+        """
         await self._ready()
         attribute = "function"
         if kind in ATTACHED:
             attribute, kind = kind, ATTACHED[kind]
         if name not in self._things[kind]:
             raise PiError(f"it no longer has {name!r} among its {kind}")
-        thing, ctx, payload = self._things[kind][name], self._context(facts, link), _copy(payload)
+        thing, ctx = self._things[kind][name], self._context(facts, link)
+        payload = payload if self._is_in_worker else _copy(payload)
         function = getattr(thing, attribute)
         if isinstance(function, str):
             function = partial(_run_click, function, name)
@@ -100,7 +116,7 @@ class Imported:
         returned = await invoke(function, keywords, ctx._abort)
         if kind == "session_stores":  # the one thing that is no JSON, so it cannot come from a worker
             return returned
-        return self._answer(answer_of(payload["event"], returned) if kind == "hooks" else returned)
+        return self._answer(abridge(answer_of(payload["event"], returned)) if kind == "hooks" else returned)
 
     async def stream(self, name: str, payload: Any, facts: SessionFacts, link: Link) -> AsyncIterator[Any]:
         """Call one of the extension's providers, and yield what it gives."""
@@ -118,13 +134,21 @@ class Imported:
     async def close(self) -> None:
         """Do nothing: there is no process to stop."""
 
+    def begin_import(self) -> None:
+        """Import the extension in the background. The first call takes that over, with its failure."""
+        self._importing = asyncio.create_task(self._import())
+
     async def _ready(self) -> None:
+        importing, self._importing = self._importing, None
+        await (importing or self._import())
+
+    async def _import(self) -> None:
         async with self._loading:
             if not self._things:
                 try:
                     await invoke(self._register, {}, threading.Event())
                 except Exception as error:
-                    raise Broken(describe(error) + _place_of(error, self._extension)) from None
+                    raise Broken(describe(error) + _place_of(error, self._extension)) from error
 
     def _register(self) -> None:
         plugin = self._extension.plugin or import_extension(self._extension, self._bytecode)
@@ -207,9 +231,19 @@ def _place_of(error: Exception, extension: Extension) -> str:
     return f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
 
 
-def _manager(plugin: object, name: str) -> pluggy.PluginManager:
+def prepare_a_manager() -> None:
+    """Make the manager that the next extension will register with, so that each fork finds one ready."""
+    _spare_managers.append(_blank_manager())
+
+
+def _blank_manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("pi_host")
     manager.add_hookspecs(hookspecs)
+    return manager
+
+
+def _manager(plugin: object, name: str) -> pluggy.PluginManager:
+    manager = _spare_managers.pop() if _spare_managers else _blank_manager()
     manager.register(plugin, name)
     for caller in manager.get_hookcallers(plugin) or ():
         if any(hook.wrapper or hook.hookwrapper for hook in caller.get_hookimpls()):

@@ -1,6 +1,7 @@
 """The worker's program: confine itself, then run one extension for the host."""
 
 import asyncio
+import importlib
 import os
 import sys
 from itertools import count
@@ -11,8 +12,9 @@ from pi_host.config.owners import Owner
 from pi_host.plugins.extension import Broken, Extension
 from pi_host.plugins.python import threads
 from pi_host.plugins.python.denials import explain_denials
-from pi_host.plugins.python.imported import Imported
+from pi_host.plugins.python.imported import Imported, prepare_a_manager
 from pi_host.plugins.workers.channel import MAX_MESSAGE_BYTES, Channel, Message, sendable
+from pi_host.plugins.workers.conversation import EVENTS, Received
 from pi_host.security.sandbox.entry import confine
 from pi_host.security.sandbox.interface import Profile
 from pi_sdk import PiError
@@ -29,6 +31,7 @@ class Worker:
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._questions: dict[int, asyncio.Future[Message]] = {}
         self._numbers = count()
+        self._received = Received()
 
     async def serve(self) -> None:
         """Act on the host's messages until the channel ends."""
@@ -39,6 +42,9 @@ class Worker:
                 if question and not question.done():
                     question.set_result(message)
             elif message["op"] != "cancel":
+                if message.get("kind") == "hooks" and message["payload"]["event"]["type"] in EVENTS:
+                    event, abridge = self._received.restore(message["payload"]["event"])
+                    message |= {"payload": {"event": event}, "abridge": abridge}
                 self._calls[message["id"]] = asyncio.create_task(self._work(**message))
             elif call := self._calls.get(message["id"]):
                 asyncio.get_running_loop().call_soon(call.cancel)  # once it has begun, so that it can answer
@@ -77,6 +83,8 @@ class Worker:
             if not threads.any_abandoned():  # else the host hears nothing, and ends this process
                 self._channel.send("error", id=id, error="cancelled")
         except Exception as error:
+            if isinstance(error.__cause__, MemoryError):  # as while it was imported
+                os._exit(OUT_OF_MEMORY)
             failure = {"error": describe(error), "broken": isinstance(error, Broken)}
             # In turn after any denial that caused it, so that the host can put the two together.
             asyncio.get_running_loop().call_soon(lambda: self._channel.send("error", id=id, **failure))
@@ -111,15 +119,23 @@ async def _serve(setup: Message, profile: Profile, incoming: int, outgoing: int)
     sys.path[site:site] = folders
     try:
         runner = Imported(extension, Path(setup["bytecode"]), lambda: Path(setup["dataDir"]), sendable)
+        runner.begin_import()  # workers that are woken together are called in turn
         await Worker(channel, runner).serve()
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY)
     finally:
         os._exit(0)
 
 
-def main() -> None:
-    """Confine this process, move the channel off stdin and stdout, and serve the host."""
+def prepare() -> None:
+    """Do once, in the template, what nearly every worker would do for itself."""
+    importlib.import_module("pi_sdk.events")
+    prepare_a_manager()
+
+
+def run(setup: Message, profile: Profile) -> None:
+    """Move the channel off stdin and stdout, and serve the host. The process is confined by now."""
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # see pi_host.cli.main
-    setup, profile = confine()
     sys.dont_write_bytecode = False  # the extension's goes to its own folder, and saves compiling it again
     incoming, outgoing = os.dup(0), os.dup(1)
     os.dup2(2, 1)
@@ -129,4 +145,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(*confine())
