@@ -123,7 +123,8 @@ def large_call(user: User, size: int = 200_000 * SCALE) -> Callable[[], Sample]:
     return once
 
 
-def resume(user: User, count: int = 50_000 * SCALE) -> Callable[[], Sample]:
+def resume(user: User, *, is_first: bool, count: int = 50_000 * SCALE) -> Callable[[], Sample]:
+    """The first resume finds a file that pi-host has never seen. A later one has its index in the cache."""
     with (original := user.home / "long.jsonl").open("w") as file:
         file.writelines(
             f"{json.dumps(entry, separators=(',', ':'))}\n" for entry in _long_session(user.cwd, count)
@@ -131,6 +132,8 @@ def resume(user: User, count: int = 50_000 * SCALE) -> Callable[[], Sample]:
 
     def once() -> Sample:
         shutil.copyfile(original, copy := user.home / "resumed.jsonl")
+        if is_first:
+            shutil.rmtree(user.home / ".pi/agent/cache/sessions", ignore_errors=True)
         os.sync()  # or else the one that syncs its session would pay for the copy
         sample = user.ask("-p", "--session", copy)
         assert b"The story so far" in user.model.last_request and len(user.model.last_request) < 100_000
@@ -205,7 +208,8 @@ if __name__ == "__main__":
             "300 turns": turns,
             "50,000 deltas": deltas,
             "200 kB tool call": large_call,
-            "resume 100 MB": resume,
+            "resume 100 MB, the first time": partial(resume, is_first=True),
+            "resume 100 MB, a later time": partial(resume, is_first=False),
             "grep 60,000 files": partial(search, tool="grep"),
             "find in 60,000 files": partial(search, tool="find"),
         }

@@ -49,7 +49,8 @@ class Inbox:
         return list(taken)
 
     def _save(self, lanes: dict[Lane, list[UserMessage]]) -> None:
-        on_their_way = [message for message in self._taken if message["timestamp"] not in self._delivered()]
+        delivered = self._delivered() if self._taken else set()
+        on_their_way = [message for message in self._taken if message["timestamp"] not in delivered]
         data = _typed(lanes | {"steering": on_their_way + lanes["steering"]})
         self._session.append("custom", customType=QUEUED, data=data)
         self._lanes = lanes
@@ -57,7 +58,7 @@ class Inbox:
 
     def _undelivered(self) -> dict[Lane, list[UserMessage]]:
         entry = self._session.latest(f"custom/{QUEUED}")
-        if not entry:
+        if not entry or not any(entry["data"].values()):
             return {"steering": [], "followUp": []}
         delivered = self._delivered()
         lanes: dict[Lane, list[UserMessage]] = entry["data"]

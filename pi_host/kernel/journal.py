@@ -62,6 +62,21 @@ class Journal:
             yield offset, line
             offset += len(line)
 
+    def pieces(self, start: int, size: int) -> Iterator[tuple[int, int]]:
+        """Cut the file from `start` into runs of whole lines, of about `size` bytes. Yield their bounds."""
+        length = self._file.seek(0, os.SEEK_END)
+        self._torn = self.read(length - 1, length) != b"\n"
+        while start < length:
+            end = min(start + size + len(self.line_at(start + size)), length)
+            yield start, end
+            start = end
+
+    def read(self, start: int, end: int) -> bytes:
+        """Read without moving the file's position, which a forked process shares."""
+        if isinstance(self._file, io.BytesIO):
+            return self._file.getvalue()[start:end]
+        return os.pread(self._file.fileno(), end - start, start)
+
     def line_at(self, offset: int) -> bytes:
         self._file.seek(offset)
         return self._file.readline(MAX_LINE_BYTES)

@@ -2,15 +2,17 @@
 
 import os
 import re
-import sys
 import time
+import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from pi_host.kernel.index import kind_of, rows_of
 from pi_host.kernel.journal import Journal
+from pi_host.kernel.soundness import checker, mend
 from pi_sdk import PiError
 from pi_sdk.wire import dumps, loads
 
@@ -36,7 +38,7 @@ class Session:
         self.leaf: Node | None = None
         self.warnings: list[str] = []
         self._places: dict[str, int] = {}
-        self._kinds: set[str] = set()
+        self._kinds: dict[str, str] = {}  # each to itself, so that the nodes share one copy
         self._mended: dict[int, Entry] = {}  # by offset
 
     @classmethod
@@ -61,7 +63,8 @@ class Session:
         return session
 
     @classmethod
-    def open(cls, path: Path, *, write: bool = True) -> Self:
+    def open(cls, path: Path, *, write: bool = True, cache_dir: Path | None = None) -> Self:
+        """Open a saved session. What is found in a long one is kept below `cache_dir`, for the next time."""
         journal = Journal.open(path, write=write)
         try:
             header = read_header(journal)
@@ -76,7 +79,8 @@ class Session:
         session = cls(journal, header)
         if header.get(DAMAGED):
             session.warnings.append(f"{path}:1: the header is damaged. The rest of the session was read")
-        session._scan()
+        name = f"{zlib.crc32(dumps(header)):08x}"
+        session._scan(cache_dir / "sessions" / name if cache_dir else None)
         return session
 
     @property
@@ -99,7 +103,7 @@ class Session:
 
     def adopt(self, entry: Entry) -> Entry:
         """Save an entry that already has its id and parent."""
-        self._add(entry["id"], entry.get("parentId"), _kind(entry), self.journal.append(dumps(entry)))
+        self._add(entry["id"], entry.get("parentId"), kind_of(entry), self.journal.append(dumps(entry)))
         return entry
 
     def close(self) -> None:
@@ -138,47 +142,52 @@ class Session:
 
     def latest(self, *kinds: str) -> Entry | None:
         """The last entry on the branch that is of one of these kinds."""
-        if self._kinds.isdisjoint(kinds):
+        if self._kinds.keys().isdisjoint(kinds):
             return None
         return next((self.entry(node) for node in self.ancestry() if node.kind in kinds), None)
 
     def every(self, *kinds: str) -> Iterator[Entry]:
         """The entries of these kinds, on any branch, in the order that they were written."""
+        if self._kinds.keys().isdisjoint(kinds):
+            return iter(())
         return (self.entry(node) for node in self.nodes if node.kind in kinds)
 
     def _add(self, entry_id: str, parent_id: str | None, kind: str, offset: int) -> None:
-        self.leaf = _new_tuple(Node, (entry_id, self._places.get(parent_id or "", -1), kind, offset))
+        parent = self._places.get(parent_id or "", -1)
+        self.leaf = _new_tuple(Node, (entry_id, parent, self._kinds.setdefault(kind, kind), offset))
         self._places[entry_id] = len(self.nodes)
         self.nodes.append(self.leaf)
-        self._kinds.add(kind)
 
-    def _scan(self) -> None:
-        """Index the file. A damaged line gets a stand-in, so that its children keep their ancestors."""
-        from pi_host.kernel.soundness import checker, mend
-
-        is_sound = checker()
+    def _scan(self, cache: Path | None) -> None:
+        """Build the tree. A damaged line gets a stand-in, so that its children keep their ancestors."""
+        header_number, start = next(
+            (number, offset + len(line))
+            for number, (offset, line) in enumerate(self.journal.lines(), 1)
+            if line.removeprefix(BOM).strip()
+        )
         lost_parents: list[str | None] = []
-        lines = enumerate(self.journal.lines(), 1)
-        next(line for _, (_, line) in lines if line.removeprefix(BOM).strip())  # the header
-        for number, (offset, line) in lines:
-            try:
-                if not is_sound(entry := loads(line)):
-                    if not is_sound(mend(entry)):
-                        raise ValueError
-                    self._mended[offset] = entry
-            except ValueError:
-                if line.isspace():
+        rows = enumerate(rows_of(self.journal, start, cache), header_number + 1)
+        for number, (offset, entry_id, parent_id, kind) in rows:
+            if entry_id is None:
+                if (line := self.journal.line_at(offset)).isspace():
                     continue
-                if len(self.warnings) < 10:
-                    self.warnings.append(f"{self.path}:{number}: this line is damaged, and was left out")
-                named = re.search(rb'"parentId": ?"([\w-]+)"', line[:200])
-                known = named and named[1].decode() in self._places
-                lost_parents.append(named[1].decode() if named and known else self.leaf and self.leaf.id)
-                continue
-            parent_id = entry.get("parentId")
+                if not checker()(entry := mend(_parsed(line))):
+                    lost_parents.append(self._note_damage(number, line))
+                    continue
+                self._mended[offset] = entry
+                entry_id, parent_id, kind = entry["id"], entry.get("parentId"), kind_of(entry)
             if lost_parents and parent_id and parent_id not in self._places:
                 self._add(parent_id, lost_parents.pop(), "damaged", -1)
-            self._add(entry["id"], parent_id, _kind(entry), offset)
+            self._add(entry_id, parent_id, kind, offset)
+
+    def _note_damage(self, number: int, line: bytes) -> str | None:
+        """Warn of a damaged line. Return the id of the parent that it names, or else of the last entry."""
+        if len(self.warnings) < 10:
+            self.warnings.append(f"{self.path}:{number}: this line is damaged, and was left out")
+        named = re.search(rb'"parentId": ?"([\w-]+)"', line[:200])
+        if named and named[1].decode() in self._places:
+            return named[1].decode()
+        return self.leaf.id if self.leaf else None
 
 
 def read_header(journal: Journal) -> Entry:
@@ -211,15 +220,6 @@ def _is_entry(value: Any) -> bool:
 
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _kind(entry: Entry) -> str:
-    kind = entry["type"]
-    if kind == "message":
-        kind = "message/" + entry["message"]["role"]
-    elif kind == "custom":
-        kind = f"custom/{entry.get('customType')}"
-    return sys.intern(kind)
 
 
 def _uuid7() -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 Schema = dict[str, Any]
@@ -17,8 +18,11 @@ def _object(required: str = "", /, **fields: Schema) -> Schema:
 
 
 def _by(key: str, common: Schema, /, **cases: Schema) -> Schema:
-    choices = [{"if": {"properties": {key: {"const": name}}}, "then": case} for name, case in cases.items()]
-    return common | {"allOf": choices}
+    """Add the case that the field `key` names. They are tried in order, so the commonest goes first."""
+    choice: Schema = {}
+    for name, case in reversed(cases.items()):
+        choice = {"if": {"properties": {key: {"const": name}}}, "then": case, "else": choice}
+    return common | choice
 
 
 def _list(items: Schema, *others: str) -> Schema:
@@ -58,7 +62,7 @@ _OURS = {
     "pi-host.finished": _object("data", data=_object("call", result=_object("content", content=_CONTENT))),
     "pi-host.queued": _object("data", data=_object("steering followUp", steering=_QUEUE, followUp=_QUEUE)),
 }
-_ENTRY = _by(
+ENTRY = _by(
     "type",
     _object("type id", parentId=MAYBE_TEXT),
     message=_object("message", message=_MESSAGE),
@@ -73,10 +77,11 @@ _ENTRY = _by(
 )
 
 
+@cache
 def checker() -> Callable[[Any], bool]:
     import jsonschema_rs
 
-    is_valid = jsonschema_rs.validator_for(_ENTRY).is_valid
+    is_valid = jsonschema_rs.validator_for(ENTRY).is_valid
 
     def is_sound(entry: Any) -> bool:
         try:

@@ -25,7 +25,7 @@ _MAX_NAME_BYTES = 255
 class Archive:
     def __init__(self, config: Configuration, mirror: Mirror | None = None) -> None:
         places, options, configured = config.places, config.options, config.settings.session_dir
-        self._cwd, self._options = places.cwd, options
+        self._cwd, self._options, self._cache_dir = places.cwd, options, places.cache_dir
         chosen = options.get("session_dir") or places.env.get("PI_CODING_AGENT_SESSION_DIR") or configured
         self.mirror = mirror
         self.root = mirror.root if mirror else None if chosen else places.agent_dir / "sessions"
@@ -90,10 +90,12 @@ class Archive:
 
     def claim(self, path: Path) -> Session:
         """For writing. One that another process has open is refused."""
-        return mirror.load(path) if (mirror := self._mirror_of(path)) else Session.open(path)
+        mirror = self._mirror_of(path)
+        return mirror.load(path) if mirror else Session.open(path, cache_dir=self._cache_dir)
 
     def read(self, path: Path) -> Session:
-        return mirror.read(path) if (mirror := self._mirror_of(path)) else Session.open(path, write=False)
+        mirror = self._mirror_of(path)
+        return mirror.read(path) if mirror else Session.open(path, write=False, cache_dir=self._cache_dir)
 
     def delete(self, path: Path) -> None:
         if mirror := self._mirror_of(path):

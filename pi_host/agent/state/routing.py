@@ -77,9 +77,8 @@ class Routing:
         return {"model": model, "thinkingLevel": reply.get("thinkingLevel"), **more}
 
     def _state(self, name: dict[str, str]) -> Any:
-        saved = (
-            entry.get("data") for entry in reversed(self.tree.branch()) if entry.get("customType") == STATE
-        )
+        nodes = (node for node in self.tree.ancestry() if node.kind == f"custom/{STATE}")
+        saved = (self.tree.entry(node).get("data") for node in nodes)
         own = (data for data in saved if isinstance(data, dict) and name.items() <= data.items())
         return next(own, {}).get("state")
 
