@@ -4,18 +4,21 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Literal, Self
 
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 Scope = Literal["user", "project"]
 STORE = "store/v1"  # below the agent's folder, or the spare one
 
 
-@dataclass(frozen=True)
+@record
 class Places:
+    """Where a run works, and where it keeps its files."""
+
     cwd: Path
     agent_dir: Path
     spare_dir: Path | None = (

@@ -20,7 +20,7 @@ from pi_sdk.lookalikes import locate
 from pi_sdk.output import within_limits
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Call:
     """A call on its way. It is over once it has a `result`."""
 

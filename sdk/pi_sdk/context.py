@@ -17,6 +17,7 @@ from typing import Any, Literal, Protocol, TypeVar, cast
 
 from pi_sdk.components import Box, Component, Dialog, Place, split_keys
 from pi_sdk.messages import AssistantMessage, Content, Message, Model, ThinkingLevel, Usage
+from pi_sdk.records import record
 from pi_sdk.tools import Tool, ToolResult
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,7 +73,7 @@ def _request(permission: str | None) -> Callable[[F], F]:
     return declare
 
 
-@dataclass(frozen=True)
+@record
 class UI:
     """Dialogs and displays. With nobody there (`ctx.has_ui` is false), dialogs give None or False."""
 

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict, overload
 
+from pi_sdk.records import record
 
-@dataclass(frozen=True)
+
+@record
 class Command:
     """A `/name` that the user types. Make one with `@command`."""
 
@@ -45,7 +46,7 @@ def command(
     return make(function) if function else make
 
 
-@dataclass(frozen=True)
+@record
 class Flag:
     """A `--name` on the command line. Its value is in `ctx.flags[name]`."""
 
@@ -55,7 +56,7 @@ class Flag:
     default: str | bool | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Shortcut:
     """A key in the terminal, written as in keybindings.json. `function` may take `ctx`."""
 
@@ -64,7 +65,7 @@ class Shortcut:
     description: str = ""
 
 
-@dataclass(frozen=True)
+@record
 class Renderer:
     """Shows the results of the tool, or the custom messages of the type, called `name`.
 
@@ -75,7 +76,7 @@ class Renderer:
     name: str
 
 
-@dataclass(frozen=True)
+@record
 class Sandbox:
     """A back end for `--sandbox`: a container, a virtual machine or another host for the built-in tools.
 
@@ -93,7 +94,7 @@ class Sandbox:
     also: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class SessionStore:
     """Serves a `sessionStore` setting whose URL has the scheme `name`. Its package needs full access.
 
@@ -104,7 +105,7 @@ class SessionStore:
     name: str
 
 
-@dataclass(frozen=True)
+@record
 class Subcommand:
     """A `pi NAME ...` in the shell. The program's own commands keep their names.
 
@@ -137,7 +138,7 @@ class Finding(TypedDict):
     line: NotRequired[int]
 
 
-@dataclass(frozen=True)
+@record
 class Scanner:
     """Adds findings to `pi audit` and `pi info`. It runs in a worker, which may read the packages' folders.
 

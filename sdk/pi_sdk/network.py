@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 from pi_sdk.system import system_proxy
 
 if TYPE_CHECKING:
@@ -23,8 +24,10 @@ PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 CA_HINT = "Name your CA's file in NODE_EXTRA_CA_CERTS, or all that you trust in SSL_CERT_FILE."
 
 
-@dataclass(frozen=True)
+@record
 class NetworkRules:
+    """How to reach a server."""
+
     http_proxy: str = field(default="", repr=False)  # a proxy's URL may hold a password
     https_proxy: str = field(default="", repr=False)
     no_proxy: str = ""

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import (
@@ -81,6 +82,7 @@ Count = Annotated[int, Within(ge=0, lt=2**53)]
 Amount = Annotated[float, Within(ge=0, lt=2**53, allow_inf_nan=False)]
 
 
+@cache
 def key_of(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, TypeVar
 
 from pi_sdk.context import Context
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@record
 class State(Generic[T]):
     """A versioned JSON document that follows the branch: going back in the tree brings back its value.
 

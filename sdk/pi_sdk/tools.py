@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NotRequired, TypedDict, Unpack, overload
 
 from pi_sdk.messages import Content, Usage
+from pi_sdk.records import record
 
 
 class ToolResult(TypedDict):
@@ -35,7 +35,7 @@ class ToolOptions(TypedDict, total=False):
     render_result: Callable[..., Any]
 
 
-@dataclass(frozen=True)
+@record
 class Tool:
     """A function with what the host and the model need to know of it. Make one with `@tool`.
 

@@ -20,8 +20,10 @@ class Room(NamedTuple):
     keep: int  # tokens of recent messages to leave as they are
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Compactor:
+    """Decides when a conversation is compacted, and does it."""
+
     config: Configuration
     history: History
     choice: ModelChoice

@@ -36,8 +36,10 @@ MAX_RESULT_CHARS = 2000
 MIN_PART_CHARS = 500
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Summariser:
+    """Has a model summarise messages."""
+
     config: Configuration
     choice: ModelChoice
     events: Events

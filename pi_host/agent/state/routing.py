@@ -16,8 +16,10 @@ from pi_sdk.providers import Model, clamp_thinking
 STATE = "pi.virtual-model-state"  # Pi's entry, so that either program can go on with the other's session
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Routing:
+    """Asks the extension behind a virtual model which real model is to answer."""
+
     models: Models
     plugins: Plugins
     tree: Session

@@ -61,8 +61,10 @@ class TurnWatcher(Protocol):
     ) -> Literal["stop", "continue"] | None: ...
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class SessionHarness:
+    """What the loop is given of one session."""
+
     config: Configuration
     view: View
     events: Events

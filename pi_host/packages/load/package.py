@@ -1,11 +1,12 @@
 """A package as the agent is handed it: one that loads, or one that is held back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pi_common.permissions import Permissions
+from pi_sdk.records import record
 
 if TYPE_CHECKING:
     from pi_common.layouts.resources import Kind
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 EVERY_ENTRY = "*"
 
 
-@dataclass(frozen=True)
+@record
 class InstalledPackage:
     """A package that may load: where its files are, which of them are on, and what it may touch."""
 

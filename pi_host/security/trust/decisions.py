@@ -8,7 +8,6 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -18,13 +17,14 @@ from pi_host.security.trust.project_files import Hashes, hash_files, protected
 from pi_host.security.trust.restrictions import Restrictions, record_path, remember_project
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, format_json, read_json, write_atomically
+from pi_sdk.records import record
 from pi_sdk.text import printable
 
 _MAX_LISTED = 40
 Basis = Literal["empty", "path", "content", "default", "refused", "changed", "undecided"]
 
 
-@dataclass(frozen=True)
+@record
 class Trust:
     """Whether a project's resources load in this run, and what to tell the user if not."""
 
@@ -33,7 +33,7 @@ class Trust:
     was_trusted: bool = False  # for its content, which has changed since
 
 
-@dataclass(frozen=True)
+@record
 class TrustStatus:
     """Where a project stands before anyone is asked."""
 

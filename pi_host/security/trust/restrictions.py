@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
@@ -12,13 +12,14 @@ from typing import Any, Self
 from pi_host.config.places import Places, Scope
 from pi_sdk.errors import PiError
 from pi_sdk.files import format_json, read_json, write_atomically
+from pi_sdk.records import record
 from pi_sdk.text import read_text
 
 _KEYS = ("toolPolicy", "sandbox", "budget", "defaultTools", "images", "extensions")
 _BUILT_IN_TOOLS = ("read", "bash", "edit", "write", "grep", "find", "ls")
 
 
-@dataclass(frozen=True)
+@record
 class Restrictions:
     """The settings, policy and guards that a scope last had in force."""
 
