@@ -1,15 +1,16 @@
 """Where each entry of a session's file is, found without parsing any part of the file twice.
 
 The file is cut into pieces of whole lines. A piece is parsed and checked once, and its *record* is
-kept in a cache: a checksum, and a row for each line. A record is used only while the checksum fits
+kept in a cache: a checksum, and the runs of entries in it. A record is used only while the checksum fits
 the piece's bytes, so it does not matter who has appended to, rewritten or damaged the file since.
 """
 
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,13 @@ from pi_sdk.wire import dumps, loads
 PIECE_BYTES = 1 << 20
 PIECES_FOR_A_CORE = 8  # fewer are parsed sooner than they are shared out
 MAX_CACHED_FILES = 100
-_LAYOUT = 1  # raise it when a row, or an entry's kind, changes its meaning
+_LAYOUT = 1  # raise it when a run, or an entry's kind, changes its meaning
 _CHECKSUM_CHARS = 8
 
 Piece = tuple[int, int]  # its first offset in the file, and the one after its last
-Row = tuple[int, str | None, str | None, str]  # offset, id, parent's id, kind. An unsound line has no id
+# Entries on consecutive lines, each the child of the one before: the id of the first one's parent, and then
+# their ids, kinds and offsets. A line that is not a sound entry is a run with its offset, and no id or kind.
+Run = tuple[str | None, list[str], list[str], list[int]]
 
 
 def kind_of(entry: dict[str, Any]) -> str:
@@ -39,53 +42,59 @@ def kind_of(entry: dict[str, Any]) -> str:
     return kind
 
 
-def rows_of(journal: Journal, start: int, cache: Path | None) -> Iterator[Row]:
-    """Yield a row for each line from the offset `start`. `cache` is the file for this session's records."""
-    pieces = list(journal.pieces(start, PIECE_BYTES))
-    if len(pieces) < 2:
-        cache = None
-    records = dict(_still_true(journal, pieces, cache))
-    if unknown := [piece for piece in pieces if piece not in records]:
-        parse = partial(_record_of, journal, soundness.checker())
-        parsed = map_on_cores(parse, unknown, least_share=PIECES_FOR_A_CORE)
-        records.update(zip(unknown, parsed, strict=True))
-        # The last piece changes with every turn, and is not worth a write of its own.
-        if cache and unknown != pieces[-1:]:
-            _save(cache, [records[piece] for piece in pieces])
-    for piece in pieces:
-        yield from loads(records.pop(piece)[_CHECKSUM_CHARS:])
+def runs_of(journal: Journal, start: int, cache: Path | None) -> Iterator[Run]:
+    """Yield the runs of the lines from the offset `start`. `cache` is the file for this session's records."""
+    pieces, saved = list(journal.pieces(start, PIECE_BYTES)), _load(cache)
+    jobs = list(zip(pieces, chain(saved, repeat(b"")), strict=False))
+    records = map_on_cores(lambda job: _record(journal, *job), jobs, least_share=PIECES_FOR_A_CORE)
+    # The last piece changes with every turn, and is not worth a write of its own.
+    if cache and records[:-1] != saved[: len(records[:-1])]:
+        _save(cache, records)
+    for record in records:
+        yield from loads(record[_CHECKSUM_CHARS:])
 
 
-def _record_of(journal: Journal, is_sound: Callable[[Any], bool], piece: Piece) -> bytes:
-    data, offset = journal.read(*piece), piece[0]
-    rows: list[Row] = []
+def _record(journal: Journal, piece: Piece, saved: bytes) -> bytes:
+    """Return the saved record if it is still true of the piece, or else a new one."""
+    data = journal.read(*piece)
+    # The rules and the runs are summed too, so that neither an outdated record nor a damaged one passes.
+    crc = zlib.crc32(data, zlib.crc32(dumps([_LAYOUT, soundness.ENTRY, piece])))
+
+    def with_checksum(runs: bytes) -> bytes:
+        return b"%08x%s" % (zlib.crc32(runs, crc), runs)
+
+    if saved and saved == with_checksum(saved[_CHECKSUM_CHARS:]):
+        return saved
+    return with_checksum(dumps(_parse(data, piece[0])))
+
+
+def _parse(data: bytes, offset: int) -> list[Run]:
+    runs: list[Run] = []
+    is_sound = soundness.checker()
+    ids: list[str] = []
     for line in iter(partial(io.BytesIO(data).readline, MAX_LINE_BYTES), b""):
         try:
             entry = loads(line)
         except ValueError:
             entry = None
         if is_sound(entry):
-            rows.append((offset, entry["id"], entry.get("parentId"), kind_of(entry)))
+            if not ids or entry.get("parentId") != ids[-1]:
+                ids, kinds, offsets = [], list[str](), list[int]()
+                runs.append((entry.get("parentId"), ids, kinds, offsets))
+            ids.append(entry["id"])
+            kinds.append(kind_of(entry))
+            offsets.append(offset)
         else:
-            rows.append((offset, None, None, ""))
+            runs.append((None, ids := [], [], [offset]))
         offset += len(line)
-    written = dumps(rows)
-    return _checksum(piece, data, written) + written
+    return runs
 
 
-def _checksum(piece: Piece, data: bytes, rows: bytes) -> bytes:
-    """Cover the rules and the rows too, so that neither an old record nor a damaged one passes."""
-    rules = dumps([_LAYOUT, soundness.ENTRY, piece])
-    return b"%08x" % zlib.crc32(data, zlib.crc32(rules + rows))
-
-
-def _still_true(journal: Journal, pieces: list[Piece], cache: Path | None) -> Iterator[tuple[Piece, bytes]]:
-    saved: list[bytes] = []
-    with suppress(OSError):
-        saved = cache.read_bytes().split(b"\n") if cache else []
-    for piece, record in zip(pieces, saved, strict=False):
-        if record.startswith(_checksum(piece, journal.read(*piece), record[_CHECKSUM_CHARS:])):
-            yield piece, record
+def _load(cache: Path | None) -> list[bytes]:
+    try:
+        return cache.read_bytes().split(b"\n") if cache else []
+    except OSError:
+        return []
 
 
 def _save(cache: Path, records: list[bytes]) -> None:

@@ -6,11 +6,11 @@ import time
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, count, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from pi_host.kernel.index import kind_of, rows_of
+from pi_host.kernel.index import kind_of, runs_of
 from pi_host.kernel.journal import Journal
 from pi_host.kernel.soundness import checker, mend
 from pi_sdk import PiError
@@ -103,7 +103,8 @@ class Session:
 
     def adopt(self, entry: Entry) -> Entry:
         """Save an entry that already has its id and parent."""
-        self._add(entry["id"], entry.get("parentId"), kind_of(entry), self.journal.append(dumps(entry)))
+        kind = kind_of(entry)
+        self._add(entry.get("parentId"), [entry["id"]], [kind], [self.journal.append(dumps(entry))])
         return entry
 
     def close(self) -> None:
@@ -152,33 +153,36 @@ class Session:
             return iter(())
         return (self.entry(node) for node in self.nodes if node.kind in kinds)
 
-    def _add(self, entry_id: str, parent_id: str | None, kind: str, offset: int) -> None:
-        parent = self._places.get(parent_id or "", -1)
-        self.leaf = _new_tuple(Node, (entry_id, parent, self._kinds.setdefault(kind, kind), offset))
-        self._places[entry_id] = len(self.nodes)
-        self.nodes.append(self.leaf)
+    def _add(self, parent_id: str | None, ids: list[str], kinds: list[str], offsets: list[int]) -> None:
+        """Add a run of entries, each the child of the one before."""
+        first = len(self.nodes)
+        parents = chain([self._places.get(parent_id or "", -1)], count(first))
+        fields = zip(ids, parents, map(self._kinds.setdefault, kinds, kinds), offsets, strict=False)
+        self.nodes += map(_new_tuple, repeat(Node), fields)
+        self._places.update(zip(ids, count(first)))
+        self.leaf = self.nodes[-1]
 
     def _scan(self, cache: Path | None) -> None:
         """Build the tree. A damaged line gets a stand-in, so that its children keep their ancestors."""
-        header_number, start = next(
+        line_number, start = next(  # of the header, and of what follows it
             (number, offset + len(line))
             for number, (offset, line) in enumerate(self.journal.lines(), 1)
             if line.removeprefix(BOM).strip()
         )
         lost_parents: list[str | None] = []
-        rows = enumerate(rows_of(self.journal, start, cache), header_number + 1)
-        for number, (offset, entry_id, parent_id, kind) in rows:
-            if entry_id is None:
-                if (line := self.journal.line_at(offset)).isspace():
+        for parent_id, ids, kinds, offsets in runs_of(self.journal, start, cache):
+            line_number += len(offsets)
+            if not ids:
+                if (line := self.journal.line_at(offsets[0])).isspace():
                     continue
                 if not checker()(entry := mend(_parsed(line))):
-                    lost_parents.append(self._note_damage(number, line))
+                    lost_parents.append(self._note_damage(line_number, line))
                     continue
-                self._mended[offset] = entry
-                entry_id, parent_id, kind = entry["id"], entry.get("parentId"), kind_of(entry)
+                self._mended[offsets[0]] = entry
+                parent_id, ids, kinds = entry.get("parentId"), [entry["id"]], [kind_of(entry)]
             if lost_parents and parent_id and parent_id not in self._places:
-                self._add(parent_id, lost_parents.pop(), "damaged", -1)
-            self._add(entry_id, parent_id, kind, offset)
+                self._add(lost_parents.pop(), [parent_id], ["damaged"], [-1])
+            self._add(parent_id, ids, kinds, offsets)
 
     def _note_damage(self, number: int, line: bytes) -> str | None:
         """Warn of a damaged line. Return the id of the parent that it names, or else of the last entry."""

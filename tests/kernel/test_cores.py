@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-# In a process of its own, since one with threads, as the tests' is, never forks.
+# In a process of its own, since one with threads never forks, and other tests leave threads behind.
 PROGRAM = """
 import os, threading
 from pi_host.kernel.cores import map_on_cores

@@ -100,6 +100,7 @@ def test_a_later_resume_parses_only_what_has_changed(tmp_path, monkeypatch):
     entries, parsed, kind_of = chain(*(f"{number:03}" for number in range(100))), [], index.kind_of
     path = saved(tmp_path / "s.jsonl", HEADER, *entries[:99])
     Session.open(path, cache_dir=tmp_path).close()
+    monkeypatch.setattr(index, "PIECES_FOR_A_CORE", 1000)  # a fork's calls could not be counted here
     monkeypatch.setattr(index, "kind_of", lambda entry: parsed.append(entry["id"]) or kind_of(entry))
     saved(path, HEADER, *entries)
     path.write_bytes(path.read_bytes().replace(b'"content": "050"', b'"content": "050\0'))
