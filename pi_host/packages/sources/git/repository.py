@@ -2,23 +2,20 @@
 
 import os
 import re
+import subprocess
 import sys
 import tarfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 from pi_host.security.programs import find_program, search_path
 from pi_host.web.network import MAX_DOWNLOAD_BYTES
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
-
-# GitPython runs git as it is imported, and would look for it on the whole of PATH.
-os.environ.setdefault("GIT_PYTHON_GIT_EXECUTABLE", find_program("git"))
-from git import Git, GitCommandError
 
 # These outrank the repository's own .gitattributes, so an archive holds the committed bytes everywhere.
 _ATTRIBUTES = "* -export-ignore -export-subst -text -eol -filter -ident -working-tree-encoding\n"
@@ -43,7 +40,6 @@ class Repository:
         (folder / "HEAD").write_text("ref: refs/heads/unborn\n")
         (folder / "config").write_text("[core]\nbare = true\n")
         (folder / "info/attributes").write_text(_ATTRIBUTES)
-        self._git = Git(folder)
         self._command = [find_program("git"), *(part for c in _CONFIG + _PATIENCE for part in ("-c", c))]
         self._env = {
             "GIT_DIR": str(folder),  # these three are set for a git hook that runs `pi install`
@@ -51,6 +47,8 @@ class Repository:
             "GIT_OBJECT_DIRECTORY": str(folder / "objects"),
             "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
             "GIT_NO_REPLACE_OBJECTS": "1",
+            "LANGUAGE": "C",  # these two keep its messages in English, for `fetch` to read
+            "LC_ALL": "C",
             "PATH": search_path(),
         } | ({} if sys.stdin and sys.stdin.isatty() else {"GIT_TERMINAL_PROMPT": "0"})
 
@@ -113,7 +111,7 @@ class Repository:
         request = self._folder / "request"
         request.write_bytes(b"\0".join([*others, f"040000 tree {id_}\t{name}\0".encode()]))
         with open(request, "rb") as stdin:
-            return str(self._run("mktree", "-z", "--missing", istream=stdin).decode().strip())
+            return str(self._run("mktree", "-z", "--missing", stdin=stdin).decode().strip())
 
     def id_of(self, name: str) -> str:
         """Return the id of an object, such as `COMMIT:PATH`."""
@@ -139,7 +137,7 @@ class Repository:
             "--",
             *globs,
         )
-        found = self._run("grep", *arguments, with_exceptions=False)  # it fails when it finds nothing
+        found = self._run("grep", *arguments, may_fail=True)  # it fails when it finds nothing
         return set(found.decode(errors="replace").splitlines()) & set(texts)
 
     def file_sizes(self, tree: str) -> list[int]:
@@ -166,7 +164,7 @@ class Repository:
         request = self._folder / "request"
         request.write_text("".join(f"{name}\n" for name in names))
         with open(request, "rb") as stdin:
-            rest: bytes = self._run("cat-file", "--batch", istream=stdin)
+            rest: bytes = self._run("cat-file", "--batch", stdin=stdin)
         found: list[tuple[str, bytes] | None] = []
         for _ in names:
             header, _, rest = rest.partition(b"\n")
@@ -183,7 +181,7 @@ class Repository:
         listed = self._run("rev-list", "--objects", "--no-object-names", "--no-walk", *commits)
         (request := self._folder / "request").write_bytes(listed)
         with open(request, "rb") as stdin, open(into, "wb") as file:
-            self._run("pack-objects", "--stdout", "--quiet", istream=stdin, output_stream=file)
+            self._run("pack-objects", "--stdout", "--quiet", stdin=stdin, stdout=file)
         return into
 
     def add_pack(self, pack: Path) -> None:
@@ -193,7 +191,7 @@ class Repository:
         """
         with open(pack, "rb") as stdin:
             try:
-                self._run("index-pack", "--stdin", istream=stdin)
+                self._run("index-pack", "--stdin", stdin=stdin)
             except PiError:
                 raise PiError("its git objects in the export are damaged", "Export it again.") from None
 
@@ -239,31 +237,51 @@ class Repository:
                         target.addfile(moved, source.extractfile(member) if member.isreg() else None)
 
     def _archive(self, commit: str, subfolder: str, into: Path) -> None:
-        process = self._run(
-            "archive", "--format=tar", "--prefix=package/", f"{commit}:{subfolder}", as_process=True
-        )
-        with open(into, "wb") as file, process.proc:
+        arguments = ("archive", "--format=tar", "--prefix=package/", f"{commit}:{subfolder}")
+        with open(into, "wb") as file, self._started(arguments) as process:
+            assert process.stdout and process.stderr
             while chunk := process.stdout.read(1 << 20):
                 if file.write(chunk) and file.tell() > MAX_DOWNLOAD_BYTES:
-                    process.proc.kill()
                     raise PiError(f"its content is larger than the limit of {MAX_DOWNLOAD_BYTES >> 20} MiB")
             complaint = process.stderr.read().decode(errors="replace").strip()
-        if process.proc.returncode:
+        if process.returncode:
             raise PiError(
                 f"it has no folder {subfolder} at that commit" if subfolder else f"git: {complaint}"
             )
 
-    def _run(self, *args: str, about: str = "", **options: Any) -> Any:
-        execute: Any = self._git.execute
-        try:
-            command = [*self._command, *args]
-            with self._rules.for_programs() as more:
-                options |= {"stdout_as_string": False, "strip_newline_in_stdout": False}
-                return execute(command, env=self._env | more, **options)
-        except GitCommandError as error:
-            said = str(error.stderr).strip().removeprefix("stderr: '").removesuffix("'").strip()
+    def _run(self, *args: str, about: str = "", may_fail: bool = False, **streams: IO[bytes]) -> bytes:
+        """Run git, and return its output. `streams` are files for its `stdin` or `stdout`."""
+        with self._started(args, **streams) as process:
+            output, complaint = process.communicate()
+        if process.returncode and not may_fail:
+            said = complaint.decode(errors="replace").strip()
             hint = "Check the URL and ref, and that `git ls-remote` can reach it with your credentials."
-            raise PiError(redact(f"git {args[0]} of {about or self._url} failed: {said}"), hint) from None
+            raise PiError(redact(f"git {args[0]} of {about or self._url} failed: {said}"), hint)
+        return output or b""
+
+    @contextmanager
+    def _started(
+        self,
+        args: Sequence[str],
+        stdin: IO[bytes] | int = subprocess.DEVNULL,
+        stdout: IO[bytes] | int = subprocess.PIPE,
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        with (
+            self._rules.for_programs() as more,
+            subprocess.Popen(
+                [*self._command, *args],
+                cwd=self._folder,
+                env=os.environ | self._env | more,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+            ) as process,
+        ):
+            try:
+                yield process
+            except BaseException:
+                process.terminate()
+                raise
 
 
 def _has_link_upward(archive: Path) -> bool:
