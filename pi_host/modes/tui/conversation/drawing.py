@@ -7,8 +7,7 @@ from typing import Any, ClassVar, cast
 
 from markdown_it import MarkdownIt
 from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
-from pygments.util import ClassNotFound
+from pygments.lexers import get_all_lexers, get_lexer_by_name
 from rich import markdown as rich_markdown
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.padding import Padding
@@ -134,7 +133,6 @@ def _classes(style: Style | None) -> str:
 
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> Lexer:
-    try:
-        return get_lexer_by_name(language, stripnl=False, ensurenl=False)
-    except ClassNotFound:
-        return _lexer("text")
+    """Find one of Pygments' own. For any other name, such as half of one, it would search all packages."""
+    is_known = any(language.lower() in names for _, names, _, _ in get_all_lexers(plugins=False))
+    return get_lexer_by_name(language if is_known else "text", stripnl=False, ensurenl=False)

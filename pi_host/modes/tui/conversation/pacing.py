@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-REST_SECONDS, TRIAL_SECONDS = 0.005, 0.25
+REST_SECONDS, TRIAL_SECONDS = 0.016, 0.25  # a rest delays a key by at most one frame of a 60 Hz display
 
 
 class Pacing:
