@@ -8,11 +8,11 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 MAX_FILES = 50_000
 MAX_UNPACKED_BYTES = 2 << 30
@@ -29,7 +29,7 @@ _DAMAGE = (
 )
 
 
-@dataclass(frozen=True)
+@record
 class _Member:
     name: str
     size: int = 0

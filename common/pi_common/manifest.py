@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import orjson
 from pi_common.permissions import AGENT_PERMISSIONS, LIST_KEYS, Permissions
 from pi_sdk.errors import PiError
 from pi_sdk.parsing import check_permissions_key
+from pi_sdk.records import record
 from pi_sdk.text import read_text
 
 API = 1
@@ -26,7 +27,7 @@ _TEXT = (  # a string of each kind, or a comment. One that is not closed matches
 _FILTERS = ("extensions", "skills", "prompts", "themes")
 
 
-@dataclass(frozen=True)
+@record
 class Manifest:
     """What a `pi.toml` says. The defaults are those of a package that has none."""
 

@@ -1,8 +1,9 @@
 """What confined code may touch: the keys of `[permissions]`, as one frozen value."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
+
+from pi_sdk.records import record
 
 AGENT_PERMISSIONS = {
     "conversation": "read messages and events",
@@ -14,7 +15,7 @@ AGENT_PERMISSIONS = {
 LIST_KEYS = ("agent", "credentials", "filesystem", "network")
 
 
-@dataclass(frozen=True)
+@record
 class Permissions:
     """What a package or server may touch. With no arguments, nothing.
 

@@ -10,11 +10,11 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_sdk.errors import PiError, describe
+from pi_sdk.records import record
 
 if TYPE_CHECKING:
     from sigstore.models import ClientTrustConfig, TrustedRoot
@@ -25,7 +25,7 @@ _DIGESTS = {"SHA2_256": "sha256", "SHA2_384": "sha384", "SHA2_512": "sha512"}
 _ISSUER_OID = "1.3.6.1.4.1.57264.1.1"
 
 
-@dataclass(frozen=True)
+@record
 class Signer:
     """An identity and its issuer or, with no issuer, the fingerprint of a key."""
 

@@ -66,7 +66,6 @@ def _require_streams() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # little of what a start, a frame or a stream makes is garbage in circles
     # httpx imports its own command line, and with it rich and pygments, unless it cannot.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     _require_streams()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
 from pi_host.packages.modules import LINE, PLACE, is_inner_path
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 from pi_sdk.text import MAX_FILE_BYTES
 
 VERSION = 3  # a lock is written in the lowest format that holds it: see `Pin.format`
@@ -29,7 +30,7 @@ _SUBMODULE = re.compile(r"git:.+@[0-9a-f]{40}")
 _NEEDED = {"pypi": ("version", "files"), "npm": ("version", "files"), "git": ("commit", "follows", "digest")}
 
 
-@dataclass(frozen=True)
+@record
 class Pin:
     """One exact release of a package or library, as the lock records it."""
 

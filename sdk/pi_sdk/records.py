@@ -4,7 +4,10 @@
 them with all other records, and behaves the same.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import cache
+from operator import attrgetter
 from reprlib import recursive_repr
 from typing import Any, TypeVar, dataclass_transform
 
@@ -17,19 +20,23 @@ def record(kind: type[T]) -> type[T]:
     for name, method in {"__eq__": _equals, "__hash__": _hash, "__repr__": _describe}.items():
         if not vars(kind).get(name):
             setattr(kind, name, method)
+    kind.__doc__ = kind.__doc__ or f"{kind.__name__}()"  # which dataclasses would work out from every field
     return dataclass(frozen=True, eq=False, repr=False)(kind)
 
 
-def _compared(instance: Any) -> tuple[Any, ...]:
-    return tuple([getattr(instance, each.name) for each in fields(instance) if each.compare])
+@cache
+def _getter(kind: Any) -> Callable[[Any], Any]:
+    """Return the function that gives an instance's class, and the fields that it is compared by."""
+    return attrgetter("__class__", *(each.name for each in fields(kind) if each.compare))
 
 
 def _equals(instance: Any, other: Any) -> Any:
-    return _compared(instance) == _compared(other) if type(other) is type(instance) else NotImplemented
+    compared = _getter(instance.__class__)
+    return compared(instance) == compared(other) if type(other) is type(instance) else NotImplemented
 
 
 def _hash(instance: Any) -> int:
-    return hash(_compared(instance))
+    return hash(_getter(instance.__class__)(instance))
 
 
 @recursive_repr()

@@ -3,11 +3,12 @@
 import hashlib
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 from pi_common.severity import SEVERITIES
+from pi_sdk.records import record
 
 EDITION = 1  # raised whenever the same files would give another result, so that kept results are made again
 # Two values of `credentials` that name no variable.
@@ -90,7 +91,7 @@ class Offer(NamedTuple):
     parameters: Sequence[str] = ()  # their names, for a tool in Python
 
 
-@dataclass(frozen=True)
+@record
 class Behaviour:
     """All that was found in a package. It can miss things, so an empty one does not mean a safe package."""
 

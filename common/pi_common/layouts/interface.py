@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,12 +13,13 @@ from pi_common.left_out import LeftOut, Omission
 from pi_common.manifest import API, read_manifest
 from pi_common.permissions import Permissions, permissions_of, table_of
 from pi_common.runnable import CommandHook, PackagedServer
+from pi_sdk.records import record
 
 ENTRY_POINT_GROUP = "pi_host"
 READING = 4  # raised when more of a plugin is understood, so that those in a store are read again
 
 
-@dataclass(frozen=True)
+@record
 class Contents:
     """All that a package holds and asks for. Paths are relative to its top folder."""
 

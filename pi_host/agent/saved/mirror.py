@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +15,8 @@ from pi_sdk.sessions import Store
 
 class Mirror:
     def __init__(self, store: Store, runner: Runner) -> None:
+        import tempfile  # here and in `close`, as most starts have no store
+
         self.store, self._runner = store, runner
         self.root = Path(tempfile.mkdtemp(prefix="pi-sessions-")).resolve()
         self._open: dict[Path, Session] = {}
@@ -89,6 +89,8 @@ class Mirror:
         return session
 
     async def close(self) -> None:
+        import shutil
+
         shutil.rmtree(self.root, ignore_errors=True)
         self.store.close()
         await self._runner.close()

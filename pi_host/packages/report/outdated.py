@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from shlex import quote
 
@@ -17,9 +17,10 @@ from pi_host.packages.sources.parsing import kind_of, parse_source
 from pi_host.security.gate.candidate import Subject
 from pi_host.security.gate.decide import decide
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 
-@dataclass(frozen=True)
+@record
 class News:
     """The newer releases of one package, or why its source could not be asked."""
 

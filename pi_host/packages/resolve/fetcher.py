@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,7 @@ from pi_host.security.signatures.verification import Evidence, Verified, Verifie
 from pi_host.web.network import Network
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+from pi_sdk.records import record
 
 if TYPE_CHECKING:
     from pi_host.security.audit.advisory_answers import Answers
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 _MAX_KEPT_SIGNATURES = 8
 
 
-@dataclass(frozen=True)
+@record
 class Artefact:
     """A release that is in the store, with who is verified to have signed it or why that is in doubt."""
 

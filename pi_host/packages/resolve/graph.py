@@ -14,9 +14,10 @@ from pi_host.packages.sources.index.source import IndexSource
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import member_source
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Demand:
     """One request for a package: by an entry, a bundle, a package that needs it, or a server."""
 

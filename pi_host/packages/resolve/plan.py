@@ -1,7 +1,7 @@
 """A change to one scope as a plain value: what moves, what policy says, and what needs the user's word."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,10 @@ from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.decide import decide
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Change:
     """One package that is added, removed or replaced."""
 
@@ -68,7 +69,7 @@ class Change:
         return f"{'+' if self.new else '-'} {self.pin.name} {self.pin.release}"
 
 
-@dataclass(frozen=True)
+@record
 class ConsentRequest:
     """A package that may not run until its user agrees."""
 
@@ -79,7 +80,7 @@ class ConsentRequest:
     news: Behaviour = Behaviour()  # what an update is seen to do, and the earlier release was not
 
 
-@dataclass(frozen=True)
+@record
 class Plan:
     """Everything that one change to a scope would do. Making one changes nothing but the store."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from pi_common.permissions import Permissions
@@ -37,9 +37,10 @@ from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.sources.pis_copies import PisCopies
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Planner:
     """One scope's files as they were read, from which plans are made."""
 

@@ -6,7 +6,7 @@ that it has, settles whatever they did not answer, and walks again until nothing
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pi_common.layouts.interface import Contents
@@ -24,6 +24,7 @@ from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.pis_copies import PisCopies
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 MAX_PACKAGES = 5000
 MAX_WALKS = 50
@@ -37,7 +38,7 @@ class StaleLock(PiError):
     """A frozen install needs something that the lock does not hold."""
 
 
-@dataclass(frozen=True)
+@record
 class Resolution:
     """The packages and libraries for this machine, by id, and the lock's pins for every platform."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,10 @@ from pi_host.security.gate.narrowing import narrowed
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.parsing import check_case
+from pi_sdk.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Listed:
     """One entry of `packages`, with its source understood or the reason why it is not."""
 

@@ -8,7 +8,7 @@ the real files from then on, and are moved into place by this command or the nex
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from pi_host.packages.scopes.migrations import from_format_1
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json, format_json, locked, read_json, write_atomically
 from pi_sdk.parsing import check_case
+from pi_sdk.records import record
 from pi_sdk.text import read_text
 from pi_sdk.wire import dumps, loads
 
@@ -26,7 +27,7 @@ FORMAT = 2
 _OWN_KEYS = ("packages", "packageIndexes")
 
 
-@dataclass(frozen=True)
+@record
 class Snapshot:
     """A scope at one moment: its entries, the text of its lock, and what was installed."""
 
@@ -35,7 +36,7 @@ class Snapshot:
     packages: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # id -> an Installation
 
 
-@dataclass(frozen=True)
+@record
 class ScopeState:
     """What this machine has installed for one scope: now, and before the last change."""
 
@@ -51,7 +52,7 @@ class ScopeState:
         return dumps(vars(self) | {"now": vars(self.now), "before": self.before and vars(self.before)})
 
 
-@dataclass(frozen=True)
+@record
 class ScopeFiles:
     """Where one scope's settings, lock and state are, and how they are read and switched."""
 

@@ -1,7 +1,7 @@
 """What a scope's state remembers of one installed package."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any, Self
 
 from pi_common.signatures import Signer
@@ -9,9 +9,10 @@ from pi_host.packages.lock import Pin
 from pi_host.packages.scopes.files import Snapshot
 from pi_host.security.gate.candidate import Subject
 from pi_host.security.gate.grants import Grant
+from pi_sdk.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Installation:
     """One package or library that is installed, with the grant that its user agreed to."""
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from pi_sdk.errors import PiError
 from pi_sdk.files import read_jsonc
 from pi_sdk.mcp_entries import VARIABLE, entries_in
 from pi_sdk.parsing import check_case
+from pi_sdk.records import record
 from pi_sdk.runners import RunnerCall, runner_calls
 
 # A command line can be locked if it starts with one of these runners, and has only these options.
@@ -43,7 +44,7 @@ _ADDS_A_PACKAGE = {"npm": (), "pypi": ("--with",)}
 _ELSEWHERE = re.compile(r"npm_config_.*registry|UV_.*(INDEX|PYTHON|FIND_LINKS|CONSTRAINT|OVERRIDE).*", re.I)
 
 
-@dataclass(frozen=True)
+@record
 class Download:
     """What an `npx` or `uvx` command line would fetch, and what it would then run."""
 
@@ -52,7 +53,7 @@ class Download:
     arguments: Sequence[str]
 
 
-@dataclass(frozen=True)
+@record
 class ServerEntry:
     """One entry of an `mcp.json`, as the package manager sees it."""
 

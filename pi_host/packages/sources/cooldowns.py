@@ -1,16 +1,16 @@
 """Rules that keep new releases out until they have aged: policy's, and the user's own for npm, uv and pip."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from pi_host.packages.sources.interface import RuledOut
 from pi_host.security.gate.rules import Rules
+from pi_sdk.records import record
 
 _LONGEST_DAYS = 36_500  # before any release, and within the dates that every program can read
 
 
-@dataclass(frozen=True)
+@record
 class Cooldown:
     """One rule. Where several apply, a release must pass them all. None applies to what is locked."""
 

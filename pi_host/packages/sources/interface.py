@@ -4,7 +4,6 @@ import base64
 import hashlib
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -14,6 +13,7 @@ from pi_common.layouts.interface import Contents
 from pi_host.packages.lock import Pin
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 if TYPE_CHECKING:
     from pi_host.security.audit.advisories import Advisory
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pi_host.security.signatures.verification import Evidence
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     """What a source string asks for. Each kind is a subclass, which knows all that needs no network."""
 

@@ -2,7 +2,6 @@
 
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.security.programs import find_program
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+from pi_sdk.records import record
 
 
 class PisCopy(NamedTuple):
@@ -26,7 +26,7 @@ class PisCopy(NamedTuple):
         return self.release[:10] if len(self.release) == 40 else self.release
 
 
-@dataclass(frozen=True)
+@record
 class PisCopies:
     """Looks where Pi keeps one scope's packages. It changes nothing there."""
 

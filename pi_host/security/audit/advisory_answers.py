@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from pi_common.osv import group_by_alias
 from pi_common.severity import SEVERITIES, gravest
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 if TYPE_CHECKING:  # it loads pydantic, which an install from git does without
     from pi_host.security.audit.advisories import Advisories, Advisory, Query
@@ -18,7 +19,7 @@ if TYPE_CHECKING:  # it loads pydantic, which an install from git does without
 Standing = Literal["deciding", "adding", "source"]
 
 
-@dataclass(frozen=True)
+@record
 class Service:
     """An OSV service or a folder of records, with what its word counts for."""
 

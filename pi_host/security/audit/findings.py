@@ -1,12 +1,12 @@
 """What an audit can find, how much each matters, and the findings as SARIF."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from pi_common.severity import SEVERITIES
+from pi_sdk.records import record
 
 UNPUBLISHED = "unpublished"  # the id of the `yanked` finding for a release that its source no longer has
 KINDS = {
@@ -28,7 +28,7 @@ _LOCK = ".pi/pi.lock"
 _SARIF_LEVELS = {"low": "note", "medium": "warning", "high": "error", "critical": "error"}
 
 
-@dataclass(frozen=True)
+@record
 class Finding:
     """One thing that is wrong with a package, or could not be checked. `kind` is a key of KINDS."""
 

@@ -1,13 +1,14 @@
 """What the gate answers: refused, in need of consent, or free to run with a grant."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.grants import Grant
 from pi_host.security.policy.stack import LEVELS
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 __all__ = ["LEVELS", "Decision", "Refused"]
 
@@ -20,7 +21,7 @@ class Refused(PiError):
         self.rule = rule
 
 
-@dataclass(frozen=True)
+@record
 class Decision:
     """The gate's answer about one candidate. It may run if there are no `refusals` and it `asks` nothing."""
 

@@ -1,13 +1,14 @@
 """What a package may touch and how it runs: in words, and against what its user agreed to before."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from pi_common import code_kinds
 from pi_common.permissions import AGENT_PERMISSIONS, Permissions, permissions_of, table_of
 from pi_host.security import sandbox
 from pi_host.security.gate.narrowing import narrowed
+from pi_sdk.records import record
 
 NOT_ENFORCED = "not enforced here"
 
@@ -17,7 +18,7 @@ def wishes_in_words(more: Sequence[str]) -> str:
     return ", ".join(f"permission {each}" if each.startswith("to ") else each for each in more)
 
 
-@dataclass(frozen=True)
+@record
 class Grant:
     """What a package or server may run and touch, and whether a sandbox holds it to that."""
 

@@ -4,12 +4,12 @@ import base64
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_common.signatures import Signer, Unverifiable, load_root, verify_bundle
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 if TYPE_CHECKING:
     from sigstore.models import TrustedRoot
@@ -19,7 +19,7 @@ Evidence = Mapping[str, Any]
 MAX_SIGNED_BYTES = 1 << 30
 
 
-@dataclass(frozen=True)
+@record
 class Verified:
     """An archive whose signatures have been checked. Only this can enter the store."""
 

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from pi_host.security.signatures.verification import Evidence
 from pi_host.web.network import Network
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
+from pi_sdk.records import record
 
 if TYPE_CHECKING:
     from pi_host.packages.sources.git.repository import Repository
@@ -30,7 +31,7 @@ PUBLIC_HOSTS = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class _Fetched:
     repository: "Repository"
     follows: str

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -18,12 +18,13 @@ from pi_host.web.network import Headers, basic_auth, netrc_login
 from pi_host.web.urls import file_path, redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
+from pi_sdk.records import record
 from pi_sdk.text import read_text
 
 DEFAULT = "default"
 
 
-@dataclass(frozen=True)
+@record
 class Index:
     """One Python index: a server or a folder."""
 

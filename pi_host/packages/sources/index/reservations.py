@@ -1,14 +1,14 @@
 """The names that a registry of ours keeps for its organisations. Asking for them gives no name away."""
 
 import json
-from dataclasses import dataclass
 
 from pi_common.indexes import RESERVATIONS, RESERVED_HEADER, name_digest
 from pi_host.packages.sources.index.configuration import Index
 from pi_host.web.network import HttpError, Network
+from pi_sdk.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Reserved:
     """What one index reserves, as digests."""
 
