@@ -12,6 +12,7 @@ _HOLD_SCHEMAS = {
     *("contains", "additionalProperties", "propertyNames"),
 }
 _NAME_SCHEMAS = {"properties", "patternProperties", "definitions", "$defs", "dependentSchemas"}
+_SAME_IN_EVERY_DRAFT = {"type", "description", "title", "enum", "default"}
 _DEEPEST_ROOT = 4
 
 
@@ -21,6 +22,8 @@ def current_draft(schema: Any) -> Any:
         return list(map(current_draft, schema))
     if not isinstance(schema, dict):
         return schema
+    if schema.keys() <= _SAME_IN_EVERY_DRAFT and schema.get("type") != "any":  # as most properties are
+        return dict(schema)
     new = {key: value for key, value in schema.items() if key not in ("$schema", "id")}
     for key in _HOLD_SCHEMAS & new.keys():
         new[key] = current_draft(new[key])

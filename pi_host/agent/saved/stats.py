@@ -35,7 +35,7 @@ class Stats:
             "tokens": tokens | {"total": sum(tokens.values())},
             "cost": self._totals["cost"],
             "costIsIncomplete": self._has_unpriced or None,
-            "contextUsage": model and self._context_usage(model["contextWindow"]),
+            "contextUsage": model and self.context_usage(model["contextWindow"]),
         }
         return {key: value for key, value in report.items() if value is not None}
 
@@ -53,7 +53,8 @@ class Stats:
                     self._totals["toolCalls"] += len(blocks_of(holder.get("content"), "toolCall"))
         self._counted = len(self._session.nodes)
 
-    def _context_usage(self, window: int) -> dict[str, Any]:
+    def context_usage(self, window: int) -> dict[str, Any]:
+        """Say how full a window is. Unlike `report`, this reads nothing from before the last compaction."""
         tokens, messages = counted_tokens(self._history), self._history.messages
         if tokens is None and not any(message["role"] == "compactionSummary" for message in messages):
             tokens = estimate(messages)

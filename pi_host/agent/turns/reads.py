@@ -30,7 +30,8 @@ class Reads:
         }
 
     def context_usage(self) -> dict[str, Any] | None:
-        return self._stats.report(self._harness.choice.model).get("contextUsage")
+        model = self._harness.choice.model
+        return self._stats.context_usage(model["contextWindow"]) if model else None
 
     def tree(self, session: str, known: int) -> dict[str, Any]:
         tree, entries, size = self._session, list[Any](), 0

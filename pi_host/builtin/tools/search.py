@@ -6,11 +6,11 @@ import asyncio
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import chain, islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pi_host.builtin.tools.parameters import schema
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MAX_LINE_CHARS = 500
 MAX_SEARCHED_BYTES = 64 << 20
 SMALL_BYTES = 1 << 16
+READ_TOGETHER = 32  # files, each of which is open meanwhile
 MATCH_SECONDS = 5
 GLOB = "such as 'src/**/*.py'; one without a slash matches names at any depth"
 GLOB_HINT = "A glob starts from path, and lists choices as *.{py,js}."
@@ -64,16 +65,20 @@ def grep(
     is_one_file = root.is_file()
     walk = Walk(root.parent if is_one_file else root, lambda: ctx.aborted)
     names = [root.name] if is_one_file else walk.matching(glob or "*")
-    searched = False
+    folder, searched = str(walk.root), False
 
     def texts() -> Iterator[tuple[str, str]]:
         nonlocal searched
-        for name in _allowed(ctx, walk.root, names, walk.skipped):
-            searched, is_plain = True, not (is_one_file or name in walk.special)
-            try:
-                yield name, _text(f"{walk.root}/{name}", is_plain=is_plain, is_named=is_one_file)
-            except OSError as error:
-                walk.skipped[name] = error.strerror or str(error)
+        allowed = _allowed(ctx, folder, names, walk.skipped)
+        while batch := {f"{folder}/{name}": name for name in islice(allowed, READ_TOGETHER)}:
+            searched = True
+            plain = [] if is_one_file else [file for file, name in batch.items() if name not in walk.special]
+            small = _small_files(plain)
+            for file, name in batch.items():
+                try:
+                    yield name, _text(small[file] if file in small else _whole(file), is_named=is_one_file)
+                except OSError as error:
+                    walk.skipped[name] = error.strerror or str(error)
 
     def matches() -> Iterator[list[str]]:
         for name, text in _candidates(texts(), compiled):
@@ -103,7 +108,7 @@ def _compile(pattern: str, literal: bool, ignore_case: bool) -> Pattern[str]:
         raise PiError(f"Not a valid regular expression: {error}") from None
 
 
-def _allowed(ctx: Context, folder: Path, names: Iterable[str], skipped: dict[str, str]) -> Iterator[str]:
+def _allowed(ctx: Context, folder: str, names: Iterable[str], skipped: dict[str, str]) -> Iterator[str]:
     """Asked before a file is searched, or being skipped would tell whether it matches."""
     files = (name for name in names if not name.endswith("/"))
     while batch := {f"{folder}/{name}": name for name in islice(files, 2000)}:
@@ -112,35 +117,56 @@ def _allowed(ctx: Context, folder: Path, names: Iterable[str], skipped: dict[str
         yield from batch.values()
 
 
-def _text(path: str, *, is_plain: bool, is_named: bool) -> str:
-    """With as few system calls as will do: they are most of a search."""
-    data = _read(path, SMALL_BYTES) if is_plain else None
-    if data is None or len(data) == SMALL_BYTES:
-        try:
-            status = os.stat(path)
-        except FileNotFoundError:  # a link that leads nowhere
-            return ""
+def _small_files(paths: list[str]) -> dict[str, bytes]:
+    """Read those of some regular files that are small and readable, with as few system calls as will do.
+
+    All are asked for before any is waited for, so that a disk fetches them together.
+    """
+    opened, contents = {}, {}
+    try:
+        for path in paths:
+            try:
+                opened[path] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                if sys.platform == "linux":
+                    os.posix_fadvise(opened[path], 0, SMALL_BYTES, os.POSIX_FADV_WILLNEED)
+            except OSError:  # `_whole` will meet it too, and report it
+                continue
+        for path, file in opened.items():
+            try:
+                if len(data := os.read(file, SMALL_BYTES)) < SMALL_BYTES:
+                    contents[path] = data
+            except OSError:
+                continue
+    finally:
+        for file in opened.values():
+            os.close(file)
+    return contents
+
+
+def _whole(path: str) -> bytes:
+    """Read any file. One that is gone, or is not a regular file, is empty."""
+    try:
+        status = os.stat(path)
         if status.st_size > MAX_SEARCHED_BYTES:
             raise OSError(f"over {MAX_SEARCHED_BYTES >> 20} MiB")
-        # Those in /proc give no size.
-        data = _read(path, status.st_size or 1 << 20) if stat.S_ISREG(status.st_mode) else b""
+        if not stat.S_ISREG(status.st_mode):
+            return b""
+        file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:  # deleted just now, or a link that leads nowhere
+        return b""
+    try:
+        return os.read(file, status.st_size or 1 << 20)  # those in /proc give no size
+    finally:
+        os.close(file)
+
+
+def _text(data: bytes, *, is_named: bool) -> str:
     if b"\0" in data:
         if is_named:
             raise OSError("not UTF-8 text")
         return ""
     text = data.decode(errors="replace").removeprefix("\ufeff")
     return text.replace("\r\n", "\n") if "\r" in text else text
-
-
-def _read(path: str, size: int) -> bytes:
-    try:
-        file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except FileNotFoundError:  # deleted just now
-        return b""
-    try:
-        return os.read(file, size)
-    finally:
-        os.close(file)
 
 
 def _candidates(files: Iterable[tuple[str, str]], pattern: Pattern[str]) -> Iterator[tuple[str, str]]:

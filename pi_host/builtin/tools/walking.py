@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -81,7 +82,7 @@ class Walk:
         """With no rules, nothing is ignored, and links to folders are followed one step."""
         rules = rules if rules is None else _ignore_rules(folder) + rules
         try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            entries = sorted(os.scandir(folder), key=attrgetter("name"))
         except OSError as error:
             if rules is not None:
                 self.skipped[prefix or "./"] = str(error.strerror)
@@ -89,7 +90,7 @@ class Walk:
         may_follow = rules is None and folder == os.path.realpath(folder)
         for entry in entries:
             slash = "/" * (os.path.isdir(entry) if may_follow else entry.is_dir(follow_symlinks=False))
-            if entry.name == ".git" or self._aborted() or _is_ignored(entry.path + slash, rules or []):
+            if entry.name == ".git" or self._aborted() or (rules and _is_ignored(entry.path + slash, rules)):
                 continue
             if not (slash or entry.is_file(follow_symlinks=False)):
                 self.special.add(prefix + entry.name)
