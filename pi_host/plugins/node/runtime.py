@@ -1,26 +1,13 @@
-"""The runtime of TypeScript and JavaScript extensions: finding Node, and the command line of their worker."""
+"""The runtime of TypeScript and JavaScript extensions."""
 
-import json
-from contextlib import suppress
-from pathlib import Path
-from shlex import quote
+from typing import TYPE_CHECKING
 
-from pi_host.packages.libraries import compiled_package, node_libraries
-from pi_host.packages.node.program import require_node
-from pi_host.packages.store.fence import fence_store
-from pi_host.plugins.extension import Extension, NoRuntime, Runner
-from pi_host.plugins.node.memory import RESERVED_MB, heap_flags
+from pi_host.plugins.extension import Extension, Runner
 from pi_host.plugins.node.shared import NodeRunner
 from pi_host.plugins.runtime import Placement, Start
-from pi_host.security.sandbox import entry
-from pi_host.security.sandbox.interface import Program
-from pi_sdk import PiError
-from pi_sdk.files import write_atomically
-from pi_sdk.system import PYTHON
 
-BRIDGE = Path(__file__).with_name("bridge")
-# The channel moves to descriptors 3 and 4, out of the way of extensions and of what they start.
-_ASIDE = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
+if TYPE_CHECKING:
+    from pi_host.security.sandbox.interface import Program
 
 
 def runner(extension: Extension, placement: Placement) -> Runner:
@@ -28,66 +15,8 @@ def runner(extension: Extension, placement: Placement) -> Runner:
     return NodeRunner(extension, placement)
 
 
-def program(extension: Extension, start: Start) -> Program:
-    """Return the bridge's command line. Pi's libraries are fetched first, if they are not in the store."""
-    places, is_confined = start.places, extension.permissions is not None
-    try:
-        node = require_node(is_confined=is_confined)
-        runtime = node_libraries(places, start.note)
-        fence_store(places)
-    except PiError as error:
-        raise NoRuntime(f"TypeScript extensions do not run: {error.message}", error.hint) from None
-    libraries = Path(runtime.tree, "node_modules")
-    own = _private(start.compiled if is_confined else places.cache_dir / "node", start.scratch)
-    env = {"PI_HOST_PYTHON": PYTHON, "PI_CODING_AGENT": "true"}
-    if is_confined:
-        env["PI_HYPERLINKS"] = "0"  # or Pi's library runs tmux to ask, and the package is blamed for it
-    else:
-        env["PI_CODING_AGENT_DIR"] = str(places.agent_dir)
-        # pi-subagents looks for Pi's library around `process.argv[1]`, which here leads to the host.
-        library = libraries / "@earendil-works/pi-coding-agent"
-        env["PI_SUBAGENTS_PI_CODING_AGENT_PACKAGE_ROOT"] = str(library)
-    setup = {
-        "libraries": str(libraries),
-        "compiled": runtime.folder,
-        "cache": str(own.resolve()),
-        "cwd": str(places.cwd),
-        "confined": is_confined,
-        "credentials": list(extension.permissions.credentials) if extension.permissions else [],
-        "socket": str(start.scratch / "socket"),
-        "path": [] if is_confined else [str(_folder_with_pi(start.scratch))],
-        "env": env,
-    }
-    command = [
-        *_ASIDE,
-        node,
-        "--no-warnings",
-        *heap_flags(start.memory_mb),
-        str(BRIDGE / "main.mjs"),
-        json.dumps(setup),
-    ]
-    if not is_confined:
-        return Program(command, [], None)
-    prefix = Path(node).parents[1]  # a Node from conda has its libraries and certificates there
-    shared = [prefix / "lib", prefix / "ssl"] if any(prefix.glob("lib/libnode*")) else []
-    readable = [node, str(libraries), runtime.folder, *map(str, shared)]
-    if extension.key and (compiled := compiled_package(places, extension.key)):
-        readable.append(compiled.folder)
-    # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
-    variables = ["/usr/bin/env", "OPENSSL_CONF=/dev/null"]
-    return Program(["-m", entry.__name__, *variables, *command], readable, {}, RESERVED_MB)
+def program(extension: Extension, start: Start) -> "Program":
+    """Return the program of the extension's worker."""
+    from pi_host.plugins.node.command import bridge_command
 
-
-def _private(folder: Path, otherwise: Path) -> Path:
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        folder.touch()
-        return folder
-    return otherwise
-
-
-def _folder_with_pi(scratch: Path) -> Path:
-    """Make a folder for PATH, so that an extension which starts `pi` gets this program."""
-    script = f'#!/bin/sh\nexec {quote(PYTHON)} -P -m pi_host "$@"\n'
-    write_atomically(scratch / "bin/pi", script.encode(), 0o700, durable=False)
-    return scratch / "bin"
+    return bridge_command(extension, start)

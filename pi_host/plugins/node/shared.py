@@ -39,6 +39,7 @@ class NodeProcess:
         self._recalled: Mapping[str, Declarations] = {}
         self._waiting: list[NodeRunner] = []  # declared from memory, and not loaded yet
         self._loading = asyncio.Lock()
+        self._compiled: Mapping[str | None, Mapping[str, str]] | None = None
 
     @cached_property
     def worker(self) -> "WorkerRunner":
@@ -78,6 +79,19 @@ class NodeProcess:
         if self._remembered and self.is_running and not is_needed:
             with suppress(PiError, TimeoutError):
                 self._remembered.keep(declared, await self.worker.request("surroundings", None, seconds))
+
+    async def compiled(self) -> Mapping[str | None, Mapping[str, str]]:
+        """Start the process, and say where its packages' compiled code is, by their keys in the store."""
+        from pi_host.packages.libraries import compiled_package
+
+        await self.worker.start()  # which sees to Pi's libraries, and to the compiler with them
+        if self._compiled is None:
+            places, keys = self._placement.places, {each.extension.key for each in self.members}
+            found = await asyncio.to_thread(
+                lambda: {key: compiled_package(places, key) for key in keys if key}
+            )
+            self._compiled = {key: each._asdict() for key, each in found.items() if each}
+        return self._compiled
 
     async def catch_up(self) -> None:
         """Load, in their order, the extensions that were declared from memory."""
@@ -147,13 +161,11 @@ class NodeRunner:
 
     async def load(self) -> Declarations:
         """Load the extension into the process, and return what it has registered."""
-        from pi_host.packages.libraries import compiled_package
-
-        worker, key = self.process.worker, self.extension.key
-        await worker.start()  # which sees to Pi's libraries, and the compiler with them
-        if key and (compiled := await asyncio.to_thread(compiled_package, self._placement.places, key)):
-            self.about["compiled"] = compiled._asdict()
-        declared: Declarations = await worker.request("load", self._placement.facts(), extension=self.about)
+        compiled = await self.process.compiled()
+        if self.extension.key in compiled:
+            self.about["compiled"] = compiled[self.extension.key]
+        facts = self._placement.facts()
+        declared: Declarations = await self.process.worker.request("load", facts, extension=self.about)
         return declared
 
     async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:

@@ -5,14 +5,15 @@ import { setup } from "./setup.mjs";
 /** @import { ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent" */
 /** @import { Host, Message } from "./channel.mjs" */
 
-/** @type {Promise<ModelRuntime> | undefined} */
-let creating;
+/** @type {Promise<ModelRuntime> | undefined} With full access it needs no host, so it is made while that gets ready. */
+let creating = setup.confined ? undefined : pi.ModelRuntime.create({});
+await creating?.catch(() => {}); // each extension's load reports it
 /** @type {ModelRuntime} */
 let runtime;
 
 /** @param {Host} host */
 export async function registry(host) {
-	creating ??= pi.ModelRuntime.create(setup.confined ? { credentials: granted(host), modelsPath: null } : {});
+	creating ??= pi.ModelRuntime.create({ credentials: granted(host), modelsPath: null });
 	runtime = await creating;
 	const models = new pi.ModelRegistry(runtime);
 	const { find, getApiKeyAndHeaders } = pi.ModelRegistry.prototype;
