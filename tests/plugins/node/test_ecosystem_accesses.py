@@ -26,7 +26,7 @@ from pi_common.analysis.sensitive import is_secret_name
 from pi_common.layouts.reading import read_folder
 from pi_common.permissions import AGENT_PERMISSIONS
 from pi_host.config.places import Places
-from pi_host.plugins.node.runtime import BRIDGE
+from pi_host.plugins.node.command import BRIDGE
 from pi_host.security.sandbox.proxy import allows
 from tests.plugins.node import test_ecosystem as ecosystem
 from tests.plugins.node.test_ecosystem import ANSWERS, ON_SCREEN, WORK, begin, install, scene  # noqa: F401
@@ -73,7 +73,7 @@ RECORDING = f'exec "{sys.executable}" -P "{attempts.__file__}" "$@"'
 # Names that are made by chance or from the time, and would count again in each run.
 BY_CHANCE = r"(?<=\.)[\w.]+(?=\.tmp$)|(?<=plans/)[\w-]+|[\w-]*\d{2}[\w-]*"
 SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
-LOADER = re.compile(r"/jiti/|/jiti[\w-]*\.[cm]?js|/bridge/(library|patching)\.mjs")
+LOADER = re.compile(r"/jiti/|/jiti[\w-]*\.[cm]?js|/bridge/(bytecode|lazy|library|loader|packs|patching|resolving)\.mjs")
 
 
 class Access(NamedTuple):
