@@ -11,10 +11,11 @@ from typing import Any
 from pi_host.config.owners import Owner
 from pi_host.plugins.extension import Broken, Extension
 from pi_host.plugins.python import threads
+from pi_host.plugins.python.conversation import Conversation
 from pi_host.plugins.python.denials import explain_denials
 from pi_host.plugins.python.imported import Imported, prepare_a_manager
 from pi_host.plugins.workers.channel import MAX_MESSAGE_BYTES, Channel, Message, sendable
-from pi_host.plugins.workers.conversation import EVENTS, Received
+from pi_host.plugins.workers.conversation import EVENTS
 from pi_host.security.sandbox.entry import confine
 from pi_host.security.sandbox.interface import Profile
 from pi_sdk import PiError
@@ -31,7 +32,7 @@ class Worker:
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._questions: dict[int, asyncio.Future[Message]] = {}
         self._numbers = count()
-        self._received = Received()
+        self._conversations = {kind: Conversation() for kind in EVENTS}
 
     async def serve(self) -> None:
         """Act on the host's messages until the channel ends."""
@@ -42,10 +43,7 @@ class Worker:
                 if question and not question.done():
                     question.set_result(message)
             elif message["op"] != "cancel":
-                if message.get("kind") == "hooks" and message["payload"]["event"]["type"] in EVENTS:
-                    event, abridge = self._received.restore(message["payload"]["event"])
-                    message |= {"payload": {"event": event}, "abridge": abridge}
-                self._calls[message["id"]] = asyncio.create_task(self._work(**message))
+                self._calls[message["id"]] = asyncio.create_task(self._work(**self._restored(message)))
             elif call := self._calls.get(message["id"]):
                 asyncio.get_running_loop().call_soon(call.cancel)  # once it has begun, so that it can answer
 
@@ -64,6 +62,14 @@ class Worker:
         if "error" in answer:
             raise PiError(answer["error"])
         return answer["value"]
+
+    def _restored(self, request: Message) -> Message:
+        """Return a request with the whole conversation, if it brings only what has changed in that."""
+        event = request["payload"]["event"] if request.get("kind") == "hooks" else None
+        if not event or event["type"] not in EVENTS:
+            return request
+        event, abridge = self._conversations[event["type"]].restore(event)
+        return request | {"payload": {"event": event}, "abridge": abridge}
 
     async def _work(self, op: str, id: int, **arguments: Any) -> None:
         link, value = _Link(self, self._channel, id), None

@@ -3,11 +3,9 @@
 The worker keeps the last list of messages that it was sent for each kind of event. In place of `messages`, an
 event has `changes`: the new `length`, and `at`, pairs of a place and the message that is now there. In place
 of `messages`, an answer has `parts`: each is the place of a message that is kept, or a list of one new one.
-The Node worker's side is `node/bridge/conversation.mjs`.
+This is the host's side. The workers' are `python/conversation.py` and `node/bridge/conversation.mjs`.
 """
 
-import gc
-from collections.abc import Callable
 from typing import Any
 
 from pi_sdk import PiError
@@ -17,7 +15,7 @@ EVENTS = ("context", "context_with_system")
 
 
 class Sent:
-    """The host's side: what one worker has been sent. The host replaces messages, and never changes one."""
+    """What one worker has been sent. The host replaces messages, and never changes one."""
 
     def __init__(self) -> None:
         self._messages: dict[str, list[Any]] = {}
@@ -34,7 +32,7 @@ class Sent:
             ]
         self._messages[event["type"]] = messages
         changes = {"length": len(messages), "at": [[place, messages[place]] for place in sorted(places)]}
-        return _replaced(event, "messages", {"changes": changes})
+        return replaced(event, "messages", {"changes": changes})
 
     def forget(self) -> None:
         """Have the next events sent whole."""
@@ -57,64 +55,9 @@ def whole_answer(event: Event, answer: Any) -> Any:
             messages.append(part[0])
         else:
             raise PiError("its answer names a message that it was not sent")
-    return _replaced(answer, "parts", {"messages": messages})
+    return replaced(answer, "parts", {"messages": messages})
 
 
-class Received:
-    """A Python worker's side. No hook gets the messages that are kept here, so none can change them."""
-
-    def __init__(self) -> None:
-        self._kept: dict[str, tuple[list[Any], list[Callable[[], Any]]]] = {}
-
-    def restore(self, event: Event) -> tuple[Event, Callable[[Any], Any]]:
-        """Return an event whole, and what abridges the answer to it. Events must come in the order sent."""
-        length, changed = event["changes"]["length"], event["changes"]["at"]
-        messages, copiers = (each[:length] for each in self._kept.get(event["type"], ([], [])))
-        for place, message in changed:
-            messages[place : place + 1] = [message]
-            copiers[place : place + 1] = [_copier(message)]
-        self._kept[event["type"]] = messages, copiers
-        copies = _copies(copiers)
-        whole = _replaced(event, "changes", {"messages": list(copies)})
-        return whole, lambda answer: _abridged_answer(answer, messages, copies)
-
-
-def _abridged_answer(answer: Any, messages: list[Any], copies: list[Any]) -> Any:
-    if not isinstance(answer, dict) or not isinstance(answer.get("messages"), list):
-        return answer
-    places = {id(copy): place for place, copy in enumerate(copies)}
-    parts: list[Any] = []
-    place = -1
-    for message in answer["messages"]:
-        place = places.get(id(message), place + 1)  # a hook's own copy is most likely of the next
-        parts.append(place if place < len(messages) and message == messages[place] else [message])
-    return _replaced(answer, "messages", {"parts": parts})
-
-
-def _copies(copiers: list[Callable[[], Any]]) -> list[Any]:
-    """Make the copies with the garbage collector paused, which would take twice as long as they do."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return [copy() for copy in copiers]
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-def _copier(value: Any) -> Callable[[], Any]:
-    """Return a function that copies a JSON object or list. The copies share its texts, and so cost little."""
-    items = value.items() if isinstance(value, dict) else enumerate(value)
-    inner = [(key, _copier(each)) for key, each in items if isinstance(each, dict | list)]
-
-    def copy() -> Any:
-        made = value.copy()
-        for key, copy_inner in inner:
-            made[key] = copy_inner()
-        return made
-
-    return copy if inner else value.copy
-
-
-def _replaced(fields: Event, name: str, others: Event) -> Event:
+def replaced(fields: Event, name: str, others: Event) -> Event:
+    """Return an event or an answer with other fields in place of one."""
     return {key: value for key, value in fields.items() if key != name} | others

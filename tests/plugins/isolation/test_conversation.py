@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from pi_host.plugins.python.conversation import Conversation
 from pi_host.plugins.workers.channel import Channel
-from pi_host.plugins.workers.conversation import whole_answer
+from pi_host.plugins.workers.conversation import Sent, whole_answer
 from pi_host.security import sandbox
 from pi_sdk import PiError
 from tests.support.agent import package, write
@@ -105,3 +106,42 @@ async def test_the_model_is_sent_what_the_listener_made_of_each_turn(listener, m
 def test_an_answer_can_keep_only_messages_that_were_sent(part):
     with pytest.raises(PiError, match="not sent"):
         whole_answer({"type": "context", "messages": said("a")}, {"parts": [part]})
+
+
+def hearing():
+    """Gives the messages that a Python worker's hook would get, for one conversation after another."""
+    sent, kept = Sent(), Conversation()
+
+    def hear(*texts):
+        event = json.loads(json.dumps(sent.abridge({"type": "context", "messages": said(*texts)})))
+        return kept.restore(event)[0]["messages"]
+
+    return hear
+
+
+def test_copies_that_a_hook_only_read_serve_again():
+    hear = hearing()
+    first = id(hear("a", "b")[0])  # which lives on while the next copies are made
+    later = hear("a", "changed", "c")
+    assert later == said("a", "changed", "c") and id(later[0]) == first
+
+
+def test_what_a_hook_changes_now_and_then_is_never_heard_again():
+    hear, texts = hearing(), []
+    for turn in range(60):
+        texts.append(str(turn))
+        messages = hear(*texts)
+        assert messages == said(*texts)
+        if turn in (3, 4, 19, 20, 45):
+            messages[turn // 2]["content"][0]["text"] = "spoilt"
+        del messages
+
+
+def test_a_part_that_a_hook_has_kept_is_its_own_for_good():
+    hear = hearing()
+    block = hear("a")[0]["content"][0]
+    hear("a", "b")[0]["content"][0]["text"] = "spoilt"
+    assert block["text"] == "a"
+    later = hear("a", "b", "c")
+    block["text"] = "spoilt"
+    assert later == said("a", "b", "c")
