@@ -7,6 +7,7 @@ import pytest
 from pi_host.plugins.python.conversation import Conversation
 from pi_host.plugins.workers.channel import Channel
 from pi_host.plugins.workers.conversation import Sent, whole_answer
+from pi_host.plugins.workers.runner import WorkerRunner
 from pi_host.security import sandbox
 from pi_sdk import PiError
 from tests.support.agent import package, write
@@ -78,11 +79,11 @@ async def test_only_what_differs_is_sent_however_the_conversation_changes(listen
     assert await listener("summary", "branch") == [0, 1]
 
 
-async def test_a_new_worker_is_sent_everything(listener):
+async def test_a_new_worker_is_sent_everything(listener, monkeypatch):
+    runners, call = [], WorkerRunner.call
+    monkeypatch.setattr(WorkerRunner, "call", lambda *a, **k: runners.append(a[0]) or call(*a, **k))
     await listener("a", "b")
-    [plugin] = [each for each in listener.agent.workspace.plugins.all if each.grant]
-    worker = plugin.runner._worker if plugin.extension.runtime == "node" else plugin.runner
-    await worker.close()
+    await runners[-1].close()
     assert await listener("a", "b", "c") == [0, 1, 2]
 
 
