@@ -7,6 +7,7 @@ the piece's bytes, so it does not matter who has appended to, rewritten or damag
 
 import io
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -44,18 +45,22 @@ def kind_of(entry: dict[str, Any]) -> str:
 
 def runs_of(journal: Journal, start: int, cache: Path | None) -> Iterator[Run]:
     """Yield the runs of the lines from the offset `start`. `cache` is the file for this session's records."""
-    pieces, saved = list(journal.pieces(start, PIECE_BYTES)), _load(cache)
-    jobs = list(zip(pieces, chain(saved, repeat(b"")), strict=False))
-    records = map_on_cores(lambda job: _record(journal, *job), jobs, least_share=PIECES_FOR_A_CORE)
-    # The last piece changes with every turn, and is not worth a write of its own.
-    if cache and records[:-1] != saved[: len(records[:-1])]:
+    records = deque(_records(journal, start, cache))
+    while records:  # each is let go as the tree grows
+        yield from loads(records.popleft()[_CHECKSUM_CHARS:])
+
+
+def _records(journal: Journal, start: int, cache: Path | None) -> list[bytes]:
+    jobs = list(zip(journal.pieces(start, PIECE_BYTES), chain(_load(cache), repeat(b"")), strict=False))
+    renewed = map_on_cores(lambda job: _renew(journal, *job), jobs, least_share=PIECES_FOR_A_CORE)
+    records = [new or saved for new, (_, saved) in zip(renewed, jobs, strict=True)]
+    if cache and any(renewed[:-1]):  # the last piece changes with every turn, and is not worth a write
         _save(cache, records)
-    for record in records:
-        yield from loads(record[_CHECKSUM_CHARS:])
+    return records
 
 
-def _record(journal: Journal, piece: Piece, saved: bytes) -> bytes:
-    """Return the saved record if it is still true of the piece, or else a new one."""
+def _renew(journal: Journal, piece: Piece, saved: bytes) -> bytes:
+    """Return a new record of a piece, or nothing if the saved one is still true."""
     data = journal.read(*piece)
     # The rules and the runs are summed too, so that neither an outdated record nor a damaged one passes.
     crc = zlib.crc32(data, zlib.crc32(dumps([_LAYOUT, soundness.ENTRY, piece])))
@@ -64,7 +69,7 @@ def _record(journal: Journal, piece: Piece, saved: bytes) -> bytes:
         return b"%08x%s" % (zlib.crc32(runs, crc), runs)
 
     if saved and saved == with_checksum(saved[_CHECKSUM_CHARS:]):
-        return saved
+        return b""
     return with_checksum(dumps(_parse(data, piece[0])))
 
 

@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import chain, count, islice, repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -155,11 +155,11 @@ class Session:
 
     def _add(self, parent_id: str | None, ids: list[str], kinds: list[str], offsets: list[int]) -> None:
         """Add a run of entries, each the child of the one before."""
-        first = len(self.nodes)
-        parents = chain([self._places.get(parent_id or "", -1)], count(first))
-        fields = zip(ids, parents, map(self._kinds.setdefault, kinds, kinds), offsets, strict=False)
+        places = list(range(len(self.nodes), len(self.nodes) + len(ids)))
+        parents = [self._places.get(parent_id or "", -1), *places[:-1]]
+        fields = zip(ids, parents, map(self._kinds.setdefault, kinds, kinds), offsets, strict=True)
         self.nodes += map(_new_tuple, repeat(Node), fields)
-        self._places.update(zip(ids, count(first)))
+        self._places.update(zip(ids, places, strict=True))
         self.leaf = self.nodes[-1]
 
     def _scan(self, cache: Path | None) -> None:
