@@ -1,11 +1,11 @@
 // Keeping V8's bytecode from one start to the next. Node's own cache takes a module's before it has run, and so
 // lacks that of its functions. This takes it afterwards, and keeps all of one tree's in one file.
-import { hash, randomUUID } from "node:crypto";
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { hash } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
 import { Script } from "node:vm";
 import { crc32 } from "node:zlib";
+import { keep } from "./kept.mjs";
 
 const CHECK_BYTES = 4;
 
@@ -43,13 +43,6 @@ export class Bytecode {
 		const data = serialize(this.#kept);
 		const check = Buffer.alloc(CHECK_BYTES);
 		check.writeUInt32LE(crc32(data));
-		try {
-			const draft = `${this.#file}.${randomUUID()}`;
-			mkdirSync(dirname(draft), { recursive: true, mode: 0o700 });
-			writeFileSync(draft, Buffer.concat([check, data]));
-			renameSync(draft, this.#file);
-		} catch {
-			// As where the folder is read-only.
-		}
+		keep(this.#file, Buffer.concat([check, data]));
 	}
 }

@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { isModuleNamespaceObject } from "node:util/types";
+import { modelConfig } from "./model_file.mjs";
 import { Linkage, Pack } from "./packs.mjs";
 import { wrappingLines } from "./patching.mjs";
 import { setup } from "./setup.mjs";
@@ -20,7 +21,7 @@ const FOLLOWERS = {
 };
 /** @type {Record<string, Record<string, Exports>>} By path, what a module gets in place of one of its imports. */
 const STAND_INS = {
-	[`${SCOPE}/pi-coding-agent/dist/core/model-config.js`]: { "typebox/compile": { Compile: checker } },
+	[`${SCOPE}/pi-coding-agent/dist/core/model-runtime.js`]: { "./model-config.js": { ModelConfig: modelConfig(inner) } },
 };
 
 const pack = new Pack(dirname(setup.libraries), setup.compiled);
@@ -50,16 +51,6 @@ export function importExtensionsWith(load) {
 
 // It imports `node:fs` in the background, and until then finds no sign-in that is kept in a file.
 run(`${SCOPE}/pi-ai/dist/env-api-keys.js`);
-
-/** Check values as TypeBox's `Compile` would. That takes a tenth of a second over the schema of models.json, to check
- * one value. @param {unknown} schema */
-function checker(schema) {
-	const values = () => namespace(pack.index.provided.paths["typebox/value"]);
-	return {
-		Check: (/** @type {unknown} */ value) => values().Check(schema, value),
-		Errors: (/** @type {unknown} */ value) => values().Errors(schema, value),
-	};
-}
 
 /** @param {string} path in the tree, or the name of one of Node's modules @returns {Exports} */
 function namespace(path) {

@@ -1,5 +1,5 @@
 // The worker's program for TypeScript extensions. Its one argument is its setup, as JSON.
-import { enableCompileCache, flushCompileCache } from "node:module";
+import { enableCompileCache, flushCompileCache, registerHooks } from "node:module";
 import { delimiter, join } from "node:path";
 import { format } from "node:util";
 import { answering, listen, send, work } from "./channel.mjs";
@@ -7,6 +7,7 @@ import { introduce, relay } from "./descendants.mjs";
 import { describe, hold } from "./holding.mjs";
 import { writeToTerminal } from "./lending.mjs";
 import { saveBytecode } from "./packs.mjs";
+import { Resolutions } from "./resolving.mjs";
 import { setup } from "./setup.mjs";
 import { surroundings } from "./surroundings.mjs";
 
@@ -29,6 +30,8 @@ const parent = {
 	},
 	ask: async (method, params, signal) => liveHost().ask(method, params, signal),
 };
+const resolutions = new Resolutions(join(setup.cache, "resolved"));
+registerHooks({ resolve: resolutions.resolve }); // before any other, so that it stands in for Node's own search alone
 let isRelaying = false;
 hold(parent, setup.cache);
 introduce(() => {
@@ -78,6 +81,7 @@ async function serve({ op, id, extension, ...call }) {
 function saveCompiled() {
 	flushCompileCache();
 	saveBytecode();
+	resolutions.save();
 }
 
 /** A child may outlast the session in which it was started, and then answers to the next. */

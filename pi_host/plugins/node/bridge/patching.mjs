@@ -5,7 +5,6 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { registerHooks } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { resolveOnce } from "./resolving.mjs";
 
 const KEY = "pi-host.wrappers";
 const LIBRARY = /\/pi-(agent-core|coding-agent)\/dist\/(bundle\/chunks\/chunk-\w+|agent-loop|core\/[\w-]+)\.js$/;
@@ -31,8 +30,7 @@ export function patchLibrary(folder, replacing, changing, unknown) {
 	const originals = new Map();
 	registerHooks({
 		resolve(specifier, context, next) {
-			const parentURL = originals.get(context.parentURL) ?? context.parentURL;
-			const found = resolveOnce(specifier, { ...context, parentURL }, next);
+			const found = next(specifier, { ...context, parentURL: originals.get(context.parentURL) ?? context.parentURL });
 			if (!LIBRARY.test(found.url)) return found;
 			const url = imported.get(found.url) ?? patched(found.url, folder);
 			imported.set(found.url, url);

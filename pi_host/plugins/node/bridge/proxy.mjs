@@ -17,6 +17,7 @@ export function proxyFetch() {
 		/** @param {unknown} value */
 		const set = (value) => Object.defineProperty(globalThis, name, { value, writable: true });
 		const get = () => Reflect.get(set(requireLibrary("undici")[name]), name);
+		Reflect.deleteProperty(globalThis, name); // or Node would first load its own undici, for the old value
 		Object.defineProperty(globalThis, name, { configurable: true, get, set });
 	}
 }
