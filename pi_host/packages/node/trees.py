@@ -11,6 +11,7 @@ from typing import Any
 
 from pi_common.layouts.interface import Contents
 from pi_host.packages.modules import Module
+from pi_host.packages.node.compiled import compiled_key
 from pi_host.packages.node.running import run_npm
 from pi_host.packages.node.runtime import NEVER_RUN, runtime_key, runtime_modules
 from pi_host.packages.sources.interface import Unpublished, hash_like, key_of
@@ -145,6 +146,7 @@ class NodeTrees:
 
     def _keep(self, draft: Path, key: str, facts: Contents) -> None:
         files, paths, _ = scan(draft)
+        self._store.distrust(compiled_key(key))  # an install script may have written something else this time
         self._store.add(draft, ArtefactRecord(key, files, facts, (), "", paths), None)
 
 

@@ -16,6 +16,8 @@ const AI = "node_modules/@earendil-works/pi-ai/dist";
 export async function compileLibrary(tools, tree) {
 	const pack = new Pack();
 	const seen = new Set();
+	/** @type {string[]} */
+	const variables = [];
 
 	/** @param {string} specifier @param {string} importer @returns {string} a path in the tree, or as it was given */
 	function find(specifier, importer) {
@@ -31,6 +33,8 @@ export async function compileLibrary(tools, tree) {
 		const { code, specifiers } = await convert(tools, source, { isTypeScript: false, awaits: false });
 		const [imports, exports] = tools.lexer.parse(source);
 		const found = Object.fromEntries(specifiers.map((specifier) => [specifier, find(specifier, path)]));
+		const declared = new Set(Array.from(source.matchAll(/^(?:export )?(?:let|var) (\w+)/gm), (match) => match[1]));
+		for (const each of exports) if (each.type === "direct" && declared.has(each.localName)) variables.push(each.name);
 		const forEffect = imports.filter((each) => /^import\s*["']/.test(source.slice(each.importStart, each.start)));
 		pack.add(
 			path,
@@ -49,6 +53,6 @@ export async function compileLibrary(tools, tree) {
 		readdirSync(join(tree, AI, folder)).map((name) => `${AI}/${folder}/${name}`),
 	);
 	await Promise.all([...provided.map(([, path]) => String(path)), ...late].map(add));
-	pack.add("provided", {}, { paths: Object.fromEntries(provided) });
+	pack.add("provided", {}, { paths: Object.fromEntries(provided), variables: variables.sort() });
 	return pack;
 }

@@ -1,6 +1,5 @@
 // Compiling those files of a package that Pi's loader would compile as it met them, and finding what they import.
 // A file that is left out, as for a syntax error, is met by that loader later, with the same result as in Pi.
-import { hash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { dirname, join, relative } from "node:path";
@@ -27,8 +26,8 @@ export async function compilePackage(tools, tree, entries) {
 		const source = read(file);
 		const isTypeScript = TYPESCRIPT.test(file);
 		const isNative = !isTypeScript && isNativeModule(file, tree);
-		const failsInNode = isNative && natives.needsPi(file);
-		if (isNative && !failsInNode && !natives.mayNeedPi(file)) return;
+		const mayRunInNode = isNative && !natives.needsPi(file);
+		if (mayRunInNode && !natives.mayNeedPi(file)) return;
 		if (!isNative && !isTypeScript && !lex(tools, source)?.[3]) return; // it is CommonJS
 		const converted = await convert(tools, source, { isTypeScript, awaits: true }).catch(() => undefined);
 		// What a file imports is worth compiling, even if the file itself has to wait.
@@ -40,7 +39,7 @@ export async function compilePackage(tools, tree, entries) {
 		if (converted) {
 			const imports = Object.fromEntries(found.map(({ specifier, target }) => [specifier, relative(tree, target)]));
 			const { code, map } = converted;
-			pack.add(relative(tree, file), { code, map }, { hash: hash("sha256", source), imports, failsInNode });
+			pack.add(relative(tree, file), { code, map }, { imports, mayRunInNode });
 		}
 		await Promise.all(found.map(({ target }) => add(target)));
 	}

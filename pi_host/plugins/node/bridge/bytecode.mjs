@@ -1,6 +1,5 @@
 // Keeping V8's bytecode from one start to the next. Node's own cache takes a module's before it has run, and so
 // lacks that of its functions. This takes it afterwards, and keeps all of one tree's in one file.
-import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
 import { Script } from "node:vm";
@@ -10,7 +9,7 @@ import { keep } from "./kept.mjs";
 const CHECK_BYTES = 4;
 
 export class Bytecode {
-	/** @type {Map<string, Buffer>} By the hash of a script's text. */
+	/** @type {Map<string, Buffer>} By the key of a script. */
 	#kept = new Map();
 	/** @type {Map<string, Script>} Those that had to be compiled since the last save. */
 	#fresh = new Map();
@@ -28,9 +27,9 @@ export class Bytecode {
 		}
 	}
 
-	/** Return the value of a script. @param {string} text @param {string} filename */
-	run(text, filename) {
-		const key = hash("sha1", text);
+	/** Return the value of a script. @param {string} key which no other text may have had
+	 * @param {string} text @param {string} filename */
+	run(key, text, filename) {
 		const script = new Script(text, { filename, cachedData: this.#kept.get(key) });
 		if (script.cachedDataRejected !== false) this.#fresh.set(key, script);
 		return script.runInThisContext({ displayErrors: false });

@@ -25,6 +25,8 @@ const STAND_INS = {
 };
 
 const pack = new Pack(dirname(setup.libraries), setup.compiled);
+/** The exported names whose values can change. Any other is looked up only once. */
+const variables = new Set(pack.index.provided.variables);
 export const requireLibrary = createRequire(join(setup.libraries, "library"));
 /** @type {Map<string, Exports>} By path, of the modules that have begun to run. */
 const started = new Map();
@@ -62,8 +64,14 @@ function namespace(path) {
 /** @param {string} path */
 function compiledNamespace(path) {
 	const names = Object.create(null);
-	for (const name of namesOf(path))
-		Object.defineProperty(names, name, { enumerable: true, get: () => run(path)[name] });
+	for (const name of namesOf(path)) {
+		const get = () => {
+			const value = run(path)[name];
+			if (value !== undefined && !variables.has(name)) Object.defineProperty(names, name, { value });
+			return value;
+		};
+		Object.defineProperty(names, name, { enumerable: true, configurable: true, get });
+	}
 	return names;
 }
 
@@ -106,8 +114,8 @@ function run(path) {
 	const exports = {};
 	started.set(path, exports);
 	const file = `${pack.tree}/${path}`;
-	const code = pack.text(pack.index[path].code);
-	const added = path === LOADER ? "loadExtensionModule = __pi.loadExtension;" : wrappingLines(file, code);
+	/** @param {string} code */
+	const more = (code) => (path === LOADER ? "loadExtensionModule = __pi.loadExtension;" : wrappingLines(file, code));
 	const { imports, forEffect } = JSON.parse(pack.text(pack.index[path].about));
 	const linkage = Object.assign(new Linkage(file, exports), {
 		loadExtension,
@@ -116,7 +124,7 @@ function run(path) {
 	});
 	try {
 		for (const specifier of forEffect) run(imports[specifier]);
-		pack.functionOf(file, `${code}\n${added}`, false)(linkage);
+		pack.functionOf(file, pack.index[path].code, { awaits: false, more })(linkage);
 	} catch (error) {
 		started.delete(path);
 		throw error;

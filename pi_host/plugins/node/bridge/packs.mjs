@@ -1,5 +1,5 @@
 // Reading what was compiled at install, and running one of its modules under the name of its source file.
-import { openSync, readFileSync, readSync } from "node:fs";
+import { fstatSync, openSync, readFileSync, readSync } from "node:fs";
 import { SourceMap } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -27,7 +27,9 @@ export class Pack {
 		/** @type {Record<string, any>} By path in the tree. */
 		this.index = Object.setPrototypeOf(JSON.parse(readFileSync(join(folder, "index.json"), "utf8")), null);
 		this.#descriptor = openSync(join(folder, "code"), "r");
-		this.#bytecode = new Bytecode(join(setup.cache, "bytecode", basename(folder)));
+		this.#bytecode = new Bytecode(
+			join(setup.cache, "bytecode", `${basename(folder)}-${fstatSync(this.#descriptor).ctimeMs}`),
+		);
 		caches.push(this.#bytecode);
 	}
 
@@ -39,11 +41,14 @@ export class Pack {
 	}
 
 	/** Return a function of `__pi` and of CommonJS's five variables, which runs a compiled module.
-	 * @param {string} file @param {string} code @param {boolean} awaits @returns {Function} */
-	functionOf(file, code, awaits) {
+	 * @param {string} file @param {Place} code @param {{awaits: boolean, more?: (code: string) => string}} how
+	 * `more` gives lines to put at its end. @returns {Function} */
+	functionOf(file, code, { awaits, more }) {
 		const variables = "__pi, exports, require, module, __filename, __dirname";
-		const text = `(function (${variables}) { return (${awaits ? "async " : ""}function () {${code}\n})(); })`;
-		return this.#bytecode.run(text, file);
+		const body = this.text(code);
+		const end = more?.(body) ?? "";
+		const text = `(function (${variables}) { return (${awaits ? "async " : ""}function () {${body}\n${end}\n})(); })`;
+		return this.#bytecode.run(`${code[0]} ${text.length} ${end}`, text, file);
 	}
 }
 
@@ -53,16 +58,18 @@ export class Linkage {
 	#exports;
 	/** @type {Record<string, unknown> | undefined} */
 	#meta;
+	#more;
 
-	/** @param {string} file @param {object} exports */
-	constructor(file, exports) {
+	/** @param {string} file @param {object} exports @param {object} [more] for `import.meta` */
+	constructor(file, exports, more) {
 		this.#file = file;
 		this.#exports = Object.defineProperty(exports, "__esModule", { value: true });
+		this.#more = more;
 	}
 
 	get meta() {
 		const filename = this.#file;
-		this.#meta ??= { url: pathToFileURL(filename).href, filename, dirname: dirname(filename), env: process.env };
+		this.#meta ??= { url: pathToFileURL(filename).href, filename, dirname: dirname(filename), ...this.#more };
 		return this.#meta;
 	}
 
