@@ -44,6 +44,16 @@ def node_libraries(places: Places, note: Callable[[str], Any]) -> Compiled:
     return _places_of(store, key)
 
 
+def unchecked_libraries(places: Places) -> Compiled | None:
+    """Return where `node_libraries` is going to find them, or put them back, if that is already certain."""
+    store = PackageStore(places)
+    found = _places_of(store, runtime_key())
+    is_in_place = all(
+        os.path.isdir(path) and path.startswith(os.path.realpath(store.folder)) for path in found
+    )
+    return found if is_in_place and store.is_writable else None
+
+
 def compiled_package(places: Places, key: str) -> Compiled | None:
     """Return a stored package's compiled form, making it if need be. Without one, it compiles as it loads."""
     store = PackageStore(places)

@@ -31,7 +31,8 @@ class Start(NamedTuple):
     compiled: Path  # for code that it compiles; it may write here, and in `scratch`
     scratch: Path
     note: Callable[[str], object]
-    memory_mb: int = 0  # that it may use; 0 for no limit
+    memory_mb: int  # that it may use; 0 for no limit
+    asked: float  # when the worker was asked for, by `time.monotonic`
 
 
 class Runtime(Protocol):

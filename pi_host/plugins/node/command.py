@@ -3,13 +3,14 @@
 import json
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from shlex import quote
 
 from pi_host.config.places import Places
-from pi_host.packages.libraries import Compiled, compiled_package, node_libraries
+from pi_host.packages.libraries import Compiled, compiled_package, node_libraries, unchecked_libraries
 from pi_host.packages.node.program import require_node
 from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime
@@ -27,35 +28,42 @@ _ASIDE = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
 
 
 class _SharedCheck:
-    """Finds Node and checks Pi's libraries, once for all the workers that are waiting for that."""
+    """Checks Pi's libraries, once for all the workers that are waiting for that."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self.turn = threading.Lock()
         self._latest: tuple[Places, float, Compiled] | None = None
 
-    def checked(
-        self, places: Places, note: Callable[[str], object], *, is_confined: bool
-    ) -> tuple[str, Compiled]:
-        asked = time.monotonic()
-        with self._turn:
-            node = require_node(is_confined=is_confined)
-            if not self._latest or self._latest[0] is not places or self._latest[1] < asked:
-                libraries = node_libraries(places, note)
-                fence_store(places)
-                self._latest = places, time.monotonic(), libraries
-            return node, self._latest[2]
+    def libraries(self, start: Start, asked: float) -> Compiled:
+        """Return them, as found by a check that ended after the time at which they were `asked` for."""
+        with self.turn, _as_no_runtime():
+            if not self._latest or self._latest[0] is not start.places or self._latest[1] < asked:
+                libraries = node_libraries(start.places, start.note)
+                fence_store(start.places)
+                self._latest = start.places, time.monotonic(), libraries
+            return self._latest[2]
 
 
-_RUNTIME = _SharedCheck()
+_CHECK = _SharedCheck()
+
+
+@contextmanager
+def _as_no_runtime() -> Iterator[None]:
+    try:
+        yield
+    except PiError as error:
+        raise NoRuntime(f"TypeScript extensions do not run: {error.message}", error.hint) from None
 
 
 def bridge_command(extension: Extension, start: Start) -> Program:
     """Return the bridge's command line. Pi's libraries are fetched first, if they are not in the store."""
     places, is_confined = start.places, extension.permissions is not None
-    try:
-        node, runtime = _RUNTIME.checked(places, start.note, is_confined=is_confined)
-    except PiError as error:
-        raise NoRuntime(f"TypeScript extensions do not run: {error.message}", error.hint) from None
+    check = partial(_CHECK.libraries, start, start.asked)
+    with _CHECK.turn, _as_no_runtime():
+        node = require_node(is_confined=is_confined)
+    # They can be checked while Node starts, unless a sandbox would go on showing a copy that was replaced.
+    unchecked = None if is_confined else unchecked_libraries(places)
+    runtime = unchecked or check()
     libraries = Path(runtime.tree, "node_modules")
     own = _private(start.compiled if is_confined else places.cache_dir / "node", start.scratch)
     env = {"PI_HOST_PYTHON": PYTHON, "PI_CODING_AGENT": "true"}
@@ -70,6 +78,7 @@ def bridge_command(extension: Extension, start: Start) -> Program:
         "libraries": str(libraries),
         "compiled": runtime.folder,
         "cache": str(own.resolve()),
+        "waits": bool(unchecked),
         "cwd": str(places.cwd),
         "confined": is_confined,
         "credentials": list(extension.permissions.credentials) if extension.permissions else [],
@@ -86,7 +95,7 @@ def bridge_command(extension: Extension, start: Start) -> Program:
         json.dumps(setup),
     ]
     if not is_confined:
-        return Program(command, [], None)
+        return Program(command, [], None, check=check if unchecked else None)
     prefix = Path(node).parents[1]  # a Node from conda has its libraries and certificates there
     shared = [prefix / "lib", prefix / "ssl"] if any(prefix.glob("lib/libnode*")) else []
     readable = [node, str(libraries), runtime.folder, *map(str, shared)]

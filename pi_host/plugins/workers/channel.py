@@ -1,6 +1,6 @@
 """The channel between host and worker: lines of JSON, each of limited size, and nothing else.
 
-Host to worker: setup, then load, call, stream and unload (each with an `id`), cancel, and answer.
+Host to worker: setup or begin, then load, call, stream and unload (each with an `id`), cancel, and answer.
 Worker to host: tell and ask (for the `id` of the call that does so), withdraw, item, result, error, denied.
 An answer has a `value` or an `error`, and `denied` if the error is for want of a permission.
 Where extensions share a worker, the host names the `extension`, and the worker its `instance`.

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -100,6 +101,7 @@ class WorkerProcess:
             Path(self.launch.scratch),
             lambda text: loop.call_soon_threadsafe(settings.note, text),
             settings.memory_mb,
+            time.monotonic(),
         )
         program = await asyncio.to_thread(runtime_of(self._extension).program, self._extension, start)
         streams = _Streams(MAX_MESSAGE_BYTES, loop)
@@ -108,6 +110,9 @@ class WorkerProcess:
         assert streams.stdin and streams.stdout and streams.stderr
         self._streams, self.channel = streams, Channel(streams.stdout, streams.stdin)
         self._listening = asyncio.create_task(self._listen(streams.stderr))
+        if program.check:
+            await asyncio.to_thread(program.check)
+            self.channel.send("begin")
 
     async def end(self) -> Ending:
         """Kill the process, if it lives, and say how it ended."""

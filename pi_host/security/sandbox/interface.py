@@ -1,7 +1,7 @@
 """What every mechanism is given, and what it must do."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 Access = Literal["none", "read", "write"]
@@ -62,6 +62,7 @@ class Program(NamedTuple):
     readable: list[str]  # its own code
     setup: dict[str, object] | None  # for it to read; with None, `arguments` are a whole command
     reserved_mb: int = 256  # that it may reserve beyond the memory that it uses, as for its threads' stacks
+    check: Callable[[], object] | None = None  # is called while it starts, and it waits to be told `begin`
 
 
 class Mechanism(Protocol):

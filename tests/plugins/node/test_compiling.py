@@ -117,7 +117,7 @@ def test_a_compiled_package_does_what_it_does_in_pi(pi, peer, model, compiled, f
         "native/top.mjs",
         "shape.ts",
     ]
-    assert list(index) == [f"src/{name}" for name in compiled_names]
+    assert [path for path in index if "code" in index[path]] == [f"src/{name}" for name in compiled_names]
     for _ in range(2):  # the second has the bytecode of the first
         assert report_of(pi, model) == expected
 

@@ -73,7 +73,9 @@ RECORDING = f'exec "{sys.executable}" -P "{attempts.__file__}" "$@"'
 # Names that are made by chance or from the time, and would count again in each run.
 BY_CHANCE = r"(?<=\.)[\w.]+(?=\.tmp$)|(?<=plans/)[\w-]+|[\w-]*\d{2}[\w-]*"
 SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
-LOADER = re.compile(r"/jiti/|/jiti[\w-]*\.[cm]?js|/bridge/(bytecode|lazy|library|loader|packs|patching|resolving)\.mjs")
+LOADER = re.compile(
+    r"/jiti/|/jiti[\w-]*\.[cm]?js|/bridge/(bytecode|lazy|library|loader|packs|patching|resolving)\.mjs"
+)
 
 
 class Access(NamedTuple):

@@ -27,7 +27,7 @@ export async function compilePackage(tools, tree, entries) {
 		const isTypeScript = TYPESCRIPT.test(file);
 		const isNative = !isTypeScript && isNativeModule(file, tree);
 		const mayRunInNode = isNative && !natives.needsPi(file);
-		if (mayRunInNode && !natives.mayNeedPi(file)) return;
+		if (mayRunInNode && !natives.mayNeedPi(file)) return pack.add(relative(tree, file), {}, { mayRunInNode });
 		if (!isNative && !isTypeScript && !lex(tools, source)?.[3]) return; // it is CommonJS
 		const converted = await convert(tools, source, { isTypeScript, awaits: true }).catch(() => undefined);
 		// What a file imports is worth compiling, even if the file itself has to wait.

@@ -38,6 +38,13 @@ export function listen(receive) {
 	};
 	const options = { fd: INCOMING, writable: false, onread: { buffer, callback } };
 	new Socket(options).on("close", () => process.exit(0)).resume();
+	deliver();
+}
+
+/** Stand still until the host's first message has come. */
+export function waitToBegin() {
+	while (!arrived.length) take(patiently(() => readSync(INCOMING, buffer)) || process.exit(0));
+	arrived.shift();
 }
 
 /** @param {Message} message */

@@ -2,6 +2,7 @@
 // The two keep their modules in one table, so that a file has one identity whichever reaches it.
 import { createRequire, isBuiltin } from "node:module";
 import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { provided, requireLibrary } from "./lazy.mjs";
 import { Linkage, mapTraces, Pack } from "./packs.mjs";
 import { setup } from "./setup.mjs";
@@ -40,7 +41,9 @@ export async function importFactory(file) {
 async function importFile(file, modules, jiti) {
 	if (modules[file]) return withDefault(modules[file].exports);
 	const about = compiled.get(file)?.about;
-	if (!about || about.mayRunInNode) return jiti().import(file);
+	if (!about) return jiti().import(file);
+	// If Node fails, jiti is told the same, and goes on as it does in Pi.
+	if (about.mayRunInNode) return import(pathToFileURL(file).href).then(withDefault, () => jiti().import(file));
 	const module = { exports: {}, filename: file, id: file, path: dirname(file), loaded: false, children: [] };
 	modules[file] = module;
 	await runCompiled(module, modules);
@@ -121,7 +124,7 @@ function jitiFor(file, modules) {
 
 /** @param {TransformOptions} options */
 function transform({ filename = "", source, ts, async, jsx }) {
-	if (async && compiled.has(filename))
+	if (async && compiled.get(filename)?.about.code)
 		return { code: `await globalThis[Symbol.for("${RUN}")](module, require.options);` };
 	return unwatched(() => {
 		babel ??= requireLibrary("jiti").createJiti(import.meta.filename, { fsCache: join(setup.cache, "jiti") });

@@ -2,7 +2,7 @@
 import { enableCompileCache, flushCompileCache, registerHooks } from "node:module";
 import { delimiter, join } from "node:path";
 import { format } from "node:util";
-import { answering, listen, send, work } from "./channel.mjs";
+import { answering, listen, send, waitToBegin, work } from "./channel.mjs";
 import { introduce, relay } from "./descendants.mjs";
 import { describe, hold } from "./holding.mjs";
 import { writeToTerminal } from "./lending.mjs";
@@ -18,6 +18,7 @@ enableCompileCache(join(setup.cache, "v8"));
 Object.assign(process.env, setup.env, { PATH: [...setup.path, process.env.PATH].join(delimiter) });
 // Extensions start Pi by running this script again.
 process.argv = [process.execPath, join(import.meta.dirname, "pi.mjs")];
+process.execArgv = []; // which they hand on to threads and processes
 
 /** @type {import("./holding.mjs").Parent} */
 const parent = {
@@ -40,6 +41,7 @@ introduce(() => {
 	return { socket: setup.socket, cache: setup.cache, ...parent.state() };
 });
 
+if (setup.waits) waitToBegin(); // the host is still checking Pi's libraries
 const { Instance } = await import("./instance.mjs");
 const { run, stream } = await import("./calls.mjs");
 if (setup.confined) await import("./denials.mjs");

@@ -1,6 +1,6 @@
 /**
  * @type {{
- *   libraries: string, compiled: string, cache: string, cwd: string, confined: boolean, credentials: string[],
+ *   libraries: string, compiled: string, cache: string, cwd: string, confined: boolean, waits: boolean, credentials: string[],
  *   socket: string, path: string[], env: Record<string, string>,
  * }}
  */
