@@ -15,7 +15,7 @@ from pi_host.agent.workspace.configuration import Configuration
 from pi_host.agent.workspace.guards import Guards
 from pi_host.agent.workspace.programs import Programs
 from pi_host.agent.workspace.replacements import why_built_in_stays
-from pi_host.agent.workspace.runners import Runners, node_started_ahead
+from pi_host.agent.workspace.runners import Runners
 from pi_host.agent.workspace.sources import Sources
 from pi_host.config.cache import Cache, stamp_of_code
 from pi_host.config.owners import Owner
@@ -74,14 +74,12 @@ class Workspace:
         An extension that `only` says no to is left out, so none of its code is run.
         """
         view = view or View()
-        config, shared = Configuration(options, view.ask_trust), after.runners.shared if after else {}
-        async with node_started_ahead(config, view, shared) if not after else nullcontext():
-            self = cls(config, view, shared)
-            try:
-                await self._load(only)
-            except BaseException:
-                await self._release()
-                raise
+        self = cls(Configuration(options, view.ask_trust), view, after.runners.shared if after else {})
+        try:
+            await self._load(only)
+        except BaseException:
+            await self._release()
+            raise
         return self
 
     async def _load(self, only: Callable[[Extension], bool]) -> None:

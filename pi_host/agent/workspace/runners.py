@@ -1,8 +1,7 @@
 """Where each extension runs: in this process, in a worker under its permissions, or in the tools' sandbox."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from pi_host.agent.view import View
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.plugins.extension import Broken, Extension, Runner
 from pi_host.plugins.manager import Declared, Plugins
-from pi_host.plugins.node import ahead
 from pi_host.plugins.plugin import Plugin, PluginCall
 from pi_host.plugins.runtime import Placement, runtime_of
 from pi_host.plugins.shapes import is_texts
@@ -196,24 +194,6 @@ def _apart(config: Configuration, view: View, extension: Extension) -> "WorkerRu
     from pi_host.plugins.workers.runner import WorkerRunner
 
     return WorkerRunner(extension, WorkerSettings(config.places, config.network, view.inform), WorkerChecks())
-
-
-@asynccontextmanager
-async def node_started_ahead(
-    config: Configuration, view: View, shared: dict[str, Any]
-) -> AsyncIterator[None]:
-    """Start Node first, if the last session needed it. End it unless an extension takes it meanwhile."""
-    is_wanted = not config.options.get("no_extensions")
-    try:
-        if is_wanted and ahead.was_needed(config.places):
-            shared[ahead.AHEAD] = worker = _apart(config, view, ahead.NO_EXTENSION)
-            with suppress(PiError):  # an extension that needs it reports that
-                await worker.start()
-        yield
-    finally:
-        if ahead.AHEAD in shared:
-            await shared.pop(ahead.AHEAD).close()
-            ahead.note_need(config.places, False)
 
 
 def confining_settings(config: Configuration, view: View, code: Sequence[Extension]) -> "WorkerSettings":

@@ -44,7 +44,7 @@ class NodeProcess:
     @cached_property
     def worker(self) -> "WorkerRunner":
         """The host's end of the process, which is made at first use."""
-        started = self._placement.shared.pop(ahead.AHEAD, None) if self._has_full_access else None
+        started = ahead.take(self._placement.places) if self._has_full_access else None
         worker: WorkerRunner = started or self._placement.worker()
         worker.links = self._links
         return worker
@@ -75,7 +75,7 @@ class NodeProcess:
         """Keep what the extensions have just declared, if the next session can do with that."""
         is_needed = any(each.get("hooks") or each.get("providers") for each in declared.values())
         if is_needed and self._has_full_access:
-            ahead.note_need(self._placement.places, True)
+            ahead.note_need(self._placement.places)
         if self._remembered and self.is_running and not is_needed:
             with suppress(PiError, TimeoutError):
                 self._remembered.keep(declared, await self.worker.request("surroundings", None, seconds))

@@ -4,6 +4,7 @@ import { readFileSync, statSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { dirname, join, relative } from "node:path";
 import { convert } from "./convert.mjs";
+import { joinLibraries } from "./joining.mjs";
 import { Pack } from "./pack.mjs";
 import { PROVIDED } from "./provided.mjs";
 
@@ -45,6 +46,7 @@ export async function compilePackage(tools, tree, entries) {
 	}
 
 	await Promise.all(entries.map((entry) => add(join(tree, entry))));
+	await joinLibraries(tools, tree, natives.reached, pack);
 	return pack;
 }
 
@@ -57,6 +59,11 @@ class NativeModules {
 	constructor(tools, tree) {
 		this.tools = tools;
 		this.tree = tree;
+	}
+
+	/** Every module that has been asked about, and all that those import. */
+	get reached() {
+		return this.#needsPi.keys();
 	}
 
 	/** Whether Node fails if the module waits, as it loads, for what it imports with `import()`. @param {string} file */

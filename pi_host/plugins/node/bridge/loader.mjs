@@ -1,12 +1,15 @@
 // Importing an extension. What was compiled at install is run from there, and all else by Pi's loader, jiti.
 // The two keep their modules in one table, so that a file has one identity whichever reaches it.
+import { readFileSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { provided, requireLibrary } from "./lazy.mjs";
-import { Linkage, mapTraces, Pack } from "./packs.mjs";
+import { Linkage, Pack } from "./packs.mjs";
+import { redirect } from "./resolving.mjs";
 import { setup } from "./setup.mjs";
 import { unwatched } from "./surroundings.mjs";
+import { mapTraces } from "./traces.mjs";
 
 /** @import { Jiti, TransformOptions } from "jiti" */
 /** @typedef {{exports: any, filename: string, id: string, path: string, loaded: boolean, children: unknown[]}} Module */
@@ -26,7 +29,21 @@ export function useCompiled({ tree, folder }) {
 	if (trees.has(tree)) return;
 	const pack = new Pack(tree, folder);
 	trees.add(tree);
-	for (const [path, about] of Object.entries(pack.index)) compiled.set(`${tree}/${path}`, { pack, about });
+	for (const [path, about] of Object.entries(pack.index)) {
+		if (about.mappedFrom) traceJoined(`${folder}/${path}`, `${tree}/${about.mappedFrom}`);
+		else compiled.set(`${tree}/${path}`, { pack, about });
+		if (about.joined) redirect(`${tree}/${path}`, `${folder}/${about.joined}`);
+	}
+}
+
+/** @param {string} file which joins some of a library's @param {string} origin what its map's paths are relative to */
+function traceJoined(file, origin) {
+	mapTraces(
+		pathToFileURL(file).href,
+		() => readFileSync(`${file}.map`, "utf8"),
+		({ originalSource, originalLine, originalColumn }) =>
+			`${new URL(originalSource, pathToFileURL(origin))}:${originalLine + 1}:${originalColumn + 1}`,
+	);
 }
 
 /** Return an extension's default export. Its modules run afresh, as in Pi. @param {string} file */
@@ -83,7 +100,12 @@ function runCompiled(module, modules) {
 		apply: (_, __, [name]) => jiti()(name),
 		get: (_, name) => Reflect.get(jiti(), name),
 	});
-	mapTraces(file, () => pack.text(about.map));
+	// The compiler put one line above the source, so a count of lines from 0 is the source's count from 1.
+	mapTraces(
+		file,
+		() => pack.text(about.map),
+		(found) => `${file}:${found.originalLine}:${found.originalColumn + 1}`,
+	);
 	return pack.functionOf(file, about.code, { awaits: true })(linkage, exports, require, module, file, folder);
 }
 

@@ -1,6 +1,5 @@
 // Reading what was compiled at install, and running one of its modules under the name of its source file.
 import { fstatSync, openSync, readFileSync, readSync } from "node:fs";
-import { SourceMap } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Bytecode } from "./bytecode.mjs";
@@ -100,34 +99,4 @@ function soFar(from, name) {
 		if (error instanceof ReferenceError) return undefined;
 		throw error;
 	}
-}
-
-/** @type {Map<string, (() => string) | SourceMap>} By file. A map is read only if a trace names its file. */
-const maps = new Map();
-const formatTrace = Error.prepareStackTrace;
-
-/** Have stack traces give the places in a file's source. @param {string} file @param {() => string} readMap */
-export function mapTraces(file, readMap) {
-	if (!maps.size) Error.prepareStackTrace = traceInSources;
-	if (!maps.has(file)) maps.set(file, readMap);
-}
-
-/** @param {Error} error @param {NodeJS.CallSite[]} frames */
-function traceInSources(error, frames) {
-	const lines = frames.map((frame) => {
-		const file = frame.getFileName() ?? "";
-		let map = maps.get(file);
-		if (!map) return frame;
-		if (typeof map === "function") map = new SourceMap(JSON.parse(map()));
-		maps.set(file, map);
-		const [line, column] = [frame.getLineNumber() ?? 1, frame.getColumnNumber() ?? 1];
-		const found = map.findEntry(line - 1, column - 1);
-		if (!("originalLine" in found)) return frame;
-		// The compiler put one line above the source, so a count from 0 is the source's count from 1.
-		return String(frame).replace(
-			`${file}:${line}:${column}`,
-			() => `${file}:${found.originalLine}:${found.originalColumn + 1}`,
-		);
-	});
-	return formatTrace(error, /** @type {NodeJS.CallSite[]} */ (lines));
 }

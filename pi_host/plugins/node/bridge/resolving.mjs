@@ -1,12 +1,20 @@
 // Finding each module of a tree in the store once, since a tree's code does not change. Node would look on the disk
 // again for each file that imports it, and at each start.
 import { readFileSync } from "node:fs";
+import { pathToFileURL } from "node:url";
 import { keep } from "./kept.mjs";
 
 /** @import { ResolveHookSync } from "node:module" */
 /** @typedef {{found: Map<string, [path: string, format: string | null]>, saved: number}} Tree */
 
 const IN_STORE = /^(.*\/store\/v\d+\/trees\/([0-9a-f]{64})\/)(.*\/)?/;
+/** @type {Map<string, string>} */
+const redirects = new Map();
+
+/** Have Node load one module wherever it finds another. @param {string} from @param {string} to */
+export function redirect(from, to) {
+	redirects.set(pathToFileURL(from).href, pathToFileURL(to).href);
+}
 
 export class Resolutions {
 	/** @type {Map<string, Tree>} By the key in the store. */
@@ -20,6 +28,12 @@ export class Resolutions {
 
 	/** @type {ResolveHookSync} */
 	resolve = (specifier, context, next) => {
+		const found = this.#find(specifier, context, next);
+		return { ...found, url: redirects.get(found.url) ?? found.url };
+	};
+
+	/** @type {ResolveHookSync} */
+	#find = (specifier, context, next) => {
 		const [, top, key, folder = ""] = IN_STORE.exec(context.parentURL ?? "") ?? [];
 		if (!top || !key || /^(node|file|data):|^\//.test(specifier)) return next(specifier, context);
 		const { found } = this.#of(key);
