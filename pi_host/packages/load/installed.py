@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from pi_common.permissions import permissions_of
 from pi_host.config.places import Places
 from pi_host.packages.load.package import HeldBack, InstalledPackage
-from pi_host.packages.store.marks import Watch, marks
+from pi_host.packages.store.marks import Watch, are_unchanged
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
@@ -23,7 +23,7 @@ from pi_sdk.wire import dumps, loads
 
 # File times move in ticks, so a second write within one would leave a mark as it was.
 _SETTLED_NS = 20_000_000
-_INDEX_FORMAT = 13  # raise it when the index's shape, or what the gate decides, changes
+_INDEX_FORMAT = 14  # raise it when the index's shape, or what the gate decides, changes
 
 
 class Loadable(NamedTuple):
@@ -48,7 +48,7 @@ def installed_packages(places: Places, rules: Rules) -> Loadable:
     path = places.cache_dir / "packages" / f"{zlib.crc32(setting.encode()):08x}.json"
     try:
         index = loads(path.read_bytes())
-        is_current = index["key"] == key and marks(index["paths"]) == index["marks"]
+        is_current = index["key"] == key and are_unchanged(index["watched"])
     except (OSError, ValueError, KeyError, TypeError):
         is_current = False
     if not is_current:
@@ -85,8 +85,7 @@ def _make_index(places: Places, rules: Rules, key: str, path: Path) -> dict[str,
     seen = list(watch.marks.values())
     index = {
         "key": key,
-        "paths": list(watch.marks),
-        "marks": seen,
+        "watched": watch.packed(),
         "packages": packages,
         "warnings": warnings,
         "heldBack": [list(each) for each in not_loadable(statuses, places)],

@@ -24,7 +24,7 @@ import orjson
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_folder, read_stored, read_wheel, self_contained
 from pi_host.config.places import STORE, Places
-from pi_host.packages.store.marks import marks
+from pi_host.packages.store.marks import marks, marks_in
 from pi_host.packages.store.own_files import copy_files, has_room, own_files
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
@@ -119,7 +119,7 @@ class PackageStore:
         Files are hashed only when their marks have moved.
         """
         record, top = self.record(key), str(self.tree(key))
-        if record is None or (record.paths and marks(top + path for path in record.paths) == record.marks):
+        if record is None or (record.paths and marks_in(top, "." + "\0.".join(record.paths)) == record.marks):
             return record
         files, paths, seen = scan(self.tree(key), record)
         own = own_files(files, record.files)

@@ -11,7 +11,7 @@ from shlex import quote
 
 from pi_host.config.places import Places
 from pi_host.packages.libraries import Compiled, compiled_package, node_libraries, unchecked_libraries
-from pi_host.packages.node.program import require_node
+from pi_host.packages.node.program import require_node, version_of
 from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime
 from pi_host.plugins.node.memory import RESERVED_MB, heap_flags
@@ -90,7 +90,7 @@ def bridge_command(extension: Extension, start: Start) -> Program:
         *_ASIDE,
         node,
         "--no-warnings",
-        *heap_flags(start.memory_mb),
+        *heap_flags(start.memory_mb, version_of(node)),
         str(BRIDGE / "main.mjs"),
         json.dumps(setup),
     ]

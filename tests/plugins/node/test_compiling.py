@@ -201,3 +201,31 @@ def test_each_module_that_pi_provides_has_the_same_names_and_each_can_be_used(
     expected = report_of(peer, model, "-e", path)
     assert expected["images"] and len(expected["typebox"]) > 100
     assert report_of(pi, model, "-e", path) == expected
+
+
+@pytest.mark.parametrize("looks_around", [False, True])
+def test_a_dependency_of_many_files_is_joined_only_if_nothing_can_tell(pi, user, server, model, looks_around):
+    parts = {f"in/{n}.mjs": f"export class Same {{}}; export const n{n} = Same.name;" for n in range(100)}
+    parts["in/state.mjs"] = (
+        "export let count = 0;\nexport function add() {\n count++; return new Error().stack; }"
+    )
+    if looks_around:
+        parts["in/0.mjs"] += " import.meta.url;"
+    parts["in/all.mjs"] = "".join(f'export * from "./{name[3:]}";' for name in parts)
+    ways_in = {"main.mjs": 'export * from "./in/all.mjs";', "other.mjs": 'export * from "./in/state.mjs";'}
+    about = {"exports": {".": "./main.mjs", "./other": "./other.mjs"}}
+    server.npm("many", "1.0.0", parts | ways_in, **about).update(name="many", version="1.0.0")
+    code = """import { add, n7 } from "many"; import { createRequire } from "node:module";
+        const found = () => [add().split("\\n")[1].replace(/\\(.*node_modules|:\\d+\\)$/g, "").trim(), n7,
+            createRequire(import.meta.url)("many/other").count, import.meta.resolve("many").split("/").slice(-2)];
+        export default (pi) => pi.registerTool({ name: "report", label: "", description: "d", parameters: {},
+            execute: async () => ({ content: [{ type: "text", text: JSON.stringify(found()) }] }) });"""
+    needs = {"dependencies": {"many": "1"}, "type": "module"}
+    server.npm("kit", "1.0.0", {"extensions/kit.js": code}, **needs).update(
+        name="kit", version="1.0.0", **needs
+    )
+    user.install("--confine", "npm:kit")
+    place = PackageStore(user.places).tree(compiled_key(user.loaded()["kit"].keys[0]))
+    assert (place / "joined").exists() != looks_around
+    assert report_of(pi, model) == ["at add /many/in/state.mjs:3", "Same", 1, ["many", "main.mjs"]]
+    user("verify")

@@ -1,8 +1,8 @@
 // Reading what was compiled at install, and running one of its modules under the name of its source file.
-import { fstatSync, openSync, readFileSync, readSync } from "node:fs";
+import { fstatSync, openSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { Bytecode } from "./bytecode.mjs";
+import { Bytecode, readAt } from "./bytecode.mjs";
 import { setup } from "./setup.mjs";
 import { unwatched } from "./surroundings.mjs";
 
@@ -34,9 +34,7 @@ export class Pack {
 
 	/** @param {Place} place */
 	text([start, length]) {
-		const bytes = Buffer.allocUnsafe(length);
-		unwatched(() => readSync(this.#descriptor, bytes, 0, length, start));
-		return bytes.toString();
+		return readAt(this.#descriptor, start, length).toString();
 	}
 
 	/** Return a function of `__pi` and of CommonJS's five variables, which runs a compiled module.
