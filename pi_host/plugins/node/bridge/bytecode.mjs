@@ -46,7 +46,8 @@ export class Bytecode {
 	save() {
 		if (this.#isSaved) return;
 		this.#isSaved = true;
-		const [index, parts] = [new Map(), []];
+		const index = new Map();
+		const parts = [];
 		let size = 0;
 		for (const key of new Set([...this.#index.keys(), ...this.#fresh.keys()])) {
 			const data = this.#fresh.get(key)?.createCachedData() ?? this.#kept(key);

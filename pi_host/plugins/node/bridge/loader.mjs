@@ -129,7 +129,8 @@ function withDefault(exports) {
 function jitiFor(file, modules) {
 	const options = { moduleCache: false, tryNative: false, fsCache: false, virtualModules: provided, transform };
 	// Only this entry of jiti's takes the third argument.
-	const jiti = requireLibrary(join(setup.libraries, "jiti/dist/jiti.cjs"))(file, options, {
+	const createJiti = unwatched(() => requireLibrary(join(setup.libraries, "jiti/dist/jiti.cjs")));
+	const jiti = createJiti(file, options, {
 		createRequire,
 		parentCache: modules,
 		nativeImport: async (/** @type {string} */ name) => {
