@@ -1,4 +1,5 @@
 // The MCP servers that an extension registers. The host connects them, once its gate has let each through.
+import { needsProcess } from "./surroundings.mjs";
 
 /** Tell the host of an extension's servers, now and whenever they change.
  * @param {import("./channel.mjs").Host} host @param {import("@earendil-works/pi-coding-agent").ExtensionRuntime} runtime */
@@ -11,6 +12,7 @@ export function shareServers(host, { mcpServers }) {
 			const entry = now.get(name);
 			if (JSON.stringify(entry) !== JSON.stringify(told.get(name))) host.tell("register_server", { name, entry });
 		}
+		if (now.size) needsProcess();
 		told = now;
 	};
 	mcpServers.setChangeListener(share);

@@ -3,7 +3,7 @@
 import { createHook } from "node:async_hooks";
 import childProcess from "node:child_process";
 import fs from "node:fs";
-import { registerHooks, syncBuiltinESMExports } from "node:module";
+import Module, { createRequire, registerHooks, syncBuiltinESMExports } from "node:module";
 import os from "node:os";
 import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -41,6 +41,11 @@ export function disturb() {
 	if (!isSteady) stop();
 }
 
+/** Note that an extension, which has loaded or not, has told the host of more than its declarations. */
+export function needsProcess() {
+	isSteady = false;
+}
+
 /** @template T @param {() => Promise<T>} load */
 export async function watching(load) {
 	if (!isSteady) return load();
@@ -73,7 +78,29 @@ function see(path, options) {
 	else if (!HOSTS_OWN.some((folder) => name.startsWith(`${folder}/`))) paths.add(resolve(name));
 }
 
+/** Run one of Node's own searches for a module. If it fails, note each place where the module could turn up.
+ * @template T @param {string} specifier @param {string | undefined} importer @param {() => T} search */
+function searching(specifier, importer, search) {
+	try {
+		return unwatched(search);
+	} catch (error) {
+		if (isWatching) seeMissing(specifier, importer);
+		throw error;
+	}
+}
+
+/** @param {string} specifier @param {string | undefined} importer */
+function seeMissing(specifier, importer) {
+	if (!importer || !/^(\/|file:)/.test(importer)) return disturb();
+	const name = specifier.startsWith("file:") ? fileURLToPath(specifier) : specifier;
+	for (const folder of createRequire(importer).resolve.paths(name) ?? []) {
+		see(resolve(folder, name));
+		see(dirname(resolve(folder, name))); // as the file may have an ending that the name leaves out
+	}
+}
+
 function start() {
+	notice(fs.realpathSync, "native", see);
 	for (const name of functionsIn(fs)) notice(fs, name, LOOKS.test(name) ? see : disturb);
 	for (const name of functionsIn(os)) if (!FIXED.test(name)) notice(os, name, disturb);
 	for (const owner of [fs.promises, childProcess]) for (const name of functionsIn(owner)) notice(owner, name, disturb);
@@ -84,10 +111,11 @@ function start() {
 		usesCwd = true;
 	});
 	watchVariables();
+	watchRequireResolve();
 	syncBuiltinESMExports();
 	const imports = registerHooks({
 		resolve(specifier, context, next) {
-			const found = unwatched(() => next(specifier, context));
+			const found = searching(specifier, context.parentURL, () => next(specifier, context));
 			if (isWatching && found.url.startsWith("file:")) see(new URL(found.url));
 			if (UNWATCHED.test(found.url)) disturb();
 			return found;
@@ -111,6 +139,18 @@ function start() {
 function stop() {
 	isWatching = false;
 	for (const undo of undoing.splice(0)) undo();
+}
+
+/** In some versions of Node, `require.resolve` passes no hook. */
+function watchRequireResolve() {
+	const watched = new Proxy(Reflect.get(Module, "_resolveFilename"), {
+		apply(target, self, given) {
+			const found = searching(given[0], given[1]?.filename, () => Reflect.apply(target, self, given));
+			if (isWatching && String(found).startsWith("/")) see(found);
+			return found;
+		},
+	});
+	replace(Module, "_resolveFilename", watched);
 }
 
 function watchVariables() {
