@@ -54,7 +54,7 @@ async function report() {
         common: [common(), hidden], all: Object.keys(all).sort(), circle: [Hen.lays(), egg],
         isOneModule: (await again).Shape === Shape, shape: [Shape.Round, Shape[1]],
         missing: await import("./missing.ts").catch((error) => error.code),
-        fromPi, waited, marked, late,
+        fromPi, waited, marked, late, module: [module.require("./data.json").n, place(module.paths[0])],
     };
 }
 export default (pi: any) => pi.registerTool({ name: "report", label: "", description: "d",

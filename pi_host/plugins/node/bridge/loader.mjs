@@ -1,7 +1,7 @@
 // Importing an extension. What was compiled at install is run from there, and all else by Pi's loader, jiti.
 // The two keep their modules in one table, so that a file has one identity whichever reaches it.
 import { readFileSync } from "node:fs";
-import { createRequire, isBuiltin } from "node:module";
+import NodeModule, { createRequire, isBuiltin } from "node:module";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { provided, requireLibrary } from "./lazy.mjs";
@@ -16,6 +16,8 @@ import { mapTraces } from "./traces.mjs";
 /** @typedef {Record<string, Module>} Modules Those of one load of one extension, by path. */
 
 const RUN = "pi-host.compiled";
+/** @type {(folder: string) => string[]} */
+const searchPathsOf = Reflect.get(NodeModule, "_nodeModulePaths");
 /** @type {Map<string, {pack: Pack, about: Record<string, any>}>} By the path of the source. */
 const compiled = new Map();
 const trees = new Set();
@@ -100,6 +102,7 @@ function runCompiled(module, modules) {
 		apply: (_, __, [name]) => jiti()(name),
 		get: (_, name) => Reflect.get(jiti(), name),
 	});
+	if (!("require" in module)) Object.assign(module, { require, paths: searchPathsOf(folder) });
 	// The compiler put one line above the source, so a count of lines from 0 is the source's count from 1.
 	mapTraces(
 		file,
