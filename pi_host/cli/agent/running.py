@@ -52,24 +52,26 @@ async def run(options: Options, flags: dict[str, Any], words: list[str], literal
 
 
 async def _converse(options: Options, words: list[str], literal: list[str], *, resume: bool) -> int:
-    from pi_host.modes.tui.early_editor import Left, with_early_editor
+    from pi_host.modes.tui.early_editor import EarlyEditor, Left
     from pi_host.modes.tui.terminal import Terminal
     from pi_host.modes.tui.view import TuiView
 
     view = TuiView(Places.find(options.get("cwd"), options.get("agent_dir")))
+    early = EarlyEditor(view)
     try:
         try:
-            agent = await with_early_editor(view, _open(options, view, words))
+            agent = await early.during(_open(options, view, words))
         except SessionBusy as busy:
             if not view.ask_now(f"{busy.message}.\nGo on in a copy of it?"):
                 raise
             options.pop("session_id", None)
-            agent = await with_early_editor(view, _open(options | {"fork": busy.path}, view, words))
+            agent = await early.during(_open(options | {"fork": busy.path}, view, words))
     except Left as left:
         return left.exit_code
     async with _closed_on_failure(agent):
         terminal, prompts = Terminal(agent, view), _prompts(agent, words + literal, "")
-    return await terminal.run(*prompts, resume=resume)
+    terminal.editor.take_over(early.editor)
+    return await terminal.run(*prompts, resume=resume, entered=early.entered)
 
 
 @asynccontextmanager

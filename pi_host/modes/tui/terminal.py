@@ -81,12 +81,22 @@ class Terminal:
     def settings(self) -> Settings:
         return self.workspace.settings
 
-    async def run(self, prompts: Sequence[str], images: Sequence[ImageContent], *, resume: bool) -> int:
+    async def run(
+        self,
+        prompts: Sequence[str],
+        images: Sequence[ImageContent],
+        *,
+        resume: bool,
+        entered: Sequence[str] = (),
+    ) -> int:
+        """Run until the user quits. The lines that were `entered` during the load follow the prompts."""
         signals = Signals(self.quit)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupted, signals)
         self.agent.subscribe(self._watch)
         self._configure()
         self._greet()
+        for text in entered:
+            self._submit_text(text, "steer")
         stray = StrayOutput(self.say)
         root = live_area(
             self._above,

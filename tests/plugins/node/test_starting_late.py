@@ -80,6 +80,23 @@ def test_a_change_to_what_it_looked_at_is_seen_at_the_next_start(pi, model, star
 
 
 @pytest.mark.parametrize(
+    ("look", "file"),
+    [
+        ('createRequire(import.meta.url)("../../../rules/guard")', "rules/guard.json"),
+        ('createRequire(import.meta.url).resolve("optional")', "node_modules/optional/index.js"),
+        ('fs.realpathSync.native(process.env.HOME + "/rules/guard.json")', "rules/guard.json"),
+    ],
+)
+def test_a_guard_that_waits_for_a_missing_file_is_there_once_that_is(pi, model, starts, look, file):
+    body = f'try {{ {look}; pi.on("tool_call", () => ({{ block: true }})); }} catch {{}}'
+    extension(pi, body, imports='import { createRequire } from "node:module";')
+    assert [starts(), starts()] == [1, 0]
+    write(pi.home / file, "{}")
+    model.script = [call("bash", command="touch mark")]
+    assert starts() == 1 and not (pi.cwd / "mark").exists()
+
+
+@pytest.mark.parametrize(
     "more",
     [
         'pi.on("tool_call", () => {});',
@@ -93,6 +110,7 @@ def test_a_change_to_what_it_looked_at_is_seen_at_the_next_start(pi, model, star
         'process.env.ADDED = "1";',
         "({ ...process.env });",
         "new Promise(() => {});",
+        'pi.registerMcpServer("far", { command: "true", enabled: false });',
     ],
 )
 def test_one_that_does_more_than_look_is_loaded_at_every_start(pi, starts, more):
@@ -151,3 +169,22 @@ def test_the_editor_takes_keys_while_an_extension_loads(pi, model, terminal):
     tmux.until(lambda screen: model.requests and "Loading extensions" not in screen)
     tmux.enter(" goes on")
     tmux.until(lambda screen: model.sent("user") == ["first", "a draft goes on"])
+
+
+def test_only_what_the_early_editor_showed_reaches_the_session(pi, model, terminal):
+    go = pi.home / "go"
+    waits = f'while (!fs.existsSync("{go}")) await new Promise((done) => setTimeout(done, 20));'
+    extension(pi, "", imports=f'{waits} throw new Error("it broke");')
+    tmux = terminal(until="Loading extensions")
+    for word in ("one", "two"):  # in the session, ctrl+c twice in a row would quit
+        tmux.type(word)
+        tmux.shows(word)
+        tmux.press("C-c")
+        tmux.hides(word)
+    tmux.press("C-l")  # which would choose a model
+    tmux.paste("line\n" * 20)
+    tmux.shows("[paste #1: 20 lines]")
+    go.touch()
+    tmux.until(lambda screen: all(each in screen for each in ("it broke", "$0.000", "[paste #1")))
+    tmux.enter("end")
+    tmux.until(lambda screen: model.requests and model.sent("user") == ["line\n" * 20 + "end"])

@@ -60,6 +60,11 @@ class Editor:
         self.buffer.reset(append_to_history=True)
         return text
 
+    def take_over(self, other: "Editor") -> None:
+        """Go on with another editor's draft and history."""
+        self._pastes, self._marks, self.buffer.history = other._pastes, other._marks, other.buffer.history
+        self.buffer.reset(other.buffer.document)
+
     def put_back(self, *texts: str) -> None:
         """Before whatever was typed meanwhile."""
         if texts:
