@@ -44,6 +44,11 @@ def node_libraries(places: Places, note: Callable[[str], Any]) -> Compiled:
     return _places_of(store, key)
 
 
+def has_libraries(places: Places) -> bool:
+    """Say whether the store has Pi's libraries at all, without checking them."""
+    return PackageStore(places).tree(runtime_key()).is_dir()
+
+
 def unchecked_libraries(places: Places) -> Compiled | None:
     """Return where `node_libraries` is going to find them, or put them back, if that is already certain."""
     store = PackageStore(places)

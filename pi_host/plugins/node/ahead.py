@@ -18,8 +18,12 @@ _waiting: "dict[Places, WorkerRunner]" = {}  # one at most, as only the command 
 
 
 async def start_if_noted(places: Places, note: Callable[[str], None]) -> None:
-    """Start the process, if the last session needed it as it began."""
+    """Start the process, if the last session needed it as it began. Nothing is fetched on a guess."""
     if not _note(places).exists():
+        return
+    from pi_host.packages.libraries import has_libraries
+
+    if not has_libraries(places):
         return
     from pi_host.config.owners import Owner
     from pi_host.plugins.extension import Extension

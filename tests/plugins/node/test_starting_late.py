@@ -1,5 +1,6 @@
 """A Node process starts only when it is needed, and what is remembered of it stays right."""
 
+import shutil
 import time
 
 import pytest
@@ -143,6 +144,14 @@ def test_node_that_was_started_ahead_for_nothing_is_ended_and_not_started_again(
     assert [starts(), starts(), starts("--no-extensions")] == [1, 1, 0]
     path.unlink()
     assert [starts(), starts()] == [1, 0]
+
+
+def test_pis_libraries_are_not_fetched_for_an_extension_that_is_gone(pi, starts):
+    path = extension(pi, 'pi.on("input", () => {});')
+    assert starts() == 1
+    path.unlink()
+    shutil.rmtree(pi.agent_dir / "store")
+    assert starts() == 0 and not list(pi.agent_dir.glob("store/*/trees/*"))
 
 
 def test_the_editor_takes_keys_while_an_extension_loads(pi, model, terminal):
