@@ -8,7 +8,8 @@ from pi_host.security.sandbox.links import links_on_the_way
 from pi_host.security.sandbox.survey import Survey, survey_since
 
 
-def test_a_launch_gets_no_survey_from_before_it_was_asked_for(tmp_path):
+def test_a_launch_gets_no_survey_from_before_it_was_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setattr("pi_host.security.sandbox.survey.MAX_AGE_SECONDS", 3600)  # the machine may stall
     places, asked = Places(tmp_path, tmp_path), time.monotonic()
     survey = survey_since(places, asked)
     assert survey_since(places, asked) is survey

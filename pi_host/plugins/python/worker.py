@@ -89,7 +89,7 @@ class Worker:
             if not threads.any_abandoned():  # else the host hears nothing, and ends this process
                 self._channel.send("error", id=id, error="cancelled")
         except Exception as error:
-            if isinstance(error.__cause__, MemoryError):  # as while it was imported
+            if isinstance(error, Broken) and isinstance(error.__cause__, MemoryError):  # at its import
                 os._exit(OUT_OF_MEMORY)
             failure = {"error": describe(error), "broken": isinstance(error, Broken)}
             # In turn after any denial that caused it, so that the host can put the two together.

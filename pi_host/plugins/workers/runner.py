@@ -13,7 +13,7 @@ from pi_host.plugins.extension import Broken, Declarations, Extension, NoRuntime
 from pi_host.plugins.workers.channel import Channel, Message
 from pi_host.plugins.workers.checks import NotPermitted, WorkerChecks
 from pi_host.plugins.workers.conversation import Sent, whole_answer
-from pi_host.plugins.workers.process import Ending, WorkerProcess, WorkerSettings, exit_codes
+from pi_host.plugins.workers.process import OUT_OF_MEMORY, Ending, WorkerProcess, WorkerSettings, exit_codes
 from pi_sdk import PiError
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
@@ -260,6 +260,8 @@ class WorkerRunner:
         limit = self._settings.memory_mb
         if ending.is_over_memory_limit:
             return f"its worker passed the memory limit of {limit} MiB, which workerMemoryMb sets"
+        if ending.code == OUT_OF_MEMORY:
+            return "its worker ran out of memory"
         crashed = f"its worker crashed with exit code {ending.code}"
         if limit and ending.code in exit_codes(signal.SIGSEGV):  # some libraries end so for want of memory
             return f"{crashed}: it may have passed the memory limit of {limit} MiB"

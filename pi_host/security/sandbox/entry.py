@@ -46,7 +46,7 @@ def enter(setup: dict[str, Any], profile: Profile) -> None:
         names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "PI_PROXY")
         os.environ.update(dict.fromkeys(names, f"http://127.0.0.1:{port}"))
     if profile.memory_mb:
-        with suppress(ValueError):  # the user's own limit is lower
+        with suppress(ValueError, OverflowError):  # the user's own limit is lower, or this one is vast
             resource.setrlimit(resource.RLIMIT_DATA, (profile.memory_mb << 20,) * 2)
 
 

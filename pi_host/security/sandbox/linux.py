@@ -8,9 +8,9 @@ import struct
 from typing import Any
 
 _libc = ctypes.CDLL(None, use_errno=True)
-PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
-_PR_CAPBSET_DROP = 24
-_OPEN_TREE, _MOVE_MOUNT, AT_FDCWD = 428, 429, -100
+PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
+_PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 24, 36
+_OPEN_TREE, _MOVE_MOUNT, _CLOSE_RANGE, AT_FDCWD = 428, 429, 436, -100
 _TREE_CLONE, _AT_SYMLINK_NOFOLLOW, _FROM_DESCRIPTOR = 1, 0x100, 4
 
 
@@ -53,3 +53,16 @@ def die_with_parent(parent: int) -> None:
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of each descendant whose own parent ends."""
+    libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def close_from(lowest: int) -> None:
+    """Close every descriptor from this one up. Some builds of Python would try each possible number."""
+    try:
+        libc("syscall", _CLOSE_RANGE, lowest, 2**31 - 1, 0)
+    except OSError:  # before Linux 5.9
+        os.closerange(lowest, os.sysconf("SC_OPEN_MAX"))

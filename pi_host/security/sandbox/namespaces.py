@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pi_host.security.sandbox.interface import Profile
-from pi_host.security.sandbox.linux import AT_FDCWD, PR_SET_PDEATHSIG, libc, pin_link
+from pi_host.security.sandbox.linux import AT_FDCWD, PR_SET_PDEATHSIG, close_from, libc, pin_link
 
 _USER, _MOUNTS, _NETWORK, _PROCESSES, _IPC = 0x10000000, 0x20000, 0x40000000, 0x20000000, 0x8000000
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
@@ -32,7 +32,7 @@ def enter(profile: Profile) -> bool:
         return False
     _unshare()
     if child := os.fork():  # only a child is in the new space of processes, and all there die with it
-        os.closerange(0, os.sysconf("SC_OPEN_MAX"))
+        close_from(0)
         os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) & 0xFF)
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     _mount(profile)

@@ -52,13 +52,21 @@ STATE = """
 
 @pytest.fixture(autouse=True)
 def unforkable(monkeypatch):
+    TEMPLATE._forget()  # an earlier test may have started it with another PATH or locale
     monkeypatch.setattr(TEMPLATE, "unforkable", set())
     return TEMPLATE.unforkable
 
 
 def template():
-    [found] = [each for each in psutil.Process().children() if "forking" in " ".join(each.cmdline())]
-    return found
+    return psutil.Process(TEMPLATE._pid)
+
+
+def has_ended(process):
+    """A sandbox's first process lingers, with no memory, until the machine's init has reaped the others."""
+    try:
+        return not process.cmdline()
+    except psutil.NoSuchProcess:
+        return True
 
 
 @pytest.mark.parametrize("grant", [{}, {"filesystem": ["workspace"], "process": True}])
@@ -107,13 +115,24 @@ async def test_a_fork_finds_its_program_read_only_and_can_gain_no_capability(pro
     assert f"CapBnd:\t{0:016}" in (await run("Path('/proc/self/status').read_text()"))[1]
 
 
+async def test_the_template_has_its_own_session_in_a_python_that_cannot_spawn_one(probe, monkeypatch):
+    def spawn(*arguments, real=os.posix_spawn, **options):
+        if "setsid" in options:  # as in conda's builds
+            raise NotImplementedError("posix_spawn: setsid unavailable on this platform")
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(os, "posix_spawn", spawn)
+    assert await (await probe())(IS_FORK) == (False, "True")
+    assert os.getsid(template().pid) == template().pid
+
+
 async def test_workers_end_with_the_template_and_both_start_again(probe, mechanism):
     before = set(launched_processes())
     run = await probe()
     await run("1")
     family = [template(), *set(launched_processes()) - before]
     os.kill(family[0].pid, signal.SIGKILL)
-    await until(lambda: all(is_gone(each.pid) for each in family))
+    await until(lambda: is_gone(family[0].pid) and all(map(has_ended, family)))
     [plugin] = [each for each in run.agent.workspace.plugins.all if each.grant]
     await until(lambda: not plugin.runner.is_running)
     assert await run(IS_FORK) == (False, "True")

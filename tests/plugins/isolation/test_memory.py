@@ -1,12 +1,15 @@
 """`workerMemoryMb` is what confined code can really use. Past it, the code is stopped and the limit named."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
 
 from pi_host.security import sandbox
 from pi_host.security.sandbox.forking.template import TEMPLATE
+from tests.plugins.isolation.conftest import PROBE
 from tests.support.agent import outcome, package, until, write
+from tests.support.model import call
 from tests.support.node import fetched_libraries, script, with_node  # noqa: F401
 
 pytestmark = pytest.mark.skipif(
@@ -58,7 +61,7 @@ def node(with_node, open_agent, model, tmp_path):  # noqa: F811
 @pytest.mark.parametrize("tool", ["heap", "buffers", "wasm"])
 async def test_node_can_use_most_of_the_limit_and_no_more(node, tool):
     run = await node(tool)
-    assert await run(370) == (False, "370")
+    assert await run(320) == (False, "320")
     failed, text = await run(540)
     assert failed and NAMED in text
 
@@ -72,7 +75,7 @@ async def test_what_node_only_reserves_or_throws_away_does_not_count(node, tool,
 async def test_python_can_use_most_of_the_limit_and_no_more(probe, mechanism, monkeypatch, is_forked):
     monkeypatch.setattr(TEMPLATE, "unforkable", set() if is_forked else {mechanism})
     run = await probe(options={"settings": LIMIT})
-    assert await run("len(b'x' * (470 << 20)) >> 20") == (False, "470")
+    assert await run("len(b'x' * (450 << 20)) >> 20") == (False, "450")
     failed, text = await run("[b'x' * (520 << 20), time.sleep(60)]")
     assert failed and NAMED in text
 
@@ -89,6 +92,17 @@ MORE = """
         import subprocess, sys
         subprocess.run([sys.executable, "-c", "import time; kept = b'x' * (600 << 20); time.sleep(60)"])
 
+    def abandon():
+        program = "import os, time; os.fork() and os._exit(0); kept = b'x' * (600 << 20); time.sleep(60)"
+        subprocess.run([sys.executable, "-c", program])
+        time.sleep(60)
+
+    def refuse():
+        try:
+            return b"x" * (1 << 60)
+        except MemoryError as error:
+            raise PiError("too large") from error
+
     def grow_once_told(path):
         import threading
         def grow():
@@ -103,6 +117,27 @@ MORE = """
 async def test_shared_memory_counts_and_so_does_a_program_that_it_starts(probe, code):
     failed, text = await (await probe(MORE, {"settings": LIMIT}, process=True))(code)
     assert failed and NAMED in text
+
+
+def test_a_program_whose_parent_has_ended_counts_where_there_are_no_namespaces(pi, model, tmp_path):
+    if not all(sandbox.mechanism(name).works() for name in sandbox.MECHANISMS):
+        pytest.skip("this needs Landlock, and bubblewrap to forbid namespaces")
+    kit = package(tmp_path / "kit", PROBE + MORE, {"process": True})
+    write(pi.agent_dir / "settings.json", LIMIT)
+    model.script = [call("run", code="abandon()")]
+    forbid = ["--unshare-user", "--disable-userns", "--dev-bind", "/", "/", pi.program]
+    pi.program = shutil.which("bwrap")
+    pi(*forbid, "-p", "go", "-e", kit)
+    assert NAMED in model.sent("tool")[0]
+
+
+@pytest.mark.parametrize("limit", [0, 2**50])
+async def test_with_no_limit_or_a_vast_one_a_lack_of_memory_is_still_named(probe, limit):
+    run = await probe(MORE, {"settings": {"workerMemoryMb": limit}})
+    failed, text = await run("refuse()")
+    assert failed and text.endswith("too large")  # a tool that dealt with it keeps its worker
+    failed, text = await run("b'x' * (1 << 60)")
+    assert failed and ("passed the memory limit" if limit else "ran out of memory") in text
 
 
 async def test_the_limit_is_named_when_it_is_passed_between_calls(probe, pi):

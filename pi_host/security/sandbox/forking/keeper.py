@@ -12,7 +12,7 @@ from typing import Any
 from pi_host.security import sandbox
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.interface import Profile
-from pi_host.security.sandbox.linux import die_with_parent
+from pi_host.security.sandbox.linux import adopt_orphans, close_from, die_with_parent
 
 # The line to the host, which brings the setup and takes the keeper's id and the exit code. Then the
 # handover of `entry.py`, and the process's stdin, stdout and stderr.
@@ -38,10 +38,11 @@ def fork_confined(template: int, descriptors: list[int]) -> tuple[dict[str, Any]
     os.chdir(profile.cwd)
     sandbox.mechanism(setup["mechanism"]).surround(profile, setup["words"])
     die_with_parent(template)  # a change of namespace can undo it
+    adopt_orphans()  # so that the host's watch on memory still finds them
     if child := os.fork():
         for descriptor in (handover, *streams):
             os.close(descriptor)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        code = _exit_code_of(child)
         os.write(line, b"%d\n" % (code if code >= 0 else 128 - code))
         os._exit(0)
     _close_all_but([handover, *streams])
@@ -51,6 +52,14 @@ def fork_confined(template: int, descriptors: list[int]) -> tuple[dict[str, Any]
         os.dup2(descriptor, number)
     _close_all_but([])
     return setup, profile
+
+
+def _exit_code_of(child: int) -> int:
+    """Wait for one child, and reap any other that ends meanwhile."""
+    while True:
+        ended, status = os.wait()
+        if ended == child:
+            return os.waitstatus_to_exitcode(status)
 
 
 def _take_variables(variables: dict[str, str]) -> None:
@@ -64,6 +73,7 @@ def _take_variables(variables: dict[str, str]) -> None:
 def _close_all_but(kept: list[int]) -> None:
     """Close every descriptor but these and the standard three."""
     lowest = 3
-    for descriptor in [*sorted(kept), os.sysconf("SC_OPEN_MAX")]:
+    for descriptor in sorted(kept):
         os.closerange(lowest, descriptor)
         lowest = descriptor + 1
+    close_from(lowest)

@@ -16,7 +16,8 @@ CONTROL = 3  # as in template.py
 
 def main(python: str, *folders: str) -> None:
     """Become the template. Without bwrap Python starts as usual, and its forks refuse to join bubblewrap."""
-    os.closerange(CONTROL + 1, os.sysconf("SC_OPEN_MAX"))
+    os.setsid()  # here, as `posix_spawn` cannot do it in a Python that was built for older systems
+    os.closerange(CONTROL + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     os.set_inheritable(CONTROL, False)
     os.chdir("/")
     programs = [os.path.join(folder, "bwrap") for folder in folders if os.path.isabs(folder)]

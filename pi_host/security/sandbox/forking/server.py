@@ -14,7 +14,7 @@ from types import ModuleType
 
 from pi_host.security import sandbox
 from pi_host.security.sandbox.forking import keeper
-from pi_host.security.sandbox.linux import PR_SET_CHILD_SUBREAPER, libc
+from pi_host.security.sandbox.linux import adopt_orphans
 
 CONTROL = 3  # as in template.py
 
@@ -22,7 +22,7 @@ CONTROL = 3  # as in template.py
 def serve() -> tuple[ModuleType, list[int]]:
     """Serve the host until it ends. This returns only in a fork, with its module and its descriptors."""
     # A sandbox cannot finish ending until its process is reaped, which falls here if its keeper is killed.
-    libc("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(fileno=CONTROL) as control:
         while True:

@@ -63,7 +63,6 @@ class Template:
                 [PYTHON, "-I", "-S", "-B", _SCRIPT, PYTHON, *os.get_exec_path()],
                 self._locale | {"HOME": "/"},  # or Python would look the user up, perhaps over the network
                 file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), CONTROL), *nowhere],
-                setsid=True,
             )
         ours.setblocking(False)
         return ours
