@@ -10,6 +10,7 @@ Stdin begins with a line that holds a length, and that many bytes of JSON, the s
 import json
 import os
 import resource
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -57,6 +58,8 @@ def _become_command(setup: dict[str, Any], profile: Profile) -> None:
     program, *arguments = setup["command"]
     if profile.access(program) == "none":  # a link to it is not there
         program = setup["realProgram"]
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the command would inherit that
+        signal.signal(number, signal.SIG_DFL)
     try:
         os.chdir(setup["cwd"])
         os.execve(program, [program, *arguments], setup["env"] | dict(os.environ))

@@ -73,6 +73,11 @@ def tree(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if ".pi/agent" not in str(path))
 
 
+def test_a_pipeline_ends_in_silence_when_its_reader_does(confined):
+    silent = 'test -z "$( (yes | head -n 1 >/dev/null) 2>&1)"'
+    assert confined(silent) == [silent]
+
+
 def test_in_the_home_nothing_sensitive_can_be_made_and_nothing_is_left_there(confined, pi):
     for name in ("notes/a.txt", "todo.txt", ".config/other/x", "go/x"):
         write(pi.home / name, "mine")
