@@ -10,6 +10,7 @@ Stdin begins with a line that holds a length, and that many bytes of JSON, the s
 import json
 import os
 import resource
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -46,7 +47,7 @@ def enter(setup: dict[str, Any], profile: Profile) -> None:
         names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "PI_PROXY")
         os.environ.update(dict.fromkeys(names, f"http://127.0.0.1:{port}"))
     if profile.memory_mb:
-        with suppress(ValueError):  # the user's own limit is lower
+        with suppress(ValueError, OverflowError):  # the user's own limit is lower, or this one is vast
             resource.setrlimit(resource.RLIMIT_DATA, (profile.memory_mb << 20,) * 2)
 
 
@@ -57,6 +58,8 @@ def _become_command(setup: dict[str, Any], profile: Profile) -> None:
     program, *arguments = setup["command"]
     if profile.access(program) == "none":  # a link to it is not there
         program = setup["realProgram"]
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the command would inherit that
+        signal.signal(number, signal.SIG_DFL)
     try:
         os.chdir(setup["cwd"])
         os.execve(program, [program, *arguments], setup["env"] | dict(os.environ))
