@@ -94,7 +94,7 @@ def set_up_rule(user, failure):
 def kill_workers(pi):
     def is_worker(process):
         return any(
-            "bridge/main.mjs" in word or word.endswith(".python.worker")
+            "bridge/main.mjs" in word or word.endswith(".python.worker") or "sandbox.forking" in word
             for word in process.info["cmdline"] or ()
         )
 
