@@ -127,7 +127,9 @@ def test_a_node_that_is_no_agent_runs_as_it_would_anywhere(pi, model, command):
 
 
 def test_a_damaged_copy_of_the_library_is_made_again(pi, model):
-    script(pi.agent_dir / "extensions/a.ts", "", IMPORTS)
+    (pi.agent_dir / "cache/node").unlink()  # which other tests share
+    by_path = "${process.env.PI_SUBAGENTS_PI_CODING_AGENT_PACKAGE_ROOT}/dist/bundle/index.js"
+    script(pi.agent_dir / "extensions/a.ts", 'pi.on("input", () => {});', f"await import(`{by_path}`);")
     pi("-p", "go")
     copies = list(pi.agent_dir.glob("cache/node/patched/*"))
     for copy in copies:
