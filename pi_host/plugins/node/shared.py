@@ -76,9 +76,14 @@ class NodeProcess:
         is_needed = any(each.get("hooks") or each.get("providers") for each in declared.values())
         if is_needed and self._has_full_access:
             ahead.note_need(self._placement.places)
-        if self._remembered and self.is_running and not is_needed:
-            with suppress(PiError, TimeoutError):
-                self._remembered.keep(declared, await self.worker.request("surroundings", None, seconds))
+        if not self._remembered or not self.is_running or is_needed:
+            return
+        with suppress(PiError, TimeoutError):
+            self._remembered.keep(declared, await self.worker.request("surroundings", None, seconds))
+        if not self._has_full_access and self._remembered.recall():  # there may be hundreds of these
+            await self._end()
+            del self.worker
+            self._recalled, self._waiting = declared, self.members[-len(declared) :]
 
     async def compiled(self) -> Mapping[str | None, Mapping[str, str]]:
         """Start the process, and say where its packages' compiled code is, by their keys in the store."""

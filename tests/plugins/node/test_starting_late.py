@@ -132,11 +132,11 @@ def test_a_confined_package_has_no_process_until_it_is_called(pi, user, server, 
     body = 'tool("age", () => Date.now() - process.uptime() * 1000);'
     server.npm("kit", "1.0.0", {"extensions/kit.ts": script(tmp_path / "x.ts", body).read_text()})
     user.install("--confine", "npm:kit")
-    pi("-p", "go")
     asked = []
-    model.script = [lambda request: asked.append(time.time()) or call("age")]
-    pi("-p", "go")
-    assert float(model.sent("tool")[0]) / 1000 > asked[0]
+    for _ in range(2):  # the first start learns what it declares, and ends that process
+        model.script = [lambda request: asked.append(time.time()) or call("age")]
+        pi("-p", "go")
+        assert float(model.sent("tool")[0]) / 1000 > asked[-1]
 
 
 def test_node_that_was_started_ahead_for_nothing_is_ended_and_not_started_again(pi, starts):
