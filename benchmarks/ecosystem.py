@@ -101,7 +101,7 @@ def measure_starts(top: Path) -> None:
     first = {"ours": start(ours, tools, first=True), "Pi": start(pi, tools, first=True)}
     compare("first start with published packages", first, min(RUNS, 3))
     compare("start with published packages", {"ours": start(ours, tools), "Pi": start(pi, tools)})
-    compare("the same, each confined", {"ours": start(confined, set()), "Pi": start(pi, tools)})
+    compare("start with them, each confined", {"ours": start(confined, set()), "Pi": start(pi, tools)})
     compare("terminal: usable editor with them", {"ours": editor(ours), "Pi": editor(pi)})
 
 

@@ -67,7 +67,7 @@ async def main(home: Path) -> None:
     *isolated, inside = (statistics.median(each) * 1000 for each in times.values())
     for language, each in zip(("Python", "Node"), isolated, strict=True):
         times_of = f"{enforcer()} {each:.2f} ms | in process {inside:.2f} ms"
-        print(f"a call to {language} | {times_of} | +{each - inside:.2f} ms")
+        print(f"a call to {language} | {times_of} | {each - inside:+.2f} ms")
 
 
 async def starts(home: Path) -> None:
