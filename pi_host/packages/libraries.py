@@ -62,7 +62,9 @@ def unchecked_libraries(places: Places) -> Compiled | None:
 def compiled_package(places: Places, key: str) -> Compiled | None:
     """Return a stored package's compiled form, making it if need be. Without one, it compiles as it loads."""
     store = PackageStore(places)
-    if not store.intact(compiled_key(key)) and store.is_writable:
+    if store.intact(compiled_key(key)):
+        return _places_of(store, key)
+    if store.is_writable:
         with suppress(PiError, OSError), store.held(lambda waiting: None):
             compile_trees(store, [key])
     return _places_of(store, key) if store.intact(compiled_key(key)) else None

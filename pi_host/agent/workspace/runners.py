@@ -20,7 +20,6 @@ from pi_sdk import PiError
 
 if TYPE_CHECKING:
     from pi_host.plugins.workers.process import WorkerSettings
-    from pi_host.plugins.workers.runner import WorkerRunner
 
 TOOLS = "builtin:tools"
 START_SECONDS = 300
@@ -152,16 +151,20 @@ class Runners:
 
     def _runner(self, plugin: Plugin) -> Runner:
         extension, plugins = plugin.extension, self._plugins
-        apart = partial(_apart, self._config, self._view, extension)
         placement = Placement(
             self._config.places,
             self._all,
-            partial(self._in_worker, plugin) if plugin.grant else apart,
+            partial(self._in_worker, plugin) if plugin.grant else partial(self._apart, extension),
             self.shared,
             lambda: PluginCall(plugin, plugins.host, None),
             lambda: plugins.host.facts(),
         )
         return runtime_of(extension).runner(extension, placement)
+
+    def _apart(self, extension: Extension) -> Runner:
+        from pi_host.plugins.workers.runner import worker_with_full_access
+
+        return worker_with_full_access(extension, self._config.places, self._view.inform)
 
     def _in_worker(self, plugin: Plugin) -> Runner:
         from pi_host.plugins.workers.runner import WorkerRunner
@@ -185,15 +188,6 @@ class Runners:
         if not command or not is_texts(command):
             raise Broken(f"the sandbox back end {backend.name} gave no command")
         return list(command)
-
-
-def _apart(config: Configuration, view: View, extension: Extension) -> "WorkerRunner":
-    """Return a worker with full access."""
-    from pi_host.plugins.workers.checks import WorkerChecks
-    from pi_host.plugins.workers.process import WorkerSettings
-    from pi_host.plugins.workers.runner import WorkerRunner
-
-    return WorkerRunner(extension, WorkerSettings(config.places, config.network, view.inform), WorkerChecks())
 
 
 def confining_settings(config: Configuration, view: View, code: Sequence[Extension]) -> "WorkerSettings":

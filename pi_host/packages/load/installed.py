@@ -15,14 +15,12 @@ from typing import Any, NamedTuple
 from pi_common.permissions import permissions_of
 from pi_host.config.places import Places
 from pi_host.packages.load.package import HeldBack, InstalledPackage
-from pi_host.packages.store.marks import Watch, are_unchanged
+from pi_host.packages.store.marks import SETTLED_NS, Watch, are_unchanged
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
 from pi_sdk.wire import dumps, loads
 
-# File times move in ticks, so a second write within one would leave a mark as it was.
-_SETTLED_NS = 20_000_000
 _INDEX_FORMAT = 14  # raise it when the index's shape, or what the gate decides, changes
 
 
@@ -91,7 +89,7 @@ def _make_index(places: Places, rules: Rules, key: str, path: Path) -> dict[str,
         "heldBack": [list(each) for each in not_loadable(statuses, places)],
         "isInPisWay": bool(in_pis_way(users_entries, ScopeFiles.of(places, "user"))),
     }
-    if watch.is_reliable and max(seen) < started - _SETTLED_NS:
+    if watch.is_reliable and max(seen) < started - SETTLED_NS:
         with suppress(OSError):
             write_atomically(path, dumps(index), 0o600, durable=False)
     return index

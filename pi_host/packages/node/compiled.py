@@ -14,7 +14,7 @@ from pathlib import Path
 from pi_common.layouts.interface import Contents
 from pi_host.packages.node.program import require_node
 from pi_host.packages.node.runtime import runtime_key
-from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, scan
+from pi_host.packages.store.artefacts import PackageStore
 from pi_sdk.errors import PiError
 from pi_sdk.wire import dumps
 
@@ -39,8 +39,7 @@ def compile_trees(store: PackageStore, keys: Iterable[str]) -> None:
     """
     wanted = [key for key in dict.fromkeys(keys) if not store.intact(compiled_key(key))]
     for key, draft in drafts_of(store, wanted).items():
-        files, paths, _ = scan(draft)
-        store.add(draft, ArtefactRecord(compiled_key(key), files, Contents(), (), "", paths), None)
+        store.add_made(draft, compiled_key(key), Contents())
 
 
 def drafts_of(store: PackageStore, keys: Iterable[str]) -> dict[str, Path]:

@@ -145,9 +145,8 @@ class NodeTrees:
                 raise PiError(f"building {', '.join(names)} failed: {error.message}", error.hint) from None
 
     def _keep(self, draft: Path, key: str, facts: Contents) -> None:
-        files, paths, _ = scan(draft)
         self._store.distrust(compiled_key(key))  # an install script may have written something else this time
-        self._store.add(draft, ArtefactRecord(key, files, facts, (), "", paths), None)
+        self._store.add_made(draft, key, facts)
 
 
 def for_here(modules: Sequence[Module]) -> list[Module]:

@@ -174,6 +174,11 @@ class PackageStore:
             return self.save(replace(record, paths=(), marks=()))
         return self.save(replace(record, marks=marks(f"{tree}{path}" for path in record.paths)))
 
+    def add_made(self, draft: Path, key: str, facts: Contents) -> None:
+        """Move into the store a draft that was made here, and so has no archive or signature."""
+        files, paths, _ = scan(draft)
+        self.add(draft, ArtefactRecord(key, files, facts, (), "", paths), None)
+
     def _rescue(self, tree: Path, draft: Path, record: ArtefactRecord) -> bool:
         """Put a package's own files in the draft that replaces its tree, and set aside all else that differs.
 

@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+# File times move in ticks, so a second write within one would leave a mark as it was.
+SETTLED_NS = 20_000_000
+
 
 def marks(paths: Iterable[str] | Iterable[bytes], below: int | None = None) -> list[int]:
     """Return a number for each path that moves when it is written, replaced or, for a folder, added to.

@@ -27,14 +27,10 @@ async def start_if_noted(places: Places, note: Callable[[str], None]) -> None:
         return
     from pi_host.config.owners import Owner
     from pi_host.plugins.extension import Extension
-    from pi_host.plugins.workers.checks import WorkerChecks
-    from pi_host.plugins.workers.process import WorkerSettings
-    from pi_host.plugins.workers.runner import WorkerRunner
-    from pi_sdk.network import NetworkRules
+    from pi_host.plugins.workers.runner import worker_with_full_access
 
     nothing = Extension(Owner("builtin:node", "builtin"), "", "", runtime="node")
-    settings = WorkerSettings(places, NetworkRules(), note)  # whose rules are for a sandbox's proxy
-    _waiting[places] = worker = WorkerRunner(nothing, settings, WorkerChecks())
+    _waiting[places] = worker = worker_with_full_access(nothing, places, note)
     with suppress(PiError):  # an extension that needs it reports that
         await worker.start()
 

@@ -34,10 +34,10 @@ class _SharedCheck:
         self.turn = threading.Lock()
         self._latest: tuple[Places, float, Compiled] | None = None
 
-    def libraries(self, start: Start, asked: float) -> Compiled:
-        """Return them, as found by a check that ended after the time at which they were `asked` for."""
+    def libraries(self, start: Start) -> Compiled:
+        """Return them, as found by a check that ended after the worker was asked for."""
         with self.turn, _as_no_runtime():
-            if not self._latest or self._latest[0] is not start.places or self._latest[1] < asked:
+            if not self._latest or self._latest[0] is not start.places or self._latest[1] < start.asked:
                 libraries = node_libraries(start.places, start.note)
                 fence_store(start.places)
                 self._latest = start.places, time.monotonic(), libraries
@@ -58,7 +58,7 @@ def _as_no_runtime() -> Iterator[None]:
 def bridge_command(extension: Extension, start: Start) -> Program:
     """Return the bridge's command line. Pi's libraries are fetched first, if they are not in the store."""
     places, is_confined = start.places, extension.permissions is not None
-    check = partial(_CHECK.libraries, start, start.asked)
+    check = partial(_CHECK.libraries, start)
     with _CHECK.turn, _as_no_runtime():
         node = require_node(is_confined=is_confined)
     # They can be checked while Node starts, unless a sandbox would go on showing a copy that was replaced.

@@ -16,14 +16,13 @@ from typing import Any
 from pi_host.config.cache import Cache, stamp_of
 from pi_host.config.places import Places
 from pi_host.packages.node.runtime import PINS
+from pi_host.packages.store.marks import SETTLED_NS
 from pi_host.plugins.extension import Declarations
 from pi_host.plugins.shapes import is_texts
 from pi_host.security.programs import find_program
 from pi_sdk import PiError
 
 MAX_NAMES = 2000
-# File times move in ticks, so a second write within one would leave a stamp as it was.
-_SETTLED_NS = 20_000_000
 
 
 class Remembered:
@@ -66,7 +65,7 @@ class Remembered:
 
     def _has_changed_during_load(self, path: str) -> bool:
         with suppress(OSError):
-            return os.stat(path).st_ctime_ns > self._began - _SETTLED_NS
+            return os.stat(path).st_ctime_ns > self._began - SETTLED_NS
         return False
 
 

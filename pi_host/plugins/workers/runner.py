@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from pi_host.config.places import Places
 from pi_host.plugins.extension import Broken, Declarations, Extension, NoRuntime, SessionFacts
 from pi_host.plugins.workers.channel import Channel, Message
 from pi_host.plugins.workers.checks import NotPermitted, WorkerChecks
@@ -17,6 +18,7 @@ from pi_host.plugins.workers.process import OUT_OF_MEMORY, Ending, WorkerProcess
 from pi_sdk import PiError
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
+from pi_sdk.network import NetworkRules
 
 CANCEL_SECONDS = 1.5
 MAX_CALL_BYTES = 256 << 20
@@ -313,6 +315,13 @@ class WorkerRunner:
             channel.send("answer", ask=number, error=describe(error), denied=True)
         except Exception as error:
             channel.send("answer", ask=number, error=describe(error))
+
+
+def worker_with_full_access(
+    extension: Extension, places: Places, note: Callable[[str], None]
+) -> WorkerRunner:
+    """Return a worker that is not confined. It has no proxy of the host's, and so needs no network rules."""
+    return WorkerRunner(extension, WorkerSettings(places, NetworkRules(), note), WorkerChecks())
 
 
 def _instance(request: Message) -> int:
