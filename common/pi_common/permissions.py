@@ -8,9 +8,11 @@ from pi_sdk.records import record
 AGENT_PERMISSIONS = {
     "conversation": "read messages and events",
     "steer": "send messages, and change the input, context, prompt, model or active tools",
-    "tools": "see, block, rewrite and call other tools",
+    "calls": "see tool calls and their results, and block calls",
+    "tools": "see, block, rewrite, replace and call other tools",
     "providers": "see or alter model requests",
     "model": "ask a model its own questions",
+    "events": "exchange events with other packages",
 }
 LIST_KEYS = ("agent", "credentials", "filesystem", "network")
 
@@ -34,6 +36,12 @@ class Permissions:
         """Rebuild permissions from what `table` gave. Nothing is checked again."""
         lists: dict[str, Any] = {key: tuple(table.get(key, ())) for key in LIST_KEYS}
         return cls(**lists, process=table.get("process", False))
+
+    @property
+    def agent_in_effect(self) -> frozenset[str]:
+        """Its `agent` permissions with those that they include: `tools` includes `calls`."""
+        included = ["calls"] if "tools" in self.agent else []
+        return frozenset([*self.agent, *included])
 
     def table(self) -> dict[str, Any]:
         """Return every key as JSON, the way that locks, records and reports hold permissions."""

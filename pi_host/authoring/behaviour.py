@@ -56,7 +56,7 @@ def _missing(use: Use, declared: Permissions, facts: Contents) -> str | None:
         case "filesystem":
             is_covered = not permissions_beyond(Permissions(filesystem=(use.value,)), declared)
         case _:
-            is_covered = use.kind == "unknown" or use.value in declared.agent
+            is_covered = use.kind == "unknown" or use.value in declared.agent_in_effect
     return None if is_covered else f'`{use.kind} = ["{use.value}"]`'
 
 

@@ -250,7 +250,7 @@ class Context:
         It runs under this package's grant, and one with a `command` needs the permission `process`.
         """
 
-    @_request("tools")
+    @_request("calls")
     async def tools(self) -> list[dict[str, Any]]:
         """Every tool: its name, description and parameters, and whether it is `active` and `callable`."""
 
@@ -372,7 +372,7 @@ class Context:
     async def context_usage(self) -> dict[str, Any] | None:
         """How full the model's window is: `tokens`, `contextWindow` and `percent`."""
 
-    @_request("tools")
+    @_request("calls")
     async def commands(self) -> list[dict[str, Any]]:
         """The `/commands` of extensions, templates and skills, as RPC's `get_commands` gives them."""
 

@@ -276,34 +276,35 @@ def pi_message_end(event: events.MessageEvent, ctx: Context) -> events.MessageAn
     """A `message` is whole and about to be saved. Return another `message` of its role to replace it."""
 
 
-@_event("tools")
+@_event("calls")
 def pi_tool_call(event: events.ToolCallEvent, ctx: Context) -> events.ToolCallAnswer | None:
     """A validated call is about to run: `toolName`, `toolCallId`, `input`, `parentToolCallId`.
 
     Return `{"block": True, "reason": ...}` to stop it. Return `input`, or change `event["input"]`, to
-    rewrite it; it is validated again. If this hook raises or hangs, the call is blocked.
+    rewrite it; it is validated again. If this hook raises or hangs, the call is blocked. A confined package
+    needs `tools` and `steer` to rewrite.
     """
 
 
-@_event("tools")
+@_event("calls")
 def pi_tool_result(event: events.ToolResultEvent, ctx: Context) -> events.ToolResultAnswer | None:
     """A call has run: `toolName`, `toolCallId`, `input`, `content`, `details`, `isError`.
 
-    Return `content`, `details` or `isError` to replace them.
+    Return `content`, `details` or `isError` to replace them. A confined package needs `tools` and `steer`.
     """
 
 
-@_event("tools")
+@_event("calls")
 def pi_tool_execution_start(event: events.ExecutionStart, ctx: Context) -> None:
     """A call was taken up: `toolCallId`, `toolName`, `args`."""
 
 
-@_event("tools")
+@_event("calls")
 def pi_tool_execution_update(event: events.ExecutionUpdate, ctx: Context) -> None:
     """A call reported a `partialResult`."""
 
 
-@_event("tools")
+@_event("calls")
 def pi_tool_execution_end(event: events.ExecutionEnd, ctx: Context) -> None:
     """A call ended: `toolCallId`, `toolName`, `result`, `isError`, `durationMs`."""
 

@@ -31,7 +31,9 @@ _NOUNS: dict[UseKind, str] = {
 _AGENT = {
     "conversation": "reads the conversation",
     "steer": "steers the model",
-    "tools": "sees or changes tool calls",
+    "calls": "sees or blocks tool calls",
+    "tools": "changes or makes tool calls",
+    "events": "talks to other packages",
     "providers": "sees or changes model requests",
     "model": "asks a model itself",
 }

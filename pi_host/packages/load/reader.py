@@ -141,7 +141,10 @@ class ScopeReader:
         confined = confinements([], [item.pin for item in self._installed.values()], theirs)
         wanted = confined.get(status.installation.pin.id) if status.installation else None
         meant = decide(status.candidate._replace(confined_to=wanted), self._rules).grant.permissions
-        if lost := {*(meant.agent if meant else AGENT_PERMISSIONS)} - {*status.grant.permissions.agent}:
+        if (
+            lost := {*(meant.agent if meant else AGENT_PERMISSIONS)}
+            - status.grant.permissions.agent_in_effect
+        ):
             words = " ".join(f"agent={each}" for each in sorted(lost))
             status.problem = status.problem or (
                 "policy requires it, and the settings or a bundle confine it to less of the agent. "

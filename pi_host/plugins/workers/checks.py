@@ -34,6 +34,7 @@ _USES = {  # the requests that are no method of `ctx`
     "set_theme": "to change the theme",
     "lend_terminal": "to take over the terminal",
 }
+_REWRITING = {"tool_call": "to rewrite a tool call", "tool_result": "to change a tool's result"}
 # The places and the shared jobs that need permissions: what each is for, and those that it needs.
 _PLACES = {
     "keys": ("to watch the keys that you type, and keep them from the editor", ("conversation", "steer")),
@@ -134,8 +135,8 @@ class PermissionChecks(WorkerChecks):
 
     @property
     def may_see_tools(self) -> bool:
-        """Whether it has the permission `agent = ["tools"]`."""
-        return "tools" in self._permissions.agent
+        """Whether it has the permission `agent = ["calls"]`, or `tools`, which includes that."""
+        return "calls" in self._permissions.agent_in_effect
 
     @property
     def may_steer(self) -> bool:
@@ -149,7 +150,7 @@ class PermissionChecks(WorkerChecks):
     def heard(self, event: dict[str, Any]) -> dict[str, Any]:
         """Refuse it a tool call, or leave out a branch's summary, where it lacks the permission."""
         if event["type"] == "tool_call":
-            self._need("tools", "the hook pi_tool_call")
+            self._need("calls", "the hook pi_tool_call")
         if event["type"] == "session_tree" and not self.may_read_conversation:
             return event | {"summaryEntry": None}
         return event
@@ -186,6 +187,8 @@ class PermissionChecks(WorkerChecks):
         if changes.get("action") == "handled":
             steering.add("action")
         for key in steering:
+            if event["type"] in _REWRITING:
+                self._need("tools", _REWRITING[event["type"]])
             permission = "providers" if key in ("headers", "payload") else "steer"
             self._need(permission, f"to answer {event['type']} with {key}")
             if key == "input" and event["toolName"] == "bash" and not self._permissions.process:
@@ -285,7 +288,7 @@ class PermissionChecks(WorkerChecks):
     def _need(self, permission: str | None, wanted: str) -> None:
         if permission == FULL_ACCESS:
             raise self._deny("never", permission, wanted)
-        if permission and permission not in self._permissions.agent:
+        if permission and permission not in self._permissions.agent_in_effect:
             raise self._deny("agent", permission, wanted)
 
     def _need_all(self, wanted: str, permissions: tuple[str, ...]) -> None:

@@ -105,5 +105,5 @@ def permissions_beyond(wanted: Permissions, had: Permissions) -> list[str]:
     both = narrowed(had, wanted)
     if "*" in had.network:  # which, unlike a name, reaches no private address
         both = replace(both, network=())
-    covered = {*had.words(), *both.words()}
+    covered = {*had.words(), *both.words(), *(f"agent {name}" for name in had.agent_in_effect)}
     return [word for word in wanted.words() if word not in covered]

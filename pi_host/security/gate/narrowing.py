@@ -14,12 +14,19 @@ _BEYOND_WILDCARDS = re.compile(r"\$|\[|.*:.*:|(localhost|[\d.]+)(:\d+)?$", re.I)
 def narrowed(one: Permissions, other: Permissions) -> Permissions:
     """Return only what both sets of permissions allow."""
     return Permissions(
-        agent=_common(one.agent, other.agent, _same),
+        agent=_agent(one, other),
         credentials=_common(one.credentials, other.credentials, _same),
         filesystem=_common(one.filesystem, other.filesystem, _place),
         network=_common(one.network, other.network, _host),
         process=one.process and other.process,
     )
+
+
+def _agent(one: Permissions, other: Permissions) -> tuple[str, ...]:
+    both = one.agent_in_effect & other.agent_in_effect
+    if "tools" in both and not ("calls" in one.agent and "calls" in other.agent):
+        both -= {"calls"}  # which goes without saying
+    return tuple(sorted(both))
 
 
 def _common(

@@ -202,7 +202,7 @@ def test_declarations_are_found_however_they_are_written_and_not_in_comments(rea
         ("hooks", "tool_call", ""),
         ("hooks", "context", ""),
     ]
-    assert uses(behaviour) == {"agent tools", "agent conversation", "agent steer"}
+    assert uses(behaviour) == {"agent calls", "agent conversation", "agent steer"}
 
 
 def test_a_python_extension_needs_the_parts_of_the_agent_that_it_uses(read):
@@ -435,3 +435,23 @@ def test_a_summary_is_short_and_never_leaves_out_a_place_with_secrets(read):
 def test_a_name_is_alike_by_one_slip_or_by_its_look(name, is_alike):
     found = lookalike_of(name, ["pi-web-access", "kit-a", "tool-v1", "@acme/linters"])
     assert bool(found) == is_alike
+
+
+@pytest.mark.parametrize(
+    ("code", "needs"),
+    [
+        ('pi.on("tool_execution_end", (event) => { count++; })', "calls"),
+        ('pi.on("tool_call", (e) => e.input.command === "x" ? { block: true } : undefined)', "calls"),
+        ('pi.on("tool_call", (e) => { const input = e.input; log(input.path); })', "calls"),
+        ('pi.on("tool_result", (e) => { log(e); return undefined; })', "calls"),
+        ('pi.on("tool_call", (e) => { e.input.command = "x"; })', "calls tools steer"),
+        ('pi.on("tool_call", (e) => { (e.input as Bash).command += "x"; })', "calls tools steer"),
+        ('pi.on("tool_call", (e) => { Object.assign(e.input, more); })', "calls tools steer"),
+        ('pi.on("tool_result", (e) => ({ content: [] }))', "calls tools steer"),
+        ('pi.events.emit("done", {})', "events"),
+        ('pi.events.on("tool_call", () => {})', "events"),
+    ],
+)
+def test_a_listener_needs_calls_and_only_a_rewriter_needs_tools(read, code, needs):
+    behaviour = read({"extensions/a.ts": f"export default (pi) => {{ {code} }}"})
+    assert uses(behaviour) == {f"agent {each}" for each in needs.split()}

@@ -11,7 +11,7 @@ from tests.support.agent import of_type, outcome, package, write
     [
         ("ctx.entries()", "conversation"),
         ("ctx.complete('hi')", "model"),
-        ("ctx.tools()", "tools"),
+        ("ctx.tools()", "calls"),
         ("ctx.set_model('other')", "steer"),
     ],
 )

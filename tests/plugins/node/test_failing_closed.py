@@ -3,8 +3,10 @@ import asyncio
 import pytest
 
 from pi_common.manifest import parse_permissions
+from pi_common.permissions import Permissions
 from pi_host.agent.turns.shell import run_user_command
 from pi_host.kernel.abort import Abort
+from pi_host.security.gate.grants import permissions_beyond
 from pi_host.security.gate.narrowing import narrowed
 from pi_host.security.sandbox import MECHANISMS, enforcer, mechanism
 from pi_sdk import PiError
@@ -29,7 +31,31 @@ def confined(pi, user, with_node):
 async def test_a_confined_guard_blocks_until_it_may_see_calls(confined, model, open_agent):
     confined('pi.on("tool_call", (event) => console.log(event.input.command));')
     failed, said = await outcome(await open_agent(), model, "bash", command="echo ran")
-    assert failed and "pi grant kit agent=tools" in said
+    assert failed and "pi grant kit agent=calls" in said
+
+
+@confining
+async def test_calls_lets_a_guard_see_and_block_but_not_rewrite(confined, model, open_agent):
+    confined(
+        """pi.on("tool_call", (event) => {
+            if (event.input.command === "echo no") return { block: true, reason: "not that" };
+            if (event.input.command === "echo old") event.input.command = "echo new";
+        });""",
+        "calls",
+        "steer",
+    )
+    agent = await open_agent()
+    assert await outcome(agent, model, "bash", command="echo no") == (True, "not that")
+    failed, said = await outcome(agent, model, "bash", command="echo ran")
+    assert not failed and "ran" in said
+    failed, said = await outcome(agent, model, "bash", command="echo old")
+    assert failed and "to rewrite a tool call" in said and "agent=tools" in said
+
+
+def test_tools_includes_calls_when_grants_are_narrowed_or_compared():
+    tools, calls = Permissions(agent=("tools",)), Permissions(agent=("calls",))
+    assert narrowed(tools, calls) == narrowed(calls, tools) == calls and narrowed(tools, tools) == tools
+    assert permissions_beyond(calls, tools) == [] and permissions_beyond(tools, calls) == ["agent tools"]
 
 
 @pytest.mark.skipif("landlock" not in MECHANISMS or not mechanism("landlock").works(), reason="no Landlock")

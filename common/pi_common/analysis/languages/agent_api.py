@@ -1,5 +1,7 @@
 """Which `agent` permission each part of the extension API needs, in Python and in TypeScript."""
 
+import re
+
 from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Observer
 from pi_common.permissions import AGENT_PERMISSIONS
@@ -24,23 +26,36 @@ _METHODS = {
         "compact newSession fork navigateTree switchSession setEditorText pasteToEditor setTheme "
         "appendMessage appendCustomMessageEntry setEditorComponent addAutocompleteProvider onTerminalInput"
     ),
-    "tools": set_of("getAllTools getCommands executeTool callTool registerMcpServer registerToolRenderer"),
+    "calls": set_of("getAllTools getCommands"),
+    "tools": set_of("executeTool callTool registerMcpServer registerToolRenderer"),
     "providers": set_of("registerProvider registerVirtualModel"),
     "model": set_of("appendUsage"),
 }
 BUILT_IN_TOOLS = frozenset(["read", "bash", "edit", "write", "grep", "find", "ls"])
 TYPESCRIPT_METHODS = frozenset(method for methods in _METHODS.values() for method in methods)
 EVENTS = frozenset(HEARING)
+# The ways in which a hook on tool calls is seen to change their `input`, in either language.
+_INPUT = r"""(?:\binput\b["']?\]?(?: as [^)\n]+\))?)"""
+_REWRITES = re.compile(
+    rf"""{_INPUT}(?:\.\w+|\[[^\]\n]+\])+\s*(?:\+|\?\?|\|\|)?=(?![=>])"""
+    r"""|(?:\.input|\[["']input["']\])\s*\|?=(?![=>])"""
+    rf"""|(?:Object\.assign\(|\bdelete |\bdel )[\w.(\["']*{_INPUT}"""
+    rf"""|{_INPUT}\.(?:update|pop|setdefault|clear)\("""
+    r"""|\breturn\s*\{\s*["']?input["']?\s*[:,}]"""
+)
 
 
-def hear_hook(seen: Observer, event: str, *, answers: bool) -> None:
-    """Report what a hook on this event needs. `answers` says that it returns something."""
+def hear_hook(seen: Observer, event: str, *, answers: bool, code: str) -> None:
+    """Report what a hook with this `code` needs. `answers` says that it returns something."""
     _need(seen, HEARING.get(event))
     if event == "providers":
         _need(seen, "providers")
     if event in ("renderers", "before_provider_request", "provider_stream_event"):
         _need(seen, "conversation")
     if answers and event in _STEERING:
+        _need(seen, "steer")
+    if (event == "tool_result" and answers) or (event == "tool_call" and _REWRITES.search(code)):
+        _need(seen, "tools")
         _need(seen, "steer")
 
 

@@ -39,6 +39,7 @@ _CONSTANT = re.compile(rb"""export const ([A-Z\d_]+)(?:: string)? = ["']([\w:.-]
 _FETCH_AS_VALUE = re.compile(rb"fetch(?= ?[,)}])")
 _DESCRIPTION = re.compile(rb"(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
 _AGENTS_OBJECT = re.compile(r"(?i)(?:pi|api|ctx|context|ui|sessionManager|modelRegistry)[!?]?$")
+_EVENT_BUS = re.compile(r"(?i)(?:\bpi|api)[!?]?\.events[!?]?$")
 _PLAIN_WORDS = set_of("fork compact sendMessage getEntries getEntry getTree callTool setLabel")
 _EVERYDAY_METHODS = set_of(
     "push map filter slice trim includes has set add test replace split startsWith endsWith toLowerCase "
@@ -135,6 +136,10 @@ class _Module:
 
     def _agent_call(self, call: Node, method: str) -> None:
         """Follow a call that may be to Pi's API. Types are not known, so this goes by names."""
+        if method in ("on", "emit") and _EVENT_BUS.search(self._source.ending(callee_of(call).children[0])):
+            self._values.at(call)
+            self._seen.use("agent", "events")
+            return
         is_declaring = method in ("on", "registerTool", "registerCommand", "tool", "describe")
         if not (is_declaring or method in agent_api.TYPESCRIPT_METHODS):
             return
@@ -170,7 +175,10 @@ class _Module:
         if len(arguments) < 2:
             return
         handler = self._names.function_named(arguments[1])
-        answers = handler is None or bool(self._names.returned_by(handler))
+        answers = handler is None or any(
+            self._source.text(each) not in ("undefined", "null") for each in self._names.returned_by(handler)
+        )
+        code = self._source.text(handler) if handler else ""
         events = (
             self._values.of(arguments[0]).texts
             if is_agents
@@ -180,7 +188,7 @@ class _Module:
         for event in events:
             if event in agent_api.EVENTS and (is_agents or "_" in event):
                 self._seen.offer("hooks", event)
-                agent_api.hear_hook(self._seen, event, answers=answers)
+                agent_api.hear_hook(self._seen, event, answers=answers, code=code)
 
     def _declaration(self, call: Node, method: str, arguments: list[Node]) -> None:
         first, second = (self._values.of(each) for each in [*arguments, None, None][:2])

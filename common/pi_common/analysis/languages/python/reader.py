@@ -148,7 +148,8 @@ class _Module:
         if not name.startswith("pi_"):  # another program's, such as pytest's
             return
         self._seen.offer("hooks", name, about)
-        agent_api.hear_hook(self._seen, name.removeprefix("pi_"), answers=self._names.answers(function))
+        event, answers = name.removeprefix("pi_"), self._names.answers(function)
+        agent_api.hear_hook(self._seen, event, answers=answers, code=ast.unparse(function))
 
     def _description(self, node: ast.expr | ast.stmt, text: str) -> None:
         self._values.at(node)
