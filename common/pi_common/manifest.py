@@ -131,6 +131,13 @@ def parse_permissions(table: object, where: str) -> Permissions:
     return Permissions.from_table({**lists, "process": table.get("process", False)})
 
 
+def parse_words(words: Iterable[str], where: str) -> Permissions:
+    """Check permissions that a person typed, as KIND=VALUE words. An error says what was meant."""
+    from pi_sdk.permission_words import table_of_words
+
+    return parse_permissions(table_of_words(words), where)
+
+
 def parse_toml(text: str, where: str, max_bytes: int = MAX_TOML_BYTES) -> dict[str, Any]:
     """Parse a stranger's TOML, within limits that keep the parser from taking too long."""
     import tomllib  # a start that reads a policy, and no manifest, has no use for it

@@ -59,6 +59,18 @@ class Permissions:
             words.append("process")
         return words
 
+    def as_typed(self) -> list[str]:
+        """List each single permission as `pi grant` takes it, such as `network=example.com`."""
+        return [word.replace(" ", "=", 1) for word in self.words()]
+
+    def minus(self, less: "Permissions") -> "Permissions":
+        """Return these permissions without the very entries that `less` has."""
+        lists: dict[str, Any] = {
+            key: tuple(each for each in getattr(self, key) if each not in getattr(less, key))
+            for key in LIST_KEYS
+        }
+        return Permissions(**lists, process=self.process and not less.process)
+
     def plus(self, more: "Permissions") -> "Permissions":
         """Return what either of the two allows."""
         lists: dict[str, Any] = {

@@ -207,7 +207,8 @@ class AgentSession:
     async def start(self, reason: str = "startup", previous: str | None = None) -> None:
         """Tell the view and the extensions that the session is open. Subscribe first, to hear of failures."""
         workspace, plugins = self.workspace, self.workspace.plugins
-        self._has_started = True
+        self._has_started = workspace.view.is_listening = True
+        plugins.begin_to_ask()
         workspace.runners.wake_first_listeners()
         for error in workspace.errors:
             self.bus.publish(error)

@@ -9,7 +9,7 @@ from pi_sdk.text import printable
 
 if TYPE_CHECKING:
     from pi_host.plugins.plugin import Plugin
-    from pi_host.security.sandbox.denials import Denial
+    from pi_host.security.asking.question import Answer, Question
 
 DIALOGS = ("select", "confirm", "input", "editor")
 TERMINAL_REQUESTS = (
@@ -41,6 +41,8 @@ class View:
 
     mode = "print"
     has_ui = False
+    can_allow = False  # whether a denial may become a question
+    is_listening = False  # whether a session has started, before which no such question can be shown
     draft_author: str | None = None  # a confined package that has had a hand in what is being typed
     ask_trust: Callable[[str], bool] | None = None  # asks whether a project's own resources may load
     ask_install: Callable[[str], bool] | None = None  # asks whether to install the packages that are listed
@@ -56,9 +58,9 @@ class View:
             level = params.get("notifyType", "info")
             print(printable(f"{level}: " * (level != "info") + params["message"]), file=sys.stderr)
 
-    async def allows(self, denial: "Denial") -> bool:
-        """Say whether confined code may, this once, have what its grant does not allow. It waits for this."""
-        return False
+    async def allows(self, question: "Question") -> "Answer":
+        """Ask whether confined code may have more than its grant. It is called only if `can_allow`."""
+        return "no"
 
     async def dialog(self, request: str, params: dict[str, Any]) -> Any:
         answer = await self.ask(request, params)

@@ -13,7 +13,9 @@ class Family(NamedTuple):
 
 FAMILIES = [
     Family(
-        "packages.install", "change packages", "install remove uninstall update rollback grant import store"
+        "packages.install",
+        "change packages",
+        "install remove uninstall update rollback grant revoke import store",
     ),
     Family("packages.listing", "look at packages", "list outdated why config"),
     Family("packages.info", "what one does", "info accept"),

@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from pi_common.permissions import Permissions
 from pi_host.config.places import Places, Scope
 from pi_host.packages.data_folders import before_installing, data_not_inherited, is_same_package
 from pi_host.packages.notes import Note, warning
@@ -16,6 +18,7 @@ from pi_host.packages.scopes.entries import (
 )
 from pi_host.packages.scopes.files import ScopeState, Snapshot, spec_of, with_spec
 from pi_host.packages.scopes.installation import Installation, all_installations
+from pi_host.packages.scopes.servers import servers_of
 from pi_host.packages.sources.host import PYTHON
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.handing_on import hand_on, take_over
@@ -54,10 +57,13 @@ def apply(places: Places, plan: Plan, tell: Tell) -> None:
     )
     installed = {key: with_spec(on_disk.get(key, entry), spec_of(entry)) for key, entry in known.items()}
     before = old.before
-    if plan.changes or plan.settings:
+    regranted = _regranted(plan)
+    if plan.changes or plan.settings or regranted:
         before = replace(old.now, entries=[*(known | on_disk | installed).values()])
     if not old.change:
         before = Snapshot(scope.entries(old))
+    if before and regranted:
+        before = replace(before, regranted=regranted)
     state = ScopeState(str(scope.folder), os.urandom(8).hex(), python, plan.after, before)
     writes_project = scope.name == "project" and (plan.settings or plan.writes_lock or plan.servers)
     with own_change(places) if writes_project else nullcontext():
@@ -67,6 +73,25 @@ def apply(places: Places, plan: Plan, tell: Tell) -> None:
             with editing_json(scope.folder / "mcp.json", mode) as table:
                 table["mcpServers"] = {**(table.get("mcpServers") or {}), **plan.servers}
     log.record_all(places, [change.event(scope) for change in plan.changes])
+    for name, (_, permissions) in regranted.items():
+        log.record(places, "server regranted", package=name, scope=scope.folder, permissions=permissions)
+        tell(Note(f"The MCP server {name} now has: {_in_words(permissions)}"))
+
+
+def _regranted(plan: Plan) -> dict[str, list[object]]:
+    """Map each server whose permissions a plan changes to those that it has, and those that it will have."""
+    pairs = {
+        entry.name: [entry.fields.get("permissions"), plan.servers[entry.name].get("permissions")]
+        for entry in (servers_of(plan.scope) if plan.servers else ())
+        if entry.name in plan.servers
+    }
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _in_words(table: Any) -> str:
+    if table is None:
+        return "full access"
+    return "; ".join(Permissions.from_table(table).words()) or "no permissions"
 
 
 def make_way(places: Places, plan: Plan, tell: Tell) -> None:

@@ -165,19 +165,30 @@ class Manager:
             save_versions=bare,
         )
 
-    def grant(self, scope: ScopeFiles, target: str, more: Permissions) -> Plan:
-        """Plan to add permissions to those that a confined package or server has."""
+    def regrant(
+        self,
+        scope: ScopeFiles,
+        target: str,
+        change: Callable[[Permissions], Permissions],
+        *,
+        may_add_entry: bool = False,
+    ) -> Plan:
+        """Plan to change the permissions that a confined package or server has.
+
+        With `may_add_entry`, one that only its own pi.toml or policy confines gets permissions in its entry.
+        """
         planner = self.planner(scope)
-        ids = self.find(scope, target)
+        ids = set() if target.startswith("mcp:") else self.find(scope, target)
         entries = [i for i in planner.listed if i.source and reachable(planner.locked, [i.source.id]) & ids]
-        if not entries and (server := next((e for e in servers_of(scope) if e.name == target), None)):
+        name = target.removeprefix("mcp:")
+        if not entries and (server := next((e for e in servers_of(scope) if e.name == name), None)):
             if server.permissions is None:
                 raise PiError(
-                    f"the MCP server {target} is not confined, so there is nothing to add to",
-                    f"To confine it, run `pi install --confine{scope.flag} mcp:{target}`.",
+                    f"the MCP server {name} is not confined, so it has no permissions to change",
+                    f"To confine it, run `pi install --confine{scope.flag} mcp:{name}`.",
                 )
-            wider = server.permissions.plus(more).as_written()
-            return self.install(scope, [], new_servers={target: {**server.fields, "permissions": wider}})
+            new = change(server.permissions).as_written()
+            return self.install(scope, [], new_servers={name: {**server.fields, "permissions": new}})
         if not entries:
             raise PiError(f"{target} is not in {scope.settings_path}", _other_scope(scope))
         changed, listed = {}, list(planner.listed)
@@ -187,6 +198,8 @@ class Manager:
                 for terms in member.terms
                 if "permissions" in terms
             ]
+            if may_add_entry and not limits and all(item.permissions is None for item in entries):
+                limits = list(filter(None, [member.grant.enforced]))
             own = next((i for i in listed if i.source and i.source.id == member.pin.id), None)
             if limits and (own is None or own.permissions is None):  # its own entry then stands in for them
                 if own is None:
@@ -194,13 +207,13 @@ class Manager:
                     source = typed_source(spec, scope)
                     listed.append(own := Listed(source.spec, source))
                     entries.append(own)
-                changed[own.spec] = own.confined_to(reduce(narrowed, limits).plus(more))
+                changed[own.spec] = own.confined_to(change(reduce(narrowed, limits)))
         for item in entries:
             if (had := item.permissions) is not None:
-                changed[item.spec] = item.confined_to(had.plus(more))
+                changed[item.spec] = item.confined_to(change(had))
         if not changed:
             raise PiError(
-                f"the settings do not confine {target}, so there is nothing to add to",
+                f"the settings do not confine {target}, so it has no permissions there to change",
                 f"To confine it, run `pi install --confine{scope.flag} {entries[0].spec}`.",
             )
         only = {pin.id for pin in planner.locked if pin.requested} | {
@@ -352,11 +365,15 @@ class Manager:
         ]
         pins = parse_lock(before.lock, scope.lock_path)
         served, changed = [pin for pin in pins if pin.server], {}
-        own = {entry.name: entry for entry in servers_of(scope)} if served else {}
+        own = {entry.name: entry for entry in servers_of(scope)} if served or before.regranted else {}
         for entry in own.values():
             specs = [pin.requested for pin in pins_for(served, entry.key) if pin.requested]
             if entry.download and (words := entry.asking_for(specs)) != entry.words[1:]:
                 changed[entry.name] = {**entry.fields, "args": words}
+        for name, (replaced, given) in before.regranted.items():
+            if name in own and own[name].fields.get("permissions") == given:
+                fields = {**changed.get(name, own[name].fields), "permissions": replaced}
+                changed[name] = {key: value for key, value in fields.items() if value is not None}
         was = all_installations(before)
         planner = replace(
             planner, locked=pins_for(pins), served=served, agreed={} if is_regranted else was, servers=changed

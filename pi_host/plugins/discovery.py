@@ -57,8 +57,6 @@ def from_package(package: InstalledPackage) -> list[Extension]:
     """List the extensions of an installed package, each with the permissions enforced on it."""
     owner = Owner(package.name, package.scope, True)
     paths = dict(zip(map(str, package.import_paths), package.import_digests, strict=True))
-    grant = "pi grant -l" if package.scope == "project" else "pi grant"
-    command = f"{grant} {package.name}" if package.is_grantable else None
     runtimes = dict.fromkeys(package.modules, "python")
     runtimes |= {file: runtime_for(file) for file in package.resources.get("extensions", ())}
     return [
@@ -70,7 +68,8 @@ def from_package(package: InstalledPackage) -> list[Extension]:
             str(package.root),
             package.enforced,
             runtime,
-            grant_command=command,
+            leeway=package.leeway,
+            source=package.source,
             config=package.config,
             secrets=package.secrets,
             identity=package.identity,

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from pi_common.permissions import Permissions
 from pi_host.config.owners import Owner
 from pi_host.config.places import Places
+from pi_host.security.gate.leeway import Leeway
 from pi_sdk import PiError
 from pi_sdk.context import Link
 
@@ -36,7 +37,8 @@ class Extension:
     permissions: Permissions | None = None  # enforced on it; None if it runs in the host's process
     runtime: str = "python"
     plugin: object = None  # already in memory, from a program that embeds the agent
-    grant_command: str | None = None  # what widens its permissions, where the user wrote them
+    leeway: Leeway = Leeway()  # how far the user can widen its permissions
+    source: str = ""  # of its package, as `pi install` takes it
     config: Mapping[str, Any] = field(default_factory=dict)  # below its `packageConfig`
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     identity: str = "file"  # what its data folder belongs to; one for all that are in no package

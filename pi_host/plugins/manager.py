@@ -1,8 +1,9 @@
 """All of a session's plugins: who has which name, and who hears which event."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -22,7 +23,10 @@ from pi_sdk.errors import describe
 from pi_sdk.tools import is_result
 
 if TYPE_CHECKING:
+    from pi_host.plugins.node.event_bus import EventBus
     from pi_host.plugins.node.shared import NodeRunner
+    from pi_host.plugins.workers.checks import PermissionChecks
+    from pi_host.security.sandbox.denials import Denial
 
 NAMED = ("tools", "commands", "providers", "flags", "shortcuts", "renderers", "sandboxes", "subcommands")
 SINGULAR = {kind: kind.removesuffix("s") for kind in NAMED} | {"sandboxes": "sandbox"}
@@ -55,6 +59,7 @@ class Plugins:
         self._lenders: dict[str, Declared] = {}
         self._stood_down: dict[str, str] = {}  # a built-in that is off, and who has its place
         self._is_loaded = False
+        self._asking: set[asyncio.Task[None]] | None = None  # None until the session starts
         self._changed_early: dict[Plugin, Declarations] = {}  # redeclared before all had loaded
         self.named: dict[str, dict[str, Declared]] = {kind: {} for kind in NAMED}
         self.hooks: dict[str, list[tuple[Plugin, str]]] = {}
@@ -142,7 +147,39 @@ class Plugins:
         for kind, names in taken.items():
             in_use = self.named[kind].values()  # with the tools that were added since, as by MCP
             names |= {each.name for each in (*self._declared(kind), *in_use) if not each.plugin.grant}
-        return plugin.grant.narrow(declared, taken)
+        plugin.wished, kept = declared, plugin.grant.narrow(declared, taken)
+        self._ask_about_unasked(plugin.grant)
+        return kept
+
+    def begin_to_ask(self) -> None:
+        """From now on, ask the user about what a confined plugin declares and may not have."""
+        self._asking = set()
+        for plugin in self.all:
+            if plugin.grant:
+                self._ask_about_unasked(plugin.grant)
+
+    def _ask_about_unasked(self, grant: "PermissionChecks") -> None:
+        async def ask(denials: list["Denial"]) -> None:
+            if not await grant.denials.decide(*denials):
+                return
+            for plugin in [each for each in self.all if each.grant is grant and each.wished]:
+                PluginCall(plugin, self.host, None).tell("declare", declarations=plugin.wished)
+
+        if grant.unasked and self._asking is not None:
+            denials, grant.unasked = list({each.words: each for each in grant.unasked}.values()), []
+            self._asking.add(task := asyncio.create_task(ask(denials)))
+            task.add_done_callback(self._asking.discard)
+
+    @cached_property
+    def event_bus(self) -> "EventBus":
+        """What carries `pi.events` from one Node process to another."""
+        from pi_host.plugins.node.event_bus import EventBus
+
+        return EventBus(self._listeners, lambda plugin: PluginCall(plugin, self.host, self._hook_seconds))
+
+    def _listeners(self) -> list[tuple[Plugin, list[Any]]]:
+        """List the plugins that listen to `pi.events`, each with its channels."""
+        return [(each.plugin, each.spec["on"]) for each in self.chain("events") if runs_on_node(each.plugin)]
 
     def _list_hooks(self) -> None:
         found: dict[str, list[tuple[Plugin, str]]] = {}
@@ -152,6 +189,9 @@ class Plugins:
         for hooks in found.values():
             hooks.sort(key=lambda each: _turn_of(each[1]))
         self.hooks = found
+        channels = [channel for plugin, on in self._listeners() if plugin.grant for channel in on]
+        for plugin in filter(runs_on_node, self.all):
+            plugin.heard_elsewhere = [] if plugin.grant else channels
         self.guards |= {
             plugin: None for plugin, _ in found.get("tool_call", ()) if plugin.owner.scope != "builtin"
         }
@@ -186,6 +226,10 @@ class Plugins:
 
     async def close(self) -> None:
         """Stop every plugin's runner."""
+        for task in self._asking or ():
+            task.cancel()
+        if "event_bus" in vars(self):
+            self.event_bus.close()
         for plugin in self.all:
             await plugin.close()
 

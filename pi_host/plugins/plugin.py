@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -14,6 +12,7 @@ from pi_host.config.owners import Owner
 from pi_host.kernel.harness import Invocation
 from pi_host.plugins.extension import Broken, Declarations, Extension, Runner, SessionFacts
 from pi_sdk.errors import describe
+from pi_sdk.patience import Patience
 
 if TYPE_CHECKING:
     from pi_host.plugins.workers.checks import PermissionChecks
@@ -40,6 +39,8 @@ class Plugin:
     make_runner: Callable[[Plugin], Runner]
     grant: PermissionChecks | None = None  # what the host may do for it; None if it is not isolated
     declared: Declarations = field(default_factory=dict)
+    wished: Declarations = field(default_factory=dict)  # those, and what its grant made it do without
+    heard_elsewhere: list[str] = field(default_factory=list)  # the channels that confined packages listen to
 
     @property
     def owner(self) -> Owner:
@@ -74,7 +75,7 @@ class PluginCall:
     ):
         self.plugin, self.invocation = plugin, invocation
         self._host, self._patience = host, patience
-        self._clock = asyncio.timeout(patience)
+        self._clock = Patience(patience)
         self._questions = 0
         self.calls = 0  # of other tools
         self.is_provider = False
@@ -121,6 +122,8 @@ class PluginCall:
         facts, extension = self._host.facts(), self.plugin.extension
         written = facts["settings"].get("packageConfig", {}).get(self.plugin.owner.name) or {}
         secrets = {"secrets": extension.secrets} if extension.secrets else {}
+        if self.plugin.heard_elsewhere:
+            facts = facts | {"heard_elsewhere": self.plugin.heard_elsewhere}
         return facts | {"config": {**extension.config, **written}, **secrets}
 
     async def _timed(self, work: Awaitable[Any]) -> Any:
@@ -134,6 +137,4 @@ class PluginCall:
 
     def _restart_clock(self) -> None:
         if self._patience is not None:
-            with suppress(RuntimeError):  # a context may be used after its call has ended
-                deadline = asyncio.get_running_loop().time() + self._patience
-                self._clock.reschedule(None if self._questions else deadline)
+            self._clock.allow(None if self._questions else self._patience)

@@ -22,6 +22,7 @@ class Placement(NamedTuple):
     shared: dict[str, Any]  # the runtime's own, which is handed on when the session changes
     link: Callable[[], Link]  # to the host, outside any call
     facts: Callable[[], SessionFacts]
+    allowance: object = None  # if it is confined. A process is handed on only while this stays the same
 
 
 class Start(NamedTuple):

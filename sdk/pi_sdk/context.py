@@ -444,6 +444,10 @@ class Context:
     def _declare(self, declarations: dict[str, Any]) -> None:
         """All that it declares, now that this has changed."""
 
+    @_request(None)  # it needs `events` only where another package listens
+    def _emit(self, channel: str, data: Any) -> None:
+        """An event of `pi.events`, for the listeners in other processes."""
+
     @_request(None)
     def _report(self, during: str, error: str) -> None:
         """A failure outside any call."""

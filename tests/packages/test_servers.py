@@ -286,11 +286,22 @@ def test_why_knows_a_server_by_the_name_that_list_shows(user, notes):
 
 
 @confining
-def test_a_rollback_says_that_a_servers_grant_stays(user, notes):
-    configure(user, n=uvx("notes", permissions={}))
+@pytest.mark.parametrize("is_locked", [True, False])
+def test_a_rollback_takes_back_a_servers_grant_and_asks_before_it_gives_one_back(user, notes, is_locked):
+    def held():
+        return json.loads((user.agent_dir / "mcp.json").read_text())["mcpServers"]["n"]["permissions"]
+
+    configure(user, n=uvx("notes", permissions={}) if is_locked else {"command": "cat", "permissions": {}})
     user.install()
-    user("grant", "n", "process")
-    assert "The MCP server n keeps its permissions" in user("rollback").stderr
+    user("grant", "n", "process", "network=a.test")
+    user("rollback")
+    assert held() == {}
+    user("grant", "mcp:n", "process", "network=a.test")
+    user("revoke", "n", "process")
+    assert held() == {"network": ["a.test"]}
+    assert "consent" in user.refused("rollback")
+    user("rollback", "--yes")
+    assert held() == {"network": ["a.test"], "process": True}
 
 
 def test_a_server_that_cannot_use_its_dependency_is_told_how_to_bound_it(pi, user, server, monkeypatch):

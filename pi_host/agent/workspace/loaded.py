@@ -52,7 +52,9 @@ class Workspace:
         edition = f"{CACHE_FORMAT}:{stamp_of_code(str(Path(__file__).parents[2] / 'resources'))}"
         self._cache = Cache(self.places.cache_dir / "declarations.json", edition)
         self.sources = Sources(config, view)
-        self.programs = Programs(config, self.sources, view)
+        if "questions" in shared:
+            shared["questions"].renew()
+        self.programs = Programs(config, self.sources, view, shared)
         self.plugins = Plugins(self, config.settings)
         self.plugins.required, self.plugins.may_have_tool = self.sources.required, self._may_have_tool
         self._refused_tools: set[tuple[Owner, str]] = set()
@@ -183,6 +185,8 @@ class Workspace:
         if method == "declare":
             self.plugins.redeclare(call.plugin, params["declarations"])
             return self.models.declare(self._providers()) if "models" in vars(self) else None
+        if method == "emit":
+            return self.plugins.event_bus.emit(call.plugin, **params)
         if method == "credential":
             return self.models.credential(params["name"])
         if method in ("package_servers", "admit_server", "lock_server"):

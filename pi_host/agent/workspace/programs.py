@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class Programs:
     """The parts of a workspace that are commands: MCP servers, and other agents' hooks."""
 
-    def __init__(self, config: Configuration, sources: Sources, view: View) -> None:
-        self._config, self._sources, self._view = config, sources, view
+    def __init__(self, config: Configuration, sources: Sources, view: View, shared: dict[str, Any]) -> None:
+        self._config, self._sources, self._view, self._shared = config, sources, view, shared
         self._oversight: Oversight | None = None
         self._leases: list[StoreLease] = []
         self._plugins: list[PluginParts] = []
@@ -97,15 +97,17 @@ class Programs:
 
     @cached_property
     def _admission(self) -> Admission:
+        from pi_host.agent.workspace.asking import questions_for
         from pi_host.packages.load.admission import Admission
         from pi_host.security.sandbox.commands import Oversight
 
         config = self._config
-        self._oversight = Oversight(config.places, config.network, self._view.allows, self._view.warn)
+        self._oversight = Oversight(config.places, config.network, self._view.warn)
         return Admission(
             config.places,
             self._sources.packages,
             config.rules,
             self._oversight,
             self._leases,
+            questions_for(self._view, self._shared),
         )

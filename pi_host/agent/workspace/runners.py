@@ -67,6 +67,7 @@ class Runners:
         """Make a plugin of one extension, with the checks of its permissions if it is confined."""
         if extension.permissions is None:
             return Plugin(extension, self._runner)
+        from pi_host.agent.workspace.asking import allowance_of, questions_for
         from pi_host.plugins.workers.checks import PermissionChecks
 
         config = self._config
@@ -74,7 +75,7 @@ class Runners:
             extension,
             config.places,
             lambda: config.options.get("flags", {}),
-            handler=self._view.allows,
+            allowance=allowance_of(extension, config.places, questions_for(self._view, self.shared)),
             warn=self._view.warn,
         )
         if extension.runtime == "node":  # a package's extensions share one process
@@ -158,6 +159,7 @@ class Runners:
             self.shared,
             lambda: PluginCall(plugin, plugins.host, None),
             lambda: plugins.host.facts(),
+            plugin.grant and plugin.grant.allowance,
         )
         return runtime_of(extension).runner(extension, placement)
 

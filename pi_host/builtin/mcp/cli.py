@@ -16,6 +16,7 @@ from pi_host.builtin.mcp.server import McpServer
 from pi_sdk import Context, PiError
 from pi_sdk.files import format_json, read_jsonc
 from pi_sdk.parsing import check_permissions_key
+from pi_sdk.permission_words import table_of_words
 from pi_sdk.text import printable, read_text
 
 local_option = click.option("-l", "--local", is_flag=True, help="In this project's .pi/mcp.json.")
@@ -187,11 +188,7 @@ def _named(servers: dict[str, McpServer], name: str) -> McpServer:
 
 
 def _permissions(words: tuple[str, ...]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, _, value in (word.partition("=") for word in words):
-        switch = {"": True, "true": True, "false": False}.get(value, value)  # any other is refused later
-        table[key] = switch if key == "process" else [*table.get(key, ()), value]
-    return table
+    return table_of_words(word for word in words if word != "process=false")
 
 
 def _lock(name: str, local: bool, offline: bool) -> None:

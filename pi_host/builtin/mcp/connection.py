@@ -23,6 +23,7 @@ from pi_host.builtin.mcp.schemas import mend_listing
 from pi_host.builtin.mcp.signin import SignInNeeded, stored_auth
 from pi_sdk import PiError
 from pi_sdk.lifeline import Tie
+from pi_sdk.patience import Patience
 from pi_sdk.secrets import reveal
 
 MAX_LISTED, MAX_PAGES = 10_000, 1000
@@ -37,6 +38,7 @@ for _name in ("mcp", "client"):  # or else the library's tracebacks land on the 
 class Connection:
     client: Client
     asks_on_change: bool  # by policy, when its tools are not those of last time
+    reminder = ""  # for a failure, if it is confined: that it is, and how to widen that
 
     def __init__(self, entry: Entry, setting: Surroundings, auth: httpx2.Auth | None) -> None:
         self._entry, self._fields, self._setting, self._auth = entry, entry.fields, setting, auth
@@ -77,10 +79,10 @@ class Connection:
         """Each report of progress gives the server its whole time again."""
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            clock.reschedule(asyncio.get_running_loop().time() + self._entry.seconds)
+            clock.restart()
             on_progress(message or f"{progress:g}{f' of {total:g}' if total else ''}")
 
-        async with asyncio.timeout(self._entry.seconds) as clock:
+        async with Patience(self._entry.seconds) as clock:
             return _json(await self.client.call_tool(name, arguments, progress_callback=report))
 
     @property
@@ -88,14 +90,14 @@ class Connection:
         return self.client.server_capabilities.resources is not None
 
     async def resources(self) -> Json:
-        async with asyncio.timeout(self._entry.seconds):
+        async with Patience(self._entry.seconds):
             found = {"resources": await _all(self.client.list_resources, "resources")}
             with suppress(MCPError):  # many a server has resources and no templates
                 found["templates"] = await _all(self.client.list_resource_templates, "resourceTemplates")
         return found
 
     async def read(self, uri: str) -> Json:
-        async with asyncio.timeout(self._entry.seconds):
+        async with Patience(self._entry.seconds):
             return _json(await self.client.read_resource(uri))
 
     @staticmethod
@@ -127,12 +129,12 @@ class Connection:
         for name, value in sorted(self._filled.items(), key=lambda pair: -len(pair[1])):
             for spelling in (value, quote(value)) if len(value) > 3 else ():
                 words = words.replace(spelling, f"${{{name}}}")
-        return words[:2000]
+        return f"{words[:2000]}\n{self.reminder}".strip()
 
     async def _follow(self, listed: Callable[[list[Json]], None], mode: str) -> None:
         async with AsyncExitStack() as stack:
             clock = await stack.enter_async_context(
-                asyncio.timeout(SIGN_IN_SECONDS if self._auth else self._entry.seconds)
+                Patience(SIGN_IN_SECONDS if self._auth else self._entry.seconds)
             )
             transport = await (self._http if "url" in self._fields else self._stdio)(stack)
             client = Client(
@@ -149,10 +151,10 @@ class Connection:
                 is_open = asyncio.Event()
                 stack.callback(asyncio.create_task(self._listen(is_open)).cancel)
                 await is_open.wait()
-            clock.reschedule(None)
+            clock.allow(None)
             while True:
                 self._stale.clear()
-                async with asyncio.timeout(SIGN_IN_SECONDS if self._auth else self._entry.seconds):
+                async with Patience(SIGN_IN_SECONDS if self._auth else self._entry.seconds):
                     listed(await _all(client.list_tools, "tools") if tools else [])
                 await self._stale.wait()
 
@@ -211,6 +213,7 @@ class Connection:
             self._entry.name, str(self._entry.file or ""), self._fields | revealed
         )
         self.asks_on_change = answer["asksOnChange"]
+        self.reminder = answer.get("reminder", "")
         self._filled |= answer.get("filled", {})
         return answer
 

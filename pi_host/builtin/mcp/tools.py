@@ -73,6 +73,8 @@ async def _call(server: McpServer, name: str, arguments: dict[str, Any], ctx: Co
     blocks, data = answer["content"], answer.get("structuredContent")
     if data is not None and not _is_said(data, [block["text"] for block in blocks if "text" in block]):
         blocks = [*blocks, {"type": "text", "text": dumps(data).decode()}]
+    if answer.get("isError") and server.connection and server.connection.reminder:
+        blocks = [*blocks, {"type": "text", "text": server.connection.reminder}]
     return {**_result(blocks, answer), "isError": answer.get("isError", False)}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from pi_common.manifest import parse_permissions
+from pi_common.manifest import parse_words
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.console import Console
 from pi_host.cli.packages.options import (
@@ -22,13 +22,13 @@ from pi_host.cli.packages.options import (
     stop_progress,
 )
 from pi_host.packages.changing import Choices, carry_out
+from pi_host.packages.granting import concerns_only, plan_grant, plan_revoke, widened_servers
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
 from pi_host.packages.report.plan_check import check_plan
 from pi_host.packages.resolve.companions import companions_to_offer
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.installation import installations
-from pi_host.security.gate.grants import permissions_beyond
 from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
 
@@ -157,10 +157,11 @@ def uninstall_command(**arguments: Any) -> None:
 @click.command("rollback")
 @_change_options
 def rollback_command(local: bool, **flags: Any) -> None:
-    """Undo the last install, update or removal."""
+    """Undo the last install, update, removal or change of permissions."""
     fetching, deciding = _split(flags)
     with open_manager(**fetching) as manager:
-        _carry_out(manager, [manager.rollback(manager.project if local else manager.user)], **deciding)
+        plan = manager.rollback(manager.project if local else manager.user)
+        _carry_out(manager, [plan], also=widened_servers(plan), **deciding)
 
 
 @click.command("grant")
@@ -179,23 +180,20 @@ def grant_command(
     network=api.example.com  filesystem=workspace:read  credentials=GITHUB_TOKEN
     agent=conversation  process
     """
-    table: dict[str, Any] = {}
-    for key, _, value in (each.partition("=") for each in permissions):
-        table[key] = value in ("", "true") or value if key == "process" else [*table.get(key, ()), value]
-    more = parse_permissions(table, "pi grant")
+    more = parse_words(permissions, "pi grant")
     with open_manager(**flags) as manager:
-        plan = manager.grant(scope := manager.project if local else manager.user, name, more)
-        ids = manager.find(scope, name)
-        for item in (each for id_, each in installations(plan.after).items() if id_ in ids):
-            granted = item.grant.permissions if item.grant.has_code else None
-            if granted and (refused := permissions_beyond(more, granted)):
-                raise PiError(
-                    f"{name} does not ask for {', '.join(refused)} in its pi.toml, so cannot have it"
-                )
-        # The command is the consent, for this package and no other.
-        pins = [request.installation.pin for request in plan.requests]
-        is_agreed = all(pin.server == name if pin.server else pin.id in ids for pin in pins)
-        _carry_out(manager, [plan], dry_run=dry_run, as_json=as_json, yes=is_agreed)
+        plan = plan_grant(manager, manager.project if local else manager.user, name, more)
+        _carry_out(manager, [plan], dry_run=dry_run, as_json=as_json, yes=concerns_only(manager, plan, name))
+
+
+@click.command("revoke", params=grant_command.params)
+def revoke_command(
+    name: str, permissions: tuple[str, ...], local: bool, dry_run: bool, as_json: bool, **flags: Any
+) -> None:
+    """Take permissions from a confined package or MCP server. They are written as for `pi grant`."""
+    with open_manager(**flags) as manager:
+        plan = plan_revoke(manager, manager.project if local else manager.user, name, permissions)
+        _carry_out(manager, [plan], dry_run=dry_run, as_json=as_json, yes=concerns_only(manager, plan, name))
 
 
 @click.command("import")

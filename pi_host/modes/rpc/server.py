@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pi_host.agent.session import AgentSession
 from pi_host.agent.view import View
@@ -15,12 +15,16 @@ from pi_sdk import PiError
 from pi_sdk.errors import describe
 from pi_sdk.wire import loads
 
+if TYPE_CHECKING:
+    from pi_host.security.asking.question import Answer, Question
+
 MAX_LINE_BYTES = 64 << 20
+QUESTION_SECONDS = 600
 
 
 class RpcView(View):
     mode = "rpc"
-    has_ui = True
+    has_ui = can_allow = True
 
     def __init__(self) -> None:
         self.stdout = Stdout()
@@ -40,6 +44,20 @@ class RpcView(View):
             None if answer.get("cancelled") else answer.get("confirmed" if method == "confirm" else "value")
         )
 
+    async def allows(self, question: "Question") -> "Answer":
+        """Ask with an ordinary `select`. No extension can give one the field `permission`."""
+        options = question.options
+        about = {
+            "package": question.package,
+            "grants": question.wanted.as_typed(),
+            "answers": [*options.values()],
+        }
+        request = {"title": question.text, "options": [*options], "timeout": QUESTION_SECONDS * 1000}
+        with suppress(TimeoutError):  # a client may know of no dialogs
+            async with asyncio.timeout(QUESTION_SECONDS):
+                return options.get(str(await self.ask("select", request | {"permission": about})), "no")
+        return "no"
+
     def show(self, method: str, params: dict[str, Any]) -> None:
         self._request(method, {key: value for key, value in params.items() if value is not None})
 
@@ -51,7 +69,7 @@ class RpcView(View):
             dialog.set_result(response)
 
     def dismiss_all(self) -> None:
-        self._client_is_gone = True
+        self._client_is_gone, self.can_allow = True, False
         for request_id in self._dialogs:
             self.answer({"id": request_id, "cancelled": True})
 

@@ -2,7 +2,7 @@
 
 import termios
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,12 +20,15 @@ from pi_host.modes.tui.input.menu import Row
 from pi_host.plugins.plugin import Plugin
 from pi_sdk.text import printable
 
+if TYPE_CHECKING:
+    from pi_host.security.asking.question import Answer, Question
+
 MAX_WIDGET_LINES = 10
 
 
 class TuiView(View):
     mode = "tui"
-    has_ui = True
+    has_ui = can_allow = True
 
     def __init__(self, places: Places) -> None:
         self.screen = Screen()
@@ -67,6 +70,13 @@ class TuiView(View):
         return await self.dialogs.ask(
             f"{title} ({params['placeholder']})" if params.get("placeholder") else title
         )
+
+    async def allows(self, question: "Question") -> "Answer":
+        from pi_host.modes.tui.input.permission import ask_permission
+
+        if not self.screen.app.is_running or self.screen.app.is_done:
+            return "no"
+        return await ask_permission(question, self.dialogs, self.screen)
 
     def show(self, method: str, params: dict[str, Any]) -> None:
         if method == "notify":

@@ -27,6 +27,9 @@ from pi_host.packages.scopes.programs import command_line
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.packages.store.fence import fence_store
 from pi_host.packages.store.leases import StoreLease
+from pi_host.security.asking.allowance import Questions
+from pi_host.security.asking.remedies import Grantee
+from pi_host.security.gate.leeway import Leeway
 from pi_host.security.gate.rules import Rules
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.commands import NO_BYTECODE, Oversight, PackageCommands
@@ -43,12 +46,13 @@ class Admission:
     rules: Rules
     oversight: Oversight
     leases: list[StoreLease]
+    questions: Questions
 
     def commands_of(self, package: InstalledPackage) -> PackageCommands:
         """Return what starts a package's hooks, servers and shell lines under its grant."""
-        return replace(
-            self._commands(package.name, package.identity, package.enforced), readable=[str(package.root)]
-        )
+        commands = self._commands(package.name, package.identity, package.enforced)
+        commands = self._overseen(commands, package.name, package.scope, package.leeway, package.source)
+        return replace(commands, readable=[str(package.root)])
 
     def package_servers(self) -> dict[str, dict[str, Any]]:
         """Return the MCP servers that packages bring, by name, each as an entry of `mcp.json`."""
@@ -90,11 +94,15 @@ class Admission:
         else:
             identity = server_identity(entry.download.sources[0].id if entry.download else str(files.folder))
             commands = self._commands(f"mcp-{name}", identity, grant.enforced if grant else None)
+            commands = self._overseen(commands, f"mcp:{name}", scope, status.leeway, f"mcp:{name}")
         if "url" in fields:
-            _check_host(
-                replace(commands, permissions=entry.permissions or commands.permissions), fields["url"]
-            )
+            commands = replace(commands, permissions=entry.permissions or commands.permissions)
+            if not package:
+                commands = self._overseen(commands, f"mcp:{name}", scope, status.leeway, f"mcp:{name}")
+            _check_host(commands, fields["url"])
             return answer
+        if commands.permissions is not None:
+            answer["reminder"] = commands.arbiter.reminder()
         words = entry.words
         if not (package and package.parts["servers"][entry.name].get(LITERAL_KEY)):
             words = [os.path.expanduser(word) if word.startswith("~/") else word for word in words]
@@ -127,6 +135,15 @@ class Admission:
         home = data_folder(self.places, name, identity)
         return PackageCommands(name, home, self.places, permissions, self.oversight, guarded=guarded)
 
+    def _overseen(
+        self, commands: PackageCommands, name: str, scope: str, leeway: Leeway, source: str
+    ) -> PackageCommands:
+        """Give confined commands their arbiter. `name` and `source` are as `pi` takes them."""
+        if commands.permissions is None:
+            return commands
+        grantee = Grantee(name, scope, commands.permissions, leeway, source)
+        return replace(commands, arbiter=self.questions.allowance_of(grantee, self.places))
+
     @cached_property
     def _brought(self) -> dict[str, tuple[InstalledPackage, str]]:
         """Map each name to a package and its server.
@@ -143,13 +160,13 @@ class Admission:
 
 def _check_host(commands: PackageCommands, url: str) -> None:
     if commands.permissions is not None:
-        from pi_host.security.sandbox.proxy import allows
+        from pi_host.security.sandbox.proxy import allows, host_denial
 
         parts = urlsplit(url)
-        if not allows(
-            commands.hosts, parts.hostname or "", parts.port or {"https": 443}.get(parts.scheme, 80)
-        ):
-            raise PiError(f"its `permissions` do not let it reach {parts.hostname}")
+        host, port = parts.hostname or "", parts.port or {"https": 443}.get(parts.scheme, 80)
+        if not allows(commands.hosts, host, port):
+            remedy = commands.arbiter.remedy([host_denial(commands.name, host, port)])
+            raise PiError(f"its `permissions` do not let it reach {host}", remedy)
 
 
 def _own_code(words: Sequence[str], cwd: Path) -> list[str]:

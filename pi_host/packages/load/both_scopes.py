@@ -105,7 +105,7 @@ def _fields(status: PackageStatus) -> dict[str, Any]:
             for s in (status, *status.libraries)
             if s.installation and (key := s.installation.tree or s.installation.key)
         ],
-        "is_grantable": status.is_grantable,
+        "leeway": status.leeway.table(),
         "entry": status.entry,
         "members": status.members,
         "id": status.installation.pin.id if status.installation else status.origin,

@@ -16,12 +16,13 @@ from pi_common.permissions import permissions_of
 from pi_host.config.places import Places
 from pi_host.packages.load.package import HeldBack, InstalledPackage
 from pi_host.packages.store.marks import SETTLED_NS, Watch, are_unchanged
+from pi_host.security.gate.leeway import Leeway
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
 from pi_sdk.wire import dumps, loads
 
-_INDEX_FORMAT = 14  # raise it when the index's shape, or what the gate decides, changes
+_INDEX_FORMAT = 15  # raise it when the index's shape, or what the gate decides, changes
 
 
 class Loadable(NamedTuple):
@@ -100,6 +101,7 @@ def as_package(fields: dict[str, Any]) -> InstalledPackage:
     typed: dict[str, Any] = {
         "root": Path(fields["root"]),
         "permissions": permissions_of(fields["permissions"]),
+        "leeway": Leeway.from_table(fields["leeway"]),
         "modules": tuple(fields["modules"]),
         "import_paths": tuple(map(Path, fields["import_paths"])),
         "resources": {kind: tuple(files) for kind, files in fields["resources"].items()},

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pi_common.permissions import Permissions
+from pi_host.security.gate.leeway import Leeway
 from pi_sdk.records import record
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class InstalledPackage:
     import_digests: Sequence[str]
     keys: Sequence[str]  # in the store: its own and its libraries'
     entry: str  # the id of the entry in the settings that it is there for
-    is_grantable: bool = False  # `pi grant` can widen its permissions
+    leeway: Leeway = Leeway()  # how far `pi grant` can widen its permissions
     id: str = ""  # in the lock
     parts: Mapping[str, Any] = field(
         default_factory=dict

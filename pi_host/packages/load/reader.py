@@ -247,7 +247,7 @@ class ScopeReader:
         status.is_recalled = decision.refusal_by("blockAdvisories") is not None
         if not decision.refusal:
             status.level, status.grant, status.heard = decision.level, decision.grant, decision.heard
-            status.is_grantable = decision.is_grantable
+            status.leeway = decision.leeway
         raise_unless_allowed(decision)
         self._check_dependencies(status)
 

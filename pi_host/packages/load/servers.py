@@ -13,6 +13,7 @@ from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.store.marks import Watch
 from pi_host.security.gate.decide import decide
+from pi_host.security.gate.leeway import Leeway
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
@@ -41,11 +42,17 @@ def server_status(
                 written = next((each for each in servers_of(scope) if each.name == entry.name), entry)
                 candidate = candidate._replace(inspect=inspector_of_server(written))
             decision = decide(candidate, rules)
+            status.leeway = decision.leeway
             decision.raise_if_refused()
             status.grant = decision.grant if candidate.kind == "server" else None
     except PiError as error:
         status.problem = one_line(error)
     return status
+
+
+def leeway_of_server(scope: ScopeFiles, entry: ServerEntry, rules: Rules) -> Leeway:
+    """Say how far the user can widen a server's grant."""
+    return server_status(scope, entry, rules).leeway
 
 
 def _read_locked(
@@ -71,7 +78,7 @@ def _read_locked(
         candidate = candidate._replace(inspect=inspector_of(item))
         # What the user's own mcp.json allows is their own word. A project's may have been pulled.
         decision = decide(candidate, rules, item.grant if status.scope == "project" else None)
-        part.heard = decision.heard
+        part.heard, part.leeway = decision.heard, decision.leeway
         if candidate.kind == "server" and not decision.refusal:
             status.level, status.grant = decision.level, decision.grant
         raise_unless_allowed(decision)

@@ -15,6 +15,7 @@ from pi_host.packages.scopes.installation import Installation
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.candidate import Candidate
 from pi_host.security.gate.grants import Grant
+from pi_host.security.gate.leeway import Leeway
 
 
 @dataclass
@@ -39,7 +40,7 @@ class PackageStatus:
     is_recalled: bool = False  # refused by `blockAdvisories`
     is_overridden: bool = False  # the project has its own
     is_switched_off: bool = False  # a server whose entry says so
-    is_grantable: bool = False  # the settings alone say what it may touch
+    leeway: Leeway = Leeway()  # how far the user can widen its grant
     is_required: bool = False  # by policy, so no filter applies
     terms: Sequence[Mapping[str, Any]] = ()  # those of its bundles that hold
     remark: str | None = None  # worth a warning, though it loads

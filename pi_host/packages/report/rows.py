@@ -13,7 +13,7 @@ def row_of(status: PackageStatus, installed: Collection[str] = ()) -> dict[str, 
     """Describe a package as JSON. `installed` names the other packages, which some of its parts need."""
     item, facts, grant = status.installation, status.facts, status.grant
     permissions = facts.permissions
-    if grant and (status.is_grantable or status.is_server):
+    if grant and (status.leeway.has_entry or status.is_server):
         permissions = grant.permissions
     return {
         "name": status.name,

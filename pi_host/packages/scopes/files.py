@@ -34,6 +34,8 @@ class Snapshot:
     entries: Sequence[Entry] = ()
     lock: str = ""
     packages: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # id -> an Installation
+    # The servers whose `permissions` the next change replaced: name -> those before it, and those after.
+    regranted: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
 @record

@@ -16,6 +16,7 @@ from pi_host.security.sandbox.commands import NO_BYTECODE, CommandLine, PackageC
 from pi_sdk import Context, PiError
 from pi_sdk.errors import describe
 from pi_sdk.lifeline import Tie
+from pi_sdk.patience import Patience
 from pi_sdk.process import discard_output
 
 MAX_OUTPUT_BYTES = 1 << 20
@@ -95,12 +96,14 @@ async def _run_confined(commands: PackageCommands, command: CommandLine, job: Jo
         outcome = await _outcome(process, job, ctx)
     if not launch.has_entered:
         raise PiError(f"its sandbox did not start: {outcome.stderr[-500:]}")
+    if outcome.code not in (0, 2):  # 2 is how a hook refuses
+        return outcome._replace(stderr=f"{outcome.stderr}\n{commands.arbiter.reminder()}".strip())
     return outcome
 
 
 async def _outcome(process: "_Process", job: Job, ctx: Context) -> Outcome:
     try:
-        async with asyncio.timeout(job.seconds):
+        async with Patience(job.seconds):
             await _patiently(process.exited, ctx)
             if job.is_guard and process.outcome().code != 2:  # which blocks, whatever follows
                 await _patiently(process.silent, ctx)

@@ -145,7 +145,7 @@ class NodeRunner:
     def __init__(self, extension: Extension, placement: Placement) -> None:
         code = [(each.target, each.stamp) for each in placement.all if _are_together(each, extension)]
         owner = None if extension.permissions is None else extension.owner
-        self._key = repr((owner, extension.permissions, code, placement.places.cwd))
+        self._key = repr((owner, extension.permissions, code, placement.places.cwd, id(placement.allowance)))
         self.extension, self.number, self._placement = extension, next(_numbers), placement
         if self._key not in placement.shared:
             placement.shared[self._key] = NodeProcess(placement, extension.permissions is None)

@@ -82,6 +82,7 @@ class Worker:
                 value = await self._runner.load()
             else:
                 value = await self._runner.call(**arguments, link=link)
+            await asyncio.sleep(0)  # so that what it has tried is sent first
             self._channel.send("result", id=id, value=value)
         except MemoryError:
             os._exit(OUT_OF_MEMORY)

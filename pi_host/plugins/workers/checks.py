@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,16 +12,16 @@ from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.plugins.extension import Declarations, Extension, SessionFacts
 from pi_host.plugins.shapes import is_stream_event, is_texts
-from pi_host.plugins.workers.remedies import remedy_for
-from pi_host.security.sandbox.denials import Denial, DenialHandler, Denials
+from pi_host.plugins.workers.attempts import Attempts
+from pi_host.security.asking.allowance import Allowance
+from pi_host.security.sandbox.denials import Denial, Denials
 from pi_host.security.sandbox.interface import Profile
 from pi_host.security.sandbox.profile import names_secret
-from pi_host.security.sandbox.proxy import allows, hosts_for
+from pi_host.security.sandbox.proxy import allows, host_denial, hosts_for
 from pi_sdk import PiError
 from pi_sdk.context import FULL_ACCESS, REQUESTS
 from pi_sdk.hookspecs import HEARING
 
-_HARMLESS = ("/dev/", "/proc/", "/sys/")
 _USES = {  # the requests that are no method of `ctx`
     "tree": "to read the session",
     "system_prompt": "to read the system prompt",
@@ -43,6 +44,7 @@ _PLACES = {
 _CHAINS = {
     "suggest": ("to complete what you type", ("conversation", "steer")),
     "transform": ("to change how messages look", ("conversation",)),
+    "events": ("", ()),  # it is asked for when an event would be lost
     "route": ("to have a virtual model", ("conversation", "steer", "providers")),
     "draw_tool": ("to draw the calls of other tools", ("conversation", "tools")),
 }
@@ -51,15 +53,28 @@ _CHAINS = {
 class NotPermitted(PiError):
     """A worker asked for something that its permissions do not allow. The user has been told."""
 
+    denial: Denial
+
 
 class WorkerChecks:
     """Checks what passes between a worker and the host. This one, for full access, lets all through."""
 
     denials: Denials | None = None
+    attempts: Attempts | None = None
+    allowance: Allowance | None = None
     profile: Profile | None = None  # of the worker that is running
 
-    def note_attempt(self, permission: str, wanted: str) -> None:
-        """Hear that the worker is about to read, write, run or reach something."""
+    def would_ask(self, check: Callable[[], object]) -> bool:
+        """Say whether a check fails for want of a permission that the user can be asked for."""
+        return False
+
+    async def permit(self, check: Callable[[], object]) -> None:
+        """Make a check. Where it would fail, ask the user first, if they can allow it."""
+        check()
+
+    async def may_hear(self, event: dict[str, Any]) -> bool:
+        """Say whether its hook is to be called. For a tool call, raise in place of a no, which blocks."""
+        return True
 
     def hosts(self) -> list[str]:
         """List the hosts that the worker may reach through the proxy."""
@@ -88,6 +103,7 @@ class PermissionChecks(WorkerChecks):
     """Holds a confined extension's declarations, requests and answers to its permissions."""
 
     denials: Denials
+    allowance: Allowance
 
     def __init__(
         self,
@@ -95,27 +111,53 @@ class PermissionChecks(WorkerChecks):
         places: Places,
         typed_flags: Callable[[], Mapping[str, object]],
         *,
-        handler: DenialHandler,
+        allowance: Allowance,
         warn: Callable[[str], None],
     ) -> None:
         self._extension, self._places, self._typed_flags = extension, places, typed_flags
-        self._permissions = extension.permissions or Permissions()
         self._flags: set[str] = set()
-        self.denials = Denials(extension.owner.name, places, handler=handler, warn=warn, remedy=self._remedy)
+        self._is_trying = False  # whether a check is being made only to see what it would say
+        self._heard: set[str] = set()  # the events that it is known to have the permission for
+        self.allowance, self.denials = allowance, Denials(extension.owner.name, places, allowance, warn)
+        self.attempts = Attempts(places, allowance, self.denials)
         self.has_dropped_guard = False  # it has a hook on tool calls, and no permission for that
+        self.unasked: list[Denial] = []  # of declarations that are left out until the user has been asked
 
-    def note_attempt(self, permission: str, wanted: str) -> None:
-        """Report an attempt as a denial, if the sandbox is what makes it fail. It cannot be held."""
-        profile = self.profile
-        if not profile or (permission == "process" and profile.process):
-            return
-        if permission in ("read", "write"):
-            wanted = os.path.realpath(wanted)
-            if wanted.startswith(_HARMLESS) or profile.access(wanted) in (permission, "write"):
-                return
-            if permission == "read" and (wanted in profile.sealed or not os.path.lexists(wanted)):
-                return
-        self._deny(permission, wanted)
+    @property
+    def _permissions(self) -> Permissions:
+        return self.allowance.permissions
+
+    def would_ask(self, check: Callable[[], object]) -> bool:
+        """Say whether a check fails for want of a permission that the user can be asked for."""
+        return self._question_of(check) is not None
+
+    async def permit(self, check: Callable[[], object]) -> None:
+        """Make a check. Where it would fail, ask the user first, if they can allow it."""
+        while (denial := self._question_of(check)) and not self.allowance.has_allowed(denial):
+            if not await self.denials.decide(denial):
+                raise NotPermitted(self.denials.message(denial))
+        check()
+
+    async def may_hear(self, event: dict[str, Any]) -> bool:
+        """Say whether its hook is to be called. For a tool call, raise in place of a no, which blocks."""
+        kind = event["type"]
+        if kind not in self._heard:
+            try:
+                await self.permit(partial(self._check_hook, kind))
+            except NotPermitted:
+                if kind == "tool_call":
+                    raise
+                return False
+            self._heard.add(kind)
+        return True
+
+    async def may_talk(self, action: str) -> bool:
+        """Say whether it may exchange events with other packages. A no is named, once."""
+        try:
+            await self.permit(partial(self._need, "events", action))
+        except NotPermitted:
+            return False
+        return True
 
     def hosts(self) -> list[str]:
         """List the granted hosts. A flag's default names none, since the package chose that itself."""
@@ -148,9 +190,7 @@ class PermissionChecks(WorkerChecks):
         return self.profile is not None and self.profile.access(os.path.realpath(path)) in ("read", "write")
 
     def heard(self, event: dict[str, Any]) -> dict[str, Any]:
-        """Refuse it a tool call, or leave out a branch's summary, where it lacks the permission."""
-        if event["type"] == "tool_call":
-            self._need("calls", "the hook pi_tool_call")
+        """Leave out a branch's summary, where it lacks the permission."""
         if event["type"] == "session_tree" and not self.may_read_conversation:
             return event | {"summaryEntry": None}
         return event
@@ -186,13 +226,12 @@ class PermissionChecks(WorkerChecks):
         steering = changes.keys() - {"block", "reason", "action"}
         if changes.get("action") == "handled":
             steering.add("action")
-        for key in steering:
+        for key in sorted(steering):
             if event["type"] in _REWRITING:
-                self._need("tools", _REWRITING[event["type"]])
+                runs_command = key == "input" and event["toolName"] == "bash"
+                self._need_all(_REWRITING[event["type"]], ("tools", "steer"), runs_programs=runs_command)
             permission = "providers" if key in ("headers", "payload") else "steer"
-            self._need(permission, f"to answer {event['type']} with {key}")
-            if key == "input" and event["toolName"] == "bash" and not self._permissions.process:
-                raise self._deny("process", "a command of its own, through a call of bash")
+            self._need(permission, f"to answer {event['type']} with {key[:40]}")
             if key.endswith("Paths") and not (is_texts(changes[key]) and all(map(self.owns, changes[key]))):
                 raise PiError("an isolated extension can add only resources that are inside its package")
 
@@ -213,7 +252,7 @@ class PermissionChecks(WorkerChecks):
         if url.hostname and "model" in params:
             port = url.port or (443 if url.scheme == "https" else 80)
             if not allows(self.hosts(), url.hostname, port):
-                raise self._deny("network", url.hostname)
+                raise self._refuse(host_denial(self._extension.owner.name, url.hostname, port))
         return params | {"access": access}
 
     def checked_item(self, payload: dict[str, Any], item: Any) -> Any:
@@ -223,15 +262,33 @@ class PermissionChecks(WorkerChecks):
         return item
 
     def _may_declare(self, kind: str, thing: Any, taken: dict[str, set[str]]) -> bool:
+        check = partial(self._check_declaration, kind, thing, taken)
+        if denial := self._question_of(check):
+            if kind != "hooks":
+                self.unasked.append(denial)
+            return kind == "hooks"  # which is asked about when its event comes
         try:
-            self._check_declaration(kind, thing, taken)
+            check()
         except NotPermitted:
             if kind != "hooks" or thing.partition("#")[0] != "tool_call":
                 return False
             # Its user confined a guard, and still counts on it. So it stays, hears nothing, and blocks.
-            self.has_dropped_guard = not self._extension.grant_command
+            self.has_dropped_guard = not self.allowance.grantee.can_be_granted(Permissions(agent=("calls",)))
             return not self.has_dropped_guard
         return True
+
+    def _question_of(self, check: Callable[[], object]) -> Denial | None:
+        """Make a check with no report, and return its denial if the user can be asked about that."""
+        self._is_trying = True
+        try:
+            check()
+        except NotPermitted as error:
+            return error.denial if self.allowance.can_ask([error.denial]) else None
+        except PiError:  # which is raised again when the check is made in earnest
+            return None
+        finally:
+            self._is_trying = False
+        return None
 
     def _check_declaration(self, kind: str, thing: Any, taken: dict[str, set[str]]) -> None:
         if kind == "hooks":
@@ -266,11 +323,11 @@ class PermissionChecks(WorkerChecks):
             raise self._deny("process", str(entry["command"]))
 
     def _check_hook(self, event: str) -> None:
-        self._need(HEARING.get(event, "conversation"), f"the hook pi_{event}")
-        if event in ("before_provider_request", "provider_stream_event"):
-            self._need("conversation", f"the hook pi_{event}")
         if event == "before_provider_headers":
             raise self._never("request headers, which hold keys")
+        if event in ("before_provider_request", "provider_stream_event"):
+            self._need_all(f"the hook pi_{event}", ("providers", "conversation"))
+        self._need(HEARING.get(event, "conversation"), f"the hook pi_{event}")
 
     def _check_provider(self, provider: dict[str, Any]) -> None:
         self._need("providers", f"to be the provider {provider['name']}")
@@ -286,14 +343,21 @@ class PermissionChecks(WorkerChecks):
         return self._deny("never", what, f"to have {what}")
 
     def _need(self, permission: str | None, wanted: str) -> None:
-        if permission == FULL_ACCESS:
-            raise self._deny("never", permission, wanted)
-        if permission and permission not in self._permissions.agent_in_effect:
-            raise self._deny("agent", permission, wanted)
+        if permission:
+            self._need_all(wanted, (permission,))
 
-    def _need_all(self, wanted: str, permissions: tuple[str, ...]) -> None:
-        for permission in permissions:
-            self._need(permission, wanted)
+    def _need_all(self, wanted: str, permissions: tuple[str, ...], *, runs_programs: bool = False) -> None:
+        """Raise unless it has all of these. The denial names each that it lacks, for one grant."""
+        if FULL_ACCESS in permissions:
+            raise self._deny("never", FULL_ACCESS, wanted)
+        held = self._permissions
+        lacking = [each for each in permissions if each not in held.agent_in_effect]
+        needs = [f"agent={each}" for each in lacking]
+        if runs_programs and not held.process:
+            needs.append("process")
+        if needs:
+            permission, value = ("agent", lacking[0]) if lacking else ("process", "bash")
+            raise self._refuse(Denial(self.denials.package, permission, value, wanted, needs=tuple(needs)))
 
     def owns(self, path: str) -> bool:
         """Say whether a path, with its links followed, is inside the extension's package."""
@@ -303,11 +367,12 @@ class PermissionChecks(WorkerChecks):
 
     def _deny(self, permission: str, wanted: str, action: str | None = None) -> NotPermitted:
         """Report a denial, and return the error that says so."""
-        denial = Denial(self._extension.owner.name, permission, wanted[:500], action)
-        return NotPermitted(self.denials.report(denial))
+        return self._refuse(Denial(self._extension.owner.name, permission, wanted[:500], action))
 
-    def _remedy(self, denial: Denial) -> str:
-        return remedy_for(denial, self._extension, self.profile, self._places.cwd)
+    def _refuse(self, denial: Denial) -> NotPermitted:
+        error = NotPermitted("" if self._is_trying else self.denials.report(denial))
+        error.denial = denial
+        return error
 
 
 def _changes(event: dict[str, Any], answer: Any) -> dict[str, Any]:

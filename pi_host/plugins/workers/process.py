@@ -90,11 +90,22 @@ class WorkerProcess:
         self._last_words = b""
         self._has_lacked_memory = False
         self.launch = Launch(settings.places)
+        self.temporary = [self.launch.scratch]  # the folders in which nothing of the user's is kept
+
+    def is_held_to(self, permissions: Permissions) -> bool:
+        """Say whether a process with these permissions would get the same files, programs and variables."""
+        env = self._settings.places.env
+        own, other = (
+            (each.filesystem, each.process, secrets_for(each.credentials, env))
+            for each in (self._permissions, permissions)
+        )
+        return own == other
 
     async def start(self) -> None:
         """Start the process, and open `channel` to it."""
         loop, settings = asyncio.get_running_loop(), self._settings
         compiled, home = self._compiled_dir(), self._writable_home()
+        self.temporary.append(str(compiled))
         start = Start(
             settings.places,
             compiled,

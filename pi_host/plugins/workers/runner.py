@@ -5,16 +5,20 @@ import signal
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
 from pi_host.config.places import Places
 from pi_host.plugins.extension import Broken, Declarations, Extension, NoRuntime, SessionFacts
+from pi_host.plugins.workers.attempts import KINDS
 from pi_host.plugins.workers.channel import Channel, Message
 from pi_host.plugins.workers.checks import NotPermitted, WorkerChecks
 from pi_host.plugins.workers.conversation import Sent, whole_answer
 from pi_host.plugins.workers.process import OUT_OF_MEMORY, Ending, WorkerProcess, WorkerSettings, exit_codes
+from pi_host.plugins.workers.retrying import WITHOUT_EFFECT, watched_call
+from pi_host.security.sandbox.proxy import look_up
 from pi_sdk import PiError
 from pi_sdk.context import Link
 from pi_sdk.errors import describe
@@ -45,6 +49,7 @@ class WorkerRunner:
         self._calls: dict[int, _Call] = {}
         self._between_calls = _Call(None)  # for a `ctx` that is used after its call has ended
         self._questions: dict[int, asyncio.Task[None]] = {}
+        self._held: set[asyncio.Task[None]] = set()  # its requests that wait for the user, and want no answer
         self._numbers = count()
         self._session_start: list[tuple[Link, Message]] = []
         self._sent = Sent()
@@ -73,39 +78,52 @@ class WorkerRunner:
     ) -> Any:
         """Send the worker a load, unload or ping, and return its result within `patience` seconds."""
         async with asyncio.timeout(patience):
-            return await self._result(op, None, {"facts": facts and self._checks.facts(facts), **more})
+            return await self._load_or(op, {"facts": facts and self._checks.facts(facts), **more})
 
     async def load(self) -> Declarations:
         """Return what the extension declares, and end the worker, which may not be needed again."""
-        declared: Declarations = await self._result("load", None, {})
+        declared: Declarations = await self._load_or("load", {})
         await self.close()
         return declared
 
     async def call(
         self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link, **more: Any
     ) -> Any:
-        """Run one thing that the extension declared. An error quotes the denials during the call."""
-        payload = {"event": self._checks.heard(payload["event"])} if kind == "hooks" else payload
-        request = {"kind": kind, "name": name, "payload": payload, "facts": self._checks.facts(facts), **more}
-        denials = self._checks.denials.messages if self._checks.denials else []
-        denials_before = len(denials)
-        channel = await self._channel()
-        if kind in ("commands", "shortcuts"):  # one extension may pass the user's word on to another
-            self._told |= {*self.links, _instance(request)}
-        try:
-            if kind == "hooks":
-                value = await self._hear(link, request, channel)
-            else:
-                value = await self._result("call", link, request, channel)
-        except PiError as error:
-            raise type(error)("\n".join([str(error), *dict.fromkeys(denials[denials_before:])])) from None
+        """Run one thing that the extension declared, and ask the user about what it is refused."""
+        checks = self._checks
+        if kind == "hooks":
+            if not await checks.may_hear(payload["event"]):
+                return None
+            payload = {"event": checks.heard(payload["event"])}
+        request = {"kind": kind, "name": name, "payload": payload, "facts": checks.facts(facts), **more}
+        value = await watched_call(checks, request, partial(self._call, link, request), self._start_afresh)
         if kind == "tools" or (kind == "hooks" and payload["event"]["type"] not in _AT_START):
             self._told.add(_instance(request))
         if kind == "hooks":
             if name.startswith("session_start#"):
                 self._session_start.append((link, request))
-            self._checks.check_answer(payload["event"], value)
+            if value is not None:
+                await checks.permit(partial(checks.check_answer, payload["event"], value))
         return value
+
+    async def _call(self, link: Link, request: Message) -> Any:
+        channel = await self._channel()
+        if request["kind"] in ("commands", "shortcuts"):  # one extension may pass the user's word on
+            self._told |= {*self.links, _instance(request)}
+        if request["kind"] == "hooks":
+            value = await self._hear(link, request, channel)
+        else:
+            value = await self._result("call", link, request, channel)
+        if self._held:  # what it has told the host is done, or refused, before the call counts as over
+            await asyncio.wait(self._held)
+        return value
+
+    async def _start_afresh(self) -> bool:
+        """Give the worker the permissions that the user has just allowed. Return False if it is busy."""
+        if self._calls:
+            return False
+        await self._channel()
+        return True
 
     async def stream(
         self, name: str, payload: Any, facts: SessionFacts, link: Link, **more: Any
@@ -138,6 +156,15 @@ class WorkerRunner:
             self._worker[1].cancel()
             await asyncio.wait([self._worker[1]])
 
+    async def _load_or(self, op: str, request: Message) -> Any:
+        """Send a request that is no call. If it fails, what the worker was refused is no mere probe."""
+        try:
+            return await self._result(op, None, request)
+        except PiError:
+            if self._checks.attempts:
+                self._checks.attempts.flush(has_failed=True)
+            raise
+
     async def _hear(self, link: Link, request: Message, channel: Channel) -> Any:
         """Call a hook. Of a conversation, only what the worker lacks is sent."""
         event = request["payload"]["event"]
@@ -158,14 +185,15 @@ class WorkerRunner:
 
     async def _channel(self) -> Channel:
         async with self._starting:
-            await self._stop_if_exposed()
+            await self._stop_if_outdated()
             if self._worker and not self._worker[1].done():
                 return self._worker[0].channel
             if self._missing:
                 raise self._missing
-            process = WorkerProcess(
-                self._extension, self._settings, self._checks.hosts(), self._checks.denials
-            )
+            extension, allowance = self._extension, self._checks.allowance
+            if allowance:
+                extension = replace(extension, permissions=allowance.permissions)
+            process = WorkerProcess(extension, self._settings, self._checks.hosts(), self._checks.denials)
             try:
                 await process.start()
             except BaseException as error:
@@ -177,6 +205,9 @@ class WorkerRunner:
                 raise
             self._sent.forget()
             self._checks.profile = process.launch.profile
+            if self._checks.attempts:
+                code = list(self._settings.guarded)
+                self._checks.attempts.follow(process.launch.profile, code, process.temporary)
             self._worker = process, asyncio.create_task(self._supervise(process))
             # So that a new worker has the tools that the old one added.
             for link, request in self._session_start:
@@ -187,16 +218,18 @@ class WorkerRunner:
                     raise
             return process.channel
 
-    async def _stop_if_exposed(self) -> None:
-        """End an idle worker that could now reach a protected place. The next is kept from it again."""
+    async def _stop_if_outdated(self) -> None:
+        """End an idle worker that could now reach a protected place, or that has since been allowed more."""
         if not self._worker or not self.is_running or self._calls:
             return
-        process, supervision = self._worker
+        (process, supervision), allowance = self._worker, self._checks.allowance
+        is_narrow = allowance and allowance.is_widened and not process.is_held_to(allowance.permissions)
         if place := process.launch.lost_place():
             self._settings.note(
                 f"{place} was deleted or replaced. To be kept from it, {self._extension.owner.name} "
                 "starts again, without what it held in memory."
             )
+        if place or is_narrow:
             supervision.cancel()
             await asyncio.wait([supervision])
 
@@ -248,8 +281,10 @@ class WorkerRunner:
         finally:
             self.forgotten.update(self._told)
             self._told = set()
-            for question in self._questions.values():
+            for question in (*self._questions.values(), *self._held):
                 question.cancel()
+            if self._checks.attempts:
+                self._checks.attempts.flush(has_failed=why is None)
             ending = await process.end()
             if not why or ending.is_over_memory_limit:
                 why = self._why_it_ended(ending)
@@ -276,7 +311,7 @@ class WorkerRunner:
             self._between_calls.received = 0
             make_link = self.links.get(message["instance"])
             call = _Call(make_link() if make_link else None)
-        if call.received > MAX_CALL_BYTES or len(self._questions) > MAX_QUESTIONS:
+        if call.received > MAX_CALL_BYTES or len(self._questions) + len(self._held) > MAX_QUESTIONS:
             raise ValueError(
                 f"over {MAX_CALL_BYTES >> 20} MiB in a call, or {MAX_QUESTIONS} requests at once"
             )
@@ -284,10 +319,7 @@ class WorkerRunner:
             case {"op": "item" | "result" | "error"}:
                 call.replies.put_nowait(message)
             case {"op": "tell", "method": str(method), "params": dict(params)}:
-                with suppress(PiError):  # the user has been told
-                    self._checks.check_request(method, params)
-                    if call.link:
-                        call.link.tell(method, **params)
+                self._tell(call.link, method, params)
             case {"op": "ask", "ask": int(number), "method": str(method), "params": dict(params)} if (
                 number not in self._questions
             ):
@@ -298,18 +330,59 @@ class WorkerRunner:
             case {"op": "withdraw", "ask": int(number)}:
                 if question := self._questions.get(number):
                     question.cancel()
-            case {"op": "denied", "denial": ["read" | "write" | "process" | "network" as kind, str(what)]}:
-                self._checks.note_attempt(kind, what)
+            case {"op": "denied", "denial": [str(kind), str(what)]} if kind in KINDS:
+                if self._checks.attempts:
+                    self._checks.attempts.note(kind, what)
             case _:
                 raise ValueError("a message of no known kind")
+
+    def _tell(self, link: Link | None, method: str, params: Message) -> None:
+        """Pass on a request that wants no answer. One that needs the user's word is held until then."""
+        check = partial(self._checks.check_request, method, params)
+
+        def pass_on() -> None:
+            check()
+            self._note_request(method)
+            if link:
+                link.tell(method, **params)
+
+        async def after_asking() -> None:
+            with suppress(PiError):
+                await self._checks.permit(check)
+                pass_on()
+
+        if not self._checks.would_ask(check):
+            with suppress(PiError):  # the user has been told
+                pass_on()
+        elif len(self._held) < MAX_QUESTIONS // 2:
+            self._held.add(task := asyncio.create_task(after_asking()))
+            task.add_done_callback(self._held.discard)
+        else:
+            with suppress(PiError):
+                check()  # which names it
+
+    def _note_request(self, method: str) -> None:
+        if self._checks.attempts and method not in WITHOUT_EFFECT:
+            self._checks.attempts.note_effect()
+
+    async def _look_up(self, name: object) -> list[str]:
+        assert self._checks.denials
+        try:
+            return await look_up(self._checks.hosts(), str(name).lower(), self._checks.denials)
+        except PermissionError:
+            raise NotPermitted("it may not reach that host") from None
 
     async def _answer(
         self, channel: Channel, link: Link | None, number: int, method: str, params: Message
     ) -> None:
         try:
+            if method == "look_up" and self._checks.denials:
+                channel.send("answer", ask=number, value=await self._look_up(params.get("name")))
+                return
             if not link:
                 raise PiError("there is no session to ask")
-            self._checks.check_request(method, params)
+            await self._checks.permit(partial(self._checks.check_request, method, params))
+            self._note_request(method)
             channel.send("answer", ask=number, value=await link.ask(method, **params))
         except NotPermitted as error:
             channel.send("answer", ask=number, error=describe(error), denied=True)

@@ -9,6 +9,7 @@ from pi_host.security.gate.candidate import Candidate
 from pi_host.security.gate.checks import level_in_file
 from pi_host.security.gate.decision import Refused
 from pi_host.security.gate.grants import NOT_ENFORCED, Grant
+from pi_host.security.gate.leeway import Leeway
 from pi_host.security.gate.narrowing import narrowed
 from pi_host.security.policy.stack import Policy, first_match
 
@@ -67,6 +68,12 @@ def grant_for(candidate: Candidate, limits: Limits) -> tuple[Grant, Refused | No
         f"it must run isolated, and that is {NOT_ENFORCED}",
         "Install bubblewrap, or use a system that has a sandbox.",
     )
+
+
+def leeway_for(candidate: Candidate, limits: Limits) -> Leeway:
+    """Work out how far a candidate's user can widen its grant."""
+    of_policy = reduce(narrowed, limits.of_policy) if limits.of_policy else None
+    return Leeway(candidate.declared, of_policy, has_entry=candidate.confined_to is not None)
 
 
 def refusal_to_download(candidate: Candidate, limits: Limits) -> Refused | None:

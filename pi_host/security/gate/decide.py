@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pi_host.security.gate.candidate import Candidate, Subject
 from pi_host.security.gate.checks import CHECKS
-from pi_host.security.gate.confinement import grant_for, limits_on, refusal_to_download
+from pi_host.security.gate.confinement import grant_for, leeway_for, limits_on, refusal_to_download
 from pi_host.security.gate.decision import Decision, Refused
 from pi_host.security.gate.grants import Grant
 from pi_host.security.gate.rules import Rules
@@ -38,6 +38,7 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
         asks=asks,
         withheld=withheld,
         is_grantable=is_grantable,
+        leeway=leeway_for(candidate, limits),
         heard=rules.heard_against(candidate.releases),
     )
 

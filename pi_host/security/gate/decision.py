@@ -6,6 +6,7 @@ from typing import Self
 
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.grants import Grant
+from pi_host.security.gate.leeway import Leeway
 from pi_host.security.policy.stack import LEVELS
 from pi_sdk.errors import PiError
 from pi_sdk.records import record
@@ -31,6 +32,7 @@ class Decision:
     asks: Sequence[str] = ()  # in words: what the grant allows beyond what the user has agreed to
     withheld: frozenset[str] = frozenset()  # kinds of code that were never agreed to; the rest may run
     is_grantable: bool = False  # its entry alone says what it may touch, so `pi grant` can widen that
+    leeway: Leeway = Leeway()  # how far the user can widen the grant
     heard: Sequence[Finding] = ()  # advisories and yanks of its releases, whether or not they refuse it
 
     @property

@@ -14,7 +14,7 @@ from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.programs import behind_shim, search_path
-from pi_host.security.sandbox.denials import DenialHandler, Denials
+from pi_host.security.sandbox.denials import NO_ARBITER, Arbiter, Denials
 from pi_host.security.sandbox.interface import Access, Program
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
@@ -26,26 +26,21 @@ if TYPE_CHECKING:  # commands with full access need none of these
     from pi_host.security.sandbox.relay import Relay
 
 NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}  # beside a package's code, it would count as a change
-_REMEDY = "It reaches only the hosts that its permissions name under `network`."
 
 
 class Oversight:
     """What all the confined commands of one workspace share: the way out, and who hears of denials."""
 
-    def __init__(
-        self, places: Places, network: NetworkRules, handler: DenialHandler, warn: Callable[[str], None]
-    ) -> None:
+    def __init__(self, places: Places, network: NetworkRules, warn: Callable[[str], None]) -> None:
         self.network = network
-        self._places, self._handler, self._warn = places, handler, warn
+        self._places, self._warn = places, warn
         self._denials: dict[str, Denials] = {}
         self._relay: Relay | None = None
 
-    def denials_of(self, name: str) -> Denials:
+    def denials_of(self, name: str, arbiter: Arbiter) -> Denials:
         """Return the one `Denials` of a package or server, so that each denial is named once."""
-        if name not in self._denials:
-            self._denials[name] = Denials(
-                name, self._places, handler=self._handler, warn=self._warn, remedy=lambda denial: _REMEDY
-            )
+        if name not in self._denials or self._denials[name].arbiter is not arbiter:
+            self._denials[name] = Denials(name, self._places, arbiter, self._warn)
         return self._denials[name]
 
     def relay(self) -> Relay:
@@ -82,6 +77,7 @@ class PackageCommands:
     readable: Sequence[str] = ()  # its own code
     guarded: Sequence[str] = ()  # other packages' code
     writable: Sequence[str] = ()  # besides its home
+    arbiter: Arbiter = NO_ARBITER  # decides its denials, if it is confined
 
     @property
     def variables(self) -> dict[str, str]:
@@ -151,7 +147,7 @@ class PackageCommands:
             guarded=self.guarded,
             env={},
             network=self.oversight.network,
-            denials=self.oversight.denials_of(self.name),
+            denials=self.oversight.denials_of(self.name, self.arbiter),
         )
         setup: dict[str, object] = {
             "command": words,

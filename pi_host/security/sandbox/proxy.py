@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
@@ -118,25 +119,78 @@ class Proxy:
                 await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
 
     async def _connect(self, host: str, port: int, upstream: Upstream | None, is_tunnel: bool) -> Streams:
-        denial = Denial(self._denials.package, "network", host[:500], port=port)
-        hosts = self._hosts
-        if _HOST.fullmatch(host) and not allows(hosts, host, port):
-            # Until the answer the name is not even looked up, since a look-up can carry data out.
-            if not await self._denials.decide(denial):
-                raise PermissionError
-            hosts = [f"{_authority(host.rstrip('.'))}:{port}"]  # as if granted, for this connection
+        hosts = await hosts_to_reach(self._hosts, host, port, self._denials)
         try:
-            if not _HOST.fullmatch(host):
-                raise PermissionError
             if not upstream:
                 return await _connect_directly(hosts, host, port)
             await _check_name(hosts, host, port)
         except PermissionError:
-            self._denials.report(denial)
+            self._denials.report(await _denial_at_address(self._denials.package, hosts, host, port))
             raise
         if is_tunnel or not upstream.speaks_http:
             return await upstream.tunnel(host, port)
         return await upstream.open()
+
+
+async def hosts_to_reach(granted: list[str], host: str, port: int, denials: Denials) -> list[str]:
+    """Return the entries under which a host is to be reached, after asking if none covers it.
+
+    Raises PermissionError for a no. Until the answer the name is not even looked up, since a look-up can
+    carry data out.
+    """
+    if not _HOST.fullmatch(host):
+        denials.report(Denial(denials.package, "network", host[:500], port=port, obstacle="That is no host."))
+        raise PermissionError
+    if not _covers([*granted, *denials.arbiter.hosts], host, port) and not await denials.decide(
+        host_denial(denials.package, host, port)
+    ):
+        raise PermissionError
+    hosts = [*granted, *denials.arbiter.hosts]
+    return hosts if _covers(hosts, host, port) else [f"{_authority(host.rstrip('.'))}:{port}"]
+
+
+async def look_up(granted: list[str], host: str, denials: Denials) -> list[str]:
+    """Look a name up for confined code, which has no DNS, if it may reach that host on some port."""
+    ports = map(int, filter(str.isdecimal, (entry.rpartition(":")[2] for entry in granted)))
+    port = next((each for each in ports if allows(granted, host, each)), _PORTS["https"])
+    hosts = await hosts_to_reach(granted, host, port, denials)
+    found = [each for each in await _addresses(host, port) if _may_reach(hosts, host, each, port)]
+    if not found:
+        denials.report(await _denial_at_address(denials.package, hosts, host, port))
+        raise PermissionError
+    return found
+
+
+def host_denial(package: str, host: str, port: int) -> Denial:
+    """Return the denial of a connection. Of this machine or its network, it asks for the one port alone."""
+    name = _authority(host.rstrip("."))
+    entry = f"{name}:{port}" if is_local(host) else name
+    return Denial(package, "network", host[:500], port=port, needs=(f"network={entry}",))
+
+
+def is_local(host: str) -> bool:
+    """Say whether a host is, by its spelling alone, this machine or on a private network."""
+    try:
+        return not ip_address(host).is_global
+    except ValueError:
+        name = host.rstrip(".")
+        return name == "localhost" or name.endswith(_PRIVATE_ENDINGS)
+
+
+def _covers(hosts: list[str], host: str, port: int) -> bool:
+    return _is_named(hosts, host, port) if is_local(host) else allows(hosts, host, port)
+
+
+async def _denial_at_address(package: str, hosts: list[str], host: str, port: int) -> Denial:
+    """Return the denial of a host that an entry matches, at an address that the entry does not cover."""
+    denial = host_denial(package, host, port)
+    if not _is_named(hosts, host, port):
+        try:
+            if any(_may_reach([host], host, each, port) for each in await _addresses(host, port)):
+                return denial
+        except socket.gaierror:  # which the user's own proxy may yet resolve
+            return denial
+    return replace(denial, obstacle="That name leads to this machine, which no grant of it reaches.")
 
 
 async def _connect_directly(hosts: list[str], host: str, port: int) -> Streams:

@@ -33,7 +33,7 @@ sandbox.enforcer = lambda: mechanism
 permissions = Permissions(filesystem=tuple(json.loads(filesystem)), process=True)
 places = Places.find()
 async def main():
-    oversight = Oversight(places, NetworkRules(), None, print)
+    oversight = Oversight(places, NetworkRules(), print)
     commands = PackageCommands("kit", places.data_dir("kit"), places, permissions, oversight)
     start = commands.for_others_to_start(words, {}, Path.cwd())
     code = await (await asyncio.create_subprocess_exec(*start.pop("command"), **start)).wait()

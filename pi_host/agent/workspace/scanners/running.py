@@ -12,6 +12,7 @@ from typing import Any
 
 from pi_common.analysis.notes import one_line
 from pi_host.agent.view import View
+from pi_host.agent.workspace.asking import allowance_of, questions_for
 from pi_host.agent.workspace.configuration import Configuration
 from pi_host.agent.workspace.runners import confining_settings
 from pi_host.agent.workspace.scanners.answers import MAX_REASON_CHARS, as_name, read_answer
@@ -88,7 +89,8 @@ class _ScannerHost:
             filesystem = (*extension.permissions.filesystem, *others)
             extension = replace(extension, permissions=replace(extension.permissions, filesystem=filesystem))
             settings = replace(confining_settings(config, view, code), readable=kept)
-            self._grant = PermissionChecks(extension, places, dict, handler=view.allows, warn=view.warn)
+            allowance = allowance_of(extension, places, questions_for(view, {}))
+            self._grant = PermissionChecks(extension, places, dict, allowance=allowance, warn=view.warn)
         self._worker = WorkerRunner(extension, settings, self._grant or WorkerChecks())
         self._plugin = Plugin(extension, lambda _: self._worker, self._grant)
 

@@ -3,10 +3,13 @@
 import asyncio
 import json
 import os
+import shlex
 import subprocess
 import sys
 from typing import Any
 
+from pi_common.manifest import parse_words
+from pi_common.permissions import Permissions
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.agent.workspace.survey import Survey, survey
 from pi_host.modes.tui.commands.interface import CommandHost
@@ -140,9 +143,31 @@ async def _manage(terminal: CommandHost, package: dict[str, Any]) -> None:
     name, scope = package["name"], ["-l"] if package["scope"] == "project" else []
     terminal.view.output(_account(await _report(terminal, "info", "--", name)))
     rows = [Row("Leave it", None), Row("Update", "update"), Row("Remove", "remove")]
-    if command := await terminal.dialogs.choose(name, rows):
+    if package["run"] == "isolated":
+        rows += [Row("Grant…", "grant", "let it do more"), Row("Revoke…", "revoke", "take a permission away")]
+    command = await terminal.dialogs.choose(name, rows)
+    if command in ("grant", "revoke"):
+        target = f"mcp:{name}" if package["kind"] == "server" else name
+        if permissions := await _permissions_to(terminal, command, package):
+            await _change(terminal, command, *scope, "--", target, *permissions)
+    elif command:
         words = ["mcp", command] if (package["kind"], command) == ("server", "remove") else [command]
         await _change(terminal, *words, *scope, "--", name)
+
+
+async def _permissions_to(terminal: CommandHost, command: str, package: dict[str, Any]) -> list[str]:
+    """Ask which permissions to grant or revoke."""
+    if command == "revoke":
+        held = Permissions.from_table(package["permissions"] or {}).as_typed()
+        chosen = await terminal.dialogs.choose("Revoke", [Row(each, each) for each in held])
+        return [chosen] if chosen else []
+    typed = await terminal.dialogs.ask(
+        "Grant, such as: network=example.com filesystem=workspace:read process"
+    )
+    try:
+        return parse_words(shlex.split(typed or ""), "grant").as_typed()
+    except ValueError:
+        raise PiError("a quote is not closed") from None
 
 
 def _account(package: dict[str, Any]) -> str:

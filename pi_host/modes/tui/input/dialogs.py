@@ -1,8 +1,8 @@
 """Questions that take the editor's place until they are answered."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,9 +39,17 @@ class Dialogs:
 
     def __init__(self, screen: Screen, keymap: Keymap) -> None:
         self.keymap = keymap
-        self.current: AnyContainer | None = None
+        self._in_turn: AnyContainer | None = None
+        self._in_front: AnyContainer | None = None
+        self._editor: Window | None = None  # what had the focus before any dialog
+        self._whole_screen = asyncio.Lock()  # held by a dialog that covers it, and by one that interrupts
         self.unanswered = 0
         self._screen, self._turn = screen, asyncio.Lock()
+
+    @property
+    def current(self) -> AnyContainer | None:
+        """The dialog that is on the screen, and has the keys."""
+        return self._in_front or self._in_turn
 
     async def choose(self, title: str, rows: Sequence[Row], current: Any = None, **options: Any) -> Any:
         picked = await self.pick(title, rows, current, **options)
@@ -121,24 +129,43 @@ class Dialogs:
 
     async def show(self, dialog: HSplit, answer: PendingAnswer, *, full_screen: bool = False) -> Any:
         """In its turn, until it is answered. Its first field has the focus."""
-        app = self._screen.app
-        self.unanswered += 1
-        app.invalidate()
-        try:
-            async with self._turn:
-                editor = app.layout.current_window
+        with self._waiting():
+            async with self._turn, self._whole_screen if full_screen else nullcontext():
                 try:
                     with self._screen.covered_by(dialog) if full_screen else nullcontext():
-                        self.current = dialog
-                        app.layout.focus(dialog)
-                        app.invalidate()
+                        self._change(dialog, self._in_front)
                         return await answer.future
                 finally:
-                    self.current = None
-                    app.layout.focus(editor)
+                    self._change(None, self._in_front)
+
+    async def interrupt(self, dialog: HSplit, answer: PendingAnswer) -> Any:
+        """Show a dialog in place of the one whose turn it is, which may be waiting for this answer."""
+        with self._waiting():
+            async with self._whole_screen:
+                try:
+                    self._change(self._in_turn, dialog)
+                    return await answer.future
+                finally:
+                    self._change(self._in_turn, None)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self.unanswered += 1
+        self._screen.app.invalidate()
+        try:
+            yield
         finally:
             self.unanswered -= 1
-            app.invalidate()
+            self._screen.app.invalidate()
+
+    def _change(self, in_turn: AnyContainer | None, in_front: AnyContainer | None) -> None:
+        app = self._screen.app
+        if not self.current:
+            self._editor = app.layout.current_window
+        self._in_turn, self._in_front = in_turn, in_front
+        if focused := self.current or self._editor:
+            app.layout.focus(focused)
+        app.invalidate()
 
     async def _framed(
         self, title: str, body: Sequence[AnyContainer], hints: dict[str, str], answer: PendingAnswer

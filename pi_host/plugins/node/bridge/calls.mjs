@@ -39,6 +39,8 @@ export async function run(instance, { kind, name, payload, facts, answers }, sig
 			const items = await still(extension.commands.get(name)).getArgumentCompletions?.(payload.args);
 			return Object.fromEntries((items ?? []).map((item) => [item.value, item.description ?? ""]));
 		}
+		case "event":
+			return instance.bus.hear(name, payload.data ?? undefined);
 		case "route":
 			return instance.providers.route(payload, signal);
 		case "suggest":

@@ -6,50 +6,138 @@ import { syncBuiltinESMExports } from "node:module";
 import net from "node:net";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { send } from "./channel.mjs";
+import { Host, send, work } from "./channel.mjs";
+import { setup } from "./setup.mjs";
 
 const MAX_TOLD = 10_000;
-const READS = ["readFile", "readdir", "opendir", "createReadStream"];
-const WRITES = ["writeFile", "appendFile", "mkdir", "rm", "unlink", "rename", "createWriteStream"];
+const LOOKS = ["exists", "access", "stat", "lstat", "realpath", "readlink", "watch", "watchFile"];
+const READS = ["readFile", "readdir", "opendir", "createReadStream", "copyFile", "cp"];
+const WRITES = "writeFile appendFile rm rmdir unlink rename truncate chmod utimes mkdtemp createWriteStream".split(" ");
+const WRITES_SECOND = ["copyFile", "cp", "rename", "link", "symlink"];
 const PROGRAMS = ["spawn", "exec", "execFile", "fork"];
+const SECRET = /KEY|TOKEN|SECRET|PASSW|CREDENTIAL|_PAT$/;
 /** @type {Map<string, number>} */
 const told = new Map();
 const { now } = Date; // as it is before anything has wrapped it
+let isConnecting = false;
 
-/** @param {object} owner @param {string[]} names @param {string} kind @param {(...given: any[]) => unknown} subject */
-function watch(owner, names, kind, subject) {
+/** @param {string} kind @param {unknown} what */
+function tell(kind, what) {
+	if (typeof what !== "string") return;
+	// Again for each call, and after a while, so that whichever call fails for it can say why.
+	const key = `${work.getStore()?.call} ${kind} ${what}`;
+	if (now() - (told.get(key) ?? 0) <= 100) return;
+	if (told.size >= MAX_TOLD) told.clear();
+	told.set(key, now());
+	send({ op: "denied", denial: [kind, what] });
+}
+
+/** @param {object} owner @param {string[]} names @param {(...given: any[]) => unknown} note */
+function watch(owner, names, note) {
 	for (const name of names.flatMap((each) => [each, `${each}Sync`])) {
-		const original = Reflect.get(owner, name);
-		if (typeof original !== "function") continue;
-		/** @type {ProxyHandler<Function>} */
-		const handler = {
-			apply(target, self, given) {
-				const what = subject(...given);
-				// Again after a while, so that a later call that fails for it can say why.
-				if (typeof what === "string" && told.size < MAX_TOLD && now() - (told.get(kind + what) ?? 0) > 100) {
-					told.set(kind + what, now());
-					send({ op: "denied", denial: [kind, what] });
-				}
-				return Reflect.apply(target, self, given);
-			},
-		};
-		Reflect.set(owner, name, new Proxy(original, handler));
+		around(owner, name, (call, given) => {
+			note(...given);
+			return call();
+		});
 	}
 }
 
+/** @param {object} owner @param {string} name @param {(call: () => any, given: any[]) => unknown} wrapper */
+function around(owner, name, wrapper) {
+	const original = Reflect.get(owner, name);
+	if (typeof original !== "function") return;
+	/** @type {ProxyHandler<Function>} */
+	const handler = { apply: (target, self, given) => wrapper(() => Reflect.apply(target, self, given), given) };
+	Reflect.set(owner, name, new Proxy(original, handler));
+}
+
 /** @param {unknown} path */
-const file = (path) => (path instanceof URL ? fileURLToPath(path) : typeof path === "string" && resolve(path));
-/** @param {unknown} host @param {unknown} [port] */
-const direct = (host, port) => !process.env.HTTP_PROXY?.endsWith(`//${host}:${port}`) && host;
+function file(path) {
+	if (path instanceof URL) return path.protocol === "file:" && fileURLToPath(path);
+	return typeof path === "string" && resolve(path);
+}
+
+/** A search for a module looks in hundreds of places, and in none of the user's. @param {unknown} path */
+function look(path) {
+	const name = file(path);
+	if (name && !name.includes("/node_modules") && !name.startsWith(setup.cache)) tell("look", name);
+}
+
+/** @param {unknown} flags */
+function writes(flags) {
+	if (typeof flags === "number") return Boolean(flags & (fs.constants.O_WRONLY | fs.constants.O_RDWR));
+	return typeof flags === "string" && /[wa+]/.test(flags);
+}
+
+/** @param {any} first @param {unknown} second */
+function noteConnection(first, second) {
+	const options = Array.isArray(first) ? first[0] : first;
+	const [host, port] = typeof options === "object" ? [options?.host, options?.port] : [second, first];
+	if (!process.env.HTTP_PROXY?.endsWith(`//${host}:${port}`)) tell("network", host);
+}
+
+/** A sandbox has no DNS. The host looks up the names that the extension may reach.
+ * @param {string} name @param {any} options */
+async function lookUp(name, options) {
+	const host = work.getStore()?.host ?? new Host(-1);
+	/** @type {string[]} */
+	const addresses = net.isIP(name) ? [name] : await host.ask("look_up", { name }).catch(() => []);
+	const family = typeof options === "number" ? options : options?.family;
+	const found = addresses
+		.map((address) => ({ address, family: net.isIP(address) }))
+		.filter((each) => ![4, 6].includes(family) || each.family === family);
+	if (!found.length) throw Object.assign(new Error(`getaddrinfo ENOTFOUND ${name}`), { code: "ENOTFOUND" });
+	return found;
+}
+
+/** Hear of each secret that is looked for and missing. What Pi's library looks for is not the extension's doing. */
+function watchSecrets() {
+	/** @type {ProxyHandler<object>} */
+	const handler = {
+		get(target, name, receiver) {
+			if (typeof name === "string" && SECRET.test(name)) {
+				const frames = (new Error().stack ?? "").split("\n").slice(1);
+				const caller = frames.find((each) => each.includes("/") && !each.includes(import.meta.dirname)) ?? "";
+				if (!caller.includes(setup.libraries) && !caller.includes(setup.compiled)) tell("secret", name);
+			}
+			return Reflect.get(target, name, receiver);
+		},
+	};
+	Object.setPrototypeOf(process.env, new Proxy(Object.getPrototypeOf(process.env), handler));
+}
 
 for (const owner of [fs, fs.promises]) {
-	watch(owner, READS, "read", file);
-	watch(owner, WRITES, "write", file);
+	watch(owner, LOOKS, look);
+	watch(owner, READS, (path) => tell("read", file(path)));
+	watch(owner, WRITES, (path) => tell("write", file(path)));
+	watch(owner, WRITES_SECOND, (_, path) => tell("write", file(path)));
+	watch(owner, ["mkdir"], (path) => tell("make", file(path)));
+	watch(owner, ["open"], (path, flags) => tell(writes(flags) ? "write" : "read", file(path)));
 }
-watch(childProcess, PROGRAMS, "process", (command) => String(command).split(" ")[0]);
-watch(dns.promises, ["lookup"], "network", (host) => host);
-watch(net.Socket.prototype, ["connect"], "network", (first, host) => {
-	const options = Array.isArray(first) ? first[0] : first;
-	return typeof options === "object" ? direct(options?.host, options?.port) : direct(host, first);
+watch(childProcess, PROGRAMS, (command) => tell("process", String(command).split(" ")[0]));
+watch(net.Server.prototype, ["listen"], (first) => /^\d+$/.test(first?.port ?? first) && tell("listen", ""));
+for (const owner of [dns, dns.promises])
+	watch(owner, ["resolve", "resolve4", "resolve6"], (name) => tell("network", name));
+around(net.Socket.prototype, "connect", (connect, [first, second]) => {
+	noteConnection(first, second);
+	isConnecting = true;
+	try {
+		return connect();
+	} finally {
+		isConnecting = false;
+	}
 });
+around(dns.promises, "lookup", (_, [name, options]) =>
+	lookUp(name, options).then((all) => (options?.all ? all : all[0])),
+);
+around(dns, "lookup", (lookUpHere, given) => {
+	const [name, options] = given;
+	if (isConnecting || name === "localhost" || net.isIP(name)) return lookUpHere(); // no grant would help a socket
+	const done = given.at(-1);
+	lookUp(name, options).then(
+		(all) => (options?.all ? done(null, all) : done(null, all[0]?.address, all[0]?.family)),
+		done,
+	);
+});
+watchSecrets();
 syncBuiltinESMExports();

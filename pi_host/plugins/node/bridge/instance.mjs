@@ -1,6 +1,7 @@
 // One extension in one session: loading it, and saying what it declares.
 import { bind } from "./actions.mjs";
 import { Host } from "./channel.mjs";
+import { Events } from "./events.mjs";
 import { enter, pi } from "./library.mjs";
 import { useCompiled } from "./loader.mjs";
 import { useThemeSetting } from "./look.mjs";
@@ -60,8 +61,13 @@ export class Instance {
 			() => this.facts,
 			() => this.redeclare(),
 		);
+		this.bus = new Events(this);
 		this.providers = new Providers(() => this.redeclare());
 		this.#all = all.set(id, this);
+	}
+
+	get hasLoaded() {
+		return Boolean(this.#loaded);
 	}
 
 	get loaded() {
@@ -154,6 +160,7 @@ export class Instance {
 				getSecrets: () => structuredClone(this.facts.secrets ?? {}),
 			},
 			...Object.fromEntries(watched),
+			events: this.bus.around(api.events),
 			getMcpServers: () => [
 				...api.getMcpServers(),
 				...this.neighbours.flatMap((each) =>
@@ -201,6 +208,7 @@ export class Instance {
 			providers: this.providers.declared(),
 			chains: [
 				...this.ui.completion.declared(),
+				...this.bus.declared(),
 				...this.providers.declaredRouters(),
 				...(markdownTransformer ? [{ name: "transform", on: [...markdownTransformer.messageTypes] }] : []),
 				...(toolRenderers?.length ? [{ name: "draw_tool", on: [] }] : []),
