@@ -12,6 +12,7 @@ AGENT_PERMISSIONS = {
     "providers": "see or alter model requests",
     "model": "ask a model its own questions",
 }
+GIT = "git"  # as an entry of `filesystem`: objects and refs of its own in the project's repository
 LIST_KEYS = ("agent", "credentials", "filesystem", "network")
 
 

@@ -9,6 +9,8 @@ from pi_common.analysis.values import HOLE, OWN_FOLDER
 _URL = re.compile(r"(?i)(?:https?|wss?|ftps?|git|ssh|tcp)://(?:[^/?#@\s]*@)?(\[[\da-f:]+\]|[^/?#:\s]*)")
 _HOST = re.compile(r"(?:\*\.)?[a-z\d_](?:[a-z\d_.-]{0,251}[a-z\d])?|\[[\da-f:]+\]")
 _LOCAL = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\]")
+_LOCAL_PORT = re.compile(rf"(?i)(?:\w+://)?(?:{_LOCAL.pattern}):(\d{{1,5}})(?!\d)")
+_IN_PI = re.compile(rf"(?:[.{HOLE}]/)*\.pi/(\w[\w.-]{{0,80}})(?:/|$)")
 # These name a format, and nothing is fetched from them.
 _NAMESPACE = re.compile(
     r"https?://(?:www\.)?(?:w3\.org|json-schema\.org|schema\.org|purl\.org|ns\.adobe\.com|xfa\.org|schemas\.)"
@@ -37,6 +39,18 @@ def host_in(address: str, *, may_be_bare: bool = False) -> str | None:
 def is_local(host: str) -> bool:
     """Say whether a host is this machine."""
     return bool(_LOCAL.fullmatch(host))
+
+
+def local_port(address: str) -> str | None:
+    """Return the port of an address on this machine, unless it is computed."""
+    found = _LOCAL_PORT.match(address.strip())
+    return found[1] if found else None
+
+
+def name_in_pi(path: str) -> str | None:
+    """Return the entry of a project's `.pi` folder that a path lies in, if it does."""
+    found = _IN_PI.match(path)
+    return found[1] if found else None
 
 
 def is_namespace(url: str) -> bool:

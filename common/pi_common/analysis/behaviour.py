@@ -10,10 +10,11 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 from pi_common.severity import SEVERITIES
 from pi_sdk.records import record
 
-EDITION = 1  # raised whenever the same files would give another result, so that kept results are made again
+EDITION = 2  # raised whenever the same files would give another result, so that kept results are made again
 # Two values of `credentials` that name no variable.
 WHOLE_ENVIRONMENT = "*"
 MODELS_KEYS = "your models' keys"
+MAX_PARTS = 50
 
 UseKind = Literal["network", "process", "filesystem", "credentials", "agent", "unknown"]
 USE_KINDS: tuple[UseKind, ...] = get_args(UseKind)
@@ -49,12 +50,19 @@ class Use(NamedTuple):
     line: int
     dependency: str | None = None  # NAME@VERSION, if the file is a dependency's
     guessed: bool = False  # the code only names it there, and elsewhere uses a value that is computed
+    parts: tuple[str, ...] = ()  # where it is known more closely: this machine's ports, or names in `.pi`
 
     @property
     def key(self) -> tuple[str, str, str]:
         """What tells it from other uses. Each of a package's own files that is not read counts apart."""
         is_whole_file = self.kind == "unknown" and self.value in _OF_WHOLE_FILES and not self.dependency
         return self.kind, self.value, self.file if is_whole_file else ""
+
+    def with_part(self, part: str | None) -> "Use":
+        """Return it with one more of its `parts`, up to a limit."""
+        if part is None or part in self.parts or len(self.parts) == MAX_PARTS:
+            return self
+        return self._replace(parts=(*self.parts, part))
 
 
 class Suspicion(NamedTuple):
@@ -123,7 +131,8 @@ class Behaviour:
         """Return it as JSON, the way that `pi info --json` shows it and that caches keep it."""
         uses: dict[str, list[dict[str, Any]]] = {kind: [] for kind in USE_KINDS}
         for use in self.uses:
-            uses[use.kind].append({key: value for key, value in use._asdict().items() if key != "kind"})
+            row = {key: value for key, value in use._asdict().items() if key not in ("kind", "parts")}
+            uses[use.kind].append(row | {"parts": list(use.parts)} if use.parts else row)
         return {
             "uses": uses,
             "findings": [{"id": each.id, **each._asdict()} for each in self.suspicions],
@@ -135,7 +144,11 @@ class Behaviour:
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> "Behaviour":
         """Undo `table`."""
-        uses = [Use(kind, **each) for kind in USE_KINDS for each in table["uses"][kind]]
+        uses = [
+            Use(kind, **each | {"parts": tuple(each.get("parts", ()))})
+            for kind in USE_KINDS
+            for each in table["uses"][kind]
+        ]
         suspicions = [Suspicion(*map(each.get, Suspicion._fields)) for each in table["findings"]]
         offers = [Offer(**each | {"parameters": tuple(each["parameters"])}) for each in table["declares"]]
         return joined([cls(uses, suspicions, offers, table["scripts"], table["skipped"])])

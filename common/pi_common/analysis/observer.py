@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from pi_common.analysis import rules
-from pi_common.analysis.addresses import host_in, is_local, is_namespace, needs_no_permission, place_of_path
+from pi_common.analysis.addresses import host_in, is_local, is_namespace, local_port, name_in_pi, needs_no_permission, place_of_path
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Offer, Suspicion, Unseen, Use, UseKind
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.notes import MAX_PER_KIND, Notes, one_line
@@ -30,6 +30,7 @@ from pi_common.analysis.values import (
     derived,
     known,
 )
+from pi_common.permissions import GIT
 
 MAX_SECONDS = 10  # of CPU, for one file
 MAX_PER_FILE = 20  # findings
@@ -37,6 +38,7 @@ MAX_EVIDENCE_CHARS = 240
 _MAX_NESTING = 4  # of code in a string in code
 _KEY_NAME = re.compile(r"[A-Z][A-Z\d]*(?:_[A-Z\d]+)+")
 _VARIABLE = re.compile(r"\w{1,100}", re.ASCII)
+_WRITES_GIT_OBJECTS = re.compile(r"(?:git )?(?:write-tree|commit-tree|update-ref|stash create)(?: |$)")
 _SCRIPT_NAME = re.compile(r"[^\s]{1,300}\.(?:[cm]?[jt]s|py|sh|bash|md)")
 
 
@@ -103,10 +105,11 @@ class Observer:
         finally:
             self._is_advice, self._is_warning = was
 
-    def use(self, kind: UseKind, value: str) -> None:
-        """Record a use, unless it was seen before."""
-        if not self._is_advice and (kind, value) not in self.notes.uses:
-            self.notes.uses[kind, value] = self._use(kind, value)
+    def use(self, kind: UseKind, value: str, part: str | None = None) -> None:
+        """Record a use. One that was seen before keeps its place, and gains the `part`."""
+        if not self._is_advice:
+            use = self.notes.uses.get((kind, value)) or self._use(kind, value)
+            self.notes.uses[kind, value] = use.with_part(part)
 
     def unseen(self, what: Unseen) -> None:
         """Record something that reading cannot follow."""
@@ -170,7 +173,9 @@ class Observer:
         if "://" in text[:12]:
             host = None if is_namespace(text) or " " in text else host_in(text)
             if host and ("." in host or is_local(host)):
-                self._guess("network", host)
+                self._guess("network", host, local_port(text))
+        elif self.is_own and _WRITES_GIT_OBJECTS.match(text):
+            self.use("filesystem", GIT)
         elif _KEY_NAME.fullmatch(text):
             if is_plainly_a_key(text):
                 self._guess("credentials", text)
@@ -186,9 +191,9 @@ class Observer:
         if address.literal and address.literal.startswith("./"):  # a page asks for a file beside it
             return UNKNOWN
         hosts = [host_in(text, may_be_bare=may_be_bare) for text in address.texts]
-        for host in hosts:
+        for text, host in zip(address.texts, hosts, strict=True):
             if host:
-                self.use("network", host)
+                self.use("network", host, local_port(text))
             else:
                 self.unseen(Unseen.ADDRESS)
         self.send(address, address, *sent, may_be_bare=may_be_bare)
@@ -231,7 +236,7 @@ class Observer:
             if place is None or (HOLE in text and not place.strip("~")):
                 self.unseen(Unseen.PATH)
             if place:
-                self.use("filesystem", f"{place}:read" if writes is None else place)
+                self.use("filesystem", f"{place}:read" if writes is None else place, name_in_pi(text))
             if secrets := secrets_at(text):
                 content.append(UNKNOWN.marked(Mark("file", secrets)))
             if re.fullmatch("/proc/.*/environ", text):
@@ -296,9 +301,10 @@ class Observer:
         """Whether the code that is being read is a string in other code."""
         return self._nesting > 0
 
-    def _guess(self, kind: UseKind, value: str) -> None:
-        if not self._is_advice and (kind, value) not in self.notes.guesses:
-            self.notes.guesses[kind, value] = self._use(kind, value)._replace(guessed=True)
+    def _guess(self, kind: UseKind, value: str, part: str | None = None) -> None:
+        if not self._is_advice:
+            guess = self.notes.guesses.get((kind, value)) or self._use(kind, value)._replace(guessed=True)
+            self.notes.guesses[kind, value] = guess.with_part(part)
 
     def _use(self, kind: UseKind, value: str) -> Use:
         return Use(kind, one_line(value, 310), self.file, self._line, self.notes.dependency)

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Suspicion, Use, UseKind
 from pi_common.analysis.sensitive import secrets_at
+from pi_common.permissions import GIT
 from pi_sdk.text import first_few
 
 Row = tuple[str, str]
@@ -164,6 +165,8 @@ def value_in_words(use: Use) -> str:
     if use.kind != "filesystem":
         return use.value
     path = use.value.removesuffix(":read")
+    if path == GIT:
+        return "writes git objects and refs"
     if path == "workspace":
         return f"{_verb(use)} this project"
     secrets = secrets_at(path)

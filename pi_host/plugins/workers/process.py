@@ -163,17 +163,21 @@ class WorkerProcess:
         own |= {str(home): "write", str(compiled): "write"}
         # What the loader reads would take effect before the worker has confined itself.
         harmless = {name: value for name, value in secrets.items() if not name.startswith(("LD_", "DYLD_"))}
+        env = harmless | clean_environment(settings.places.env, home)
+        env["PATH"] = self.launch.search_path(permissions, env["PATH"])
+        has_own_files = home == self._data and self._extension.owner.scope != "builtin"
         return Confinement(
             mechanism=settings.mechanism,
             permissions=permissions,
             own=own,
             guarded=settings.guarded,
-            env=harmless | clean_environment(settings.places.env, home),
+            env=env,
             network=settings.network,
             denials=self._denials,
             memory_mb=settings.memory_mb,
             backend=settings.backend,
             is_watched=True,
+            home=home if has_own_files else None,
         )
 
     def _key_files(self, secrets: dict[str, str]) -> list[str]:

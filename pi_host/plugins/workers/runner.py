@@ -202,6 +202,7 @@ class WorkerRunner:
 
     async def _exchange(self, channel: Channel, op: str, link: Link | None, request: Message) -> Any:
         number = next(self._numbers)
+        self._share_files()
         channel.send(op, id=number, **request)
         call = self._calls[number] = _Call(link)
         reply: Message = {"op": "item"}
@@ -219,6 +220,11 @@ class WorkerRunner:
             finally:
                 del self._calls[number]
                 self._between_calls = _Call(link)
+                self._share_files()
+
+    def _share_files(self) -> None:
+        if self._worker:
+            self._worker[0].launch.share_files()
 
     async def _cancel(self, channel: Channel, number: int) -> None:
         channel.send("cancel", id=number)

@@ -38,6 +38,7 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
         asks=asks,
         withheld=withheld,
         is_grantable=is_grantable,
+        is_unlimited=grant.has_code and grant.permissions is None and not limits.may_run_in_process,
         heard=rules.heard_against(candidate.releases),
     )
 

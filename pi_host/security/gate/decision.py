@@ -31,6 +31,7 @@ class Decision:
     asks: Sequence[str] = ()  # in words: what the grant allows beyond what the user has agreed to
     withheld: frozenset[str] = frozenset()  # kinds of code that were never agreed to; the rest may run
     is_grantable: bool = False  # its entry alone says what it may touch, so `pi grant` can widen that
+    is_unlimited: bool = False  # it has code, and neither it nor its entry nor policy says how that runs
     heard: Sequence[Finding] = ()  # advisories and yanks of its releases, whether or not they refuse it
 
     @property

@@ -143,6 +143,7 @@ class PackageCommands:
             words[0] = str(real) if words[0] == found else words[0]
             code += map(str, needed)
             env["PATH"] = os.pathsep.join([str(real.parent), env["PATH"]])
+        env["PATH"] = launch.search_path(self.permissions, env["PATH"])
         own: dict[str, Access] = dict.fromkeys([str(self.home), *self.writable], "write")
         confinement = Confinement(
             mechanism=sandbox.enforcer(),
@@ -152,6 +153,7 @@ class PackageCommands:
             env={},
             network=self.oversight.network,
             denials=self.oversight.denials_of(self.name),
+            home=self.home,
         )
         setup: dict[str, object] = {
             "command": words,

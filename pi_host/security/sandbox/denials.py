@@ -54,6 +54,7 @@ class Denials:
         self.package = package
         self.messages: list[str] = []  # one for each denial so far, so that a failed call can quote them
         self._places, self._handler, self._warn, self._remedy = places, handler, warn, remedy
+        self.warn = warn
         self._seen: set[str] = set()
         self._gathered: dict[str, list[str]] | None = None  # phrases by their remedy, during `gathering`
 

@@ -16,9 +16,10 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from pi_common.permissions import Permissions
+from pi_common.permissions import GIT, Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.sandbox import entry
@@ -26,6 +27,8 @@ from pi_host.security.sandbox.compiled import discard
 from pi_host.security.sandbox.denials import Denials
 from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
 from pi_host.security.sandbox.forking.transport import Fork
+from pi_host.security.sandbox.home import Home
+from pi_host.security.sandbox.own_git import folder_with_git
 from pi_host.security.sandbox.interface import Access, Profile, Program
 from pi_host.security.sandbox.memory import MemoryWatch
 from pi_host.security.sandbox.profile import profile_for
@@ -55,6 +58,7 @@ class Confinement:
     memory_mb: int = 0  # 0 for no limit
     backend: Backend | None = None
     is_watched: bool = False  # whether `Launch.lost_place` is going to be asked
+    home: Path | None = None  # its data folder, in which it is to find the granted places below `~`
 
 
 class Stdio(NamedTuple):
@@ -77,6 +81,7 @@ class Launch:
         self._proxy: Proxy | None = None
         self._watch: PlaceWatch | None = None
         self._memory: MemoryWatch | None = None
+        self._home: Home | None = None
         self._tie = Tie()
 
     async def start(
@@ -111,6 +116,17 @@ class Launch:
         """Return a place that the process was kept from and is no longer, if there is one."""
         return self._watch.lost_place() if self._watch else None
 
+    def share_files(self) -> None:
+        """Bring the files that the process has copies of into step with the user's."""
+        if self._home:
+            self._home.keep_in_step()
+
+    def search_path(self, permissions: Permissions, usual: str) -> str:
+        """Return the PATH for a process with these permissions."""
+        if GIT in permissions.filesystem and (folder := folder_with_git(self._places.cwd, Path(self.scratch))):
+            return f"{folder}{os.pathsep}{usual}"
+        return usual
+
     def kill(self) -> None:
         """Cut the process off from the network, and kill it with its group."""
         if self._proxy:
@@ -125,6 +141,7 @@ class Launch:
         if self._transport:
             self._transport.close()  # a child may still hold its pipes
         self._tie.release()
+        self.share_files()
         if self._watch:
             self._watch.close()
         discard(self.scratch)
@@ -167,6 +184,9 @@ class Launch:
             memory_mb=confinement.memory_mb + program.reserved_mb if confinement.memory_mb else 0,
             survey=survey_since(self._places, self._asked),
         )._replace(may_exec=entry.__name__ in program.arguments)
+        if confinement.home:
+            self._home = Home(confinement.home, self._places, confinement.denials)
+            self._home.furnish(confinement.permissions.filesystem, self.profile)
         is_seatbelt = confinement.mechanism == "seatbelt"
         if confinement.is_watched and not is_seatbelt:  # whose rules go by name, and so cannot be lost
             self._watch = PlaceWatch(self.profile)

@@ -4,14 +4,18 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pi_common
 import pi_sdk
-from pi_common.permissions import Permissions
+from pi_common.permissions import GIT, Permissions
 from pi_host.config.places import Places
 from pi_host.security.programs import search_path
+from pi_host.security.sandbox import placeholders
 from pi_host.security.sandbox.interface import SYSTEM, Access, Profile
+from pi_host.security.sandbox.own_git import git_paths
+from pi_host.security.sandbox.own_places import expanded, most_allowed, pis_folders
 from pi_host.security.sandbox.protection import Protection
 from pi_host.security.sandbox.repositories import git_places
 from pi_host.security.sandbox.sensitive import AGENT_NAMES, Place, entries_of, project_places, user_places
@@ -25,6 +29,8 @@ PLAIN_VARIABLES = (
     "LC_CTYPE",
     "TZ",
     "TERM",
+    "COLORTERM",
+    "NO_COLOR",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
@@ -56,6 +62,8 @@ def profile_for(
     system = [survey.real(path) for path in (*SYSTEM, *runtime)]
     protection = survey.once(_protected, tuple(permissions.filesystem), tuple(system), survey).copy()
     paths = protection.paths
+    if GIT in permissions.filesystem:
+        paths |= git_paths(places.cwd)
     for path in map(survey.real, [*guarded, *runtime]):
         if protection.access(path) == "write":
             paths[path] = "read"
@@ -99,10 +107,10 @@ def names_secret(credentials: Iterable[str], variable: str) -> bool:
     )
 
 
-def _granted(entries: Iterable[str], cwd: Path) -> dict[str, Access]:
-    granted: dict[str, Access] = {}
-    for entry in sorted(entries, key=lambda entry: not entry.endswith(":read")):
-        name = os.path.expanduser(re.sub(r"^workspace(?=/|$)", ".", re.sub(r":(read|write)$", "", entry)))
+def _granted(entries: Iterable[str], places: Places) -> dict[str, Access]:
+    cwd, granted = places.cwd, dict[str, Access]()
+    for entry in sorted({*entries} - {GIT}, key=lambda entry: not entry.endswith(":read")):
+        name = expanded(re.sub(r"^workspace(?=/|$)", ".", re.sub(r":(read|write)$", "", entry)), places)
         path = _real(cwd / name)
         if not os.path.isabs(name) and not _within(path, str(cwd)):
             raise PiError(f"its permission for {entry} leads out of the workspace, to {path}")
@@ -113,7 +121,7 @@ def _granted(entries: Iterable[str], cwd: Path) -> dict[str, Access]:
 def _protected(filesystem: Sequence[str], system: Sequence[str], survey: Survey) -> Protection:
     """Narrow a grant to what it may reach. The system's folders are narrowed too: a home may be in /usr."""
     places = survey.places
-    granted = _granted(filesystem, places.cwd)
+    granted = _granted(filesystem, places)
     starts = [places.cwd, *map(Path, granted)]
     around = dict.fromkeys(folder for start in starts for folder in (start, *start.parents))
     tops = [folder for folder in around if os.path.exists(folder / ".git")]
@@ -122,7 +130,7 @@ def _protected(filesystem: Sequence[str], system: Sequence[str], survey: Survey)
     granted = _outside(granted, closed, survey)
     for path, access in granted.items():
         if access == "write" and not os.path.lexists(path) and not Path(path).suffix:
-            os.makedirs(path)  # only what exists can be granted
+            _make_folder(Path(path), places)
     protection = Protection(granted, survey)
     protection.let_read(system)
     protection.seal_home()
@@ -134,6 +142,15 @@ def _protected(filesystem: Sequence[str], system: Sequence[str], survey: Survey)
     if writable := protection.writable_folders():
         protection.protect(survey.once(_places_of_projects, tuple(writable), tuple(tops), places.cwd))
     return protection
+
+
+def _make_folder(folder: Path, places: Places) -> None:
+    """Make a granted folder, since only what exists can be granted. One in `.pi` goes again if unused."""
+    if folder.is_relative_to(places.project_dir):
+        with suppress(OSError):
+            placeholders.reserve(folder, places.cwd)
+    else:
+        os.makedirs(folder, exist_ok=True)
 
 
 def _places_of_projects(writable: Sequence[str], tops: Sequence[Path], cwd: Path) -> list[Place]:
@@ -148,17 +165,18 @@ def _places_of_projects(writable: Sequence[str], tops: Sequence[Path], cwd: Path
 
 def _outside(granted: dict[str, Access], places: Iterable[Place], survey: Survey) -> dict[str, Access]:
     """Take from a grant what it names inside a place that no grant opens."""
-    kept = dict(granted)
+    kept, shared = dict(granted), survey.once(pis_folders, survey.places)
     for place in places:
         real = survey.real(place.path)
         for path in [path for path in kept if place.is_firm and _within(path, real)]:
             inner = Path(path).relative_to(real).parts
             if len(inner) > 1 and inner[0] in ("worktree", "worktrees"):
                 continue  # other agents check projects out there
-            if place.access == "none":
-                del kept[path]
-            else:
+            most = most_allowed(path, survey.places) if Path(real) in shared else place.access
+            if most == "read":
                 kept[path] = "read"
+            elif most != "write":
+                del kept[path]
     return kept
 
 

@@ -16,7 +16,7 @@ def git_places(tops: Iterable[Path], *, is_writable: bool) -> list[Place]:
     """List these repositories' hooks and, for a process that may write, all else that git would obey."""
     found: list[Place] = []
     for top in dict.fromkeys(tops):
-        folders = _git_folders(top)
+        folders = git_folders(top)
         hooks = [folder / "hooks" for folder in folders]
         if is_writable:
             chosen, files = _configured(top)
@@ -31,7 +31,7 @@ def git_places(tops: Iterable[Path], *, is_writable: bool) -> list[Place]:
     return found
 
 
-def _git_folders(top: Path) -> list[Path]:
+def git_folders(top: Path) -> list[Path]:
     """List a repository's git folders. In a submodule or a worktree, `.git` is a file that names one."""
     folder = top / ".git"
     with suppress(OSError, ValueError):

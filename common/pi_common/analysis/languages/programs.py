@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from pi_common.analysis import rules
-from pi_common.analysis.addresses import host_in
+from pi_common.analysis.addresses import local_port, host_in
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages.vocabulary import set_of
@@ -335,7 +335,7 @@ def _files_among(seen: Observer, words: Words) -> list[Value]:
         if is_path or (" " not in word.text and secrets_at(word.text)):
             content.append(seen.open(word))
         elif " " not in word.text and (host := host_in(word.text, may_be_bare=word.text.startswith("git@"))):
-            seen.use("network", host)
+            seen.use("network", host, local_port(word.text))
         content.append(seen.saved_as(word))
     return content
 

@@ -1,0 +1,177 @@
+"""The places outside the project that a proposal names: a package's own settings and data, and no others'."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from pi_common.analysis.behaviour import Use
+from pi_common.analysis.sensitive import secrets_at
+from pi_host.config.places import Places
+from pi_host.security.sandbox.home import SETTINGS
+from pi_host.security.sandbox.interface import SYSTEM
+from pi_host.security.sandbox.own_places import AGENT_DIR, expanded, is_named_after, most_allowed
+from pi_host.security.sandbox.sensitive import entries_of, is_private, user_places
+
+SESSIONS = f"{AGENT_DIR}/sessions"
+# The folders in which each entry belongs to one program, the innermost first.
+_IN_PI = (f"{AGENT_DIR}/extensions", SESSIONS, AGENT_DIR, "~/.pi")
+_ELSEWHERE = ("~/.config", "~/.cache", "~/.local/share", "~/.local/state", "~")
+
+
+class Surroundings(NamedTuple):
+    """The machine that a proposal is for."""
+
+    places: Places
+    owners: Mapping[str, str]  # a place, and the name of the other package that keeps its data there
+
+
+@dataclass
+class Files:
+    """The entries of `filesystem` to propose, and what must be said of the rest."""
+
+    plain: list[str] = field(default_factory=list)
+    private: list[str] = field(default_factory=list)  # these may hold what is not the package's own
+    obstacles: list[str] = field(default_factory=list)
+    taken: list[str] = field(default_factory=list)
+
+
+def places_for(name: str, uses: Sequence[Use], around: Surroundings) -> Files:
+    """Sort the places that a package's own code names, and those that are named after it."""
+    files, places = Files(), around.places
+    uses = [use for use in uses if use.kind == "filesystem"]
+    wanted = dict.fromkeys(_named_after(name, places), True) | _wanted(name, uses, places)
+    for place, writes in sorted(wanted.items()):
+        most = most_allowed(os.path.realpath(expanded(place, places)), places)
+        entry = place if writes and most in ("write", None) else f"{place}:read"
+        if place in around.owners:
+            files.taken.append(f"{place}, which is {around.owners[place]}'s")
+        elif place == SETTINGS:
+            files.plain.append(entry)
+        elif place == SESSIONS or (most is None and _may_be_anothers(place, name)):
+            files.private.append(entry)
+        elif most != "none":
+            files.plain.append(entry)
+    if any(use.value == f"{AGENT_DIR}/mcp.json" for use in uses):
+        files.obstacles.append("it manages your mcp.json, which holds keys and says what the host starts")
+    _add_project_files(uses, places, files)
+    return files
+
+
+def kept_by(name: str, uses: Sequence[Use], places: Places) -> list[str]:
+    """List the places in which a package keeps its data, as far as its code shows."""
+    own = [use for use in uses if use.kind == "filesystem" and use.dependency is None]
+    wanted = _wanted(name, own, places)
+    return [place for place in wanted if wanted[place] and place.startswith("~/.") and _is_own(place, places)]
+
+
+def _wanted(name: str, uses: Sequence[Use], places: Places) -> dict[str, bool]:
+    """Map each place that may be proposed to whether it is written."""
+    wanted: dict[str, bool] = {}
+    in_agent_dir = {_top_entry(use.value, [AGENT_DIR]) for use in uses}
+    for use in uses:
+        path, writes = use.value.removesuffix(":read"), not use.value.endswith(":read")
+        path = re.sub(f"^{re.escape(str(Path.home()))}/", "~/", path)
+        if path.startswith("~/.pi/"):
+            place = _top_entry(path, _IN_PI)
+            if place and place.startswith(_IN_PI[0]):  # only its files of settings can be granted
+                place = path
+            if place and place.startswith(f"{SESSIONS}/--"):
+                place = SESSIONS
+            if not place or path == AGENT_DIR:
+                continue
+        elif path.startswith("~/."):
+            place = _top_entry(path, _ELSEWHERE)
+            if not place or place in (*_ELSEWHERE, "~/.pi", "~/.local"):
+                continue
+            if not (writes or _has_same_name(place, name)) or _is_protected(place, places):
+                continue
+        else:
+            # PI_CODING_AGENT_DIR may be `~`, so code that expands it seems to use the home itself.
+            is_twin = (_top_entry(path, ["~"]) or "").replace("~", AGENT_DIR, 1) in in_agent_dir
+            if use.guessed or is_twin or not _is_ordinary(path, places, writes=writes):
+                continue
+            place = path
+        is_named = place.startswith("~/.") and is_named_after(_label(place), name)
+        wanted[place] = wanted.get(place, False) or writes or (is_named and place != SETTINGS)
+    return wanted
+
+
+def _named_after(name: str, places: Places) -> Iterator[str]:
+    """Yield what exists and has the package's name, since the analysis cannot follow every path."""
+    for folder in _IN_PI:
+        for entry in entries_of(expanded(folder, places)):
+            if not is_named_after(entry.name, name):
+                continue
+            if folder == _IN_PI[0] and entry.is_dir():
+                inside = (each.name for each in entries_of(entry.path) if each.is_file())
+                found = [f"{folder}/{entry.name}/{each}" for each in inside]
+            else:
+                found = [f"{folder}/{entry.name}"]
+            yield from (place for place in found if _is_own(place, places))
+    for folder in _ELSEWHERE:
+        for entry in entries_of(expanded(folder, places)):
+            place = f"{folder}/{entry.name}"
+            if place.startswith("~/.") and _has_same_name(place, name) and not _is_protected(place, places):
+                yield place
+
+
+def _add_project_files(uses: Sequence[Use], places: Places, files: Files) -> None:
+    """Add its entries of the project's `.pi`, which a grant of the project leaves out."""
+    written = {part for use in uses if use.value == "workspace" for part in use.parts}
+    for part in sorted({part for use in uses if use.value.startswith("workspace") for part in use.parts}):
+        most = most_allowed(os.path.realpath(places.project_dir / part), places)
+        if part in written and most == "write" and not PurePosixPath(part).suffix:
+            files.plain.append(f"workspace/.pi/{part}")
+        elif most in ("read", "write") and part != "sessions":
+            files.plain.append(f"workspace/.pi/{part}" + ("" if part in written else ":read"))
+
+
+def _top_entry(path: str, folders: Sequence[str]) -> str | None:
+    """Return the entry, in the first of these folders to have the path, that the path is or lies in."""
+    for folder in folders:
+        if path.startswith(f"{folder}/"):
+            return f"{folder}/{path.removeprefix(f'{folder}/').partition('/')[0].removesuffix(':read')}"
+    return None
+
+
+def _label(place: str) -> str:
+    return PurePosixPath(_top_entry(place, (*_IN_PI, *_ELSEWHERE)) or place).name
+
+
+def _has_same_name(place: str, name: str) -> bool:
+    return PurePosixPath(_label(place).lstrip(".")).stem.lower() == name.rpartition("/")[2].lower()
+
+
+def _is_own(place: str, places: Places) -> bool:
+    return most_allowed(os.path.realpath(expanded(place, places)), places) in ("write", None)
+
+
+def _may_be_anothers(place: str, name: str) -> bool:
+    """Say whether a place outside Pi's folders may be another program's: anyone can publish under its name."""
+    if not place.startswith("~/") or not is_private(PurePosixPath(place).parts[1]):
+        return False
+    return not (_has_same_name(place, name) and _label(place).lstrip(".").startswith("pi-"))
+
+
+def _is_ordinary(path: str, places: Places, *, writes: bool) -> bool:
+    """Say whether a path is of the user's own files, and one that a grant can reach."""
+    if not path.startswith(("/", "~/")) or "…" in path:
+        return False
+    real = Path(os.path.realpath(os.path.expanduser(path)))
+    if any(each.is_relative_to(real) for each in (Path.home().resolve(), Path("/tmp"), Path("/var/tmp"))):
+        return False
+    if real.is_relative_to(Path.home().resolve()):
+        if is_private(real.relative_to(Path.home().resolve()).parts[0]):
+            return False
+    elif any(map(real.is_relative_to, SYSTEM)):
+        return False
+    can_be_made = writes and not real.suffix and os.access(real.parent, os.W_OK)
+    return (os.path.exists(real) or can_be_made) and not _is_protected(path, places)
+
+
+def _is_protected(place: str, places: Places) -> bool:
+    path = Path(os.path.expanduser(place))
+    return bool(secrets_at(place)) or any(path.is_relative_to(each.path) for each in user_places(places))

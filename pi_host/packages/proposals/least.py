@@ -1,0 +1,109 @@
+"""From what a package is seen to do to the least grant with which it should work."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pi_common.analysis.addresses import is_local
+from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Unseen, Use
+from pi_common.analysis.languages.agent_api import BUILT_IN_TOOLS
+from pi_common.analysis.sensitive import is_well_known_key
+from pi_common.permissions import GIT, Permissions
+from pi_host.packages.proposals.files import Surroundings, places_for
+from pi_sdk.records import record
+
+_SHELLS = ("sh", "bash", "zsh", "pi")  # what these are told to run may do anything to the project
+_NO_REAL_HOST = re.compile(r"(?:.*\.)?(?:example\.(?:com|net|org)|invalid|example)")
+# Programs that work by talking to something outside the sandbox, and what they are used for.
+_NEED_THE_MACHINE = {
+    "open a browser": ("open", "xdg-open"),
+    "control your terminal's panes": ("tmux", "cmux", "zellij", "wezterm", "kitten"),
+    "use the desktop's clipboard": ("pbcopy", "pbpaste", "xclip", "xsel", "wl-copy", "wl-paste"),
+    "show desktop notifications": ("notify-send", "terminal-notifier"),
+    "read the desktop's settings": ("gsettings", "defaults"),
+    "use your keychain": ("security", "secret-tool", "keyctl"),
+    "log in to other machines": ("ssh", "scp"),
+    "use Docker": ("docker", "podman"),
+    "act as root": ("sudo", "doas", "systemctl"),
+    "open your editor": ("vi", "vim", "nano"),
+}
+
+
+@record
+class Proposal:
+    """A grant for one package or server, and what that grant leaves out."""
+
+    permissions: Permissions
+    secrets: Permissions = Permissions()  # the part of it that needs a person's own answer
+    obstacles: Sequence[str] = ()  # why it cannot work confined, each as a clause
+    lacks: Sequence[str] = ()  # what it is seen to do and no grant allows, each following "it cannot"
+    taken: Sequence[str] = ()  # the places that it names and another package has, each with that package
+
+
+def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server: bool = False) -> Proposal:
+    """Work out the grant. What the code computes is left out, to be asked for when it is needed."""
+    # A library offers much that its user never calls. A server has no other way to say what it lacks.
+    uses = [use for use in behaviour.uses if use.dependency is None or _counts(use, is_server=is_server)]
+    own = [use for use in uses if use.dependency is None]
+    files = places_for(name, own, around)
+    agent = {use.value for use in uses if use.kind == "agent"}
+    keys = tuple(sorted(set(_keys(uses))))
+    permissions = Permissions(
+        agent=tuple(sorted(agent - {"calls"} if "tools" in agent else agent)),
+        credentials=keys,
+        filesystem=tuple(sorted({*_project(uses, is_server=is_server), *files.plain, *files.private})),
+        network=tuple(sorted(set(_hosts(uses)))),
+        process=any(use.kind == "process" or use.value == Unseen.PROGRAM for use in uses),
+    )
+    programs = {use.value for use in own if use.kind == "process"}
+    return Proposal(
+        permissions,
+        secrets=Permissions(credentials=keys, filesystem=tuple(sorted(files.private))),
+        obstacles=[*_replaced_tools(behaviour), *files.obstacles],
+        lacks=[purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)],
+        taken=files.taken,
+    )
+
+
+def _counts(use: Use, *, is_server: bool) -> bool:
+    """Say whether what a dependency does is taken for the package's own doing."""
+    if use.kind == "process" or use.value == Unseen.PROGRAM:
+        return is_server or use.value == "git"
+    return use.kind in ("network", "credentials", "agent") and not use.guessed
+
+
+def _hosts(uses: Sequence[Use]) -> Iterator[str]:
+    """Yield the hosts. This machine is named only with a port, or it would be open to every service."""
+    for use in (each for each in uses if each.kind == "network"):
+        if is_local(use.value):
+            yield from (f"{use.value}:{port}" for port in use.parts)
+        elif not (use.guessed and _NO_REAL_HOST.fullmatch(use.value)):
+            yield use.value
+
+
+def _keys(uses: Sequence[Use]) -> Iterator[str]:
+    """Yield the variables. A name in lower case is left out, since as a grant it would cover many."""
+    for use in (each for each in uses if each.kind == "credentials"):
+        is_variable = use.value not in (WHOLE_ENVIRONMENT, MODELS_KEYS) and not use.value.islower()
+        if is_variable and not (use.guessed and is_well_known_key(use.value)):
+            yield use.value
+
+
+def _project(uses: Sequence[Use], *, is_server: bool) -> list[str]:
+    """Return what it gets of the project. Its programs and child agents start there, so they count."""
+    own = {(use.kind, use.value) for use in uses if use.dependency is None}
+    runs_anything = ("unknown", Unseen.PROGRAM) in own or any(("process", each) in own for each in _SHELLS)
+    if ("filesystem", GIT) in own:
+        return [GIT, "workspace"]
+    if ("filesystem", "workspace") in own or (runs_anything and not is_server):
+        return ["workspace"]
+    runs_git = any(use.kind == "process" and use.value == "git" for use in uses)
+    if ("filesystem", "workspace:read") in own or runs_git or any(kind == "process" for kind, _ in own):
+        return ["workspace:read"]
+    return []
+
+
+def _replaced_tools(behaviour: Behaviour) -> list[str]:
+    names = sorted(BUILT_IN_TOOLS & {each.name for each in behaviour.offers if each.kind == "tools"})
+    if "bash" not in names:
+        return []
+    return [f"it replaces the agent's own {', '.join(names)}, which would then reach only what it may"]

@@ -1,0 +1,62 @@
+"""A grant in plain words, such as "reads this project; reaches api.example.com; uses EXA_API_KEY"."""
+
+from collections.abc import Mapping
+
+from pi_common.permissions import GIT, Permissions
+from pi_host.packages.proposals.files import SESSIONS
+from pi_host.security.sandbox.home import SETTINGS
+from pi_sdk.text import first_few
+
+_MAX_VALUES = 4
+_PLACES = {
+    "workspace": "changes this project",
+    "workspace:read": "reads this project",
+    GIT: "keeps git objects and refs of its own",
+    f"{SETTINGS}:read": "reads its own keys of your settings",
+    f"{SESSIONS}:read": "reads all your saved sessions",
+}
+_AGENT = {
+    "conversation": "reads the conversation",
+    "calls": "sees and may block tool calls",
+    "events": "talks to other packages",
+    "model": "asks your models, without seeing their keys",
+    "providers": "sees and changes model requests",
+    "steer": "steers the model",
+    "tools": "rewrites and makes tool calls",
+}
+_STRONG = {"steer", "tools"}
+
+
+def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str]:
+    """Word a grant in a few lines. Of its variables, none that is set in `env` is left out."""
+    places = [each for each in permissions.filesystem if each not in _PLACES]
+    written = [each for each in places if not each.endswith(":read")]
+    read = [each.removesuffix(":read") for each in places if each.endswith(":read")]
+    keys = sorted(permissions.credentials, key=lambda name: name not in env)
+    of_machine = [words for entry, words in _PLACES.items() if entry in permissions.filesystem]
+    if written:
+        of_machine.append(f"writes {_listed(written)}")
+    if read:
+        of_machine.append(f"reads {_listed(read)}")
+    if permissions.process:
+        of_machine.append("runs programs, confined as it is")
+    if permissions.network:
+        hosts = ["any public host" if host == "*" else host for host in permissions.network]
+        of_machine.append(f"reaches {first_few(sorted(hosts, key=lambda host: ':' not in host), _MAX_VALUES)}")
+    if keys:
+        of_machine.append(f"uses {first_few(keys, max(_MAX_VALUES, sum(name in env for name in keys)))}")
+    lines = ["; ".join(of_machine) or "no files, programs, hosts or secrets"]
+    if permissions.agent:
+        lines.append("; ".join(words for name, words in _AGENT.items() if name in permissions.agent))
+    if _STRONG.intersection(permissions.agent):
+        lines.append("That is as strong as the agent's own tools: it can have the model run them.")
+    return lines
+
+
+def as_arguments(permissions: Permissions) -> list[str]:
+    """Spell each permission as `pi grant` takes it."""
+    return [word.replace(" ", "=", 1) for word in permissions.words()]
+
+
+def _listed(places: list[str]) -> str:
+    return ", ".join(place.removeprefix("workspace/") for place in places)
