@@ -14,6 +14,7 @@ AGENT_PERMISSIONS = {
     "model": "ask a model its own questions",
     "events": "exchange events with other packages",
 }
+GIT = "git"  # as an entry of `filesystem`: objects and refs of its own in the project's repository
 LIST_KEYS = ("agent", "credentials", "filesystem", "network")
 
 

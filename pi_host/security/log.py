@@ -4,10 +4,13 @@ import json
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pi_host.config.places import Places
+
+_RECENT_BYTES = 1 << 20
 
 
 def log_path(places: Places) -> Path:
@@ -29,3 +32,20 @@ def record_all(places: Places, events: Sequence[Mapping[str, Any]]) -> None:
         end = file.seek(0, os.SEEK_END)
         was_cut_short = end > 0 and os.pread(file.fileno(), 1, end - 1) != b"\n"
         file.write(b"\n" + lines if was_cut_short else lines)
+
+
+def denials_of(places: Places, package: str) -> list[str]:
+    """List in words what the end of the log says that a package was denied, the latest last."""
+    try:
+        with open(log_path(places), "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _RECENT_BYTES))
+            lines = [line for line in file if b'"denied"' in line]
+    except OSError:
+        return []
+    found = {}
+    for line in lines:
+        with suppress(ValueError, LookupError, TypeError):
+            event = json.loads(line)
+            if event["package"] == package:
+                found[f"{event['permission']} {event['wanted']}"] = event["time"][:10]
+    return [f"{what} ({day})" for what, day in found.items()]

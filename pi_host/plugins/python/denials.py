@@ -26,7 +26,7 @@ def explain_denials(profile: Profile, report: Callable[[str, str], object]) -> N
         if isinstance(path, int) or sys._getframe(2).f_code.co_filename.startswith("<frozen importlib"):
             return
         real = os.path.realpath(os.fsdecode(path or "."))
-        may_matter = wanted in ("write", "make") or profile.access(real) == "none"
+        may_matter = wanted != "read" or profile.access(real) == "none" or not os.path.lexists(real)
         if may_matter and not real.startswith(_HARMLESS) and real not in own:
             report(wanted, real)
 

@@ -206,8 +206,8 @@ class WorkerRunner:
             self._sent.forget()
             self._checks.profile = process.launch.profile
             if self._checks.attempts:
-                code = list(self._settings.guarded)
-                self._checks.attempts.follow(process.launch.profile, code, process.temporary)
+                code, home = list(self._settings.guarded), extension.data_dir(self._settings.places)
+                self._checks.attempts.follow(process.launch.profile, code, home, process.temporary)
             self._worker = process, asyncio.create_task(self._supervise(process))
             # So that a new worker has the tools that the old one added.
             for link, request in self._session_start:
@@ -235,6 +235,7 @@ class WorkerRunner:
 
     async def _exchange(self, channel: Channel, op: str, link: Link | None, request: Message) -> Any:
         number = next(self._numbers)
+        self._share_files()
         channel.send(op, id=number, **request)
         call = self._calls[number] = _Call(link)
         reply: Message = {"op": "item"}
@@ -252,6 +253,11 @@ class WorkerRunner:
             finally:
                 del self._calls[number]
                 self._between_calls = _Call(link)
+                self._share_files()
+
+    def _share_files(self) -> None:
+        if self._worker:
+            self._worker[0].launch.share_files()
 
     async def _cancel(self, channel: Channel, number: int) -> None:
         channel.send("cancel", id=number)

@@ -39,6 +39,7 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
         withheld=withheld,
         is_grantable=is_grantable,
         leeway=leeway_for(candidate, limits),
+        is_unlimited=grant.has_code and grant.permissions is None and not limits.may_run_in_process,
         heard=rules.heard_against(candidate.releases),
     )
 

@@ -33,6 +33,7 @@ class Decision:
     withheld: frozenset[str] = frozenset()  # kinds of code that were never agreed to; the rest may run
     is_grantable: bool = False  # its entry alone says what it may touch, so `pi grant` can widen that
     leeway: Leeway = Leeway()  # how far the user can widen the grant
+    is_unlimited: bool = False  # it has code, and neither it nor its entry nor policy says how that runs
     heard: Sequence[Finding] = ()  # advisories and yanks of its releases, whether or not they refuse it
 
     @property

@@ -13,7 +13,6 @@ import pytest
 
 from pi_host.agent.opening import open_session
 from pi_host.security.sandbox import stand_in
-from pi_host.security.sandbox.denials import Denial
 from tests.support.agent import Screen, is_gone, launched_processes, package, until, wait_for, write
 
 FETCH = """
@@ -62,12 +61,14 @@ KINDS = ["worker", "hook", "server"]
 class Deciding(Screen):
     """A view that gives an answer to each denial after a while, or raises it."""
 
+    can_allow = True
+
     def __init__(self, answer, seconds=0.3):
         super().__init__()
-        self.answer, self.seconds, self.denials, self.warnings = answer, seconds, [], []
+        self.answer, self.seconds, self.questions, self.warnings = answer, seconds, [], []
 
-    async def allows(self, denial):
-        self.denials.append(denial)
+    async def allows(self, question):
+        self.questions.append(question)
         await asyncio.sleep(self.seconds)
         if isinstance(self.answer, Exception):
             raise self.answer
@@ -78,16 +79,20 @@ class Deciding(Screen):
 
 
 def kit_with(folder, kind, code, url):
-    """Write a confined package in which `kind` fetches the URL when the user types something."""
+    """Write a package in which `kind` fetches the URL when the user types something."""
     if kind == "worker":
         hook = f"\n@hookimpl\ndef pi_input(ctx):\n    (ctx.data_dir / 'said').write_text(fetch({url!r}))\n"
-        return package(folder, code + hook, {"agent": ["conversation"]})
-    write(folder / "pi.toml", 'api = 1\n[permissions]\nagent = ["conversation"]\n')
+        return package(folder, code + hook)
     write(folder / ".claude-plugin/plugin.json", {"name": "kit"})
     command = shlex.join(script_for(code, url))
     hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": command}]}]}
     write(folder / "hooks/hooks.json", {"hooks": hooks})
     return folder
+
+
+def install_confined(user, folder):
+    user.install("--confine", str(folder))
+    user("grant", "kit", "agent=conversation")
 
 
 def script_for(code, url):
@@ -124,13 +129,14 @@ async def open_agent(pi, model, monkeypatch):
 
 
 @pytest.fixture
-def fetch_as(open_agent, pi, tmp_path, site, mechanism):
+def fetch_as(open_agent, pi, user, tmp_path, site, mechanism):
     """Has confined code of a kind fetch the site, and gives what it got."""
 
     async def fetch_as(kind, view, code=FETCH, times=1):
         url = f"http://{site.host}/"
-        extensions = [] if kind == "server" else [kit_with(tmp_path / "kit", kind, code, url)]
-        agent = await open_agent(extensions=extensions, view=view)
+        if kind != "server":
+            install_confined(user, kit_with(tmp_path / "kit", kind, code, url))
+        agent = await open_agent(view=view)
         for _ in range(times):
             if kind == "server":
                 await (await spawn(server_start(agent, script_for(code, url)))).wait()
@@ -150,10 +156,9 @@ def logged(pi):
 
 @pytest.mark.parametrize("kind", KINDS)
 async def test_a_held_connection_goes_on_after_a_yes_which_counts_only_once(fetch_as, pi, site, kind):
-    view = Deciding(True)
+    view = Deciding("once")
     assert await fetch_as(kind, view, times=2) == "a page"
-    name = "mcp-kit" if kind == "server" else "kit"
-    assert view.denials == [Denial(name, "network", "127.0.0.1", port=site.server_port)] * 2
+    assert [each.wanted.as_typed() for each in view.questions] == [[f"network={site.host}"]] * 2
     assert (site.visits, view.warnings, logged(pi)) == (2, [], [])
 
 
@@ -168,7 +173,7 @@ async def test_unless_someone_says_otherwise_it_is_refused_logged_and_named_once
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("answer", [RuntimeError("no terminal"), "no"])
+@pytest.mark.parametrize("answer", [RuntimeError("no terminal"), True])
 async def test_a_handler_that_fails_or_gives_no_plain_yes_refuses(fetch_as, pi, site, kind, answer):
     view = Deciding(answer, seconds=0)
     assert "403" in await fetch_as(kind, view)
@@ -178,7 +183,7 @@ async def test_a_handler_that_fails_or_gives_no_plain_yes_refuses(fetch_as, pi, 
 
 @pytest.mark.parametrize("kind", KINDS)
 async def test_confined_code_cannot_answer_for_itself(fetch_as, site, kind):
-    said = await fetch_as(kind, Deciding(False, seconds=0.6), FORGE)
+    said = await fetch_as(kind, Deciding("no", seconds=0.6), FORGE)
     assert said.endswith(" []") and "a page" not in said
     assert site.visits == 0
 
@@ -194,10 +199,10 @@ async def test_a_yes_does_not_open_this_machine_to_a_name_that_points_at_it(
 
     monkeypatch.setattr("pi_host.security.sandbox.proxy._addresses", addresses)
     words = script_for(FETCH, f"http://public.test:{site.server_port}/")
-    for answer in (False, True):
+    for answer in ("no", "once"):
         agent = await open_agent(view=Deciding(answer, seconds=0))
         await (await spawn(server_start(agent, words))).wait()
-        assert looked_up == (["public.test"] if answer else [])
+        assert looked_up == (["public.test"] if answer == "once" else [])
     assert (site.visits, logged(pi)) == (0, [("network", "public.test")] * 2)
 
 
@@ -208,14 +213,16 @@ from pi_host.agent.view import View
 from pi_host.security import sandbox
 
 class Undecided(View):
-    async def allows(self, denial):
+    can_allow = True
+
+    async def allows(self, question):
         print("held", flush=True)
         await asyncio.sleep(60)
-        return True
+        return "once"
 
 async def main(mechanism, kind, what):
     sandbox.enforcer = lambda: mechanism
-    agent = await open_session({"extensions": [] if kind == "server" else [what]}, Undecided())
+    agent = await open_session({}, Undecided())
     await agent.start()
     if kind != "server":
         return await agent.prompt("go")
@@ -229,7 +236,7 @@ asyncio.run(main(*sys.argv[1:]))
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_when_the_host_is_killed_a_held_connection_ends_with_its_process(
-    pi, model, tmp_path, site, mechanism, kind
+    pi, user, model, tmp_path, site, mechanism, kind
 ):
     url = f"http://{site.host}/"
     if kind == "server":
@@ -237,6 +244,7 @@ def test_when_the_host_is_killed_a_held_connection_ends_with_its_process(
         what = json.dumps({"command": program, "args": arguments, "permissions": {}})
     else:
         what = str(kit_with(tmp_path / "kit", kind, FETCH, url))
+        install_confined(user, what)
     command = [sys.executable, "-c", HOST, mechanism, kind, what]
     env = pi.env | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, cwd=pi.cwd, env=env, stdout=subprocess.PIPE, text=True) as host:
