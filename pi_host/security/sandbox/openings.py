@@ -52,7 +52,7 @@ class Openings:
         return replace(denial, needs=(_word(place, writes),))
 
     def denial_in_home(self, path: str) -> Denial | None:
-        """Return the denial of a path that its own home lacks and the user's has, if a grant would show it."""
+        """Return the denial of a path that only the user's home has, if a grant would show it."""
         if not path.startswith(f"{self._own_home}/") or os.path.lexists(path):
             return None
         place = f"~{path.removeprefix(self._own_home)}"

@@ -1,3 +1,4 @@
+# ruff: noqa: F811  (fixtures that are imported)
 """A connection that a grant does not allow waits for the host's answer, whatever kind of code made it."""
 
 import asyncio
@@ -13,7 +14,8 @@ import pytest
 
 from pi_host.agent.opening import open_session
 from pi_host.security.sandbox import stand_in
-from tests.support.agent import Screen, is_gone, launched_processes, package, until, wait_for, write
+from tests.support.agent import Screen, is_gone, launched_processes, outcome, package, until, wait_for, write
+from tests.support.package_user import new_server, server, user  # noqa: F401
 
 FETCH = """
 import os, sys, urllib.request
@@ -285,3 +287,30 @@ async def test_a_server_ends_with_its_stand_in_and_with_its_session(open_agent, 
     await process.wait()
     assert len(family) > 1
     await until(lambda: all(is_gone(each.pid) for each in family))
+
+
+async def test_a_python_worker_starts_again_with_the_file_or_secret_that_was_allowed(
+    open_agent, pi, user, model, tmp_path, mechanism, monkeypatch
+):
+    code = """
+        @tool
+        def look(path: str):
+            return f"{os.path.exists(path)} {os.environ['KIT_TOKEN']}"
+    """
+    monkeypatch.setenv("KIT_TOKEN", "hush")
+    install_confined(user, package(tmp_path / "kit", code))
+    agent = await open_agent(view=(view := Deciding("once", seconds=0)))
+    assert await outcome(agent, model, "look", path=str(write(pi.cwd / "note", ""))) == (False, "True hush")
+    wanted = [each.wanted.as_typed() for each in view.questions]
+    of_the_file = [] if mechanism == "landlock" else ["filesystem=workspace:read"]  # which hides no name
+    assert wanted == [["credentials=KIT_TOKEN", *of_the_file]]
+
+
+async def test_always_is_saved_in_a_servers_entry(open_agent, pi, user, site, mechanism):
+    words = script_for(FETCH, f"http://{site.host}/")
+    user.write("mcp.json", {"mcpServers": {"kit": {"command": "cat", "permissions": {}, "enabled": False}}})
+    agent = await open_agent(view=(view := Deciding("always", seconds=0)))
+    for _ in range(2):
+        await (await spawn(server_start(agent, words))).wait()
+    entry = json.loads((pi.agent_dir / "mcp.json").read_text())["mcpServers"]["kit"]
+    assert (entry["permissions"], site.visits, len(view.questions)) == ({"network": [site.host]}, 2, 1)

@@ -74,7 +74,7 @@ async def test_the_network_is_only_the_named_hosts_through_the_proxy(probe, mech
     )
     run = await probe()
     failed, text = await run(fetch)
-    assert failed and 'network = ["127.0.0.1"]' in text
+    assert failed and f'network = ["{site.host}"]' in text
     assert (await run(direct))[0]
     for hosts in (["*"], ["127.0.0.1:1"]):
         assert (await (await probe(network=hosts))(fetch))[0]

@@ -10,7 +10,7 @@ import { Host, send, work } from "./channel.mjs";
 import { setup } from "./setup.mjs";
 
 const MAX_TOLD = 10_000;
-const LOOKS = ["exists", "access", "stat", "lstat", "realpath", "readlink", "watch", "watchFile"];
+const LOOKS = ["exists", "access", "stat", "lstat", "realpath", "readlink", "watch"];
 const READS = ["readFile", "readdir", "opendir", "createReadStream", "copyFile", "cp"];
 const WRITES = "writeFile appendFile rm rmdir unlink rename truncate chmod utimes mkdtemp createWriteStream".split(" ");
 const WRITES_SECOND = ["copyFile", "cp", "rename", "link", "symlink"];
@@ -63,6 +63,22 @@ function look(path) {
 	if (name && !name.includes("/node_modules") && !name.startsWith(setup.cache)) tell("look", name);
 }
 
+/** Under some sandboxes a look succeeds where a read would not. So only one that fails is told, where that can be seen.
+ * @param {() => any} call @param {any[]} given */
+function looking(call, [path]) {
+	let found;
+	try {
+		found = call();
+		if (!(found instanceof Promise)) return found;
+		return found.catch((error) => {
+			look(path);
+			throw error;
+		});
+	} finally {
+		if (!found) look(path);
+	}
+}
+
 /** @param {unknown} flags */
 function writes(flags) {
 	if (typeof flags === "number") return Boolean(flags & (fs.constants.O_WRONLY | fs.constants.O_RDWR));
@@ -107,7 +123,7 @@ function watchSecrets() {
 }
 
 for (const owner of [fs, fs.promises]) {
-	watch(owner, LOOKS, look);
+	for (const name of LOOKS.flatMap((each) => [each, `${each}Sync`])) around(owner, name, looking);
 	watch(owner, READS, (path) => tell("read", file(path)));
 	watch(owner, WRITES, (path) => tell("write", file(path)));
 	watch(owner, WRITES_SECOND, (_, path) => tell("write", file(path)));
