@@ -62,14 +62,13 @@ def concerns_only(manager: Manager, plan: Plan, name: str) -> bool:
     return all(pin.server == server if pin.server else pin.id in ids for pin in pins)
 
 
-def save_grant(places: Places, scope_name: str, name: str, more: Permissions) -> list[Note]:
-    """Do what `pi grant` does, for a user who has answered "always". Return the warnings."""
+def save_grant(places: Places, scope_name: str, name: str, more: Permissions) -> None:
+    """Do what `pi grant` does, for a user who has answered "always"."""
     audience, offline = Unattended(), offline_by_default()
     with managing(places, ManagerOptions(offline, tell=audience.tell, renews_policy=True)) as manager:
         plan = plan_grant(manager, ScopeFiles.of(manager.places, scope_name), name, more)
         choices = Choices(yes=concerns_only(manager, plan, name), is_brief=True, offline=offline)
         carry_out(manager, [plan], choices, audience)
-    return [note for note in audience.notes if note.is_warning]
 
 
 def widened_servers(plan: Plan) -> list[str]:

@@ -1,7 +1,6 @@
 """Joining confined code's denials to the view that asks about them, and to the code that saves a grant."""
 
 import asyncio
-from functools import partial
 from typing import Any
 
 from pi_common.permissions import Permissions
@@ -15,7 +14,7 @@ from pi_host.security.asking.remedies import Grantee
 def questions_for(view: View, shared: dict[str, Any]) -> Questions:
     """Return the questions of a view. They are kept in what one workspace hands on to the next."""
     if "questions" not in shared:
-        shared["questions"] = Questions(view, partial(_save, view))
+        shared["questions"] = Questions(view, _save)
     questions: Questions = shared["questions"]
     return questions
 
@@ -27,11 +26,10 @@ def allowance_of(extension: Extension, places: Places, questions: Questions) -> 
     return questions.allowance_of(grantee, places)
 
 
-async def _save(view: View, places: Places, grantee: Grantee, more: Permissions) -> None:
-    def save() -> list[str]:
-        from pi_host.packages.granting import save_grant
+async def _save(places: Places, grantee: Grantee, more: Permissions) -> None:
+    def save() -> None:
+        from pi_host.packages.granting import save_grant  # which is slow to import
 
-        return list(map(str, save_grant(places, grantee.scope, grantee.name, more)))
+        save_grant(places, grantee.scope, grantee.name, more)
 
-    for text in await asyncio.to_thread(save):
-        view.warn(text)
+    await asyncio.to_thread(save)

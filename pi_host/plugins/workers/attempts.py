@@ -25,6 +25,7 @@ GATHER_SECONDS = 1
 _HARMLESS = ("/dev/", "/proc/", "/sys/")
 _PAST_THE_PROXY = "It went past the proxy in HTTPS_PROXY, and only full access allows that."
 _IN_VAIN = "Its grant names that place, but this part of it is protected, or is newer than its process."
+_ABOVE = "That folder is above the project, so no grant of it is suggested."
 _UNREACHABLE = "Nothing outside its sandbox can reach it there, and only full access changes that."
 
 
@@ -204,6 +205,8 @@ class Attempts:
         )
         if kind == "look" and is_on_the_way:  # such a folder is there, and empty
             return None
+        if Path(profile.cwd).parent.is_relative_to(path):  # a search up the tree must not ask for all of it
+            return Refusal(Denial(self._denials.package, "read", path, obstacle=_ABOVE), "to a failure")
         is_sought = kind == "read" or openings.is_in_workspace(path)
         return Refusal(
             openings.denial(path, writes=False), "to a user's call" if is_sought else "to a failure"

@@ -32,7 +32,8 @@ async def watched_call(
     kind = request["kind"]
     if not (attempts and allowance and denials) or kind not in (*_USERS, "hooks", "event"):
         return await call()
-    is_guard = kind == "hooks" and request["payload"]["event"]["type"] == "tool_call"
+    event = request["payload"]["event"]["type"] if kind == "hooks" else None
+    is_guard = event == "tool_call"
     with allowance.working():
         for tries in range(1, MAX_TRIES + 1):
             denials_before, could_send = len(denials.messages), bool(allowance.permissions.network)
@@ -45,12 +46,15 @@ async def watched_call(
             )
             # A guard is not asked again: it may have lost what it was told, which the user must hear.
             is_safe = not (trace.has_effects or could_send or allowance.hosts or is_guard)
+            is_safe |= event == "session_start"  # which every new worker hears
             if not (is_allowed and await start_afresh() and is_safe and tries < MAX_TRIES):
                 break
     notes = list(dict.fromkeys(denials.messages[denials_before:])) if has_failed else []
     if is_allowed:
         notes.append(_not_made_again(denials.package))
         denials.warn(notes[-1])
+        if is_guard:  # its verdict was given without what it lacked, such as its rules
+            failure = failure or PiError("it judged this call without a permission that it needed")
     elif has_failed and not notes and _may_hide_denials(trace, allowance.grantee.scope):
         notes.append(allowance.reminder())
     if failure:
@@ -79,6 +83,6 @@ def _may_hide_denials(trace: Trace, scope: str) -> bool:
 
 def _not_made_again(package: str) -> str:
     return (
-        f"{package} now has the permission that it lacked. The call was not made again, as it may "
-        "have done part of its work. The next call has the permission."
+        f"{package} now has the permission that it lacked. What it was doing was not tried again, "
+        "as part of that may be done. The next call has the permission."
     )

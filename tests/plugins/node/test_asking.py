@@ -111,7 +111,7 @@ async def test_after_a_yes_the_call_goes_on_and_only_always_is_saved(kit, sessio
 async def test_a_call_that_has_had_an_effect_is_not_made_again_and_the_next_works(kit, session, pi):
     kit()
     note, run = write(pi.cwd / "note", "inside"), await session("once")
-    assert "was not made again" in await run("count", note)
+    assert "was not tried again" in await run("count", note)
     assert (pi.agent_dir / "data/kit/count").read_text() == "."
     assert await run("count", note) == "inside"
 
@@ -171,6 +171,29 @@ async def test_a_tool_that_was_left_out_takes_its_place_after_a_yes(kit, session
     run = await session("once")
     await until(lambda: run.agent.workspace.plugins.named["tools"]["read"].owner.name == "kit")
     assert await run("read") == "its own" and asked(run) == [["agent=tools"]]
+
+
+async def test_a_worker_that_starts_again_hears_that_the_session_began(kit, session):
+    begin = 'let said; pi.on("session_start", () => { pi.appendEntry("x", 1); said = execSync("echo ran") });'
+    kit(body=f'{begin} tool("said", () => said);')
+    assert await (await session("once"))("said") == "ran\n"
+
+
+async def test_a_call_that_a_guard_judged_without_its_rules_does_not_run(kit, session, pi, model):
+    write(pi.cwd / "rules", "")
+    judge = 'try { return { block: fs.readFileSync("rules", "utf8") === "" } } catch {}'
+    kit("agent=calls", body=f'pi.on("tool_call", () => {{ {judge} }});')
+    agent = (await session("once")).agent
+    failed, said = await outcome(agent, model, "bash", command="echo ran")
+    assert failed and "without a permission that it needed" in said
+
+
+async def test_a_search_up_the_tree_is_not_offered_the_whole_disk(kit, session):
+    kit(body='tool("up", () => { try { fs.readdirSync("/") } catch {} });')
+    run = await session("always")
+    await run("up")
+    await run.agent.workspace.plugins.close()
+    assert not run.view.questions and "pi grant" not in " ".join(run.view.warnings)
 
 
 async def test_a_reload_after_a_revoke_takes_back_what_was_allowed(kit, session, pi, user):
