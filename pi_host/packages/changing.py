@@ -3,7 +3,7 @@
 Every change of packages goes through `carry_out`, whichever command or screen began it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -12,26 +12,26 @@ from pi_common.analysis.wording import CAVEAT
 from pi_host.packages.applying import apply, compile_packages, drop_guards, write_lock
 from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
-from pi_host.packages.notes import Note
+from pi_host.packages.notes import Note, warning
+from pi_host.packages.proposals.cases import Case, Stance, by_slot, cases_in
+from pi_host.packages.proposals.question import Person, access_rows, ask_about, without_an_answer
+from pi_host.packages.proposals.saving import with_access
 from pi_host.packages.report.plan_check import check_plan
-from pi_host.packages.resolve.consent import Consent, consents_of
+from pi_host.packages.resolve.consent import Consent, consents_of, in_rows
 from pi_host.packages.resolve.plan import Plan
-from pi_host.security.trust.decisions import ask_about, default_trust, trust_status
+from pi_host.security import sandbox
+from pi_host.security.trust import decisions
 from pi_sdk.errors import PiError
 
+Cases = Sequence[Sequence[Case]]  # those of each plan
 
-class Audience(Protocol):
-    """Whoever is told of a change, and asked about it."""
+
+class Audience(Person, Protocol):
+    """Whoever is told of a change, and asked about it. Only one who can answer is asked."""
 
     @property
     def can_answer(self) -> bool:
         """Whether there is a person to ask."""
-
-    def tell(self, note: Note, /) -> None:
-        """Show one remark."""
-
-    def confirm(self, question: str, details: str) -> bool:
-        """Ask for a yes or a no, with any details a key away. It is called only if they can answer."""
 
     def settled(self, plans: Sequence[Plan]) -> None:
         """Hear what has changed or, in a dry run, what would."""
@@ -48,9 +48,13 @@ class Unattended:
         """Keep one remark."""
         self.notes.append(note)
 
-    def confirm(self, question: str, details: str) -> bool:
+    def choose(self, question: str, others: Mapping[str, str], *, default: bool) -> str:
         """Say no."""
-        return False
+        return "n"
+
+    def line(self, prompt: str) -> str:
+        """Type nothing."""
+        return ""
 
     def settled(self, plans: Sequence[Plan]) -> None:
         """Keep a line for each package that changed."""
@@ -69,6 +73,10 @@ class Choices:
     offers_trust: bool = False  # one question may cover the project's trust too
     is_brief: bool = False  # they agreed to a list, so each package is not described again
     offline: bool = False  # so the change cannot be reported to a registry
+    stance: Stance = "leave"  # on new code that declares no permissions
+    confine: Sequence[
+        str
+    ] = ()  # the installed packages, by id, and servers, as mcp:NAME, to propose a grant for
 
     @property
     def installs(self) -> bool:
@@ -84,8 +92,11 @@ def carry_out(
     It raises last if an entry had to be left out.
     `also` names the servers that need consent although no lock holds them.
     """
-    consents = check(plans, choices, audience)
-    _ask(manager, plans, choices, audience, also, consents)
+    _refuse(plans, choices, audience)
+    cases = [_cases(plan, choices, audience) for plan in plans]
+    consents = _show(plans, cases, choices, audience)
+    cases = _ask(manager, plans, cases, choices, audience, also, consents)
+    plans = [with_access(plan, own) for plan, own in zip(plans, cases, strict=True)]
     _apply(manager, plans, choices)
     audience.settled(plans)
     if choices.installs:
@@ -93,21 +104,52 @@ def carry_out(
     _name_failures(plans)
 
 
-def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> list[Consent]:
-    """Refuse a changed signer, a lost guard or a blocked release. Then show and return what is asked for."""
+def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
+    """Refuse what `carry_out` would, and show what the plans ask for, with no question."""
+    _refuse(plans, choices, audience)
+    _show(plans, [[] for _ in plans], choices, audience)
+
+
+def _refuse(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
+    """Refuse a changed signer, a lost guard or a blocked release."""
     for plan in plans:
         plan.check_signers(choices.accept_signer)
         plan.check_guards(choices.drop_guard)
         if plan.fetcher:
             for note in check_plan(plan, plan.fetcher):
                 audience.tell(note)
+
+
+def _cases(plan: Plan, choices: Choices, audience: Audience) -> list[Case]:
+    """List the code whose access is to be settled. There is none where the sandbox does not work."""
+    cases = cases_in(plan, choices.stance, choices.confine)
+    if cases and not sandbox.enforcer():
+        if choices.confine:
+            raise PiError("nothing can be confined here", "Install bubblewrap.")
+        audience.tell(warning("nothing can be confined here. Install bubblewrap."))
+        return []
+    if choices.yes or choices.lock_only:
+        return [without_an_answer(case, plan.scope.flag) for case in cases]
+    return cases
+
+
+def _show(plans: Sequence[Plan], cases: Cases, choices: Choices, audience: Audience) -> list[Consent]:
+    """Describe what is asked for, and return it."""
     consents, notes = [], [note for plan in plans for note in plan.notes]
-    for plan in [] if choices.lock_only or choices.is_brief else plans:
-        found, unchecked = consents_of(plan)
-        consents += found
+    for plan, own in zip(plans, cases, strict=True):
+        found, unchecked = ([], []) if choices.lock_only or choices.is_brief else consents_of(plan)
         notes += [note for note in unchecked if note not in notes]
-    for consent in consents:
-        audience.tell(Note(consent.summary))
+        env, by_slots, described = plan.scope.places.env, by_slot(own), []
+        for consent in found:
+            if case := by_slots.get(consent.request.installation.pin.slot):
+                consent = consent._replace(access=access_rows(case, env))
+                described.append(case)
+            consents.append(consent)
+            audience.tell(Note(consent.summary))
+        for case in own:
+            if case not in described:
+                audience.tell(Note("\n".join([case.name, *in_rows(access_rows(case, env))])))
+            notes += case.notes
     if any(consent.behaviour for consent in consents):
         audience.tell(Note(f"{CAVEAT} `pi info SOURCE` shows where each was seen."))
     for note in notes:
@@ -118,44 +160,75 @@ def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> list[C
 def _ask(
     manager: Manager,
     plans: Sequence[Plan],
+    cases: Cases,
     choices: Choices,
     audience: Audience,
     also: Sequence[str],
     consents: Sequence[Consent],
-) -> None:
-    if choices.yes or choices.dry_run:
-        return
-    details = "\n".join(each.details for each in consents)
-    if choices.offers_trust and choices.installs and audience.can_answer and _needs_trust(manager, plans):
-        _ask_with_trust(manager, audience, details)
-        return
+) -> Cases:
+    """Get the user's consent, or raise. Return the cases as they have settled them."""
+    if choices.yes or choices.dry_run or (choices.lock_only and not also):
+        return cases
+    every = [case for own in cases for case in own]
     pins = [request.installation.pin for plan in plans for request in plan.requests if not choices.lock_only]
     names = {pin.name for pin in pins} | (set(also) - {pin.server for pin in pins})
-    if not names:
-        return
+    names |= {case.name for case in every if not case.server or case.name not in {pin.server for pin in pins}}
+    with_trust = (
+        choices.offers_trust and choices.installs and audience.can_answer and _needs_trust(manager, plans)
+    )
+    if not names and not with_trust:
+        return cases
     if not audience.can_answer:
         needed = ", ".join(sorted(names))
         raise PiError(f"your consent is needed for {needed}", "Review the above, then pass --yes.")
-    if not audience.confirm("Install?", details):
+    slots, answered = by_slot(every), list[Case]()
+    others = [each for each in consents if each.request.installation.pin.slot not in slots]
+    is_safe = bool(every) and not (with_trust or also or any(each.is_alarming for each in consents))
+    is_safe = is_safe and not any(_has_full_access(each) for each in others)
+
+    def ask(question: str) -> bool:
+        details = "\n".join(each.details for each in consents)
+        is_all = bool(every) and not (others or also or with_trust)
+        found = ask_about(
+            every, audience, question, details, manager.places.env, is_safe=is_safe, is_all=is_all
+        )
+        answered.extend(found or ())
+        return found is not None
+
+    if with_trust:
+        _ask_with_trust(manager, audience, ask)
+    elif choices.confine and not ask("Confine?"):
+        raise PiError("nothing was changed")
+    elif not choices.confine and not ask("Install?"):
         raise PiError("nothing was installed")
+    settled = iter(answered)
+    return [[next(settled) for _ in own] for own in cases]
+
+
+def _has_full_access(consent: Consent) -> bool:
+    grant = consent.request.installation.grant
+    return grant.has_code and grant.enforced is None
 
 
 def _needs_trust(manager: Manager, plans: Sequence[Plan]) -> bool:
     """Say whether the plans change a project about whose trust the user has yet to decide."""
     if not any(plan.scope.name == "project" and plan.changes for plan in plans):
         return False
-    default = default_trust(manager.places)
-    return default != "never" and trust_status(manager.places, default).basis in ("changed", "undecided")
+    default = decisions.default_trust(manager.places)
+    return default != "never" and decisions.trust_status(manager.places, default).basis in (
+        "changed",
+        "undecided",
+    )
 
 
-def _ask_with_trust(manager: Manager, audience: Audience, details: str) -> None:
+def _ask_with_trust(manager: Manager, audience: Audience, ask: Callable[[str], bool]) -> None:
     """A lock that was pulled needs both consent and trust, so one answer gives both."""
 
-    def ask(resources: str) -> bool:
+    def ask_both(resources: str) -> bool:
         audience.tell(Note(resources))
-        return audience.confirm("Install, and trust this project?", details)
+        return ask("Install, and trust this project?")
 
-    if not ask_about(manager.places, trust_status(manager.places), ask):
+    if not decisions.ask_about(manager.places, decisions.trust_status(manager.places), ask_both):
         raise PiError("nothing was installed", "To install and not trust, run `pi install -l --no-approve`.")
 
 

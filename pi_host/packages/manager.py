@@ -25,6 +25,7 @@ from pi_host.packages.resolve.plan import Plan, changes_between
 from pi_host.packages.resolve.planner import Planner
 from pi_host.packages.scopes.beside_pi import entries_beside_pi
 from pi_host.packages.scopes.entries import (
+    MEMBERS,
     Listed,
     entry_key,
     find_entries,
@@ -112,6 +113,7 @@ class Manager:
         specs: Sequence[str],
         *,
         confine: bool = False,
+        full_access: bool = False,
         override: bool = False,
         new_servers: Mapping[str, Any] | None = None,
     ) -> Plan:
@@ -132,6 +134,11 @@ class Manager:
                 name: {**e.fields, "permissions": {}} for name, e in own.items() if e.permissions is None
             }
             planner = replace(planner, servers={**planner.servers, **bound})
+        if full_access:
+            freed = {name: dict(each.fields) for name, each in own.items() if each.permissions is not None}
+            for fields in freed.values():
+                del fields["permissions"]
+            planner = replace(planner, servers={**planner.servers, **freed})
         specs = [spec for spec in specs if spec not in servers]
         sources = [typed_source(spec, scope) for spec in specs]
         sources = [
@@ -153,6 +160,8 @@ class Manager:
             else item
             for item in listed
         ]
+        if full_access:
+            listed = [i.with_full_access() if i.source and i.source.id in named else i for i in listed]
         if override:
             listed = [i.with_keys(override=True) if i.source and i.source.id in named else i for i in listed]
         bare = {source.id for source in sources if source.has_releases and not source.want}
@@ -201,7 +210,7 @@ class Manager:
         if not changed:
             raise PiError(
                 f"the settings do not confine {target}, so there is nothing to add to",
-                f"To confine it, run `pi install --confine{scope.flag} {entries[0].spec}`.",
+                f"To confine it, run `pi confine{scope.flag} {target}`.",
             )
         only = {pin.id for pin in planner.locked if pin.requested} | {
             i.source.id for i in entries if i.source
@@ -342,8 +351,9 @@ class Manager:
             if key in current or key not in written
         ]
         is_regranted = any(
-            item.table.get("permissions") != current.get(entry_key(item), item).table.get("permissions")
+            item.table.get(key) != current.get(entry_key(item), item).table.get(key)
             for item in listed
+            for key in ("permissions", MEMBERS)
         )
         listed += [
             item

@@ -7,7 +7,15 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from pi_common.analysis import rules
-from pi_common.analysis.addresses import host_in, is_local, is_namespace, local_port, name_in_pi, needs_no_permission, place_of_path
+from pi_common.analysis.addresses import (
+    host_in,
+    is_local,
+    is_namespace,
+    local_port,
+    name_in_pi,
+    needs_no_permission,
+    place_of_path,
+)
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Offer, Suspicion, Unseen, Use, UseKind
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.notes import MAX_PER_KIND, Notes, one_line

@@ -1,12 +1,11 @@
 """A change of packages as the user of a command line sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import click
-
 from pi_host.cli.output import note, result, result_json
-from pi_host.cli.packages.options import has_terminal, stop_progress
+from pi_host.cli.packages.options import stop_progress
+from pi_host.packages import prompts
 from pi_host.packages.changing import Choices
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
@@ -24,24 +23,21 @@ class Console:
     @property
     def can_answer(self) -> bool:
         """Whether there is a terminal."""
-        return has_terminal()
+        return prompts.has_terminal()
 
     def tell(self, remark: Note, /) -> None:
         """Print a remark on stderr."""
         stop_progress()
         note(str(remark))
 
-    def confirm(self, question: str, details: str) -> bool:
-        """Ask in the terminal. Enter means no, and `d` shows the details and asks again."""
+    def choose(self, question: str, others: Mapping[str, str], *, default: bool) -> str:
+        """Ask in the terminal."""
         stop_progress()
-        if not details:
-            return click.confirm(question, err=True)
-        while True:
-            prompt = f"{question} [y/N] or d for details"
-            answer = click.prompt(prompt, default="n", show_default=False, err=True).strip().lower()
-            if answer in ("y", "yes", "n", "no"):
-                return answer in ("y", "yes")
-            note(details if answer in ("d", "details") else "Type y, n or d.")
+        return prompts.choose(question, others, default=default)
+
+    def line(self, prompt: str) -> str:
+        """Read a line from the terminal."""
+        return prompts.line(prompt)
 
     def settled(self, plans: Sequence[Plan]) -> None:
         """Print what changed, and then see to the settings that the new packages require."""

@@ -73,6 +73,7 @@ def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     "--frozen", is_flag=True, help="Install exactly what the lock holds, or fail. Writes neither file."
 )
 @click.option("--confine", is_flag=True, help="Let it touch nothing, until `pi grant` allows more.")
+@click.option("--full-access", is_flag=True, help="Let it touch everything that you can, as in Pi.")
 @click.option("--override", is_flag=True, help="Use this version, whichever a bundle asks for.")
 @click.option(
     "--from",
@@ -82,9 +83,17 @@ def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 )
 @_change_options
 def install_command(
-    sources: tuple[str, ...], frozen: bool, confine: bool, override: bool, local: bool, **flags: Any
+    sources: tuple[str, ...],
+    frozen: bool,
+    confine: bool,
+    full_access: bool,
+    override: bool,
+    local: bool,
+    **flags: Any,
 ) -> None:
     """Install packages or, with no source, all that the settings and locks list.
+
+    A package gets the permissions that it declares. If it declares none, the least that it needs is proposed.
 
     \b
     name  name@1.2.3  name@^1.2  'name>=1,<2'   from a Python index
@@ -99,18 +108,22 @@ def install_command(
         frozen = flags["offline"] = True
     if frozen and sources:
         raise click.UsageError("--frozen and --from install what the lock holds, and take no source.")
-    if (confine or override) and not sources:
-        raise click.UsageError("--confine and --override need the sources that they are for.")
+    if (confine or full_access or override) and not sources:
+        raise click.UsageError("--confine, --full-access and --override need the sources that they are for.")
+    if confine and full_access:
+        raise click.UsageError("Choose one of --confine and --full-access.")
     fetching, deciding = _split(flags)
     with open_manager(**fetching) as manager:
         if sources:
+            scope = manager.project if local else manager.user
             plans = [
-                manager.install(
-                    manager.project if local else manager.user, sources, confine=confine, override=override
-                )
+                manager.install(scope, sources, confine=confine, full_access=full_access, override=override)
             ]
+            deciding["stance"] = "leave" if full_access else "propose"
+            deciding["also"] = widened_servers(plans[0])
         else:
             plans = [manager.sync(scope, frozen=frozen) for scope in manager.scopes_for(local)]
+            deciding["stance"] = "leave" if frozen else "offer"
         if fetching["export"] and (trees := manager.fetcher(manager.user).trees).is_runtime_exported:
             trees.obtain_runtime()  # for loose extensions, which no lock names
         _carry_out(manager, plans, offers_trust=not sources and fetching["approve"] is None, **deciding)
@@ -132,7 +145,7 @@ def update_command(names: tuple[str, ...], local: bool, models: bool, **flags: A
         return
     fetching, deciding = _split(flags)
     with open_manager(**fetching) as manager:
-        _carry_out(manager, manager.update(manager.scopes_for(local), names), **deciding)
+        _carry_out(manager, manager.update(manager.scopes_for(local), names), stance="propose", **deciding)
 
 
 @click.command("remove")
@@ -198,6 +211,22 @@ def grant_command(
         _carry_out(manager, [plan], dry_run=dry_run, as_json=as_json, yes=is_agreed)
 
 
+@click.command("confine")
+@click.argument("names", nargs=-1, required=True, shell_complete=complete_names)
+@local_option
+@click.option("-y", "--yes", is_flag=True, help="Accept the proposal, less its secrets.")
+@dry_run_option
+@json_option
+@source_options
+def confine_command(
+    names: tuple[str, ...], local: bool, yes: bool, dry_run: bool, as_json: bool, **flags: Any
+) -> None:
+    """Propose the least grant for packages or MCP servers that have full access."""
+    with open_manager(**flags) as manager:
+        plan, named = plan_confining(manager, manager.project if local else manager.user, names)
+        _carry_out(manager, [plan], confine=named, yes=yes, dry_run=dry_run, as_json=as_json)
+
+
 @click.command("import")
 @_change_options
 def import_command(local: bool, **flags: Any) -> None:
@@ -235,7 +264,11 @@ def import_command(local: bool, **flags: Any) -> None:
             f"Adds the MCP server {name}: {ServerEntry(name, each).spec}" for name, each in servers.items()
         ]
         _carry_out(
-            manager, [replace(plan, notes=[*map(Note, lines), *plan.notes])], also=list(servers), **deciding
+            manager,
+            [replace(plan, notes=[*map(Note, lines), *plan.notes])],
+            also=list(servers),
+            stance="offer",
+            **deciding,
         )
         return secrets.keep(dry_run=deciding["dry_run"])
 

@@ -59,10 +59,6 @@ def stop_progress() -> None:
     click.get_current_context().meta["bars"].close()
 
 
-def has_terminal() -> bool:
-    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
-
-
 def complete_names(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     names: set[str] = set()
     with suppress(PiError):

@@ -1,4 +1,5 @@
 """The grant that is proposed for code that declares none.
 
-`least.py` works it out from the analysis, `wording.py` says it, and `access.py` puts it into a plan.
+`cases.py` finds that code in a plan, `least.py` works a grant out from its analysis, `question.py` puts it to
+the user, and `saving.py` writes the answer into the plan.
 """

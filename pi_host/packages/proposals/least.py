@@ -12,6 +12,7 @@ from pi_host.packages.proposals.files import Surroundings, places_for
 from pi_sdk.records import record
 
 _SHELLS = ("sh", "bash", "zsh", "pi")  # what these are told to run may do anything to the project
+_DOWNLOADERS = ("bun", "bunx", "deno", "pipx", "pnpm", "uv")  # unlike npx and uvx, these cannot be locked
 _NO_REAL_HOST = re.compile(r"(?:.*\.)?(?:example\.(?:com|net|org)|invalid|example)")
 # Programs that work by talking to something outside the sandbox, and what they are used for.
 _NEED_THE_MACHINE = {
@@ -58,7 +59,7 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     return Proposal(
         permissions,
         secrets=Permissions(credentials=keys, filesystem=tuple(sorted(files.private))),
-        obstacles=[*_replaced_tools(behaviour), *files.obstacles],
+        obstacles=[*_replaced_tools(behaviour), *_of_listed_commands(own), *files.obstacles],
         lacks=[purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)],
         taken=files.taken,
     )
@@ -107,3 +108,12 @@ def _replaced_tools(behaviour: Behaviour) -> list[str]:
     if "bash" not in names:
         return []
     return [f"it replaces the agent's own {', '.join(names)}, which would then reach only what it may"]
+
+
+def _of_listed_commands(own: Sequence[Use]) -> Iterator[str]:
+    """Yield what keeps the servers and hooks that its manifests list from starting in a sandbox."""
+    for use in (each for each in own if each.kind == "process" and each.file.endswith(".json")):
+        if use.value in _NEED_THE_MACHINE["use Docker"]:
+            yield f"it starts {use.value}, which can reach all of this machine"
+        elif use.value in _DOWNLOADERS and not use.file.endswith("package.json"):
+            yield f"it has {use.value} download its code as it starts"

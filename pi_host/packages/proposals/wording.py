@@ -42,7 +42,9 @@ def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str
         of_machine.append("runs programs, confined as it is")
     if permissions.network:
         hosts = ["any public host" if host == "*" else host for host in permissions.network]
-        of_machine.append(f"reaches {first_few(sorted(hosts, key=lambda host: ':' not in host), _MAX_VALUES)}")
+        of_machine.append(
+            f"reaches {first_few(sorted(hosts, key=lambda host: ':' not in host), _MAX_VALUES)}"
+        )
     if keys:
         of_machine.append(f"uses {first_few(keys, max(_MAX_VALUES, sum(name in env for name in keys)))}")
     lines = ["; ".join(of_machine) or "no files, programs, hosts or secrets"]
@@ -51,11 +53,6 @@ def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str
     if _STRONG.intersection(permissions.agent):
         lines.append("That is as strong as the agent's own tools: it can have the model run them.")
     return lines
-
-
-def as_arguments(permissions: Permissions) -> list[str]:
-    """Spell each permission as `pi grant` takes it."""
-    return [word.replace(" ", "=", 1) for word in permissions.words()]
 
 
 def _listed(places: list[str]) -> str:

@@ -35,6 +35,7 @@ class Consent(NamedTuple):
 
     request: ConsentRequest
     behaviour: Behaviour
+    access: Sequence[tuple[str, str]] = ()  # rows in place of its grant's, where that is still to be settled
 
     @property
     def is_alarming(self) -> bool:
@@ -45,7 +46,7 @@ class Consent(NamedTuple):
     @property
     def summary(self) -> str:
         """What a user needs to know before agreeing."""
-        return _describe(self.request, self.behaviour)
+        return _describe(self.request, self.behaviour, self.access)
 
     @property
     def details(self) -> str:
@@ -96,7 +97,7 @@ def access_in_words(grant: Grant, scripts: Sequence[str]) -> str:
     return f"{grant}; its skills' {carried} would run with your access" if grant.enforced else str(grant)
 
 
-def _describe(request: ConsentRequest, behaviour: Behaviour) -> str:
+def _describe(request: ConsentRequest, behaviour: Behaviour, access: Sequence[tuple[str, str]]) -> str:
     item, node = request.installation, request.node
     facts = Contents() if item.pin.server else node.facts
     index = [origin.removeprefix("index:") for origin in item.origins[1:]][-1:]
@@ -122,9 +123,13 @@ def _describe(request: ConsentRequest, behaviour: Behaviour) -> str:
         ("submodules", _some([each.rpartition("@")[0] for each in item.pin.submodules.values()])),
         ("built", _some([label.rpartition("@")[0] for label in item.built])),
         *(_behaviour_rows(behaviour) if not request.news else ()),
-        ("permissions", access_in_words(item.grant, behaviour.scripts)),
-        *(("", line) for line in item.grant.explained()),
     ]
+    if not access:
+        rows.append(("permissions", access_in_words(item.grant, behaviour.scripts)))
+        rows += [("", line) for line in item.grant.explained()]
+    elif behaviour.scripts:
+        rows.append(("scripts", f"{len(behaviour.scripts)} in its skills, which would run with your access"))
+    rows += access
     return "\n".join([f"{item.pin.name} {item.pin.release}", *in_rows(rows)])
 
 

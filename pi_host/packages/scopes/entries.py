@@ -8,7 +8,7 @@ from typing import Any
 
 from pi_common.layouts.interface import canonical
 from pi_common.layouts.resources import HOST_ONLY, KINDS
-from pi_common.manifest import permissions_in
+from pi_common.manifest import parse_permissions, permissions_in
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.scopes.files import Entry, ScopeFiles, spec_of, with_spec
@@ -19,6 +19,9 @@ from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.parsing import check_case
 from pi_sdk.records import record
+
+MEMBERS = "memberPermissions"
+_SET_BY_COMMANDS = ("permissions", MEMBERS, "override")
 
 
 @record
@@ -46,6 +49,14 @@ class Listed:
         return permissions_in(self.table, f"the settings of {self.spec}")
 
     @property
+    def member_permissions(self) -> dict[str, Permissions]:
+        """The permissions that the entry gives to single members of its bundle, by their ids."""
+        members, where = self.table.get(MEMBERS, {}), f"the settings of {self.spec}: `{MEMBERS}`"
+        if not isinstance(members, dict):
+            raise PiError(f"{where} must map each member's id to its permissions")
+        return {id_: parse_permissions(table, where) for id_, table in members.items()}
+
+    @property
     def overrides(self) -> bool:
         """Whether it stands in for what bundles ask of the same package."""
         return self.table.get("override") is True
@@ -65,7 +76,7 @@ class Listed:
         stays.
         """
         own, new, old = self.table, written.table, earlier.table
-        undone = [key for key in ("permissions", "override") if own.get(key) == new.get(key) != old.get(key)]
+        undone = [key for key in _SET_BY_COMMANDS if own.get(key) == new.get(key) != old.get(key)]
         kept = {k: v for k, v in own.items() if k not in undone} | {k: old[k] for k in undone if k in old}
         entry = self.entry
         if undone:
@@ -75,6 +86,17 @@ class Listed:
     def confined_to(self, permissions: Permissions) -> "Listed":
         """Return the entry with these permissions."""
         return self.with_keys(permissions=permissions.as_written())
+
+    def with_members(self, members: Mapping[str, Permissions]) -> "Listed":
+        """Return the entry with these permissions for the members of its bundle."""
+        return self.with_keys(**{MEMBERS: {id_: members[id_].as_written() for id_ in sorted(members)}})
+
+    def with_full_access(self) -> "Listed":
+        """Return the entry without the permissions that confine its package and that one's members."""
+        kept = {key: value for key, value in self.table.items() if key not in ("permissions", MEMBERS)}
+        if kept == self.table:
+            return self
+        return replace(self, entry=kept if len(kept) > 1 else kept["source"])
 
 
 def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
@@ -87,8 +109,8 @@ def read_entries(entries: Sequence[Entry], scope: ScopeFiles) -> list[Listed]:
         is_delta = scope.name == "project" and isinstance(entry, dict) and entry.get("autoload") is False
         try:
             item = Listed(entry, parse_source(spec_of(entry), scope.folder), is_delta=is_delta)
-            check_case(item.table, (*KINDS, "autoload"), item.spec)
-            if item.permissions is not None and is_delta:
+            check_case(item.table, (*KINDS, "autoload", MEMBERS), item.spec)
+            if (item.member_permissions or item.permissions is not None) and is_delta:
                 raise PiError(
                     f"{item.spec} only filters a package of the user's, so it takes no `permissions`"
                 )
@@ -108,7 +130,7 @@ def confinements(
 ) -> dict[str, Permissions]:
     """Map the id of each confined package to its permissions. What several entries bring is held to each.
 
-    A bundle's `terms` for a member count as an entry does, unless the member's own entry has permissions.
+    A bundle's `terms` and `memberPermissions` count as a member's entry does, unless the member's own entry has permissions.
     `standing` holds more limits, by id, which apply in any case.
     """
     own = [
@@ -120,6 +142,8 @@ def confinements(
         for each in terms[id_]
         if "permissions" in each
     ]
+    of_members = [each for item in listed if item.source for each in item.member_permissions.items()]
+    of_bundles += [(id_, wanted) for id_, wanted in of_members if id_ not in dict(own)]
     confined: dict[str, Permissions] = {}
     for root, wanted in [*own, *of_bundles, *(standing or {}).items()]:
         for id_ in reachable(pins, [root]):

@@ -124,7 +124,9 @@ class Home:
             if own != users:
                 _write(name, parent, users)
         if last != _digest(users):
-            write_atomically(self._record, json.dumps(record | {place: _digest(users)}).encode(), durable=False)
+            write_atomically(
+                self._record, json.dumps(record | {place: _digest(users)}).encode(), durable=False
+            )
 
     def _users_text(self, place: str) -> bytes | None:
         if place != SETTINGS:

@@ -28,9 +28,9 @@ from pi_host.security.sandbox.denials import Denials
 from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
 from pi_host.security.sandbox.forking.transport import Fork
 from pi_host.security.sandbox.home import Home
-from pi_host.security.sandbox.own_git import folder_with_git
 from pi_host.security.sandbox.interface import Access, Profile, Program
 from pi_host.security.sandbox.memory import MemoryWatch
+from pi_host.security.sandbox.own_git import folder_with_git
 from pi_host.security.sandbox.profile import profile_for
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.security.sandbox.survey import survey_since
@@ -123,7 +123,9 @@ class Launch:
 
     def search_path(self, permissions: Permissions, usual: str) -> str:
         """Return the PATH for a process with these permissions."""
-        if GIT in permissions.filesystem and (folder := folder_with_git(self._places.cwd, Path(self.scratch))):
+        if GIT in permissions.filesystem and (
+            folder := folder_with_git(self._places.cwd, Path(self.scratch))
+        ):
             return f"{folder}{os.pathsep}{usual}"
         return usual
 

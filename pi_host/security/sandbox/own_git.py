@@ -15,7 +15,15 @@ from pi_host.security.sandbox.interface import Access
 from pi_host.security.sandbox.repositories import git_folders
 from pi_sdk.files import write_atomically
 
-_KEPT = ("objects/info", "objects/pack", "refs/heads", "refs/tags", "refs/remotes", "refs/replace", "refs/notes")
+_KEPT = (
+    "objects/info",
+    "objects/pack",
+    "refs/heads",
+    "refs/tags",
+    "refs/remotes",
+    "refs/replace",
+    "refs/notes",
+)
 _SCRIPT = Path(__file__).with_name("own_git.sh")
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from pi_common.analysis import rules
-from pi_common.analysis.addresses import local_port, host_in
+from pi_common.analysis.addresses import host_in, local_port
 from pi_common.analysis.behaviour import WHOLE_ENVIRONMENT, Unseen
 from pi_common.analysis.file_kinds import Language
 from pi_common.analysis.languages.vocabulary import set_of

@@ -34,7 +34,9 @@ from pi_common.analysis.observer import Observer
 from pi_common.analysis.values import HOLE, HOLE_NAME, OWN_FOLDER, UNKNOWN, Value, known
 
 _ENV = re.compile(rb"[eE]nv(?:ironment)?\b")
-_NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|nstructions|Login Data|BraveSoftware|-tree|-ref|stash ")
+_NOTABLE_STRING = re.compile(
+    rb"[./]\w|[A-Z]_[A-Z]|id_|user|nstructions|Login Data|BraveSoftware|-tree|-ref|stash "
+)
 _CONSTANT = re.compile(rb"""export const ([A-Z\d_]+)(?:: string)? = ["']([\w:.-]+)["'](?: as const)?;?\n""")
 _FETCH_AS_VALUE = re.compile(rb"fetch(?= ?[,)}])")
 _DESCRIPTION = re.compile(rb"(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
