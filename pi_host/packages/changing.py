@@ -93,7 +93,7 @@ def carry_out(
     `also` names the servers that need consent although no lock holds them.
     """
     _refuse(plans, choices, audience)
-    cases = [_cases(plan, choices, audience) for plan in plans]
+    cases: Cases = [_cases(plan, choices, audience) for plan in plans]
     consents = _show(plans, cases, choices, audience)
     cases = _ask(manager, plans, cases, choices, audience, also, consents)
     plans = [with_access(plan, own) for plan, own in zip(plans, cases, strict=True)]

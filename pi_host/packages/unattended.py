@@ -1,11 +1,14 @@
 """Changes of packages that the agent's own process makes, once the user has agreed to them elsewhere."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from pi_host.config.places import Places
+from pi_host.packages import prompts
 from pi_host.packages.changing import Choices, Unattended, carry_out
 from pi_host.packages.manager import Manager, ManagerOptions, managing
 from pi_host.packages.notes import Note, warning
@@ -15,6 +18,7 @@ from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
+from pi_sdk.text import printable
 
 
 def install_lock(places: Places, ask: Callable[[str], bool] | None) -> list[Note]:
@@ -34,7 +38,7 @@ def install_lock(places: Places, ask: Callable[[str], bool] | None) -> list[Note
         return planned
 
     try:
-        notes = _change(places, plan, offline=False, is_brief=True)
+        notes = _change(places, plan, Choices(yes=True, is_brief=True), Unattended(), offline=False)
     except (PiError, OSError) as error:
         return [warning(f"The lock was not installed: {error}")]
     return [*described, *(note for note in notes if note.is_warning), *unchecked]
@@ -81,26 +85,54 @@ def _covers(entries: Sequence[Listed], consent: Consent) -> bool:
     )
 
 
-def lock_server(places: Places, name: str, *, project: bool, offline: bool) -> list[str]:
-    """Bring the lock and the store into line with one entry of `mcp.json`. Return what to tell the user."""
+def lock_server(
+    places: Places, name: str, *, project: bool, offline: bool, proposal: str | None
+) -> list[str]:
+    """Bring the lock and the store into line with one entry of `mcp.json`. Return what to tell the user.
+
+    With `proposal`, a new download is confined: "ask" puts the question if there is a terminal.
+    """
 
     def plan(manager: Manager) -> Plan:
         return manager.install(manager.project if project else manager.user, [f"mcp:{name}"])
 
+    audience = InTerminal() if proposal == "ask" and prompts.has_terminal() else Unattended()
+    choices = Choices(yes=not audience.can_answer, stance="propose" if proposal else "leave")
     try:
-        return [str(note) for note in _change(places, plan, offline=offline)]
+        return [str(note) for note in _change(places, plan, choices, audience, offline=offline)]
     except KeyboardInterrupt:  # as an error, so that the caller takes its entry out again
         raise PiError("interrupted") from None
 
 
+@dataclass
+class InTerminal(Unattended):
+    """An audience that keeps what it is told, and prints that before it asks a question."""
+
+    can_answer: bool = True
+
+    def choose(self, question: str, others: Mapping[str, str], *, default: bool) -> str:
+        """Ask in the terminal."""
+        self._print()
+        return prompts.choose(question, others, default=default)
+
+    def line(self, prompt: str) -> str:
+        """Read a line from the terminal."""
+        self._print()
+        return prompts.line(prompt)
+
+    def _print(self) -> None:
+        while self.notes:
+            print(printable(str(self.notes.pop(0))), file=sys.stderr)
+
+
 def _change(
-    places: Places, plan: Callable[[Manager], Plan], *, offline: bool, is_brief: bool = False
+    places: Places, plan: Callable[[Manager], Plan], choices: Choices, audience: Unattended, *, offline: bool
 ) -> list[Note]:
-    """Make one plan and carry it out with no question. Return all that there was to say of it."""
-    audience, offline = Unattended(), offline or offline_by_default()
+    """Make one plan and carry it out. Return all that is still to be said of it."""
+    offline = offline or offline_by_default()
     options = ManagerOptions(offline, tell=audience.tell, renews_policy=True)
     with _stopped_by_ctrl_c(), managing(places, options) as manager:
-        carry_out(manager, [plan(manager)], Choices(yes=True, is_brief=is_brief, offline=offline), audience)
+        carry_out(manager, [plan(manager)], replace(choices, offline=offline), audience)
     return audience.notes
 
 

@@ -346,10 +346,13 @@ class Context:
         """
 
     @_request(FULL_ACCESS)
-    async def lock_server(self, name: str, *, project: bool = False, offline: bool = False) -> list[str]:
+    async def lock_server(
+        self, name: str, *, project: bool = False, offline: bool = False, proposal: str | None = None
+    ) -> list[str]:
         """Lock and install what an entry of `mcp.json` would fetch, and get the lines to show the user.
 
         It raises if policy refuses the server. It counts as the user's consent, so do it only at their word.
+        A `proposal` of "accept" confines a new download to what it needs, and "ask" asks about that first.
         """
 
     @_request("steer")
@@ -443,6 +446,10 @@ class Context:
     @_request(None)
     def _declare(self, declarations: dict[str, Any]) -> None:
         """All that it declares, now that this has changed."""
+
+    @_request(None)  # it needs `events` only where another package listens
+    def _emit(self, channel: str, data: Any) -> None:
+        """An event of `pi.events`, for the listeners in other processes."""
 
     @_request(None)
     def _report(self, during: str, error: str) -> None:

@@ -16,6 +16,7 @@ from pi_host.builtin.mcp.server import McpServer
 from pi_sdk import Context, PiError
 from pi_sdk.files import format_json, read_jsonc
 from pi_sdk.parsing import check_permissions_key
+from pi_sdk.permission_words import table_of_words
 from pi_sdk.text import printable, read_text
 
 local_option = click.option("-l", "--local", is_flag=True, help="In this project's .pi/mcp.json.")
@@ -53,13 +54,18 @@ def mcp_command() -> None:
 )
 @click.option("--plain", multiple=True, metavar="VALUE", help="With -l, write this value: it is no secret.")
 @click.option("--offline", is_flag=True, help="Download nothing now.")
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@click.option("--full-access", is_flag=True, help="Let it touch everything that you can.")
+@click.option("-y", "--yes", is_flag=True, help="Accept the grant that is proposed, less its secrets.")
 def add(name: str, command: tuple[str, ...], local: bool, token: str | None, **fields: Any) -> None:
     """Add or replace a server: pi mcp add NAME -- COMMAND [ARGS...], or pi mcp add NAME --url URL.
 
-    What npx or uvx would fetch is locked and installed. Naming it here is the consent.
+    What npx or uvx would fetch is locked, installed and confined to the grant that is proposed.
     """
+    full_access = fields.pop("full_access")
+    proposal = "accept" if fields.pop("yes") else "ask"
     allow, confine, offline, plain = (fields.pop(flag) for flag in ("allow", "confine", "offline", "plain"))
+    if full_access and (allow or confine):
+        raise click.UsageError("--full-access does not go with --confine or --allow.")
     keys = {"clientId": "id", "clientSecret": "secret", "clientName": "name"}
     oauth = {key: fields.pop(f"oauth_client_{flag}") for key, flag in keys.items()}
     oauth["callbackPort"] = fields.pop("oauth_callback_port")
@@ -71,14 +77,14 @@ def add(name: str, command: tuple[str, ...], local: bool, token: str | None, **f
     old = servers.get(name) if isinstance(servers, dict) else None
     if isinstance(old, dict):  # a new version does not lift its confinement
         check_permissions_key(old, f"{path}: {name}")
-        given |= {"permissions": old["permissions"]} if "permissions" in old else {}
+        given |= {"permissions": old["permissions"]} if "permissions" in old and not full_access else {}
     given |= {"permissions": _permissions(allow)} if allow or confine else {}
     entry, secrets = checked(name, path, given, {}, is_users=not local).fields, dict[str, str]()
     if local:
         entry, secrets = without_secrets(name, entry, is_private=False, plain=plain)
     _save(name, entry, local)
     try:
-        _lock(name, local, offline)
+        _lock(name, local, offline, None if full_access else proposal)
     except (PiError, OSError) as error:
         _save(name, old, local)
         raise PiError(str(error), f"{name} was not added.") from None
@@ -87,6 +93,8 @@ def add(name: str, command: tuple[str, ...], local: bool, token: str | None, **f
         note(_kept_secrets().explain(name, secrets))
         note("If one is no secret, add the server again with --plain VALUE.")
     note(f"Added {name} to {path}. Check it with `pi mcp list`.")
+    if command and not full_access and "permissions" not in read_jsonc(path)["mcpServers"][name]:
+        note(f"It has full access. For less: pi confine{' -l' if local else ''} mcp:{name}")
 
 
 @mcp_command.command()
@@ -187,15 +195,11 @@ def _named(servers: dict[str, McpServer], name: str) -> McpServer:
 
 
 def _permissions(words: tuple[str, ...]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, _, value in (word.partition("=") for word in words):
-        switch = {"": True, "true": True, "false": False}.get(value, value)  # any other is refused later
-        table[key] = switch if key == "process" else [*table.get(key, ()), value]
-    return table
+    return table_of_words(word for word in words if word != "process=false")
 
 
-def _lock(name: str, local: bool, offline: bool) -> None:
-    for line in asyncio.run(_context().lock_server(name, project=local, offline=offline)):
+def _lock(name: str, local: bool, offline: bool, proposal: str | None = None) -> None:
+    for line in asyncio.run(_context().lock_server(name, project=local, offline=offline, proposal=proposal)):
         note(line)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from pi_host.cli.output import note, result, result_json
-from pi_host.cli.packages.options import columns, has_terminal, json_option
+from pi_host.cli.packages.options import columns, json_option
 from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
 from pi_host.config.places import Places
+from pi_host.packages.prompts import has_terminal
 from pi_host.packages.registry_client import Registry
 from pi_host.security.gate.rulebook import Rulebook, check_draft
 from pi_host.security.signatures.public_keys import read_public_key

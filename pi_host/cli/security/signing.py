@@ -9,8 +9,9 @@ import click
 
 from pi_common.signatures import Signer, attestation_bundles
 from pi_host.cli.output import note, result, result_json
-from pi_host.cli.packages.options import has_terminal, json_option, local_option, open_manager, source_options
+from pi_host.cli.packages.options import json_option, local_option, open_manager, source_options
 from pi_host.config.places import Places
+from pi_host.packages.prompts import has_terminal
 from pi_host.packages.resolve.resolver import Resolver
 from pi_host.packages.scopes.entries import typed_source
 from pi_host.packages.scopes.locked import read_all_locked

@@ -21,7 +21,7 @@ from pi_host.security.gate.decide import decide
 from pi_sdk.errors import PiError
 from pi_sdk.records import record
 
-# What a command does about such code: leave it, offer to confine it, or confine it unless it is the user's own.
+# What a command does about such code: leave it, offer to confine it, or confine what is a stranger's.
 Stance = Literal["leave", "offer", "propose"]
 
 

@@ -150,7 +150,7 @@ def _is_own(place: str, places: Places) -> bool:
 
 
 def _may_be_anothers(place: str, name: str) -> bool:
-    """Say whether a place outside Pi's folders may be another program's: anyone can publish under its name."""
+    """Say whether a place outside Pi's folders may be another program's, whose name anyone can take."""
     if not place.startswith("~/") or not is_private(PurePosixPath(place).parts[1]):
         return False
     return not (_has_same_name(place, name) and _label(place).lstrip(".").startswith("pi-"))

@@ -19,7 +19,7 @@ def with_access(plan: Plan, cases: Sequence[Case]) -> Plan:
     chosen = [case for case in cases if case.access is not None]
     if not chosen or not plan.fetcher:
         return plan
-    servers, of_packages, wanted = dict(plan.servers), {}, {}
+    servers, of_packages, wanted = dict(plan.servers), {}, dict[str, Permissions]()
     for case in chosen:
         assert case.access is not None
         if case.server:
@@ -54,7 +54,7 @@ def _confined(
     packages: Mapping[str, Installation],
     plan: Plan,
 ) -> list[Listed]:
-    """Put each package's permissions in its entry or, if it has none, in those of the bundles that bring it."""
+    """Put each package's permissions in its entry or, with none, in those of the bundles that bring it."""
     listed, pins = read_entries(entries, plan.scope), [item.pin for item in packages.values()]
     with_entry = {item.source.id for item in listed if item.source and not item.is_delta}
     for position, item in enumerate(listed):

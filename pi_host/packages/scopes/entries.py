@@ -130,7 +130,7 @@ def confinements(
 ) -> dict[str, Permissions]:
     """Map the id of each confined package to its permissions. What several entries bring is held to each.
 
-    A bundle's `terms` and `memberPermissions` count as a member's entry does, unless the member's own entry has permissions.
+    A bundle's `terms` and `memberPermissions` count as a member's entry does, unless that has permissions.
     `standing` holds more limits, by id, which apply in any case.
     """
     own = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pi_host.security.gate.candidate import Candidate, Subject
 from pi_host.security.gate.checks import CHECKS
-from pi_host.security.gate.confinement import grant_for, limits_on, refusal_to_download
+from pi_host.security.gate.confinement import grant_for, leeway_for, limits_on, refusal_to_download
 from pi_host.security.gate.decision import Decision, Refused
 from pi_host.security.gate.grants import Grant
 from pi_host.security.gate.rules import Rules
@@ -39,6 +39,7 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
         withheld=withheld,
         is_grantable=is_grantable,
         is_unlimited=grant.has_code and grant.permissions is None and not limits.may_run_in_process,
+        leeway=leeway_for(candidate, limits),
         heard=rules.heard_against(candidate.releases),
     )
 

@@ -1,7 +1,7 @@
 """Showing a confined process the places below `~` that it was granted, in the home folder that it has.
 
-That home is its data folder. A granted folder is a link there. A single file of text is a copy, which the host
-keeps in step with the user's, since a program saves such a file by renaming another over it.
+That home is its data folder. A granted folder is a link there. A single file of text is a copy, which
+the host keeps in step with the user's, since a program saves such a file by renaming another over it.
 
 The package can rearrange its home, so the host follows no link in it.
 """
