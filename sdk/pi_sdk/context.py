@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar, cast
 
 from pi_sdk.components import Box, Component, Dialog, Place, split_keys
-from pi_sdk.messages import AssistantMessage, Content, Message, Model, ThinkingLevel, Usage
+from pi_sdk.messages import AssistantMessage, Content, Message, Model, ThinkingLevel, ToolSpec, Usage
 from pi_sdk.records import record
 from pi_sdk.tools import Tool, ToolResult
 
@@ -421,6 +421,33 @@ class Context:
     @_request(None)
     async def _child_resources(self) -> dict[str, Any]:
         """The `extensions` and `skills` that a child may load."""
+
+    @_request(None)
+    async def _child_models(self) -> dict[str, Any]:
+        """The `providers` that are set up, their `models` as far as known, and the `usual` one."""
+
+    @_request("model")
+    async def _child_request(
+        self,
+        *,
+        provider: str,
+        model: str,
+        system: str,
+        messages: list[Message],
+        tools: list[ToolSpec],
+        thinking: ThinkingLevel,
+        max_tokens: int | None,
+        conversation: str,
+    ) -> str:
+        """Have the host ask a model, with the user's key. The answer names the reply."""
+
+    @_request(None)
+    async def _child_reply(self, name: str) -> list[dict[str, Any]]:
+        """The next events of that reply."""
+
+    @_request(None)
+    async def _child_hang_up(self, name: str) -> None:
+        """Stop that reply."""
 
     @_request(None)
     async def _child_turn(self, child: str, provider: str, model: str) -> str | None:

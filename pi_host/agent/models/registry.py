@@ -16,7 +16,7 @@ from pi_host.config.places import Places
 from pi_host.config.settings import Settings, whole
 from pi_sdk.errors import PiError, describe
 from pi_sdk.messages import ModelMessage, ThinkingLevel, ToolSpec, is_priced
-from pi_sdk.providers import Model, Reply, Request, StreamEvent, clamp_thinking
+from pi_sdk.providers import Access, Model, Reply, Request, StreamEvent, clamp_thinking
 
 APIS_WITHOUT_SIGN_IN = ("anthropic-messages", "google-generative-ai", "azure-openai-responses")
 
@@ -180,15 +180,30 @@ class Models:
         session_id: str,
         hooks: Collection[str] = (),
         max_tokens: int | None = None,
+        hides_secrets: bool = False,
     ) -> AsyncGenerator[StreamEvent]:
-        """One reply. It never raises, and always ends in `done` or `error`."""
+        """One reply. It never raises, and always ends in `done` or `error`.
+
+        `hides_secrets` is for a reader who may not see the key, which an error could quote.
+        """
         seen: list[StreamEvent] = []
+        access: Access | None = None
+
+        def shown(error: str) -> str:
+            if not hides_secrets:
+                return error
+            from pi_host.agent.models.hiding import without_secrets
+
+            # An error on the way to a key may quote one that is not known here, such as a refresh token.
+            return without_secrets(error, access) if access else f"Could not sign in to {model['provider']}"
+
         try:
             if refusal := self._refusal(model["provider"], model["id"]):
                 raise PiError(refusal)
+            access = await self.account(model["provider"]).access(model)
             request: Request = {
                 "model": model,
-                "access": await self.account(model["provider"]).access(model),
+                "access": access,
                 "system": system,
                 "messages": messages,
                 "tools": tools,
@@ -208,6 +223,8 @@ class Models:
                             delay = retry.backoff_ms(event["message"], attempt)
                         if event["type"] in ("usage", "done", "error"):
                             self._mark_if_free(model, event)
+                        if event.get("message", {}).get("errorMessage"):
+                            event["message"]["errorMessage"] = shown(event["message"]["errorMessage"])
                         if delay is None:
                             seen.append(event)
                             yield event
@@ -218,7 +235,7 @@ class Models:
         except Exception as error:
             problem = describe(error)
         if not seen or seen[-1]["type"] not in ("done", "error"):
-            yield _failure(model, seen, problem)
+            yield _failure(model, seen, shown(problem))
 
     async def credential(self, name: str) -> str | None:
         """The key of a provider, or of any other service in auth.json."""

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from pi_host.agent.state.budget import Budget
 from pi_host.agent.turns.conversation import Conversation
+from pi_host.agent.turns.lent_models import LentModels
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.agent.workspace.replacements import JUDGED_BY, why_only_built_in_runs
 from pi_host.kernel.abort import Abort
@@ -39,6 +40,11 @@ class OutsideChildren:
         self._workspace, self._conversation, self._harness = workspace, conversation, conversation.harness
         self._config = workspace.config
         self._runs: dict[str, _Run] = {}
+        self._lent = LentModels(conversation)
+
+    def serve(self, asker: PluginCall, method: str, params: Json) -> Any:
+        """Answer one of those requests."""
+        return getattr(self if hasattr(self, method) else self._lent, method)(asker, **params)
 
     def child_state(self, asker: PluginCall) -> dict[str, bool]:
         """Say whether a child has anything to be held to. If not, it need not ask, and may outlive this."""
@@ -78,7 +84,7 @@ class OutsideChildren:
     def child_usage(self, asker: PluginCall, child: str, usage: Usage) -> None:
         budget = self._run_of(child).budget
         budget.count_turn([{"role": "assistant", "usage": usage}])
-        if budget.within:
+        if budget.within and asker.plugin not in self._lent.borrowers:
             budget.within.count_early(usage)
 
     async def child_call(

@@ -81,7 +81,7 @@ class Requests:
         if method in TERMINAL_REQUESTS:
             return self._workspace.view.serve(plugin_call.plugin, method, params)
         if method.startswith("child_"):
-            return getattr(self._outside_children, method)(plugin_call, **params)
+            return self._outside_children.serve(plugin_call, method, params)
         if direct := self._direct.get(method) or getattr(self._reads, method, None):
             return direct(**params)
         if not hasattr(self, f"_{method}"):

@@ -1,13 +1,14 @@
 """Finding Node and Pi's libraries, and making the command line of a worker for TypeScript extensions."""
 
 import json
+import os
+import shlex
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from shlex import quote
 
 from pi_host.config.places import Places
 from pi_host.packages.libraries import Compiled, compiled_package, node_libraries, unchecked_libraries
@@ -66,14 +67,20 @@ def bridge_command(extension: Extension, start: Start) -> Program:
     runtime = unchecked or check()
     libraries = Path(runtime.tree, "node_modules")
     own = _private(start.compiled if is_confined else places.cache_dir / "node", start.scratch)
-    env = {"PI_HOST_PYTHON": PYTHON, "PI_CODING_AGENT": "true"}
-    if is_confined:
-        env["PI_HYPERLINKS"] = "0"  # or Pi's library runs tmux to ask, and the package is blamed for it
+    # pi-subagents looks for Pi's library around `process.argv[1]`, which here leads to the bridge.
+    library = libraries / "@earendil-works/pi-coding-agent"
+    env = {"PI_CODING_AGENT": "true", "PI_SUBAGENTS_PI_CODING_AGENT_PACKAGE_ROOT": str(library)}
+    path, grant = [], None
+    if extension.permissions is None:
+        env |= {"PI_HOST_PYTHON": PYTHON, "PI_CODING_AGENT_DIR": str(places.agent_dir)}
+        path.append(_folder_with_pi(start.scratch, [PYTHON, "-P", "-m", "pi_host"]))
     else:
-        env["PI_CODING_AGENT_DIR"] = str(places.agent_dir)
-        # pi-subagents looks for Pi's library around `process.argv[1]`, which here leads to the host.
-        library = libraries / "@earendil-works/pi-coding-agent"
-        env["PI_SUBAGENTS_PI_CODING_AGENT_PACKAGE_ROOT"] = str(library)
+        env["PI_HYPERLINKS"] = "0"  # or Pi's library runs tmux to ask, and the package is blamed for it
+        permissions = extension.permissions
+        grant = {"mayAsk": "model" in permissions.agent, "credentials": list(permissions.credentials)}
+        if permissions.process:
+            path.append(_folder_with_pi(start.scratch, [node, str(BRIDGE / "pi.mjs")]))
+            os.mkfifo(start.scratch / "socket", 0o600)  # the bell of `letters.mjs`
     setup = {
         "libraries": str(libraries),
         "compiled": runtime.folder,
@@ -81,9 +88,9 @@ def bridge_command(extension: Extension, start: Start) -> Program:
         "waits": bool(unchecked),
         "cwd": str(places.cwd),
         "confined": is_confined,
-        "credentials": list(extension.permissions.credentials) if extension.permissions else [],
+        "grant": grant,
         "socket": str(start.scratch / "socket"),
-        "path": [] if is_confined else [str(_folder_with_pi(start.scratch))],
+        "path": path,
         "env": env,
     }
     command = [
@@ -114,8 +121,8 @@ def _private(folder: Path, otherwise: Path) -> Path:
     return otherwise
 
 
-def _folder_with_pi(scratch: Path) -> Path:
-    """Make a folder for PATH, so that an extension which starts `pi` gets this program."""
-    script = f'#!/bin/sh\nexec {quote(PYTHON)} -P -m pi_host "$@"\n'
+def _folder_with_pi(scratch: Path, command: list[str]) -> str:
+    """Make a folder for PATH, so that an extension which starts `pi` runs this command."""
+    script = f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'
     write_atomically(scratch / "bin/pi", script.encode(), 0o700, durable=False)
-    return scratch / "bin"
+    return str(scratch / "bin")

@@ -27,6 +27,7 @@ _USES = {  # the requests that are no method of `ctx`
     "editor_text": "to read what you are typing",
     "say": "to send a message",
     "append_message": "to add a message",
+    "child_request": "to ask a model",
     "child_call": "to have an agent of its own call tools",
     "navigate": "to move in, replace or end the session",
     "edited": "to replace the editor",

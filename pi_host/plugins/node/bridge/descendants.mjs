@@ -1,9 +1,11 @@
 // Reaching the host from the processes that an extension starts, since a child agent may run in one of those.
 // Each question is one line of JSON on a new connection to the worker's socket, and so is its answer.
+// In a sandbox they are letters instead.
 import { ChildProcess } from "node:child_process";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { answerLetters, sendLetter } from "./letters.mjs";
 
 /** @import { Message, Parent } from "./holding.mjs" */
 
@@ -13,7 +15,7 @@ const NAMES_NODE = /(^|[\s/"';&|(])node(js)?($|[\s"'])/;
 const GONE = "Not run: the session that started this one has ended, so its guards and limits cannot be asked.";
 
 /** Tell each process that this one starts how to reach the host, and have Node load `preload.cjs` first.
- * @param {() => Message} about gives the `socket`, the `cache`, and the host's state as it is now */
+ * @param {() => Message} about gives the `socket`, `cache`, `libraries` and `grant`, and the host's state as it is now */
 export function introduce(about) {
 	const prototype = /** @type {any} */ (ChildProcess.prototype);
 	const spawn = prototype.spawn;
@@ -37,40 +39,46 @@ function ableToPreload({ file, args }) {
 	return isNodesOwn ? args.toSpliced(place, 0, `--allow-fs-read=${import.meta.dirname}`) : args;
 }
 
-/** In the worker: pass those processes' questions on to the host. @param {string} socket @param {Parent} parent */
-export function relay(socket, parent) {
+/** In the worker: pass those processes' questions on to the host.
+ * @param {{socket: string, grant: unknown}} where @param {Parent} parent */
+export function relay({ socket, grant }, parent) {
+	/** @param {string} question @param {AbortSignal} left */
+	async function answer(question, left) {
+		try {
+			const { method, params } = JSON.parse(question);
+			if (!method.startsWith("child_")) throw new Error(`there is no request ${method}`);
+			return JSON.stringify({ value: await parent.ask(method, params, left) });
+		} catch (error) {
+			return JSON.stringify({ error: /** @type {Error} */ (error).message });
+		}
+	}
+	if (grant) return answerLetters(socket, answer);
 	const server = createServer((connection) => {
 		const left = new AbortController();
 		connection.on("error", () => {}).on("close", () => left.abort());
 		const lines = createInterface(connection).on("error", () => {});
-		lines.once("line", async (line) => {
-			try {
-				const { method, params } = JSON.parse(line);
-				if (!method.startsWith("child_")) throw new Error(`there is no request ${method}`);
-				connection.end(`${JSON.stringify({ value: await parent.ask(method, params, left.signal) })}\n`);
-			} catch (error) {
-				connection.end(`${JSON.stringify({ error: /** @type {Error} */ (error).message })}\n`);
-			}
-		});
+		lines.once("line", async (line) => connection.end(`${await answer(line, left.signal)}\n`));
 	});
 	server.on("error", () => {}); // where there can be no socket, their questions fail and their calls do not run
 	server.listen(socket);
 }
 
-/** In one of those processes. @param {string} socket @returns {Parent["ask"]} */
-export function askThrough(socket) {
-	return (method, params, signal) =>
-		new Promise((resolve, reject) => {
-			const connection = connect({ path: socket, signal });
-			const fail = () => (signal?.aborted ? resolve(undefined) : reject(new Error(GONE)));
-			connection
-				.on("error", fail)
-				.on("close", fail)
-				.write(`${JSON.stringify({ method, params })}\n`);
-			const lines = createInterface(connection).on("error", fail);
-			lines.once("line", (line) => {
-				const { value, error } = JSON.parse(line);
-				error === undefined ? resolve(value) : reject(new Error(error));
-			});
-		});
+/** In one of those processes. @param {{socket: string, grant: unknown}} where @returns {Parent["ask"]} */
+export function askThrough({ socket, grant }) {
+	return async (method, params, signal) => {
+		const answer = await (grant ? sendLetter : sendLine)(socket, JSON.stringify({ method, params }), signal).catch(() => {});
+		if (!answer && signal?.aborted) return undefined;
+		const { value, error } = answer ? JSON.parse(answer) : { value: undefined, error: GONE };
+		if (error !== undefined) throw new Error(error);
+		return value;
+	};
+}
+
+/** @param {string} socket @param {string} question @param {AbortSignal} [signal] @returns {Promise<string>} */
+function sendLine(socket, question, signal) {
+	return new Promise((resolve, reject) => {
+		const connection = connect({ path: socket, signal });
+		connection.on("error", reject).on("close", reject).write(`${question}\n`);
+		createInterface(connection).on("error", reject).once("line", resolve);
+	});
 }

@@ -1,4 +1,5 @@
 // Getting ready, in a process that an extension has started, in case Pi's library is to run there.
+import { borrowModels } from "./borrowing.mjs";
 import { askThrough, introduce, PRELOAD, VARIABLE } from "./descendants.mjs";
 import { hold } from "./holding.mjs";
 
@@ -9,6 +10,8 @@ else delete process.env.NODE_OPTIONS;
 
 if (process.env[VARIABLE]) {
 	const about = JSON.parse(process.env[VARIABLE]);
-	hold({ state: () => about, ask: askThrough(about.socket) }, about.cache);
+	const parent = { state: () => about, ask: askThrough(about) };
+	hold(parent, about.cache);
+	if (about.grant) borrowModels(parent, about.grant);
 	introduce(() => about);
 }

@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { basename, dirname, join } from "node:path";
 import { patchLibrary } from "./patching.mjs";
+import { blank } from "./replies.mjs";
 
 /** @typedef {Record<string, any>} Message */
 /**
@@ -12,8 +13,6 @@ import { patchLibrary } from "./patching.mjs";
  *   ask: (method: string, params: Message, signal?: AbortSignal) => Promise<any>,
  * }} Parent
  */
-
-const NO_COST = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 
 /** Call this before any of Pi's library is imported. @param {Parent} parent @param {string} cache a private folder */
 export function hold(parent, cache) {
@@ -139,12 +138,10 @@ function outcome({ isError = false, ...result }) {
 }
 
 /** A stream that has ended before it began. @param {Message} model @param {string} errorMessage */
-function stopped({ api, provider, id }, errorMessage) {
-	const usage = { ...NO_COST, totalTokens: 0, cost: { ...NO_COST, total: 0 } };
-	const message = { role: "assistant", content: [], api, provider, model: id, usage, timestamp: Date.now() };
+function stopped(model, errorMessage) {
 	return {
 		async *[Symbol.asyncIterator]() {},
-		result: async () => ({ ...message, stopReason: "aborted", errorMessage }),
+		result: async () => ({ ...blank(model), stopReason: "aborted", errorMessage }),
 	};
 }
 

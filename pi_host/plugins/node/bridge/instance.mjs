@@ -120,7 +120,7 @@ export class Instance {
 
 	async #load() {
 		const { extension, runtime } = await enter(this.target, (api) => this.#adapted(api));
-		const models = await registry(this.host);
+		const models = await registry(this.host, () => this.#loaded && (this.facts.model ?? undefined));
 		const runner = new pi.ExtensionRunner([extension], runtime, setup.cwd, mirror(this), models);
 		runner.onError(({ event, error }) => this.host.report(event, error));
 		runner.setUIContext(this.facts.has_ui ? this.ui.context() : undefined, this.facts.mode);

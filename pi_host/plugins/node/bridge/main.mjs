@@ -2,6 +2,7 @@
 import { enableCompileCache, flushCompileCache, registerHooks } from "node:module";
 import { delimiter, join } from "node:path";
 import { format } from "node:util";
+import { borrowModels } from "./borrowing.mjs";
 import { answering, listen, send, waitToBegin, work } from "./channel.mjs";
 import { introduce, relay } from "./descendants.mjs";
 import { describe, hold } from "./holding.mjs";
@@ -35,10 +36,12 @@ const resolutions = new Resolutions(join(setup.cache, "resolved"));
 registerHooks({ resolve: resolutions.resolve }); // before any other, so that it stands in for Node's own search alone
 let isRelaying = false;
 hold(parent, setup.cache);
+if (setup.grant) borrowModels(parent, setup.grant);
 introduce(() => {
-	if (!isRelaying) work.exit(() => relay(setup.socket, parent));
+	if (!isRelaying) work.exit(() => relay(setup, parent));
 	isRelaying = true;
-	return { socket: setup.socket, cache: setup.cache, ...parent.state() };
+	const { socket, cache, libraries, grant } = setup;
+	return { socket, cache, libraries, grant, ...parent.state() };
 });
 
 if (setup.waits) waitToBegin(); // the host is still checking Pi's libraries

@@ -1,44 +1,62 @@
 // `ctx.modelRegistry`, which is Pi's own, and the providers that extensions register in it.
+import { grantedKeys, takeOffer } from "./borrowing.mjs";
+import { inner, provided } from "./lazy.mjs";
 import { pi } from "./library.mjs";
+import { configOf } from "./model_file.mjs";
 import { setup } from "./setup.mjs";
 
 /** @import { ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent" */
+/** @import { Grant } from "./borrowing.mjs" */
 /** @import { Host, Message } from "./channel.mjs" */
 
-/** @type {Promise<ModelRuntime> | undefined} With full access it needs no host, so it is made while that gets ready. */
-let creating = setup.confined ? undefined : pi.ModelRuntime.create({});
+/** With full access it needs no host, so it is made while that gets ready. */
+const creating = setup.grant ? undefined : pi.ModelRuntime.create({});
 await creating?.catch(() => {}); // each extension's load reports it
-/** @type {ModelRuntime} */
+/** @type {ModelRuntime} A confined worker makes it at first use, which comes before any provider is registered. */
 let runtime;
 
-/** @param {Host} host */
-export async function registry(host) {
-	creating ??= pi.ModelRuntime.create({ credentials: granted(host), modelsPath: null });
-	runtime = await creating;
+/** @param {Host} host @param {() => Message | undefined} inUse gives the session's model, once there is a session */
+export async function registry(host, inUse) {
+	if (creating) runtime = await creating;
 	const models = new pi.ModelRegistry(runtime);
+	if (setup.grant) borrowAtFirstUse(models, host, setup.grant, inUse);
 	const { find, getApiKeyAndHeaders } = pi.ModelRegistry.prototype;
 	// The host has models and keys that Pi's files do not: those of Python providers, and of --api-key.
 	models.find = (provider, id) => {
-		const inUse = () => [host.read("status").model].find((it) => it?.provider === provider && it.id === id);
-		return find.call(models, provider, id) ?? inUse();
+		const current = () => [host.read("status").model].find((it) => it?.provider === provider && it.id === id);
+		return find.call(models, provider, id) ?? current();
 	};
 	models.getApiKeyAndHeaders = async (model) => {
 		const found = await getApiKeyAndHeaders.call(models, model);
-		if (found.ok && found.apiKey) return found;
+		if ((found.ok && found.apiKey) || setup.grant) return found;
 		const apiKey = await host.ask("credential", { name: model.provider }).catch(() => undefined);
 		return apiKey ? { ok: true, apiKey } : found;
 	};
 	return models;
 }
 
-/** A confined extension has the keys that it was granted, from the host. @param {Host} host */
-function granted(host) {
-	/** @param {string} name */
-	const read = async (name) => {
-		const key = setup.credentials.includes(name) && (await host.ask("credential", { name }).catch(() => ""));
-		return key ? { type: /** @type {const} */ ("api_key"), key } : undefined;
+/** Give a confined extension's registry the host's models when it is used: most never are, and it is slow to make.
+ * @param {ModelRegistry} models @param {Host} host @param {Grant} grant @param {() => Message | undefined} inUse */
+function borrowAtFirstUse(models, host, grant, inUse) {
+	let learntWith = "";
+	const get = () => {
+		runtime ??= runtimeWithoutFiles(grantedKeys(host, grant));
+		const model = inUse(); // a change of it may follow a sign-in
+		if (model && learntWith !== `${model.provider}/${model.id}`) {
+			takeOffer(runtime, host.read("child_models"));
+			learntWith = `${model.provider}/${model.id}`;
+		}
+		return runtime;
 	};
-	return { read, modify: read, list: async () => [], delete: async () => {} };
+	Object.defineProperty(models, "runtime", { get });
+}
+
+/** Do what `ModelRuntime.create` does, without waiting. @param {object} keys @returns {ModelRuntime} */
+function runtimeWithoutFiles(keys) {
+	const credentials = new (inner("core/runtime-credentials.js").RuntimeCredentials)(keys);
+	const store = new (inner("core/models-store.js").InMemoryCodingAgentModelsStore)();
+	const providers = provided["@earendil-works/pi-ai/providers/all"]?.builtinProviders();
+	return Reflect.construct(pi.ModelRuntime, [credentials, configOf({}), undefined, store, providers, false]);
 }
 
 export class Providers {

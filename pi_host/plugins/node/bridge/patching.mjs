@@ -7,11 +7,13 @@ import { basename, dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
 const KEY = "pi-host.wrappers";
-const LIBRARY = /\/pi-(agent-core|coding-agent)\/dist\/(bundle\/chunks\/chunk-\w+|agent-loop|core\/[\w-]+)\.js$/;
+const LIBRARY = /\/pi-(agent-core|coding-agent|ai)\/dist\/(bundle\/chunks\/chunk-\w+|agent-loop|compat|core\/[\w-]+)\.js$/;
 /** @type {Record<string, (original: any) => Function>} */
 const functions = {};
 /** @type {Record<string, (original: any) => void>} */
 const classes = {};
+/** @type {{wrap?: Function}} */
+const senders = {};
 
 /**
  * Call this before any of the library is imported.
@@ -23,7 +25,7 @@ const classes = {};
 export function patchLibrary(folder, replacing, changing, unknown) {
 	Object.assign(functions, replacing);
 	Object.assign(classes, changing);
-	Reflect.set(globalThis, Symbol.for(KEY), { functions, classes, unknown });
+	Reflect.set(globalThis, Symbol.for(KEY), { functions, classes, senders, unknown });
 	/** @type {Map<string, string>} For the URL of each module of the library, the one to import. */
 	const imported = new Map();
 	/** @type {Map<string | undefined, string>} The reverse. */
@@ -40,6 +42,22 @@ export function patchLibrary(folder, replacing, changing, unknown) {
 	});
 }
 
+/**
+ * Call this after `patchLibrary`, and before any of the library is imported.
+ * @param {Function} wrap gives what replaces pi-ai's `stream` or `streamSimple`, of that and of its `withEnvApiKey`
+ * @param {typeof classes} changing each changes the class of its name, after any earlier change
+ */
+export function patchModels(wrap, changing) {
+	senders.wrap = wrap;
+	for (const [name, change] of Object.entries(changing)) {
+		const earlier = classes[name];
+		classes[name] = (original) => {
+			earlier?.(original);
+			change(original);
+		};
+	}
+}
+
 /** Return the lines to put at the end of a module of the library, which may be none.
  * @param {string} url @param {string | Buffer} source */
 export function wrappingLines(url, source) {
@@ -51,7 +69,9 @@ export function wrappingLines(url, source) {
 	);
 	// A package may bring another version of the library, whose agents could not be held.
 	const isUnknown = url.endsWith("/agent-loop.js") && replaced.length < Object.keys(functions).length;
+	const sending = senders.wrap && source.includes("function withEnvApiKey(") ? ["stream", "streamSimple"] : [];
 	return [
+		...sending.map((name) => `${name} = ${wrappers}.senders.wrap(${name}, withEnvApiKey);`),
 		...replaced.map((name) => `${name} = ${wrappers}.functions.${name}(${name});`),
 		...changed.map((name) => `${wrappers}.classes.${name}(${name});`),
 		...(isUnknown ? [`${wrappers}.unknown();`] : []),

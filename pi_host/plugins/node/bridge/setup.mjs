@@ -1,7 +1,7 @@
 /**
  * @type {{
- *   libraries: string, compiled: string, cache: string, cwd: string, confined: boolean, waits: boolean, credentials: string[],
- *   socket: string, path: string[], env: Record<string, string>,
+ *   libraries: string, compiled: string, cache: string, cwd: string, confined: boolean, waits: boolean,
+ *   grant: import("./borrowing.mjs").Grant | null, socket: string, path: string[], env: Record<string, string>,
  * }}
  */
 export const setup = JSON.parse(process.argv[2] ?? "");
