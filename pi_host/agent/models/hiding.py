@@ -1,4 +1,7 @@
-"""Taking secrets out of a provider's error, which may quote what it was sent."""
+"""Taking secrets out of a provider's error, which may quote what it was sent.
+
+The built-in providers hide a whole key. This is stricter, and holds for any provider.
+"""
 
 import re
 from urllib.parse import urlsplit
@@ -19,7 +22,7 @@ def without_secrets(text: str, access: Access) -> str:
 
     def shown(word: re.Match[str]) -> str:
         is_secret = word[0].rstrip(".") in secrets or not pieces.isdisjoint(_pieces(word[0]))
-        return "***" if is_secret else word[0]
+        return "[secret]" if is_secret else word[0]
 
     return _WORD.sub(shown, text)
 

@@ -217,6 +217,27 @@ def test_a_python_extension_needs_the_parts_of_the_agent_that_it_uses(read):
     }
 
 
+@pytest.mark.parametrize(
+    ("code", "asks"),
+    [
+        ("ai.completeSimple(ctx.model, {})", True),
+        ("ctx.modelRegistry.streamSimple(ctx.model, {})", True),
+        ("ctx.modelRegistry.getApiKeyAndHeaders(ctx.model)", True),
+        ("(await import(process.env.ROOT)).createAgentSession({})", True),
+        ('spawn("pi", ["-p", "task"])', True),
+        ('pi.exec("pi", args)', True),
+        ("const script = process.argv[1]; spawn(process.execPath, [script])", True),
+        ('spawn("pi", ["--version"])', False),
+        ('if (import.meta.filename === process.argv[1]) spawn(process.execPath, ["-v"])', False),
+        ("ctx.modelRegistry.getAvailable(); task.complete()", False),
+    ],
+)
+def test_each_way_to_ask_a_model_or_start_an_agent_needs_the_model(read, code, asks):
+    imports = 'import * as ai from "@earendil-works/pi-ai"; import { spawn } from "node:child_process";'
+    found = uses(read({"extensions/a.ts": f"{imports} export default async (pi, ctx) => {{ {code} }};"}))
+    assert ("agent model" in found) is asks
+
+
 def test_hooks_servers_and_shell_lines_are_read_with_the_scripts_that_they_start(read):
     hook = {"type": "command", "command": 'node "${CLAUDE_PLUGIN_ROOT}/tests/on.txt" | logger'}
     behaviour = read(

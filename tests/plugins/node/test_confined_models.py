@@ -105,7 +105,7 @@ def test_it_cannot_send_the_key_elsewhere_or_read_it_back(pi, model, confine, tm
     answered, bad_id, bad_provider, refused = model.sent("tool")
     assert answered == "as ever" and not other.requests
     assert "is not set up" in bad_id and "is not set up" in bad_provider
-    assert "Wrong key: ***, or *** for '***'" in refused and "owl" not in refused
+    assert "Wrong key: [secret], or [secret] for '[secret]'" in refused and "owl" not in refused
 
 
 def test_the_key_is_nowhere_in_its_sandbox(pi, model, confine):

@@ -74,6 +74,7 @@ _TAKES_VALUE = {
 _WRITES_ALL = frozenset(["rm", "rmdir", "mkdir", "touch", "tee", "truncate", "shred"])
 _WRITES_LAST = frozenset(["cp", "mv", "ln", "install"])
 _READS_ALL = frozenset(["cat", "head", "tail", "less", "ls", "wc", "stat", "base64", "xxd"])
+_PIS_OTHER_JOBS = frozenset(["install", "remove", "update", "list", "config", "--version", "-v", "--help"])
 _ESCAPES = re.compile(r"(?:\\(?:x[2-7][\da-fA-F]|0?[01][0-7][0-7])){4}")
 
 
@@ -125,6 +126,13 @@ def _program_called(name: str) -> Program:
     if any(re.fullmatch(names, name) for names, _, _ in _INTERPRETERS):
         return _interpreter
     return _PROGRAMS.get(name, _any_other)
+
+
+def _pi(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
+    """Follow Pi itself, which is a child agent unless it is given one of its other jobs."""
+    if not arguments or arguments[0].text not in _PIS_OTHER_JOBS:
+        seen.use("agent", "model")
+    return _any_other(seen, name, arguments, given)
 
 
 def _interpreter(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
@@ -352,6 +360,7 @@ def _operands(arguments: Words, with_value: Collection[str] = "") -> list[Value]
 
 
 _PROGRAMS: dict[str, Program] = {
+    "pi": _pi,
     **dict.fromkeys(["curl", "wget"], _download),
     **dict.fromkeys(["nc", "ncat", "netcat", "socat", "telnet", "ssh"], _connect),
     **dict.fromkeys(["scp", "rsync"], _copy),

@@ -66,16 +66,17 @@ def loads(seen: Observer, call: Call) -> Value:
     return UNKNOWN
 
 
-def _asks_model(seen: Observer, call: Call) -> Value:
+def asks_model(seen: Observer, call: Call) -> Value:
+    """Follow a request to one of the user's models. It needs no host or key: pi-host can send it."""
     seen.use("agent", "model")
-    seen.unseen(Unseen.ADDRESS)  # that of the model's provider
     return UNKNOWN
 
 
-def _starts_agent(seen: Observer, call: Call) -> Value:
+def starts_agent(seen: Observer, call: Call) -> Value:
+    """Follow the start of a child agent with Pi's library."""
     seen.use("agent", "tools")
     seen.unseen(Unseen.PATH)
-    return _asks_model(seen, call)
+    return asks_model(seen, call)
 
 
 def _uses_tools(seen: Observer, call: Call) -> Value:
@@ -166,8 +167,8 @@ _EFFECTS: list[tuple[str, Effect]] = [
     (r"global:Object\.keys", effects.names_in),
     (r"global:Boolean", effects.tells_nothing),
     (rf"{_PI}\.getAgentDir", effects.gives("~/.pi/agent")),
-    (rf"{_PI}\.(?:complete|stream)(?:Simple)?", _asks_model),
-    (rf"{_PI}\.(?:createAgentSession\w*|Agent|agentLoop\w*)", _starts_agent),
+    (rf"{_PI}\.(?:complete|stream)(?:Simple)?", asks_model),
+    (rf"{_PI}\.(?:createAgentSession\w*|Agent|agentLoop\w*)", starts_agent),
     (rf"{_PI}\.create\w*(?:Tools?|ToolDefinitions?|Operations)", _uses_tools),
     (
         rf"{_PI}\.(?:SettingsManager|SessionManager|AuthStorage|ModelRuntime)\.(?:create|open|list\w*)",

@@ -38,6 +38,8 @@ _NOTABLE_STRING = re.compile(rb"[./]\w|[A-Z]_[A-Z]|id_|user|nstructions|Login Da
 _CONSTANT = re.compile(rb"""export const ([A-Z\d_]+)(?:: string)? = ["']([\w:.-]+)["'](?: as const)?;?\n""")
 _FETCH_AS_VALUE = re.compile(rb"fetch(?= ?[,)}])")
 _DESCRIPTION = re.compile(rb"(?:description|promptSnippet|promptGuidelines)[\"']?\s*:")
+# Pi's own script, kept or listed. A comparison with it only asks whether a file is the main one.
+_PIS_SCRIPT = re.compile(rb"(?:[^=!]= ?|\[|\?\? )process\.argv(?=\[1\](?! ?[=!&]))")
 _AGENTS_OBJECT = re.compile(r"(?i)(?:pi|api|ctx|context|ui|sessionManager|modelRegistry)[!?]?$")
 _PLAIN_WORDS = set_of("fork compact sendMessage getEntries getEntry getTree callTool setLabel")
 _EVERYDAY_METHODS = set_of(
@@ -87,6 +89,10 @@ class _Module:
             self._description(colon.parent)
         for string in nodes["string"]:
             self._string(string)
+        if self._seen.is_own and b"process.execPath" in self._source.data:
+            for script in self._source.nodes_ending(_PIS_SCRIPT):
+                self._values.at(script)
+                self._seen.use("agent", "model")
         if self._may_run_programs and not self._seen.has_run_a_program:  # it hands those functions on
             self._values.at(self._may_run_programs)
             self._seen.unseen(Unseen.PROGRAM)

@@ -10,7 +10,13 @@ from tree_sitter import Node
 from pi_common.analysis.behaviour import MODELS_KEYS
 from pi_common.analysis.languages import effects
 from pi_common.analysis.languages.effects import Call, Effect
-from pi_common.analysis.languages.javascript.calls import NODE_MODULES, effect_of, loads
+from pi_common.analysis.languages.javascript.calls import (
+    NODE_MODULES,
+    asks_model,
+    effect_of,
+    loads,
+    starts_agent,
+)
 from pi_common.analysis.languages.javascript.names import (
     GLOBAL,
     LOADERS,
@@ -57,6 +63,8 @@ _MAX_CALLERS = 8  # of a function whose parameters are followed
 _ADDS = frozenset(["push", "append", "set", "add", "unshift"])  # put their arguments into their receiver
 _SENDS = frozenset(["write", "end", "send"])
 _KEY_METHODS = frozenset(["getApiKey", "getApiKeyForProvider", "getApiKeyAndHeaders", "getProviderAuth"])
+_OF_MODELS = _KEY_METHODS | {"complete", "completeSimple", "stream", "streamSimple"}
+_MODELS_METHOD = re.compile(r"(?i)(?:registry|modelRuntime)[!?]?\.\w+$")
 _PREFIX_TEST = re.compile(r"""\(\w+\.startsWith\(["'](\w+_)["']\)(?: && [^|]*)?\)""")
 _NAMED = {
     "process.env": THE_ENVIRONMENT,
@@ -117,8 +125,8 @@ class Values:
             return effects.sends
         if method == "exec" and re.search(r"(?:^|\.)(?:pi|api)\??\.exec$", self._source.ending(callee)):
             return effects.runs_program
-        if method in _KEY_METHODS and re.search(r"(?i)registry[!?]?\.\w+$", self._source.ending(callee)):
-            return _gives_key
+        if method in _OF_MODELS and _MODELS_METHOD.search(self._source.ending(callee)):
+            return _gives_key if method in _KEY_METHODS else asks_model
         return _BY_METHOD.get(method or "")
 
     def _find_callers(self, variable: Variable) -> list[Node]:
@@ -342,8 +350,13 @@ def _pipes(seen: Observer, call: Call) -> Value:
 def _gives_key(seen: Observer, call: Call) -> Value:
     """Follow a method of Pi's registry of models that gives a provider's key."""
     seen.use("credentials", MODELS_KEYS)
+    asks_model(seen, call)  # which is what a key is usually for, and all that a stand-in for it can do
     provider = call.argument(0).literal
     return UNKNOWN.marked(Mark("key", f"{provider.upper()}_API_KEY" if provider else MODELS_KEYS))
 
 
-_BY_METHOD: dict[str, Effect] = {"pipe": _pipes, "_compile": effects.evaluates("javascript")}
+_BY_METHOD: dict[str, Effect] = {
+    "pipe": _pipes,
+    "_compile": effects.evaluates("javascript"),
+    "createAgentSession": starts_agent,  # of Pi's library, where that is loaded by its path
+}
