@@ -84,7 +84,9 @@ class LentModels:
             tools=tools,
             thinking=thinking,
             # It goes into headers, so it is not the asker's own text.
-            session_id=hashlib.sha256(f"{harness.history.session.id} {conversation}".encode()).hexdigest()[:32],
+            session_id=hashlib.sha256(f"{harness.history.session.id} {conversation}".encode()).hexdigest()[
+                :32
+            ],
             max_tokens=max_tokens,
             hides_secrets=True,
         )

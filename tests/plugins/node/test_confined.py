@@ -38,7 +38,10 @@ def test_it_starts_with_nothing_and_each_denial_names_the_command_that_grants_it
 
     (read, _, _, fetched, ran, secrets), said = results()
     assert (
-        "inside" not in read and fetched != "200" and ran.strip() != "ran" and secrets == '[null,"kept-by-pi-host",false]'
+        "inside" not in read
+        and fetched != "200"
+        and ran.strip() != "ran"
+        and secrets == '[null,"kept-by-pi-host",false]'
     )
     grants = ["filesystem=workspace:read", "network=127.0.0.1", "process", "agent=conversation"]
     assert all(f"pi grant kit {each}" in said for each in grants), said

@@ -18,12 +18,15 @@ export function borrowModels(parent, grant) {
 		offer = await parent.ask("child_models", {}).catch(() => offer);
 	};
 	/** @param {Message} model @param {Message} context @param {Message} [options] */
-	const throughHost = (model, context, options) => fromHost(parent, requestFor(model, context, options), options?.signal);
+	const throughHost = (model, context, options) =>
+		fromHost(parent, requestFor(model, context, options), options?.signal);
 
 	/** One of the host's providers, in place of the library's own if it has one. @param {string} id @param {any} own */
 	function provider(id, own) {
 		const named = offer.models.filter((model) => model.provider === id);
-		const others = (own?.getModels() ?? []).filter((/** @type {Message} */ it) => !named.some(({ id }) => id === it.id));
+		const others = (own?.getModels() ?? []).filter(
+			(/** @type {Message} */ it) => !named.some(({ id }) => id === it.id),
+		);
 		/** @param {Message} asked */
 		async function resolve(asked) {
 			if (asked.credential?.key) return { auth: { apiKey: asked.credential.key }, source: "stored credential" };

@@ -66,7 +66,9 @@ export function relay({ socket, grant }, parent) {
 /** In one of those processes. @param {{socket: string, grant: unknown}} where @returns {Parent["ask"]} */
 export function askThrough({ socket, grant }) {
 	return async (method, params, signal) => {
-		const answer = await (grant ? sendLetter : sendLine)(socket, JSON.stringify({ method, params }), signal).catch(() => {});
+		const answer = await (grant ? sendLetter : sendLine)(socket, JSON.stringify({ method, params }), signal).catch(
+			() => {},
+		);
 		if (!answer && signal?.aborted) return undefined;
 		const { value, error } = answer ? JSON.parse(answer) : { value: undefined, error: GONE };
 		if (error !== undefined) throw new Error(error);

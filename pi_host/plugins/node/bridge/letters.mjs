@@ -2,7 +2,17 @@
 // A question is a file in the worker's temporary folder, and so is its answer. The asker writes the file's name to a
 // named pipe, the bell, and writes it again to withdraw the question.
 import { randomUUID } from "node:crypto";
-import { closeSync, constants, existsSync, openSync, readFileSync, renameSync, rmSync, writeFileSync, writeSync } from "node:fs";
+import {
+	closeSync,
+	constants,
+	existsSync,
+	openSync,
+	readFileSync,
+	renameSync,
+	rmSync,
+	writeFileSync,
+	writeSync,
+} from "node:fs";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -7,7 +7,8 @@ import { basename, dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
 const KEY = "pi-host.wrappers";
-const LIBRARY = /\/pi-(agent-core|coding-agent|ai)\/dist\/(bundle\/chunks\/chunk-\w+|agent-loop|compat|core\/[\w-]+)\.js$/;
+const LIBRARY =
+	/\/pi-(agent-core|coding-agent|ai)\/dist\/(bundle\/chunks\/chunk-\w+|agent-loop|compat|core\/[\w-]+)\.js$/;
 /** @type {Record<string, (original: any) => Function>} */
 const functions = {};
 /** @type {Record<string, (original: any) => void>} */

@@ -19,6 +19,8 @@ if (about.grant) {
 	}
 	host.on("exit", (code) => process.exit(code ?? 1));
 } else {
-	console.error("pi: a confined package cannot run pi with spawnSync or execSync, which keep it from reaching a model.");
+	console.error(
+		"pi: a confined package cannot run pi with spawnSync or execSync, which keep it from reaching a model.",
+	);
 	process.exitCode = 1;
 }
