@@ -1,11 +1,12 @@
 """A confined package asks models and runs child agents through the host, and never has the user's key."""
 
 import json
+import shutil
 import threading
 
 import pytest
 
-from pi_host.security.sandbox import enforcer
+from pi_host.security.sandbox import MECHANISMS, enforcer, mechanism
 from tests.support.agent import write
 from tests.support.model import ScriptedModel, call, failure
 from tests.support.node import script
@@ -158,6 +159,25 @@ def test_a_child_works_within_the_grant_and_the_sessions_policy(pi, model, confi
     near, far, touched = model.sent("tool", 2)
     assert near == "inside" and "hush" not in far and "Denied by toolPolicy" in touched
     assert model.sent("tool") == ["the child's word"] and model.requests[1]["model"] == "other"
+
+
+def test_a_child_reaches_its_model_where_namespaces_are_forbidden(pi, model, confine):
+    if len(MECHANISMS) < 2 or not all(mechanism(name).works() for name in MECHANISMS):
+        pytest.skip("this needs Landlock, and bubblewrap to forbid namespaces")
+    confine('tool("delegate", () => output(process.execPath, process.argv[1], "-p", "child"));', process=True)
+    model.script = [call("delegate"), "the child's word"]
+    forbid = ["--unshare-user", "--disable-userns", "--dev-bind", "/", "/", pi.program]
+    pi.program = shutil.which("bwrap")
+    pi(*forbid, "-p", "go")
+    assert model.sent("tool") == ["the child's word"]
+
+
+def test_under_the_sandbox_flag_a_child_has_no_file_tools(pi, model, confine):
+    grant = {"agent": ["model", "tools"], "filesystem": ["workspace"]}
+    confine(f'tool("delegate", {CHILDREN["in the worker"]});', **grant)
+    model.script = [call("delegate"), call("read", path=str(write(pi.cwd / "note", "inside")))]
+    pi("-p", "--sandbox", "go")
+    assert model.sent("tool", 2) == ["Tool read not found"]
 
 
 def test_a_childs_tokens_are_counted_once(pi, model, confine):

@@ -132,6 +132,8 @@ def _pi(seen: Observer, name: str, arguments: Words, given: Value) -> Value:
     """Follow Pi itself, which is a child agent unless it is given one of its other jobs."""
     if not arguments or arguments[0].text not in _PIS_OTHER_JOBS:
         seen.use("agent", "model")
+        if not any(word.text in ("--no-tools", "-nt") for word in arguments):
+            seen.use("agent", "tools")
     return _any_other(seen, name, arguments, given)
 
 

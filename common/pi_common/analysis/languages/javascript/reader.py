@@ -94,6 +94,7 @@ class _Module:
             for script in self._source.nodes_ending(_PIS_SCRIPT):
                 self._values.at(script)
                 self._seen.use("agent", "model")
+                self._seen.use("agent", "tools")
         if self._may_run_programs and not self._seen.has_run_a_program:  # it hands those functions on
             self._values.at(self._may_run_programs)
             self._seen.unseen(Unseen.PROGRAM)
