@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 from pi_common.severity import SEVERITIES
 from pi_sdk.records import record
 
-EDITION = 3  # raised whenever the same files would give another result, so that kept results are made again
+EDITION = 5  # raised whenever the same files would give another result, so that kept results are made again
 # Two values of `credentials` that name no variable.
 WHOLE_ENVIRONMENT = "*"
 MODELS_KEYS = "your models' keys"
-MAX_PARTS = 50
+BASH_TOOL = "the bash tool"  # a value of `process`: it makes its own copy of the agent's tool
+MAX_PORTS = 50
 
 UseKind = Literal["network", "process", "filesystem", "credentials", "agent", "unknown"]
 USE_KINDS: tuple[UseKind, ...] = get_args(UseKind)
@@ -50,7 +51,7 @@ class Use(NamedTuple):
     line: int
     dependency: str | None = None  # NAME@VERSION, if the file is a dependency's
     guessed: bool = False  # the code only names it there, and elsewhere uses a value that is computed
-    parts: tuple[str, ...] = ()  # where it is known more closely: this machine's ports, or names in `.pi`
+    ports: tuple[str, ...] = ()  # of a host that is this machine, as far as they are known
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -58,11 +59,11 @@ class Use(NamedTuple):
         is_whole_file = self.kind == "unknown" and self.value in _OF_WHOLE_FILES and not self.dependency
         return self.kind, self.value, self.file if is_whole_file else ""
 
-    def with_part(self, part: str | None) -> "Use":
-        """Return it with one more of its `parts`, up to a limit."""
-        if part is None or part in self.parts or len(self.parts) == MAX_PARTS:
+    def with_port(self, port: str | None) -> "Use":
+        """Return it with one more port, up to a limit."""
+        if port is None or port in self.ports or len(self.ports) == MAX_PORTS:
             return self
-        return self._replace(parts=(*self.parts, part))
+        return self._replace(ports=(*self.ports, port))
 
 
 class Suspicion(NamedTuple):
@@ -131,8 +132,8 @@ class Behaviour:
         """Return it as JSON, the way that `pi info --json` shows it and that caches keep it."""
         uses: dict[str, list[dict[str, Any]]] = {kind: [] for kind in USE_KINDS}
         for use in self.uses:
-            row = {key: value for key, value in use._asdict().items() if key not in ("kind", "parts")}
-            uses[use.kind].append(row | {"parts": list(use.parts)} if use.parts else row)
+            row = {key: value for key, value in use._asdict().items() if key not in ("kind", "ports")}
+            uses[use.kind].append(row | {"ports": list(use.ports)} if use.ports else row)
         return {
             "uses": uses,
             "findings": [{"id": each.id, **each._asdict()} for each in self.suspicions],
@@ -145,7 +146,7 @@ class Behaviour:
     def from_table(cls, table: Mapping[str, Any]) -> "Behaviour":
         """Undo `table`."""
         uses = [
-            Use(kind, **each | {"parts": tuple(each.get("parts", ()))})
+            Use(kind, **each | {"ports": tuple(each.get("ports", ()))})
             for kind in USE_KINDS
             for each in table["uses"][kind]
         ]

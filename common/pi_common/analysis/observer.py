@@ -12,7 +12,6 @@ from pi_common.analysis.addresses import (
     is_local,
     is_namespace,
     local_port,
-    name_in_pi,
     needs_no_permission,
     place_of_path,
 )
@@ -113,11 +112,11 @@ class Observer:
         finally:
             self._is_advice, self._is_warning = was
 
-    def use(self, kind: UseKind, value: str, part: str | None = None) -> None:
-        """Record a use. One that was seen before keeps its place, and gains the `part`."""
+    def use(self, kind: UseKind, value: str, port: str | None = None) -> None:
+        """Record a use. One that was seen before keeps its place, and gains the `port`."""
         if not self._is_advice:
             use = self.notes.uses.get((kind, value)) or self._use(kind, value)
-            self.notes.uses[kind, value] = use.with_part(part)
+            self.notes.uses[kind, value] = use.with_port(port)
 
     def unseen(self, what: Unseen) -> None:
         """Record something that reading cannot follow."""
@@ -244,7 +243,7 @@ class Observer:
             if place is None or (HOLE in text and not place.strip("~")):
                 self.unseen(Unseen.PATH)
             if place:
-                self.use("filesystem", f"{place}:read" if writes is None else place, name_in_pi(text))
+                self.use("filesystem", f"{place}:read" if writes is None else place)
             if secrets := secrets_at(text):
                 content.append(UNKNOWN.marked(Mark("file", secrets)))
             if re.fullmatch("/proc/.*/environ", text):
@@ -309,10 +308,10 @@ class Observer:
         """Whether the code that is being read is a string in other code."""
         return self._nesting > 0
 
-    def _guess(self, kind: UseKind, value: str, part: str | None = None) -> None:
+    def _guess(self, kind: UseKind, value: str, port: str | None = None) -> None:
         if not self._is_advice:
             guess = self.notes.guesses.get((kind, value)) or self._use(kind, value)._replace(guessed=True)
-            self.notes.guesses[kind, value] = guess.with_part(part)
+            self.notes.guesses[kind, value] = guess.with_port(port)
 
     def _use(self, kind: UseKind, value: str) -> Use:
         return Use(kind, one_line(value, 310), self.file, self._line, self.notes.dependency)

@@ -19,6 +19,7 @@ SESSIONS = f"{AGENT_DIR}/sessions"
 # The folders in which each entry belongs to one program, the innermost first.
 _IN_PI = (f"{AGENT_DIR}/extensions", SESSIONS, AGENT_DIR, "~/.pi")
 _ELSEWHERE = ("~/.config", "~/.cache", "~/.local/share", "~/.local/state", "~")
+_PLAIN_NAME = re.compile(r"[\w.@-]+")
 
 
 class Surroundings(NamedTuple):
@@ -56,7 +57,7 @@ def places_for(name: str, uses: Sequence[Use], around: Surroundings) -> Files:
             files.plain.append(entry)
     if any(use.value == f"{AGENT_DIR}/mcp.json" for use in uses):
         files.obstacles.append("it manages your mcp.json, which holds keys and says what the host starts")
-    _add_project_files(uses, places, files)
+    files.plain += _in_project(name, uses, places)
     return files
 
 
@@ -80,7 +81,7 @@ def _wanted(name: str, uses: Sequence[Use], places: Places) -> dict[str, bool]:
                 place = path
             if place and place.startswith(f"{SESSIONS}/--"):
                 place = SESSIONS
-            if not place or path == AGENT_DIR:
+            if not place or path == AGENT_DIR or not _PLAIN_NAME.fullmatch(_label(place)):
                 continue
         elif path.startswith("~/."):
             place = _top_entry(path, _ELSEWHERE)
@@ -96,14 +97,17 @@ def _wanted(name: str, uses: Sequence[Use], places: Places) -> dict[str, bool]:
             place = path
         is_named = place.startswith("~/.") and is_named_after(_label(place), name)
         wanted[place] = wanted.get(place, False) or writes or (is_named and place != SETTINGS)
-    return wanted
+    # Some look in `~/.pi` as well, where their earlier versions kept things.
+    twins = {place.replace(AGENT_DIR, "~/.pi", 1) for place in wanted if place.startswith(AGENT_DIR)}
+    unused = {place for place in twins if not os.path.exists(expanded(place, places))}
+    return {place: writes for place, writes in wanted.items() if place not in unused}
 
 
 def _named_after(name: str, places: Places) -> Iterator[str]:
     """Yield what exists and has the package's name, since the analysis cannot follow every path."""
     for folder in _IN_PI:
         for entry in entries_of(expanded(folder, places)):
-            if not is_named_after(entry.name, name):
+            if not is_named_after(entry.name, name, exactly=True):
                 continue
             if folder == _IN_PI[0] and entry.is_dir():
                 inside = (each.name for each in entries_of(entry.path) if each.is_file())
@@ -118,15 +122,16 @@ def _named_after(name: str, places: Places) -> Iterator[str]:
                 yield place
 
 
-def _add_project_files(uses: Sequence[Use], places: Places, files: Files) -> None:
-    """Add its entries of the project's `.pi`, which a grant of the project leaves out."""
-    written = {part for use in uses if use.value == "workspace" for part in use.parts}
-    for part in sorted({part for use in uses if use.value.startswith("workspace") for part in use.parts}):
-        most = most_allowed(os.path.realpath(places.project_dir / part), places)
-        if part in written and most == "write" and not PurePosixPath(part).suffix:
-            files.plain.append(f"workspace/.pi/{part}")
-        elif most in ("read", "write") and part != "sessions":
-            files.plain.append(f"workspace/.pi/{part}" + ("" if part in written else ":read"))
+def _in_project(name: str, uses: Sequence[Use], places: Places) -> Iterator[str]:
+    """Yield its entries of the project's `.pi`, which a grant of the project leaves out."""
+    values = {use.value for use in uses if use.value.startswith("workspace/.pi/")}
+    for place in {value.removesuffix(":read") for value in values}:
+        entry = PurePosixPath(place).name
+        most = most_allowed(os.path.realpath(places.project_dir) + f"/{entry}", places)
+        if most == "write" and (place in values or is_named_after(entry, name)):
+            yield place
+        elif most in ("read", "write") and entry != "sessions":
+            yield f"{place}:read"
 
 
 def _top_entry(path: str, folders: Sequence[str]) -> str | None:

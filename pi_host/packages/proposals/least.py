@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pi_common.analysis.addresses import is_local
-from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Unseen, Use
-from pi_common.analysis.languages.agent_api import BUILT_IN_TOOLS
+from pi_common.analysis.behaviour import BASH_TOOL, MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Unseen, Use
 from pi_common.analysis.sensitive import is_well_known_key
 from pi_common.permissions import GIT, Permissions
 from pi_host.packages.proposals.files import Surroundings, places_for
 from pi_sdk.records import record
 
-_SHELLS = ("sh", "bash", "zsh", "pi")  # what these are told to run may do anything to the project
+_SHELLS = {"sh", "bash", "zsh"}
 _DOWNLOADERS = ("bun", "bunx", "deno", "pipx", "pnpm", "uv")  # unlike npx and uvx, these cannot be locked
 _NO_REAL_HOST = re.compile(r"(?:.*\.)?(?:example\.(?:com|net|org)|invalid|example)")
 # Programs that work by talking to something outside the sandbox, and what they are used for.
@@ -76,7 +75,7 @@ def _hosts(uses: Sequence[Use]) -> Iterator[str]:
     """Yield the hosts. This machine is named only with a port, or it would be open to every service."""
     for use in (each for each in uses if each.kind == "network"):
         if is_local(use.value):
-            yield from (f"{use.value}:{port}" for port in use.parts)
+            yield from (f"{use.value}:{port}" for port in use.ports)
         elif not (use.guessed and _NO_REAL_HOST.fullmatch(use.value)):
             yield use.value
 
@@ -92,22 +91,28 @@ def _keys(uses: Sequence[Use]) -> Iterator[str]:
 def _project(uses: Sequence[Use], *, is_server: bool) -> list[str]:
     """Return what it gets of the project. Its programs and child agents start there, so they count."""
     own = {(use.kind, use.value) for use in uses if use.dependency is None}
-    runs_anything = ("unknown", Unseen.PROGRAM) in own or any(("process", each) in own for each in _SHELLS)
+    programs, computes = (
+        {value for kind, value in own if kind == "process"},
+        ("unknown", Unseen.PROGRAM) in own,
+    )
+    runs_anything = programs & {"pi", BASH_TOOL} or (computes and programs & _SHELLS)
     if ("filesystem", GIT) in own:
         return [GIT, "workspace"]
     if ("filesystem", "workspace") in own or (runs_anything and not is_server):
         return ["workspace"]
     runs_git = any(use.kind == "process" and use.value == "git" for use in uses)
-    if ("filesystem", "workspace:read") in own or runs_git or any(kind == "process" for kind, _ in own):
+    if ("filesystem", "workspace:read") in own or runs_git or programs or computes:
         return ["workspace:read"]
     return []
 
 
 def _replaced_tools(behaviour: Behaviour) -> list[str]:
-    names = sorted(BUILT_IN_TOOLS & {each.name for each in behaviour.offers if each.kind == "tools"})
-    if "bash" not in names:
+    """Say so if it registers its own bash tool, by that name or by one that is computed."""
+    names = {each.name for each in behaviour.offers if each.kind == "tools"}
+    has_copy = any(use.value == BASH_TOOL for use in behaviour.uses)
+    if "bash" not in names and not (has_copy and "" in names):
         return []
-    return [f"it replaces the agent's own {', '.join(names)}, which would then reach only what it may"]
+    return ["it replaces the agent's own bash, which would then reach only what the package may"]
 
 
 def _of_listed_commands(own: Sequence[Use]) -> Iterator[str]:

@@ -41,6 +41,7 @@ def access_rows(case: Case, env: Mapping[str, str]) -> list[tuple[str, str]]:
         return rows
     rows = _labelled("confined to", in_plain_words(case.access, env))
     rows.append(("it cannot", "; ".join(proposal.lacks)))
+    rows += [("warning", f"it cannot work confined: {each}") for each in proposal.obstacles]
     return [*rows, ("kept from", "; ".join(proposal.taken))]
 
 

@@ -18,6 +18,7 @@ from pi_host.plugins.extension import Extension, NoRuntime
 from pi_host.plugins.node.memory import RESERVED_MB, heap_flags
 from pi_host.plugins.runtime import Start
 from pi_host.security.sandbox import entry
+from pi_host.security.sandbox.home import project_files, project_twin
 from pi_host.security.sandbox.interface import Program
 from pi_sdk import PiError
 from pi_sdk.files import write_atomically
@@ -89,6 +90,7 @@ def bridge_command(extension: Extension, start: Start) -> Program:
         "cwd": str(places.cwd),
         "confined": is_confined,
         "grant": grant,
+        "projectFiles": _project_files(extension, places),
         "socket": str(start.scratch / "socket"),
         "path": path,
         "env": env,
@@ -111,6 +113,11 @@ def bridge_command(extension: Extension, start: Start) -> Program:
     # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
     variables = ["/usr/bin/env", "OPENSSL_CONF=/dev/null"]
     return Program(["-m", entry.__name__, *variables, *command], readable, {}, RESERVED_MB)
+
+
+def _project_files(extension: Extension, places: Places) -> dict[str, object] | None:
+    names = project_files(extension.permissions.filesystem) if extension.permissions else []
+    return {"names": names, "folder": str(project_twin(places))} if names else None
 
 
 def _private(folder: Path, otherwise: Path) -> Path:

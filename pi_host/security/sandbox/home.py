@@ -1,7 +1,8 @@
 """Showing a confined process the places below `~` that it was granted, in the home folder that it has.
 
 That home is its data folder. A granted folder is a link there. A single file of text is a copy, which
-the host keeps in step with the user's, since a program saves such a file by renaming another over it.
+the host keeps in step with the user's, since a program saves such a file by renaming another over it. So is a
+file that it may write in the project's `.pi`.
 
 The package can rearrange its home, so the host follows no link in it.
 """
@@ -14,8 +15,10 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from pi_host.config.places import Places
+from pi_host.config.settings import Settings
 from pi_host.security.sandbox.denials import Denial, Denials
 from pi_host.security.sandbox.interface import Access, Profile
 from pi_host.security.sandbox.own_places import AGENT_DIR, expanded, is_named_after, most_allowed
@@ -24,8 +27,33 @@ from pi_sdk.files import read_json, write_atomically
 
 SETTINGS = f"{AGENT_DIR}/settings.json"
 MAX_COPY_BYTES = 16 << 20
+_IN_PROJECT = "workspace/.pi/"
 _TEXT = (".json", ".jsonc", ".jsonl", ".toml", ".yaml", ".yml", ".ini", ".md", ".txt", ".log")
 _PLAIN_SETTINGS = ("theme", "defaultProvider", "defaultModel", "defaultThinkingLevel", "enabledModels")
+
+
+class _Shared(NamedTuple):
+    """One granted place, and its twin in the home."""
+
+    place: str  # as the grant spells it
+    real: str  # with its links followed, once and for all
+    twin: PurePosixPath  # from the home
+    access: Access
+
+
+def project_files(filesystem: Sequence[str]) -> list[str]:
+    """List the names of the files that a grant lets a process write in the project's `.pi`."""
+    names = (
+        each.removesuffix(":write").removeprefix(_IN_PROJECT)
+        for each in filesystem
+        if each.startswith(_IN_PROJECT)
+    )
+    return [name for name in names if "/" not in name and name.endswith(_TEXT)]
+
+
+def project_twin(places: Places) -> PurePosixPath:
+    """Return the folder, from the home, that has the copies of those files."""
+    return PurePosixPath(".projects", hashlib.sha256(os.fsencode(places.cwd)).hexdigest()[:16])
 
 
 class Home:
@@ -34,129 +62,137 @@ class Home:
     def __init__(self, folder: Path, places: Places, denials: Denials) -> None:
         self._folder, self._places, self._denials = folder, places, denials
         self._record = folder.parent / ".copies" / f"{folder.name}.json"  # out of the package's reach
-        self._copies: dict[str, Access] = {}  # by the place, as a grant spells it
-        self._marks: dict[str, object] = {}  # what `stat` said of both files when they were last in step
+        self._copies: dict[_Shared, object] = {}  # with what `stat` said of both when they were last in step
 
     def furnish(self, filesystem: Sequence[str], profile: Profile) -> None:
         """Put a link or a copy in the home for each of a grant's places that the profile lets it have."""
-        granted = {re.sub(r":(read|write)$", "", each): each.endswith(":read") for each in filesystem[::-1]}
-        linked: list[str] = []
-        for place in sorted({os.path.normpath(each) for each in granted if each.startswith("~/")}):
-            if not place.startswith("~/") or place.startswith(tuple(linked)):
+        linked: list[PurePosixPath] = []
+        for shared in self._shared(filesystem, profile):
+            if shared.access == "none" or any(map(shared.twin.is_relative_to, linked)):
                 continue
-            access = self._access(place, profile)
-            if access == "write" and granted.get(place):
-                access = "read"
-            if access != "none" and place.endswith(_TEXT):
-                self._copies[place] = access
-            elif access != "none" and os.path.exists(self._real(place)):
-                linked.append(f"{place}/")
-                with self._naming(place):
-                    self._link(place)
+            # Where it may write beside the user's file, it could put a link there for the host to follow.
+            if shared.place.endswith(_TEXT) and profile.access(os.path.dirname(shared.real)) != "write":
+                self._copies[shared] = None
+            elif os.path.exists(shared.real):
+                linked.append(shared.twin)
+                with self._naming(shared):
+                    self._link(shared)
         self.keep_in_step()
 
     def keep_in_step(self) -> None:
-        """Carry each change to a copied file over to its twin."""
-        for place in self._copies:
-            if self._mark(place) != self._marks.get(place):
-                with self._naming(place):
-                    self._reconcile(place)
-                self._marks[place] = self._mark(place)
+        """Carry each change to a copied file over to the other."""
+        for shared, last in self._copies.items():
+            if self._mark(shared) != last:
+                with self._naming(shared):
+                    self._reconcile(shared)
+                self._copies[shared] = self._mark(shared)
 
-    def _access(self, place: str, profile: Profile) -> Access:
-        real = self._real(place)
-        if place == SETTINGS:
-            return "read"
-        if os.path.exists(real):
-            return profile.access(real)
-        return most_allowed(real, self._places) or "none"
+    def _shared(self, filesystem: Sequence[str], profile: Profile) -> Iterator[_Shared]:
+        places = {re.sub(r":(read|write)$", "", each) for each in filesystem}
+        for place in sorted(places):
+            if (
+                place.startswith("~/")
+                and ".." not in place.split("/")
+                and (twin := PurePosixPath(place[2:])).name
+            ):
+                real = os.path.realpath(expanded(place, self._places))
+                is_read_only = place not in filesystem and f"{place}:write" not in filesystem
+                access = self._access(real, profile)
+                if place == SETTINGS or (access == "write" and is_read_only):
+                    access = "read"
+                yield _Shared(place, real, twin, access)
+        for name in project_files(filesystem):
+            real = os.path.realpath(self._places.project_dir / name)
+            yield _Shared(
+                _IN_PROJECT + name, real, project_twin(self._places) / name, self._access(real, profile)
+            )
 
-    def _real(self, place: str) -> str:
-        return os.path.realpath(expanded(place, self._places))
+    def _access(self, real: str, profile: Profile) -> Access:
+        return profile.access(real) if os.path.exists(real) else most_allowed(real, self._places) or "none"
 
-    def _mark(self, place: str) -> object:
+    def _mark(self, shared: _Shared) -> object:
         marks = []
-        for path in (expanded(place, self._places), f"{self._folder}{place[1:]}"):
+        for path in (shared.real, f"{self._folder}/{shared.twin}"):
             try:
-                status = os.stat(path)
+                status = os.lstat(path)
                 marks.append((status.st_ino, status.st_size, status.st_ctime_ns))
             except OSError:
                 marks.append((0, 0, 0))
         return marks
 
-    def _link(self, place: str) -> None:
-        """Make the link. What the package kept under that name until now is set aside."""
-        real, name = self._real(place), PurePosixPath(place).name
-        with self._parent(place) as parent:
-            try:
-                mode = os.lstat(name, dir_fd=parent).st_mode
-            except FileNotFoundError:
-                mode = 0
+    def _link(self, shared: _Shared) -> None:
+        """Make the link. What the package had under that name moves to the real place, or else aside."""
+        name = shared.twin.name
+        with self._parent(shared) as parent:
+            mode = _mode(name, parent)
             if stat.S_ISLNK(mode):
-                if os.readlink(name, dir_fd=parent) == real:
+                if os.readlink(name, dir_fd=parent) == shared.real:
                     return
                 os.unlink(name, dir_fd=parent)
-            elif mode and not _has_gone(name, parent):
-                aside = self._set_aside(place, parent)
-                self._denials.warn(f"{self._denials.package} now uses {place}. What it had is in {aside}.")
+            elif mode and not _has_gone(name, parent) and not _has_moved(shared, parent):
+                aside = self._set_aside(shared, parent)
+                self._denials.warn(
+                    f"{self._denials.package} now uses {shared.place}. What it had is in {aside}."
+                )
             with suppress(FileExistsError):  # another session has just made it
-                os.symlink(real, name, dir_fd=parent)
+                os.symlink(shared.real, name, dir_fd=parent)
 
-    def _reconcile(self, place: str) -> None:
+    def _reconcile(self, shared: _Shared) -> None:
         """Copy whichever of the two has changed. If both have, the user's wins and the other is kept.
 
         A copy that is gone is put back, so that to clear a data folder never deletes a file of the user's.
         """
-        name, record = PurePosixPath(place).name, read_json(self._record)
-        with self._parent(place) as parent:
-            users, own = self._users_text(place), _read(name, parent)
-            last = record.get(place, _digest(None))
+        if os.path.realpath(shared.real) != shared.real:
+            raise PiError("it has become a link")
+        name, package, record = shared.twin.name, self._denials.package, read_json(self._record)
+        last = record.get(str(shared.twin), _digest(None))
+        with self._parent(shared) as parent:
+            if stat.S_ISLNK(_mode(name, parent)):
+                os.unlink(name, dir_fd=parent)
+            users, own = self._users_text(shared), _read(name, parent)
             if own is not None and own != users and _digest(own) != last:
                 if _digest(users) != last:
-                    aside = self._set_aside(place, parent)
-                    self._denials.warn(f"{place} has changed, so {self._denials.package}'s is in {aside}.")
-                elif self._copies[place] == "read":
-                    self._denials.report(Denial(self._denials.package, "write", self._real(place)))
+                    aside = self._set_aside(shared, parent)
+                    self._denials.warn(f"{package} now sees your {shared.place}. What it had is in {aside}.")
+                elif shared.access == "read":
+                    self._denials.report(Denial(package, "write", shared.real))
                     return
                 else:
-                    real, users = Path(self._real(place)), own
-                    write_atomically(real, own, None if real.exists() else 0o600)
+                    write_atomically(Path(shared.real), own, 0o600 if users is None else None)
+                    users = own
             if own != users:
                 _write(name, parent, users)
         if last != _digest(users):
-            write_atomically(
-                self._record, json.dumps(record | {place: _digest(users)}).encode(), durable=False
-            )
+            record[str(shared.twin)] = _digest(users)
+            write_atomically(self._record, json.dumps(record).encode(), durable=False)
 
-    def _users_text(self, place: str) -> bytes | None:
-        if place != SETTINGS:
-            return _read(self._real(place), None)
-        from pi_host.config.settings import Settings
-
+    def _users_text(self, shared: _Shared) -> bytes | None:
+        """Read the user's file. Of the settings, a package gets only its own keys and a few plain ones."""
+        if shared.place != SETTINGS:
+            return _read(shared.real, None)
         hosts = {name.replace("_", "") for name in Settings.__annotations__}
         own = {
             key: value
-            for key, value in read_json(Path(self._real(place))).items()
+            for key, value in read_json(Path(shared.real)).items()
             if key in _PLAIN_SETTINGS
             or (is_named_after(key, self._denials.package) and key.lower() not in hosts)
         }
         return json.dumps(own, indent=2).encode()
 
-    def _set_aside(self, place: str, parent: int) -> str:
-        suffix, name = f".{os.urandom(4).hex()}.kept", PurePosixPath(place).name
+    def _set_aside(self, shared: _Shared, parent: int) -> str:
+        suffix, name = f".{os.urandom(4).hex()}.kept", shared.twin.name
         os.rename(name, name + suffix, src_dir_fd=parent, dst_dir_fd=parent)
-        return f"{self._folder}{place[1:]}{suffix}"
+        return f"{self._folder}/{shared.twin}{suffix}"
 
     @contextmanager
-    def _parent(self, place: str) -> Iterator[int]:
-        """Open the folder in the home that holds a place, and make it if need be."""
+    def _parent(self, shared: _Shared) -> Iterator[int]:
+        """Open the folder in the home that holds a twin, and make it if need be."""
         with ExitStack() as opened:
             folder = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
             opened.callback(os.close, folder)
-            for name in PurePosixPath(place).parts[1:-1]:
-                with suppress(FileNotFoundError):
-                    if stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):  # as an earlier grant left it
-                        os.unlink(name, dir_fd=folder)
+            for name in shared.twin.parts[:-1]:
+                if stat.S_ISLNK(_mode(name, folder)):  # as an earlier grant left it
+                    os.unlink(name, dir_fd=folder)
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
                 folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
@@ -164,12 +200,19 @@ class Home:
             yield folder
 
     @contextmanager
-    def _naming(self, place: str) -> Iterator[None]:
+    def _naming(self, shared: _Shared) -> Iterator[None]:
         try:
             yield
         except (OSError, PiError) as error:
             why = error.strerror if isinstance(error, OSError) else error.message
-            self._denials.warn(f"{place} could not be shared with {self._denials.package}: {why}")
+            self._denials.warn(f"{shared.place} could not be shared with {self._denials.package}: {why}")
+
+
+def _mode(name: str, parent: int) -> int:
+    try:
+        return os.lstat(name, dir_fd=parent).st_mode
+    except FileNotFoundError:
+        return 0
 
 
 def _has_gone(name: str, parent: int) -> bool:
@@ -177,6 +220,15 @@ def _has_gone(name: str, parent: int) -> bool:
     with suppress(OSError):
         os.rmdir(name, dir_fd=parent)
         return True
+    return False
+
+
+def _has_moved(shared: _Shared, parent: int) -> bool:
+    """Move a folder in the home onto the real one, if that is empty and may be written. Say if it was."""
+    if shared.access == "write" and stat.S_ISDIR(_mode(shared.twin.name, parent)):
+        with suppress(OSError):
+            os.rename(shared.twin.name, shared.real, src_dir_fd=parent)
+            return True
     return False
 
 

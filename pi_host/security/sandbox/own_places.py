@@ -47,10 +47,13 @@ def most_allowed(path: str, places: Places) -> Access | None:
     return None
 
 
-def is_named_after(entry: str, package: str) -> bool:
-    """Say whether a file's name or a setting's key is the package's, as `piVcc` and `vcc-config.json` are."""
+def is_named_after(entry: str, package: str, *, exactly: bool = False) -> bool:
+    """Say whether a file's name or a setting's key is the package's, as `piVcc` and `vcc-config.json` are.
+
+    Unless `exactly`, more words may follow.
+    """
     own, words = _words(package.rpartition("/")[2]), _words(PurePosixPath(entry.lstrip(".")).stem)
-    return bool(own) and words[: len(own)] == own
+    return bool(own) and own == (words if exactly else words[: len(own)])
 
 
 def _most_allowed_of(names: list[str]) -> Access:

@@ -238,11 +238,14 @@ SETTINGS = {
     "pi-sync-system-theme": {"theme": "dark"},
     "pi-vcc": {"compaction": {"keepRecentTokens": 1}},
 }
-GRANTS = {
-    "@ollama/pi-web-search": {"network": ["localhost:11434"]},
-    "pi-mermaid": {"agent": ["conversation", "steer"]},
-    "pi-plan-mode": {"agent": ["conversation", "steer", "tools"]},
+# These are told at install that they cannot work confined, with these words.
+NEED_FULL_ACCESS = {
+    "pi-mcp-adapter": "manages your mcp.json",
+    "pi-tool-display": "replaces the agent's own bash",
 }
+# What the user allows when asked, since the package computes the address.
+ASKED_FOR = {"pi-web-access": "network=127.0.0.1:11434"}
+ACCESS = pytest.mark.parametrize("access", ["full", "proposed"])
 
 
 class Site(BaseHTTPRequestHandler):
@@ -301,7 +304,8 @@ def in_pi(pi, name):
     return "-e", clone if clone.is_dir() else HOMES / "pi/.pi/agent/npm/node_modules" / name
 
 
-def install(pi, name, *flags, **entry):
+def install(pi, name, *flags, access="full"):
+    """Install a package with full access or, as a user who presses Enter would, with the proposed grant."""
     begin(pi, name)
     ours = HOMES / "ours/.pi/agent"
     for kept in ours.glob("store/v1/*/*"):
@@ -310,10 +314,26 @@ def install(pi, name, *flags, **entry):
     shutil.copy(ours / "pi.lock", pi.agent_dir)
     sources = json.loads((ours / "settings.json").read_text())["packages"]
     [source] = [each for each in sources if re.fullmatch(f"npm:{name}@.*|git:.*/{name}", each)]
-    write(
-        pi.agent_dir / "settings.json", SETTINGS.get(name, {}) | {"packages": [{"source": source, **entry}]}
-    )
-    pi("install", "--yes", *flags)
+    if access == "full":
+        write(pi.agent_dir / "settings.json", SETTINGS.get(name, {}) | {"packages": [source]})
+        return pi("install", "--yes", *flags)
+    tmux = Tmux(pi, "install", source, *flags)
+    try:
+        if name in NEED_FULL_ACCESS:
+            tmux.shows("Give it full access")
+            assert NEED_FULL_ACCESS[name] in " ".join(tmux.text().split())
+            tmux.enter("y")
+        else:
+            tmux.shows("Install? [")
+            has_code = name != "@ineersa/my-pi-themes"
+            tmux.enter("" if has_code else "y")
+        wait_for(lambda: "exit=" in tmux.text())
+        assert "exit=0" in tmux.text(), tmux.text()
+    finally:
+        tmux.close()
+    [package] = json.loads(pi("list", "--json").stdout)
+    assert (package["access"] == "full access") == (name in NEED_FULL_ACCESS)
+    return name in ASKED_FOR and pi("grant", name, ASKED_FOR[name])
 
 
 def has_reported(rpc, words):
@@ -352,26 +372,32 @@ def observed(program, model, name, *args):
 
 
 @pytest.mark.usefixtures("scene")
-@pytest.mark.parametrize(
-    ("name", "confined"), [*((name, False) for name in WORK), *((name, True) for name in GRANTS)]
-)
-def test_it_offers_the_same_and_does_the_same(pi, peer, model, name, confined):
+@ACCESS
+@pytest.mark.parametrize("name", WORK)
+def test_it_offers_the_same_and_does_the_same(pi, peer, model, name, access):
     *theirs, _ = observed(peer, model, name, *in_pi(pi, name))
-    install(pi, name, **({"permissions": GRANTS[name]} if confined else {}))
+    install(pi, name, access=access)
     *ours, made = observed(pi, model, name)
     assert WORK[name][2] in " ".join([*made, *ours[3]])
     assert ours == theirs
-    if confined:  # from inside its process, by a module that the package is made to load
-        [package] = json.loads(pi("list", "--json").stdout)
-        assert package["run"] == "isolated" and not reads(pi, model, Path(package["path"]), GRANTS[name])
-        assert reads(pi, model, Path(package["path"]), {**GRANTS[name], "filesystem": ["workspace:read"]})
 
 
 @pytest.mark.usefixtures("scene")
+@pytest.mark.parametrize("name", ["@ollama/pi-web-search", "pi-mermaid"])
+def test_the_proposed_grant_holds_inside_its_process(pi, model, name):
+    install(pi, name, access="proposed")
+    [package] = json.loads(pi("list", "--json").stdout)
+    [entry] = json.loads((pi.agent_dir / "settings.json").read_text())["packages"]
+    assert not reads(pi, model, Path(package["path"]), entry["permissions"])
+    assert reads(pi, model, Path(package["path"]), {**entry["permissions"], "filesystem": ["workspace:read"]})
+
+
+@pytest.mark.usefixtures("scene")
+@ACCESS
 @pytest.mark.parametrize("name", ON_SCREEN)
-def test_it_shows_the_same_in_a_terminal(pi, peer, model, name):
+def test_it_shows_the_same_in_a_terminal(pi, peer, model, name, access):
     theirs = played(peer, model, name, *in_pi(pi, name))
-    install(pi, name)
+    install(pi, name, access=access)
     assert played(pi, model, name) == theirs
 
 
@@ -402,8 +428,9 @@ def played(program, model, name, *args):
 
 @pytest.mark.usefixtures("scene")
 @pytest.mark.parametrize("name", ["pi-subagents"])
-def test_a_child_works_in_the_background(pi, model, name):
-    install(pi, name)
+@ACCESS
+def test_a_child_works_in_the_background(pi, model, name, access):
+    install(pi, name, access=access)
     model.script = [call("subagent", agent="delegate", task="t", **{"async": True})]
     with Rpc(pi) as rpc:
         rpc("prompt", message="go")
@@ -415,8 +442,9 @@ def test_a_child_works_in_the_background(pi, model, name):
     ("name", "in_background"),
     [("@tintinweb/pi-subagents", False), ("pi-subagents", False), ("pi-subagents", True)],
 )
-def test_tool_policy_reaches_a_child(pi, model, name, in_background):
-    install(pi, name)
+@ACCESS
+def test_tool_policy_reaches_a_child(pi, model, name, in_background, access):
+    install(pi, name, access=access)
     settings = json.loads((pi.agent_dir / "settings.json").read_text())
     write(
         pi.agent_dir / "settings.json", settings | {"toolPolicy": [{"command": "touch *", "action": "deny"}]}
@@ -471,8 +499,9 @@ def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name):
 
 @pytest.mark.usefixtures("scene")
 @pytest.mark.parametrize("name", sorted({*WORK, *ON_SCREEN, "@kaiserlich-dev/pi-session-search"}))
-def test_it_starts_in_silence(pi, model, terminal, name):
-    install(pi, name)
+@ACCESS
+def test_it_starts_in_silence(pi, model, terminal, name, access):
+    install(pi, name, access=access)
     tmux = terminal(until="packages:")
     tmux.enter("go", "done")
     assert "warning:" not in tmux.text(), tmux.text()

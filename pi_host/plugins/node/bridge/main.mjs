@@ -11,6 +11,7 @@ import { saveBytecode } from "./packs.mjs";
 import { Resolutions } from "./resolving.mjs";
 import { setup } from "./setup.mjs";
 import { surroundings } from "./surroundings.mjs";
+import { useTwins } from "./twins.mjs";
 
 const CANCEL_MS = 1000; // the host ends a worker that takes half as long again
 const IDLE_MS = 1000;
@@ -47,7 +48,10 @@ introduce(() => {
 if (setup.waits) waitToBegin(); // the host is still checking Pi's libraries
 const { Instance } = await import("./instance.mjs");
 const { run, stream } = await import("./calls.mjs");
-if (setup.confined) await import("./denials.mjs");
+if (setup.confined) {
+	await import("./denials.mjs");
+	useTwins(); // around those wrappers, which then see only the copies
+}
 
 /** @type {Map<number, InstanceType<typeof Instance>>} */
 const instances = new Map();

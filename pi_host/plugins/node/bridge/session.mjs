@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { unsupported } from "./channel.mjs";
 import { pi } from "./library.mjs";
 import { setup } from "./setup.mjs";
+import { noteSession } from "./twins.mjs";
 
 /** @import { SessionManager } from "@earendil-works/pi-coding-agent" */
 /** @import { Instance } from "./instance.mjs" */
@@ -19,7 +20,11 @@ export function mirror({ host }) {
 	const own = {
 		getCwd: () => setup.cwd,
 		getSessionId: () => where().sessionId,
-		getSessionFile: () => where().sessionFile ?? undefined,
+		getSessionFile() {
+			const path = where().sessionFile ?? undefined;
+			if (path) noteSession({ path, lines: () => (where().sessionFile === path ? lines() : undefined) });
+			return path;
+		},
 		getSessionDir: () => (where().sessionFile ? dirname(where().sessionFile) : ""),
 		isPersisted: () => Boolean(where().sessionFile),
 		appendMessage: append,
@@ -32,6 +37,11 @@ export function mirror({ host }) {
 		appendLabelChange: (/** @type {unknown[]} */ ...[id, label]) => host.tell("set_label", { entry_id: id, label }),
 		appendSessionInfo: (/** @type {string} */ name) => host.tell("set_session_name", { name }),
 	};
+
+	function lines() {
+		const manager = current();
+		return manager === copy.manager ? { id: copy.id, lines: [manager.getHeader(), ...copy.entries] } : undefined;
+	}
 
 	function current() {
 		for (;;) {

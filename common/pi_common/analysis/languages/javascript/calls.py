@@ -2,7 +2,7 @@
 
 import re
 
-from pi_common.analysis.behaviour import Unseen
+from pi_common.analysis.behaviour import BASH_TOOL, Unseen
 from pi_common.analysis.languages import effects
 from pi_common.analysis.languages.effects import Call, Effect
 from pi_common.analysis.languages.vocabulary import set_of
@@ -75,8 +75,15 @@ def asks_model(seen: Observer, call: Call) -> Value:
 def starts_agent(seen: Observer, call: Call) -> Value:
     """Follow the start of a child agent with Pi's library."""
     seen.use("agent", "tools")
+    seen.use("process", "bash")  # as its tools do
+    seen.use("filesystem", "workspace")
     seen.unseen(Unseen.PATH)
     return asks_model(seen, call)
+
+
+def _makes_bash(seen: Observer, call: Call) -> Value:
+    seen.use("process", BASH_TOOL)
+    return _uses_tools(seen, call)
 
 
 def _uses_tools(seen: Observer, call: Call) -> Value:
@@ -169,6 +176,7 @@ _EFFECTS: list[tuple[str, Effect]] = [
     (rf"{_PI}\.getAgentDir", effects.gives("~/.pi/agent")),
     (rf"{_PI}\.(?:complete|stream)(?:Simple)?", asks_model),
     (rf"{_PI}\.(?:createAgentSession\w*|Agent|agentLoop\w*)", starts_agent),
+    (rf"{_PI}\.createBashTool(?:Definition)?", _makes_bash),
     (rf"{_PI}\.create\w*(?:Tools?|ToolDefinitions?|Operations)", _uses_tools),
     (
         rf"{_PI}\.(?:SettingsManager|SessionManager|AuthStorage|ModelRuntime)\.(?:create|open|list\w*)",
