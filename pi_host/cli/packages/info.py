@@ -37,6 +37,8 @@ from pi_host.security.trust.decisions import own_change
 from pi_sdk.errors import PiError
 from pi_sdk.files import editing_json
 
+_MAX_DENIALS = 20
+
 
 @click.command("info")
 @click.argument("name", shell_complete=complete_names)
@@ -58,6 +60,8 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     has_data = listed and status.facts.has_code and not (item and item.pin.server)
     package["data"] = str(data_folder(manager.places, status.name, status.identity)) if has_data else None
     package["notices"] = list(map(str, notices))
+    logged_as = f"mcp-{status.name}" if status.is_server else status.name
+    package["denied"] = log.denials_of(manager.places, logged_as)[-_MAX_DENIALS:] if listed else []
     package["digest"] = look.digest or None
     if as_json:
         return result_json(package | look.behaviour.table())
@@ -70,6 +74,7 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
     unsaid = [each for each in status.heard if each not in notices]
     rows += [["note", remark] for remark in remarks_on(replace(status, heard=unsaid))]
     rows += [["left out", part] for part in package["leftOut"]]
+    rows += [["denied", text] for text in package["denied"]]
     rows += [["warning", text] for text in package["notices"]]
     result(columns([row for row in rows if row[1]]))
     seen = columns([list(row) for row in wording.details(look.behaviour)]) or wording.NOTHING_SEEN

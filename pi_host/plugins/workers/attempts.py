@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pi_host.config.places import Places
@@ -56,9 +57,9 @@ class Attempts:
         self._asking: set[asyncio.Task[bool]] = set()
         self._worker: tuple[Profile, Openings, tuple[str, ...]] | None = None
 
-    def follow(self, profile: Profile, code: list[str], temporary: Sequence[str]) -> None:
+    def follow(self, profile: Profile, code: list[str], home: Path, temporary: Sequence[str]) -> None:
         """Hear that a worker has started. What it writes in the `temporary` folders has no effect."""
-        openings = Openings(self._denials.package, self._places, profile, code)
+        openings = Openings(self._denials.package, self._places, profile, code, home)
         self._held = {*self._allowance.permissions.as_typed()}
         self._worker = profile, openings, tuple(os.path.realpath(each) + "/" for each in temporary)
 
@@ -194,6 +195,8 @@ class Attempts:
             if not path.startswith(temporary):
                 self.note_effect()
             return None
+        if hidden := openings.denial_in_home(path):
+            return Refusal(hidden, "to a user's call")
         if access != "none" or path in profile.sealed or not os.path.lexists(path):
             return None
         is_on_the_way = any(

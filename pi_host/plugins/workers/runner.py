@@ -206,8 +206,8 @@ class WorkerRunner:
             self._sent.forget()
             self._checks.profile = process.launch.profile
             if self._checks.attempts:
-                code = list(self._settings.guarded)
-                self._checks.attempts.follow(process.launch.profile, code, process.temporary)
+                code, home = list(self._settings.guarded), extension.data_dir(self._settings.places)
+                self._checks.attempts.follow(process.launch.profile, code, home, process.temporary)
             self._worker = process, asyncio.create_task(self._supervise(process))
             # So that a new worker has the tools that the old one added.
             for link, request in self._session_start:

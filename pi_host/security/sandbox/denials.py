@@ -46,7 +46,7 @@ class Denial:
         """The words for `pi grant` that would allow it. There are none if nothing would."""
         if self.obstacle or self.permission == "never":
             return ()
-        if self.needs:
+        if self.needs or self.permission in ("read", "write"):
             return self.needs
         return ("process",) if self.permission == "process" else (f"{self.permission}={self.wanted}",)
 

@@ -155,7 +155,9 @@ class Home:
                     aside = self._set_aside(shared, parent)
                     self._denials.warn(f"{package} now sees your {shared.place}. What it had is in {aside}.")
                 elif shared.access == "read":
-                    self._denials.report(Denial(package, "write", shared.real))
+                    is_open = most_allowed(shared.real, self._places) in ("write", None)
+                    needs = (f"filesystem={shared.place}",) if is_open else ()
+                    self._denials.report(Denial(package, "write", shared.real, needs=needs))
                     return
                 else:
                     write_atomically(Path(shared.real), own, 0o600 if users is None else None)

@@ -2,21 +2,33 @@
 // its session's file, which may be made or replaced at any time, and its own files in the project's `.pi`.
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
-import { tmpdir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { setup } from "./setup.mjs";
 
 const READING = "exists access stat lstat readFile createReadStream open copyFile".split(" ");
 const WRITING = "writeFile appendFile createWriteStream mkdir rename rm rmdir unlink chmod utimes".split(" ");
-const { appendFileSync, writeFileSync } = fs;
+const { appendFileSync, mkdirSync, symlinkSync, writeFileSync } = fs;
 const projectFolder = join(setup.cwd, ".pi");
 /** @type {{ path: string, lines: () => { id: string, lines: unknown[] } | undefined } | undefined} */
 let session;
 let copied = { id: "", count: 0 };
 
-/** Say where the session's file is, and how to get what it holds. @param {NonNullable<typeof session>} known */
-export function noteSession(known) {
-	session = known;
+/**
+ * Return the path by which a confined extension knows its session's file: a link in its own home. So it can keep
+ * files beside that, and the path still leads to the session for whoever is outside the sandbox.
+ * @param {string} real @param {NonNullable<typeof session>["lines"]} lines gives what the file holds
+ */
+export function sessionTwin(real, lines) {
+	const path = join(homedir(), ".pi/agent/sessions", basename(dirname(real)), basename(real));
+	if (path !== session?.path) {
+		try {
+			mkdirSync(dirname(path), { recursive: true });
+			symlinkSync(real, path);
+		} catch {} // it is there already, or the package was granted the user's own folder of sessions
+	}
+	session = { path, lines };
+	return path;
 }
 
 /** Bring the copy of the session up to date, and return its path. Without `conversation` there is none. */
@@ -37,7 +49,7 @@ function sessionCopy() {
 function projectCopy(path) {
 	const own = setup.projectFiles;
 	if (!own) return undefined;
-	const folder = join(/** @type {string} */ (process.env.HOME), own.folder);
+	const folder = join(homedir(), own.folder);
 	if (path === projectFolder) return folder;
 	const name = basename(path);
 	const isOwn = dirname(path) === projectFolder && own.names.some((each) => name.includes(each));
