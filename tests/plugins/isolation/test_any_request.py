@@ -39,7 +39,7 @@ ASKING = """
             try:
                 await ctx._link._link.ask(method, **params)
             except Exception as error:
-                errors.append(f"{method} {params!r}: {error}")
+                errors.append(f"{method} {ascii(params)[:80]}: {error}")
         return ascii(errors)
 """
 
@@ -64,7 +64,7 @@ def any_params(chance, method):
 
 async def test_no_request_of_a_worker_ends_in_a_python_error_or_a_damaged_session(probe, model):
     chance = random.Random(7)
-    agent = (await probe(ASKING, agent=["conversation", "steer", "tools", "providers"])).agent
+    agent = (await probe(ASKING, agent=["conversation", "steer", "tools", "providers", "model"])).agent
     methods = sorted(REQUESTS.keys() - ENDING_OR_AWAITING_THIS_CALL)
     requests = [(method, any_params(chance, method)) for method in methods for _ in range(12)]
     model.script = [call("ask", requests=json.dumps(requests))]
