@@ -15,7 +15,7 @@ FAMILIES = [
     Family(
         "packages.install",
         "change packages",
-        "install remove uninstall update rollback grant revoke import store",
+        "install remove uninstall update rollback confine grant revoke import store",
     ),
     Family("packages.listing", "look at packages", "list outdated why config"),
     Family("packages.info", "what one does", "info accept"),

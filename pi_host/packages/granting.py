@@ -9,8 +9,10 @@ from pi_common.manifest import parse_words
 from pi_common.permissions import Permissions
 from pi_host.config.places import Places
 from pi_host.packages.changing import Choices, Unattended, carry_out
+from pi_host.packages.lock import reachable
 from pi_host.packages.manager import Manager, ManagerOptions, managing
 from pi_host.packages.notes import Note
+from pi_host.packages.proposals.cases import cases_in
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import installations
@@ -53,6 +55,27 @@ def plan_revoke(manager: Manager, scope: ScopeFiles, name: str, words: Sequence[
     covered = [word for word in less.words() if word not in beyond]
     notes = [Note(f"{name} still has {word}, through: {shlex.join(left.as_typed())}") for word in covered]
     return replace(plan, notes=[*plan.notes, *notes])
+
+
+def plan_confining(manager: Manager, scope: ScopeFiles, names: Sequence[str]) -> tuple[Plan, list[str]]:
+    """Plan no change but to settle the access of some packages and servers. Return them too, by their ids."""
+    planner, named = manager.planner(scope), list[str]()
+    servers = {f"mcp:{entry.name}": entry for entry in servers_of(scope) if "url" not in entry.fields}
+    for name in names:
+        ids = set() if name.startswith("mcp:") else manager.find(scope, name)
+        server = f"mcp:{name.removeprefix('mcp:')}"
+        if not ids and server not in servers:
+            raise PiError(
+                f"{name} is no package or local MCP server of the {scope.name}", "`pi list` shows them."
+            )
+        named += sorted({*ids, *reachable(planner.locked, ids)}) if ids else [server]
+    plan = planner.plan(planner.listed, only={pin.id for pin in planner.locked if pin.requested} | {*named})
+    if not cases_in(plan, "leave", named):
+        raise PiError(
+            f"there is nothing to propose for {', '.join(names)}",
+            "It has no code, or its access is settled by its entry, its pi.toml or policy: see `pi info`.",
+        )
+    return plan, named
 
 
 def concerns_only(manager: Manager, plan: Plan, name: str) -> bool:

@@ -25,6 +25,7 @@ from pi_host.packages.resolve.plan import Plan, changes_between
 from pi_host.packages.resolve.planner import Planner
 from pi_host.packages.scopes.beside_pi import entries_beside_pi
 from pi_host.packages.scopes.entries import (
+    MEMBERS,
     Listed,
     entry_key,
     find_entries,
@@ -112,6 +113,7 @@ class Manager:
         specs: Sequence[str],
         *,
         confine: bool = False,
+        full_access: bool = False,
         override: bool = False,
         new_servers: Mapping[str, Any] | None = None,
     ) -> Plan:
@@ -132,6 +134,11 @@ class Manager:
                 name: {**e.fields, "permissions": {}} for name, e in own.items() if e.permissions is None
             }
             planner = replace(planner, servers={**planner.servers, **bound})
+        if full_access:
+            freed = {name: dict(each.fields) for name, each in own.items() if each.permissions is not None}
+            for fields in freed.values():
+                del fields["permissions"]
+            planner = replace(planner, servers={**planner.servers, **freed})
         specs = [spec for spec in specs if spec not in servers]
         sources = [typed_source(spec, scope) for spec in specs]
         sources = [
@@ -153,6 +160,8 @@ class Manager:
             else item
             for item in listed
         ]
+        if full_access:
+            listed = [i.with_full_access() if i.source and i.source.id in named else i for i in listed]
         if override:
             listed = [i.with_keys(override=True) if i.source and i.source.id in named else i for i in listed]
         bare = {source.id for source in sources if source.has_releases and not source.want}
@@ -185,7 +194,7 @@ class Manager:
             if server.permissions is None:
                 raise PiError(
                     f"the MCP server {name} is not confined, so it has no permissions to change",
-                    f"To confine it, run `pi install --confine{scope.flag} mcp:{name}`.",
+                    f"To confine it, run `pi confine{scope.flag} mcp:{name}`.",
                 )
             new = change(server.permissions).as_written()
             return self.install(scope, [], new_servers={name: {**server.fields, "permissions": new}})
@@ -198,9 +207,15 @@ class Manager:
                 for terms in member.terms
                 if "permissions" in terms
             ]
+            own = next((i for i in listed if i.source and i.source.id == member.pin.id), None)
+            if own is None or own.permissions is None:
+                for item in (each for each in entries if member.pin.id in each.member_permissions):
+                    new = {member.pin.id: change(item.member_permissions[member.pin.id])}
+                    changed[item.spec] = item.with_members(item.member_permissions | new)
+                if changed:
+                    continue
             if may_add_entry and not limits and all(item.permissions is None for item in entries):
                 limits = list(filter(None, [member.grant.enforced]))
-            own = next((i for i in listed if i.source and i.source.id == member.pin.id), None)
             if limits and (own is None or own.permissions is None):  # its own entry then stands in for them
                 if own is None:
                     spec = _spec_of_member(member)
@@ -210,11 +225,11 @@ class Manager:
                 changed[own.spec] = own.confined_to(change(reduce(narrowed, limits)))
         for item in entries:
             if (had := item.permissions) is not None:
-                changed[item.spec] = item.confined_to(change(had))
+                changed[item.spec] = changed.get(item.spec, item).confined_to(change(had))
         if not changed:
             raise PiError(
                 f"the settings do not confine {target}, so it has no permissions there to change",
-                f"To confine it, run `pi install --confine{scope.flag} {entries[0].spec}`.",
+                f"To confine it, run `pi confine{scope.flag} {target}`.",
             )
         only = {pin.id for pin in planner.locked if pin.requested} | {
             i.source.id for i in entries if i.source
@@ -355,8 +370,9 @@ class Manager:
             if key in current or key not in written
         ]
         is_regranted = any(
-            item.table.get("permissions") != current.get(entry_key(item), item).table.get("permissions")
+            item.table.get(key) != current.get(entry_key(item), item).table.get(key)
             for item in listed
+            for key in ("permissions", MEMBERS)
         )
         listed += [
             item

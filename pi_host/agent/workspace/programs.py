@@ -82,11 +82,11 @@ class Programs:
             return self.registered.admit(name, entry, self._admission)
         return self._admission.admit(name, file, entry)
 
-    def lock_server(self, name: str, project: bool, offline: bool) -> list[str]:
+    def lock_server(self, name: str, project: bool, offline: bool, proposal: str | None = None) -> list[str]:
         """Lock and install what one entry of `mcp.json` would fetch, and return what to tell the user."""
         from pi_host.packages.unattended import lock_server
 
-        return lock_server(self._config.places, name, project=project, offline=offline)
+        return lock_server(self._config.places, name, project=project, offline=offline, proposal=proposal)
 
     async def release(self) -> None:
         """End the confined servers that still run, and let the store prune their code."""

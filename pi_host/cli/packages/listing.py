@@ -13,7 +13,6 @@ from pi_host.cli.packages.options import (
     approve_option,
     columns,
     complete_names,
-    has_terminal,
     json_option,
     local_option,
     open_manager,
@@ -23,6 +22,7 @@ from pi_host.cli.packages.options import (
 from pi_host.cli.packages.settings import accept, run_action
 from pi_host.config.places import Places
 from pi_host.packages.load.switches import Switch, find_switch, flip, switches
+from pi_host.packages.prompts import has_terminal
 from pi_host.packages.report.outdated import news
 from pi_host.packages.report.rows import row_of
 from pi_host.packages.scopes.files import ScopeFiles

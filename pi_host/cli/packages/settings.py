@@ -10,7 +10,7 @@ import click
 
 from pi_common.declared import Setting, expected, fits
 from pi_host.cli.output import note, result, result_json
-from pi_host.cli.packages.options import columns, has_terminal
+from pi_host.cli.packages.options import columns
 from pi_host.config.places import Places
 from pi_host.config.settings import read_settings
 from pi_host.packages.load.accepted import Accepted
@@ -28,6 +28,7 @@ from pi_host.packages.load.installed import installed_packages
 from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.load.package_config import set_by_bundles, settings_problems, written_for
 from pi_host.packages.manager import Manager
+from pi_host.packages.prompts import has_terminal
 from pi_host.packages.resolve.plan import Plan
 from pi_host.security import log
 from pi_host.security.gate.rulebook import Rulebook

@@ -11,11 +11,12 @@ from pi_host.authoring.scaffold import KINDS
 from pi_host.authoring.secrets import refuse_secrets
 from pi_host.cli.author import Kind, pack, secrets_option
 from pi_host.cli.output import note, result, result_json, warn
-from pi_host.cli.packages.options import columns, has_terminal, json_option
+from pi_host.cli.packages.options import columns, json_option
 from pi_host.cli.registry import organisation
 from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
 from pi_host.config.logins import variable_token
 from pi_host.config.places import Places
+from pi_host.packages.prompts import has_terminal
 from pi_host.packages.registry_client import TOKEN_VARIABLE, NotFound, Registry
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, write_atomically

@@ -55,10 +55,5 @@ def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str
     return lines
 
 
-def as_arguments(permissions: Permissions) -> list[str]:
-    """Spell each permission as `pi grant` takes it."""
-    return [word.replace(" ", "=", 1) for word in permissions.words()]
-
-
 def _listed(places: list[str]) -> str:
     return ", ".join(place.removeprefix("workspace/") for place in places)

@@ -1,7 +1,7 @@
 """The grant `filesystem = ["git"]`: objects and refs of its own in the project's repository.
 
 Git takes its locks in `.git` itself, where a new file could name other configuration, so that folder stays
-read-only. The `git` that the process finds works as a linked worktree does, with a HEAD and an index of its own.
+read-only. The `git` that the process finds works as a linked worktree does, with its own HEAD and index.
 """
 
 import os

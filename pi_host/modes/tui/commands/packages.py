@@ -134,7 +134,6 @@ async def _marketplaces(terminal: CommandHost) -> None:
 async def _install(terminal: CommandHost, source: str | None = None) -> None:
     if source := source or await terminal.dialogs.ask("Source: a name, git:URL, npm:NAME or ./folder"):
         scopes = [Row("you", ["install"], "in every project"), Row("this project", ["install", "-l"])]
-        scopes.append(Row("you, confined", ["install", "--confine"], "it touches nothing until `pi grant`"))
         if command := await terminal.dialogs.choose("Install it for", scopes):
             await _change(terminal, *command, "--", source.strip())
 
@@ -145,6 +144,8 @@ async def _manage(terminal: CommandHost, package: dict[str, Any]) -> None:
     rows = [Row("Leave it", None), Row("Update", "update"), Row("Remove", "remove")]
     if package["run"] == "isolated":
         rows += [Row("Grant…", "grant", "let it do more"), Row("Revoke…", "revoke", "take a permission away")]
+    elif package["access"] == "full access":
+        rows.append(Row("Confine…", "confine", "to the least that it is seen to need"))
     command = await terminal.dialogs.choose(name, rows)
     if command in ("grant", "revoke"):
         target = f"mcp:{name}" if package["kind"] == "server" else name
@@ -152,7 +153,8 @@ async def _manage(terminal: CommandHost, package: dict[str, Any]) -> None:
             await _change(terminal, command, *scope, "--", target, *permissions)
     elif command:
         words = ["mcp", command] if (package["kind"], command) == ("server", "remove") else [command]
-        await _change(terminal, *words, *scope, "--", name)
+        is_server = (package["kind"], command) == ("server", "confine")
+        await _change(terminal, *words, *scope, "--", f"mcp:{name}" if is_server else name)
 
 
 async def _permissions_to(terminal: CommandHost, command: str, package: dict[str, Any]) -> list[str]:

@@ -2,6 +2,7 @@
 import { enableCompileCache, flushCompileCache, registerHooks } from "node:module";
 import { delimiter, join } from "node:path";
 import { format } from "node:util";
+import { borrowModels } from "./borrowing.mjs";
 import { answering, listen, send, waitToBegin, work } from "./channel.mjs";
 import { introduce, relay } from "./descendants.mjs";
 import { describe, hold } from "./holding.mjs";
@@ -10,6 +11,7 @@ import { saveBytecode } from "./packs.mjs";
 import { Resolutions } from "./resolving.mjs";
 import { setup } from "./setup.mjs";
 import { surroundings } from "./surroundings.mjs";
+import { useTwins } from "./twins.mjs";
 
 const CANCEL_MS = 1000; // the host ends a worker that takes half as long again
 const IDLE_MS = 1000;
@@ -35,16 +37,21 @@ const resolutions = new Resolutions(join(setup.cache, "resolved"));
 registerHooks({ resolve: resolutions.resolve }); // before any other, so that it stands in for Node's own search alone
 let isRelaying = false;
 hold(parent, setup.cache);
+if (setup.grant) borrowModels(parent, setup.grant);
 introduce(() => {
-	if (!isRelaying) work.exit(() => relay(setup.socket, parent));
+	if (!isRelaying) work.exit(() => relay(setup, parent));
 	isRelaying = true;
-	return { socket: setup.socket, cache: setup.cache, ...parent.state() };
+	const { socket, cache, libraries, grant } = setup;
+	return { socket, cache, libraries, grant, ...parent.state() };
 });
 
 if (setup.waits) waitToBegin(); // the host is still checking Pi's libraries
 const { Instance } = await import("./instance.mjs");
 const { run, stream } = await import("./calls.mjs");
-if (setup.confined) await import("./denials.mjs");
+if (setup.confined) {
+	await import("./denials.mjs");
+	useTwins(); // around those wrappers, which then see only the copies
+}
 
 /** @type {Map<number, InstanceType<typeof Instance>>} */
 const instances = new Map();

@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { unsupported } from "./channel.mjs";
 import { pi } from "./library.mjs";
 import { setup } from "./setup.mjs";
+import { sessionTwin } from "./twins.mjs";
 
 /** @import { SessionManager } from "@earendil-works/pi-coding-agent" */
 /** @import { Instance } from "./instance.mjs" */
@@ -19,8 +20,8 @@ export function mirror({ host }) {
 	const own = {
 		getCwd: () => setup.cwd,
 		getSessionId: () => where().sessionId,
-		getSessionFile: () => where().sessionFile ?? undefined,
-		getSessionDir: () => (where().sessionFile ? dirname(where().sessionFile) : ""),
+		getSessionFile: file,
+		getSessionDir: () => (where().sessionFile ? dirname(String(file())) : ""),
 		isPersisted: () => Boolean(where().sessionFile),
 		appendMessage: append,
 		appendCustomMessageEntry: (/** @type {unknown[]} */ ...[customType, content, display, details]) =>
@@ -32,6 +33,18 @@ export function mirror({ host }) {
 		appendLabelChange: (/** @type {unknown[]} */ ...[id, label]) => host.tell("set_label", { entry_id: id, label }),
 		appendSessionInfo: (/** @type {string} */ name) => host.tell("set_session_name", { name }),
 	};
+
+	/** @returns {string | undefined} */
+	function file() {
+		const path = where().sessionFile ?? undefined;
+		if (!path || !setup.confined) return path;
+		return sessionTwin(path, () => (where().sessionFile === path ? lines() : undefined));
+	}
+
+	function lines() {
+		const manager = current();
+		return manager === copy.manager ? { id: copy.id, lines: [manager.getHeader(), ...copy.entries] } : undefined;
+	}
 
 	function current() {
 		for (;;) {

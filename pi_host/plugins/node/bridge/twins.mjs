@@ -1,0 +1,84 @@
+// Files that no sandbox can be given where they are, and of which a confined extension uses a copy unawares:
+// its session's file, which may be made or replaced at any time, and its own files in the project's `.pi`.
+import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import { homedir, tmpdir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { setup } from "./setup.mjs";
+
+const READING = "exists access stat lstat readFile createReadStream open copyFile".split(" ");
+const WRITING = "writeFile appendFile createWriteStream mkdir rename rm rmdir unlink chmod utimes".split(" ");
+const { appendFileSync, mkdirSync, symlinkSync, writeFileSync } = fs;
+const projectFolder = join(setup.cwd, ".pi");
+/** @type {{ path: string, lines: () => { id: string, lines: unknown[] } | undefined } | undefined} */
+let session;
+let copied = { id: "", count: 0 };
+
+/**
+ * Return the path by which a confined extension knows its session's file: a link in its own home. So it can keep
+ * files beside that, and the path still leads to the session for whoever is outside the sandbox.
+ * @param {string} real @param {NonNullable<typeof session>["lines"]} lines gives what the file holds
+ */
+export function sessionTwin(real, lines) {
+	const path = join(homedir(), ".pi/agent/sessions", basename(dirname(real)), basename(real));
+	if (path !== session?.path) {
+		try {
+			mkdirSync(dirname(path), { recursive: true });
+			symlinkSync(real, path);
+		} catch {} // it is there already, or the package was granted the user's own folder of sessions
+	}
+	session = { path, lines };
+	return path;
+}
+
+/** Bring the copy of the session up to date, and return its path. Without `conversation` there is none. */
+function sessionCopy() {
+	const now = session?.lines();
+	if (!now) return undefined;
+	const copy = join(tmpdir(), ".session.jsonl");
+	if (now.id !== copied.id) {
+		writeFileSync(copy, "");
+		copied = { id: now.id, count: 0 };
+	}
+	for (const line of now.lines.slice(copied.count)) appendFileSync(copy, `${JSON.stringify(line)}\n`);
+	copied.count = now.lines.length;
+	return copy;
+}
+
+/** The drafts and locks that are named after such a file go with it. @param {string} path */
+function projectCopy(path) {
+	const own = setup.projectFiles;
+	if (!own) return undefined;
+	const folder = join(homedir(), own.folder);
+	if (path === projectFolder) return folder;
+	const name = basename(path);
+	const isOwn = dirname(path) === projectFolder && own.names.some((each) => name.includes(each));
+	return isOwn ? join(folder, name) : undefined;
+}
+
+/** @param {unknown} given @param {boolean} onlyReads */
+function twin(given, onlyReads) {
+	if (typeof given !== "string") return given;
+	if (onlyReads && given === session?.path) return sessionCopy() ?? given;
+	return (given.includes(".pi") && projectCopy(resolve(given))) || given;
+}
+
+export function useTwins() {
+	for (const owner of [fs, fs.promises]) {
+		for (const plain of [...READING, ...WRITING]) {
+			for (const name of [plain, `${plain}Sync`].filter((each) => each in owner)) {
+				/** @type {ProxyHandler<Function>} */
+				const handler = {
+					apply(target, self, given) {
+						const isOpenToWrite = plain === "open" && typeof given[1] === "string" && /[wa+]/.test(given[1]);
+						if (given.length) given[0] = twin(given[0], READING.includes(plain) && !isOpenToWrite);
+						if (plain === "rename" || plain === "copyFile") given[1] = twin(given[1], false);
+						return Reflect.apply(target, self, given);
+					},
+				};
+				Reflect.set(owner, name, new Proxy(Reflect.get(owner, name), handler));
+			}
+		}
+	}
+	syncBuiltinESMExports();
+}
