@@ -282,9 +282,7 @@ def test_over_rpc_it_is_a_select_with_a_field_that_no_package_can_set(kit, pi, m
 
 
 @pytest.mark.long
-def test_in_the_terminal_it_precedes_a_packages_dialog_and_ignores_typing(
-    kit, pi, model, server, terminal
-):
+def test_in_the_terminal_it_precedes_a_packages_dialog_and_ignores_typing(kit, pi, model, server, terminal):
     body = f"""pi.registerCommand("go", {{ handler: async (_, {{ ui }}) => {{
         const [choice, reply] = await Promise.all([ui.select("Pick", ["mine"]), fetch("{server.url}/npm/none")]);
         ui.notify(`got ${{choice}} ${{reply.status}}`);
