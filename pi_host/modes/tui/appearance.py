@@ -48,7 +48,7 @@ class Appearance:
         return [{**each.fields, "path": each.path} for each in themes]
 
     def set_theme(self, plugin: Plugin, name: str, colors: dict[str, str | int] | None) -> None:
-        """Use a theme by its name, or one made of `colors`. Only full access changes the user's settings."""
+        """Use a theme by its name, or one made of `colors`. A confined package saves only a built-in one."""
         workspace = self._workspace()
         if colors is not None:
             theme: Mapping[str, Any] | None = {"name": name, "colors": _checked(colors)}
@@ -56,7 +56,8 @@ class Appearance:
             theme = theme_named(workspace, name)
         else:
             raise PiError(f"Theme not found: {name}")
-        if colors is None and not plugin.grant and workspace.settings.theme != name:
+        may_save = not plugin.grant or name in ("system", "dark", "light")
+        if colors is None and may_save and workspace.settings.theme != name:
             workspace.config.change({"theme": name})
             self._setting = name
         self._is_extensions = True

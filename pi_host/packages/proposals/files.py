@@ -12,10 +12,15 @@ from pi_common.analysis.sensitive import secrets_at
 from pi_host.config.places import Places
 from pi_host.security.sandbox.home import SETTINGS
 from pi_host.security.sandbox.interface import SYSTEM
-from pi_host.security.sandbox.own_places import AGENT_DIR, expanded, is_named_after, most_allowed
+from pi_host.security.sandbox.own_places import AGENT_DIR, RESOURCES, expanded, is_named_after, most_allowed
 from pi_host.security.sandbox.sensitive import entries_of, is_private, user_places
 
 SESSIONS = f"{AGENT_DIR}/sessions"
+# What a child agent loads as it starts.
+OF_A_CHILD = [
+    f"{folder}/{name}:read" for folder in (AGENT_DIR, "workspace/.pi") for name in RESOURCES if name != "agents"
+]
+OF_A_CHILD.append(f"{SETTINGS}:read")
 # The folders in which each entry belongs to one program, the innermost first.
 _IN_PI = (f"{AGENT_DIR}/extensions", SESSIONS, AGENT_DIR, "~/.pi")
 _ELSEWHERE = ("~/.config", "~/.cache", "~/.local/share", "~/.local/state", "~")
@@ -57,6 +62,8 @@ def places_for(name: str, uses: Sequence[Use], around: Surroundings) -> Files:
             files.plain.append(entry)
     if any(use.value == f"{AGENT_DIR}/mcp.json" for use in uses):
         files.obstacles.append("it manages your mcp.json, which holds keys and says what the host starts")
+    if sockets := [use.value.removesuffix(":read") for use in uses if ".sock" in use.value]:
+        files.obstacles.append(f"it uses the socket {sockets[0]}, and no sandbox may open one")
     files.plain += _in_project(name, uses, places)
     return files
 
@@ -128,7 +135,7 @@ def _in_project(name: str, uses: Sequence[Use], places: Places) -> Iterator[str]
     for place in {value.removesuffix(":read") for value in values}:
         entry = PurePosixPath(place).name
         most = most_allowed(os.path.realpath(places.project_dir) + f"/{entry}", places)
-        if most == "write" and (place in values or is_named_after(entry, name)):
+        if most == "write" and entry != "agent" and (place in values or is_named_after(entry, name)):
             yield place
         elif most in ("read", "write") and entry != "sessions":
             yield f"{place}:read"
