@@ -359,7 +359,9 @@ def observed(program, model, name, *args):
         commands = {each["name"] for each in rpc("get_commands")["commands"]} - {"llama"}
         messages = rpc("get_messages")["messages"]
     assert not of_type(rpc.heard, "extension_error")
-    assert not "\n".join(str(each) for each in rpc.heard if re.search("which it may not|That needs:", str(each)))
+    assert not "\n".join(
+        str(each) for each in rpc.heard if re.search("which it may not|That needs:", str(each))
+    )
     made = [
         text_of(each["content"]) + str((each.get("details") or {}).get("ascii", ""))
         for each in messages
