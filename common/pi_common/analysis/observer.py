@@ -240,7 +240,7 @@ class Observer:
             if needs_no_permission(text):
                 continue
             place = place_of_path(text)
-            if place is None or (HOLE in text and not place.strip("~")):
+            if place is None or text.startswith(HOLE) or (HOLE in text and not place.strip("~")):
                 self.unseen(Unseen.PATH)
             if place:
                 self.use("filesystem", f"{place}:read" if writes is None else place)

@@ -7,7 +7,7 @@ from pi_common.analysis.addresses import is_local
 from pi_common.analysis.behaviour import BASH_TOOL, MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Unseen, Use
 from pi_common.analysis.sensitive import is_well_known_key
 from pi_common.permissions import GIT, Permissions
-from pi_host.packages.proposals.files import Surroundings, places_for
+from pi_host.packages.proposals.files import OF_A_CHILD, Surroundings, places_for
 from pi_sdk.records import record
 
 _SHELLS = {"sh", "bash", "zsh"}
@@ -46,6 +46,8 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     own = [use for use in uses if use.dependency is None]
     files = places_for(name, own, around)
     agent = {use.value for use in uses if use.kind == "agent"}
+    if "model" in agent and any(use.kind == "process" and use.value in ("pi", "bash") for use in own):
+        files.plain += OF_A_CHILD
     keys = tuple(sorted(set(_keys(uses))))
     permissions = Permissions(
         agent=tuple(sorted(agent - {"calls"} if "tools" in agent else agent)),

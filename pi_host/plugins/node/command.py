@@ -90,6 +90,7 @@ def bridge_command(extension: Extension, start: Start) -> Program:
         "cwd": str(places.cwd),
         "confined": is_confined,
         "grant": grant,
+        "root": os.path.realpath(extension.root) if extension.root and extension.key else None,
         "projectFiles": _project_files(extension, places),
         "socket": str(start.scratch / "socket"),
         "path": path,

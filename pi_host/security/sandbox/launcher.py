@@ -15,13 +15,14 @@ import tempfile
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pi_common.permissions import GIT, Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
+from pi_host.security.programs import installed_programs
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.compiled import discard
 from pi_host.security.sandbox.denials import Denials
@@ -178,8 +179,12 @@ class Launch:
     async def _prepare(self, program: Program, confinement: Confinement) -> int | None:
         """Make the profile and the proxy. Return the proxy's port, if that is on the host's own network."""
         own: dict[str, Access] = {path: "read" for path in program.readable if path != str(self._places.cwd)}
+        permissions = confinement.permissions
+        if permissions.process and confinement.home:
+            programs = (f"{folder}:read" for folder in installed_programs(self._places.cwd))
+            permissions = replace(permissions, filesystem=(*permissions.filesystem, *programs))
         self.profile = profile_for(
-            confinement.permissions,
+            permissions,
             self._places,
             own={**own, **confinement.own, self.scratch: "write"},
             guarded=confinement.guarded,

@@ -240,9 +240,13 @@ SETTINGS = {
 }
 # These are told at install that they cannot work confined, with these words.
 NEED_FULL_ACCESS = {
+    "amp-themes": "replaces the agent's own bash",
+    "pi-intercom": "uses the socket",
     "pi-mcp-adapter": "manages your mcp.json",
     "pi-tool-display": "replaces the agent's own bash",
 }
+# One has no code, and so no proposal. The other has a grave finding, in a dependency.
+ENTER_IS_NO = ("@ineersa/my-pi-themes", "pi-markdown-preview")
 # What the user allows when asked, since the package computes the address.
 ASKED_FOR = {"pi-web-access": "network=127.0.0.1:11434"}
 ACCESS = pytest.mark.parametrize("access", ["full", "proposed"])
@@ -325,13 +329,12 @@ def install(pi, name, *flags, access="full"):
             tmux.enter("y")
         else:
             tmux.shows("Install? [")
-            has_code = name != "@ineersa/my-pi-themes"
-            tmux.enter("" if has_code else "y")
+            tmux.enter("y" if name in ENTER_IS_NO else "")
         wait_for(lambda: "exit=" in tmux.text())
         assert "exit=0" in tmux.text(), tmux.text()
     finally:
         tmux.close()
-    [package] = json.loads(pi("list", "--json").stdout)
+    [package] = [each for each in json.loads(pi("list", "--json").stdout) if each["kind"] != "server"]
     assert (package["access"] == "full access") == (name in NEED_FULL_ACCESS)
     return name in ASKED_FOR and pi("grant", name, ASKED_FOR[name])
 
@@ -356,12 +359,15 @@ def observed(program, model, name, *args):
         commands = {each["name"] for each in rpc("get_commands")["commands"]} - {"llama"}
         messages = rpc("get_messages")["messages"]
     assert not of_type(rpc.heard, "extension_error")
+    assert not "\n".join(
+        str(each) for each in rpc.heard if re.search("which it may not|That needs:", str(each))
+    )
     made = [
         text_of(each["content"]) + str((each.get("details") or {}).get("ascii", ""))
         for each in messages
         if each["role"] in ("toolResult", "custom")
     ]
-    results = [re.sub(VARYING, "N", each) for each in made]
+    results = [re.sub(VARYING, "N", re.sub(r"pi-worker-\w+/", "", each)) for each in made]
     return (
         commands,
         set(model.tools(0)) - {"powershell"},
