@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
+__all__ = ["Patience"]
+
 
 @dataclass
 class _Clocks:

@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 from pi_sdk.errors import PiError
 
+__all__ = ["table_of_words"]
+
 _KINDS = ("agent", "credentials", "filesystem", "network", "process")
 _OTHER_NAMES = {
     "agent": (),

@@ -180,7 +180,7 @@ def test_policy_judges_an_address_however_it_is_spelt(url, judged):
 
 def test_a_permission_that_is_not_understood_is_refused(pi):
     done = pi("mcp", "add", "a", "--allow", "process=yes", "--", "true", code=1)
-    assert "true or false" in done.stderr
+    assert "takes no value" in done.stderr
 
 
 def test_adding_locks_what_npx_would_fetch_and_removing_unlocks_it(user, server):

@@ -314,3 +314,14 @@ async def test_always_is_saved_in_a_servers_entry(open_agent, pi, user, site, me
         await (await spawn(server_start(agent, words))).wait()
     entry = json.loads((pi.agent_dir / "mcp.json").read_text())["mcpServers"]["kit"]
     assert (entry["permissions"], site.visits, len(view.questions)) == ({"network": [site.host]}, 2, 1)
+
+
+async def test_the_command_that_a_server_is_told_lets_it_through(open_agent, user, site, mechanism):
+    words = script_for(FETCH, f"http://{site.host}/")
+    user.write("mcp.json", {"mcpServers": {"kit": {"command": "cat", "permissions": {}, "enabled": False}}})
+    agent = await open_agent(view=(view := Deciding("no", seconds=0)))
+    start = server_start(agent, words)
+    await (await spawn(start)).wait()
+    await asyncio.to_thread(user, *shlex.split(view.warnings[0].partition("To allow it: pi ")[2]))
+    assert user.json("info", "kit")["permissions"]["network"] == [site.host]
+    assert "pi grant mcp:kit KIND=VALUE" in start["reminder"]

@@ -233,6 +233,18 @@ async def test_each_command_that_is_suggested_makes_the_thing_work(kit, session,
     assert [await run(tool, it) for tool, it, _ in calls] == [outcome for _, _, outcome in calls]
 
 
+async def test_what_only_policy_confines_is_told_both_commands(kit, session, pi, user):
+    kit()
+    user.write("settings.json", {"packages": [str(pi.home / "kit")]})
+    user.policy(run={"untrusted": "isolated"})
+    run = await session("always")
+    commands = (await run("run", "echo ran")).rpartition("To allow it: ")[2].split(" && ")
+    for command in commands:
+        await asyncio.to_thread(user, *shlex.split(command)[1:])
+    await run.agent.reopen("reload")
+    assert len(commands) == 2 and await run("run", "echo ran") == "ran\n" and not run.view.questions
+
+
 async def test_where_no_grant_would_work_none_is_suggested_or_asked_for(kit, session, pi, server):
     kit()
     run = await session("always")
@@ -284,7 +296,8 @@ def test_over_rpc_it_is_a_select_with_a_field_that_no_package_can_set(kit, pi, m
 @pytest.mark.long
 def test_in_the_terminal_it_precedes_a_packages_dialog_and_ignores_typing(kit, pi, model, server, terminal):
     body = f"""pi.registerCommand("go", {{ handler: async (_, {{ ui }}) => {{
-        const [choice, reply] = await Promise.all([ui.select("Pick", ["mine"]), fetch("{server.url}/npm/none")]);
+        const both = [ui.select("Pick", ["mine"]), fetch("{server.url}/npm/none")];
+        const [choice, reply] = await Promise.all(both);
         ui.notify(`got ${{choice}} ${{reply.status}}`);
     }} }});"""
     kit(body=body)
@@ -296,6 +309,22 @@ def test_in_the_terminal_it_precedes_a_packages_dialog_and_ignores_typing(kit, p
     tmux.shows("kit asks: Pick")
     tmux.press("Enter")
     tmux.shows("got mine 404")
+
+
+@pytest.mark.long
+def test_packages_grants_and_revokes(kit, model, user, terminal):
+    kit("process")
+    tmux = terminal()
+    for choice, prompt, typed, left in [
+        ("Grant", "such as", "network=a.test", ["network=a.test", "process"]),
+        ("Revoke", "→ network", "process", ["network=a.test"]),
+    ]:
+        tmux.enter("/packages", "Marketplaces…")
+        tmux.enter("isolated", "Revoke…")
+        tmux.enter(choice, prompt)
+        tmux.enter(typed)
+        tmux.until(lambda _, left=left: tmux.text().count("Reloaded") == 3 - len(left))
+        assert held(user) == left
 
 
 TALKER = """
