@@ -47,11 +47,12 @@ class Files:
     taken: list[str] = field(default_factory=list)
 
 
-def places_for(name: str, uses: Sequence[Use], around: Surroundings) -> Files:
-    """Sort the places that a package's own code names, and those that are named after it."""
+def places_for(name: str, uses: Sequence[Use], around: Surroundings, *, computes_paths: bool) -> Files:
+    """Sort the places that a package's own code names and, if it computes others, those named after it."""
     files, places = Files(), around.places
     uses = [use for use in uses if use.kind == "filesystem"]
-    wanted = dict.fromkeys(_named_after(name, places), True) | _wanted(name, uses, places)
+    seen = _wanted(name, uses, places)
+    wanted = dict.fromkeys(_named_after(name, places) if computes_paths else (), True) | seen
     for place, writes in sorted(wanted.items()):
         most = most_allowed(os.path.realpath(expanded(place, places)), places)
         entry = place if writes and most in ("write", None) else f"{place}:read"
@@ -60,6 +61,8 @@ def places_for(name: str, uses: Sequence[Use], around: Surroundings) -> Files:
         elif place == SETTINGS:
             files.plain.append(entry)
         elif place == SESSIONS or (most is None and _may_be_anothers(place, name)):
+            files.private.append(entry)
+        elif place not in seen and not _has_same_name(place, name):
             files.private.append(entry)
         elif most != "none":
             files.plain.append(entry)

@@ -44,7 +44,8 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     # A library offers much that its user never calls. A server has no other way to say what it lacks.
     uses = [use for use in behaviour.uses if use.dependency is None or _counts(use, is_server=is_server)]
     own = [use for use in uses if use.dependency is None]
-    files = places_for(name, own, around)
+    computes_paths = any(use.value == Unseen.PATH for use in behaviour.uses)
+    files = places_for(name, own, around, computes_paths=computes_paths)
     agent = {use.value for use in uses if use.kind == "agent"}
     if "model" in agent and any(use.kind == "process" and use.value in ("pi", "bash") for use in own):
         files.plain += OF_A_CHILD

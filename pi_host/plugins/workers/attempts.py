@@ -18,6 +18,7 @@ from pi_host.security.sandbox.denials import MAX_NAMED, Denial, Denials
 from pi_host.security.sandbox.interface import Profile
 from pi_host.security.sandbox.openings import Openings
 from pi_host.security.sandbox.profile import names_secret
+from pi_host.security.sandbox.sensitive import entries_of
 
 KINDS = ("look", "read", "write", "make", "process", "network", "listen", "secret")
 MAX_ASKED_AT_ONCE = 3
@@ -196,6 +197,8 @@ class Attempts:
             if not path.startswith(temporary):
                 self.note_effect()
             return None
+        if path == os.path.realpath(self._places.project_dir) and (kind == "look" or not entries_of(path)):
+            return None  # it may be only the sandbox's own placeholder
         if hidden := openings.denial_in_home(path):
             return Refusal(hidden, "to a user's call")
         if access != "none" or path in profile.sealed or not os.path.lexists(path):

@@ -56,6 +56,8 @@ class Openings:
         if not path.startswith(f"{self._own_home}/") or os.path.lexists(path):
             return None
         place = f"~{path.removeprefix(self._own_home)}"
+        if place.startswith(f"{AGENT_DIR}/sessions/--") and not place.endswith(".jsonl"):
+            return None  # what it keeps beside its session's file is its own
         real = os.path.realpath(expanded(place, self._places))
         if place in _EVERYONES or not os.path.exists(real):
             return None

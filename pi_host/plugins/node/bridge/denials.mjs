@@ -89,7 +89,8 @@ function writes(flags) {
 function noteConnection(first, second) {
 	const options = Array.isArray(first) ? first[0] : first;
 	const [host, port] = typeof options === "object" ? [options?.host, options?.port] : [second, first];
-	if (!process.env.HTTP_PROXY?.endsWith(`//${host}:${port}`)) tell("network", host);
+	const address = host === "localhost" ? "127.0.0.1" : host;
+	if (!process.env.HTTP_PROXY?.endsWith(`//${address}:${port}`)) tell("network", host);
 }
 
 /** A sandbox has no DNS. The host looks up the names that the extension may reach.
