@@ -40,8 +40,8 @@ def explain_denials(profile: Profile, report: Callable[[str, str], object]) -> N
                 check_path(arguments[1], "write")
         elif event == "sqlite3.connect" and arguments[0] not in ("", ":memory:"):
             check_path(arguments[0], "write")
-        elif event == "socket.bind" and isinstance(arguments[1], tuple):
-            report("listen", "")
+        elif event == "socket.bind" and isinstance(arguments[1], tuple) and arguments[1][1]:
+            report("listen", "")  # but for port 0, which libraries bind to see whether IPv6 works
         elif event in _PROGRAMS:
             report("process", os.fsdecode(arguments[0]).partition(" ")[0])
         elif event in ("socket.connect", "socket.getaddrinfo"):

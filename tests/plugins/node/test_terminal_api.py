@@ -288,6 +288,7 @@ def test_a_confined_package_gets_no_keys_terminal_or_theme_without_its_grant(pi,
         }) });
     """
     confined(pi, body)
+    write(pi.home / "kit/pi.toml", "[permissions]")  # so that nothing is asked for
     model.script = [call("bash", command="true")]
     tmux = terminal(until="to replace the editor")
     tmux.enter("a secret #1 ", "done")
