@@ -1,6 +1,7 @@
 """The commands that examine a supply chain: audit and sbom."""
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -129,7 +130,13 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
             result("\n    ".join([line, *([] if package["library"] else seen)]))
         if listed != packages:
             result(f"and {len(packages) - len(listed)} npm libraries, which --json lists")
-        result(f"{CAVEAT}\n")
+        result(CAVEAT)
+        for scope, flag in (("user", []), ("project", ["-l"])):
+            open_ = [each for each in listed if each["scope"] == scope and each["access"] == "full access"]
+            names = [f"mcp:{e['server']}" if e["server"] else e["name"] for e in open_ if not e["library"]]
+            if names:
+                result(f"To give those with full access less: {shlex.join(['pi', 'confine', *flag, *names])}")
+        result("")
     rows, alike = [], dict[tuple[str, str], list[str]]()
     for each in (each for each in findings if each.kind == "unchecked"):  # one dead source is one line
         alike.setdefault((each.severity, each.message), []).append(each.package)

@@ -1,0 +1,74 @@
+"""Files that a confined extension uses where it always has, though no sandbox can be given them there."""
+
+import json
+
+import pytest
+
+from pi_host.security.sandbox import enforcer
+from tests.support.agent import write
+from tests.support.model import call
+from tests.support.node import script
+
+pytestmark = [
+    pytest.mark.usefixtures("with_node"),
+    pytest.mark.skipif(not enforcer(), reason="no sandbox works here"),
+]
+
+
+@pytest.fixture
+def run(pi, user, model, server, tmp_path):
+    """Install an extension of one tool with the proposed grant, and return what calls it in a new session."""
+
+    def install(body):
+        code = script(
+            tmp_path / "x.ts", f'tool("work", (it, ctx) => {{ {body} }});', 'import path from "path";'
+        )
+        server.npm("kit", "1.0.0", {"extensions/kit.ts": code.read_text()})
+        user.install("npm:kit")
+
+        def once(it=""):
+            model.script = [call("work", it=it)]
+            said = pi("-p", "about owls").stderr
+            return model.sent("tool")[0], said
+
+        return once
+
+    return install
+
+
+def test_it_reads_its_own_session_and_no_other(pi, user, run):
+    work = run("""const file = ctx.sessionManager.getSessionFile();
+        fs.mkdirSync(file.replace(".jsonl", ""), { recursive: true });
+        return fs.readFileSync(it || file, "utf8");""")
+    text, said = work()
+    [file] = pi.agent_dir.glob("sessions/*/*.jsonl")
+    lines = [json.loads(line) for line in text.splitlines()]
+    assert "about owls" in text and not said
+    assert lines == [json.loads(line) for line in file.read_text().splitlines()][: len(lines)]
+    assert "about owls" not in work(str(file))[0]
+    user("revoke", "kit", "agent=conversation")
+    text, said = work()
+    assert "about owls" not in text and "agent=conversation" in said
+
+
+def test_it_keeps_its_file_in_the_projects_folder_and_cannot_write_the_hosts(pi, run):
+    work = run("""const file = path.join(ctx.cwd, ".pi", "kit.json");
+        fs.mkdirSync(path.dirname(file), { recursive: true });
+        const count = fs.existsSync(file) ? Number(fs.readFileSync(file, "utf8")) + 1 : 1;
+        fs.writeFileSync(file + ".tmp", String(count));
+        fs.renameSync(file + ".tmp", it || file);
+        return count;""")
+    assert work() == ("1", "") and (pi.cwd / ".pi/kit.json").read_text() == "1"
+    write(pi.cwd / ".pi/kit.json", "5")
+    assert work() == ("6", "")
+    work(str(pi.cwd / ".pi/settings.json"))
+    assert [each.name for each in (pi.cwd / ".pi").iterdir()] == ["kit.json"]
+
+
+def test_it_saves_settings_beside_its_code_and_no_code(user, run):
+    work = run("""const file = new URL(it || "config.json", import.meta.url);
+        fs.appendFileSync(file, "x");
+        return fs.readFileSync(file, "utf8");""")
+    assert [work(), work()] == [("x", ""), ("xx", "")]
+    assert "wanted to write" in work("kit.ts")[0]
+    user("verify")
