@@ -1,5 +1,5 @@
 """The whole tour, in a temporary folder: publish signed packages, install them under a policy, use them,
-audit them, see tampering refused, and confine one of Pi's extensions.
+audit them, see tampering refused, and see a stranger's package confined.
 It needs only Python 3.11, and changes nothing of yours.
 """
 
@@ -27,10 +27,24 @@ EXAMPLES = [
     "starter-bundle",
 ]
 POEM = "The harbour lights come on one by one\nand the boats come home\n"
-READER = """import { readFileSync } from "node:fs";
-export default (pi) => pi.registerCommand("first-line", {
-  handler: async () => console.log(readFileSync("poem.txt", "utf8").split("\\n")[0]),
-});"""
+# One extension in each language: it reads the project's poem, and then any file that it is told to.
+READERS = {
+    "reader.ts": """import { readFileSync } from "node:fs";
+export default (pi) => pi.registerCommand("first-lines", { handler: async (other) => {
+  console.log(readFileSync("poem.txt", "utf8").split("\\n")[0]);
+  console.log(readFileSync(other, "utf8").split("\\n")[0]);
+} });""",
+    "reader.py": """from pi_sdk import command, hookimpl
+
+@command(name="first-lines")
+def first_lines(other, ctx):
+    ctx.ui.notify(open("poem.txt").readline())
+    ctx.ui.notify(open(other).readline())
+
+@hookimpl
+def pi_commands():
+    return [first_lines]""",
+}
 QUESTION = "How many words are in poem.txt? Use file_word_count."
 
 
@@ -237,25 +251,39 @@ def tamper(tour, url):
 
 
 def confine(tour):
-    from pi_host.security.sandbox import enforcer
-
-    heading("7. Confine an extension that was written for Pi")
+    heading("7. A stranger's package is confined, with no flag")
     version = subprocess.getoutput("node --version") if shutil.which("node") else ""
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (22, 19) or not enforcer():
-        tour.show("Skipped: it needs Node 22.19 or later, and a system that has a sandbox.")
-        return
-    (tour.folder / "reader/extensions").mkdir(parents=True)
-    (tour.folder / "reader/extensions/reader.ts").write_text(READER)
-    tour.show(f"$ cat ../reader/extensions/reader.ts\n{READER}")
-    said = tour.run("pi", "install", "--confine", "--yes", "../reader", who="solo", last=2).stderr
+    has_node = tuple(map(int, re.findall(r"\d+", version)[:2])) >= (22, 19)
+    said = install_reader(tour, "reader.ts" if has_node else "reader.py")
     if "cannot run yet" in said:
-        tour.show("Skipped: it needs an npm registry.")
+        tour.show("Pi's libraries could not be fetched, so here is the same in Python.")
+        tour.run("pi", "remove", "reader", who="solo", quiet=True)
+        said = install_reader(tour, "reader.py")
+    if "confined to" not in said:
+        tour.show("The sandbox does not work on this machine, as the install says. The rest is skipped.")
         return
-    command = ["-e", ROOT / "example_packages/echo-provider", "--model", "echo/echo", "-p", "/first-line"]
-    said = tour.run("pi", *command, who="solo", check=False, last=1).stderr
-    expect("pi grant" in said and "harbour" not in said, "the file was not kept from it")
-    tour.run("pi", "grant", "reader", "filesystem=workspace:read", who="solo", last=1)
-    expect("harbour" in tour.run("pi", *command, who="solo").stderr, "the grant did not let it read")
+    diary = tour.folder / "diary/today.txt"
+    diary.parent.mkdir()
+    diary.write_text("Dear diary\n")
+    command = ["-e", ROOT / "example_packages/echo-provider", "--model", "echo/echo", "-p"]
+    command.append(f"/first-lines {diary}")
+    said = tour.run("pi", *command, who="solo", check=False).stderr
+    expect("harbour" in said, "the proposed grant did not let it read the project")
+    expect("pi grant" in said and "Dear diary" not in said, "the other file was not kept from it")
+    tour.run("pi", "grant", "reader", f"filesystem={diary}:read", who="solo", last=1)
+    expect("Dear diary" in tour.run("pi", *command, who="solo").stderr, "the grant did not let it read")
+
+
+def install_reader(tour, name):
+    """Put one of the readers in a git repository, install it from there, and return what the install said."""
+    top = tour.folder / name.partition(".")[2] / "reader"
+    (top / "extensions").mkdir(parents=True)
+    (top / "extensions" / name).write_text(READERS[name])
+    tour.show(f"$ cat {top}/extensions/{name}\n{READERS[name]}")
+    author = ["-c", "user.name=Tour", "-c", "user.email=tour@example.com", "-c", "commit.gpgsign=false"]
+    for words in (["init", "-q", "--template="], ["add", "."], [*author, "commit", "-qnm", "Add a reader"]):
+        subprocess.run(["git", *words], cwd=top, check=True)
+    return tour.run("pi", "install", "--yes", f"git:{top}", who="solo").stderr
 
 
 def in_own_environment(folder):

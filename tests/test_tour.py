@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from pi_host.security.sandbox import enforcer
 from tests.support.model import call
 
 TOUR = Path(__file__).parents[1] / "scripts/tour.py"
@@ -30,5 +31,5 @@ def test_the_tour_tries_the_users_model_and_goes_on_with_a_scripted_one_if_that_
         "Using your model." in said and "local/m: I cannot." in said and model.tools() == ["file_word_count"]
     )
     assert "Using a scripted model, as yours did not do it" in said and "file_word_count: 13" in said
-    assert ("pi grant reader" in said) != ("Skipped: it needs" in said)
+    assert ("pi grant reader" in said and "Dear diary" in said) == bool(enforcer())
     assert "That is the tour" in said and "pir_" not in said

@@ -47,7 +47,7 @@ def behind_shim(program: str) -> str:
 
 
 def installed_programs(cwd: Path) -> list[str]:
-    """List the folders on `search_path`, and those beside each from which its programs load their own parts."""
+    """List the folders on `search_path`, and those beside each from which its programs load more."""
     home, found = Path.home().resolve(), []
     for folder in dict.fromkeys(Path(each).resolve() for each in search_path().split(os.pathsep) if each):
         if home.is_relative_to(folder) or folder.is_relative_to(cwd) or cwd.is_relative_to(folder):

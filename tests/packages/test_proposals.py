@@ -263,10 +263,12 @@ def test_git_lets_it_keep_and_restore_checkpoints_and_not_touch_branches_or_hook
     pi.cwd.rmdir()
     project = Repository(pi.cwd, "").commit({"a": "one"})
     script = """set -e; echo two > a; git add a; tree=$(git write-tree)
-        git update-ref refs/kit/one $(git -c user.name=K -c user.email=k@example.com commit-tree -m x $tree)
+        commit=$(git -c user.name=K -c user.email=k@example.com commit-tree -m x $tree)
+        git update-ref refs/kit/one $commit
         git reset -q --hard HEAD; cat a; git read-tree --reset -u refs/kit/one; cat a; set +e
         git update-ref refs/heads/main refs/kit/one; git reset -q --hard refs/kit/one && echo moved
-        git config core.pager x; mkdir -p .git/hooks; echo x > .git/hooks/pre-commit; echo x > .git/commondir"""
+        git config core.pager x; mkdir -p .git/hooks; echo x > .git/hooks/pre-commit
+        echo x > .git/commondir"""
     work = f"return subprocess.run(['sh', '-c', {script!r}], capture_output=True, text=True).stdout"
     user.install(server.git("kit", kit(work)).at("v1"))
     assert entry(user)["permissions"] == {"filesystem": ["git", "workspace"], "process": True}
@@ -296,3 +298,13 @@ def test_with_process_it_finds_the_programs_on_the_users_path(pi, user, model, s
     marker = write(pi.home / "diary", "marker")
     greeting, file = results(pi, model, call("work"), call("probe", kind="file", what=str(marker)), env=env)
     assert greeting.startswith("hello") and "marker" not in file
+
+
+@pytest.mark.parametrize(("event", "steers"), [("SessionStart", True), ("PreToolUse", False)])
+def test_a_plugins_hook_is_proposed_what_it_takes_to_be_heard(pi, user, model, server, event, steers):
+    hooks = {"hooks": {event: [{"hooks": [{"type": "command", "command": "cat notes.txt"}]}]}}
+    files = {".claude-plugin/plugin.json": {"name": "kit"}, "hooks/hooks.json": hooks}
+    write(pi.cwd / "notes.txt", "Owls hunt by ear")
+    user.install(server.git("kit", files).at("v1"))
+    assert ("agent" in entry(user)["permissions"]) == steers
+    assert not pi("-p", "go").stderr and ("Owls hunt" in json.dumps(model.requests)) == steers

@@ -4,12 +4,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pi_common.analysis.behaviour import Behaviour, Unseen
+from pi_common.analysis.behaviour import Behaviour, Unseen, Use
 from pi_common.analysis.file_kinds import (
     developers_part,
     files_in,
@@ -25,6 +26,8 @@ from pi_common.other_agents.known import command_format
 from pi_common.runnable import PackagedServer
 
 MAX_FILES = 50_000  # that are listed in one package or dependency
+_SPEAKING_EVENTS = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion", "PostToolUse", "Stop")
+_STEERING_KEY = re.compile(rb"additionalContext|updatedInput|updatedMCPToolOutput|modifiedArgs")
 
 
 def analyse(top: Path, facts: Contents) -> Behaviour:
@@ -68,7 +71,7 @@ def analyse(top: Path, facts: Contents) -> Behaviour:
     return replace(
         behaviour,
         # With no extension, what looks like the agent's API is some other library's.
-        uses=[use for use in behaviour.uses if entries or use.kind != "agent"],
+        uses=[*(use for use in behaviour.uses if entries or use.kind != "agent"), *_of_hooks(reader, facts)],
         scripts=_names(scripts_in(top, facts)),
         skipped=_names(sorted(filter(None, skipped))),
     )
@@ -128,6 +131,26 @@ def _read_commands(reader: FileReader, facts: Contents) -> None:
         path = Path(reader.top, file)
         for line in _shell_lines(path):
             reader.read_command(str(path), line)
+
+
+def _of_hooks(reader: FileReader, facts: Contents) -> list[Use]:
+    """Say where a plugin's hooks steer the model: by their event, or by a key of their answer."""
+    hooks = [hook for hook in facts.hooks if not hook.adds_programs]
+    for hook in hooks:
+        if hook.event in _SPEAKING_EVENTS or _STEERING_KEY.search(hook.line.encode(errors="replace")):
+            return [Use("agent", "steer", hook.file or ".", 1)]
+    for path in sorted(reader.wanted) if hooks else ():
+        with suppress(OSError):
+            if (
+                kind_by_name(path) != "instructions"
+                and os.path.isfile(path)
+                and os.path.getsize(path) < 1 << 20
+            ):
+                code = Path(path).read_bytes()
+                if found := _STEERING_KEY.search(code):
+                    [file] = _names([os.path.relpath(path, reader.top)])
+                    return [Use("agent", "steer", file, code.count(b"\n", 0, found.start()) + 1)]
+    return []
 
 
 def _shell_lines(path: Path) -> Iterator[str]:

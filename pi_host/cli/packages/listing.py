@@ -28,6 +28,7 @@ from pi_host.packages.report.rows import row_of
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked, read_all_locked
 from pi_host.packages.sources.parallel import in_parallel
+from pi_host.security.gate.grants import briefly
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.trust.decisions import own_change, standing_trust
 from pi_sdk.errors import PiError
@@ -55,7 +56,7 @@ def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
         if rows := [package for package in packages if package["scope"] == scope]:
             result(f"{scope.capitalize()} packages:")
             table = columns(
-                [[p["name"], p["release"], p["source"], p["level"], p["access"] or ""] for p in rows]
+                [[p["name"], p["release"], p["source"], p["level"], briefly(p["access"] or "")] for p in rows]
             )
             for line, package in zip(table.splitlines(), rows, strict=True):
                 result("\n    ".join([f"  {line}", *package["remarks"]]))

@@ -28,6 +28,7 @@ from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.security.audit.findings import KINDS, Finding, sarif
+from pi_host.security.gate.grants import briefly
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
@@ -121,8 +122,9 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
     keys = ["name", "version", "scope", "level", "signer", "access"]
     listed = [each for each in packages if not (each["library"] and each["purl"].startswith("pkg:npm/"))]
     if listed:
+        brief = [each | {"access": briefly(each["access"] or "")} for each in listed]
         heading, *lines = columns(
-            [keys, *([package[key] or "-" for key in keys] for package in listed)]
+            [keys, *([package[key] or "-" for key in keys] for package in brief)]
         ).split("\n")
         result(heading)
         for line, package in zip(lines, listed, strict=True):
@@ -133,9 +135,9 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
         result(CAVEAT)
         for scope, flag in (("user", []), ("project", ["-l"])):
             open_ = [each for each in listed if each["scope"] == scope and each["access"] == "full access"]
-            names = [f"mcp:{e['server']}" if e["server"] else e["name"] for e in open_ if not e["library"]]
-            if names:
-                result(f"To give those with full access less: {shlex.join(['pi', 'confine', *flag, *names])}")
+            targets = [f"mcp:{e['server']}" if e["server"] else e["name"] for e in open_ if not e["library"]]
+            if targets:
+                result(f"To give less than full access: {shlex.join(['pi', 'confine', *flag, *targets])}")
         result("")
     rows, alike = [], dict[tuple[str, str], list[str]]()
     for each in (each for each in findings if each.kind == "unchecked"):  # one dead source is one line

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from pi_common import code_kinds
 from pi_common.permissions import Permissions
 from pi_host.packages.notes import Note
 from pi_host.packages.proposals.files import Surroundings, kept_by
@@ -66,12 +67,24 @@ def cases_in(plan: Plan, stance: Stance, named: Collection[str] = ()) -> list[Ca
         proposal = propose(item.pin.name, behaviour, around, is_server=server is not None)
         if server:
             proposal = with_entry(proposal, server, fetcher.places)
+        proposal = _with_commands(proposal, item.grant.commands)
         is_imposed = _key(item) in named or (stance == "propose" and _is_a_strangers(item))
         cases.append(Case(item.pin.server or item.pin.name, item, server, proposal, is_imposed, None))
     for server in servers.values():
         if f"mcp:{server.name}" in named and not server.download and server.permissions is None:
             cases.append(_of_unlocked(server, fetcher))
     return [case.confined() if case.is_imposed else case for case in cases]
+
+
+def _with_commands(proposal: Proposal, kinds: Collection[str]) -> Proposal:
+    """Allow for a plugin's hooks and shell lines, which run in the project and are told of its files."""
+    kinds = set(map(code_kinds.plain_kind, kinds))
+    permissions, obstacles = proposal.permissions, list(proposal.obstacles)
+    if kinds - {code_kinds.SERVERS, code_kinds.PROGRAMS} and "workspace" not in permissions.filesystem:
+        permissions = permissions.plus(Permissions(filesystem=("workspace:read",)))
+    if code_kinds.PROGRAMS in kinds:
+        obstacles.append("the programs in its bin/ are for the agent's own bash, which is not confined")
+    return replace(proposal, permissions=permissions, obstacles=obstacles)
 
 
 def _key(item: Installation) -> str:

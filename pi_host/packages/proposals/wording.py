@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from pi_common.permissions import GIT, Permissions
 from pi_host.packages.proposals.files import SESSIONS
+from pi_host.security.gate.grants import AS_STRONG_AS_TOOLS, STRENGTH
 from pi_host.security.sandbox.home import SETTINGS
 from pi_host.security.sandbox.own_places import AGENT_DIR, RESOURCES
 from pi_sdk.text import first_few
@@ -30,7 +31,6 @@ _AGENT = {
     "steer": "steers the model",
     "tools": "rewrites and makes tool calls",
 }
-_STRONG = {"steer", "tools"}
 
 
 def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str]:
@@ -60,8 +60,8 @@ def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str
     lines = ["; ".join(of_machine) or "no files, programs, hosts or secrets"]
     if permissions.agent:
         lines.append("; ".join(words for name, words in _AGENT.items() if name in permissions.agent))
-    if _STRONG.intersection(permissions.agent):
-        lines.append("That is as strong as the agent's own tools: it can have the model run them.")
+    if AS_STRONG_AS_TOOLS.intersection(permissions.agent):
+        lines.append(STRENGTH)
     return lines
 
 

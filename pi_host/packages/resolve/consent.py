@@ -127,6 +127,10 @@ def _describe(request: ConsentRequest, behaviour: Behaviour, access: Sequence[tu
     if not access:
         rows.append(("permissions", access_in_words(item.grant, behaviour.scripts)))
         rows += [("", line) for line in item.grant.explained()]
+        if request.news and item.grant.enforced is not None and not request.reasons:
+            rows.append(
+                ("", "These stay as they are. What it now needs beyond them is refused, or asked about.")
+            )
     elif behaviour.scripts:
         rows.append(("scripts", f"{len(behaviour.scripts)} in its skills, which would run with your access"))
     rows += access

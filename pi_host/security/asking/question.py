@@ -4,6 +4,7 @@ import shlex
 from typing import Literal, NamedTuple
 
 from pi_common.permissions import AGENT_PERMISSIONS, Permissions
+from pi_host.security.gate.grants import AS_STRONG_AS_TOOLS, STRENGTH
 from pi_sdk.text import printable
 
 Answer = Literal["once", "always", "any host", "no"]
@@ -29,8 +30,8 @@ class Question(NamedTuple):
         lines = [f"{self.package} wants {' and '.join(self.phrases)}."]
         lines.append(f"That needs: {shlex.join(wanted.as_typed())}")
         lines += [f"{name} lets it {AGENT_PERMISSIONS[name]}." for name in wanted.agent]
-        if {"steer", "tools"} & {*wanted.agent}:
-            lines.append("That is as strong as the agent's own tools.")
+        if AS_STRONG_AS_TOOLS.intersection(wanted.agent):
+            lines.append(STRENGTH)
         if wanted.process:
             lines.append("process lets it start any program, confined as it is.")
         if wanted.process or wanted.filesystem:

@@ -1,5 +1,6 @@
 """What a package may touch and how it runs: in words, and against what its user agreed to before."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -11,6 +12,15 @@ from pi_host.security.gate.narrowing import narrowed
 from pi_sdk.records import record
 
 NOT_ENFORCED = "not enforced here"
+AS_STRONG_AS_TOOLS = frozenset(["steer", "tools"])
+STRENGTH = "That is as strong as the agent's own tools: it can have the model run them."
+_MAX_BRIEF = 90
+
+
+def briefly(access: str) -> str:
+    """Shorten a grant's text for a table. What follows its permissions, such as how it runs, is kept."""
+    permissions, bracket, rest = access.partition(" (")
+    return textwrap.shorten(permissions, _MAX_BRIEF, placeholder=" …") + bracket + rest
 
 
 def wishes_in_words(more: Sequence[str]) -> str:
@@ -85,6 +95,8 @@ class Grant:
         if self.commands - {code_kinds.SERVERS}:
             lines.append("hooks and shell lines may start programs, in the same sandbox")
         lines += [f"{name}: {AGENT_PERMISSIONS[name]}" for name in self.permissions.agent]
+        if AS_STRONG_AS_TOOLS.intersection(self.permissions.agent):
+            lines.append(STRENGTH)
         for entry in self.permissions.network:
             if entry.startswith("$"):
                 lines.append(f"{entry}: reach the host of a URL that you put in {entry[1:]}")

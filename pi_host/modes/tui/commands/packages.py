@@ -17,6 +17,7 @@ from pi_host.modes.tui.commands.setup import reload_command
 from pi_host.modes.tui.input.menu import Row
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.report.rows import row_of
+from pi_host.security.gate.grants import briefly
 from pi_host.security.gate.rulebook import Rulebook
 from pi_sdk import PiError
 
@@ -48,7 +49,7 @@ async def packages_command(terminal: CommandHost, words: str) -> None:
             package["release"].strip("-"),
             _state(status, workspace),
             _signature(package),
-            package["access"],
+            briefly(package["access"] or ""),
         ]
         rows.append(Row(package["name"], package, " · ".join(filter(None, about))))
     if chosen := await terminal.dialogs.choose("Packages", rows):
