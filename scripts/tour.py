@@ -37,9 +37,9 @@ export default (pi) => pi.registerCommand("first-lines", { handler: async (other
     "reader.py": """from pi_sdk import command, hookimpl
 
 @command(name="first-lines")
-def first_lines(other, ctx):
+def first_lines(args, ctx):
     ctx.ui.notify(open("poem.txt").readline())
-    ctx.ui.notify(open(other).readline())
+    ctx.ui.notify(open(args).readline())
 
 @hookimpl
 def pi_commands():

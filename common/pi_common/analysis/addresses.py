@@ -10,7 +10,8 @@ _URL = re.compile(r"(?i)(?:https?|wss?|ftps?|git|ssh|tcp)://(?:[^/?#@\s]*@)?(\[[
 _HOST = re.compile(r"(?:\*\.)?[a-z\d_](?:[a-z\d_.-]{0,251}[a-z\d])?|\[[\da-f:]+\]")
 _LOCAL = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\]")
 _LOCAL_PORT = re.compile(rf"(?i)(?:\w+://)?(?:{_LOCAL.pattern}):(\d{{1,5}})(?!\d)")
-_IN_PI = re.compile(rf"(?:[.{HOLE}]/)*(\.pi(?:/\w[\w.-]{{0,80}})?)(?:/|$)")  # which `workspace` leaves out
+# An agent's folder in a project, which `workspace` does not open.
+_IN_AGENTS_FOLDER = re.compile(rf"(?:[.{HOLE}]/)*(\.(?:pi|claude)(?:/\w[\w.-]{{0,80}})?)(?:/|$)")
 # These name a format, and nothing is fetched from them.
 _NAMESPACE = re.compile(
     r"https?://(?:www\.)?(?:w3\.org|json-schema\.org|schema\.org|purl\.org|ns\.adobe\.com|xfa\.org|schemas\.)"
@@ -59,7 +60,7 @@ def needs_no_permission(path: str) -> bool:
 
 def place_of_path(path: str) -> str | None:
     """Return the place that a path lies in, or None if even its start is computed."""
-    if (found := _IN_PI.match(path)) and not secrets_at(path):
+    if (found := _IN_AGENTS_FOLDER.match(path)) and not secrets_at(path):
         return f"workspace/{found[1]}"
     path = path.replace(OWN_FOLDER, HOLE)
     start, is_cut, _ = path.partition(HOLE)

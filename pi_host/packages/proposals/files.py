@@ -72,6 +72,9 @@ def places_for(name: str, uses: Sequence[Use], around: Surroundings, *, computes
         files.obstacles.append("it manages your mcp.json, which holds keys and says what the host starts")
     if sockets := [use.value.removesuffix(":read") for use in uses if ".sock" in use.value]:
         files.obstacles.append(f"it uses the socket {sockets[0]}, and no sandbox may open one")
+    if written := [use.value for use in uses if re.fullmatch(r"workspace/\.claude/[^:]+", use.value)]:
+        place = written[0].removeprefix("workspace/")
+        files.obstacles.append(f"it writes {place} in the project, beside settings that can start programs")
     files.plain += _in_project(name, uses, places)
     return files
 
@@ -188,7 +191,9 @@ def _is_ordinary(path: str, places: Places, *, writes: bool) -> bool:
             return False
     elif any(map(real.is_relative_to, SYSTEM)):
         return False
-    can_be_made = writes and not real.suffix and os.access(real.parent, os.W_OK)
+    can_be_made = (
+        writes and not real.suffix and real.parent != Path("/tmp") and os.access(real.parent, os.W_OK)
+    )
     return (os.path.exists(real) or can_be_made) and not _is_protected(path, places)
 
 

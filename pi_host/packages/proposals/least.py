@@ -58,11 +58,14 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
         process=any(use.kind == "process" or use.value == Unseen.PROGRAM for use in uses),
     )
     programs = {use.value for use in own if use.kind == "process"}
+    lacks = [purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)]
+    if any(use.kind == "process" and use.value == "git" for use in uses):
+        lacks.insert(0, "commit or push with git")
     return Proposal(
         permissions,
         secrets=Permissions(credentials=keys, filesystem=tuple(sorted(files.private))),
         obstacles=[*_replaced_tools(behaviour), *_of_listed_commands(own), *files.obstacles],
-        lacks=[purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)],
+        lacks=lacks,
         taken=files.taken,
     )
 
@@ -104,7 +107,8 @@ def _project(uses: Sequence[Use], *, is_server: bool) -> list[str]:
     if ("filesystem", "workspace") in own or (runs_anything and not is_server):
         return ["workspace"]
     runs_git = any(use.kind == "process" and use.value == "git" for use in uses)
-    if ("filesystem", "workspace:read") in own or runs_git or programs or computes:
+    reads = any(value.startswith(("workspace:read", "workspace/.claude")) for _, value in own)
+    if reads or runs_git or programs or computes:
         return ["workspace:read"]
     return []
 
