@@ -72,7 +72,8 @@ def _question(waiting: dict[ScopeFiles, list[Listed]]) -> str:
             lines.append(f"  {item.spec} (Pi has {copy.label})" if copy else f"  {item.spec}")
     lines += [
         "Each would be locked at the release that Pi has, or else the newest. Pi's copies stay.",
-        "Their code gets full access, as in Pi, unless it is confined. `pi install` shows each first.",
+        "Their code gets full access, as in Pi, unless it is confined. `pi install` shows each first,",
+        "and offers to confine it. Later, `pi confine NAME` does.",
         "Install them?",
     ]
     return "\n".join(lines)
