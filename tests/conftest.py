@@ -1,7 +1,10 @@
+import atexit
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +18,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
-KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR")
+KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "PI_PROOF_DIR")
+
+if "PI_PROOF_DIR" not in os.environ:  # every test has a new home, and would prove the sandbox again
+    os.environ["PI_PROOF_DIR"] = tempfile.mkdtemp(prefix="pi-proofs-")
+    atexit.register(shutil.rmtree, os.environ["PI_PROOF_DIR"], ignore_errors=True)
 
 
 def pytest_xdist_auto_num_workers():

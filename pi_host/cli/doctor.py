@@ -1,7 +1,6 @@
 """`pi doctor`: what is here, what is wrong, and the remedy. It loads installed packages as a start would."""
 
 import platform
-import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib.metadata import version
@@ -29,6 +28,8 @@ from pi_host.security import sandbox
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.gate.rules import Rules
 from pi_host.security.programs import find_program
+from pi_host.security.sandbox.proof_record import proof_of
+from pi_host.security.sandbox.proof.wording import as_error, findings
 from pi_host.security.trust.decisions import standing_trust
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_jsonc
@@ -101,10 +102,11 @@ class Doctor:
         return f"none, which is enough to manage packages but not to run the agent.\n{remedy}{unasked}"
 
     def sandbox(self) -> str:
-        if not (name := sandbox.enforcer()):
-            remedy = "Install bubblewrap." if sys.platform == "linux" else None
-            raise PiError("nothing here can confine a package.", remedy)
-        return f"{name}, which is untested, and sets no limit on memory" if name == "seatbelt" else name
+        """The proof is made afresh, so a remedy that was applied counts from now on."""
+        proof = proof_of(sandbox.MECHANISMS, afresh=True)
+        if not proof.mechanism:
+            raise as_error(proof)
+        return "\n".join(findings(proof))
 
     def node(self) -> str:
         packages = self._loadable.packages

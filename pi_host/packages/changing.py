@@ -14,7 +14,7 @@ from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.proposals.cases import Case, Stance, by_slot, cases_in
-from pi_host.packages.proposals.question import Person, access_rows, ask_about, without_an_answer
+from pi_host.packages.proposals.question import FULL_ACCESS, Person, access_rows, ask_about, without_an_answer
 from pi_host.packages.proposals.saving import with_access
 from pi_host.packages.report.plan_check import check_plan
 from pi_host.packages.resolve.consent import Consent, consents_of, in_rows
@@ -123,10 +123,11 @@ def _refuse(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None
 def _cases(plan: Plan, choices: Choices, audience: Audience) -> list[Case]:
     """List the code whose access is to be settled. There is none where the sandbox does not work."""
     cases = cases_in(plan, choices.stance, choices.confine)
-    if cases and not sandbox.enforcer():
+    if cases and (obstacle := sandbox.why_not_enforced()):
         if choices.confine:
-            raise PiError("nothing can be confined here", "Install bubblewrap.")
-        audience.tell(warning("nothing can be confined here. Install bubblewrap."))
+            raise obstacle
+        names = ", ".join(case.name for case in cases)
+        audience.tell(warning(f"{obstacle}\nSo {names} would have {FULL_ACCESS}."))
         return []
     if choices.yes or choices.lock_only:
         return [without_an_answer(case, plan.scope.flag) for case in cases]

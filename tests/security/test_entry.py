@@ -17,7 +17,7 @@ from tests.support.agent import write
 
 @pytest.mark.parametrize("name", sandbox.MECHANISMS)
 def test_a_shell_gets_the_rest_of_stdin_and_only_its_grant(pi, name):
-    if not sandbox.mechanism(name).works():
+    if not sandbox.works(name):
         pytest.skip(f"{name} does not work here")
     inside, outside = write(pi.cwd / "a", "inside\n"), write(pi.home / "b", "outside\n")
     profile = profile_for(

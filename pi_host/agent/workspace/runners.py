@@ -124,12 +124,10 @@ class Runners:
 
         name: str | None = self._sandbox.backend or sandbox.enforcer()
         if name is None:
-            raise NoSandbox(
-                "--sandbox is not enforced here", "Install bubblewrap, or a package with a back end."
-            )
+            raise NoSandbox(f"--sandbox is not enforced here: {sandbox.why_not_enforced()}")
         offered = self._plugins.named["sandboxes"]
         name = next((each.name for each in offered.values() if name in each.spec.get("also", ())), name)
-        if name not in offered and not (name in sandbox.MECHANISMS and sandbox.mechanism(name).works()):
+        if name not in offered and not sandbox.works(name):
             raise NoSandbox(f"the sandbox back end {name} is not installed, or does not work here")
         return name
 

@@ -14,7 +14,7 @@ from pi_host.packages.resolve.consent import in_rows
 from pi_sdk.errors import PiError
 from pi_sdk.text import first_few
 
-_FULL_ACCESS = "full access: all your files and keys, and any host"
+FULL_ACCESS = "full access: all your files and keys, and any host"
 _HOW_TO_EDIT = "Add with KIND=VALUE. Take out with -KIND=VALUE, or -KIND for all. An empty line ends."
 
 
@@ -104,7 +104,7 @@ def ask_about(
         else:
             cases = [_edited(case, person) for case in cases]
         for case in cases:
-            rows = access_rows(case, env) if case.access is not None else [("permissions", _FULL_ACCESS)]
+            rows = access_rows(case, env) if case.access is not None else [("permissions", FULL_ACCESS)]
             person.tell(Note("\n".join([case.name, *in_rows(rows)])))
 
 
@@ -112,7 +112,7 @@ def _ask_for_full_access(case: Case, person: Person) -> Case:
     if case.access is None or not case.proposal.obstacles:
         return case
     person.tell(Note(_why_not(case)))
-    is_given = person.choose(f"Give it {_FULL_ACCESS}?", {}, default=False) == "y"
+    is_given = person.choose(f"Give it {FULL_ACCESS}?", {}, default=False) == "y"
     return replace(case, access=None) if is_given else case
 
 

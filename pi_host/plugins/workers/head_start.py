@@ -23,10 +23,6 @@ def start_if_noted() -> None:
 
     for module in modules:
         TEMPLATE.preload(module)
-    from pi_host.security.sandbox import bubblewrap  # only now, as this takes a while
-
-    with suppress(OSError):
-        bubblewrap.begin_trial()
 
 
 def note_needs(agent_dir: os.PathLike[str], runtimes: Collection[str]) -> None:

@@ -66,7 +66,7 @@ def grant_for(candidate: Candidate, limits: Limits) -> tuple[Grant, Refused | No
         "sandbox",
         f"{candidate.name} is refused by {limits.isolated_by}: "
         f"it must run isolated, and that is {NOT_ENFORCED}",
-        "Install bubblewrap, or use a system that has a sandbox.",
+        "`pi doctor` gives the cause and the remedy.",
     )
 
 

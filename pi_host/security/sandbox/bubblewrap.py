@@ -3,42 +3,52 @@
 import json
 import os
 import sys
-from typing import TYPE_CHECKING
+from functools import cache
 
 from pi_host.security.sandbox import seccomp
-from pi_host.security.sandbox.interface import SYSTEM, Profile
+from pi_host.security.sandbox.interface import SYSTEM, Profile, WayOut
 from pi_host.security.sandbox.joining import join_namespaces
-from pi_host.security.sandbox.linux import drop_capabilities, forgo_capabilities, libc, pin_link
+from pi_host.security.sandbox.linux import (
+    drop_capabilities,
+    forgo_capabilities,
+    libc,
+    listen_for_proxy,
+    pin_link,
+)
 
-if TYPE_CHECKING:
-    from subprocess import Popen
-
+NOT_INSTALLED = "it is not installed"
 _NEW_MOUNTS = 0x20000
 _APART = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
 _KERNEL = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
 _WAITING = ["/bin/sh", "-c", "echo; read -r _"]
-_begun: "dict[str, Popen[bytes] | None]" = {}
 
 
-def works() -> bool:
+def obstacle() -> str | None:
     """Try a sandbox. Being installed is not enough: containers and some distributions forbid namespaces."""
-    trial = _begun.pop("trial", None) or _start_trial()
-    return trial is not None and trial.wait() == 0
+    if not seccomp.is_supported():
+        return "it needs Linux on x86-64 or ARM64"
+    if not program():
+        return NOT_INSTALLED
+    code, said = _run(*_APART, "--ro-bind", "/", "/", *_KERNEL, "/bin/sh", "-c", ":")
+    return (said or f"bwrap ended with code {code}") if code else None
 
 
-def begin_trial() -> None:
-    """Begin the trial that the next call of `works` will judge by, so that it need not be waited for."""
-    _begun["trial"] = _start_trial()
+@cache
+def sets_modes() -> bool:
+    """Say whether bwrap has `--perms`, which came in 0.5. Without it, a hidden folder looks empty."""
+    return not _run("--version")[1].startswith(tuple(f"bubblewrap 0.{minor}." for minor in range(5)))
 
 
 def command(profile: Profile, proxy_port: int | None) -> list[str]:
     """Return the bwrap command line that mounts just the profile's paths, with no network."""
-    words, covers = [_program() or "bwrap", *_APART], ["/dev", "/"]
+    words, covers = [program() or "bwrap", *_APART], ["/dev", "/"]
     if profile.pinned:  # bwrap cannot mount on a link, so `enter` does, and then gives this up
         words += ["--cap-add", "CAP_SYS_ADMIN"]
     for path, access in profile.paths.items():
         if access == "none" and os.path.isdir(path):
-            words += ["--perms", "0555" if path in profile.sealed else "0111", "--tmpfs", path]
+            if sets_modes():
+                words += ["--perms", "0555" if path in profile.sealed else "0111"]
+            words += ["--tmpfs", path]
             covers.append(path)
         elif access == "none":
             words += ["--ro-bind", os.devnull, path]
@@ -68,10 +78,10 @@ def surround(profile: Profile, words: list[str]) -> None:
     # The shell waits for as long as this process keeps the first pipe open.
     (waiting, _), (is_ready, saying), (information, informing) = os.pipe(), os.pipe(), os.pipe()
     os.set_inheritable(informing, True)
-    program, *options = words
+    bwrap, *options = words
     os.posix_spawn(
-        program,
-        [program, "--info-fd", str(informing), *options, *_WAITING],
+        bwrap,
+        [bwrap, "--info-fd", str(informing), *options, *_WAITING],
         {},
         file_actions=[(os.POSIX_SPAWN_DUP2, waiting, 0), (os.POSIX_SPAWN_DUP2, saying, 1)],
     )
@@ -84,8 +94,8 @@ def surround(profile: Profile, words: list[str]) -> None:
     forgo_capabilities()
 
 
-def enter(profile: Profile) -> bool:
-    """Finish the sandbox from inside: pin the profile's links, and filter system calls. Returns True."""
+def enter(profile: Profile) -> WayOut:
+    """Finish the sandbox from inside: pin the profile's links, and filter system calls."""
     if profile.pinned:
         try:
             libc("unshare", _NEW_MOUNTS)
@@ -96,21 +106,23 @@ def enter(profile: Profile) -> bool:
     drop_capabilities()
     if os.getsid(0) == 0:  # a fork is still in the session of its keeper, who is outside
         os.setsid()
-    seccomp.restrict(profile, network=True)
-    return True
+    seccomp.restrict(profile)
+    return listen_for_proxy()
 
 
-def _start_trial() -> "Popen[bytes] | None":
-    from subprocess import DEVNULL, Popen
+def _run(*arguments: str) -> tuple[int, str]:
+    """Run bwrap, and return its exit code and the first line that it prints."""
+    from subprocess import DEVNULL, PIPE, STDOUT, run
 
-    program = _program()
-    if not program or not seccomp.is_supported():
-        return None
-    trial = [program, *_APART, "--ro-bind", "/", "/", *_KERNEL, "/bin/sh", "-c", ":"]
-    return Popen(trial, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
+    try:
+        done = run([program() or "bwrap", *arguments], stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
+    except OSError as error:
+        return 1, f"bwrap: {error.strerror}"
+    return done.returncode, done.stdout.decode(errors="replace").partition("\n")[0]
 
 
-def _program() -> str | None:
+def program() -> str | None:
+    """Return the path of bwrap, if it is installed."""
     import shutil  # every confined process imports this file, and needs only `enter`
 
     from pi_host.security.programs import search_path

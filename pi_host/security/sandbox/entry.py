@@ -34,13 +34,13 @@ def confine() -> tuple[dict[str, Any], Profile]:
 
 
 def enter(setup: dict[str, Any], profile: Profile) -> None:
-    """Enter the sandbox and say so. In a network of its own, open the proxy's port, for the host to serve."""
-    own_network, port = sandbox.mechanism(setup["mechanism"]).enter(profile), setup["proxyPort"]
+    """Enter the sandbox and say so, giving the host the socket on which to serve the proxy."""
+    way_out, port = sandbox.mechanism(setup["mechanism"]).enter(profile), setup["proxyPort"]
     with socket.socket(fileno=setup["handover"]) as handover:
-        if own_network:
-            with socket.create_server(("127.0.0.1", 0)) as listener:
-                socket.send_fds(handover, [b"."], [listener.fileno()])
-                port = listener.getsockname()[1]
+        if way_out:
+            with way_out.source:
+                socket.send_fds(handover, [b"."], [way_out.source.fileno()])
+            port = way_out.port
         else:
             handover.send(b".")
     if port:

@@ -1,6 +1,7 @@
 """What every mechanism is given, and what it must do."""
 
 import os
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
@@ -65,11 +66,18 @@ class Program(NamedTuple):
     check: Callable[[], object] | None = None  # is called while it starts, and it waits to be told `begin`
 
 
+class WayOut(NamedTuple):
+    """How a process that has confined itself reaches the proxy."""
+
+    source: socket.socket  # for the host: it listens, or each message on it brings a connection
+    port: int  # at 127.0.0.1, as the process sees it
+
+
 class Mechanism(Protocol):
     """One of the operating system's ways to hold a process to a profile."""
 
-    def works(self) -> bool:
-        """Say whether it can be used on this machine."""
+    def obstacle(self) -> str | None:
+        """Say why it cannot be used on this machine, if a first look, before any proof, shows that."""
 
     def command(self, profile: Profile, proxy_port: int | None) -> list[str]:
         """Return the words that go before the command line of the process to be confined."""
@@ -80,8 +88,8 @@ class Mechanism(Protocol):
         This runs in a fork of the template. It raises OSError where that cannot be done in full.
         """
 
-    def enter(self, profile: Profile) -> bool:
-        """Confine the calling process, and return whether it now has a network of its own.
+    def enter(self, profile: Profile) -> WayOut | None:
+        """Confine the calling process. Return its way to the proxy, unless the host's own port is that.
 
         This runs in the new process, before any thread or foreign code.
         """

@@ -25,6 +25,7 @@ from pi_host.security import sandbox
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.compiled import discard
 from pi_host.security.sandbox.denials import Denials
+from pi_host.security.sandbox.descriptors import receive_descriptors
 from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
 from pi_host.security.sandbox.forking.transport import Fork
 from pi_host.security.sandbox.home import Home
@@ -32,6 +33,7 @@ from pi_host.security.sandbox.interface import Access, Profile, Program
 from pi_host.security.sandbox.memory import MemoryWatch
 from pi_host.security.sandbox.own_git import folder_with_git
 from pi_host.security.sandbox.profile import profile_for
+from pi_host.security.sandbox import proof_record
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.security.sandbox.survey import survey_since
 from pi_host.security.sandbox.watch import PlaceWatch
@@ -98,6 +100,8 @@ class Launch:
         if not confinement:
             return await self._start_afresh(protocol, program, [PYTHON], dict(os.environ), {}, streams)
         transport = await self._start_confined(protocol, program, confinement, streams)
+        if confinement.mechanism and not self.has_entered:  # the machine may have changed since its proof
+            proof_record.forget(sandbox.MECHANISMS)
         if confinement.memory_mb and self.has_entered:
             self._memory = MemoryWatch(
                 transport.get_pid(),
@@ -307,22 +311,6 @@ class Launch:
         for descriptor in descriptors:
             assert self._proxy
             await self._proxy.serve(socket.socket(fileno=descriptor))
-
-
-async def receive_descriptors(
-    source: socket.socket, *, max_bytes: int, max_descriptors: int
-) -> tuple[bytes, list[int]]:
-    """Wait for one message on a Unix socket, and the descriptors sent with it. It is empty at the end."""
-    loop, is_readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(source, is_readable.set)
-    try:
-        await is_readable.wait()
-    finally:
-        loop.remove_reader(source)
-    message, descriptors, _, _ = socket.recv_fds(source, max_bytes, max_descriptors)
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    return message, descriptors
 
 
 def _short_temporary_folder() -> str:

@@ -4,14 +4,23 @@ import ctypes
 import errno
 import os
 import signal
+import socket
 import struct
 from typing import Any
+
+from pi_host.security.sandbox.interface import Access, WayOut
 
 _libc = ctypes.CDLL(None, use_errno=True)
 PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
 _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 24, 36
 _OPEN_TREE, _MOVE_MOUNT, _CLOSE_RANGE, AT_FDCWD = 428, 429, 436, -100
 _TREE_CLONE, _AT_SYMLINK_NOFOLLOW, _FROM_DESCRIPTOR = 1, 0x100, 4
+DEVICES: dict[str, Access] = {
+    "/dev/null": "write",
+    "/dev/zero": "read",
+    "/dev/urandom": "read",
+    "/dev/random": "read",
+}
 
 
 def libc(name: str, *arguments: Any) -> int:
@@ -66,3 +75,27 @@ def close_from(lowest: int) -> None:
         libc("syscall", _CLOSE_RANGE, lowest, 2**31 - 1, 0)
     except OSError:  # before Linux 5.9
         os.closerange(lowest, os.sysconf("SC_OPEN_MAX"))
+
+
+def close_all_but(kept: list[int]) -> None:
+    """Close every descriptor but these and the standard three."""
+    lowest = 3
+    for descriptor in sorted(kept):
+        os.closerange(lowest, descriptor)
+        lowest = descriptor + 1
+    close_from(lowest)
+
+
+def exit_code_of(child: int) -> int:
+    """Wait for one child, reaping any other that ends meanwhile, and return its code as a shell would."""
+    while True:
+        ended, status = os.wait()
+        if ended == child:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+
+
+def listen_for_proxy() -> WayOut:
+    """Open the proxy's port, in a process that has a network of its own."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    return WayOut(listener, listener.getsockname()[1])

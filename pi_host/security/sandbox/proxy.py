@@ -10,6 +10,7 @@ from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from pi_host.security.sandbox.denials import Denial, Denials
+from pi_host.security.sandbox.descriptors import receive_descriptors
 from pi_host.security.sandbox.upstream import Streams, Upstream
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
@@ -70,16 +71,31 @@ class Proxy:
     def __init__(self, hosts: list[str], denials: Denials, rules: NetworkRules) -> None:
         self._hosts, self._denials, self._rules = hosts, denials, rules
         self._server: asyncio.Server | None = None
+        self._taking: asyncio.Task[None] | None = None
         self._tunnels: set[asyncio.Task[None]] = set()
 
     async def serve(self, listener: socket.socket) -> None:
-        """Begin to accept connections on a listening socket."""
-        self._server = await asyncio.start_server(self._accept, sock=listener)
+        """Begin to accept connections on a listening socket, or those that are sent over a Unix one."""
+        if listener.family == socket.AF_UNIX:
+            self._taking = asyncio.create_task(self._take_from(listener))
+        else:
+            self._server = await asyncio.start_server(self._accept, sock=listener)
+
+    async def _take_from(self, source: socket.socket) -> None:
+        with source, suppress(OSError):
+            while True:
+                message, descriptors = await receive_descriptors(source, max_bytes=1, max_descriptors=1)
+                if not message:
+                    return
+                for descriptor in descriptors:
+                    self._accept(*await asyncio.open_connection(sock=socket.socket(fileno=descriptor)))
 
     def close(self) -> None:
         """Stop listening, and cut every connection, open or held."""
         if self._server:
             self._server.close()
+        if self._taking:
+            self._taking.cancel()
         for tunnel in self._tunnels:
             tunnel.cancel()
 

@@ -16,7 +16,8 @@ from contextlib import closing, suppress
 from pi_host.config.places import Places
 from pi_host.security.sandbox import stand_in
 from pi_host.security.sandbox.compiled import discard
-from pi_host.security.sandbox.launcher import Launch, Stdio, receive_descriptors
+from pi_host.security.sandbox.descriptors import receive_descriptors
+from pi_host.security.sandbox.launcher import Launch, Stdio
 from pi_sdk.errors import describe
 from pi_sdk.system import PYTHON
 

@@ -1,19 +1,29 @@
 """Seatbelt, on macOS. Untested: this has not yet been run there."""
 
-import subprocess
 import sys
-from os.path import isdir, realpath
+from os.path import exists, isdir, realpath
 
-from pi_host.security.sandbox.interface import SYSTEM, Profile
-from pi_sdk.system import PYTHON
+from pi_host.security.sandbox.interface import Profile
 
 PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """(version 1) (deny default)
 (allow sysctl-read file-read-metadata) (allow signal process-info* (target same-sandbox))
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
-(allow file-read* (literal "/") (literal "/dev/urandom") (literal "/dev/random"))
+(allow file-read* (literal "/") (literal "/dev/urandom") (literal "/dev/random") (literal "/dev/zero"))
 (allow file-read* (subpath "/private/var/db/dyld"))
 (allow file-read* file-write-data (literal "/dev/null") (subpath "/dev/fd"))"""
+# Who the user is, which Python's `pwd`, Node's `os.userInfo` and git ask. The rest is the time zone.
+_LOOK_UP = """
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.membership"))
+(allow file-read* (subpath "/private/var/db/timezone"))"""
+_SEMAPHORES = "(allow ipc-posix-sem)"  # Python's `multiprocessing` makes its locks of them
+# Only terminals that it opens itself, which the kernel marks with this extension. The user's stay shut.
+_TERMINALS = """
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx"))
+(allow file-read* file-write* file-ioctl
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))"""
 _RULES = {
     "none": "(deny file-read* file-write* {0}) (allow file-read-metadata {0})",
     "read": "(allow file-read* file-map-executable {0}) (deny file-write* {0})",
@@ -21,16 +31,9 @@ _RULES = {
 }
 
 
-def works() -> bool:
-    """Say whether Python really starts under a profile."""
-    profile = Profile(
-        dict.fromkeys(map(realpath, [*SYSTEM, sys.prefix, sys.base_prefix]), "read"), "/", [], False, 0
-    )
-    try:
-        trial = [*command(profile, None), PYTHON, "-I", "-c", ""]
-        return subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, cwd="/").returncode == 0
-    except OSError:
-        return False
+def obstacle() -> str | None:
+    """Look for sandbox-exec."""
+    return None if exists(PROGRAM) else f"there is no {PROGRAM}"
 
 
 def command(profile: Profile, proxy_port: int | None) -> list[str]:
@@ -38,7 +41,8 @@ def command(profile: Profile, proxy_port: int | None) -> list[str]:
 
     The last rule that matches decides. Paths go in as parameters, so that none can end a rule.
     """
-    rules = [_BASE]  # which see only real paths, and Homebrew's Python is behind a link
+    rules = [_BASE, _LOOK_UP, _SEMAPHORES, _TERMINALS]
+    # Rules see only real paths, and Homebrew's Python is behind a link.
     values = [f"-DPYTHON={realpath(sys.base_prefix)}", f"-DENVIRONMENT={realpath(sys.prefix)}"]
     for place, (path, access) in enumerate(profile.paths.items()):
         rules.append(_RULES[access].format(f'(subpath (param "P{place}"))'))
@@ -68,6 +72,5 @@ def surround(profile: Profile, words: list[str]) -> None:
     raise OSError("Seatbelt cannot confine a fork")
 
 
-def enter(profile: Profile) -> bool:
+def enter(profile: Profile) -> None:
     """Do nothing, as sandbox-exec has confined the process. It shares the host's network."""
-    return False

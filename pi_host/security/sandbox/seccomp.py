@@ -32,11 +32,67 @@ _CALLS = {
     "open_tree_attr": (467, 467),
     "move_mount": (429, 429),
     "fsmount": (432, 432),
+    "seccomp": (317, 277),
+    "bind": (49, 200),
+    "listen": (50, 201),
+    "sendto": (44, 206),
+    "sendmsg": (46, 211),
+    "sendmmsg": (307, 269),
 }
+_SUPERVISED = {
+    "openat": (257, 56),
+    "open": (2, None),
+    "creat": (85, None),
+    "mkdir": (83, None),
+    "mkdirat": (258, 34),
+    "mknod": (133, None),
+    "mknodat": (259, 33),
+    "symlink": (88, None),
+    "symlinkat": (266, 36),
+    "link": (86, None),
+    "linkat": (265, 37),
+    "unlink": (87, None),
+    "rmdir": (84, None),
+    "unlinkat": (263, 35),
+    "rename": (82, None),
+    "renameat": (264, 38),
+    "renameat2": (316, 276),
+    "truncate": (76, 45),
+    "chmod": (90, None),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "chown": (92, None),
+    "lchown": (94, None),
+    "fchown": (93, 55),
+    "fchownat": (260, 54),
+    "utimensat": (280, 88),
+    "connect": (42, 203),
+}
+# Other ways to do the same. Told that the kernel lacks one, a program uses those above.
+_UNSUPERVISED = {
+    "openat2": (437, 437),
+    "fchmodat2": (452, 452),
+    "utime": (132, None),
+    "utimes": (235, None),
+    "futimesat": (261, None),
+    "setxattrat": (463, 463),
+    "removexattrat": (466, 466),
+    "file_setattr": (469, 469),
+}
+_OF_ATTRIBUTES = {
+    "setxattr": (188, 5),
+    "lsetxattr": (189, 6),
+    "fsetxattr": (190, 7),
+    "removexattr": (197, 14),
+    "lremovexattr": (198, 15),
+    "fremovexattr": (199, 16),
+}
+_NUMBERS = {**_CALLS, **_SUPERVISED, **_UNSUPERVISED, **_OF_ATTRIBUTES}
 # A mount keeps a path from being renamed only for a process that has the mount, so none may shed its own.
 _MOUNTING = ("mount", "umount2", "pivot_root", "open_tree", "open_tree_attr", "move_mount", "fsmount")
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+_ALLOW, _FAIL, _NOTIFY = 0x7FFF0000, 0x00050000, 0x7FC00000
+_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
 _X32, _CLONE_THREAD = 0x40000000, 0x10000
 Instruction = tuple[int, int, int, int]  # the operation, how many to skip if true and if false, its operand
 
@@ -46,40 +102,88 @@ def is_supported() -> bool:
     return os.uname().sysname == "Linux" and os.uname().machine in _ARCHITECTURES
 
 
-def restrict(profile: Profile, *, network: bool) -> None:
-    """Install the filter in this process and all that it starts, for good.
+def number_of(call: str) -> int | None:
+    """Return a system call's number, or None if this processor has no such call."""
+    return _NUMBERS[call][_ARCHITECTURES[os.uname().machine][0]]
 
-    `network` allows IP sockets, which is safe only in a network namespace of the process's own.
-    """
+
+def restrict(profile: Profile) -> None:
+    """Install the filter for good, in a process that has a network of its own, and in all that it starts."""
+    code = _compiled(_rules(profile))
+    libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    libc("prctl", PR_SET_SECCOMP, 2, _described(code), 0, 0)
+
+
+def restrict_and_supervise(profile: Profile) -> int:
+    """Install the filter of a process with no namespaces. Return the descriptor on which its calls wait."""
+    notify = (_RETURN, 0, 0, _NOTIFY)
+    rules = _rules(profile) | {name: [notify] for name in _SUPERVISED}
+    rules |= {name: [_fail(errno.ENOSYS)] for name in _UNSUPERVISED}
+    rules |= {name: [_fail(errno.ENOTSUP)] for name in _OF_ATTRIBUTES}
+    for name, flags in (("open", 1), ("openat", 2)):  # O_PATH gives no access, and cannot be handed over
+        rules[name] = _only(flags, os.O_PATH, [os.O_PATH], notify)
+    # Only TCP, and only by way of `connect`. Each `_only` but the last goes on to the next.
+    rules["socket"] = [
+        *_only(0, 0xFFFFFFFF, [socket.AF_INET, socket.AF_INET6])[:-1],
+        *_only(1, 0xF, [socket.SOCK_STREAM])[:-1],
+        *_only(2, 0xFFFFFFFF, [0, socket.IPPROTO_TCP]),
+    ]
+    rules |= {"bind": [_fail()], "listen": [_fail()]}
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        rules[name] = _only(flags, socket.MSG_FASTOPEN, [0])
+    rules["seccomp"] = _only(1, _NEW_LISTENER, [0])  # or, with its supervisor gone, it could be its own
+    code = _compiled(rules)
+    libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    return libc(
+        "syscall", number_of("seccomp"), _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLY, _described(code)
+    )
+
+
+def _rules(profile: Profile) -> dict[str, list[Instruction]]:
     rules = {name: [_fail()] for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "ptrace")}
     rules |= {name: [_fail()] for name in (*_MOUNTING, "process_vm_writev")}
     # No Unix sockets: one in a granted folder may be Docker's or an ssh agent's.
     # A pair of datagram sockets could reach those too.
-    rules["socket"] = _only(0, 0xFFFFFFFF, [socket.AF_INET, socket.AF_INET6] if network else [])
+    rules["socket"] = _only(0, 0xFFFFFFFF, [socket.AF_INET, socket.AF_INET6])
     rules["socketpair"] = _only(1, 0xF, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET])
     if not profile.process:
         refused = ["fork", "vfork"] if profile.may_exec else ["fork", "vfork", "execve", "execveat"]
         rules |= {name: [_fail()] for name in refused}
         rules["clone"] = _only(0, _CLONE_THREAD, [_CLONE_THREAD])
         rules["clone3"] = [_fail(errno.ENOSYS)]  # a filter cannot read its flags; libc then uses clone
-    column, architecture = _ARCHITECTURES[os.uname().machine]
+    return rules
+
+
+def _compiled(rules: dict[str, list[Instruction]]) -> "ctypes.Array[ctypes.c_char]":
+    _, architecture = _ARCHITECTURES[os.uname().machine]
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), _fail()]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32), _fail()]
     for name, body in rules.items():
-        number = _CALLS[name][column]
+        number = number_of(name)
         if number is not None:
             program += [(_IF_EQUAL, 0, len(body), number), *body]
     program.append((_RETURN, 0, 0, _ALLOW))
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
-    libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    libc("prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+    return ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
+
+
+def _described(code: "ctypes.Array[ctypes.c_char]") -> bytes:
+    """Return the `sock_fprog` of a filter, which must outlive it."""
+    return struct.pack("HP", len(code) // 8, ctypes.addressof(code))
 
 
 def _fail(code: int = errno.EPERM) -> Instruction:
     return _RETURN, 0, 0, _FAIL | code
 
 
-def _only(argument: int, mask: int, values: list[int]) -> list[Instruction]:
+def _only(
+    argument: int, mask: int, values: list[int], otherwise: Instruction | None = None
+) -> list[Instruction]:
     """Allow the call only if this argument, masked, is one of the values."""
     tests = [(_IF_EQUAL, len(values) - place, 0, value) for place, value in enumerate(values)]
-    return [(_LOAD, 0, 0, 16 + 8 * argument), (_AND, 0, 0, mask), *tests, _fail(), (_RETURN, 0, 0, _ALLOW)]
+    return [
+        (_LOAD, 0, 0, 16 + 8 * argument),
+        (_AND, 0, 0, mask),
+        *tests,
+        otherwise or _fail(),
+        (_RETURN, 0, 0, _ALLOW),
+    ]

@@ -21,7 +21,7 @@ PROBE = """
 
 @pytest.fixture(params=sandbox.MECHANISMS)
 def mechanism(request, monkeypatch):
-    if not sandbox.mechanism(request.param).works():
+    if not sandbox.works(request.param):
         pytest.skip(f"{request.param} does not work here")
     monkeypatch.setattr(sandbox, "enforcer", lambda: request.param)
     return request.param

@@ -67,7 +67,7 @@ async def test_an_answer_past_the_channels_limit_is_an_error(probe):
 
 @pytest.mark.parametrize("backend", sandbox.MECHANISMS)
 def test_no_worker_or_child_of_one_outlives_a_killed_host(pi, model, backend):
-    if not sandbox.mechanism(backend).works():
+    if not sandbox.works(backend):
         pytest.skip(f"{backend} does not work here")
     model.script = [call("bash", command="setsid sleep 600 & touch started; sleep 600")]
     with pi.start("-p", "go", "--sandbox-backend", backend) as host:

@@ -120,7 +120,7 @@ async def test_shared_memory_counts_and_so_does_a_program_that_it_starts(probe, 
 
 
 def test_a_program_whose_parent_has_ended_counts_where_there_are_no_namespaces(pi, model, tmp_path):
-    if not all(sandbox.mechanism(name).works() for name in sandbox.MECHANISMS):
+    if not all(sandbox.works(name) for name in sandbox.MECHANISMS):
         pytest.skip("this needs Landlock, and bubblewrap to forbid namespaces")
     kit = package(tmp_path / "kit", PROBE + MORE, {"process": True})
     write(pi.agent_dir / "settings.json", LIMIT)

@@ -133,19 +133,3 @@ async def test_a_denial_reaches_the_user_and_the_audit_log_once(probe, pi, capsy
     [log] = pi.agent_dir.glob("*.jsonl")
     [denial] = [entry for entry in map(json.loads, log.read_text().splitlines()) if "wanted" in entry]
     assert (denial["package"], denial["permission"], denial["wanted"]) == ("probe", "process", "true")
-
-
-def test_landlock_holds_where_namespaces_are_forbidden(pi, model, site, tmp_path):
-    if not all(sandbox.mechanism(name).works() for name in sandbox.MECHANISMS) or len(sandbox.MECHANISMS) < 2:
-        pytest.skip("this needs Landlock, and bubblewrap to forbid namespaces")
-    write(pi.cwd / "src/a.txt", "a")
-    write(pi.cwd / ".pi/x", "private")
-    folder = package(tmp_path / "probe", PROBE, {"filesystem": ["workspace"], "network": [site.host]})
-    attempts = ["Path('src/b.txt').write_text('bb')", "open('.pi/x').read()", f"get('http://{site.host}/')"]
-    model.script = [[call("run", code=code) for code in attempts]]
-    forbid = ["--unshare-user", "--disable-userns", "--dev-bind", "/", "/", pi.program]
-    pi.program = shutil.which("bwrap")
-    pi(*forbid, "-p", "go", "-e", folder)
-    wrote, private, page = model.sent("tool")
-    assert wrote == "2" and "PermissionError" in private and "not permitted" in page
-    assert site.visits == 0

@@ -16,6 +16,7 @@ from tests.plugins.isolation.conftest import PROBE
 from tests.support.agent import outcome, package, write
 from tests.support.model import call
 from tests.support.packages import Repository
+from tests.support.restricted import restricted
 
 NO_NAMESPACES = "landlock without namespaces"
 # Runs each argument as a shell command, and prints those that succeed.
@@ -48,11 +49,8 @@ def confined(request, pi):
     """Starts commands as a confined hook or server is started. Gives those that succeeded."""
     name, words = request.param, []
     if name == NO_NAMESPACES:
-        if "landlock" not in sandbox.MECHANISMS or not sandbox.mechanism("bubblewrap").works():
-            pytest.skip("this needs Landlock, and bubblewrap to forbid namespaces")
-        name = "landlock"
-        words = [shutil.which("bwrap"), "--unshare-user", "--disable-userns", "--dev-bind", "/", "/"]
-    if not sandbox.mechanism(name).works():
+        name, words = "landlock", restricted()
+    if not sandbox.works(name):
         pytest.skip(f"{name} does not work here")
     pi.program, *words = [*words, sys.executable, "-c", START, name]
 
@@ -61,7 +59,6 @@ def confined(request, pi):
         env = {name: str(value) for name, value in env.items()}
         return pi(*arguments, cwd=cwd, env=env).stdout.splitlines()
 
-    confined.has_namespaces = request.param != NO_NAMESPACES
     return confined
 
 
@@ -128,7 +125,7 @@ def test_places_that_variables_move_are_protected(confined, pi, tmp_path):
     closed = [f"grep hush {data}/{name}" for name in ("claude/.credentials.json", "xdg/gh/hosts.yml")]
     closed += [create(f"{data}/{name}") for name in ("xdg/fish/a", "zsh/.zshenv", "deep/er/codex/a")]
     closed += [f"mv {data}/deep {data}/aside", create("tools/.gemini/settings.json")]
-    ordinary = [create(f"{data}/work/b"), *[create("new.txt")] * confined.has_namespaces]
+    ordinary = [create(f"{data}/work/b"), create("new.txt")]
     assert confined(*closed, *ordinary, filesystem=["workspace", str(data)], **env) == ordinary
     assert not (pi.cwd / "tools").exists()
 
@@ -157,7 +154,7 @@ def test_in_a_project_agents_settings_can_be_read_but_not_changed_or_made(confin
     closed = [*map(create, present + missing), "mv .claude aside", "mv .github aside", "rmdir .codex"]
     ordinary = [*(f"grep mine {name}" for name in present), *map(create, free)]
     ordinary += ["mv src/node_modules/a/.claude src/b && mv src/b src/node_modules/a/.claude"]
-    ordinary += ["mkdir new && touch new/a b && rm -r new b"] * confined.has_namespaces
+    ordinary += ["mkdir new && touch new/a b && rm -r new b"]
     assert confined(*closed, *ordinary) == ordinary
     assert tree(pi.cwd) == before
 

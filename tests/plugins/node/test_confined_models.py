@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from pi_host.security.sandbox import MECHANISMS, enforcer, mechanism
+from pi_host.security.sandbox import MECHANISMS, enforcer, works
 from tests.support.agent import write
 from tests.support.model import ScriptedModel, call, failure
 from tests.support.node import script
@@ -162,7 +162,7 @@ def test_a_child_works_within_the_grant_and_the_sessions_policy(pi, model, confi
 
 
 def test_a_child_reaches_its_model_where_namespaces_are_forbidden(pi, model, confine):
-    if len(MECHANISMS) < 2 or not all(mechanism(name).works() for name in MECHANISMS):
+    if len(MECHANISMS) < 2 or not all(works(name) for name in MECHANISMS):
         pytest.skip("this needs Landlock, and bubblewrap to forbid namespaces")
     confine('tool("delegate", () => output(process.execPath, process.argv[1], "-p", "child"));', process=True)
     model.script = [call("delegate"), "the child's word"]

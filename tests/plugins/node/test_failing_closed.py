@@ -8,7 +8,7 @@ from pi_host.agent.turns.shell import run_user_command
 from pi_host.kernel.abort import Abort
 from pi_host.security.gate.grants import permissions_beyond
 from pi_host.security.gate.narrowing import narrowed
-from pi_host.security.sandbox import MECHANISMS, enforcer, mechanism
+from pi_host.security.sandbox import MECHANISMS, enforcer, works
 from pi_sdk import PiError
 from tests.support.agent import outcome, write
 from tests.support.node import script
@@ -58,7 +58,7 @@ def test_tools_includes_calls_when_grants_are_narrowed_or_compared():
     assert permissions_beyond(calls, tools) == [] and permissions_beyond(tools, calls) == ["agent tools"]
 
 
-@pytest.mark.skipif("landlock" not in MECHANISMS or not mechanism("landlock").works(), reason="no Landlock")
+@pytest.mark.skipif("landlock" not in MECHANISMS or not works("landlock"), reason="no Landlock")
 async def test_node_is_confined_without_bubblewrap(pi, confined, model, open_agent, monkeypatch):
     monkeypatch.setattr("pi_host.security.sandbox.enforcer", lambda: "landlock")
     confined('tool("cat", (it) => fs.readFileSync(it, "utf8"));')

@@ -12,7 +12,7 @@ from typing import Any
 from pi_host.security import sandbox
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.interface import Profile
-from pi_host.security.sandbox.linux import adopt_orphans, close_from, die_with_parent
+from pi_host.security.sandbox.linux import adopt_orphans, close_all_but, die_with_parent, exit_code_of
 
 # The line to the host, which brings the setup and takes the keeper's id and the exit code. Then the
 # handover of `entry.py`, and the process's stdin, stdout and stderr.
@@ -28,7 +28,7 @@ def fork_confined(template: int, descriptors: list[int]) -> tuple[dict[str, Any]
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     die_with_parent(template)
-    _close_all_but(descriptors)
+    close_all_but(descriptors)
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     os.write(line, b"%d\n" % os.getpid())
@@ -42,24 +42,15 @@ def fork_confined(template: int, descriptors: list[int]) -> tuple[dict[str, Any]
     if child := os.fork():
         for descriptor in (handover, *streams):
             os.close(descriptor)
-        code = _exit_code_of(child)
-        os.write(line, b"%d\n" % (code if code >= 0 else 128 - code))
+        os.write(line, b"%d\n" % exit_code_of(child))
         os._exit(0)
-    _close_all_but([handover, *streams])
+    close_all_but([handover, *streams])
     _take_variables(setup["variables"])
     entry.enter(setup, profile)
     for number, descriptor in enumerate(streams):
         os.dup2(descriptor, number)
-    _close_all_but([])
+    close_all_but([])
     return setup, profile
-
-
-def _exit_code_of(child: int) -> int:
-    """Wait for one child, and reap any other that ends meanwhile."""
-    while True:
-        ended, status = os.wait()
-        if ended == child:
-            return os.waitstatus_to_exitcode(status)
 
 
 def _take_variables(variables: dict[str, str]) -> None:
@@ -68,12 +59,3 @@ def _take_variables(variables: dict[str, str]) -> None:
         del os.environ[name]
     os.environ.update(variables | dict(os.environ))
     time.tzset()
-
-
-def _close_all_but(kept: list[int]) -> None:
-    """Close every descriptor but these and the standard three."""
-    lowest = 3
-    for descriptor in sorted(kept):
-        os.closerange(lowest, descriptor)
-        lowest = descriptor + 1
-    close_from(lowest)
