@@ -28,8 +28,8 @@ from pi_host.security import sandbox
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.gate.rules import Rules
 from pi_host.security.programs import find_program
-from pi_host.security.sandbox.proof_record import proof_of
 from pi_host.security.sandbox.proof.wording import as_error, findings
+from pi_host.security.sandbox.proof_record import proof_of
 from pi_host.security.trust.decisions import standing_trust
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_jsonc

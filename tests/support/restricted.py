@@ -1,6 +1,6 @@
 """Runs a command under a seccomp filter that makes this machine like a more restricted one.
 
-    python restricted.py KIND COMMAND...
+python restricted.py KIND COMMAND...
 """
 
 import ctypes
@@ -11,7 +11,10 @@ import sys
 
 LOAD, IF_EQUAL, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, FAIL, NEW_USER = 0x7FFF0000, 0x50000, 0x10000000
-NUMBERS = {"x86_64": {"unshare": 272, "clone": 56, "mount": 165}, "aarch64": {"unshare": 97, "clone": 220, "mount": 40}}
+NUMBERS = {
+    "x86_64": {"unshare": 272, "clone": 56, "mount": 165},
+    "aarch64": {"unshare": 97, "clone": 220, "mount": 40},
+}
 CLONE3, PIDFD_GETFD, LANDLOCK = 435, 438, 444
 
 

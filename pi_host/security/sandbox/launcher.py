@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from pi_common.permissions import GIT, Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
-from pi_host.security.sandbox import entry
+from pi_host.security.sandbox import entry, proof_record
 from pi_host.security.sandbox.compiled import discard
 from pi_host.security.sandbox.denials import Denials
 from pi_host.security.sandbox.descriptors import receive_descriptors
@@ -33,7 +33,6 @@ from pi_host.security.sandbox.interface import Access, Profile, Program
 from pi_host.security.sandbox.memory import MemoryWatch
 from pi_host.security.sandbox.own_git import folder_with_git
 from pi_host.security.sandbox.profile import profile_for
-from pi_host.security.sandbox import proof_record
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.security.sandbox.survey import survey_since
 from pi_host.security.sandbox.watch import PlaceWatch

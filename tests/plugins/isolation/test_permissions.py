@@ -1,16 +1,10 @@
 """Each permission, denied without the grant and allowed with it, under each mechanism."""
 
 import json
-import shutil
 import socket
 import subprocess
 
-import pytest
-
-from pi_host.security import sandbox
-from tests.plugins.isolation.conftest import PROBE
-from tests.support.agent import package, write
-from tests.support.model import call
+from tests.support.agent import write
 
 FULL = {"filesystem": ["workspace", "~"], "process": True}
 
