@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from pi_sdk.errors import PiError
 
@@ -43,3 +44,15 @@ def behind_shim(program: str) -> str:
             )
             return os.path.realpath(said.strip().rpartition("\n")[2] or real)
     return real
+
+
+def installed_programs(cwd: Path) -> list[str]:
+    """List the folders on `search_path`, and those beside each from which its programs load their own parts."""
+    home, found = Path.home().resolve(), []
+    for folder in dict.fromkeys(Path(each).resolve() for each in search_path().split(os.pathsep) if each):
+        if home.is_relative_to(folder) or folder.is_relative_to(cwd) or cwd.is_relative_to(folder):
+            continue
+        found.append(folder)
+        if folder.name == "bin" and folder.parent != home:
+            found += [folder.parent / name for name in ("lib", "libexec")]
+    return [str(folder) for folder in found if folder.is_dir()]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pi_common.permissions import GIT, Permissions
 from pi_host.packages.proposals.files import SESSIONS
 from pi_host.security.sandbox.home import SETTINGS
+from pi_host.security.sandbox.own_places import AGENT_DIR, RESOURCES
 from pi_sdk.text import first_few
 
 _MAX_VALUES = 4
@@ -14,6 +15,11 @@ _PLACES = {
     GIT: "keeps git objects and refs of its own",
     f"{SETTINGS}:read": "reads its own keys of your settings",
     f"{SESSIONS}:read": "reads all your saved sessions",
+}
+_RESOURCES = {
+    f"{folder}/{name}:read": "instructions" if name.endswith(".md") else name
+    for folder in (AGENT_DIR, "workspace/.pi")
+    for name in RESOURCES
 }
 _AGENT = {
     "conversation": "reads the conversation",
@@ -30,10 +36,14 @@ _STRONG = {"steer", "tools"}
 def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str]:
     """Word a grant in a few lines. Of its variables, none that is set in `env` is left out."""
     places = [each for each in permissions.filesystem if each not in _PLACES]
+    resources = {_RESOURCES[each] for each in places if each in _RESOURCES}
+    places = [each for each in places if each not in _RESOURCES]
     written = [each for each in places if not each.endswith(":read")]
     read = [each.removesuffix(":read") for each in places if each.endswith(":read")]
     keys = sorted(permissions.credentials, key=lambda name: name not in env)
     of_machine = [words for entry, words in _PLACES.items() if entry in permissions.filesystem]
+    if resources:
+        of_machine.append(f"reads your {', '.join(sorted(resources))}")
     if written:
         of_machine.append(f"writes {_listed(written)}")
     if read:

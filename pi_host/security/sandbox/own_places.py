@@ -18,7 +18,8 @@ _HOSTS = re.compile(
     r"marketplaces|mcp|mcp-(?:auth|secrets|sign-ins|tools)|node_modules|npm|package|package-lock|pi|"
     r"pi-debug|policies|prompts|restrictions|sessions|skills|store|system|themes|tmp|tools|trusted|tsconfig|"
 )
-_READABLE = ("agents", "keybindings.json", "prompts", "sessions", "skills", "themes")
+RESOURCES = ("agents", "prompts", "skills", "themes", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md")
+_READABLE = (*map(str.lower, RESOURCES), "keybindings.json", "sessions")
 _BESIDE_EXTENSIONS = re.compile(r"(?!package|tsconfig|jsconfig|deno)[\w.-]+\.jsonc?")
 _FILLERS = ("pi", "config", "settings", "state", "data")
 

@@ -110,7 +110,8 @@ def _path(mechanisms: Sequence[str]) -> Path:
 def _circumstances() -> list[object]:
     """List what a proof depends on. The sandbox's own files stand for the host's version."""
     system, code = os.uname(), Path(__file__).parent
-    files = [PYTHON, shutil.which("bwrap", path=search_path()) or "", *sorted(map(str, code.glob("*.py")))]
+    modules = sorted(map(str, [*code.glob("*.py"), *code.glob("*/*.py")]))
+    files = [PYTHON, shutil.which("bwrap", path=search_path()) or "", *modules]
     status = [line for line in _text("/proc/self/status").splitlines() if line.startswith(_OF_THE_PROCESS)]
     switches = [_text(path) for path in _SWITCHES]
     return [system.release, system.version, os.geteuid(), status, switches, *map(_identity, files)]

@@ -1,14 +1,19 @@
 // Files that no sandbox can be given where they are, and of which a confined extension uses a copy unawares:
-// its session's file, which may be made or replaced at any time, and its own files in the project's `.pi`.
+// its session's file, which may be made or replaced at any time, its own files in the project's `.pi`, and what it
+// saves beside its code.
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { homedir, tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { setup } from "./setup.mjs";
 
-const READING = "exists access stat lstat readFile createReadStream open copyFile".split(" ");
+const READING = "exists access stat lstat readdir readFile createReadStream open copyFile".split(" ");
 const WRITING = "writeFile appendFile createWriteStream mkdir rename rm rmdir unlink chmod utimes".split(" ");
-const { appendFileSync, mkdirSync, symlinkSync, writeFileSync } = fs;
+const CODE = /\.([cm]?[jt]sx?|node|wasm|sh|py)$|\/(node_modules|(package|tsconfig)\.json$)/;
+const { appendFileSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } = fs;
+const besideFolder = join(homedir(), ".beside");
+let hasSavedBeside = false;
 const projectFolder = join(setup.cwd, ".pi");
 /** @type {{ path: string, lines: () => { id: string, lines: unknown[] } | undefined } | undefined} */
 let session;
@@ -56,22 +61,46 @@ function projectCopy(path) {
 	return isOwn ? join(folder, name) : undefined;
 }
 
+/** What it writes beside its code goes to its home. It then reads that, unless the first is newer.
+ * Code is never found there, or an old version could outlast an update.
+ * @param {string} path @param {boolean} onlyReads */
+function besideCode(path, onlyReads) {
+	if (!setup.root || !path.startsWith(`${setup.root}/`) || (onlyReads && !hasSavedBeside)) return undefined;
+	const inside = path.slice(setup.root.length);
+	if (CODE.test(inside)) return undefined;
+	const copy = besideFolder + inside;
+	const [first, own] = [path, copy].map((each) => (existsSync(each) ? statSync(each) : undefined));
+	const isCurrent = own && (!first || (first.isFile() && own.mtimeMs >= first.mtimeMs));
+	if (onlyReads) return isCurrent ? copy : undefined;
+	hasSavedBeside = true;
+	mkdirSync(dirname(copy), { recursive: true });
+	if (first?.isFile() && !isCurrent) writeFileSync(copy, readFileSync(path));
+	return copy;
+}
+
 /** @param {unknown} given @param {boolean} onlyReads */
 function twin(given, onlyReads) {
-	if (typeof given !== "string") return given;
-	if (onlyReads && given === session?.path) return sessionCopy() ?? given;
-	return (given.includes(".pi") && projectCopy(resolve(given))) || given;
+	const path = given instanceof URL && given.protocol === "file:" ? fileURLToPath(given) : given;
+	if (typeof path !== "string") return given;
+	if (onlyReads && path === session?.path) return sessionCopy() ?? given;
+	return besideCode(path, onlyReads) || (path.includes(".pi") && projectCopy(resolve(path))) || given;
+}
+
+/** @param {string} name @param {unknown} flags */
+function onlyReads(name, flags) {
+	if (name !== "open") return READING.includes(name);
+	return typeof flags === "number" ? !(flags & 3) : !(typeof flags === "string" && /[wa+]/.test(flags));
 }
 
 export function useTwins() {
+	hasSavedBeside = existsSync(besideFolder);
 	for (const owner of [fs, fs.promises]) {
 		for (const plain of [...READING, ...WRITING]) {
 			for (const name of [plain, `${plain}Sync`].filter((each) => each in owner)) {
 				/** @type {ProxyHandler<Function>} */
 				const handler = {
 					apply(target, self, given) {
-						const isOpenToWrite = plain === "open" && typeof given[1] === "string" && /[wa+]/.test(given[1]);
-						if (given.length) given[0] = twin(given[0], READING.includes(plain) && !isOpenToWrite);
+						if (given.length) given[0] = twin(given[0], onlyReads(plain, given[1]));
 						if (plain === "rename" || plain === "copyFile") given[1] = twin(given[1], false);
 						return Reflect.apply(target, self, given);
 					},

@@ -1,11 +1,13 @@
-"""The supervisor's process: it forks the confined one, answers its calls, and ends as that does."""
+"""The supervisor's process: it forks the confined one, answers its calls, and ends all that it left."""
 
 import errno
 import fcntl
 import gc
 import os
+import signal
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,7 +15,15 @@ from typing import NoReturn
 
 from pi_host.security.sandbox import seccomp
 from pi_host.security.sandbox.interface import Profile, WayOut
-from pi_host.security.sandbox.linux import adopt_orphans, close_all_but, die_with_parent, exit_code_of
+from pi_host.security.sandbox.linux import (
+    PR_SET_PDEATHSIG,
+    adopt_orphans,
+    close_all_but,
+    close_from,
+    die_with_parent,
+    exit_code_of,
+    libc,
+)
 from pi_host.security.sandbox.supervising.caller import Caller
 from pi_host.security.sandbox.supervising.connections import PROXY_PORT, connect
 from pi_host.security.sandbox.supervising.files import Files, Opening
@@ -24,12 +34,16 @@ Calls = dict[int, Callable[..., Opening | None]]  # by number
 
 def enter(profile: Profile, narrow: Callable[[], None]) -> WayOut:
     """Become a supervisor. This returns only in its child, which has called `narrow` and is supervised."""
+    if os.getpgrp() == os.getpid() and (supervisor := os.fork()):  # a group's leader could not leave it
+        close_from(0)
+        os._exit(exit_code_of(supervisor))
     for_host, to_host = socket.socketpair(type=socket.SOCK_SEQPACKET)
     from_child, to_parent = socket.socketpair()
-    supervisor = os.getpid()
+    supervisor, parent = os.getpid(), os.getppid()
     adopt_orphans()  # many systems let a process read the memory only of its descendants
     if child := os.fork():
         try:
+            _outlast(parent, child)
             _supervise(profile, child, from_child, to_host)
         finally:
             os._exit(1)
@@ -40,6 +54,29 @@ def enter(profile: Profile, narrow: Callable[[], None]) -> WayOut:
         socket.send_fds(to_parent, [b"."], [listener])
         os.close(listener)
     return WayOut(for_host, PROXY_PORT)
+
+
+def _outlast(parent: int, child: int) -> None:
+    """See that what kills the sandbox kills only the child, so that the supervisor can end the rest."""
+    signal.signal(signal.SIGHUP, lambda *_: os.kill(child, signal.SIGKILL))
+    libc("prctl", PR_SET_PDEATHSIG, signal.SIGHUP, 0, 0, 0)
+    os.setpgid(0, 0)
+    if os.getppid() != parent:
+        os.kill(child, signal.SIGKILL)
+
+
+def _end_descendants() -> None:
+    """Kill each child, and then each that is adopted from those, until there is none."""
+    own = str(os.getpid()).encode()
+    with suppress(ChildProcessError):
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            for name in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError), open(f"/proc/{name}/stat", "rb") as status:
+                    if status.read().rpartition(b")")[2].split()[1:2] == [own]:
+                        os.kill(int(name), signal.SIGKILL)
+            time.sleep(0.001)
 
 
 def _supervise(profile: Profile, child: int, from_child: socket.socket, host: socket.socket) -> NoReturn:
@@ -55,7 +92,10 @@ def _supervise(profile: Profile, child: int, from_child: socket.socket, host: so
     calls = {number: call for name, call in by_name.items() if (number := seccomp.number_of(name))}
     for listener in listeners:  # there is none if the child failed, and it says why
         threading.Thread(target=_serve, args=[listener, calls], daemon=True).start()
-    os._exit(exit_code_of(child))
+    code = exit_code_of(child)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    _end_descendants()
+    os._exit(code)
 
 
 def _serve(listener: int, calls: Calls) -> None:
@@ -66,7 +106,7 @@ def _serve(listener: int, calls: Calls) -> None:
             with suppress(FileNotFoundError, InterruptedError):  # the caller has given up
                 _make_call(Caller(listener), calls)
     finally:
-        os._exit(1)  # or the process would wait for ever
+        os.close(listener)  # so that calls fail, and do not wait for ever
 
 
 def _make_call(caller: Caller, calls: Calls) -> None:
