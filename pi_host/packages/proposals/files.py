@@ -18,7 +18,10 @@ from pi_host.security.sandbox.sensitive import entries_of, is_private, user_plac
 SESSIONS = f"{AGENT_DIR}/sessions"
 # What a child agent loads as it starts.
 OF_A_CHILD = [
-    f"{folder}/{name}:read" for folder in (AGENT_DIR, "workspace/.pi") for name in RESOURCES if name != "agents"
+    f"{folder}/{name}:read"
+    for folder in (AGENT_DIR, "workspace/.pi")
+    for name in RESOURCES
+    if name != "agents"
 ]
 OF_A_CHILD.append(f"{SETTINGS}:read")
 # The folders in which each entry belongs to one program, the innermost first.
