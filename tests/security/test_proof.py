@@ -83,3 +83,11 @@ def test_a_proof_is_kept_until_something_that_it_depends_on_changes(pi, monkeypa
     wrap_bwrap(pi, "")
     monkeypatch.setenv("PATH", pi.env["PATH"])
     assert (count(), count()) == (5, 5)
+
+
+def test_where_nothing_passes_an_install_says_why_and_that_it_gives_full_access(pi, user, server):
+    server.npm("kit", "1.0.0", {"extensions/kit.ts": "export default () => {};"})
+    restrict(pi, "old docker")
+    said = pi("install", "npm:kit", code=1).stderr
+    assert "nothing can be confined here (bubblewrap: " in said and "Let bwrap make user namespaces" in said
+    assert "So kit would have full access" in said and "your consent is needed" in said

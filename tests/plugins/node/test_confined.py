@@ -7,6 +7,7 @@ from pi_host.security.sandbox import enforcer
 from tests.support.agent import write
 from tests.support.model import call
 from tests.support.node import script
+from tests.support.restricted import restrict
 
 pytestmark = [
     pytest.mark.usefixtures("with_node"),
@@ -131,3 +132,17 @@ def test_what_it_left_among_its_compiled_files_is_not_run_under_a_wider_grant(
     assert "planted" in pi("-p", "go").stderr
     user("grant", "kit", "process")
     assert "planted" not in pi("-p", "go").stderr
+
+
+def test_it_writes_fetches_and_runs_where_namespaces_are_forbidden(pi, user, model, server, tmp_path):
+    code = script(tmp_path / "x.ts", TOOLS, 'import { execSync } from "node:child_process";').read_text()
+    server.npm("kit", "1.0.0", {"extensions/kit.ts": code})
+    user.install("--confine", "npm:kit")
+    user("grant", "kit", "filesystem=workspace", "network=127.0.0.1", "process")
+    puts = [call("put", it=name) for name in ("new", ".pi/settings.json")]
+    model.script = [[*puts, call("get", it=f"{server.url}/npm/kit"), call("run")]]
+    restrict(pi)
+    pi("-p", "go")
+    _, refused, fetched, ran = model.sent("tool")
+    assert (fetched, ran, (pi.cwd / "new").read_text()) == ("200", "ran\n", "x")
+    assert "wanted to write" in refused and not (pi.cwd / ".pi/settings.json").exists()
