@@ -98,7 +98,8 @@ def _try(name: str) -> bool | str:
         return f"its trial could not start: {error}"
     if done.returncode:
         return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "its trial was killed"
-    return done.stdout.strip() == b"True"
+    outcome: bool | str = json.loads(done.stdout)
+    return outcome
 
 
 def _path(mechanisms: Sequence[str]) -> Path:

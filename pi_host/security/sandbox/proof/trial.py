@@ -2,7 +2,7 @@
 
     python -m pi_host.security.sandbox.proof.trial MECHANISM
 
-It fails with the reason, or prints whether the confined process had a network of its own.
+It prints, as JSON, why the mechanism failed, or else whether the process had a network of its own.
 """
 
 import asyncio
@@ -75,8 +75,14 @@ async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
         writer.write(b"HTTP/1.1 204 Proved\r\n\r\n")
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Try the mechanism that the argument names."""
     try:
-        print(asyncio.run(prove(sys.argv[1], Path.cwd())))
+        outcome: bool | str = asyncio.run(prove(sys.argv[1], Path.cwd()))
     except (PiError, OSError) as error:
-        sys.exit(describe(error))
+        outcome = describe(error)
+    print(json.dumps(outcome))
+
+
+if __name__ == "__main__":
+    main()
