@@ -23,9 +23,10 @@ from pi_common.permissions import GIT, Permissions
 from pi_host.config.places import Places
 from pi_host.security import sandbox
 from pi_host.security.programs import installed_programs
-from pi_host.security.sandbox import entry
+from pi_host.security.sandbox import entry, proof_record
 from pi_host.security.sandbox.compiled import discard
 from pi_host.security.sandbox.denials import Denials
+from pi_host.security.sandbox.descriptors import receive_descriptors
 from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
 from pi_host.security.sandbox.forking.transport import Fork
 from pi_host.security.sandbox.home import Home
@@ -99,6 +100,8 @@ class Launch:
         if not confinement:
             return await self._start_afresh(protocol, program, [PYTHON], dict(os.environ), {}, streams)
         transport = await self._start_confined(protocol, program, confinement, streams)
+        if confinement.mechanism and not self.has_entered:  # the machine may have changed since its proof
+            proof_record.forget(sandbox.MECHANISMS)
         if confinement.memory_mb and self.has_entered:
             self._memory = MemoryWatch(
                 transport.get_pid(),
@@ -311,23 +314,11 @@ class Launch:
         self.has_entered = bool(message)
         for descriptor in descriptors:
             assert self._proxy
-            await self._proxy.serve(socket.socket(fileno=descriptor))
-
-
-async def receive_descriptors(
-    source: socket.socket, *, max_bytes: int, max_descriptors: int
-) -> tuple[bytes, list[int]]:
-    """Wait for one message on a Unix socket, and the descriptors sent with it. It is empty at the end."""
-    loop, is_readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(source, is_readable.set)
-    try:
-        await is_readable.wait()
-    finally:
-        loop.remove_reader(source)
-    message, descriptors, _, _ = socket.recv_fds(source, max_bytes, max_descriptors)
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    return message, descriptors
+            source = socket.socket(fileno=descriptor)
+            if source.family == socket.AF_UNIX and self._watch:  # from a supervisor, whose rules go by name
+                self._watch.close()
+                self._watch = None
+            await self._proxy.serve(source)
 
 
 def _short_temporary_folder() -> str:

@@ -7,6 +7,7 @@ import signal
 import psutil
 import pytest
 
+from pi_host.security import sandbox
 from pi_host.security.sandbox.forking.template import CAN_FORK, TEMPLATE
 from tests.plugins.isolation.conftest import PROBE
 from tests.support.agent import is_gone, launched_processes, outcome, package, until
@@ -99,6 +100,8 @@ async def test_workers_share_no_namespace_and_no_secret(open_agent, model, mecha
         return [ast.literal_eval(text) for _, text in answers]
 
     assert await both("holds(['-fo-hsuh', 'tsrif-eht'])") == [True, False]
+    if not sandbox.proved(mechanism).has_own_network:
+        pytest.skip("there are no namespaces here")
     kinds = ["user", "mnt", "pid", "net", "ipc"]
     first, second = await both(f"[os.readlink('/proc/self/ns/' + kind) for kind in {kinds}]")
     assert len({*first, *second, *(os.readlink(f"/proc/self/ns/{kind}") for kind in kinds)}) == 15
