@@ -16,7 +16,7 @@ def team(server):
 
 
 def test_a_bundle_brings_a_nested_set_across_source_kinds(user, team):
-    assert "brought by" in user.install("-l", team.at("v1")).stderr
+    assert "brought by" in user.install("-l", "--full-access", team.at("v1")).stderr
     assert user.settings(True)["packages"] == [team.at("v1")]
     [way] = user.json("why", "words")
     assert [step.split()[0] for step in way["chain"]] == ["team", "inner", "lint", "words"]

@@ -43,7 +43,7 @@ def test_a_bare_name_is_saved_with_its_version_and_all_that_it_needs_is_hashed(u
     server.wheel("lint", "1.2.0", requires=["words>=1"])
     server.wheel("words", requires=["letters"], library=True)
     link = server.wheel("letters", library=True)
-    user.install("Lint")
+    user.install("--full-access", "Lint")
     assert user.settings()["packages"] == ["Lint@1.2.0"]
     assert user.lock()["letters"]["files"] == {link["filename"]: f"sha256:{link['hashes']['sha256']}"}
     assert user.versions() == {"lint": "1.2.0"}

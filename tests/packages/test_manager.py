@@ -198,7 +198,7 @@ def test_rollback_lifts_a_confinement_with_consent_and_leaves_one_written_by_han
         pytest.skip("no sandbox works here")
     for version in ("1.0.0", "2.0.0"):
         server.npm("kit", version, {"extensions/a.py": extension("a")})
-    user.install("npm:kit@1.0.0")
+    user.install("--full-access", "npm:kit@1.0.0")
     before = user.snapshot()
     user.install("--confine", "npm:kit@1.0.0")
     assert "now asks for full access" in user.refused("rollback")

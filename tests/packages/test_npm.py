@@ -34,7 +34,7 @@ def test_a_package_for_pi_loads_its_resources_and_runs_no_script(user, server, t
         "themes": ["looks"],
     }
     server.npm("kit", "1.0.0", files, pi=manifest, scripts={"postinstall": f"touch {tmp_path}/ran"})
-    assert "full access" in user.install("npm:kit").stderr
+    assert "full access" in user.install("--full-access", "npm:kit").stderr
     assert all(user.loaded()["kit"].resources[kind] for kind in manifest)
     assert not (tmp_path / "ran").exists()
 

@@ -278,7 +278,7 @@ def test_what_an_earlier_release_left_out_waits_for_consent_and_its_guard_stays(
 def test_a_server_that_was_brought_in_can_be_confined(user):
     folder(user.home, {".claude.json": {"mcpServers": {"notes": {"command": "true"}}}})
     user("import", "--yes")
-    assert "--confine mcp:notes" in user.refused("grant", "notes", "process")
+    assert "pi confine mcp:notes" in user.refused("grant", "notes", "process")
     user.install("--confine", "mcp:notes")
     user("grant", "notes", "process")
     user.install("--confine", "mcp:notes")

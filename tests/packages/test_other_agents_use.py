@@ -135,7 +135,8 @@ def test_an_agent_plugins_server_starts_as_the_specification_says(pi, user, serv
     literal = ["${HOME}", "~/x", "${CLAUDE_PLUGIN_ROOT}"]
     entry = {"type": "stdio", "command": "./bin/db", "args": ["${PLUGIN_DATA}/seen", *literal]}
     entry["env"] = {"PRICE": "$5 ${HOME} $$", "NAME": "$HOME", "BANG": "!id", "AT": "${PLUGIN_ROOT}/a"}
-    user.install(server.git("repo", {"plugin.json": SHARED, "bin/db": RECORDER} | servers(db=entry)).at("v1"))
+    files = {"plugin.json": SHARED, "bin/db": RECORDER} | servers(db=entry)
+    user.install("--full-access", server.git("repo", files).at("v1"))
     pi("mcp", "list")
     [file] = user.agent_dir.glob("data/**/seen")
     seen, root = json.loads(file.read_text()), str(user.loaded()["acme.kit"].root)

@@ -33,7 +33,7 @@ def test_without_a_terminal_consent_is_shown_and_the_flag_is_named(user, server)
         assert words in said
 
 
-@pytest.mark.parametrize(("answer", "names"), [("y", {"kit"}), ("", set())])
+@pytest.mark.parametrize(("answer", "names"), [("n", set()), ("", {"kit"})])
 def test_a_terminal_shows_progress_and_asks(pi, user, server, answer, names):
     release(server, "1.0.0", None)
     ours, theirs = pty.openpty()
@@ -42,12 +42,12 @@ def test_a_terminal_shows_progress_and_asks(pi, user, server, answer, names):
     ) as process:
         os.close(theirs)
         screen = b""
-        while b"[y/N]" not in screen:
+        while b"Install? [" not in screen:
             screen += os.read(ours, 4096)
         os.write(ours, f"{answer}\n".encode())
         assert process.wait() == (not names)
     os.close(ours)
-    assert b"full access" in screen
+    assert b"confined to" in screen
     assert b"\x1b[?25l" in screen  # the bars hide the cursor
     assert user.loaded().keys() == names
 

@@ -20,7 +20,7 @@ from pi_host.security import sandbox
 from pi_host.security.policy.file import PolicyDocument
 from pi_sdk.parsing import fields_of
 from tests.support.model import call
-from tests.support.packages import advisory, folder, skill, wheel, zipped
+from tests.support.packages import advisory, extension, folder, skill, wheel, zipped
 
 pytestmark = pytest.mark.skipif(not sandbox.enforcer(), reason="nothing here can confine a process")
 
@@ -69,9 +69,11 @@ NO_VERDICT_ON_CODE |= {"settings", "require", "changedMcpTools", "acceptedFindin
 
 # F runs with full access, C runs confined, and - does not run. The columns are RULES, in order.
 # A rule on age spares what is locked, and one on signatures is for packages or for libraries.
+# All but `plain_install` ask for full access, so that a rule is what confines them.
 #                    none deny sources signed libs refuse unmanaged age advisories findings isolate grants
 TABLE = {
     "install":         "F   -     -      -     F     -       F      -      -         -        C        C",
+    "plain_install":   "C   -     -      -     C     -       C      -      -         -        C        C",
     "frozen":          "F   -     -      -     F     -       F      F      -         -        C        C",
     "update":          "F   -     -      -     F     -       F      -      -         -        C        C",
     "rollback":        "F   -     -      -     F     -       F      F      -         -        C        C",
@@ -187,17 +189,22 @@ class Ways:
     def install(world):
         world.publish_package()
         world.enforce()
+        world.attempt("install", "--yes", "--full-access", "npm:kit")
+
+    def plain_install(world):
+        world.publish_package()
+        world.enforce()
         world.attempt("install", "--yes", "npm:kit")
 
     def frozen(world):
         world.publish_package()
-        world.user.install("--lock-only", "npm:kit")
+        world.user.install("--full-access", "--lock-only", "npm:kit")
         world.enforce()
         world.attempt("install", "--yes", "--frozen")
 
     def update(world):
-        world.server.npm("kit", "1.0.0", skill("kit"))
-        world.user.install("npm:kit@^1")
+        world.server.npm("kit", "1.0.0", {"extensions/old.py": extension("old")})
+        world.user.install("--full-access", "npm:kit@^1")
         world.publish_package()
         world.enforce()
         world.attempt("update", "--yes")
@@ -205,8 +212,8 @@ class Ways:
     def rollback(world):
         world.server.npm("kit", "1.0.0", skill("kit"))
         world.publish_package()
-        world.user.install("npm:kit@1.1.0")
-        world.user.install("npm:kit@1.0.0")
+        world.user.install("--full-access", "npm:kit@1.1.0")
+        world.user.install("--full-access", "npm:kit@1.0.0")
         world.enforce()
         world.attempt("rollback", "--yes")
 
@@ -219,7 +226,7 @@ class Ways:
         world.publish_package()
         world.publish_signed("team", {"pi.toml": 'packages = ["npm:kit"]'})
         world.enforce()
-        world.attempt("install", "--yes", "team")
+        world.attempt("install", "--yes", "--full-access", "team")
 
     def dependency(world):
         world.publish_library()
@@ -227,12 +234,12 @@ class Ways:
             "app", {"__init__.py": f"from kit import look as _look\n{TOOL}"}, requires=["kit"]
         )
         world.enforce()
-        world.attempt("install", "--yes", "app")
+        world.attempt("install", "--yes", "--full-access", "app")
 
     def server(world):
         world.publish_library()
         world.enforce()
-        world.attempt("mcp", "add", "notes", "--exposure", "direct", "--", "uvx", "kit")
+        world.attempt("mcp", "add", "notes", "--full-access", "--exposure", "direct", "--", "uvx", "kit")
         world.tool = "mcp__notes__look"
 
     def locked_server(world):
@@ -260,13 +267,13 @@ class Ways:
             "hooks/hooks.json": {"hooks": {"PreToolUse": [hook]}},
         }
         world.publish_package({name: json.dumps(table) for name, table in files.items()})
-        world.user.install("npm:kit")
+        world.user.install("--full-access", "npm:kit")
         world.enforce_on_what_is_there()
         world.tool = "bash"
 
     def start_up(world):
         world.publish_package()
-        world.user.install("npm:kit")
+        world.user.install("--full-access", "npm:kit")
         world.enforce_on_what_is_there()
 
     def embedding(world):
