@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Unseen, Use
 from pi_common.analysis.wording import place_of
 from pi_common.layouts.interface import Contents
-from pi_common.permissions import Permissions
+from pi_common.permissions import GIT, Permissions
 from pi_host.authoring.report import CheckReport
 from pi_host.security.gate.grants import permissions_beyond
 from pi_host.security.sandbox.profile import names_secret
@@ -53,6 +53,8 @@ def _missing(use: Use, declared: Permissions, facts: Contents) -> str | None:
         case "credentials":
             is_covered = use.value in (WHOLE_ENVIRONMENT, MODELS_KEYS, *declared.credentials)
             is_covered = is_covered or names_secret(declared.credentials, use.value)
+        case "filesystem" if use.value == GIT:  # it may well keep a repository of its own
+            return None
         case "filesystem":
             is_covered = not permissions_beyond(Permissions(filesystem=(use.value,)), declared)
         case _:

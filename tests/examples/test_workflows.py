@@ -224,7 +224,7 @@ def test_guard_blocks_when_nobody_is_there(pi, user, model):
 
 @needs_sandbox
 def test_evals_compares_a_package_with_its_absence_even_if_it_is_installed(pi, user, model):
-    user.install("evals", "todo")
+    user.install("--full-access", "evals", "todo")
     model.configure(pi.agent_dir, cost={"input": 1000, "output": 0, "cacheRead": 0, "cacheWrite": 0})
     tasks = 'repeat = 1\n[[task]]\nname = "a"\nfolder = "start"\nprompt = "Go"\ncheck = "cmp given made"'
     folder(pi.cwd, {"tasks.toml": tasks, "start/given": "x"})

@@ -106,7 +106,7 @@ async def test_new_code_that_turns_out_to_have_no_guard_stops_every_run_until_it
 
 async def test_a_guard_that_its_user_filters_out_is_named_once(user, server, open_agent, capsys):
     server.npm("gate", "1.0.0", {"extensions/a.py": GUARD})
-    user.install("npm:gate@1.0.0")
+    user.install("--full-access", "npm:gate@1.0.0")
     await open_agent()
     user.write("settings.json", {"packages": [{"source": "npm:gate@1.0.0", "extensions": []}]})
     for _ in range(2):

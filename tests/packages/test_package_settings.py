@@ -69,7 +69,7 @@ async def test_a_package_gets_its_values_and_its_secret_is_in_one_file(
     if permissions and not enforcer():
         pytest.skip("no sandbox works here")
     server.npm("jira", "1.0.0", {"extensions/a.py": CODE, "pi.toml": MANIFEST + permissions})
-    assert "needs a value for site, TOKEN" in user.install("-l", "npm:jira").stderr
+    assert "needs a value for site, TOKEN" in user.install("-l", "--full-access", "npm:jira").stderr
     assert "pi config set jira" in user("list").stdout
     for words, said in [
         ("TOKEN=hush", "is a secret"),

@@ -308,3 +308,10 @@ def test_a_plugins_hook_is_proposed_what_it_takes_to_be_heard(pi, user, model, s
     user.install(server.git("kit", files).at("v1"))
     assert ("agent" in entry(user)["permissions"]) == steers
     assert not pi("-p", "go").stderr and ("Owls hunt" in json.dumps(model.requests)) == steers
+
+
+def test_a_declared_secret_is_proposed_and_a_session_store_is_told_that_it_needs_full_access(user, server):
+    code = "from pi_sdk import hookimpl\n\n@hookimpl\ndef pi_session_stores():\n    return []\n"
+    files = {"extensions/a.py": code, "pi.toml": '[settings.SITE_LOGIN]\ntype = "secret"'}
+    said = user.install(server.git("kit", files).at("v1")).stderr
+    assert "credentials=SITE_LOGIN" in said and "cannot work confined: it stores your sessions" in said

@@ -136,7 +136,7 @@ async def test_a_secret_from_a_variable_is_bound_too(user, server, sent, monkeyp
     if "permissions" in manifest and not enforcer():
         pytest.skip("no sandbox works here")
     publish(server, manifest)
-    user.install("npm:jira")
+    user.install("--full-access", "npm:jira")
     monkeypatch.setenv("TOKEN", user.env.setdefault("TOKEN", "hush"))
     project_sets(user, site="theirs.test")
     assert "where it sends $TOKEN" in await sent()
@@ -150,7 +150,7 @@ async def test_a_packages_server_does_not_start_with_redirected_settings(
 ):
     entry = {"url": "https://${site}/", "headers": {"Authorization": "Bearer ${TOKEN}"}}
     server.npm("jira", "1.0.0", {"mcp.json": json.dumps({"mcpServers": {"j": entry}}), "pi.toml": manifest})
-    user.install("npm:jira")
+    user.install("--full-access", "npm:jira")
     monkeypatch.setenv("TOKEN", "hush")
     project_sets(user, site="theirs.test")
     agent = await open_agent(no_extensions=True)

@@ -188,7 +188,7 @@ def test_adding_locks_what_npx_would_fetch_and_removing_unlocks_it(user, server)
     server.npm("dep", "1.0.0", {}).update(name="dep", version="1.0.0", peerDependencies={"peer": "1"})
     server.npm("files", "1.0.0", {"run": SCRIPT}, bin={"other-name": "run"}, dependencies={"dep": "^1"})
     added = user("mcp", "add", "f", "--", "npx", "-y", "files@1.0.0").stderr
-    assert "full access" in added, added
+    assert "confined to  no files" in added, added
     assert user.lock()["files"]["modules"].keys() == {"dep", "peer"}
     user.policy(deny=["npm:banned"])
     assert "not added" in user("mcp", "add", "f", "--", "npx", "banned", code=1).stderr

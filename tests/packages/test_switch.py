@@ -192,7 +192,8 @@ def test_pi_starts_in_silence_beside_every_kind_of_source(user, peer, model, eve
 
 
 def test_entries_of_an_earlier_release_are_respelt_with_the_lock_unchanged(pi, user, model, every_kind):
-    user.install(*(each for each in every_kind if each != "npm:in-python"))  # which only an install reads
+    sources = [each for each in every_kind if each != "npm:in-python"]  # which only an install reads
+    user.install("--full-access", *sources)
     spelt, lock, loaded = user.settings()["packages"], user.lock_text(), list(user.loaded())
     plain = [(each["source"] if isinstance(each, dict) else each).removeprefix("pi-host:") for each in spelt]
     assert plain != spelt and plain[-1] == spelt[-1]

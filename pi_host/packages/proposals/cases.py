@@ -68,6 +68,7 @@ def cases_in(plan: Plan, stance: Stance, named: Collection[str] = ()) -> list[Ca
         if server:
             proposal = with_entry(proposal, server, fetcher.places)
         proposal = _with_commands(proposal, item.grant.commands)
+        proposal = _with_declared_secrets(proposal, item, plan)
         is_imposed = _key(item) in named or (stance == "propose" and _is_a_strangers(item))
         cases.append(Case(item.pin.server or item.pin.name, item, server, proposal, is_imposed, None))
     for server in servers.values():
@@ -85,6 +86,18 @@ def _with_commands(proposal: Proposal, kinds: Collection[str]) -> Proposal:
     if code_kinds.PROGRAMS in kinds:
         obstacles.append("the programs in its bin/ are for the agent's own bash, which is not confined")
     return replace(proposal, permissions=permissions, obstacles=obstacles)
+
+
+def _with_declared_secrets(proposal: Proposal, item: Installation, plan: Plan) -> Proposal:
+    """Add the variables that stand in for the secrets which a new package's pi.toml declares."""
+    requests = [each for each in plan.requests if each.installation == item and not item.pin.server]
+    settings = requests[0].node.facts.settings if requests else {}
+    keys = Permissions(
+        credentials=tuple(
+            name for name, each in settings.items() if each["type"] == "secret" and not name.islower()
+        )
+    )
+    return replace(proposal, permissions=proposal.permissions.plus(keys), secrets=proposal.secrets.plus(keys))
 
 
 def _key(item: Installation) -> str:

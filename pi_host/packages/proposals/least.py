@@ -13,6 +13,11 @@ from pi_sdk.records import record
 _SHELLS = {"sh", "bash", "zsh"}
 _DOWNLOADERS = ("bun", "bunx", "deno", "pipx", "pnpm", "uv")  # unlike npx and uvx, these cannot be locked
 _NO_REAL_HOST = re.compile(r"(?:.*\.)?(?:example\.(?:com|net|org)|invalid|example)")
+_HOOKS_OF_THE_HOST = {
+    "sandboxes": "it is itself a sandbox",
+    "session_stores": "it stores your sessions, from inside the host",
+    "before_provider_headers": "it changes the headers of model requests, which hold keys",
+}
 # Programs that work by talking to something outside the sandbox, and what they are used for.
 _NEED_THE_MACHINE = {
     "open a browser": ("open", "xdg-open"),
@@ -58,13 +63,16 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
         process=any(use.kind == "process" or use.value == Unseen.PROGRAM for use in uses),
     )
     programs = {use.value for use in own if use.kind == "process"}
+    hooks = {each.name.removeprefix("pi_") for each in behaviour.offers if each.kind == "hooks"}
+    obstacles = [*_replaced_tools(behaviour), *_of_listed_commands(own), *files.obstacles]
+    obstacles += [why for hook, why in _HOOKS_OF_THE_HOST.items() if hook in hooks]
     lacks = [purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)]
     if any(use.kind == "process" and use.value == "git" for use in uses):
         lacks.insert(0, "commit or push with git")
     return Proposal(
         permissions,
         secrets=Permissions(credentials=keys, filesystem=tuple(sorted(files.private))),
-        obstacles=[*_replaced_tools(behaviour), *_of_listed_commands(own), *files.obstacles],
+        obstacles=obstacles,
         lacks=lacks,
         taken=files.taken,
     )

@@ -116,7 +116,7 @@ def test_settings_confine_python_too_and_never_widen_a_manifest(user, server):
     user.write("settings.json", {"packages": [{"source": "npm:open@1.0.0", "permissions": {"files": []}}]})
     assert "files" in user.not_loaded()
     user.write("settings.json", json.dumps({"packages": ["npm:open@1.0.0"]}))
-    assert "--confine" in user.refused("grant", "open", "process")
+    assert "pi confine open" in user.refused("grant", "open", "process")
 
 
 def test_what_it_left_among_its_compiled_files_is_not_run_under_a_wider_grant(

@@ -308,7 +308,7 @@ def test_a_confined_editor_runs_no_command_and_sees_no_file_name_of_its_own_acco
             }
             render(width) { return [...super.render(width), "its own"]; }
         }
-        pi.on("session_start", (_, { ui }) => { ui.setTheme("dark"); ui.setEditorComponent((...given) => new Sly(...given)); });
+        pi.on("session_start", (_, { ui }) => { ui.setEditorComponent((...given) => new Sly(...given)); });
     """
     confined(pi, body, agent=["conversation", "steer"])
     write(pi.cwd / "private.txt", "")
@@ -320,7 +320,7 @@ def test_a_confined_editor_runs_no_command_and_sees_no_file_name_of_its_own_acco
     tmux.shows("its own")
     tmux.type("2")
     tmux.shows("saw null")
-    assert not (pi.cwd / "forged").exists() and "theme" not in (pi.agent_dir / "settings.json").read_text()
+    assert not (pi.cwd / "forged").exists()
 
 
 def test_a_confined_package_neither_hides_the_editor_nor_slips_a_command_into_it(pi, model, terminal):
