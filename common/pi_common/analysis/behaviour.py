@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 from pi_common.severity import SEVERITIES
 from pi_sdk.records import record
 
-EDITION = 8  # raised whenever the same files would give another result, so that kept results are made again
+EDITION = 9  # raised whenever the same files would give another result, so that kept results are made again
 # Two values of `credentials` that name no variable.
 WHOLE_ENVIRONMENT = "*"
 MODELS_KEYS = "your models' keys"

@@ -66,6 +66,8 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     hooks = {each.name.removeprefix("pi_") for each in behaviour.offers if each.kind == "hooks"}
     obstacles = [*_replaced_tools(behaviour), *_of_listed_commands(own), *files.obstacles]
     obstacles += [why for hook, why in _HOOKS_OF_THE_HOST.items() if hook in hooks]
+    if "pi-host" in programs:
+        obstacles.append("it starts pi-host, which needs your settings and keys")
     lacks = [purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)]
     if any(use.kind == "process" and use.value == "git" for use in uses):
         lacks.insert(0, "commit or push with git")

@@ -35,6 +35,7 @@ def extension(code, **more):
             'const BASE = "https://API.example.com:8443";\nfetch(`${BASE}/v1/${id}`);',
             {"network api.example.com"},
         ),
+        ("py", 'from pi_sdk import run_process\nrun_process(["rg", "x"], print)', {"process rg"}),
         ("ts", "fetch(`https://${team}.example.com/x`);", {"network *.example.com"}),
         (
             "ts",

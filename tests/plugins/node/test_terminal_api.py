@@ -237,6 +237,17 @@ def test_a_theme_that_an_extension_sets_colours_both_sides(pi, model, terminal, 
     assert json.loads((pi.agent_dir / "settings.json").read_text()) == {"theme": "odd"}
 
 
+def test_a_confined_package_saves_only_a_built_in_theme(pi, model, terminal, reference):
+    dark = reference / "node_modules/@earendil-works/pi-coding-agent/dist/modes/interactive/theme/dark.json"
+    odd = write(pi.home / "odd.json", json.loads(dark.read_text()) | {"name": "odd"})
+    body = 'pi.registerCommand("use", { handler: (name, { ui }) => ui.notify(`${name} ${ui.setTheme(name).success}`) });'
+    confined(pi, body, agent=["steer"])
+    tmux = terminal("--theme", odd)
+    for name in ("light", "odd"):
+        tmux.enter(f"/use {name}", f"{name} true")
+    assert json.loads((pi.agent_dir / "settings.json").read_text())["theme"] == "light"
+
+
 def test_partial_results_errors_other_tools_and_markdown_get_their_looks(pi, model, terminal):
     body = """
         tool("slow", async (_it, _ctx, _signal, update) => {

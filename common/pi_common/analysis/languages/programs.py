@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import pairwise
 
 from pi_common.analysis import rules
 from pi_common.analysis.addresses import host_in, local_port
@@ -92,6 +93,8 @@ def run(seen: Observer, words: Words, given: Value = UNKNOWN) -> Value:
     if not words:
         return UNKNOWN
     seen.has_run_a_program = True
+    if ("-m", "pi_host") in pairwise(word.text for word in words):
+        seen.use("process", "pi-host")
     program, arguments = words[0], words[1:]
     seen.check_origin(seen.saved_as(program), rules.milder(rules.DOWNLOAD_AND_RUN, "medium"))
     printed = []

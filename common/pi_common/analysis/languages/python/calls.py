@@ -114,7 +114,7 @@ _EFFECTS: list[tuple[str, Effect]] = [
     ),
     (r"(?:zlib|gzip|bz2|lzma)\.decompress|builtins\.chr", effects.decodes),
     (r"json\.dumps|builtins\.repr|urllib\.parse\.urlencode|base64\.\w*encode", effects.passes_on),
-    (r"pi_sdk\.process\.run\w*", _runs_words),
+    (r"pi_sdk\.(?:process\.)?run_process", _runs_words),
 ]
 _effect_by_name = effects.by_name(_EFFECTS)
 # Methods that are taken to be those of a path, whatever their receiver is.
