@@ -13,6 +13,7 @@ from pi_host.builtin.mcp.config import Surroundings, read_config
 from pi_host.builtin.mcp.server import McpServer
 from pi_host.config.places import Places
 from pi_host.packages.sources.npm.npmrc import NpmConfig
+from pi_host.security.sandbox.denials import NO_ARBITER
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.web.network import Network
 from pi_sdk import PiError
@@ -80,7 +81,7 @@ async def through_sandbox(url, hosts, rules):
         denied.append(denial.wanted)
 
     denials = SimpleNamespace(
-        package="kit", decide=refuse, report=lambda denial: denied.append(denial.wanted)
+        package="kit", arbiter=NO_ARBITER, decide=refuse, report=lambda denial: denied.append(denial.wanted)
     )
     sandbox_proxy = Proxy(hosts, denials, rules)
     await sandbox_proxy.serve(listener)

@@ -147,7 +147,7 @@ async def test_no_setting_or_option_loosens_what_policy_enforces(pi, user, model
 
 def test_what_is_required_stays_and_what_no_lock_holds_is_shown_and_refused(pi, user, model, server):
     server.npm("guard", "1.0.0", {"extensions/guard.py": GUARD})
-    user.install("npm:guard")
+    user.install("--full-access", "npm:guard")
     local = folder(pi.home / "local", {"extensions/a.py": extension("from_folder")})
     user.write("settings.json", {"packages": [{"source": "npm:guard@1.0.0", "extensions": []}, str(local)]})
     loose = write(pi.agent_dir / "extensions/loose.py", extension("from_file"))
@@ -229,7 +229,7 @@ def test_a_policy_holds_no_password_and_the_doctor_misses_what_it_requires(user)
 def test_to_require_a_bundle_is_to_require_its_members(pi, user, model, server):
     server.npm("guard", "1.0.0", {"extensions/guard.py": GUARD})
     server.npm("team", "1.0.0", {"pi.toml": 'api = 1\npackages = ["npm:guard@1.0.0"]'})
-    user.install("npm:team")
+    user.install("--full-access", "npm:team")
     user.write("settings.json", {"packages": [{"source": "npm:team@1.0.0", "extensions": []}]})
     user.policy(require=["team"])
     model.script = [call("bash", command="touch ran")]

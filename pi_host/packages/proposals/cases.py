@@ -58,6 +58,9 @@ def cases_in(plan: Plan, stance: Stance, named: Collection[str] = ()) -> list[Ca
     items += [item for item in after.values() if _key(item) in named and item not in items]
     items = [item for item in items if decide(installed_candidate(item), fetcher.rules).is_unlimited]
     items = [item for item in items if item.grant.permissions is None and not item.pin.library]
+    # What policy requires must be whole, so a guess at its needs may not limit it.
+    required = fetcher.rules.required_with((item.pin.name, item.members) for item in after.values())
+    items = [item for item in items if item.pin.server or item.pin.name not in required]
     prepare(items, after, fetcher.behaviours)
     servers, cases = _servers(plan), []
     for item in items:

@@ -258,6 +258,7 @@ def test_hooks_servers_and_shell_lines_are_read_with_the_scripts_that_they_start
     assert places == {
         "node": ("hooks/hooks.json", 3),
         "logger": ("hooks/hooks.json", 3),
+        "steer": ("hooks/hooks.json", 1),
         "hook.example": ("tests/on.txt", 1),
         "mcp.example": (".mcp.json", 1),
         "DOCS_TOKEN": (".mcp.json", 1),
