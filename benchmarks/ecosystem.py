@@ -2,8 +2,11 @@
 
 python -m benchmarks.ecosystem FOLDER npm:NAME@VERSION...   # install them there; runs none of their code
 python -m benchmarks.ecosystem FOLDER                       # start with them; give this no network
+
+FOLDER gets three homes: `plain` as `pi install --yes` leaves it, `ours` with `--full-access`, and `pi`.
 """
 
+import json
 import os
 import shutil
 import socket
@@ -35,17 +38,20 @@ def install(
         home.mkdir(parents=True, exist_ok=True)
         commands = [["--yes", *flags, *sources]] if program == OURS else [[source] for source in sources]
         samples = [run([*program, "install", *each], env=env, cwd=home) for each in commands]
-        assert (agent / "settings.json").read_text().count('"npm:') == len(sources)
+        entries = json.loads((agent / "settings.json").read_text())["packages"]
+        confined = [each for each in entries if isinstance(each, dict) and "permissions" in each]
+        assert len(entries) == len(sources) and bool(confined) == (program == OURS and not flags)
         return Sample(sum(each.seconds for each in samples))
 
     return once
 
 
-def start(user: User, tools: set[int], *, first: bool = False) -> Callable[[], Sample]:
+def start(user: User, tools: set[frozenset[str]], *, first: bool = False) -> Callable[[], Sample]:
     """Time a start to its first request, with the summed PSS of all processes then.
 
-    `tools` gathers how many each side offered, which must be the same. With `first`, nothing is left of
-    earlier starts: Pi keeps that in the temporary folder, and we in the cache.
+    `tools` gathers the names that each side offered, which must be the same, and no side may report a
+    failure. With `first`, nothing is left of earlier starts: Pi keeps that in the temporary folder, and we in
+    the cache.
     """
     temporary = user.home / "tmp"
     user.env["TMPDIR"] = str(temporary)
@@ -62,8 +68,10 @@ def start(user: User, tools: set[int], *, first: bool = False) -> Callable[[], S
             shutil.rmtree(folder, ignore_errors=True)
         temporary.mkdir(exist_ok=True)
         sample = user.ask("-p", reply=reply)
-        tools.add(user.model.last_request.count(b'"type":"function"'))
-        assert len(tools) == 1 and min(tools) > 4, tools
+        offered = json.loads(user.model.last_request)["tools"]
+        tools.add(frozenset(each["function"]["name"] for each in offered))
+        assert len(tools) == 1 and len(offered) > 4, tools
+        assert "failed" not in sample.stderr.lower(), sample.stderr
         return Sample(user.model.arrivals[0] - sample.began, sizes[0] / (1 << 20))
 
     return once
@@ -86,23 +94,24 @@ def editor(user: User) -> Callable[[], Sample]:
 
 def measure_installs(top: Path, sources: list[str]) -> None:
     for cold in (True, False):
-        sides = {"ours": (OURS, top / "ours"), "Pi": (peer(), top / "pi")}
+        sides = {"ours": (OURS, top / "plain"), "Pi": (peer(), top / "pi")}
         installs = {side: install(*where, sources, cold=cold) for side, where in sides.items()}
-        compare(f"install published packages, {'cold' if cold else 'warm'}", installs)
-    install(OURS, top / "confined", sources, cold=True, flags=["--confine"])()
+        compare(f"install published packages, {'cold' if cold else 'warm'}", installs, min(RUNS, 3))
+    install(OURS, top / "ours", sources, cold=True, flags=["--full-access"])()
 
 
 def measure_starts(top: Path) -> None:
     if len(socket.if_nameindex()) > 1:
         sys.exit("This runs strangers' code. Put `bwrap --unshare-net --dev-bind / /` before it.")
-    model, tools = Model(), set[int]()
-    ours, confined = User(OURS, top / "ours", model), User(OURS, top / "confined", model)
+    model, tools = Model(), set[frozenset[str]]()
     pi = User(peer(), top / "pi", model)
-    first = {"ours": start(ours, tools, first=True), "Pi": start(pi, tools, first=True)}
-    compare("first start with published packages", first, min(RUNS, 3))
-    compare("start with published packages", {"ours": start(ours, tools), "Pi": start(pi, tools)})
-    compare("start with them, each confined", {"ours": start(confined, set()), "Pi": start(pi, tools)})
-    compare("terminal: usable editor with them", {"ours": editor(ours), "Pi": editor(pi)})
+    for home, access in (("plain", "plain install"), ("ours", "full access")):
+        ours = User(OURS, top / home, model)
+        first = {"ours": start(ours, tools, first=True), "Pi": start(pi, tools, first=True)}
+        compare(f"first start with published packages, {access}", first, min(RUNS, 3))
+        later = {"ours": start(ours, tools), "Pi": start(pi, tools)}
+        compare(f"start with published packages, {access}", later)
+        compare(f"terminal: usable editor with them, {access}", {"ours": editor(ours), "Pi": editor(pi)})
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     mebibytes: float = 0  # the peak resident size of the largest process
     stdout: str = ""
     began: float = 0  # by time.monotonic
+    stderr: str = ""
 
 
 def peer() -> list[str]:
@@ -60,9 +61,8 @@ def run(command: Sequence[object], **options: Any) -> Sample:
             sys.exit(f"{command} failed:\n{done.stderr.decode()}")
         began, ended, peak = map(float, figures.read().split())
         stdout.seek(0)
-        return Sample(
-            ended - began, peak / (1 << 20 if sys.platform == "darwin" else 1 << 10), stdout.read(), began
-        )
+        mebibytes = peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+        return Sample(ended - began, mebibytes, stdout.read(), began, done.stderr.decode(errors="replace"))
 
 
 def compare(name: str, sides: Mapping[str, Callable[[], Sample]], runs: int = RUNS) -> None:
