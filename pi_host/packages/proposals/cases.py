@@ -23,6 +23,7 @@ from pi_sdk.records import record
 
 # What a command does about such code: leave it, offer to confine it, or confine what is a stranger's.
 Stance = Literal["leave", "offer", "propose"]
+_Keeper = tuple[Installation, list[str]]
 
 
 @record
@@ -59,9 +60,10 @@ def cases_in(plan: Plan, stance: Stance, named: Collection[str] = ()) -> list[Ca
     items = [item for item in items if item.grant.permissions is None and not item.pin.library]
     prepare(items, after, fetcher.behaviours)
     servers, cases = _servers(plan), []
+    keepers = _keepers(plan, fetcher) if items else []
     for item in items:
         server = servers.get(item.pin.server or "")
-        around = Surroundings(fetcher.places, _owners(item, items, plan, fetcher))
+        around = Surroundings(fetcher.places, _owners(item, items, keepers, plan, fetcher))
         behaviour = behaviour_of(item, after, fetcher.behaviours)
         proposal = propose(item.pin.name, behaviour, around, is_server=server is not None)
         if server:
@@ -97,21 +99,31 @@ def _of_unlocked(server: ServerEntry, fetcher: Fetcher) -> Case:
     return Case(server.name, None, server, with_entry(proposal, server, places), True, None)
 
 
-def _owners(item: Installation, open_: list[Installation], plan: Plan, fetcher: Fetcher) -> dict[str, str]:
+def _keepers(plan: Plan, fetcher: Fetcher) -> list[_Keeper]:
+    """List the packages that keep data in places of their own, each with those places."""
+    items = list(all_installations(plan.after).values())
+    if plan.scope.name != "user":
+        with suppress(PiError):
+            items += all_installations(ScopeFiles.of(fetcher.places, "user").state().now).values()
+    found = [(item, list(_kept_by(item, fetcher))) for item in items if item.grant.has_code]
+    return [(item, kept) for item, kept in found if kept]
+
+
+def _owners(
+    item: Installation, open_: list[Installation], keepers: list[_Keeper], plan: Plan, fetcher: Fetcher
+) -> dict[str, str]:
     """Map each place that another package keeps its data in to that package's name.
 
     Of two that arrive together and write the same place, neither is the other's elder, so both may have it.
     """
-    others = list(all_installations(plan.after).values())
-    if plan.scope.name != "user":
-        with suppress(PiError):
-            others += all_installations(ScopeFiles.of(fetcher.places, "user").state().now).values()
     own, owners = set(_kept_by(item, fetcher)), dict[str, str]()
-    for other in (each for each in others if each.grant.has_code and each.pin.id != item.pin.id):
-        is_peer = other in open_ or item.pin.slot in plan.state.now.packages
-        owners |= {
-            place: other.pin.name for place in _kept_by(other, fetcher) if not (is_peer and place in own)
-        }
+    for other, kept in keepers:
+        if other.pin.id == item.pin.id:
+            continue
+        for place in kept:
+            is_shared = place in own and (other in open_ or item.pin.slot in plan.state.now.packages)
+            if not is_shared:
+                owners[place] = other.pin.name
     return owners
 
 

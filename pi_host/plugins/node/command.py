@@ -16,6 +16,7 @@ from pi_host.packages.node.program import require_node, version_of
 from pi_host.packages.store.fence import fence_store
 from pi_host.plugins.extension import Extension, NoRuntime
 from pi_host.plugins.node.memory import RESERVED_MB, heap_flags
+from pi_host.plugins.node.snapshot import Snapshots
 from pi_host.plugins.runtime import Start
 from pi_host.security.sandbox import entry
 from pi_host.security.sandbox.home import project_files, project_twin
@@ -47,6 +48,7 @@ class _SharedCheck:
 
 
 _CHECK = _SharedCheck()
+_SNAPSHOTS = Snapshots()
 
 
 @contextmanager
@@ -96,21 +98,21 @@ def bridge_command(extension: Extension, start: Start) -> Program:
         "path": path,
         "env": env,
     }
-    command = [
-        *_ASIDE,
-        node,
-        "--no-warnings",
-        *heap_flags(start.memory_mb, version_of(node)),
-        str(BRIDGE / "main.mjs"),
-        json.dumps(setup),
-    ]
+    flags = ["--no-warnings", *heap_flags(start.memory_mb, version_of(node))]
+    script = [str(BRIDGE / "main.mjs"), json.dumps(setup)]
     if not is_confined:
-        return Program(command, [], None, check=check if unchecked else None)
+        return Program([*_ASIDE, node, *flags, *script], [], None, check=check if unchecked else None)
     prefix = Path(node).parents[1]  # a Node from conda has its libraries and certificates there
     shared = [prefix / "lib", prefix / "ssl"] if any(prefix.glob("lib/libnode*")) else []
     readable = [node, str(libraries), runtime.folder, *map(str, shared)]
     if extension.key and (compiled := compiled_package(places, extension.key)):
         readable.append(compiled.folder)
+    with _CHECK.turn:
+        snapshot = _SNAPSHOTS.path_for(places.cache_dir, node, flags)
+    if snapshot:
+        flags.append(f"--snapshot-blob={snapshot}")
+        readable.append(snapshot)
+    command = [*_ASIDE, node, *flags, *script]
     # Node stops if OpenSSL's configuration is there and forbidden, as Landlock leaves it.
     variables = ["/usr/bin/env", "OPENSSL_CONF=/dev/null"]
     return Program(["-m", entry.__name__, *variables, *command], readable, {}, RESERVED_MB)

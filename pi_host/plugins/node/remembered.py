@@ -23,6 +23,7 @@ from pi_host.security.programs import find_program
 from pi_sdk import PiError
 
 MAX_NAMES = 2000
+_NEEDED = "needed"
 
 
 class Remembered:
@@ -36,7 +37,7 @@ class Remembered:
     def recall(self) -> dict[str, Declarations] | None:
         """Return what each extension declared, by its file, if nothing that it may rest on has changed."""
         kept = self._cache.get(self._key, self._stamp)
-        if not kept or kept["state"] != self._state_of(kept["seen"]):
+        if not kept or kept == _NEEDED or kept["state"] != self._state_of(kept["seen"]):
             return None
         declared: dict[str, Declarations] = kept["declared"]
         return declared
@@ -49,6 +50,15 @@ class Remembered:
         state = self._state_of(seen)
         if not any(map(self._has_changed_during_load, seen["paths"])):
             self._cache.put(self._key, self._stamp, {"declared": declared, "seen": seen, "state": state})
+
+    def was_needed(self) -> bool:
+        """Say whether this code had a hook or a provider last time, so that it is not worth watching."""
+        return bool(self._cache.get(self._key, self._stamp) == _NEEDED)
+
+    def note_need(self, is_needed: bool) -> None:
+        """Keep whether the extensions have a hook or a provider."""
+        if is_needed != self.was_needed():
+            self._cache.put(self._key, self._stamp, _NEEDED if is_needed else None)
 
     def forget(self) -> None:
         """Have the next session load the extensions."""

@@ -54,6 +54,11 @@ class NodeProcess:
         """Whether there is a process now."""
         return "worker" in vars(self) and self.worker.is_running
 
+    @property
+    def was_needed(self) -> bool:
+        """Whether the last session with this code could not do without the process."""
+        return self._remembered is not None and self._remembered.was_needed()
+
     def join(self, member: "NodeRunner", link: Callable[[], Link]) -> None:
         """Add an extension, with its link to the host between calls."""
         self.members.append(member)
@@ -76,6 +81,8 @@ class NodeProcess:
         is_needed = any(each.get("hooks") or each.get("providers") for each in declared.values())
         if is_needed and self._has_full_access:
             ahead.note_need(self._placement.places)
+        if self._remembered:
+            self._remembered.note_need(is_needed)
         if not self._remembered or not self.is_running or is_needed:
             return
         with suppress(PiError, TimeoutError):
@@ -169,8 +176,9 @@ class NodeRunner:
         compiled = await self.process.compiled()
         if self.extension.key in compiled:
             self.about["compiled"] = compiled[self.extension.key]
-        facts = self._placement.facts()
-        declared: Declarations = await self.process.worker.request("load", facts, extension=self.about)
+        declared: Declarations = await self.process.worker.request(
+            "load", self._placement.facts(), extension=self.about, wasNeeded=self.process.was_needed
+        )
         return declared
 
     async def call(self, kind: str, name: str, payload: Any, facts: SessionFacts, link: Link) -> Any:

@@ -34,7 +34,7 @@ def forget_compiled(places: Places) -> None:
 
     The folders stay, for those that are running.
     """
-    for top in (places.cache_dir / "compiled", places.cache_dir / "node"):
+    for top in (places.cache_dir / name for name in ("compiled", "node", "node-snapshots")):
         with suppress(OSError, RecursionError):
             for _, _, names, folder in os.fwalk(top):  # which follows no link that confined code has made
                 for name in names:

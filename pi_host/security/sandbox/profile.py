@@ -166,13 +166,13 @@ def _places_of_projects(writable: Sequence[str], tops: Sequence[Path], cwd: Path
 def _outside(granted: dict[str, Access], places: Iterable[Place], survey: Survey) -> dict[str, Access]:
     """Take from a grant what it names inside a place that no grant opens."""
     kept, shared = dict(granted), survey.once(pis_folders, survey.places)
-    for place in places:
+    for place in (place for place in places if place.is_firm):
         real = survey.real(place.path)
-        for path in [path for path in kept if place.is_firm and _within(path, real)]:
+        for path in [path for path in kept if path.startswith(real) and _within(path, real)]:
             inner = Path(path).relative_to(real).parts
             if len(inner) > 1 and inner[0] in ("worktree", "worktrees"):
                 continue  # other agents check projects out there
-            most = most_allowed(path, survey.places) if Path(real) in shared else place.access
+            most = survey.once(most_allowed, path, survey.places) if Path(real) in shared else place.access
             if most == "read":
                 kept[path] = "read"
             elif most != "write":

@@ -16,6 +16,7 @@ const WRITES = "writeFile appendFile rm rmdir unlink rename truncate chmod utime
 const WRITES_SECOND = ["copyFile", "cp", "rename", "link", "symlink"];
 const PROGRAMS = ["spawn", "exec", "execFile", "fork"];
 const SECRET = /KEY|TOKEN|SECRET|PASSW|CREDENTIAL|_PAT$/;
+const OWN_CODE = [setup.root, setup.libraries, setup.compiled, setup.cache].flatMap((each) => (each ? `${each}/` : []));
 /** @type {Map<string, number>} */
 const told = new Map();
 const { now } = Date; // as it is before anything has wrapped it
@@ -61,6 +62,12 @@ function file(path) {
 function look(path) {
 	const name = file(path);
 	if (name && !name.includes("/node_modules") && !name.startsWith(setup.cache)) tell("look", name);
+}
+
+/** It can always read its own code, and a start reads hundreds of those files. @param {unknown} path */
+function read(path) {
+	const name = file(path);
+	if (name && !OWN_CODE.some((folder) => name.startsWith(folder))) tell("read", name);
 }
 
 /** Under some sandboxes a look succeeds where a read would not. So only one that fails is told, where that can be seen.
@@ -125,11 +132,11 @@ function watchSecrets() {
 
 for (const owner of [fs, fs.promises]) {
 	for (const name of LOOKS.flatMap((each) => [each, `${each}Sync`])) around(owner, name, looking);
-	watch(owner, READS, (path) => tell("read", file(path)));
+	watch(owner, READS, read);
 	watch(owner, WRITES, (path) => tell("write", file(path)));
 	watch(owner, WRITES_SECOND, (_, path) => tell("write", file(path)));
 	watch(owner, ["mkdir"], (path) => tell("make", file(path)));
-	watch(owner, ["open"], (path, flags) => tell(writes(flags) ? "write" : "read", file(path)));
+	watch(owner, ["open"], (path, flags) => (writes(flags) ? tell("write", file(path)) : read(path)));
 }
 watch(childProcess, PROGRAMS, (command) => tell("process", String(command).split(" ")[0]));
 watch(net.Server.prototype, ["listen"], (first) => /^\d+$/.test(first?.port ?? first) && tell("listen", ""));
