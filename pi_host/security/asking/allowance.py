@@ -11,7 +11,6 @@ from pi_host.config.places import Places
 from pi_host.security import log
 from pi_host.security.asking.question import Answer, Question
 from pi_host.security.asking.remedies import Grantee, remedy_for, reminder_for, wanted_for
-from pi_host.security.gate.grants import permissions_beyond
 from pi_host.security.sandbox.denials import Denial
 from pi_sdk.patience import waiting_for_user
 
@@ -136,6 +135,8 @@ class Allowance:
         return reminder_for(self.grantee, self.permissions)
 
     def _was_allowed(self, wanted: Permissions) -> bool:
+        from pi_host.security.gate.grants import permissions_beyond  # a healthy start has no use for it
+
         has_hosts = {*wanted.network} <= {*self.hosts} or ("*" in self.hosts and _is_public(wanted))
         rest = replace(wanted, network=())
         return has_hosts and not permissions_beyond(rest, self._added)

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pi_common.manifest import parse_words
 from pi_common.permissions import Permissions
 from pi_host.security.gate.leeway import Leeway
 from pi_host.security.sandbox.denials import Denial
@@ -41,6 +40,8 @@ class Grantee(NamedTuple):
 
 def wanted_for(denials: Sequence[Denial]) -> Permissions | None:
     """Return the permissions that would allow all of some denials, or None if none would."""
+    from pi_common.manifest import parse_words  # a healthy start has no use for it
+
     words = [word for denial in denials for word in denial.words]
     if not all(denial.words for denial in denials) or not all(word.isprintable() for word in words):
         return None

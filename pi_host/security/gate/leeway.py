@@ -5,7 +5,6 @@ from functools import reduce
 from typing import Any, Self
 
 from pi_common.permissions import Permissions, permissions_of, table_of
-from pi_host.security.gate.narrowing import narrowed
 from pi_sdk.records import record
 
 
@@ -29,6 +28,8 @@ class Leeway:
 
     def allowed_of(self, wanted: Permissions) -> Permissions:
         """Return the part of some permissions that is within the limits."""
+        from pi_host.security.gate.narrowing import narrowed  # a start has no use for it
+
         return reduce(narrowed, filter(None, [self.declared, self.of_policy]), wanted)
 
     def is_beyond_policy(self, wanted: Permissions) -> bool:
@@ -41,6 +42,7 @@ class Leeway:
 
 
 def _is_beyond(wanted: Permissions, limit: Permissions | None) -> bool:
-    from pi_host.security.gate.grants import permissions_beyond  # a start has no use for it
+    from pi_host.security.gate.grants import permissions_beyond  # a start has no use for these
+    from pi_host.security.gate.narrowing import narrowed
 
     return limit is not None and bool(permissions_beyond(wanted, narrowed(limit, wanted)))

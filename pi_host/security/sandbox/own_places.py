@@ -33,7 +33,8 @@ def expanded(place: str, places: Places) -> str:
 
 def pis_folders(places: Places) -> list[Path]:
     """List the real paths of the folders that this module is about, the innermost first."""
-    folders = (places.agent_dir, Path.home() / ".pi/agent", Path.home() / ".pi", places.project_dir)
+    home = Path.home()
+    folders = dict.fromkeys((places.agent_dir, home / ".pi/agent", home / ".pi", places.project_dir))
     return [Path(os.path.realpath(folder)) for folder in folders]
 
 

@@ -12,6 +12,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 # A placeholder is known by this date, which it loses as soon as anyone puts something in it.
@@ -35,8 +36,7 @@ def reserve(folder: Path, top: Path) -> None:
     """See that a folder below `top` exists until this process ends. Raises OSError if it cannot be made."""
     with _guard:
         project = _held(top)
-        steps = [step for step in (folder, *folder.parents) if step != top and step.is_relative_to(top)]
-        for step in reversed(steps):
+        for step in _steps_down(top, folder):
             if not os.path.lexists(step):
                 is_in_placeholder = _is_placeholder(step.parent)
                 step.mkdir(exist_ok=True)
@@ -53,6 +53,13 @@ def release_all() -> None:
     with _guard:
         for top in list(_projects):
             _release(top, _PATIENCE_SECONDS)
+
+
+def _steps_down(top: Path, folder: Path) -> list[Path]:
+    """List the folders on the way from `top`, which is left out, to a folder below it."""
+    depth = len(top.parts)
+    names = folder.parts[depth:] if folder.parts[:depth] == top.parts else ()
+    return list(accumulate(names, Path.joinpath, initial=top))[1:]
 
 
 def _held(top: Path) -> _Project:

@@ -41,6 +41,13 @@ def test_extensions_with_only_tools_start_when_one_is_called_and_all_in_their_or
     assert starts() == 0
 
 
+def test_one_that_no_longer_has_a_hook_comes_to_start_late_again(pi, starts):
+    extension(pi, 'if (process.env.KIT_HOOK) pi.on("session_start", () => {});')
+    assert [starts(env={"KIT_HOOK": "1"}) for _ in range(2)] == [1, 1]
+    assert [starts(), starts(), starts(), starts()][::3] == [1, 0]
+    assert starts(env={"KIT_HOOK": "1"}) == 1
+
+
 def test_a_command_starts_it_too_and_so_after_a_change_of_session(pi, starts):
     extension(pi, 'pi.registerCommand("hello", { handler: (_, ctx) => ctx.ui.notify("hello there") });')
     assert [starts(), starts()] == [1, 0]
