@@ -38,6 +38,7 @@ def prepare(home: Path) -> dict[str, str]:
         own = env | {"PI_CODING_AGENT_DIR": str(home / side)}
         subprocess.run(install, env=own, cwd=home, check=True, capture_output=True)
         assert (home / side / "pi.lock").read_text().count("requested") == 3
+        assert ("permissions" in (home / side / "mcp.json").read_text()) == (side == "confined")
     for warming in (
         ["npx", "-y", "-p", FILES, "true"],
         ["uvx", "--with", "mcp<2", "--from", GIT, "python", "-V"],

@@ -112,7 +112,9 @@ class Protection:
         around = os.path.dirname(real)
         if self.access(around) != "write" or (real in self._granted and not place.is_firm):
             return
-        top = max((root for root in self._granted if f"{around}/".startswith(os.path.join(root, ""))), key=len)
+        top = max(
+            (root for root in self._granted if f"{around}/".startswith(os.path.join(root, ""))), key=len
+        )
         try:
             placeholders.reserve(Path(real), Path(top))
         except NotADirectoryError:  # a file is in the way, and must stay so
