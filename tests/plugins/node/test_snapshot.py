@@ -1,4 +1,4 @@
-"""A Node that lacks a start-up snapshot is given one, which no package can change and no damage makes fatal."""
+"""A Node that lacks a start-up snapshot gets one, which no package can change and no damage makes fatal."""
 
 import subprocess
 
