@@ -60,11 +60,7 @@ def places_for(name: str, uses: Sequence[Use], around: Surroundings, *, computes
             files.taken.append(f"{place}, which is {around.owners[place]}'s")
         elif place == SETTINGS:
             files.plain.append(entry)
-        elif (
-            place == SESSIONS
-            or (most is None and _may_be_anothers(place, name))
-            or (place not in seen and not _has_same_name(place, name))
-        ):
+        elif place == SESSIONS or (most is None and _may_be_anothers(place, name)) or (place not in seen and not _has_same_name(place, name)):
             files.private.append(entry)
         elif most != "none":
             files.plain.append(entry)
