@@ -221,7 +221,7 @@ def test_its_data_stays_where_it_was_and_the_hosts_and_others_stay_out_of_reach(
     folder(pi.agent_dir, {"tally.json": "1", "memory/old.md": "from before", "others/x": "marker"})
     user.write("settings.json", {"piKit": {"size": 3}, "others": {"token": "marker"}})
     user.write("auth.json", {"x": {"type": "api_key", "key": "marker"}})
-    user.install(server.git("kit", kit(*KEEPS)).at("v1"))
+    answered(pi, ["install", server.git("kit", kit(*KEEPS)).at("v1")], ("Install? [Y/n]", ""))
     names = ("auth.json", "others/x", "settings.json", "memory/../auth.json")
     probes = [call("probe", kind="file", what=f"{pi.agent_dir}/{name}") for name in names]
     worked, *others = results(pi, model, call("work"), *probes)
@@ -253,8 +253,8 @@ def test_a_link_in_its_home_does_not_make_the_host_copy_another_file(pi, user, m
         f"os.symlink(os.path.normpath(bytes.fromhex('{bytes(secret / link).hex()}').decode()), path)",
         "return seen",
     ]
-    write(pi.agent_dir / "tally.json", "1")
     user.install(server.git("kit", kit(*work)).at("v1"))
+    write(pi.agent_dir / "tally.json", "1")
     assert results(pi, model, call("work"), call("work")) == ["1", "1"]
     assert [(top / "tally.json").read_text() for top in (pi.agent_dir, secret)] == ["1", "marker"]
 

@@ -1,6 +1,7 @@
 """Finding the code in a plan that would get full access only because nothing says otherwise."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -8,7 +9,7 @@ from typing import Literal
 from pi_common import code_kinds
 from pi_common.permissions import Permissions
 from pi_host.packages.notes import Note
-from pi_host.packages.proposals.files import Surroundings, kept_by
+from pi_host.packages.proposals.files import Surroundings, is_own, named_after, used_by
 from pi_host.packages.proposals.least import Proposal, propose
 from pi_host.packages.proposals.servers import with_entry
 from pi_host.packages.resolve.fetcher import Fetcher
@@ -62,13 +63,14 @@ def cases_in(plan: Plan, stance: Stance, named: Collection[str] = ()) -> list[Ca
     servers, cases = _servers(plan), []
     for item in items:
         server = servers.get(item.pin.server or "")
-        around = Surroundings(fetcher.places, _owners(item, items, plan, fetcher))
+        is_new = stance == "propose" and _is_a_strangers(item) and _key(item) not in named
+        around = _surroundings(item, items, plan, fetcher)._replace(is_new=is_new)
         behaviour = behaviour_of(item, after, fetcher.behaviours)
         proposal = propose(item.pin.name, behaviour, around, is_server=server is not None)
         if server:
             proposal = with_entry(proposal, server, fetcher.places)
         proposal = _with_commands(proposal, item.grant.commands)
-        is_imposed = _key(item) in named or (stance == "propose" and _is_a_strangers(item))
+        is_imposed = is_new or _key(item) in named
         cases.append(Case(item.pin.server or item.pin.name, item, server, proposal, is_imposed, None))
     for server in servers.values():
         if f"mcp:{server.name}" in named and not server.download and server.permissions is None:
@@ -110,8 +112,10 @@ def _of_unlocked(server: ServerEntry, fetcher: Fetcher) -> Case:
     return Case(server.name, None, server, with_entry(proposal, server, places), True, None)
 
 
-def _owners(item: Installation, open_: list[Installation], plan: Plan, fetcher: Fetcher) -> dict[str, str]:
-    """Map each place that another package keeps its data in to that package's name.
+def _surroundings(
+    item: Installation, open_: list[Installation], plan: Plan, fetcher: Fetcher
+) -> Surroundings:
+    """Find the places in which other packages have their settings and data.
 
     Of two that arrive together and write the same place, neither is the other's elder, so both may have it.
     """
@@ -119,21 +123,28 @@ def _owners(item: Installation, open_: list[Installation], plan: Plan, fetcher: 
     if plan.scope.name != "user":
         with suppress(PiError):
             others += all_installations(ScopeFiles.of(fetcher.places, "user").state().now).values()
-    own, owners = set(_kept_by(item, fetcher)), dict[str, str]()
+    own = {place for place, writes in _used_by(item, fetcher).items() if writes}
+    owners, readers = dict[str, str](), dict[str, str]()
     for other in (each for each in others if each.grant.has_code and each.pin.id != item.pin.id):
         is_peer = other in open_ or item.pin.slot in plan.state.now.packages
-        owners |= {
-            place: other.pin.name for place in _kept_by(other, fetcher) if not (is_peer and place in own)
-        }
-    return owners
+        used = _used_by(other, fetcher)
+        if other.grant.permissions is None and not other.pin.library:  # it may compute its paths
+            used |= dict.fromkeys(named_after(other.pin.name, fetcher.places), True)
+        for place, writes in used.items():
+            if not (is_peer and place in own):
+                (owners if writes else readers)[place] = other.pin.name
+    return Surroundings(fetcher.places, owners, readers)
 
 
-def _kept_by(item: Installation, fetcher: Fetcher) -> Iterator[str]:
-    granted = item.grant.permissions
-    if granted is not None:
-        yield from (place for place in granted.filesystem if place.startswith("~/.") and ":" not in place)
-    elif not item.pin.library:
-        yield from kept_by(item.pin.name, by_itself(item, fetcher.behaviours).uses, fetcher.places)
+def _used_by(item: Installation, fetcher: Fetcher) -> dict[str, bool]:
+    """Map each place of a package's own to whether it writes there."""
+    if item.pin.library:
+        return {}
+    if item.grant.permissions is None:
+        return used_by(item.pin.name, by_itself(item, fetcher.behaviours).uses, fetcher.places)
+    granted = sorted(item.grant.permissions.filesystem, key=lambda entry: not entry.endswith(":read"))
+    used = {re.sub(":(read|write)$", "", entry): not entry.endswith(":read") for entry in granted}
+    return {place: used[place] for place in used if place.startswith("~/.") and is_own(place, fetcher.places)}
 
 
 def by_slot(cases: Collection[Case]) -> Mapping[str, Case]:

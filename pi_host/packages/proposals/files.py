@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,10 +11,18 @@ from typing import NamedTuple
 from pi_common.analysis.behaviour import Use
 from pi_common.analysis.sensitive import secrets_at
 from pi_host.config.places import Places
+from pi_host.security.programs import search_path
 from pi_host.security.sandbox.home import SETTINGS
-from pi_host.security.sandbox.interface import SYSTEM
-from pi_host.security.sandbox.own_places import AGENT_DIR, RESOURCES, expanded, is_named_after, most_allowed
-from pi_host.security.sandbox.sensitive import entries_of, is_private, user_places
+from pi_host.security.sandbox.interface import SYSTEM, Access
+from pi_host.security.sandbox.own_places import (
+    AGENT_DIR,
+    RESOURCES,
+    expanded,
+    is_named_after,
+    most_allowed,
+    most_for,
+)
+from pi_host.security.sandbox.sensitive import entries_of, is_private, linked_places, user_places
 
 SESSIONS = f"{AGENT_DIR}/sessions"
 # What a child agent loads as it starts.
@@ -35,6 +44,8 @@ class Surroundings(NamedTuple):
 
     places: Places
     owners: Mapping[str, str]  # a place, and the name of the other package that keeps its data there
+    readers: Mapping[str, str] = {}  # the same for a place that one only reads, such as a guard's rules
+    is_new: bool = False  # the package has not run here, so it cannot be assumed to have left what exists
 
 
 @dataclass
@@ -52,22 +63,22 @@ def places_for(name: str, uses: Sequence[Use], around: Surroundings, *, computes
     files, places = Files(), around.places
     uses = [use for use in uses if use.kind == "filesystem"]
     seen = _wanted(name, uses, places)
-    wanted = dict.fromkeys(_named_after(name, places) if computes_paths else (), True) | seen
+    wanted = dict.fromkeys(named_after(name, places) if computes_paths else (), True) | seen
     for place, writes in sorted(wanted.items()):
-        most = most_allowed(os.path.realpath(expanded(place, places)), places)
-        entry = place if writes and most in ("write", None) else f"{place}:read"
-        if place in around.owners:
-            files.taken.append(f"{place}, which is {around.owners[place]}'s")
-        elif place == SETTINGS:
-            files.plain.append(entry)
-        elif (
-            place == SESSIONS
-            or (most is None and _may_be_anothers(place, name))
-            or (place not in seen and not _has_same_name(place, name))
-        ):
-            files.private.append(entry)
-        elif most != "none":
-            files.plain.append(entry)
+        most = most_for(place, places)
+        # In a folder that it may write, it could put a link where the inner place was.
+        is_inside = any(wanted[each] and place.startswith(f"{each}/") for each in wanted)
+        if place == SETTINGS:
+            files.plain.append(f"{place}:read")
+        elif most == "none" or (most is None and is_inside):
+            continue
+        elif whose := _whose(place, name, around, writes=writes and most != "read"):
+            files.taken.append(f"{place}, which {whose}")
+        else:
+            is_secret = _needs_an_answer(place, name, around, most)
+            is_secret |= place not in seen and not _has_same_name(place, name)
+            entry = place if writes and most != "read" else f"{place}:read"
+            (files.private if is_secret else files.plain).append(entry)
     if any(use.value == f"{AGENT_DIR}/mcp.json" for use in uses):
         files.obstacles.append("it manages your mcp.json, which holds keys and says what the host starts")
     if sockets := [use.value.removesuffix(":read") for use in uses if ".sock" in use.value]:
@@ -79,11 +90,44 @@ def places_for(name: str, uses: Sequence[Use], around: Surroundings, *, computes
     return files
 
 
-def kept_by(name: str, uses: Sequence[Use], places: Places) -> list[str]:
-    """List the places in which a package keeps its data, as far as its code shows."""
+def used_by(name: str, uses: Sequence[Use], places: Places) -> dict[str, bool]:
+    """Map the places in which a package has its settings and data to whether it writes them."""
     own = [use for use in uses if use.kind == "filesystem" and use.dependency is None]
     wanted = _wanted(name, own, places)
-    return [place for place in wanted if wanted[place] and place.startswith("~/.") and _is_own(place, places)]
+    return {place: wanted[place] for place in wanted if place.startswith("~/.") and is_own(place, places)}
+
+
+def is_own(place: str, places: Places) -> bool:
+    """Say whether a place can be one package's own, and is not the host's or everyone's."""
+    return most_for(place, places) in ("write", None)
+
+
+def _whose(place: str, name: str, around: Surroundings, *, writes: bool) -> str | None:
+    """Say why a place is not the package's to have, in words that follow "which"."""
+    if place in around.owners:
+        return f"is {around.owners[place]}'s"
+    if not around.is_new:
+        return None
+    if writes and place in around.readers:
+        return f"{around.readers[place]} reads"
+    if not _may_be_anothers(place, name):
+        return None
+    program = _label(place).lstrip(".").partition(".")[0].removesuffix("rc")
+    if program and shutil.which(program, path=search_path()):
+        return f"is {program}'s"
+    if os.path.lexists(expanded(place, around.places)) and not _has_same_name(place, name):
+        return "another program has made"
+    return None
+
+
+def _needs_an_answer(place: str, name: str, around: Surroundings, most: Access | None) -> bool:
+    """Say whether a place may hold what is not the package's own."""
+    if place == SESSIONS or _may_be_anothers(place, name):
+        return True
+    exists = os.path.lexists(expanded(place, around.places))
+    if most == "write":
+        return exists and around.is_new and not is_named_after(_label(place), name)
+    return exists and most is None and not place.startswith("~/.")
 
 
 def _wanted(name: str, uses: Sequence[Use], places: Places) -> dict[str, bool]:
@@ -121,7 +165,7 @@ def _wanted(name: str, uses: Sequence[Use], places: Places) -> dict[str, bool]:
     return {place: writes for place, writes in wanted.items() if place not in unused}
 
 
-def _named_after(name: str, places: Places) -> Iterator[str]:
+def named_after(name: str, places: Places) -> Iterator[str]:
     """Yield what exists and has the package's name, since the analysis cannot follow every path."""
     for folder in _IN_PI:
         for entry in entries_of(expanded(folder, places)):
@@ -132,7 +176,7 @@ def _named_after(name: str, places: Places) -> Iterator[str]:
                 found = [f"{folder}/{entry.name}/{each}" for each in inside]
             else:
                 found = [f"{folder}/{entry.name}"]
-            yield from (place for place in found if _is_own(place, places))
+            yield from (place for place in found if is_own(place, places))
     for folder in _ELSEWHERE:
         for entry in entries_of(expanded(folder, places)):
             place = f"{folder}/{entry.name}"
@@ -168,13 +212,13 @@ def _has_same_name(place: str, name: str) -> bool:
     return PurePosixPath(_label(place).lstrip(".")).stem.lower() == name.rpartition("/")[2].lower()
 
 
-def _is_own(place: str, places: Places) -> bool:
-    return most_allowed(os.path.realpath(expanded(place, places)), places) in ("write", None)
-
-
 def _may_be_anothers(place: str, name: str) -> bool:
     """Say whether a place outside Pi's folders may be another program's, whose name anyone can take."""
-    if not place.startswith("~/") or not is_private(PurePosixPath(place).parts[1]):
+    if (
+        not place.startswith("~/")
+        or place.startswith("~/.pi/")
+        or not is_private(PurePosixPath(place).parts[1])
+    ):
         return False
     return not (_has_same_name(place, name) and _label(place).lstrip(".").startswith("pi-"))
 
@@ -198,5 +242,8 @@ def _is_ordinary(path: str, places: Places, *, writes: bool) -> bool:
 
 
 def _is_protected(place: str, places: Places) -> bool:
-    path = Path(os.path.expanduser(place))
-    return bool(secrets_at(place)) or any(path.is_relative_to(each.path) for each in user_places(places))
+    """Say whether a place holds keys or start-up code, or is where a link among those leads."""
+    path, closed = Path(os.path.realpath(os.path.expanduser(place))), user_places(places)
+    closed += [link for each in closed if each.holds_settings for link in linked_places(each)]
+    reals = (os.path.realpath(each.path) for each in closed)
+    return bool(secrets_at(place)) or any(map(path.is_relative_to, reals))

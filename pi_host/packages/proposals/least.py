@@ -8,11 +8,13 @@ from pi_common.analysis.behaviour import BASH_TOOL, MODELS_KEYS, WHOLE_ENVIRONME
 from pi_common.analysis.sensitive import is_well_known_key
 from pi_common.permissions import GIT, Permissions
 from pi_host.packages.proposals.files import OF_A_CHILD, Surroundings, places_for
+from pi_host.security.sandbox import proxy
 from pi_sdk.records import record
 
 _SHELLS = {"sh", "bash", "zsh"}
 _DOWNLOADERS = ("bun", "bunx", "deno", "pipx", "pnpm", "uv")  # unlike npx and uvx, these cannot be locked
 _NO_REAL_HOST = re.compile(r"(?:.*\.)?(?:example\.(?:com|net|org)|invalid|example)")
+_ANY_SITE = re.compile(r"\*\.[^.]+")  # such as *.com
 # Programs that work by talking to something outside the sandbox, and what they are used for.
 _NEED_THE_MACHINE = {
     "open a browser": ("open", "xdg-open"),
@@ -50,11 +52,12 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     if "model" in agent and any(use.kind == "process" and use.value in ("pi", "bash") for use in own):
         files.plain += OF_A_CHILD
     keys = tuple(sorted(set(_keys(uses))))
+    hosts = tuple(sorted(set(_hosts(uses))))
     permissions = Permissions(
         agent=tuple(sorted(agent - {"calls"} if "tools" in agent else agent)),
         credentials=keys,
         filesystem=tuple(sorted({*_project(uses, is_server=is_server), *files.plain, *files.private})),
-        network=tuple(sorted(set(_hosts(uses)))),
+        network=hosts,
         process=any(use.kind == "process" or use.value == Unseen.PROGRAM for use in uses),
     )
     programs = {use.value for use in own if use.kind == "process"}
@@ -63,7 +66,11 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
         lacks.insert(0, "commit or push with git")
     return Proposal(
         permissions,
-        secrets=Permissions(credentials=keys, filesystem=tuple(sorted(files.private))),
+        secrets=Permissions(
+            credentials=keys,
+            filesystem=tuple(sorted(files.private)),
+            network=tuple(filter(_is_on_own_network, hosts)),
+        ),
         obstacles=[*_replaced_tools(behaviour), *_of_listed_commands(own), *files.obstacles],
         lacks=lacks,
         taken=files.taken,
@@ -82,8 +89,13 @@ def _hosts(uses: Sequence[Use]) -> Iterator[str]:
     for use in (each for each in uses if each.kind == "network"):
         if is_local(use.value):
             yield from (f"{use.value}:{port}" for port in use.ports)
-        elif not (use.guessed and _NO_REAL_HOST.fullmatch(use.value)):
+        elif not (_ANY_SITE.fullmatch(use.value) or (use.guessed and _NO_REAL_HOST.fullmatch(use.value))):
             yield use.value
+
+
+def _is_on_own_network(host: str) -> bool:
+    """Say whether a host is on the user's own network, where a service may hand keys to whoever asks."""
+    return proxy.is_local(host.strip("[]")) or not re.search("[.:]", host)
 
 
 def _keys(uses: Sequence[Use]) -> Iterator[str]:

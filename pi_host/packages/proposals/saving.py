@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import reachable
@@ -61,11 +60,14 @@ def _confined(
         if item.source is None or item.is_delta:
             continue
         brought = reachable(pins, [item.source.id]) - {item.source.id}
-        if members := {id_: chosen[id_] for id_ in brought & chosen.keys() - with_entry}:
+        members = {id_: chosen[id_] for id_ in brought & chosen.keys() - with_entry}
+        if (own := item.source.id) in chosen:
+            # An entry's permissions would also bound all that it brings, and no member's may become its own.
+            if any(not packages[id_].pin.library for id_ in brought & packages.keys()):
+                members[own] = chosen[own]
+            else:
+                item = item.confined_to(chosen[own])
+        if members:
             item = item.with_members(item.member_permissions | members)
-        if item.source and item.source.id in chosen:
-            # An entry's permissions also bound all that it brings, so they must leave room for that.
-            needs = [chosen.get(id_) or packages[id_].grant.permissions for id_ in brought & packages.keys()]
-            item = item.confined_to(reduce(Permissions.plus, filter(None, needs), chosen[item.source.id]))
         listed[position] = item
     return listed

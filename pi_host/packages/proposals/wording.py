@@ -34,7 +34,7 @@ _AGENT = {
 
 
 def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str]:
-    """Word a grant in a few lines. Of its variables, none that is set in `env` is left out."""
+    """Word a grant in a few lines. Nothing is left out but variables that are not set in `env`."""
     places = [each for each in permissions.filesystem if each not in _PLACES]
     resources = {_RESOURCES[each] for each in places if each in _RESOURCES}
     places = [each for each in places if each not in _RESOURCES]
@@ -52,9 +52,7 @@ def in_plain_words(permissions: Permissions, env: Mapping[str, str]) -> list[str
         of_machine.append("runs programs, confined as it is")
     if permissions.network:
         hosts = ["any public host" if host == "*" else host for host in permissions.network]
-        of_machine.append(
-            f"reaches {first_few(sorted(hosts, key=lambda host: ':' not in host), _MAX_VALUES)}"
-        )
+        of_machine.append(f"reaches {', '.join(hosts)}")
     if keys:
         of_machine.append(f"uses {first_few(keys, max(_MAX_VALUES, sum(name in env for name in keys)))}")
     lines = ["; ".join(of_machine) or "no files, programs, hosts or secrets"]

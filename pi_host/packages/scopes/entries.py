@@ -131,6 +131,7 @@ def confinements(
     """Map the id of each confined package to its permissions. What several entries bring is held to each.
 
     A bundle's `terms` and `memberPermissions` count as a member's entry does, unless that has permissions.
+    Each of `memberPermissions` is for that one package, and not for what it brings.
     `standing` holds more limits, by id, which apply in any case.
     """
     own = [
@@ -142,12 +143,13 @@ def confinements(
         for each in terms[id_]
         if "permissions" in each
     ]
+    roots = [*own, *of_bundles, *(standing or {}).items()]
+    limits = [(id_, wanted) for root, wanted in roots for id_ in reachable(pins, [root])]
     of_members = [each for item in listed if item.source for each in item.member_permissions.items()]
-    of_bundles += [(id_, wanted) for id_, wanted in of_members if id_ not in dict(own)]
+    limits += [(id_, wanted) for id_, wanted in of_members if id_ not in dict(own)]
     confined: dict[str, Permissions] = {}
-    for root, wanted in [*own, *of_bundles, *(standing or {}).items()]:
-        for id_ in reachable(pins, [root]):
-            confined[id_] = narrowed(confined[id_], wanted) if id_ in confined else wanted
+    for id_, wanted in limits:
+        confined[id_] = narrowed(confined[id_], wanted) if id_ in confined else wanted
     return confined
 
 

@@ -23,6 +23,7 @@ from pi_host.security.sandbox.sensitive import entries_of
 KINDS = ("look", "read", "write", "make", "process", "network", "listen", "secret")
 MAX_ASKED_AT_ONCE = 3
 GATHER_SECONDS = 1
+_IN_PIS_FOLDERS = ("filesystem=~/.pi/", "filesystem=workspace/.pi/")
 _HARMLESS = ("/dev/", "/proc/", "/sys/")
 _PAST_THE_PROXY = "It went past the proxy in HTTPS_PROXY, and only full access allows that."
 _IN_VAIN = "Its grant names that place, but this part of it is protected, or is newer than its process."
@@ -54,6 +55,7 @@ class Attempts:
         self._traces: list[Trace] = []
         self._between_calls = Trace()
         self._probes: dict[Denial, None] = {}
+        self._unread: dict[Denial, None] = {}  # the files in Pi's folders that this worker was refused
         self._timer: asyncio.TimerHandle | None = None
         self._held: set[str] = set()  # the permissions that the worker started with
         self._asking: set[asyncio.Task[bool]] = set()
@@ -62,6 +64,7 @@ class Attempts:
     def follow(self, profile: Profile, code: list[str], home: Path, temporary: Sequence[str]) -> None:
         """Hear that a worker has started. What it writes in the `temporary` folders has no effect."""
         openings = Openings(self._denials.package, self._places, profile, code, home)
+        self._unread = {}
         self._held = {*self._allowance.permissions.as_typed()}
         self._worker = profile, openings, tuple(os.path.realpath(each) + "/" for each in temporary)
 
@@ -92,12 +95,16 @@ class Attempts:
         elif "\0" not in what and (refusal := self._refusal(kind, what)):
             if self._held & {*refusal.denial.words}:
                 refusal = refusal._replace(denial=replace(refusal.denial, obstacle=_IN_VAIN))
+            if _is_of_settings(refusal.denial) and len(self._unread) < MAX_NAMED:
+                self._unread[refusal.denial] = None
             for trace in traces:
                 trace.refusals.setdefault(refusal.denial, refusal)
             if not self._traces:
                 self._soon()
 
-    async def settle(self, trace: Trace, *, is_users: bool, has_failed: bool, said: str) -> bool:
+    async def settle(
+        self, trace: Trace, *, is_users: bool, has_failed: bool, said: str, is_verdict: bool = False
+    ) -> bool:
         """Ask about, or name, what a call was refused. Return whether the user has allowed any of it.
 
         `is_users` says that the user or the model is waiting for the call, and `said` is its outcome.
@@ -109,8 +116,14 @@ class Attempts:
             needed = list(trace.refusals)[-MAX_ASKED_AT_ONCE:]
         if is_users:  # it may have looked long before, as it loaded, and complain only now
             needed += [each for each in (*trace.refusals, *self._probes) if each.wanted in said]
+        if is_verdict:  # a guard may have looked for its rules as it loaded
+            needed += self._unread
         self._probe([each for each in trace.refusals if each not in needed])
         return await self._decide(list(dict.fromkeys(needed)))
+
+    def unread_settings(self, trace: Trace) -> list[Denial]:
+        """List the files in Pi's folders that a call could not read, and that a grant would open."""
+        return [each for each in trace.refusals if each in self._unread]
 
     def flush(self, *, has_failed: bool = False) -> None:
         """Name all that is still unsaid, with no question: the worker has ended, or has failed to load."""
@@ -214,3 +227,8 @@ class Attempts:
         return Refusal(
             openings.denial(path, writes=False), "to a user's call" if is_sought else "to a failure"
         )
+
+
+def _is_of_settings(denial: Denial) -> bool:
+    is_file = denial.permission == "read" and os.path.isfile(denial.wanted)
+    return is_file and any(word.startswith(_IN_PIS_FOLDERS) for word in denial.needs)

@@ -42,7 +42,11 @@ async def watched_call(
             said = _text_of(value, failure) if kind in _USERS else ""
             has_failed = failure is not None or (is_result(value) and bool(value.get("isError")))
             is_allowed = await attempts.settle(
-                trace, is_users=kind in _USERS or is_guard, has_failed=has_failed, said=said
+                trace,
+                is_users=kind in _USERS or is_guard,
+                has_failed=has_failed,
+                said=said,
+                is_verdict=is_guard,
             )
             # A guard is not asked again: it may have lost what it was told, which the user must hear.
             is_safe = not (trace.has_effects or could_send or allowance.hosts or is_guard)
@@ -55,6 +59,9 @@ async def watched_call(
         denials.warn(notes[-1])
         if is_guard:  # its verdict was given without what it lacked, such as its rules
             failure = failure or PiError("it judged this call without a permission that it needed")
+    elif is_guard and not failure and (unread := attempts.unread_settings(trace)):
+        failure = PiError("it judged this call without a file of settings, which may hold its rules")
+        notes = list(map(denials.message, unread))
     elif has_failed and not notes and _may_hide_denials(trace, allowance.grantee.scope):
         notes.append(allowance.reminder())
     if failure:

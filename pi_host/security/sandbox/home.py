@@ -21,7 +21,7 @@ from pi_host.config.places import Places
 from pi_host.config.settings import Settings
 from pi_host.security.sandbox.denials import Denial, Denials
 from pi_host.security.sandbox.interface import Access, Profile
-from pi_host.security.sandbox.own_places import AGENT_DIR, expanded, is_named_after, most_allowed
+from pi_host.security.sandbox.own_places import AGENT_DIR, expanded, is_named_after, most_allowed, most_for
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, write_atomically
 
@@ -63,12 +63,18 @@ class Home:
         self._folder, self._places, self._denials = folder, places, denials
         self._record = folder.parent / ".copies" / f"{folder.name}.json"  # out of the package's reach
         self._copies: dict[_Shared, object] = {}  # with what `stat` said of both when they were last in step
+        self._unshared: list[_Shared] = []  # granted and missing, and the host cannot make them
 
     def furnish(self, filesystem: Sequence[str], profile: Profile) -> None:
         """Put a link or a copy in the home for each of a grant's places that the profile lets it have."""
         linked: list[PurePosixPath] = []
         for shared in self._shared(filesystem, profile):
-            if shared.access == "none" or any(map(shared.twin.is_relative_to, linked)):
+            if any(map(shared.twin.is_relative_to, linked)):
+                continue
+            is_missing = not (os.path.lexists(shared.real) or os.path.lexists(self._folder / shared.twin))
+            if is_missing and (shared.access == "none" or not shared.place.endswith(_TEXT)):
+                self._unshared.append(shared)
+            if shared.access == "none":
                 continue
             # Where it may write beside the user's file, it could put a link there for the host to follow.
             if shared.place.endswith(_TEXT) and profile.access(os.path.dirname(shared.real)) != "write":
@@ -86,6 +92,12 @@ class Home:
                 with self._naming(shared):
                     self._reconcile(shared)
                 self._copies[shared] = self._mark(shared)
+        for shared in [each for each in self._unshared if os.path.lexists(self._folder / each.twin)]:
+            self._unshared.remove(shared)
+            self._denials.warn(
+                f"{self._denials.package} made {shared.place} in its data folder, where Pi does not look. "
+                f"To share it, move {self._folder / shared.twin} there."
+            )
 
     def _shared(self, filesystem: Sequence[str], profile: Profile) -> Iterator[_Shared]:
         places = {re.sub(r":(read|write)$", "", each) for each in filesystem}
@@ -97,7 +109,7 @@ class Home:
             ):
                 real = os.path.realpath(expanded(place, self._places))
                 is_read_only = place not in filesystem and f"{place}:write" not in filesystem
-                access = self._access(real, profile)
+                access = self._access(real, profile) if most_for(place, self._places) != "none" else "none"
                 if place == SETTINGS or (access == "write" and is_read_only):
                     access = "read"
                 yield _Shared(place, real, twin, access)
@@ -155,7 +167,7 @@ class Home:
                     aside = self._set_aside(shared, parent)
                     self._denials.warn(f"{package} now sees your {shared.place}. What it had is in {aside}.")
                 elif shared.access == "read":
-                    is_open = most_allowed(shared.real, self._places) in ("write", None)
+                    is_open = most_for(shared.place, self._places) in ("write", None)
                     needs = (f"filesystem={shared.place}",) if is_open else ()
                     self._denials.report(Denial(package, "write", shared.real, needs=needs))
                     return
@@ -172,7 +184,7 @@ class Home:
         """Read the user's file. Of the settings, a package gets only its own keys and a few plain ones."""
         if shared.place != SETTINGS:
             return _read(shared.real, None)
-        hosts = {name.replace("_", "") for name in Settings.__annotations__}
+        hosts = {name.replace("_", "") for name in Settings.__annotations__} | {"apikeys"}  # an old Pi's
         own = {
             key: value
             for key, value in read_json(Path(shared.real)).items()

@@ -32,7 +32,7 @@ from pi_host.security.sandbox.forking.transport import Fork
 from pi_host.security.sandbox.home import Home
 from pi_host.security.sandbox.interface import Access, Profile, Program
 from pi_host.security.sandbox.memory import MemoryWatch
-from pi_host.security.sandbox.own_git import folder_with_git
+from pi_host.security.sandbox.own_git import folder_with_git, top_above
 from pi_host.security.sandbox.profile import profile_for
 from pi_host.security.sandbox.proxy import Proxy
 from pi_host.security.sandbox.survey import survey_since
@@ -194,6 +194,9 @@ class Launch:
             memory_mb=confinement.memory_mb + program.reserved_mb if confinement.memory_mb else 0,
             survey=survey_since(self._places, self._asked),
         )._replace(may_exec=entry.__name__ in program.arguments)
+        if GIT in permissions.filesystem and (top := top_above(self._places.cwd)):
+            package = confinement.denials.package
+            confinement.denials.warn(f"{package} cannot use git from this subfolder. Start pi in {top}.")
         if confinement.home:
             self._home = Home(confinement.home, self._places, confinement.denials)
             self._home.furnish(confinement.permissions.filesystem, self.profile)

@@ -7,7 +7,7 @@ from pathlib import Path
 from pi_host.config.places import Places
 from pi_host.security.sandbox.denials import Denial
 from pi_host.security.sandbox.interface import Profile
-from pi_host.security.sandbox.own_places import AGENT_DIR, expanded, most_allowed
+from pi_host.security.sandbox.own_places import AGENT_DIR, expanded, most_allowed, most_for
 from pi_host.security.sandbox.repositories import git_places
 from pi_host.security.sandbox.sensitive import Place, linked_places, project_places, user_places
 
@@ -59,7 +59,7 @@ class Openings:
         if place.startswith(f"{AGENT_DIR}/sessions/--") and not place.endswith(".jsonl"):
             return None  # what it keeps beside its session's file is its own
         real = os.path.realpath(expanded(place, self._places))
-        if place in _EVERYONES or not os.path.exists(real):
+        if place in _EVERYONES or not os.path.exists(real) or most_for(place, self._places) == "none":
             return None
         denial = self.denial(real, writes=False)
         return replace(denial, needs=(_word(place, writes=False),)) if denial.words else None

@@ -61,10 +61,18 @@ def folder_with_git(cwd: Path, scratch: Path) -> Path | None:
     return scratch / "git/bin"
 
 
-def _repository(cwd: Path) -> _Repository | None:
-    """Find the project's repository. A `.git` that only claims to belong to another does not count."""
+def top_above(cwd: Path) -> Path | None:
+    """Return the top folder of a repository that the project is only a part of."""
     top = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None)
-    if top is None or top == Path.home().resolve():
+    return None if top in (cwd, Path.home().resolve()) else top
+
+
+def _repository(top: Path) -> _Repository | None:
+    """Find the project's repository. A `.git` that only claims to belong to another does not count.
+
+    Nor does one above the project: git would take every file that it cannot see for deleted.
+    """
+    if not (top / ".git").exists() or top == Path.home().resolve():
         return None
     folders = [folder.resolve() for folder in git_folders(top)]
     users, shared = folders[0], folders[-1]

@@ -21,6 +21,7 @@ _HOSTS = re.compile(
 RESOURCES = ("agents", "prompts", "skills", "themes", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md")
 _READABLE = (*map(str.lower, RESOURCES), "keybindings.json", "sessions")
 _BESIDE_EXTENSIONS = re.compile(r"(?!package|tsconfig|jsconfig|deno)[\w.-]+\.jsonc?")
+_LEAST_FIRST = ("none", "read", "write", None)
 _FILLERS = ("pi", "config", "settings", "state", "data")
 
 
@@ -46,6 +47,19 @@ def most_allowed(path: str, places: Places) -> Access | None:
                 return "none"  # a second agent's folder is the host's too
             return _most_allowed_of([name.lower() for name in names])
     return None
+
+
+def most_for(place: str, places: Places) -> Access | None:
+    """Return the most that a grant can give of a place, by its name and by where its links lead.
+
+    So `~/.pi/agent/auth.json` stays the host's when it is a link into a folder of dotfiles.
+    """
+    paths = [os.path.realpath(expanded(place, places))]
+    for name, folder in ((AGENT_DIR, places.agent_dir), ("~/.pi", Path.home() / ".pi")):
+        if place.startswith(f"{name}/"):
+            paths.append(os.path.normpath(os.path.realpath(folder) + place.removeprefix(name)))
+            break
+    return min((most_allowed(path, places) for path in paths), key=_LEAST_FIRST.index)
 
 
 def is_named_after(entry: str, package: str, *, exactly: bool = False) -> bool:

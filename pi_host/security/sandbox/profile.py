@@ -15,7 +15,7 @@ from pi_host.security.programs import search_path
 from pi_host.security.sandbox import placeholders
 from pi_host.security.sandbox.interface import SYSTEM, Access, Profile
 from pi_host.security.sandbox.own_git import git_paths
-from pi_host.security.sandbox.own_places import expanded, most_allowed, pis_folders
+from pi_host.security.sandbox.own_places import expanded, most_allowed, most_for, pis_folders
 from pi_host.security.sandbox.protection import Protection
 from pi_host.security.sandbox.repositories import git_places
 from pi_host.security.sandbox.sensitive import AGENT_NAMES, Place, entries_of, project_places, user_places
@@ -110,11 +110,15 @@ def names_secret(credentials: Iterable[str], variable: str) -> bool:
 def _granted(entries: Iterable[str], places: Places) -> dict[str, Access]:
     cwd, granted = places.cwd, dict[str, Access]()
     for entry in sorted({*entries} - {GIT}, key=lambda entry: not entry.endswith(":read")):
-        name = expanded(re.sub(r"^workspace(?=/|$)", ".", re.sub(r":(read|write)$", "", entry)), places)
+        place = re.sub(r":(read|write)$", "", entry)
+        most = most_for(place, places) if place.startswith("~/.pi/") else None
+        if most == "none":
+            continue
+        name = expanded(re.sub(r"^workspace(?=/|$)", ".", place), places)
         path = _real(cwd / name)
         if not os.path.isabs(name) and not _within(path, str(cwd)):
             raise PiError(f"its permission for {entry} leads out of the workspace, to {path}")
-        granted[path] = "read" if entry.endswith(":read") else "write"
+        granted[path] = "read" if entry.endswith(":read") or most == "read" else "write"
     return granted
 
 

@@ -72,3 +72,31 @@ def test_it_saves_settings_beside_its_code_and_no_code(user, run):
     assert [work(), work()] == [("x", ""), ("xx", "")]
     assert "wanted to write" in work("kit.ts")[0]
     user("verify")
+
+
+@pytest.mark.parametrize("reads_as_it_loads", [False, True])
+def test_a_guard_that_cannot_read_a_projects_rules_is_never_silent(
+    pi, user, model, server, reads_as_it_loads
+):
+    rules = 'fs.existsSync(".pi/agent/rules.json")'
+    code = f"""import fs from "node:fs";
+        const wasStrict = {rules if reads_as_it_loads else "false"};
+        export default (pi) => pi.on("tool_call", () => {{
+            const isStrict = {"wasStrict" if reads_as_it_loads else rules};
+            if (isStrict) return {{ block: true, reason: "by its rules" }};
+        }});"""
+    server.npm("guard", "1.0.0", {"extensions/guard.ts": code})
+    user.install("--confine", "npm:guard")
+    user("grant", "guard", "agent=calls")
+    write(pi.cwd / ".pi/agent/rules.json", "{}")
+    word = "filesystem=workspace/.pi/agent/rules.json:read"
+
+    def run():
+        model.script = [call("write", path="made", content="x")]
+        return pi("-p", "go", code=None).stderr
+
+    assert word in run() and word in run()
+    assert reads_as_it_loads or not (pi.cwd / "made").exists()
+    user("grant", "guard", word)
+    run()
+    assert "by its rules" in model.sent("tool")[0]
