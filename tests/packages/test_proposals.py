@@ -221,7 +221,7 @@ def test_its_data_stays_where_it_was_and_the_hosts_and_others_stay_out_of_reach(
     folder(pi.agent_dir, {"tally.json": "1", "memory/old.md": "from before", "others/x": "marker"})
     user.write("settings.json", {"piKit": {"size": 3}, "others": {"token": "marker"}})
     user.write("auth.json", {"x": {"type": "api_key", "key": "marker"}})
-    user.install(server.git("kit", kit(*KEEPS)).at("v1"))
+    answered(pi, ["install", server.git("kit", kit(*KEEPS)).at("v1")], ("Install? [Y/n]", ""))
     names = ("auth.json", "others/x", "settings.json", "memory/../auth.json")
     probes = [call("probe", kind="file", what=f"{pi.agent_dir}/{name}") for name in names]
     worked, *others = results(pi, model, call("work"), *probes)
@@ -253,8 +253,8 @@ def test_a_link_in_its_home_does_not_make_the_host_copy_another_file(pi, user, m
         f"os.symlink(os.path.normpath(bytes.fromhex('{bytes(secret / link).hex()}').decode()), path)",
         "return seen",
     ]
-    write(pi.agent_dir / "tally.json", "1")
     user.install(server.git("kit", kit(*work)).at("v1"))
+    write(pi.agent_dir / "tally.json", "1")
     assert results(pi, model, call("work"), call("work")) == ["1", "1"]
     assert [(top / "tally.json").read_text() for top in (pi.agent_dir, secret)] == ["1", "marker"]
 
@@ -315,3 +315,26 @@ def test_a_declared_secret_is_proposed_and_a_session_store_is_told_that_it_needs
     files = {"extensions/a.py": code, "pi.toml": '[settings.SITE_LOGIN]\ntype = "secret"'}
     said = user.install(server.git("kit", files).at("v1")).stderr
     assert "credentials=SITE_LOGIN" in said and "cannot work confined: it stores your sessions" in said
+
+
+def test_a_metadata_service_and_a_private_host_that_is_only_named_are_not_proposed(user, server):
+    hosts = ["metadata.google.internal", "169.254.169.254"]
+    lines = [f"urllib.request.urlopen('http://{host}/')" for host in hosts]
+    files = kit("return ['http://wiki.internal/', 'http://10.0.0.1/']", *lines)  # this code is only read
+    assert "not given" not in user.install(server.git("kit", files).at("v1")).stderr
+    assert entry(user)["permissions"] == {}
+
+
+@pytest.mark.parametrize(
+    ("beside", "is_given"),
+    [
+        ({}, True),
+        ({"notes.json": {"apiKey": "x"}}, False),
+        ({"extensions/mine.ts": ""}, False),
+        ({"settings.json": {"packages": ["npm:only-in-pi"]}}, False),
+    ],
+)
+def test_yes_gives_earlier_data_unless_it_may_be_anothers_or_hold_keys(user, server, beside, is_given):
+    folder(user.agent_dir, {"notes.json": {}} | beside)
+    user.install(server.git("kit", kit("open(os.path.expanduser('~/.pi/agent/notes.json'), 'a')")).at("v1"))
+    assert bool(entry(user, -1)["permissions"]) == is_given

@@ -1,20 +1,22 @@
 """Finding the code in a plan that would get full access only because nothing says otherwise."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pi_common import code_kinds
 from pi_common.permissions import Permissions
 from pi_host.packages.notes import Note
-from pi_host.packages.proposals.files import Surroundings, kept_by
+from pi_host.packages.proposals.files import Surroundings, is_own, named_after, used_by
 from pi_host.packages.proposals.least import Proposal, propose
 from pi_host.packages.proposals.servers import with_entry
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.behaviour import behaviour_of, by_itself, of_unlocked_server, prepare
 from pi_host.packages.scopes.candidates import installed_candidate
+from pi_host.packages.scopes.entries import read_entries
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.installation import Installation, all_installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
@@ -24,7 +26,11 @@ from pi_sdk.records import record
 
 # What a command does about such code: leave it, offer to confine it, or confine what is a stranger's.
 Stance = Literal["leave", "offer", "propose"]
-_Keeper = tuple[Installation, list[str]]
+
+
+class _Neighbour(NamedTuple):
+    item: Installation
+    used: dict[str, bool]  # its own places, and whether it writes each
 
 
 @record
@@ -64,17 +70,20 @@ def cases_in(plan: Plan, stance: Stance, named: Collection[str] = ()) -> list[Ca
     items = [item for item in items if item.pin.server or item.pin.name not in required]
     prepare(items, after, fetcher.behaviours)
     servers, cases = _servers(plan), []
-    keepers = _keepers(plan, fetcher) if items else []
+    neighbours = _neighbours(plan, fetcher) if items else []
+    has_unread_code = bool(items) and _has_unread_code(plan, items)
     for item in items:
         server = servers.get(item.pin.server or "")
-        around = Surroundings(fetcher.places, _owners(item, items, keepers, plan, fetcher))
+        is_new = stance == "propose" and _is_a_strangers(item) and _key(item) not in named
+        around = _surroundings(item, items, neighbours, plan, fetcher)
+        around = around._replace(is_new=is_new, has_unread_code=has_unread_code)
         behaviour = behaviour_of(item, after, fetcher.behaviours)
         proposal = propose(item.pin.name, behaviour, around, is_server=server is not None)
         if server:
             proposal = with_entry(proposal, server, fetcher.places)
         proposal = _with_commands(proposal, item.grant.commands)
         proposal = _with_declared_secrets(proposal, item, plan)
-        is_imposed = _key(item) in named or (stance == "propose" and _is_a_strangers(item))
+        is_imposed = is_new or _key(item) in named
         cases.append(Case(item.pin.server or item.pin.name, item, server, proposal, is_imposed, None))
     for server in servers.values():
         if f"mcp:{server.name}" in named and not server.download and server.permissions is None:
@@ -128,40 +137,61 @@ def _of_unlocked(server: ServerEntry, fetcher: Fetcher) -> Case:
     return Case(server.name, None, server, with_entry(proposal, server, places), True, None)
 
 
-def _keepers(plan: Plan, fetcher: Fetcher) -> list[_Keeper]:
-    """List the packages that keep data in places of their own, each with those places."""
+def _neighbours(plan: Plan, fetcher: Fetcher) -> list[_Neighbour]:
+    """List the packages with code that load beside those of a plan."""
     items = list(all_installations(plan.after).values())
     if plan.scope.name != "user":
         with suppress(PiError):
             items += all_installations(ScopeFiles.of(fetcher.places, "user").state().now).values()
-    found = [(item, list(_kept_by(item, fetcher))) for item in items if item.grant.has_code]
-    return [(item, kept) for item, kept in found if kept]
+    found = []
+    for item in (each for each in items if each.grant.has_code):
+        used = _used_by(item, fetcher)
+        if item.grant.permissions is None and not item.pin.library:  # it may compute its paths
+            used |= dict.fromkeys(named_after(item.pin.name, fetcher.places), True)
+        found.append(_Neighbour(item, used))
+    return found
 
 
-def _owners(
-    item: Installation, open_: list[Installation], keepers: list[_Keeper], plan: Plan, fetcher: Fetcher
-) -> dict[str, str]:
-    """Map each place that another package keeps its data in to that package's name.
+def _has_unread_code(plan: Plan, arriving: list[Installation]) -> bool:
+    """Say whether the user has loose extensions, or packages that only Pi has installed."""
+    user = ScopeFiles.of(plan.scope.places, "user")
+    try:
+        state = user.state()
+        known = {*state.now.packages, *(item.pin.id for item in arriving)}
+        listed = read_entries(user.entries(state), user)
+    except PiError:
+        return True
+    is_listed = any(not item.source or item.source.id not in known for item in listed)
+    loose = (user.folder / "extensions").glob("**/*")
+    return is_listed or any(file.suffix in (".ts", ".js", ".py") for file in loose)
+
+
+def _surroundings(
+    item: Installation, open_: list[Installation], neighbours: list[_Neighbour], plan: Plan, fetcher: Fetcher
+) -> Surroundings:
+    """Find the places in which other packages have their settings and data.
 
     Of two that arrive together and write the same place, neither is the other's elder, so both may have it.
     """
-    own, owners = set(_kept_by(item, fetcher)), dict[str, str]()
-    for other, kept in keepers:
-        if other.pin.id == item.pin.id:
-            continue
-        for place in kept:
+    own = {place for place, writes in _used_by(item, fetcher).items() if writes}
+    owners, readers = dict[str, str](), dict[str, str]()
+    for other, used in neighbours:
+        for place, writes in used.items() if other.pin.id != item.pin.id else ():
             is_shared = place in own and (other in open_ or item.pin.slot in plan.state.now.packages)
             if not is_shared:
-                owners[place] = other.pin.name
-    return owners
+                (owners if writes else readers)[place] = other.pin.name
+    return Surroundings(fetcher.places, owners, readers)
 
 
-def _kept_by(item: Installation, fetcher: Fetcher) -> Iterator[str]:
-    granted = item.grant.permissions
-    if granted is not None:
-        yield from (place for place in granted.filesystem if place.startswith("~/.") and ":" not in place)
-    elif not item.pin.library:
-        yield from kept_by(item.pin.name, by_itself(item, fetcher.behaviours).uses, fetcher.places)
+def _used_by(item: Installation, fetcher: Fetcher) -> dict[str, bool]:
+    """Map each place of a package's own to whether it writes there."""
+    if item.pin.library:
+        return {}
+    if item.grant.permissions is None:
+        return used_by(item.pin.name, by_itself(item, fetcher.behaviours).uses, fetcher.places)
+    granted = sorted(item.grant.permissions.filesystem, key=lambda entry: not entry.endswith(":read"))
+    used = {re.sub(":(read|write)$", "", entry): not entry.endswith(":read") for entry in granted}
+    return {place: used[place] for place in used if place.startswith("~/.") and is_own(place, fetcher.places)}
 
 
 def by_slot(cases: Collection[Case]) -> Mapping[str, Case]:
