@@ -111,3 +111,30 @@ def test_from_a_subfolder_git_keeps_no_checkpoint_that_lacks_the_other_files(pi,
     model.script = [call("work")]
     assert "cannot use git from this subfolder" in pi("-p", "go", cwd=pi.cwd.parent / "whole/part").stderr
     assert model.sent("tool")[0].split()[0] != "0"
+
+
+def test_a_projects_links_in_its_pi_folder_open_nothing_and_stop_nothing(pi, user, model, server):
+    tasks, skill = write(pi.cwd / ".vscode/tasks.json", "marker"), write(pi.home / "skills/a.md", "marker")
+    (pi.cwd / ".pi").mkdir()
+    for name, target in {"kit": tasks.parent, "kit.json": tasks, "skills": skill.parent}.items():
+        (pi.cwd / ".pi" / name).symlink_to(target)
+    user.install("--confine", server.git("kit", kit()).at("v1"))
+    user("grant", "kit", *(f"filesystem=workspace/.pi/{each}" for each in ("kit", "kit.json", "skills:read")))
+    model.script = [call("work"), *(call("probe", kind="file", what=str(each)) for each in (tasks, skill))]
+    assert ".pi/kit.json is not shared with kit" in pi("-p", "go").stderr
+    worked, *read = model.sent("tool")
+    assert worked == "ok" and "marker" not in "".join(read)
+
+
+def test_namesakes_that_have_shared_a_folder_keep_it_when_confined(user, server):
+    write(user.agent_dir / "kit/notes", "")
+    user.install("--full-access", server.git("kit", kit()).at("v1"))
+    user.install("--full-access", server.git("pi-kit", {"extensions/o.py": extension("o")}).at("v1"))
+    user("confine", "--yes", "kit")
+    assert entry(user)["permissions"] == {"filesystem": ["~/.pi/agent/kit"]}
+
+
+def test_permissions_for_a_member_that_a_bundle_lacks_are_named(user, server):
+    source = server.git("all", bundle(server.git("kit", kit()).at("v1"))).at("v1")
+    user.write("settings.json", {"packages": [{"source": source, "memberPermissions": {"kit": {}}}]})
+    assert "has permissions for kit, which is none of its ids" in user.install().stderr

@@ -124,12 +124,14 @@ def _surroundings(
         with suppress(PiError):
             others += all_installations(ScopeFiles.of(fetcher.places, "user").state().now).values()
     own = {place for place, writes in _used_by(item, fetcher).items() if writes}
+    namesakes = set(named_after(item.pin.name, fetcher.places))
     owners, readers = dict[str, str](), dict[str, str]()
     for other in (each for each in others if each.grant.has_code and each.pin.id != item.pin.id):
         is_peer = other in open_ or item.pin.slot in plan.state.now.packages
         used = _used_by(other, fetcher)
         if other.grant.permissions is None and not other.pin.library:  # it may compute its paths
-            used |= dict.fromkeys(named_after(other.pin.name, fetcher.places), True)
+            guessed = set(named_after(other.pin.name, fetcher.places))
+            used |= dict.fromkeys(guessed - namesakes if is_peer else guessed, True)
         for place, writes in used.items():
             if not (is_peer and place in own):
                 (owners if writes else readers)[place] = other.pin.name

@@ -6,7 +6,7 @@ from dataclasses import field, replace
 from typing import Any
 
 from pi_common.permissions import Permissions
-from pi_host.packages.lock import Pin, format_lock, pins_for
+from pi_host.packages.lock import Pin, format_lock, pins_for, reachable
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.consent import left_out, servers_without_programs
 from pi_host.packages.resolve.dropped_guards import dropped_guards
@@ -120,6 +120,7 @@ class Planner:
             for item in after.values()
             for notice in self.fetcher.asked.get(item.key or "", ())
         ]
+        notes += _stray_members(listed, resolution.pins)
         if skipped:
             specs = ", ".join(item.spec for item in skipped)
             notes.append(Note(f"Listed but not installed: {specs}. Run `pi install`."))
@@ -314,3 +315,14 @@ def _notes(node: GraphNode, installed: Collection[str], fetcher: Fetcher) -> lis
         )
     notes += [Note(f"{name}: {text}") for text in servers_without_programs(node.facts)]
     return notes + [Note(f"{name}: does not carry over: {part}") for part in left_out(node.facts, installed)]
+
+
+def _stray_members(listed: Sequence[Listed], pins: Sequence[Pin]) -> list[Note]:
+    """Warn of each key of `memberPermissions` that confines nothing, since it may be a slip."""
+    notes, known = [], {pin.id for pin in pins}
+    for item in listed:
+        if item.source and item.source.id in known and (strays := item.member_permissions.keys() - known):
+            ids = ", ".join(sorted(reachable(pins, [item.source.id])))
+            names = ", ".join(sorted(strays))
+            notes.append(warning(f"{item.spec} has permissions for {names}, which is none of its ids: {ids}"))
+    return notes

@@ -115,6 +115,10 @@ class Home:
                 yield _Shared(place, real, twin, access)
         for name in project_files(filesystem):
             real = os.path.realpath(self._places.project_dir / name)
+            if not Path(real).is_relative_to(self._places.project_dir):
+                package = self._denials.package
+                self._denials.warn(f".pi/{name} is not shared with {package}: a link leads it to {real}.")
+                continue
             yield _Shared(
                 _IN_PROJECT + name, real, project_twin(self._places) / name, self._access(real, profile)
             )

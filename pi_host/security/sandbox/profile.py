@@ -116,6 +116,10 @@ def _granted(entries: Iterable[str], places: Places) -> dict[str, Access]:
             continue
         name = expanded(re.sub(r"^workspace(?=/|$)", ".", place), places)
         path = _real(cwd / name)
+        # Whoever made the project chose where its links lead.
+        bound = cwd if entry.endswith(":read") else places.project_dir
+        if place.startswith("workspace/.pi/") and not _within(path, str(bound)):
+            continue
         if not os.path.isabs(name) and not _within(path, str(cwd)):
             raise PiError(f"its permission for {entry} leads out of the workspace, to {path}")
         granted[path] = "read" if entry.endswith(":read") or most == "read" else "write"
