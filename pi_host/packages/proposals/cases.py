@@ -31,6 +31,7 @@ Stance = Literal["leave", "offer", "propose"]
 class _Neighbour(NamedTuple):
     item: Installation
     used: dict[str, bool]  # its own places, and whether it writes each
+    named: set[str]  # those that only have its name
 
 
 @record
@@ -145,10 +146,9 @@ def _neighbours(plan: Plan, fetcher: Fetcher) -> list[_Neighbour]:
             items += all_installations(ScopeFiles.of(fetcher.places, "user").state().now).values()
     found = []
     for item in (each for each in items if each.grant.has_code):
-        used = _used_by(item, fetcher)
-        if item.grant.permissions is None and not item.pin.library:  # it may compute its paths
-            used |= dict.fromkeys(named_after(item.pin.name, fetcher.places), True)
-        found.append(_Neighbour(item, used))
+        is_open = item.grant.permissions is None and not item.pin.library  # so it may compute its paths
+        named = set(named_after(item.pin.name, fetcher.places) if is_open else ())
+        found.append(_Neighbour(item, _used_by(item, fetcher), named))
     return found
 
 
@@ -174,11 +174,12 @@ def _surroundings(
     Of two that arrive together and write the same place, neither is the other's elder, so both may have it.
     """
     own = {place for place, writes in _used_by(item, fetcher).items() if writes}
+    namesakes = set(named_after(item.pin.name, fetcher.places))
     owners, readers = dict[str, str](), dict[str, str]()
-    for other, used in neighbours:
-        for place, writes in used.items() if other.pin.id != item.pin.id else ():
-            is_shared = place in own and (other in open_ or item.pin.slot in plan.state.now.packages)
-            if not is_shared:
+    for other, used, named in (each for each in neighbours if each.item.pin.id != item.pin.id):
+        is_peer = other in open_ or item.pin.slot in plan.state.now.packages
+        for place, writes in (used | dict.fromkeys(named - namesakes if is_peer else named, True)).items():
+            if not (is_peer and place in own):
                 (owners if writes else readers)[place] = other.pin.name
     return Surroundings(fetcher.places, owners, readers)
 

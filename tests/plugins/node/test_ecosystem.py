@@ -373,7 +373,7 @@ def observed(program, model, name, *args):
     results = [re.sub(VARYING, "N", re.sub(r"pi-worker-\w+/", "", each)) for each in made]
     return (
         commands,
-        set(model.tools(0)) - {"powershell"},
+        set(model.tools(next(n for n, it in enumerate(model.requests) if it.get("tools")))) - {"powershell"},
         results,
         [each["model"] for each in model.requests if name != "pi-plan-mode" or each.get("tools")],
         made,
