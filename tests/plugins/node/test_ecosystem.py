@@ -362,9 +362,9 @@ def observed(program, model, name, *args):
         commands = {each["name"] for each in rpc("get_commands")["commands"]} - {"llama"}
         messages = rpc("get_messages")["messages"]
     assert not of_type(rpc.heard, "extension_error")
-    assert not "\n".join(
-        str(each) for each in rpc.heard if re.search("which it may not|That needs:", str(each))
-    )
+    denials = [str(each) for each in rpc.heard if re.search("which it may not|That needs:", str(each))]
+    # pi-subagents looks into the folder of all sessions, and does without.
+    assert not "\n".join(each for each in denials if name != "pi-subagents" or "went on without" not in each)
     made = [
         text_of(each["content"]) + str((each.get("details") or {}).get("ascii", ""))
         for each in messages
@@ -489,7 +489,8 @@ def reads(pi, model, root, permissions):
 
 @pytest.mark.usefixtures("scene")
 @pytest.mark.parametrize("name", ["@kaiserlich-dev/pi-session-search"])
-def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name):
+@ACCESS
+def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name, access):
     """Its SQLite must be built: `--allow-build better-sqlite3` for ours, and `npm rebuild` for Pi."""
     pi("-p", "owls hunt at night")
     theirs = Tmux(peer, *in_pi(pi, name))
@@ -499,7 +500,7 @@ def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name):
     finally:
         theirs.close()
     shutil.rmtree(pi.home / ".pi-session-search")
-    install(pi, name, "--allow-build", "better-sqlite3")
+    install(pi, name, "--allow-build", "better-sqlite3", access=access)
     search(ours := terminal())
     for _ in range(2):
         ours.press("Enter")
