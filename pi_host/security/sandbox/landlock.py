@@ -62,6 +62,9 @@ def enter(profile: Profile) -> WayOut:
     if is_apart:
         seccomp.restrict(profile)
         return listen_for_proxy()
+    if "PATH" in os.environ:  # a shell would find a hidden program, and fail, before one that it may run
+        folders = [each for each in os.get_exec_path() if profile.access(os.path.realpath(each)) != "none"]
+        os.environ["PATH"] = os.pathsep.join(folders)
     # The supervisor is held to the grant too. Its child may only run programs, and cannot look into it.
     return supervisor.enter(profile, lambda: _allow_only(dict.fromkeys(paths, "read")))
 

@@ -33,6 +33,7 @@ _CALLS = {
     "move_mount": (429, 429),
     "fsmount": (432, 432),
     "seccomp": (317, 277),
+    "ioctl": (16, 29),
     "bind": (49, 200),
     "listen": (50, 201),
     "sendto": (44, 206),
@@ -90,6 +91,8 @@ _OF_ATTRIBUTES = {
 _NUMBERS = {**_CALLS, **_SUPERVISED, **_UNSUPERVISED, **_OF_ATTRIBUTES}
 # A mount keeps a path from being renamed only for a process that has the mount, so none may shed its own.
 _MOUNTING = ("mount", "umount2", "pivot_root", "open_tree", "open_tree_attr", "move_mount", "fsmount")
+# These change a file that is open only for reading: its flags, version, attributes, verity and encryption.
+_CHANGING_IOCTLS = (0x40086602, 0x40087602, 0x40086604, 0x401C5820, 0x40806685, 0x800C6613)
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW, _FAIL, _NOTIFY = 0x7FFF0000, 0x00050000, 0x7FC00000
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
@@ -132,6 +135,7 @@ def restrict_and_supervise(profile: Profile) -> int:
     for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         rules[name] = _only(flags, socket.MSG_FASTOPEN, [0])
     rules["seccomp"] = _only(1, _NEW_LISTENER, [0])  # or, with its supervisor gone, it could be its own
+    rules["ioctl"] = _all_but(1, _CHANGING_IOCTLS)
     code = _compiled(rules)
     libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     return libc(
@@ -187,3 +191,9 @@ def _only(
         otherwise or _fail(),
         (_RETURN, 0, 0, _ALLOW),
     ]
+
+
+def _all_but(argument: int, values: tuple[int, ...]) -> list[Instruction]:
+    """Allow the call unless this argument is one of the values."""
+    *tests, refusal, allowance = _only(argument, 0xFFFFFFFF, list(values))
+    return [*tests, allowance, refusal]

@@ -61,6 +61,15 @@ def test_the_agents_tools_make_files_and_reach_an_allowed_host(pi, model, site):
     assert [(pi.cwd / name).read_text() for name in ("new.txt", "page.txt")] == ["new", "a page\n"]
 
 
+def test_a_program_that_it_cannot_read_does_not_hide_the_systems(pi, model):
+    write(pi.home / ".manager/shims/uname", "#!/bin/sh\necho shim\n").chmod(0o755)
+    pi.env["PATH"] = f"{pi.home}/.manager/shims:{pi.env['PATH']}"
+    model.script = [call("bash", command="uname")]
+    restrict(pi)
+    pi("-p", "go", "--sandbox")
+    assert model.sent("tool") == ["Linux\n"]
+
+
 def test_files_behave_as_they_do_outside(succeeding):
     ordinary = [
         "mkdir -p a/b/ && echo x > a/b/c && mv a d && grep x d/b/../b/c && rm -r d",
@@ -105,6 +114,7 @@ def test_no_other_name_leads_to_a_protected_place(succeeding, pi):
         python("os.open('.git/config', os.O_RDONLY | os.O_TRUNC)"),
         python("open('/proc/self/fd/%d' % os.open('.pi/private', os.O_PATH))"),
         python("os.setxattr('.git/config', 'user.a', b'')"),
+        python("import fcntl; f = open('.git/config'); fcntl.ioctl(f, 0x40086602, b'@\\0\\10' + bytes(5))"),
     ]
     assert succeeding(*closed, "true") == ["true"]
     assert (pi.cwd / ".git/config").read_text() == config
