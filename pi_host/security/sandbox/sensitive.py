@@ -81,6 +81,8 @@ def user_places(places: Places) -> list[Place]:
     """List the places of the user and of the machine, whether or not they exist."""
     home = Path.home()
     found = [Place(places.agent_dir, "none", holds_settings=True)]
+    if places.spare_dir:  # it has the store and the caches
+        found.append(Place(places.spare_dir, "none"))
     for name in KEYS:
         found += _below_home(home, name, "none", places)
     for name in (*STARTUP, *ZSH_FILES):

@@ -4,8 +4,11 @@ import subprocess
 
 import pytest
 
+from pi_common.permissions import Permissions
+from pi_host.config.places import Places
 from pi_host.plugins.node.snapshot import WORTH_MAKING, Snapshots
 from pi_host.security.sandbox import enforcer
+from pi_host.security.sandbox.profile import profile_for
 from tests.support.agent import write
 from tests.support.model import call
 from tests.support.node import script
@@ -69,3 +72,11 @@ def test_confined_workers_start_from_it_and_cannot_write_it(pi, user, model):
     assert [uses_it for uses_it, _ in answers] == ["true"] * len(names)
     assert len({number for _, number in answers}) == len(names)
     assert snapshot.read_bytes() == before
+
+
+def test_no_grant_opens_the_cache_that_stands_in_for_a_read_only_one(pi, tmp_path):
+    places = Places(pi.cwd, pi.agent_dir, spare_dir=tmp_path / "shared/spare")
+    snapshot = write(places.cache_dir / "node-snapshots/one", "")
+    grant = Permissions(filesystem=(str(tmp_path / "shared"),))
+    profile = profile_for(grant, places, own={}, guarded=[], memory_mb=0)
+    assert (profile.access(str(tmp_path / "shared/a")), profile.access(str(snapshot))) == ("write", "none")
