@@ -13,18 +13,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pi_host.agent.context.prompt import for_model
+from pi_host.agent.context.tokens import CHARS_PER_TOKEN, estimate
 from pi_host.agent.models.patterns import full_name
 from pi_host.agent.turns.conversation import Conversation
 from pi_host.plugins.plugin import Plugin, PluginCall
-from pi_sdk import Message, PiError, ThinkingLevel
+from pi_host.security.shown_models import shown_model
+from pi_sdk import Message, PiError, ThinkingLevel, Usage
 from pi_sdk.messages import Model, ToolSpec
-from pi_sdk.providers import StreamEvent
+from pi_sdk.providers import Reply, StreamEvent
 
 MAX_AT_ONCE = 64
 KEPT_SECONDS = 600  # for a whole reply to be fetched
 # Some APIs have the id in the path of their address, where other characters could lead to another service.
 _PLAIN_ID = re.compile(r"(?!.*\.\.)\w[\w.:@/+-]*", re.ASCII)
-_PRIVATE_PARTS_OF_URL = re.compile(r"(?<=//)[^/]*@|\?.*")
 
 
 @dataclass
@@ -47,7 +48,7 @@ class LentModels:
         providers = self._providers_for(asker)
         known = [model for name in providers for model in harness.models.accounts[name].written_models()]
         models = {
-            full_name(model): model | {"baseUrl": _PRIVATE_PARTS_OF_URL.sub("", model["baseUrl"])}
+            full_name(model): shown_model(model)
             for model in [*known, *filter(None, [in_use])]
             if not harness.config.refusal_of_model(model["provider"], model["id"])
         }
@@ -77,10 +78,12 @@ class LentModels:
         chosen, thinking = await harness.choice.routing.route(chosen, thinking, messages, is_direct=True)
         if sum(not reply.reading.done() for reply in self._replies.values()) >= MAX_AT_ONCE:
             raise PiError(f"{MAX_AT_ONCE} requests to models are under way, which is the limit")
+        sent = list(for_model(messages, images=not harness.config.settings.images.block_images))
+        asked = estimate(sent) + len(f"{system}{tools}") // CHARS_PER_TOKEN
         events = harness.models.stream(
             chosen,
             system=system,
-            messages=list(for_model(messages, images=not harness.config.settings.images.block_images)),
+            messages=sent,
             tools=tools,
             thinking=thinking,
             # It goes into headers, so it is not the asker's own text.
@@ -91,7 +94,7 @@ class LentModels:
             hides_secrets=True,
         )
         name, reply = os.urandom(16).hex(), _Reply()
-        reply.reading = asyncio.create_task(self._read(name, events, reply.events.put_nowait))
+        reply.reading = asyncio.create_task(self._read(name, events, reply.events.put_nowait, chosen, asked))
         self._replies[name] = reply
         self.borrowers.add(asker.plugin)
         return name
@@ -117,15 +120,28 @@ class LentModels:
             reply.reading.cancel()
 
     async def _read(
-        self, name: str, events: AsyncGenerator[StreamEvent], keep: Callable[[StreamEvent], None]
+        self,
+        name: str,
+        events: AsyncGenerator[StreamEvent],
+        keep: Callable[[StreamEvent], None],
+        model: Model,
+        asked: int,
     ) -> None:
-        """Read a reply to its end and count it, whether or not the asker fetches it."""
-        usage = None
+        """Read a reply to its end and count it, whether or not the asker fetches it.
+
+        Most APIs count last, so a reply that is dropped is estimated. `asked` is the prompt's tokens.
+        """
+        usage, characters = None, 0
         try:
             async with aclosing(events):
                 async for event in events:
                     usage = event.get("message", event).get("usage") or usage
+                    characters += len(event.get("delta", ""))
                     keep(event)
+        except asyncio.CancelledError:
+            guess = _usage_of(model, asked, characters // CHARS_PER_TOKEN)
+            usage = usage if usage and usage["totalTokens"] > guess["totalTokens"] else guess
+            raise
         finally:
             if usage and self._meter.budget:
                 self._meter.budget.count_early(usage)
@@ -154,3 +170,10 @@ class LentModels:
             if _PLAIN_ID.fullmatch(model_id) and (found := await models.get(provider, model_id)):
                 return found
         raise PiError(f"The model {provider}/{model_id} is not set up")
+
+
+def _usage_of(model: Model, input: int, output: int) -> Usage:
+    reply = Reply(model)
+    reply.count(input, output)
+    usage: Usage = reply.message["usage"]
+    return usage

@@ -9,7 +9,14 @@ from typing import Any
 from pi_host.security.sandbox.interface import Profile
 
 _READS = ("os.listdir", "os.scandir")
-_WRITES = ("os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.truncate", "os.chmod")
+_WRITES = {  # for each path that an event changes: which argument it is, and which is its folder's descriptor
+    "os.remove": [(0, 1)],
+    "os.rmdir": [(0, 1)],
+    "os.rename": [(0, 2), (1, 3)],
+    "os.link": [(1, 3)],
+    "os.chmod": [(0, 2)],
+    "os.utime": [(0, 3)],
+}
 _PROGRAMS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|_PAT$")
 _HARMLESS = ("/dev/", "/proc/", "/sys/")
@@ -33,11 +40,19 @@ def explain_denials(profile: Profile, report: Callable[[str, str], object]) -> N
     def watch(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             check_path(arguments[0], "write" if arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read")
-        elif event in _READS or (event in _WRITES and arguments[-1] in (None, -1)):
-            kind = "read" if event in _READS else "write"
-            check_path(arguments[0], "make" if event == "os.mkdir" else kind)
-            if event == "os.rename":
-                check_path(arguments[1], "write")
+        elif event in _READS:
+            check_path(arguments[0], "read")
+        elif event == "os.truncate":
+            check_path(arguments[0], "write")
+        elif event in _WRITES:
+            for path, folder in _WRITES[event]:
+                check_path(_changed(arguments[path], arguments[folder]), "write")
+        elif event == "os.symlink":
+            check_path(os.path.dirname(_in_folder(*arguments[1:])), "write")
+        elif event == "os.mkdir":
+            check_path(made := _in_folder(arguments[0], arguments[2]), "make")
+            if not os.path.lexists(made):
+                check_path(made, "add")
         elif event == "sqlite3.connect" and arguments[0] not in ("", ":memory:"):
             check_path(arguments[0], "write")
         elif event == "socket.bind" and isinstance(arguments[1], tuple) and arguments[1][1]:
@@ -52,6 +67,18 @@ def explain_denials(profile: Profile, report: Callable[[str, str], object]) -> N
     sys.addaudithook(watch)
     _watch_looks(lambda path: check_path(path, "look"))
     _watch_secrets(report)
+
+
+def _in_folder(path: Any, folder: int | None) -> str:
+    return os.path.join("" if folder in (None, -1) else f"/proc/self/fd/{folder}", os.fsdecode(path))
+
+
+def _changed(path: Any, folder: int | None) -> Any:
+    """Return the path that a change is made to. For a link that is its folder, and not where it leads."""
+    if isinstance(path, int):
+        return path
+    name = _in_folder(path, folder)
+    return os.path.dirname(name) if os.path.islink(name) else name
 
 
 def _watch_looks(missed: Callable[[Any], None]) -> None:

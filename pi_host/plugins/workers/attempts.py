@@ -6,7 +6,7 @@ comes after the call. What a healthy package merely looks for is a probe: it is 
 
 import asyncio
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,11 +16,13 @@ from pi_host.config.places import Places
 from pi_host.security.asking.allowance import Allowance
 from pi_host.security.sandbox.denials import MAX_NAMED, Denial, Denials
 from pi_host.security.sandbox.interface import Profile
+from pi_host.security.sandbox.launcher import Launch
 from pi_host.security.sandbox.openings import Openings
 from pi_host.security.sandbox.profile import names_secret
 from pi_host.security.sandbox.sensitive import entries_of
 
-KINDS = ("look", "read", "write", "make", "process", "network", "listen", "secret")
+# "make" is of a folder. If that is missing, "add" comes too: when the host hears, it may be there.
+KINDS = ("look", "read", "write", "make", "add", "process", "network", "listen", "secret")
 MAX_ASKED_AT_ONCE = 3
 GATHER_SECONDS = 1
 _IN_PIS_FOLDERS = ("filesystem=~/.pi/", "filesystem=workspace/.pi/")
@@ -59,10 +61,14 @@ class Attempts:
         self._timer: asyncio.TimerHandle | None = None
         self._held: set[str] = set()  # the permissions that the worker started with
         self._asking: set[asyncio.Task[bool]] = set()
+        self._has_run_a_program = False
+        self._being_written: Callable[[], list[str]] = list
         self._worker: tuple[Profile, Openings, tuple[str, ...]] | None = None
 
-    def follow(self, profile: Profile, code: list[str], home: Path, temporary: Sequence[str]) -> None:
+    def follow(self, launch: Launch, code: list[str], home: Path, temporary: Sequence[str]) -> None:
         """Hear that a worker has started. What it writes in the `temporary` folders has no effect."""
+        profile = launch.profile
+        self._has_run_a_program, self._being_written = False, launch.files_being_written
         openings = Openings(self._denials.package, self._places, profile, code, home)
         self._unread = {}
         self._held = {*self._allowance.permissions.as_typed()}
@@ -85,6 +91,13 @@ class Attempts:
         """Hear that the worker has changed something."""
         for trace in self._traces:
             trace.has_effects = True
+
+    def may_have_unseen_effects(self) -> bool:
+        """Say whether the worker may act through a program or an open file from before the call."""
+        temporary = self._worker[2] if self._worker else ()
+        return self._has_run_a_program or any(
+            not path.startswith(temporary) for path in self._being_written()
+        )
 
     def note(self, kind: str, what: str) -> None:
         """Hear of one attempt, which is one of `KINDS`, whether or not the sandbox allows it."""
@@ -181,6 +194,7 @@ class Attempts:
         match kind:
             case "process" if self._worker[0].process:
                 self.note_effect()
+                self._has_run_a_program = True
                 for trace in self._traces:
                     trace.has_run_a_program = True
                 return None
@@ -202,6 +216,10 @@ class Attempts:
         assert self._worker
         profile, openings, temporary = self._worker
         access = profile.access(path)
+        if kind == "add":
+            if access == "write" and not path.startswith(temporary):
+                self.note_effect()
+            return None
         if f"{path}/".startswith(_HARMLESS) or (kind == "make" and access != "none" and os.path.isdir(path)):
             return None
         if kind in ("write", "make"):

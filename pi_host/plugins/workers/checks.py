@@ -18,6 +18,7 @@ from pi_host.security.sandbox.denials import Denial, Denials
 from pi_host.security.sandbox.interface import Profile
 from pi_host.security.sandbox.profile import names_secret
 from pi_host.security.sandbox.proxy import allows, host_denial, hosts_for
+from pi_host.security.shown_models import shown_model
 from pi_sdk import PiError
 from pi_sdk.context import FULL_ACCESS, REQUESTS
 from pi_sdk.hookspecs import HEARING
@@ -91,6 +92,10 @@ class WorkerChecks:
 
     def check_request(self, method: str, params: dict[str, Any]) -> None:
         """Raise unless the worker may make this request of the host."""
+
+    def told(self, method: str, answer: Any) -> Any:
+        """Return the host's answer to a request as the worker may see it."""
+        return answer
 
     def check_answer(self, event: dict[str, Any], answer: Any) -> None:
         """Raise unless the worker's hook may answer an event in this way."""
@@ -169,7 +174,7 @@ class PermissionChecks(WorkerChecks):
         if self._extension.owner.scope == "builtin":
             return facts
         flags = {name: value for name, value in facts["flags"].items() if name in self._flags}
-        return facts | {"settings": {}, "flags": flags}
+        return facts | {"settings": {}, "flags": flags, "model": shown_model(facts.get("model"))}
 
     @property
     def may_read_conversation(self) -> bool:
@@ -191,10 +196,18 @@ class PermissionChecks(WorkerChecks):
         return self.profile is not None and self.profile.access(os.path.realpath(path)) in ("read", "write")
 
     def heard(self, event: dict[str, Any]) -> dict[str, Any]:
-        """Leave out a branch's summary, where it lacks the permission."""
+        """Leave out what is private in a model's address, and a summary that it has no permission for."""
+        if event["type"] == "model_select":
+            return event | {key: shown_model(event.get(key)) for key in ("model", "previousModel")}
         if event["type"] == "session_tree" and not self.may_read_conversation:
             return event | {"summaryEntry": None}
         return event
+
+    def told(self, method: str, answer: Any) -> Any:
+        """Leave out what is private in a model's address."""
+        if method == "status":
+            return answer | {"model": shown_model(answer["model"])}
+        return list(map(shown_model, answer)) if method == "scoped_models" else answer
 
     def narrow(self, declared: Declarations, taken: dict[str, set[str]]) -> Declarations:
         """Return its declarations without those that it may not have. `taken` has others' names by kind."""

@@ -50,6 +50,7 @@ async def watched_call(
             )
             # A guard is not asked again: it may have lost what it was told, which the user must hear.
             is_safe = not (trace.has_effects or could_send or allowance.hosts or is_guard)
+            is_safe = is_allowed and is_safe and not attempts.may_have_unseen_effects()
             is_safe |= event == "session_start"  # which every new worker hears
             if not (is_allowed and await start_afresh() and is_safe and tries < MAX_TRIES):
                 break

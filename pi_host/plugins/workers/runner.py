@@ -207,7 +207,7 @@ class WorkerRunner:
             self._checks.profile = process.launch.profile
             if self._checks.attempts:
                 code, home = list(self._settings.guarded), extension.data_dir(self._settings.places)
-                self._checks.attempts.follow(process.launch.profile, code, home, process.temporary)
+                self._checks.attempts.follow(process.launch, code, home, process.temporary)
             self._worker = process, asyncio.create_task(self._supervise(process))
             # So that a new worker has the tools that the old one added.
             for link, request in self._session_start:
@@ -389,7 +389,9 @@ class WorkerRunner:
                 raise PiError("there is no session to ask")
             await self._checks.permit(partial(self._checks.check_request, method, params))
             self._note_request(method)
-            channel.send("answer", ask=number, value=await link.ask(method, **params))
+            channel.send(
+                "answer", ask=number, value=self._checks.told(method, await link.ask(method, **params))
+            )
         except NotPermitted as error:
             channel.send("answer", ask=number, error=describe(error), denied=True)
         except Exception as error:

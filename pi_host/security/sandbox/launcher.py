@@ -120,6 +120,21 @@ class Launch:
         """Return a place that the process was kept from and is no longer, if there is one."""
         return self._watch.lost_place() if self._watch else None
 
+    def files_being_written(self) -> list[str]:
+        """List the files that the process, or one that it started, has open for writing."""
+        import psutil
+
+        found: list[str] = []
+        with suppress(psutil.Error):
+            if self._transport:
+                first = psutil.Process(self._transport.get_pid())
+                for member in (first, *first.children(recursive=True)):
+                    with suppress(psutil.Error):  # only Linux gives the mode
+                        found += [
+                            each.path for each in member.open_files() if getattr(each, "mode", "") != "r"
+                        ]
+        return found
+
     def share_files(self) -> None:
         """Bring the files that the process has copies of into step with the user's."""
         if self._home:

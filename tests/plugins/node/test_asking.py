@@ -11,7 +11,7 @@ from pi_host.agent.opening import open_session
 from pi_host.security.asking.allowance import MAX_REFUSALS
 from pi_host.security.sandbox import enforcer
 from tests.plugins.isolation.test_held_denials import Deciding
-from tests.support.agent import outcome, until, write
+from tests.support.agent import outcome, package, until, write
 from tests.support.model import call
 from tests.support.node import Rpc, script
 
@@ -114,6 +114,60 @@ async def test_a_call_that_has_had_an_effect_is_not_made_again_and_the_next_work
     assert "was not tried again" in await run("count", note)
     assert (pi.agent_dir / "data/kit/count").read_text() == "."
     assert await run("count", note) == "inside"
+
+
+@pytest.mark.parametrize("effect", ["fs.mkdirSync(name)", 'fs.symlinkSync("/bin/sh", name)'])
+async def test_nor_is_one_that_made_a_folder_or_a_link(kit, session, pi, effect):
+    # The looks keep the host busy, so that it hears of the effect only when that is there.
+    name = """const name = `${os.homedir()}/made${Math.random()}`;
+        for (let look = 0; look < 100; look++) fs.existsSync(`${name}.${look}`)"""
+    kit(body=f'tool("count", (it) => {{ {name}; {effect}; return fs.readFileSync(it, "utf8") }});')
+    run = await session("once")
+    await run("count", write(pi.cwd / "note", "inside"))
+    assert len(list(pi.agent_dir.glob("data/kit/made*"))) == 1
+    assert asked(run) == [["filesystem=workspace:read"]]
+
+
+EARLIER = {  # what is made ready before the call, and how the call then writes through it
+    "a file": ('fs.openSync(count, "a")', 'fs.writeSync(ready, ".")'),
+    "a program": (
+        'process.getBuiltinModule("child_process").spawn("tee", ["-a", count])',
+        'await new Promise((done) => ready.stdout.once("data", done) && ready.stdin.write("."))',
+    ),
+}
+
+
+@pytest.mark.parametrize("way", EARLIER)
+async def test_nor_is_one_that_may_have_written_through_what_was_open_before(kit, session, pi, way):
+    make, use = EARLIER[way]
+    body = f"""const count = os.homedir() + "/count"; let ready;
+        pi.on("session_start", () => {{ ready = {make}; }});
+        tool("count", async (it) => ({use}, fs.readFileSync(it, "utf8")));"""
+    kit("process", body=body)
+    said = await (await session("once"))("count", write(pi.cwd / "note", "inside"))
+    assert (pi.agent_dir / "data/kit/count").read_text() == "." and "was not tried again" in said
+
+
+@pytest.mark.parametrize("effect", ["os.symlink('a', name)", "os.mkdir(name.name, dir_fd=folder)"])
+async def test_nor_is_one_of_python_that_made_a_link_or_wrote_by_descriptor(session, pi, user, effect):
+    code = f"""import os
+from pi_sdk import hookimpl, tool
+
+@tool
+def count(it: str) -> str:
+    "Count."
+    from pathlib import Path
+    name, folder = Path.home() / f"made{{os.urandom(4).hex()}}", os.open(Path.home(), os.O_RDONLY)
+    {effect}
+    return open(it).read()
+
+@hookimpl
+def pi_tools():
+    return [count]
+"""
+    user.install("--confine", str(package(pi.home / "kit", code)))
+    said = await (await session("once"))("count", write(pi.cwd / "note", "inside"))
+    assert len(list(pi.agent_dir.glob("data/kit/made*"))) == 1 and "was not tried again" in said
 
 
 async def test_a_no_is_remembered_and_a_few_end_the_questions(kit, session):

@@ -125,6 +125,26 @@ def test_the_key_is_nowhere_in_its_sandbox(pi, model, confine):
     assert not any(secret in by_child + by_worker for secret in (KEY, HEADER))
 
 
+def test_nor_is_a_password_or_key_in_the_models_address(pi, model, confine):
+    file = pi.agent_dir / "models.json"
+    write(file, file.read_text().replace("http://", "http://me:heron@").replace("/v1", "/v1?key=stork"))
+    confine(
+        """let heard;
+        pi.on("model_select", (event) => { heard = event; });
+        tool("look", async (_, ctx) => {
+            const before = ctx.model;
+            await pi.setModel(ctx.modelRegistry.find("local", "other"));
+            await new Promise((done) => setTimeout(done, 100));
+            return JSON.stringify([before, ctx.model, ctx.scopedModels, heard]);
+        });""",
+        agent=["model", "steer"],
+    )
+    model.script = [call("look")]
+    pi("-p", "--models", "local/*", "go")
+    [seen] = model.sent("tool")
+    assert "previousModel" in seen and "/v1" in seen and "heron" not in seen and "stork" not in seen
+
+
 def test_an_abort_ends_the_request(pi, model, confine):
     confine("""tool("ask", async (_, ctx) => {
         const stop = new AbortController();
@@ -144,6 +164,20 @@ def test_its_questions_count_toward_the_budget(pi, model, confine):
     model.script = [call("ask")]
     assert "budget" in pi("-p", "--max-tokens", 40, "go", code=None).stderr
     assert len(model.requests) == 1 + 3
+
+
+def test_a_reply_that_it_drops_before_the_count_comes_is_counted_too(pi, model, confine):
+    confine("""tool("ask", async (_, ctx) => {
+        for (let turn = 0; turn < 5; turn++) {
+            const stop = new AbortController();
+            const reply = ctx.modelRegistry.streamSimple(ctx.model, asking, { signal: stop.signal });
+            for await (const event of reply) if (event.delta) stop.abort();
+        }
+    });""")
+    model.script = [call("ask"), *[["word " * 100, threading.Event()]] * 5]
+    model.script.append("done")
+    assert "budget" in pi("-p", "--max-tokens", 40, "go", code=None).stderr
+    assert len(model.requests) <= 1 + 2
 
 
 @pytest.mark.parametrize("way", CHILDREN)

@@ -4,7 +4,7 @@ import dns from "node:dns";
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import net from "node:net";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Host, send, work } from "./channel.mjs";
 import { setup } from "./setup.mjs";
@@ -13,13 +13,14 @@ const MAX_TOLD = 10_000;
 const LOOKS = ["exists", "access", "stat", "lstat", "realpath", "readlink", "watch"];
 const READS = ["readFile", "readdir", "opendir", "createReadStream", "copyFile", "cp"];
 const WRITES = "writeFile appendFile rm rmdir unlink rename truncate chmod utimes mkdtemp createWriteStream".split(" ");
-const WRITES_SECOND = ["copyFile", "cp", "rename", "link", "symlink"];
+const WRITES_SECOND = ["copyFile", "cp", "rename", "link"];
 const PROGRAMS = ["spawn", "exec", "execFile", "fork"];
 const SECRET = /KEY|TOKEN|SECRET|PASSW|CREDENTIAL|_PAT$/;
 const OWN_CODE = [setup.root, setup.libraries, setup.compiled, setup.cache].flatMap((each) => (each ? `${each}/` : []));
 /** @type {Map<string, number>} */
 const told = new Map();
 const { now } = Date; // as it is before anything has wrapped it
+const { existsSync } = fs;
 let isConnecting = false;
 
 /** @param {string} kind @param {unknown} what */
@@ -86,6 +87,17 @@ function looking(call, [path]) {
 	}
 }
 
+/** It writes in the link's folder, and not where the link leads. @param {string | false} name */
+function linking(name) {
+	if (name) tell("write", dirname(name));
+}
+
+/** @param {string | false} name */
+function making(name) {
+	tell("make", name);
+	if (name && !existsSync(name)) tell("add", name);
+}
+
 /** @param {unknown} flags */
 function writes(flags) {
 	if (typeof flags === "number") return Boolean(flags & (fs.constants.O_WRONLY | fs.constants.O_RDWR));
@@ -135,7 +147,8 @@ for (const owner of [fs, fs.promises]) {
 	watch(owner, READS, read);
 	watch(owner, WRITES, (path) => tell("write", file(path)));
 	watch(owner, WRITES_SECOND, (_, path) => tell("write", file(path)));
-	watch(owner, ["mkdir"], (path) => tell("make", file(path)));
+	watch(owner, ["symlink"], (_, path) => linking(file(path)));
+	watch(owner, ["mkdir"], (path) => making(file(path)));
 	watch(owner, ["open"], (path, flags) => (writes(flags) ? tell("write", file(path)) : read(path)));
 }
 watch(childProcess, PROGRAMS, (command) => tell("process", String(command).split(" ")[0]));
