@@ -34,6 +34,8 @@ class Openings:
         permission = "write" if writes else "read"
         denial = Denial(self._package, permission, path[:500])
         place = _to_name(path, is_folder) if writes else path
+        if writes and place.endswith(":read"):  # a grant would take that for another place, to be read
+            return denial
         if most := most_allowed(path, self._places):
             if writes and not is_folder and most_allowed(place, self._places) != "write":
                 place = path

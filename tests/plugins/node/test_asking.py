@@ -307,6 +307,7 @@ async def test_where_no_grant_would_work_none_is_suggested_or_asked_for(kit, ses
         ("cat", pi.agent_dir / "settings.json"),
         ("put", write(pi.cwd / ".git/config", "")),
         ("put", pi.home / "new.txt"),
+        ("put", pi.home / "diary:read/a"),
         ("put", pi.home / "kit/extensions/b.ts"),
         ("socket", server.url.rpartition(":")[2]),
     ]
