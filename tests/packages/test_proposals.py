@@ -1,7 +1,10 @@
 """A plain install confines a stranger's code to the grant that it proposes."""
 
 import json
+import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -338,3 +341,15 @@ def test_yes_gives_earlier_data_unless_it_may_be_anothers_or_hold_keys(user, ser
     folder(user.agent_dir, {"notes.json": {}} | beside)
     user.install(server.git("kit", kit("open(os.path.expanduser('~/.pi/agent/notes.json'), 'a')")).at("v1"))
     assert bool(entry(user, -1)["permissions"]) == is_given
+
+
+def test_a_grant_of_the_temporary_folder_leaves_out_other_workers(pi, user, model, server):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        theirs = write(Path(top, f"pi-host-{os.getuid()}/pi-worker-x/bin/pi"), "marker")
+        user.install(server.git("kit", kit()).at("v1"))
+        user("grant", "kit", f"filesystem={top}")
+        calls = [
+            call("probe", kind="file", what=str(each)) for each in (write(Path(top, "a"), "open"), theirs)
+        ]
+        plain, kept = results(pi, model, *calls, env={"TMPDIR": top})
+    assert plain == "open" and "marker" not in kept

@@ -15,10 +15,10 @@ from pi_sdk.sessions import Store, Writer
 
 class Mirror:
     def __init__(self, store: Store, runner: Runner) -> None:
-        import tempfile  # here and in `close`, as most starts have no store
+        from pi_host.config.temporary import new_folder  # here, as most starts have no store
 
         self.store, self._runner = store, runner
-        self.root = Path(tempfile.mkdtemp(prefix="pi-sessions-")).resolve()
+        self.root = Path(new_folder("pi-sessions-")).resolve()
         self._open: dict[Path, Session] = {}
         self._reserved: dict[Path, Writer] = {}
 

@@ -193,7 +193,7 @@ class Home:
             key: value
             for key, value in read_json(Path(shared.real)).items()
             if key in _PLAIN_SETTINGS
-            or (is_named_after(key, self._denials.package, exactly=True) and key.lower() not in hosts)
+            or (_is_own_setting(key, value, self._denials.package) and key.lower() not in hosts)
         }
         return json.dumps(own, indent=2).encode()
 
@@ -224,6 +224,12 @@ class Home:
         except (OSError, PiError) as error:
             why = error.strerror if isinstance(error, OSError) else error.message
             self._denials.warn(f"{shared.place} could not be shared with {self._denials.package}: {why}")
+
+
+def _is_own_setting(key: str, value: object, package: str) -> bool:
+    """Say whether a setting has the package's name. A longer name may be another's, so it must hold no key."""
+    may_hold_a_key = re.search("key|token|secret|password", json.dumps([key, value]), re.IGNORECASE)
+    return is_named_after(key, package, exactly=bool(may_hold_a_key))
 
 
 def _mode(name: str, parent: int) -> int:

@@ -11,7 +11,6 @@ import json
 import os
 import signal
 import socket
-import tempfile
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from typing import Any, NamedTuple
 
 from pi_common.permissions import GIT, Permissions
 from pi_host.config.places import Places
+from pi_host.config.temporary import new_folder
 from pi_host.security import sandbox
 from pi_host.security.programs import installed_programs
 from pi_host.security.sandbox import entry, proof_record
@@ -75,7 +75,7 @@ class Launch:
     """One process, with its scratch folder and its proxy. Call `close` even if `start` failed."""
 
     def __init__(self, places: Places) -> None:
-        self.scratch = tempfile.mkdtemp(prefix="pi-worker-", dir=_short_temporary_folder())
+        self.scratch = new_folder("pi-worker-")
         self.profile = Profile(paths={}, cwd="", hosts=[], process=True, memory_mb=0)  # until it is confined
         self.has_entered = False  # whether it has said that a mechanism now confines it
         self._places, self._asked = places, time.monotonic()
@@ -337,11 +337,3 @@ class Launch:
                 self._watch.close()
                 self._watch = None
             await self._proxy.serve(source)
-
-
-def _short_temporary_folder() -> str:
-    """A worker may keep a socket there, whose whole path must fit in about 100 bytes."""
-    usual = tempfile.gettempdir()
-    if len(os.fsencode(usual)) > 70 and os.access("/tmp", os.W_OK):
-        return "/tmp"
-    return usual

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from pi_common.layouts.resources import named_paths
 from pi_common.other_agents.known import AGENTS
 from pi_host.config.places import Places
+from pi_host.config.temporary import hosts_folder
 from pi_host.security.programs import search_path
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
@@ -81,6 +82,7 @@ def user_places(places: Places) -> list[Place]:
     """List the places of the user and of the machine, whether or not they exist."""
     home = Path.home()
     found = [Place(places.agent_dir, "none", holds_settings=True)]
+    found.append(Place(hosts_folder(), "none", "name"))  # with other workers' folders
     if places.spare_dir:  # it has the store and the caches
         found.append(Place(places.spare_dir, "none"))
     for name in KEYS:

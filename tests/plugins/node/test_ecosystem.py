@@ -370,7 +370,7 @@ def observed(program, model, name, *args):
         for each in messages
         if each["role"] in ("toolResult", "custom")
     ]
-    results = [re.sub(VARYING, "N", re.sub(r"pi-worker-\w+/", "", each)) for each in made]
+    results = [re.sub(VARYING, "N", re.sub(r"pi-host-\d+/pi-worker-\w+/", "", each)) for each in made]
     return (
         commands,
         set(model.tools(next(n for n, it in enumerate(model.requests) if it.get("tools")))) - {"powershell"},
@@ -504,7 +504,7 @@ def test_a_dialog_finds_a_session_in_both(pi, peer, model, terminal, name, acces
     search(ours := terminal())
     for _ in range(2):
         ours.press("Enter")
-    ours.shows("> owls hunt at night")
+    ours.shows("> owls hunt at night" if access == "full" else "wanted to use ctx.switch_session")
 
 
 @pytest.mark.usefixtures("scene")
