@@ -227,7 +227,7 @@ class Home:
 
 
 def _is_own_setting(key: str, value: object, package: str) -> bool:
-    """Say whether a setting has the package's name. A longer name may be another's, so it must hold no key."""
+    """Say whether a setting has the package's name. A longer one may be another's, so it must hold no key."""
     may_hold_a_key = re.search("key|token|secret|password", json.dumps([key, value]), re.IGNORECASE)
     return is_named_after(key, package, exactly=bool(may_hold_a_key))
 
