@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Unseen, Use
+from pi_common.analysis.behaviour import (
+    MODELS_KEYS,
+    OTHER_SESSIONS,
+    WHOLE_ENVIRONMENT,
+    Behaviour,
+    Unseen,
+    Use,
+)
 from pi_common.analysis.wording import place_of
 from pi_common.layouts.interface import Contents
 from pi_common.permissions import GIT, Permissions
@@ -53,6 +60,8 @@ def _missing(use: Use, declared: Permissions, facts: Contents) -> str | None:
         case "credentials":
             is_covered = use.value in (WHOLE_ENVIRONMENT, MODELS_KEYS, *declared.credentials)
             is_covered = is_covered or names_secret(declared.credentials, use.value)
+        case "agent" if use.value == OTHER_SESSIONS:
+            return "full access, to open another session"
         case "filesystem" if use.value == GIT:  # it may well keep a repository of its own
             return None
         case "filesystem":

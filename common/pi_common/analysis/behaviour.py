@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 from pi_common.severity import SEVERITIES
 from pi_sdk.records import record
 
-EDITION = 9  # raised whenever the same files would give another result, so that kept results are made again
+EDITION = 10  # raised whenever the same files would give another result, so that kept results are made again
 # Two values of `credentials` that name no variable.
 WHOLE_ENVIRONMENT = "*"
 MODELS_KEYS = "your models' keys"
 BASH_TOOL = "the bash tool"  # a value of `process`: it makes its own copy of the agent's tool
+OTHER_SESSIONS = "other sessions"  # a value of `agent`, for which no permission is enough
 MAX_PORTS = 50
 
 UseKind = Literal["network", "process", "filesystem", "credentials", "agent", "unknown"]

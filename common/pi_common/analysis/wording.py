@@ -6,7 +6,15 @@ Each function returns rows of a label and a text. The texts hold a stranger's wo
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from pi_common.analysis.behaviour import MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Suspicion, Use, UseKind
+from pi_common.analysis.behaviour import (
+    MODELS_KEYS,
+    OTHER_SESSIONS,
+    WHOLE_ENVIRONMENT,
+    Behaviour,
+    Suspicion,
+    Use,
+    UseKind,
+)
 from pi_common.analysis.sensitive import secrets_at
 from pi_common.permissions import GIT
 from pi_sdk.text import first_few
@@ -30,6 +38,7 @@ _NOUNS: dict[UseKind, str] = {
     "credentials": "keys",
 }
 _AGENT = {
+    OTHER_SESSIONS: "opens other sessions",
     "conversation": "reads the conversation",
     "steer": "steers the model",
     "calls": "sees or blocks tool calls",

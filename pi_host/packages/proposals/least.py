@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pi_common.analysis.addresses import is_local
-from pi_common.analysis.behaviour import BASH_TOOL, MODELS_KEYS, WHOLE_ENVIRONMENT, Behaviour, Unseen, Use
+from pi_common.analysis.behaviour import (
+    BASH_TOOL,
+    MODELS_KEYS,
+    OTHER_SESSIONS,
+    WHOLE_ENVIRONMENT,
+    Behaviour,
+    Unseen,
+    Use,
+)
 from pi_common.analysis.sensitive import is_well_known_key
 from pi_common.permissions import GIT, Permissions
 from pi_host.packages.proposals.files import OF_A_CHILD, Surroundings, places_for
@@ -44,7 +52,9 @@ class Proposal:
     permissions: Permissions
     secrets: Permissions = Permissions()  # the part of it that needs a person's own answer
     obstacles: Sequence[str] = ()  # why it cannot work confined, each as a clause
-    lacks: Sequence[str] = ()  # what it is seen to do and no grant allows, each following "it cannot"
+    lacks: Sequence[
+        str
+    ] = ()  # what it is seen to do and this grant does not allow, each following "it cannot"
     taken: Sequence[str] = ()  # the places that it names and another package has, each with that package
 
 
@@ -55,7 +65,7 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     own = [use for use in uses if use.dependency is None]
     computes_paths = any(use.value == Unseen.PATH for use in behaviour.uses)
     files = places_for(name, own, around, computes_paths=computes_paths)
-    agent = {use.value for use in uses if use.kind == "agent"}
+    agent = {use.value for use in uses if use.kind == "agent"} - {OTHER_SESSIONS}
     if "model" in agent and any(use.kind == "process" and use.value in ("pi", "bash") for use in own):
         files.plain += OF_A_CHILD
     keys = tuple(sorted(set(_keys(uses))))
@@ -76,6 +86,10 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     lacks = [purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)]
     if any(use.kind == "process" and use.value == "git" for use in uses):
         lacks.insert(0, "commit or push with git")
+    if any(use.kind == "agent" and use.value == OTHER_SESSIONS for use in uses):
+        lacks.append("open another session")
+    if any(use.value == Unseen.ADDRESS for use in own):
+        lacks.append("reach a host that it computes, until you allow that one")
     return Proposal(
         permissions,
         secrets=Permissions(

@@ -100,3 +100,12 @@ def test_a_guard_that_cannot_read_a_projects_rules_is_never_silent(
     user("grant", "guard", word)
     run()
     assert "by its rules" in model.sent("tool")[0]
+
+
+def test_the_install_says_what_it_will_lack(user, server, tmp_path):
+    body = 'tool("go", async (it, ctx) => { await fetch(it); await ctx.switchSession(it); });'
+    server.npm("kit", "1.0.0", {"extensions/kit.ts": script(tmp_path / "x.ts", body).read_text()})
+    assert (
+        "it cannot    open another session; reach a host that it computes" in user.install("npm:kit").stderr
+    )
+    assert user.settings()["packages"][0]["permissions"] == {"agent": ["steer"]}

@@ -2,6 +2,7 @@
 
 import re
 
+from pi_common.analysis.behaviour import OTHER_SESSIONS
 from pi_common.analysis.languages.vocabulary import set_of
 from pi_common.analysis.observer import Observer
 from pi_common.permissions import AGENT_PERMISSIONS
@@ -61,6 +62,8 @@ def hear_hook(seen: Observer, event: str, *, answers: bool, code: str) -> None:
 
 def hear_typescript_method(seen: Observer, method: str) -> None:
     """Report what a method of `pi` or `ctx` needs."""
+    if method == "switchSession":
+        seen.use("agent", OTHER_SESSIONS)
     for permission, methods in _METHODS.items():
         if method in methods:
             _need(seen, permission)
