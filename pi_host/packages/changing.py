@@ -74,9 +74,7 @@ class Choices:
     is_brief: bool = False  # they agreed to a list, so each package is not described again
     offline: bool = False  # so the change cannot be reported to a registry
     stance: Stance = "leave"  # on new code that declares no permissions
-    confine: Sequence[
-        str
-    ] = ()  # the installed packages, by id, and servers, as mcp:NAME, to propose a grant for
+    confine: Sequence[str] = ()  # what to propose a grant for: packages by id, and servers as mcp:NAME
 
     @property
     def installs(self) -> bool:
@@ -149,7 +147,7 @@ def _show(plans: Sequence[Plan], cases: Cases, choices: Choices, audience: Audie
             audience.tell(Note(consent.summary))
         for case in own:
             if case not in described:
-                audience.tell(Note("\n".join([case.name, *in_rows(access_rows(case, env))])))
+                audience.tell(Note(in_rows(case.name, access_rows(case, env))))
             notes += case.notes
     if any(consent.behaviour for consent in consents):
         audience.tell(Note(f"{CAVEAT} `pi info SOURCE` shows where each was seen."))

@@ -73,9 +73,8 @@ class Requests:
     def serve(self, plugin_call: PluginCall, method: str, params: dict[str, Any]) -> Any:
         check_request(method, params)
         if method in DIALOGS:
-            if (
-                plugin_call.plugin.grant and self._workspace.view.mode == "tui"
-            ):  # or it could pass for the host's
+            # The title names the package, or its dialog could pass for the host's.
+            if plugin_call.plugin.grant and self._workspace.view.mode == "tui":
                 params = params | {"title": f"{plugin_call.plugin.owner.name} asks: {params['title']}"}
             return self._dialog(method, params)
         if method == "set_editor_text" and plugin_call.plugin.grant:

@@ -52,9 +52,7 @@ class Proposal:
     permissions: Permissions
     secrets: Permissions = Permissions()  # the part of it that needs a person's own answer
     obstacles: Sequence[str] = ()  # why it cannot work confined, each as a clause
-    lacks: Sequence[
-        str
-    ] = ()  # what it is seen to do and this grant does not allow, each following "it cannot"
+    lacks: Sequence[str] = ()  # what it is seen to do and is not allowed, each following "it cannot"
     taken: Sequence[str] = ()  # the places that it names and another package has, each with that package
 
 
@@ -84,7 +82,7 @@ def propose(name: str, behaviour: Behaviour, around: Surroundings, *, is_server:
     if "pi-host" in programs:
         obstacles.append("it starts pi-host, which needs your settings and keys")
     lacks = [purpose for purpose, names in _NEED_THE_MACHINE.items() if programs.intersection(names)]
-    if any(use.kind == "process" and use.value == "git" for use in uses):
+    if _runs_git(uses):
         lacks.insert(0, "commit or push with git")
     if any(use.kind == "agent" and use.value == OTHER_SESSIONS for use in uses):
         lacks.append("open another session")
@@ -108,6 +106,10 @@ def _counts(use: Use, *, is_server: bool) -> bool:
     if use.kind == "process" or use.value == Unseen.PROGRAM:
         return is_server or use.value == "git"
     return use.kind in ("network", "credentials", "agent") and not use.guessed
+
+
+def _runs_git(uses: Sequence[Use]) -> bool:
+    return any(use.kind == "process" and use.value == "git" for use in uses)
 
 
 def _hosts(uses: Sequence[Use]) -> Iterator[str]:
@@ -138,18 +140,15 @@ def _keys(uses: Sequence[Use]) -> Iterator[str]:
 def _project(uses: Sequence[Use], *, is_server: bool) -> list[str]:
     """Return what it gets of the project. Its programs and child agents start there, so they count."""
     own = {(use.kind, use.value) for use in uses if use.dependency is None}
-    programs, computes = (
-        {value for kind, value in own if kind == "process"},
-        ("unknown", Unseen.PROGRAM) in own,
-    )
+    programs = {value for kind, value in own if kind == "process"}
+    computes = ("unknown", Unseen.PROGRAM) in own
     runs_anything = programs & {"pi", BASH_TOOL} or (computes and programs & _SHELLS)
     if ("filesystem", GIT) in own:
         return [GIT, "workspace"]
     if ("filesystem", "workspace") in own or (runs_anything and not is_server):
         return ["workspace"]
-    runs_git = any(use.kind == "process" and use.value == "git" for use in uses)
     reads = any(value.startswith(("workspace:read", "workspace/.claude")) for _, value in own)
-    if reads or runs_git or programs or computes:
+    if reads or _runs_git(uses) or programs or computes:
         return ["workspace:read"]
     return []
 

@@ -10,7 +10,7 @@ from pi_common.permissions import Permissions
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.proposals.cases import Case
 from pi_host.packages.proposals.wording import in_plain_words
-from pi_host.packages.resolve.consent import in_rows
+from pi_host.packages.resolve.consent import in_rows, labelled
 from pi_sdk.errors import PiError
 from pi_sdk.text import first_few
 
@@ -37,9 +37,9 @@ def access_rows(case: Case, env: Mapping[str, str]) -> list[tuple[str, str]]:
     if case.access is None:
         rows = [("permissions", "full access")]
         if not proposal.obstacles and not case.is_imposed:
-            rows += _labelled("or confined", in_plain_words(proposal.permissions, env))
+            rows += labelled("or confined", in_plain_words(proposal.permissions, env))
         return rows
-    rows = _labelled("confined to", in_plain_words(case.access, env))
+    rows = labelled("confined to", in_plain_words(case.access, env))
     rows.append(("it cannot", "; ".join(proposal.lacks)))
     rows += [("warning", f"it cannot work confined: {each}") for each in proposal.obstacles]
     return [*rows, ("kept from", "; ".join(proposal.taken))]
@@ -105,7 +105,7 @@ def ask_about(
             cases = [_edited(case, person) for case in cases]
         for case in cases:
             rows = access_rows(case, env) if case.access is not None else [("permissions", FULL_ACCESS)]
-            person.tell(Note("\n".join([case.name, *in_rows(rows)])))
+            person.tell(Note(in_rows(case.name, rows)))
 
 
 def _ask_for_full_access(case: Case, person: Person) -> Case:
@@ -144,7 +144,3 @@ def _changed(access: Permissions, words: Sequence[str]) -> Permissions:
         for kind, _, value in (each.partition("=") for each in gone):
             access = access.minus(Permissions.from_table({kind: [value] if value else True}))
     return access
-
-
-def _labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
-    return [("" if number else label, line) for number, line in enumerate(lines)]

@@ -53,7 +53,7 @@ class Consent(NamedTuple):
         """Each finding and use with its place or, for an update that reaches further, each new one."""
         pin = self.request.installation.pin
         rows = wording.details(self.request.news or self.behaviour) or [("", wording.NOTHING_SEEN)]
-        return "\n".join([f"{pin.name} {pin.release}", *in_rows(rows)])
+        return in_rows(f"{pin.name} {pin.release}", rows)
 
 
 def consents_of(plan: Plan) -> tuple[list[Consent], list[Note]]:
@@ -82,9 +82,14 @@ def _check_name(item: Installation, alike: Sequence[Suspicion], fetcher: Fetcher
         raise refusal
 
 
-def in_rows(rows: Iterable[tuple[str, str]]) -> list[str]:
+def in_rows(title: str, rows: Iterable[tuple[str, str]]) -> str:
     """Lay out labels and values. A value is kept to its line, so that a package cannot write a row itself."""
-    return [f"  {label:<13}{' '.join(value.split())}" for label, value in rows if value]
+    return "\n".join([title, *(f"  {label:<13}{' '.join(value.split())}" for label, value in rows if value)])
+
+
+def labelled(label: str, lines: Iterable[str]) -> list[tuple[str, str]]:
+    """Make a row of each line, with the label on the first alone."""
+    return [("" if number else label, line) for number, line in enumerate(lines)]
 
 
 def access_in_words(grant: Grant, scripts: Sequence[str]) -> str:
@@ -108,7 +113,7 @@ def _describe(request: ConsentRequest, behaviour: Behaviour, access: Sequence[tu
     ]
     rows = [
         ("now asks for", wishes_in_words(request.reasons)),
-        *(_news_rows(request.news)),
+        *labelled("now also", wording.in_lines(request.news)),
         ("source", " from ".join([item.spec, *index])),
         ("MCP server", item.pin.server or ""),
         ("brought by", node.demand.parent.chain if node.demand.parent else ""),
@@ -134,11 +139,7 @@ def _describe(request: ConsentRequest, behaviour: Behaviour, access: Sequence[tu
     elif behaviour.scripts:
         rows.append(("scripts", f"{len(behaviour.scripts)} in its skills, which would run with your access"))
     rows += access
-    return "\n".join([f"{item.pin.name} {item.pin.release}", *in_rows(rows)])
-
-
-def _news_rows(news: Behaviour) -> list[tuple[str, str]]:
-    return [("" if number else "now also", text) for number, text in enumerate(wording.in_lines(news))]
+    return in_rows(f"{item.pin.name} {item.pin.release}", rows)
 
 
 def _behaviour_rows(behaviour: Behaviour) -> list[tuple[str, str]]:

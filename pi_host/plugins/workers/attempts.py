@@ -147,10 +147,8 @@ class Attempts:
             task.cancel()
 
     async def _decide(self, needed: list[Denial]) -> bool:
-        if any(
-            map(self._allowance.has_allowed, needed)
-        ):  # for another call, and this worker is still the old
-            return True
+        if any(map(self._allowance.has_allowed, needed)):
+            return True  # it was allowed for another call, and this worker is still the old one
         by_words = {each.words: each for each in needed if self._allowance.can_ask([each])}
         asked = list(by_words.values())[:MAX_ASKED_AT_ONCE]
         for denial in needed:

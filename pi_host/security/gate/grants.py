@@ -1,6 +1,5 @@
 """What a package may touch and how it runs: in words, and against what its user agreed to before."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -19,6 +18,8 @@ _MAX_BRIEF = 90
 
 def briefly(access: str) -> str:
     """Shorten a grant's text for a table. What follows its permissions, such as how it runs, is kept."""
+    import textwrap
+
     permissions, bracket, rest = access.partition(" (")
     return textwrap.shorten(permissions, _MAX_BRIEF, placeholder=" …") + bracket + rest
 

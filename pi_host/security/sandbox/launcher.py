@@ -197,9 +197,9 @@ class Launch:
     async def _prepare(self, program: Program, confinement: Confinement) -> int | None:
         """Make the profile and the proxy. Return the proxy's port, if that is on the host's own network."""
         own: dict[str, Access] = {path: "read" for path in program.readable if path != str(self._places.cwd)}
-        permissions = confinement.permissions
+        permissions, survey = confinement.permissions, survey_since(self._places, self._asked)
         if permissions.process and confinement.home:
-            programs = (f"{folder}:read" for folder in installed_programs(self._places.cwd))
+            programs = (f"{folder}:read" for folder in survey.once(installed_programs, self._places.cwd))
             permissions = replace(permissions, filesystem=(*permissions.filesystem, *programs))
         self.profile = profile_for(
             permissions,
@@ -207,7 +207,7 @@ class Launch:
             own={**own, **confinement.own, self.scratch: "write"},
             guarded=confinement.guarded,
             memory_mb=confinement.memory_mb + program.reserved_mb if confinement.memory_mb else 0,
-            survey=survey_since(self._places, self._asked),
+            survey=survey,
         )._replace(may_exec=entry.__name__ in program.arguments)
         if GIT in permissions.filesystem and (top := top_above(self._places.cwd)):
             package = confinement.denials.package

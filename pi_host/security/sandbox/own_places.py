@@ -8,7 +8,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from pi_host.config.places import Places
-from pi_host.security.sandbox.interface import Access
+from pi_host.security.sandbox.interface import LEAST_FIRST, Access
 
 AGENT_DIR = "~/.pi/agent"  # as a grant spells it, wherever PI_CODING_AGENT_DIR has moved it
 # What this host or Pi keeps there, by the name up to its first dot, so that a backup or a lock counts too.
@@ -21,7 +21,6 @@ _HOSTS = re.compile(
 RESOURCES = ("agents", "prompts", "skills", "themes", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md")
 _READABLE = (*map(str.lower, RESOURCES), "keybindings.json", "sessions")
 _BESIDE_EXTENSIONS = re.compile(r"(?!package|tsconfig|jsconfig|deno)[\w.-]+\.jsonc?")
-_LEAST_FIRST = ("none", "read", "write", None)
 _FILLERS = ("pi", "config", "settings", "state", "data")
 
 
@@ -60,7 +59,7 @@ def most_for(place: str, places: Places) -> Access | None:
         if place.startswith(f"{name}/"):
             paths.append(os.path.normpath(os.path.realpath(folder) + place.removeprefix(name)))
             break
-    return min((most_allowed(path, places) for path in paths), key=_LEAST_FIRST.index)
+    return min((most_allowed(path, places) for path in paths), key=(*LEAST_FIRST, None).index)
 
 
 def is_named_after(entry: str, package: str, *, exactly: bool = False) -> bool:

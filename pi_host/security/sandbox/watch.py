@@ -3,10 +3,9 @@
 import os
 from contextlib import ExitStack, suppress
 
-from pi_host.security.sandbox.interface import Access, Profile
+from pi_host.security.sandbox.interface import LEAST_FIRST, Profile
 
 _MAX_HELD = 100  # each takes a file descriptor
-_RIGHTS: list[Access] = ["none", "read", "write"]
 
 
 class PlaceWatch:
@@ -48,5 +47,5 @@ def _protected(profile: Profile) -> list[str]:
     return [
         path
         for path, access in profile.paths.items()
-        if _RIGHTS.index(access) < _RIGHTS.index(profile.access(os.path.dirname(path)))
+        if LEAST_FIRST.index(access) < LEAST_FIRST.index(profile.access(os.path.dirname(path)))
     ]

@@ -148,14 +148,16 @@ async def _manage(terminal: CommandHost, package: dict[str, Any]) -> None:
     elif package["access"] == "full access":
         rows.append(Row("Confine…", "confine", "to the least that it is seen to need"))
     command = await terminal.dialogs.choose(name, rows)
+    is_server = package["kind"] == "server"
+    target = f"mcp:{name}" if is_server else name
     if command in ("grant", "revoke"):
-        target = f"mcp:{name}" if package["kind"] == "server" else name
         if permissions := await _permissions_to(terminal, command, package):
             await _change(terminal, command, *scope, "--", target, *permissions)
+    elif command == "confine":
+        await _change(terminal, command, *scope, "--", target)
     elif command:
-        words = ["mcp", command] if (package["kind"], command) == ("server", "remove") else [command]
-        is_server = (package["kind"], command) == ("server", "confine")
-        await _change(terminal, *words, *scope, "--", f"mcp:{name}" if is_server else name)
+        words = ["mcp", command] if is_server and command == "remove" else [command]
+        await _change(terminal, *words, *scope, "--", name)
 
 
 async def _permissions_to(terminal: CommandHost, command: str, package: dict[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Host, send, work } from "./channel.mjs";
 import { setup } from "./setup.mjs";
+import { around, writes } from "./wrapping.mjs";
 
 const MAX_TOLD = 10_000;
 const LOOKS = ["exists", "access", "stat", "lstat", "realpath", "readlink", "watch"];
@@ -42,15 +43,6 @@ function watch(owner, names, note) {
 			return call();
 		});
 	}
-}
-
-/** @param {object} owner @param {string} name @param {(call: () => any, given: any[]) => unknown} wrapper */
-function around(owner, name, wrapper) {
-	const original = Reflect.get(owner, name);
-	if (typeof original !== "function") return;
-	/** @type {ProxyHandler<Function>} */
-	const handler = { apply: (target, self, given) => wrapper(() => Reflect.apply(target, self, given), given) };
-	Reflect.set(owner, name, new Proxy(original, handler));
 }
 
 /** @param {unknown} path */
@@ -96,12 +88,6 @@ function linking(name) {
 function making(name) {
 	tell("make", name);
 	if (name && !existsSync(name)) tell("add", name);
-}
-
-/** @param {unknown} flags */
-function writes(flags) {
-	if (typeof flags === "number") return Boolean(flags & (fs.constants.O_WRONLY | fs.constants.O_RDWR));
-	return typeof flags === "string" && /[wa+]/.test(flags);
 }
 
 /** @param {any} first @param {unknown} second */

@@ -7,6 +7,7 @@ import { homedir, tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { setup } from "./setup.mjs";
+import { around, writes } from "./wrapping.mjs";
 
 const READING = "exists access stat lstat readdir readFile createReadStream open copyFile".split(" ");
 const WRITING = "writeFile appendFile createWriteStream mkdir rename rm rmdir unlink chmod utimes".split(" ");
@@ -88,24 +89,19 @@ function twin(given, onlyReads) {
 
 /** @param {string} name @param {unknown} flags */
 function onlyReads(name, flags) {
-	if (name !== "open") return READING.includes(name);
-	return typeof flags === "number" ? !(flags & 3) : !(typeof flags === "string" && /[wa+]/.test(flags));
+	return name === "open" ? !writes(flags) : READING.includes(name);
 }
 
 export function useTwins() {
 	hasSavedBeside = existsSync(besideFolder);
 	for (const owner of [fs, fs.promises]) {
 		for (const plain of [...READING, ...WRITING]) {
-			for (const name of [plain, `${plain}Sync`].filter((each) => each in owner)) {
-				/** @type {ProxyHandler<Function>} */
-				const handler = {
-					apply(target, self, given) {
-						if (given.length) given[0] = twin(given[0], onlyReads(plain, given[1]));
-						if (plain === "rename" || plain === "copyFile") given[1] = twin(given[1], false);
-						return Reflect.apply(target, self, given);
-					},
-				};
-				Reflect.set(owner, name, new Proxy(Reflect.get(owner, name), handler));
+			for (const name of [plain, `${plain}Sync`]) {
+				around(owner, name, (call, given) => {
+					if (given.length) given[0] = twin(given[0], onlyReads(plain, given[1]));
+					if (plain === "rename" || plain === "copyFile") given[1] = twin(given[1], false);
+					return call();
+				});
 			}
 		}
 	}

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from pi_host.security.sandbox.interface import Access, Profile, access_to
+from pi_host.security.sandbox.interface import LEAST_FIRST, Access, Profile, access_to
 
-_RIGHTS: list[Access] = ["none", "read", "write"]
 _GONE = " (deleted)"  # as the kernel marks the path of an open file that has lost its name
 
 
@@ -17,7 +16,7 @@ class Rules:
         self._paths: Mapping[str, Access] = {**profile.paths, **dict.fromkeys(frozen, "read")}
         self._sealed = set(profile.sealed)
         # Some file systems, such as a Mac's folder in a container, take `.GIT` for `.git`.
-        least_last = sorted(self._paths.items(), key=lambda rule: -_RIGHTS.index(rule[1]))
+        least_last = sorted(self._paths.items(), key=lambda rule: -LEAST_FIRST.index(rule[1]))
         self._in_any_case = {path.casefold(): access for path, access in least_last}
         self._fixed: set[str] = set()
         for path in self._in_any_case:
@@ -43,4 +42,4 @@ class Rules:
         found = [access_to(self._paths, path), access_to(self._in_any_case, path.casefold())]
         if path.endswith(_GONE):
             found.append(self._access(path.removesuffix(_GONE)))
-        return min(found, key=_RIGHTS.index)
+        return min(found, key=LEAST_FIRST.index)
