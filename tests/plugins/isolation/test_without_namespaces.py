@@ -158,3 +158,17 @@ def test_not_even_a_daemon_outlives_a_killed_host(pi, model):
         host.send_signal(signal.SIGKILL)
     assert len(family) >= 3
     wait_for(lambda: all(is_gone(each.pid) for each in family))
+
+
+def test_a_supervisor_survives_being_told_to_end_a_child_that_it_has_reaped():
+    # A dying host tells it once for each thread that inherits it. It has yet to end the child's daemons.
+    code = """
+import os, signal
+from pi_host.security.sandbox.supervising import supervisor
+child = os.fork() or os._exit(0)
+supervisor._outlast(os.getppid(), child)
+os.waitpid(child, 0)
+signal.raise_signal(signal.SIGHUP)
+print("goes on")
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "goes on\n"

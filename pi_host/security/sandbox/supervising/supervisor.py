@@ -58,7 +58,14 @@ def enter(profile: Profile, narrow: Callable[[], None]) -> WayOut:
 
 def _outlast(parent: int, child: int) -> None:
     """See that what kills the sandbox kills only the child, so that the supervisor can end the rest."""
-    signal.signal(signal.SIGHUP, lambda *_: os.kill(child, signal.SIGKILL))
+
+    def end_child(*_: object) -> None:
+        # A parent with threads sends this more than once, and perhaps after the child has been reaped.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        with suppress(ProcessLookupError):
+            os.kill(child, signal.SIGKILL)
+
+    signal.signal(signal.SIGHUP, end_child)
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGHUP, 0, 0, 0)
     os.setpgid(0, 0)
     if os.getppid() != parent:
