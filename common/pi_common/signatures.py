@@ -231,3 +231,8 @@ def _claimed_signer(certificate: Any) -> Signer:
         raise ValueError("the certificate names no issuer")
     found = names.get_values_for_type(x509.UniformResourceIdentifier)
     return Signer((found or names.get_values_for_type(x509.RFC822Name))[0], issuer.value.decode())
+
+
+def approval_text(digest: str) -> bytes:
+    """Return what a reviewer signs for a commit, or for an archive with this SHA-256."""
+    return f"pi approves {digest}\n".encode()

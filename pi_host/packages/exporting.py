@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pi_common.modules import modules_of
 from pi_host.packages.lock import Pin, parse_lock
-from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import runtime_modules
 from pi_host.packages.node.trees import for_here
 from pi_host.packages.resolve.fetcher import Fetcher, check_file, name_in_export, naming

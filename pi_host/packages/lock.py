@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from pi_common.manifest import check_keys, parse_permissions, parse_toml, strings
+from pi_common.modules import LINE, PLACE, is_inner_path
 from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
-from pi_host.packages.modules import LINE, PLACE, is_inner_path
 from pi_sdk.errors import PiError
 from pi_sdk.records import record
 from pi_sdk.text import MAX_FILE_BYTES

@@ -10,11 +10,11 @@ from typing import Any
 
 from pi_common.layouts.interface import canonical
 from pi_common.layouts.resources import HOST_ONLY
+from pi_common.modules import modules_of
 from pi_common.permissions import Permissions
 from pi_host.config.logins import variable_token
 from pi_host.config.places import STORE, Places
 from pi_host.packages.lock import Pin, format_lock, parse_both_sides, parse_lock, pins_for, reachable, without
-from pi_host.packages.modules import modules_of
 from pi_host.packages.node.compiled import compiled_key
 from pi_host.packages.node.runtime import runtime_key, runtime_modules
 from pi_host.packages.notes import Note, warning

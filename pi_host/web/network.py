@@ -98,9 +98,10 @@ class Network:
                 f"{redact(what)} cannot be fetched offline", "Go online, without --offline or PI_OFFLINE."
             )
 
-    def download(self, url: str, headers: Headers, path: Path) -> Path:
+    def download(self, url: str, headers: Headers, path: Path, label: str = "") -> Path:
+        """Save a file. Its progress is shown under `label`, or else under its name."""
         with open(path, "wb") as file:
-            self._fetch(url, headers, file, MAX_DOWNLOAD_BYTES, label=redact(url).rpartition("/")[2])
+            self._fetch(url, headers, file, MAX_DOWNLOAD_BYTES, label or redact(url).rpartition("/")[2])
         return path
 
     def content(self, url: str, headers: Headers, limit: int) -> bytes:

@@ -74,8 +74,8 @@ def audit_command(
         places = manager.places
         fetcher = manager.fetcher(manager.user)
         advisories = services(fetcher, osv)
-        if not advisories:
-            advisories = [Service(OsvService(PUBLIC_SERVICE, fetcher), "deciding", is_default=True)]
+        if all(service.standing == "source" for service in advisories):  # a mirror knows only its own
+            advisories.append(Service(OsvService(PUBLIC_SERVICE, fetcher), "deciding", is_default=True))
         for locked in (each for scope in manager.scopes_for(local) for each in read_all_locked(scope)):
             fetcher, rules = manager.fetcher(locked.scope), manager.rules_at_start(locked.scope)
             audited, found = audit_scope(locked, fetcher, rules, advisories, only_adds=bool(osv))

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pi_host.packages.modules import LINE, PLACE, Module, imported_as, is_inner_path, seen_from
+from pi_common.modules import LINE, MAX_MODULES, PLACE, Module, imported_as, is_inner_path, seen_from
 from pi_host.packages.node.manifests import KINDS, unlockable
 from pi_sdk.errors import PiError
 
-MAX_MODULES = 5000
 Entries = Mapping[str, Mapping[str, Any]]
 
 

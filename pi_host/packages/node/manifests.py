@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.limits import storable
-from pi_host.packages.modules import SIBLINGS, is_inner_path
+from pi_common.modules import SIBLINGS, is_inner_path
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pi_host.packages.modules import modules_of
+from pi_common.modules import modules_of
 from pi_host.packages.node.chosen import Chosen, read_chosen
 from pi_host.packages.node.manifests import Manifests, without_addresses
 from pi_host.packages.node.running import NpmError, run_npm

@@ -4,7 +4,7 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from pi_host.packages.modules import Module, modules_of
+from pi_common.modules import Module, modules_of
 from pi_sdk.wire import loads
 
 NAME = "the Node runtime"

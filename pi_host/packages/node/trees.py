@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.layouts.interface import Contents
-from pi_host.packages.modules import Module
+from pi_common.modules import Module, for_platform
 from pi_host.packages.node.compiled import compiled_key
 from pi_host.packages.node.running import run_npm
 from pi_host.packages.node.runtime import NEVER_RUN, runtime_key, runtime_modules
@@ -114,7 +114,7 @@ class NodeTrees:
             archive = self._export.take(exported_name(module.file, module.hash), self._store.scratch())
         else:
             try:
-                archive = self._npm.tarball(module.name, module.version, self._store.scratch())
+                archive = self._npm.tarball(module, self._store.scratch())
             except Unpublished:  # whose words are for a package that the settings list
                 raise PiError(
                     f"the registry does not have its dependency {module.label}",
@@ -154,16 +154,7 @@ def for_here(modules: Sequence[Module]) -> list[Module]:
     machine = platform.machine()
     here = {"os": sys.platform, "cpu": _CPUS.get(machine, machine)}
     here["libc"] = "glibc" if platform.libc_ver()[0] == "glibc" else "musl"
-    foreign = tuple(f"{m.place}/" for m in modules if "optional" in m.notes and not _fits(m.notes, here))
-    return [module for module in modules if not f"{module.place}/".startswith(foreign)]
-
-
-def _fits(notes: Mapping[str, list[str]], here: Mapping[str, str]) -> bool:
-    for key, ours in here.items():
-        named = [value for value in notes.get(key, ()) if not value.startswith("!")]
-        if f"!{ours}" in notes.get(key, ()) or (named and not {ours, "any"} & {*named}):
-            return False
-    return True
+    return for_platform(modules, here)
 
 
 def _link(place: Path, target: Path, draft: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pi_host.packages.modules import Module, imported_as, modules_of
+from pi_common.modules import Module, imported_as, modules_of
 from pi_host.packages.sources.cooldowns import Cooldown
 from pi_host.packages.sources.npm.cooldown import applies_to
 from pi_host.packages.sources.npm.origin import NpmRegistries

@@ -8,7 +8,7 @@ from typing import Any
 from pi_common.analysis.behaviour import Behaviour
 from pi_common.analysis.comparison import new_in, reaches_further
 from pi_common.analysis.wording import in_lines
-from pi_host.packages.modules import modules_of
+from pi_common.modules import modules_of
 from pi_host.packages.resolve.consent import access_in_words
 from pi_host.packages.resolve.plan import Change
 from pi_host.packages.scopes.behaviour import by_itself

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from pi_common.modules import Module, modules_of
 from pi_host.packages.lock import Pin, reachable
-from pi_host.packages.modules import Module, modules_of
 from pi_host.packages.node.compiled import compiled_key, drafts_of
 from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher, check_hash

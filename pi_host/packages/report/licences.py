@@ -8,8 +8,8 @@ from typing import Any
 
 from packaging.licenses import canonicalize_license_expression
 
+from pi_common.modules import Module, modules_of
 from pi_host.packages.lock import Pin
-from pi_host.packages.modules import Module, modules_of
 from pi_host.packages.node.runtime import runtime_key, runtime_modules
 from pi_host.packages.scopes.locked import Locked
 from pi_host.packages.store.artefacts import PackageStore

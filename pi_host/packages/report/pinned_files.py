@@ -1,7 +1,7 @@
 """Getting a pin's files into the store, so that a report can read them with nothing installed."""
 
+from pi_common.modules import modules_of
 from pi_host.packages.lock import Pin
-from pi_host.packages.modules import modules_of
 from pi_host.packages.resolve.fetcher import Artefact, Fetcher
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.sources.interface import Source

@@ -1,22 +1,31 @@
 """Holding a plan to what is known against its releases, once their sources have been asked."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 
+from pi_host.packages.lock import Pin
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.report.outdated import way_out
 from pi_host.packages.resolve.fetcher import Fetcher
-from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.resolve.plan import Change, Plan
 from pi_host.packages.scopes.candidates import installed_candidate
 from pi_host.packages.scopes.installation import Installation, all_installations
+from pi_host.packages.sources.parallel import in_parallel
+from pi_host.packages.sources.wheel.origin import best_file
 from pi_host.security.gate.decide import decide
 from pi_sdk.errors import PiError
 
 
 def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
-    """Yield a warning for each advisory and yank. Raise if `blockAdvisories` or `blockFindings` refuses.
+    """Yield a warning for each advisory and yank.
 
-    A refused release that is already there does not stop a plan that is about other packages.
+    Raise if `mirror`, `blockAdvisories` or `blockFindings` refuses. A refused release that is already
+    there does not stop a plan that is about other packages.
     """
+    if fetcher.mirror:
+        in_parallel(
+            partial(_require_mirrored, fetcher), [c.new.pin for c in plan.changes if c.new and _is_new(c)]
+        )
     items = all_installations(plan.after).values()
     changed = {change.pin.slot for change in plan.changes}
     if fetcher.rules.blocks_advisories and not fetcher.network.offline:
@@ -36,6 +45,25 @@ def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
             raise PiError(refusal.message, way_out(plan, fetcher, item) or refusal.hint)
         if item.pin.releases[0] not in plan.heard:
             yield from (warning(f"{each.package} {item.pin.release}: {each}") for each in decision.heard)
+
+
+def _is_new(change: Change) -> bool:
+    """Say whether a change brings other files than the scope has, and not just another grant."""
+    old, new = change.old, change.pin
+    return not (old and old.pin.same_content(new) and old.pin.same_tree(new))
+
+
+def _require_mirrored(fetcher: Fetcher, pin: Pin) -> None:
+    """Raise unless the mirror offers a pin. The store may hold it all the same, as from before the policy."""
+    assert fetcher.mirror
+    is_from_elsewhere = pin.kind in ("npm", "git")
+    if pin.index:
+        fetcher.python.listing(pin, best_file(pin))
+        is_from_elsewhere = not pin.library and not fetcher.mirror.serves(
+            fetcher.python.indexes.named(pin.index)
+        )
+    if is_from_elsewhere or pin.modules:
+        fetcher.mirror.require(pin)
 
 
 def _ask_services(

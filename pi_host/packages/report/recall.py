@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pi_common.manifest import strings
+from pi_common.modules import modules_of
 from pi_host.packages.lock import Pin
-from pi_host.packages.modules import modules_of
 from pi_host.packages.report.osv_service import advisory_sources
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.scopes.installation import Installation
@@ -43,8 +43,8 @@ class Heard:
 
 
 def services(fetcher: Fetcher, instead_of_users: Sequence[str] = ()) -> list[Service]:
-    """List the services that policy names, and then the user's, or those given in their place."""
-    found: list[Service] = []
+    """List policy's mirror and the services that it names, then the user's or those in their place."""
+    found = [Service(fetcher.mirror, "source", is_policys=True)] if fetcher.mirror else []
     standing: Standing = "deciding"
     for file in fetcher.rules.files:
         named = advisory_sources(file.settings.get("advisories", ()), file.folder, fetcher)
@@ -62,7 +62,11 @@ def services(fetcher: Fetcher, instead_of_users: Sequence[str] = ()) -> list[Ser
 def ask_about(items: Iterable[Installation], fetcher: Fetcher) -> Heard:
     """Ask each release's source, and every service, about it and about its npm dependencies."""
     asked, recalls = services(fetcher), fetcher.rules.recalls
-    pins = {item.pin.releases[0]: item.pin for item in items if item.pin.is_remote}
+    pins = {
+        item.pin.releases[0]: item.pin
+        for item in items
+        if item.pin.is_remote or (fetcher.mirror and item.pin.commit)
+    }
     modules = {
         f"npm:{module.label}": Pin(module.name, f"npm:{module.name}", module.version)
         for pin in pins.values()
@@ -94,7 +98,7 @@ def _ask(
     answers.ask(asked, [Query(*subject) for subject in kind_of(pin).advisory_subjects(pin, None)])
 
     missed = [each for each in notices if each.kind == "unchecked"]
-    is_answered = not missed
+    is_answered = not missed and all(service.standing != "source" for service, _ in answers.failures)
     if deciding := [each for each in asked if each.is_policys and each.standing == "deciding"]:
         is_answered = any(each in answers.answered for each in deciding)
         if missed:

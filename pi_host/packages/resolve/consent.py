@@ -13,7 +13,7 @@ from pi_common.analysis.behaviour import Behaviour, Suspicion
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import KINDS
 from pi_common.left_out import in_words
-from pi_host.packages.modules import modules_of
+from pi_common.modules import modules_of
 from pi_host.packages.notes import Note
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.known_names import KnownNames

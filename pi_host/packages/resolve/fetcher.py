@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pi_common.layouts.interface import ENTRY_POINT_GROUP
 from pi_common.signatures import BadSignature, Signer
+from pi_host.config.logins import variable_token
 from pi_host.config.places import Places
 from pi_host.packages.lock import Pin
 from pi_host.packages.node.chosen import Chosen
@@ -15,7 +16,7 @@ from pi_host.packages.node.trees import NodeTrees
 from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.sources.absence import Sightings
 from pi_host.packages.sources.git.origin import GitRepositories
-from pi_host.packages.sources.index.configuration import DEFAULT, Indexes
+from pi_host.packages.sources.index.configuration import DEFAULT, Index, Indexes
 from pi_host.packages.sources.index.cooldown import PythonCooldowns
 from pi_host.packages.sources.index.origin import PythonIndexes
 from pi_host.packages.sources.interface import Origin, RuledOut, Source, Unpublished, hash_like
@@ -38,6 +39,7 @@ from pi_sdk.files import read_json
 from pi_sdk.records import record
 
 if TYPE_CHECKING:
+    from pi_host.packages.sources.mirror.client import Mirror
     from pi_host.security.audit.advisory_answers import Answers
 
 _MAX_KEPT_SIGNATURES = 8
@@ -76,10 +78,24 @@ class Fetcher:
         ] = {}  # by a package's folder, and if it is a server
         cooldowns = PythonCooldowns(places.env, project)
         sightings = Sightings(self.store.folder / "sightings")
-        self.python = PythonIndexes(indexes, network, self.store, rules, builds, cooldowns, sightings)
+        self.builds = builds
         self.verifier = Verifier(rules.keys, rules.trusted_root, offline=network.offline)
-        self.builds, self.npm = builds, NpmRegistries(npm, network, rules, sightings)
-        self.git = GitRepositories(network, self.store, rules)
+        self.mirror = _open_mirror(rules, indexes, network)
+        if self.mirror and export:
+            raise PiError(f"policy has `mirror`, so packages come from {self.mirror.url}, and from no export")
+        for_python = (indexes, network, self.store, rules, builds, cooldowns, sightings)
+        if self.mirror:
+            from pi_host.packages.sources.mirror.git import MirroredGit
+            from pi_host.packages.sources.mirror.index import MirroredIndexes
+            from pi_host.packages.sources.mirror.npm import MirroredNpm
+
+            self.python: PythonIndexes = MirroredIndexes(*for_python, self.mirror)
+            self.npm: NpmRegistries = MirroredNpm(npm, network, rules, sightings, self.mirror)
+            self.git: GitRepositories = MirroredGit(network, self.store, rules, self.mirror)
+        else:
+            self.python = PythonIndexes(*for_python)
+            self.npm = NpmRegistries(npm, network, rules, sightings)
+            self.git = GitRepositories(network, self.store, rules)
         self.trees = NodeTrees(self.store, self.npm, export)
         self.origins: Mapping[str, Origin] = {
             "index": self.python,
@@ -276,7 +292,19 @@ class Fetcher:
             return name_in_export(pin) in self._export.files
         if source.is_local:
             return Path(source.location).exists()
-        return not self.network.offline or source.location.startswith("file:")
+        return not self.network.offline or (source.location.startswith("file:") and not self.mirror)
+
+
+def _open_mirror(rules: Rules, indexes: Indexes, network: Network) -> "Mirror | None":
+    if not rules.mirror:
+        return None
+    from pi_host.packages.sources.mirror.client import Mirror
+
+    registry = Index.parse(rules.mirror)
+    named = [index.url for index in (registry, *indexes.given, *indexes.users)]
+    token = variable_token(rules.places.env, registry.url, named)
+    registry = indexes.signed_in(registry.with_token(token))
+    return Mirror(registry, network, wants_added_signatures=bool(rules.keys))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 
 from pi_common.layouts.patterns import is_glob
 from pi_common.layouts.resources import named_paths
-from pi_host.packages.modules import SIBLINGS
+from pi_common.modules import SIBLINGS
 from pi_host.packages.node.program import require_node, version_of
 from pi_host.packages.node.runtime import runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher

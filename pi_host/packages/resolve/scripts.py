@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pi_common.layouts.interface import canonical
+from pi_common.modules import modules_of
 from pi_host.packages.lock import Pin
-from pi_host.packages.modules import modules_of
 from pi_host.packages.node.chosen import Chosen
 from pi_host.packages.node.manifests import Manifests, read_manifests
 from pi_host.packages.node.resolving import resolve
@@ -93,10 +93,10 @@ def _modules(
         return Chosen()
     if frozen or (node.is_locked and fetcher.network.offline and not kept):
         return None
-    return _ask_npm(node, manifests, folder, locked, fetcher, pis)
+    return _choose(node, manifests, folder, locked, fetcher, pis)
 
 
-def _ask_npm(
+def _choose(
     node: GraphNode,
     manifests: Manifests,
     folder: Path,
@@ -104,6 +104,9 @@ def _ask_npm(
     fetcher: Fetcher,
     pis: PisCopies | None,
 ) -> Chosen:
+    if fetcher.mirror:  # which has the tree that was reviewed
+        release = fetcher.mirror.tree_of(node.pin, is_server=node.demand.is_alone)
+        return Chosen(release.modules, release.links)
     key = (folder, node.demand.is_alone)
     if key not in fetcher.npms_choices:
         fetcher.network.require("its dependencies")

@@ -2,9 +2,9 @@
 
 from pi_common import code_kinds
 from pi_common.layouts.interface import Contents
+from pi_common.modules import modules_of
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin
-from pi_host.packages.modules import modules_of
 from pi_host.packages.node.runtime import NAME, runtime_modules
 from pi_host.packages.scopes.behaviour import inspector_of, inspector_of_server
 from pi_host.packages.scopes.installation import Installation

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pi_common.modules import Module, modules_of, seen_from
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, parse_lock, pins_for
-from pi_host.packages.modules import Module, modules_of, seen_from
 from pi_host.packages.node.runtime import runtime_modules
 from pi_host.packages.scopes.entries import Listed, confinements, matching_ids, read_entries
 from pi_host.packages.scopes.files import ScopeFiles

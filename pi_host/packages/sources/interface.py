@@ -57,7 +57,7 @@ class Source:
 
     @classmethod
     def advisory_subjects(cls, pin: Pin, contents: Contents | None) -> list[tuple[Any, ...]]:
-        """List what to ask OSV about. Each is an ecosystem, a name, a version and perhaps a commit."""
+        """List what to ask OSV about. Each holds the fields of a `Query`."""
         return []
 
     @classmethod

@@ -7,7 +7,6 @@ files that had to make way for the locked ones, until the user deletes them.
 
 import fcntl
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -21,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from pi_common.digests import tree_digest
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_folder, read_stored, read_wheel, self_contained
 from pi_host.config.places import STORE, Places
@@ -51,7 +51,7 @@ class ArtefactRecord:
     @property
     def digest(self) -> str:
         """One hash of all its files' paths and contents."""
-        return f"sha256:{hashlib.sha256(json.dumps(sorted(self.files.items())).encode()).hexdigest()}"
+        return tree_digest(self.files)
 
 
 class PackageStore:

@@ -57,6 +57,6 @@ def _is_evidence(item: object) -> bool:
     match item:
         case {"git": str(signed)}:
             return len(signed) % 4 == 0 and bool(re.fullmatch(r"[A-Za-z0-9+/]+={0,2}", signed))
-        case {"bundle": dict(), "subject": str(), **rest}:
+        case {"bundle": dict(), "subject": str(), **rest} | {"approval": dict(), **rest}:
             return not rest
     return False

@@ -33,6 +33,7 @@ class Query:
     name: str  # for git, the repository's URL
     version: str | None  # for git, the tag
     commit: str | None = None
+    id: str | None = None  # for git, the package's, which may be one folder or plugin of the repository
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ if TYPE_CHECKING:  # it loads pydantic, which an install from git does without
     from pi_host.security.audit.advisories import Advisories, Advisory, Query
 
 # Whose word it is. `deciding`: a service that may settle a question for `blockAdvisories`. `adding`: one that
-# was named below that rule, and so can only add to what is known. `source`: the package's own index.
+# was named below that rule, and so can only add to what is known. `source`: the package's own index,
+# or the mirror.
 Standing = Literal["deciding", "adding", "source"]
 
 

@@ -73,6 +73,10 @@ class Rules(NamedTuple):
         """Return rules under which anything may be downloaded to be read. Nothing may run under them."""
         return self._replace(policy=Policy(tuple(file.refusing_nothing() for file in self.policy.files)))
 
+    def without_mirror(self) -> "Rules":
+        """Return rules under which packages come from their own sources, as they must to be mirrored."""
+        return self._replace(policy=Policy(tuple(file._replace(mirror=None) for file in self.policy.files)))
+
     def with_acceptance(self, found: "Suspicion", digest: str) -> "Suspicion":
         """Mark a finding as accepted for the files with this digest, unless a higher file still blocks it."""
         blocking = next((file for file in self.policy.files if file.blocks(found.severity)), None)
@@ -161,6 +165,12 @@ class Rules(NamedTuple):
     def report_to(self) -> list[str]:
         """Every file's `reportTo`, so that a lower file cannot turn a higher one's reports away."""
         return list(dict.fromkeys(file.report_to for file in self.policy.files if file.report_to))
+
+    @property
+    def mirror(self) -> str | None:
+        """The registry that packages must come from: that of the highest file to name one."""
+        url = next((file.mirror for file in self.policy.files if file.mirror), None)
+        return url and url.rstrip("/").removesuffix("/simple")
 
     @property
     def asks_on_changed_tools(self) -> bool:

@@ -105,6 +105,7 @@ class PolicyDocument(StrictSection):
     trusted_root: FilePath | None = about(None, "A Sigstore trusted root to use in place of the public one")
     changed_mcp_tools: Literal["warn", "ask"] = about("warn", "What to do when an MCP server's tools change")
     report_to: RegistryUrl | None = about(None, "The registry that is told what is installed")
+    mirror: RegistryUrl | None = about(None, "The registry from which alone npm, git and index packages come")
     extends: Extends | None = about(None, "A signed policy at a URL, which stands above this one")
     serial: int = about(0, "In such a policy: machines refuse a lower one than they have seen")
     settings: Enforced = Enforced()
@@ -144,6 +145,7 @@ class PolicyFile(NamedTuple):
     trusted_root: Path | None
     changed_mcp_tools: str
     report_to: str | None
+    mirror: str | None
     table: Mapping[str, Any]  # as written
     folder: Path  # from which its paths count
     remote: RemotePolicy | None
@@ -200,7 +202,7 @@ def check_policy(text: str, path: Path, places: Places) -> tuple[PolicyDocument,
     table, is_project = _parse(text, path), path == places.project_dir / "policy.json"
     table.pop("$schema", None)
     written = parse(PolicyDocument, table, str(path), places.cache_dir)
-    for key in ("trustedRoot", "reportTo", "extends") if is_project else ():
+    for key in ("trustedRoot", "reportTo", "mirror", "extends") if is_project else ():
         if table.get(key):
             raise PiError(f"{path}: a project cannot set `{key}`", "Move it to the user's policy.json.")
     if is_project and table.get("settings", {}).keys() & {"packageIndexes", "advisories"}:
@@ -229,6 +231,7 @@ def parse_policy(text: str, path: Path, places: Places, folder: Path | None = No
         changed_mcp_tools=written.changed_mcp_tools,
         trusted_root=folder / os.path.expanduser(written.trusted_root) if written.trusted_root else None,
         report_to=written.report_to,
+        mirror=written.mirror,
         table=table,
         folder=folder,
         remote=_remote(written.extends, folder, places) if written.extends else None,

@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+from pi_common.signatures import approval_text
+
 FOLDER = "approvals"  # beside a lock or a policy
 
 
@@ -13,4 +15,4 @@ def approval_of(archive: Path, commit: str | None) -> tuple[str, bytes]:
     """
     with open(archive, "rb") as file:
         digest = commit or hashlib.file_digest(file, "sha256").hexdigest()
-    return f"{digest}.sigstore.json", f"pi approves {digest}\n".encode()
+    return f"{digest}.sigstore.json", approval_text(digest)

@@ -7,14 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pi_common.signatures import Signer, Unverifiable, load_root, verify_bundle
+from pi_common.signatures import Signer, Unverifiable, approval_text, load_root, verify_bundle
 from pi_sdk.errors import PiError
 from pi_sdk.records import record
 
 if TYPE_CHECKING:
     from sigstore.models import TrustedRoot
 
-# {"bundle": a Sigstore bundle, "subject": what it must name} or {"git": a signed object, in base64}
+# One of {"bundle": a Sigstore bundle, "subject": what it must name}, {"git": a signed object, in base64}
+# and {"approval": a Sigstore bundle over the `approval_text` of the commit}.
 Evidence = Mapping[str, Any]
 MAX_SIGNED_BYTES = 1 << 30
 
@@ -64,6 +65,8 @@ class Verifier:
 
             return verify_object(base64.b64decode(item["git"]), commit=commit, tag=tag, keys=self._keys)
         keys = [key for key in self._keys if "BEGIN PUBLIC KEY" in key]
+        if "approval" in item:
+            return verify_bundle(approval_text(commit), item["approval"], keys=keys, root=self._trusted_root)
         data = read_signed(archive)
         return verify_bundle(
             data, item["bundle"], keys=keys, root=self._trusted_root, subject=item["subject"]

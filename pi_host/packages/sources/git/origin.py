@@ -32,7 +32,9 @@ PUBLIC_HOSTS = {
 
 
 @record
-class _Fetched:
+class Fetched:
+    """A commit that is at hand, in a repository of its own."""
+
     repository: "Repository"
     follows: str
     commit: str
@@ -47,7 +49,7 @@ class GitRepositories:
         self._network, self._store, self._rules = network, store, rules
         self.left_out: dict[str, list[str]] = {}  # by id: each submodule that was not fetched, and why
         self._trees: dict[str, str] = {}  # by key: the commit's tree, with its submodules in place
-        self._fetched: dict[tuple[str, str], _Fetched] = {}
+        self._fetched: dict[tuple[str, str], Fetched] = {}
 
     def accepts(self, source: Source, pin: Pin) -> bool:
         """Say whether a pin is of the ref or commit that the source asks for."""
@@ -72,13 +74,16 @@ class GitRepositories:
             with suppress(PiError):  # as when it was made in Pi's clone, and never pushed
                 fetched = replace(self._fetch(source, preferred), follows="branch")
         self._fetched[source.id, fetched.commit] = fetched
-        url = None if source.location.startswith("file:") else redact(source.location)
-        ref = None if fetched.follows == "commit" else source.want or None
-        pin = Pin(source.name, source.id, url=url, ref=ref, follows=fetched.follows, commit=fetched.commit)
+        pin = self._pin(source, fetched.follows, fetched.commit)
         if not all(self.accepts(other, pin) for other in sources):
             return None
         same = next((old for old in locked if old.commit == pin.commit), pin)
         return self._with_other_parts(source, replace(pin, submodules=same.submodules), fetched, may_add=True)
+
+    def _pin(self, source: Source, follows: str, commit: str) -> Pin:
+        url = None if source.location.startswith("file:") else redact(source.location)
+        ref = None if follows == "commit" else source.want or None
+        return Pin(source.name, source.id, url=url, ref=ref, follows=follows, commit=commit)
 
     def completed(self, source: Source, pin: Pin) -> Pin:
         """Return the pin of a tag or commit with any submodules or siblings that it lacks and can now get."""
@@ -92,7 +97,7 @@ class GitRepositories:
             return pin
         return pin if whole == pin else replace(whole, digest=None)
 
-    def _with_other_parts(self, source: Source, pin: Pin, fetched: _Fetched, *, may_add: bool) -> Pin:
+    def _with_other_parts(self, source: Source, pin: Pin, fetched: Fetched, *, may_add: bool) -> Pin:
         """Gather the submodules and workspaces that a pin names. If it `may_add`, add any others to it."""
         from pi_host.packages.sources.git.marketplace import plugin_folder
         from pi_host.packages.sources.git.submodules import Submodules
@@ -119,7 +124,7 @@ class GitRepositories:
     def spelt_out(self, source: Source) -> str:
         """Turn an address from a browser into a source. Its server says where a branch's name ends."""
         path = f"{source.want}/{source.subfolder}/"
-        refs = [ref for ref in self._open(source).refs() if path.startswith(f"{ref}/")]
+        refs = [ref for ref in self._refs(source) if path.startswith(f"{ref}/")]
         ref = max(refs, key=len, default=source.want)
         folder = path.removeprefix(ref).strip("/")
         return f"git:{source.location}@{ref}" + (f"#subdirectory={folder}" if folder else "")
@@ -141,7 +146,7 @@ class GitRepositories:
         commits = [fetched.commit, *(pinned.rpartition("@")[2] for pinned in pin.submodules.values())]
         return fetched.repository.pack(commits, into)
 
-    def _tree(self, source: Source, pin: Pin, fetched: _Fetched) -> str:
+    def _tree(self, source: Source, pin: Pin, fetched: Fetched) -> str:
         if not (pin.submodules or pin.siblings or fetched.may_have_submodules):
             return fetched.commit
         tree = self._trees.get(self.key(pin))
@@ -151,13 +156,20 @@ class GitRepositories:
 
     def use_pack(self, source: Source, pin: Pin, pack: Path) -> None:
         """Take the pinned commit from an export's pack, in place of its server."""
+        self._fetched[source.id, pin.commit or ""] = self._from_pack(pack, pin.commit or "", "the export")
+
+    def _from_pack(self, pack: Path, commit: str, holder: str) -> Fetched:
         from pi_host.packages.sources.git.repository import Repository
 
-        repository, commit = Repository(self._store.scratch(), "", self._network.rules), pin.commit or ""
-        repository.add_pack(pack)
+        repository = Repository(self._store.scratch(), "", self._network.rules)
+        remedy = "Export it again." if holder == "the export" else None
+        try:
+            repository.add_pack(pack)
+        except PiError:
+            raise PiError(f"its git objects in {holder} are damaged", remedy) from None
         if not repository.objects(commit)[0]:
-            raise PiError(f"the export does not hold its commit {commit}", "Export it again.")
-        self._fetched[source.id, commit] = _Fetched(repository, "commit", commit, [])
+            raise PiError(f"{holder} does not hold its commit {commit}", remedy)
+        return Fetched(repository, "commit", commit, [])
 
     def catalogue(self, source: Source) -> dict[str, Any]:
         """Fetch and read the marketplace that a repository holds."""
@@ -175,7 +187,7 @@ class GitRepositories:
 
     def latest(self, source: Source) -> str | None:
         """Return the highest tag that looks like a version."""
-        tags = [tag for tag in self._open(source).tags() if re.fullmatch(r"v?\d{1,18}(\.\d{1,18})*", tag)]
+        tags = [tag for tag in self._tags(source) if re.fullmatch(r"v?\d{1,18}(\.\d{1,18})*", tag)]
         return max(tags, key=lambda tag: [int(part) for part in tag.lstrip("v").split(".")], default=None)
 
     def notices(self, source: Source, pin: Pin) -> list[Finding]:
@@ -194,7 +206,7 @@ class GitRepositories:
         url = f"{PUBLIC_HOSTS[host]}/{path}.git/info/refs?service=git-upload-pack"
         return self._network.status(url, {}) != 200
 
-    def _pinned(self, source: Source, pin: Pin) -> _Fetched:
+    def _pinned(self, source: Source, pin: Pin) -> Fetched:
         commit = pin.commit or ""
         if (source.id, commit) not in self._fetched:
             fetched = None
@@ -207,7 +219,7 @@ class GitRepositories:
             )
         return self._fetched[source.id, commit]
 
-    def _fetch(self, source: Source, ref: str) -> _Fetched:
+    def _fetch(self, source: Source, ref: str) -> Fetched:
         repository = self._open(source)
         self._network.progress(source.name, 0, None)
         try:
@@ -227,7 +239,13 @@ class GitRepositories:
             raise PiError(f"{redact(source.location)} has no commit {ref}", f"Run `pi update {source.name}`.")
         self._network.progress(source.name, 1, 1)
         objects = list(dict.fromkeys([named[1], commit[1]]))
-        return _Fetched(repository, follows, commit[0], objects, gitmodules is not None)
+        return Fetched(repository, follows, commit[0], objects, gitmodules is not None)
+
+    def _refs(self, source: Source) -> list[str]:
+        return self._open(source).refs()
+
+    def _tags(self, source: Source) -> list[str]:
+        return self._open(source).tags()
 
     def _open(self, source: Source) -> "Repository":
         if not source.location.startswith("file:"):

@@ -190,10 +190,7 @@ class Repository:
         git names each object by hashing it, so it cannot pass other files off as a commit's.
         """
         with open(pack, "rb") as stdin:
-            try:
-                self._run("index-pack", "--stdin", stdin=stdin)
-            except PiError:
-                raise PiError("its git objects in the export are damaged", "Export it again.") from None
+            self._run("index-pack", "--stdin", stdin=stdin)
 
     def tags(self) -> list[str]:
         """List the remote's tags."""

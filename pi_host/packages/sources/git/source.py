@@ -67,7 +67,7 @@ class GitSource(Source):
     @classmethod
     def advisory_subjects(cls, pin: Pin, contents: Contents | None) -> list[tuple[Any, ...]]:
         """Ask about the commit and, if it holds a Python distribution, about that too."""
-        own = ("GIT", pin.url or pin.name, pin.ref if pin.follows == "tag" else None, pin.commit)
+        own = ("GIT", pin.url or pin.name, pin.ref if pin.follows == "tag" else None, pin.commit, pin.id)
         if contents and contents.import_root and contents.name and contents.version:
             return [own, ("PyPI", contents.name, contents.version)]
         return [own]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pi_common.archives import MAX_FILES
-from pi_host.packages.modules import is_inner_path
+from pi_common.modules import is_inner_path
 from pi_host.packages.sources.git.repository import Repository
 from pi_host.packages.sources.git.source import GitSource
 from pi_host.packages.sources.interface import Source

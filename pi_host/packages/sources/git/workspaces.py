@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pi_common.limits import MAX_MANIFEST_BYTES
-from pi_host.packages.modules import PLACE, SIBLINGS, is_inner_path
+from pi_common.modules import PLACE, SIBLINGS, is_inner_path
 from pi_host.packages.sources.git.repository import Repository
 from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json

@@ -127,7 +127,7 @@ class Indexes:
         return [
             replace(known[index.url], login=index.login or known[index.url].login)
             if index.url in known and index.name.startswith("index-")
-            else self._signed_in(index.with_users_login(self._env))
+            else self.signed_in(index.with_users_login(self._env))
             for index in self._given
         ]
 
@@ -179,9 +179,9 @@ class Indexes:
         users = [index.with_users_login(self._env) for index in self.users]
         taken = {index.name for index in users + tools}  # a project cannot redefine the user's names
         projects = [index for index in self._projects if index.name not in taken]
-        return [self._signed_in(index) for index in (*users, *projects, *tools)]
+        return [self.signed_in(index) for index in (*users, *projects, *tools)]
 
-    def _signed_in(self, index: Index) -> Index:
+    def signed_in(self, index: Index) -> Index:
         """Add the token that the environment or `pi login` has for its server, unless it has a login."""
         saved = read_json(self._auth_file).get(login_entry(index.url))
         token = saved.get("key") if isinstance(saved, dict) else None

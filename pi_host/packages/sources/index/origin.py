@@ -33,6 +33,10 @@ if TYPE_CHECKING:
     from pi_host.security.audit.advisories import Advisory
 
 
+class NotInAnyIndex(PiError):
+    """Every index answered, and none has the name."""
+
+
 class PythonIndexes:
     """The `Origin` of packages from Python indexes."""
 
@@ -111,7 +115,7 @@ class PythonIndexes:
             if self.page(index, name).files:
                 return index
         asked = ", ".join(index.url for index in self.indexes.ordered)
-        raise PiError(f"no index has {name}", f"Check the name, or pass --index URL. Asked: {asked}")
+        raise NotInAnyIndex(f"no index has {name}", f"Check the name, or pass --index URL. Asked: {asked}")
 
     def owner_of(self, name: str) -> Index | None:
         """Return the first index that reserves a name for an organisation, wherever it is in the order.
@@ -176,6 +180,10 @@ class PythonIndexes:
         if not hashes:
             raise PiError(f"{index.url} lists no wheel of {name} {version}")
         return Pin(name, f"pypi:{name}", version, index=index.name, files=hashes)
+
+    def listing(self, pin: Pin, name: str) -> "tuple[Index, IndexFile]":
+        """Return the index that lists one of a pin's files, and its entry there. Raises if none does."""
+        return self._find(pin, [name])
 
     def download(self, source: Source, pin: Pin, into: Path) -> Path:
         """Download the file that suits this machine."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pi_common.modules import Module
 from pi_host.packages.lock import Pin
 from pi_host.packages.sources.absence import Sightings
 from pi_host.packages.sources.cooldowns import policy_cooldowns
@@ -64,7 +65,7 @@ class NpmRegistries:
     ) -> Pin | None:
         """Pin the release that npm would choose, less those that are denied or too young."""
         name, wants = sources[0].name, {source.want for source in sources}
-        page = self._page(name)
+        page = self._on_offer(sources, locked)
         versions = npm_newest_first(page.versions)
         for want in sorted(wants):
             fitting = self._fitting(page, want)
@@ -97,6 +98,10 @@ class NpmRegistries:
             name, sources[0].id, version, ref=min(filter(is_npm_tag, wants), default=None), files=files
         )
 
+    def _on_offer(self, sources: Sequence[Source], locked: Collection[Pin]) -> "Packument":
+        """Return the page from which a release is chosen for these sources."""
+        return self._page(sources[0].name)
+
     def _is_denied(self, source: Source, version: str) -> bool:
         decision = decide(Candidate.source(source.name, version, [source.id]), self._policy)
         return decision.refusal_by("deny") is not None
@@ -106,10 +111,11 @@ class NpmRegistries:
         url = self._release(source, pin).dist.tarball
         return self._network.download(url, self.config.headers(url, source.name), into)
 
-    def tarball(self, name: str, version: str, into: Path) -> Path:
+    def tarball(self, module: Module, into: Path) -> Path:
         """Download a dependency from where most registries keep it, which saves reading its page."""
+        name, version = module.name, module.version
         self._network.require(f"npm:{name}@{version}")
-        url = f"{self.config.registry(name)}/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
+        url = f"{self.config.registry(name)}/{name}/-/{module.file}"
         pin = Pin(name, f"npm:{name}", version)
         try:
             self._network.download(url, self.config.headers(url, name), into)

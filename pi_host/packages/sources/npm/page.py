@@ -23,6 +23,13 @@ class Dist(BaseModel):
     shasum: str | None = None
     attestations: Attestations | None = None
 
+    @classmethod
+    def of_hash(cls, hash_: str) -> "Dist":
+        """Describe a tarball that is known by its hash alone, as in a mirror."""
+        if hash_.startswith("sha1-"):
+            return cls(tarball=hash_, shasum=base64.b64decode(hash_.removeprefix("sha1-")).hex())
+        return cls(tarball=hash_, integrity=hash_)
+
     @property
     def hash(self) -> str:
         """The strongest hash that the registry gives, in npm's form."""

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 _NAME = r"(?:@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*"
 PLACE = re.compile(rf"{_NAME}(?:/node_modules/{_NAME})*", re.A)
 LINE = re.compile(rf"({_NAME})@(\w[\w.+-]*) (sha(?:1|256|384|512)-[\w+/=]+)((?: [a-z]+(?:=[!-~]+)?)*)", re.A)
 
+MAX_MODULES = 5000
 SIBLINGS = ".workspaces"  # in a package that is one workspace of a repository: the others that it needs
 
 
@@ -55,6 +56,20 @@ def modules_of(lines: Mapping[str, str]) -> list[Module]:
         notes = {key: values.split(",") if values else [] for key, _, values in pairs}
         modules.append(Module(place, match[1], match[2], match[3], notes))
     return modules
+
+
+def for_platform(modules: Sequence[Module], platform: Mapping[str, str]) -> list[Module]:
+    """Leave out the optional modules that are not for this `os`, `cpu` and `libc`."""
+    foreign = tuple(f"{m.place}/" for m in modules if "optional" in m.notes and not _fits(m.notes, platform))
+    return [module for module in modules if not f"{module.place}/".startswith(foreign)]
+
+
+def _fits(notes: Mapping[str, list[str]], platform: Mapping[str, str]) -> bool:
+    for key, ours in platform.items():
+        named = [value for value in notes.get(key, ()) if not value.startswith("!")]
+        if f"!{ours}" in notes.get(key, ()) or (named and not {ours, "any"} & {*named}):
+            return False
+    return True
 
 
 def imported_as(place: str) -> str:

@@ -1,0 +1,1 @@
+"""`pi registry mirror`: fetching releases from their own sources, and uploading them to a registry."""

@@ -1,0 +1,152 @@
+"""Describing a gathered release to a registry, and fetching each file that the description names."""
+
+import base64
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pi_common.mirrors import MirroredRelease, file_key, index_key, kept_modules, kept_wheels
+from pi_common.modules import Module, modules_of
+from pi_host.packages.lock import Pin
+from pi_host.packages.mirroring.gathering import Gathered
+from pi_host.packages.resolve.fetcher import Fetcher, check_file
+from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.sources.parallel import in_parallel
+from pi_host.packages.store.artefacts import file_hash
+from pi_host.web.urls import redact
+from pi_sdk.errors import PiError
+
+Files = Mapping[str, Callable[[], Path]]  # by `file_key`: what fetches the file and checks its hash
+
+
+@dataclass
+class Describer:
+    """Describes one release. `files` then has all that the registry may ask for."""
+
+    fetcher: Fetcher
+    registry_url: str
+    files: dict[str, Callable[[], Path]] = field(default_factory=dict)
+
+    def describe(self, gathered: Gathered) -> MirroredRelease | None:
+        """Return the description, or None for one of the registry's own that needs nothing from elsewhere."""
+        node, pin = gathered.node, gathered.node.pin
+        libraries = [each for each in gathered.libraries if not self._is_registrys(each)]
+        if self._is_registrys(pin) and not (libraries or pin.modules):
+            return None
+        modules = modules_of(pin.modules)
+        self.files |= files_of_modules(self.fetcher, modules)
+        own = {"npm": self._of_npm, "git": self._of_git, "index": self._of_index}[pin.kind](node)
+        distributions = [*own.pop("distributions", ()), *in_parallel(self._distribution, libraries)]
+        named = [pin, *libraries, *(Pin(each.name, f"npm:{each.name}", each.version) for each in modules)]
+        whole = {
+            "id": pin.id,
+            "followed": gathered.followed,
+            "public": self._public(named),
+            "modules": pin.modules,
+            "links": pin.links,
+            "distributions": distributions,
+        }
+        try:
+            return MirroredRelease.model_validate(whole | own)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise PiError(f"a mirror cannot hold it, for its `{place}`: {first['msg']}") from None
+
+    def _of_npm(self, node: GraphNode) -> dict[str, Any]:
+        pin, npm = node.pin, self.fetcher.npm
+        [(name, hash_)] = pin.files.items()
+        self.files[file_key(hash_)] = partial(self._archive_of, node)
+        archive = {
+            "name": name,
+            "hash": hash_,
+            "published": npm.published(node.source.name, pin.version or ""),
+            "signatures": npm.evidence(node.source, pin),
+        }
+        notices = [each.message.removeprefix("deprecated: ") for each in npm.notices(node.source, pin)]
+        return {
+            "version": pin.version,
+            "origin": redact(npm.config.registry(node.source.name)),
+            "is_server": node.demand.is_alone,
+            "deprecated": " ".join(notices[0].split())[:500] if notices else None,
+            "archives": [archive],
+            "refs": {pin.ref: {}} if pin.ref else {},
+        }
+
+    def _of_git(self, node: GraphNode) -> dict[str, Any]:
+        pin, git = node.pin, self.fetcher.git
+        archive, pack = self._archive_of(node), git.pack(node.source, pin, self.fetcher.store.scratch())
+        self.files |= {file_key(file_hash(archive)): lambda: archive, file_key(file_hash(pack)): lambda: pack}
+        signed = git.evidence(node.source, pin)
+        of_tag = [each for each in signed if base64.b64decode(each["git"]).startswith(b"object ")]
+        name = re.sub(r"[^A-Za-z0-9_]+", "-", node.source.name).strip("-")[:100] or "package"
+        of_commit = [each for each in signed if each not in of_tag]
+        ref = {"follows": pin.follows, "signatures": of_tag}
+        return {
+            "commit": pin.commit,
+            "digest": pin.digest,
+            "origin": redact(node.source.location),
+            "archives": [{"name": f"{name}.tar", "hash": file_hash(archive), "signatures": of_commit}],
+            "pack": file_hash(pack),
+            "refs": {} if pin.follows == "commit" else {pin.ref or "": ref},
+            "submodules": pin.submodules,
+            "siblings": pin.siblings,
+        }
+
+    def _of_index(self, node: GraphNode) -> dict[str, Any]:
+        pin = node.pin
+        distribution = self._distribution(pin)
+        kept = kept_wheels(pin.files)
+        return {
+            "version": pin.version,
+            "origin": self.fetcher.python.listing(pin, kept[0])[0].url,
+            "archives": [each for each in distribution["files"] if each["name"] in kept],
+            "distributions": [] if self._is_registrys(pin) else [distribution],
+        }
+
+    def _distribution(self, pin: Pin) -> dict[str, Any]:
+        """List every file of a Python release, so that a lock comes out the same. Offer the usable ones."""
+        python, kept, files = self.fetcher.python, kept_wheels(pin.files), list[dict[str, Any]]()
+        index, _ = python.listing(pin, kept[0])
+        dates = {file.name: file.published for file in python.page(index, pin.id[5:]).files}
+        for name, hash_ in pin.files.items():
+            files.append({"name": name, "hash": hash_, "published": dates.get(name)})
+            if name in kept:
+                self.files[file_key(hash_)] = partial(self._wheel, pin, name)
+                files[-1] |= {"signatures": python.evidence_of_file(pin, name)}
+        return {"name": pin.id[5:], "version": pin.version, "index": index_key(index.url), "files": files}
+
+    def _wheel(self, pin: Pin, name: str) -> Path:
+        path = self.fetcher.python.download_file(pin, name, self.fetcher.store.scratch())
+        check_file(name, pin.files[name], path)
+        return path
+
+    def _archive_of(self, node: GraphNode) -> Path:
+        assert node.artefact
+        return self.fetcher.store.archive(node.artefact.record.key)
+
+    def _is_registrys(self, pin: Pin) -> bool:
+        index = self.fetcher.python.indexes.named(pin.index) if pin.index else None
+        return index is not None and f"{index.url}/".startswith(f"{self.registry_url}/")
+
+    def _public(self, pins: Sequence[Pin]) -> list[str]:
+        def is_public(pin: Pin) -> bool:
+            with suppress(PiError):  # in doubt, it is private
+                return not self.fetcher.origins[pin.kind].is_private(pin)
+            return False
+
+        distinct = list({pin.id: pin for pin in pins}.values())
+        return [
+            pin.id for pin, answer in zip(distinct, in_parallel(is_public, distinct), strict=True) if answer
+        ]
+
+
+def files_of_modules(fetcher: Fetcher, modules: Sequence[Module]) -> Files:
+    """Offer the archives of those npm modules that a mirror keeps."""
+    return {file_key(each.hash): partial(fetcher.trees.archive, each) for each in kept_modules(modules)}
