@@ -9,9 +9,10 @@ import click
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, json_option, open_manager
 from pi_host.config.places import Places
+from pi_host.packages.marketplaces import marketplaces_path, plugins_with, read_marketplaces
 from pi_host.packages.sources.parsing import parse_source
 from pi_sdk.errors import PiError
-from pi_sdk.files import editing_json, read_json
+from pi_sdk.files import editing_json
 
 _NONE = "There is no marketplace. Add one with `pi marketplace add SOURCE`."
 
@@ -70,14 +71,8 @@ def list_markets(as_json: bool) -> None:
 @json_option
 def search(words: tuple[str, ...], as_json: bool) -> None:
     """Show the plugins that have all these words or, with none, all. Needs no network."""
-    markets = _markets()
-    rows = [
-        {"name": name, "marketplace": market, "source": f"{each['source']}#plugin={name}", "summary": summary}
-        for market, each in markets.items()
-        for name, summary in each["plugins"].items()
-        if all(word in f"{name} {summary}".lower() for word in " ".join(words).lower().split())
-    ]
-    _print(rows, as_json, "No plugin matches." if markets else _NONE)
+    rows = [plugin._asdict() for plugin in plugins_with(" ".join(words), Places.find())]
+    _print(rows, as_json, "No plugin matches." if _markets() else _NONE)
 
 
 def _read(text: str) -> None:
@@ -112,14 +107,8 @@ def _market(name: str) -> Any:
 
 
 def _markets() -> dict[str, Any]:
-    markets = read_json(_path())
-    for name, each in markets.items():
-        match each:
-            case {"source": str(), "plugins": dict()}:
-                continue
-        raise PiError(f"{_path()}: {name} is not valid", "Delete the file, and add the marketplaces again.")
-    return markets
+    return read_marketplaces(Places.find())
 
 
 def _path() -> Path:
-    return Places.find().agent_dir / "marketplaces.json"
+    return marketplaces_path(Places.find())
