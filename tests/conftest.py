@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
 KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "PI_PROOF_DIR")
+NO_PUBLIC_SEARCH = {"PI_SEARCH_IN": "registry marketplace", "PI_MCP_REGISTRY": "off"}
 
 if "PI_PROOF_DIR" not in os.environ:  # every test has a new home, and would prove the sandbox again
     os.environ["PI_PROOF_DIR"] = tempfile.mkdtemp(prefix="pi-proofs-")
@@ -75,7 +76,7 @@ def pi(tmp_path):
     (home / ".pi" / "agent").mkdir(parents=True)
     cwd.mkdir()
     env = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
-    return Pi(home, cwd, env | {"HOME": str(home)})
+    return Pi(home, cwd, env | NO_PUBLIC_SEARCH | {"HOME": str(home)})
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ FAMILIES = [
     ),
     Family("packages.listing", "look at packages", "list outdated why config"),
     Family("packages.info", "what one does", "info accept"),
+    Family("search", "find packages", "search"),
     Family("packages.marketplaces", "find plugins", "marketplace"),
     Family("security.trust", "allow a project", "trust"),
     Family("security.policy", "the rules in force", "policy"),
@@ -27,7 +28,7 @@ FAMILIES = [
     Family("security.diff", "review updates", "diff"),
     Family("security.signing", "signatures", "verify sign approve keygen"),
     Family("author", "write a package", "new check pack"),
-    Family("registry.publishing", "use a registry", "publish login yank search registry"),
+    Family("registry.publishing", "use a registry", "publish login yank registry"),
     Family("agent.auth", "models' keys", "auth"),
     Family("agent.run", "work once, for CI", "run"),
 ]

@@ -9,7 +9,7 @@ from pi_sdk.messages import ThinkingLevel
 from pi_sdk.parsing import Amount, Count, Matching, Section, StrictSection, Within, about, check, section
 
 THINKING_LEVELS = get_args(ThinkingLevel)
-USER_ONLY = ("defaultProjectTrust", "httpProxy")
+USER_ONLY = ("defaultProjectTrust", "httpProxy", "mcpRegistry")
 QueueMode = Literal["one-at-a-time", "all"]
 Number = Annotated[float, Within(allow_inf_nan=False)]
 RulePattern = Annotated[str, Matching(r"\S", "text that is not empty. To mean any, leave it out")]
@@ -125,6 +125,7 @@ class Settings(Section):
     shell_command_prefix: str | None = about(None, "A line to run before each command")
     http_proxy: str | None = about(None, "The proxy, unless the environment names one")
     http_idle_timeout_ms: Patience = about(300_000, "The silence allowed to a model server")
+    mcp_registry: str | None = about(None, "The URL of the MCP registry that `pi search` asks, or off")
     session_dir: str | None = about(None, "Where sessions are kept")
     session_store: str | None = about(None, "The URL of a package's store, to keep them in instead")
     extensions: list[str] = about([], "More extensions; -builtin:NAME turns a built-in off")

@@ -1,4 +1,4 @@
-"""The commands that talk to a registry: publish, login, yank, search, and what owners do."""
+"""The commands that talk to a registry: publish, login, yank, and what owners do."""
 
 import json
 import os
@@ -7,10 +7,9 @@ from pathlib import Path
 
 import click
 
-from pi_host.authoring.scaffold import KINDS
 from pi_host.authoring.secrets import refuse_secrets
-from pi_host.cli.author import Kind, pack, secrets_option
-from pi_host.cli.output import note, result, result_json, warn
+from pi_host.cli.author import pack, secrets_option
+from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, json_option
 from pi_host.cli.registry import organisation
 from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
@@ -144,49 +143,6 @@ def yank_command(name: str, version: str | None, reason: str, undo: bool, index:
     steps = ("packages", name, "releases", version, "yank")
     find_registry(index).api("DELETE" if undo else "PUT", *steps, json={"reason": reason})
     result(f"{'Restored' if undo else 'Yanked'} {name} {version}")
-
-
-@click.command("search")
-@click.argument("words", nargs=-1)
-@click.option("-k", "--kind", type=Kind([*KINDS, "plugin", "library"]))
-@click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
-@click.option("--index", metavar="URL|NAME", help="The registry. [default: all in your settings]")
-@json_option
-def search_command(
-    words: tuple[str, ...], kind: str | None, limit: int, index: str | None, as_json: bool
-) -> None:
-    """Find packages by their names, summaries, keywords, tools and skills."""
-    known = [] if index else Registry.configured(Places.find())
-    registries, found, failures = known if len(known) > 1 else [find_registry(index)], [], []
-    query = {"q": " ".join(words), "limit": limit} | ({"kind": kind} if kind else {})
-    for registry in registries:
-        try:
-            answer = registry.api("GET", "search", params=query)
-        except PiError as error:
-            failures.append(error)
-            continue
-        found += [package | {"index": f"{registry.url}/simple"} for package in answer["packages"]]
-        if answer["total"] > limit:
-            note(f"{registry.url} has {answer['total']} matches. --limit shows more.")
-    if len(failures) == len(registries):
-        raise failures[0]
-    for failure in failures:
-        warn(failure.message)
-    if as_json:
-        return result_json(found)
-    rows = [
-        [
-            p["name"],
-            p["version"],
-            ",".join(p["kinds"]),
-            "(deprecated) " * (p["deprecated"] is not None)
-            + "(yanked) " * (p.get("yanked") is not None)
-            + "(advisory) " * bool(p.get("advisories"))
-            + p["summary"],
-        ]
-        for p in found
-    ]
-    return result(columns(rows)) if rows else note("No package matches.")
 
 
 @click.group("registry", commands=organisation.COMMANDS)

@@ -1,10 +1,14 @@
 import json
 import re
 import sys
+from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 from tests.support.agent import PRELUDE, lines, package, session_file, wait_for, write
 from tests.support.model import call
+from tests.support.package_server import PackageServer
 from tests.support.packages import Repository
 
 
@@ -270,6 +274,20 @@ def test_the_menus_of_servers_and_marketplaces(pi, model, terminal):
     screen.enter("", then="[y/N]")
     screen.enter("y", then="Reloaded.")
     assert settings(pi)["packages"] == [f"git:{market.path}#plugin=kit"]
+
+
+@pytest.mark.long
+def test_a_search_adds_the_server_that_is_chosen(pi, model, terminal):
+    with closing(PackageServer(pi.home / "mcp")) as registry:
+        remotes = [{"type": "streamable-http", "url": f"{registry.url}/mcp"}]
+        server = {"name": "test.ada/notes", "version": "1", "description": "Keeps notes", "remotes": remotes}
+        registry.documents["/v0.1/servers"] = {"servers": [{"server": server}, {}]}
+        pi.env |= {"PI_SEARCH_IN": "mcp", "PI_MCP_REGISTRY": registry.url}
+        screen = terminal(height=60, width=160)
+        assert "mcp: left out 1" in screen.enter("/packages notes", then="mcp · 1 · Keeps notes")
+        assert "pi mcp add ada-notes --url" in screen.enter("", then="Install it for")
+        screen.enter("this project", then="Added ada-notes")
+    assert "ada-notes" in (pi.cwd / ".pi/mcp.json").read_text()
 
 
 def test_an_unknown_price_is_never_shown_as_zero(pi, model, terminal):

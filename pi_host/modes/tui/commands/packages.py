@@ -20,6 +20,7 @@ from pi_host.packages.report.rows import row_of
 from pi_host.security.gate.grants import briefly
 from pi_host.security.gate.rulebook import Rulebook
 from pi_sdk import PiError
+from pi_sdk.text import printable
 
 _PI = [sys.executable, "-P", "-m", "pi_host"]
 
@@ -79,31 +80,48 @@ def _state(status: PackageStatus, workspace: Workspace) -> str:
 
 
 async def _search(terminal: CommandHost, words: str | None = None) -> None:
-    if (words := words or await terminal.dialogs.ask("Search for")) is not None:
-        plugins, found = await _plugins(terminal, words), []
-        try:
-            found = await _report(terminal, "search", "--", words)
-        except PiError as error:
-            terminal.view.warn(f"No registry was searched: {error}")
-        rows = [
-            Row(each["name"], each["name"], f"{each['version']} {each['summary'] or ''}") for each in found
-        ] + plugins
-        if not rows:
-            terminal.view.output(f"Nothing matches {words!r}. For more, add a marketplace in /packages.")
-        elif name := await terminal.dialogs.choose("Install", rows):
-            await _install(terminal, name)
+    words = words or await terminal.dialogs.ask("Search for")
+    if words is None:
+        return
+    done = await _finished(terminal, "search", "--json", "--", words)
+    if done.stderr.strip():  # which names the places and results that were left out
+        terminal.view.output(done.stderr.strip())
+    if done.returncode:
+        return
+    rows = []
+    for each in json.loads(done.stdout):
+        about = " · ".join(filter(None, [each["place"], each["version"], each["summary"]]))
+        rows.append(Row(_one_line(each["name"]), each, _one_line(about)))
+    if not rows:
+        terminal.view.output(f"Nothing matches {words!r}. For more, add a marketplace in /packages.")
+    elif chosen := await terminal.dialogs.choose("Install", rows):
+        await _install_result(terminal, chosen)
 
 
-async def _plugins(terminal: CommandHost, words: str = "", market: str | None = None) -> list[Row]:
-    found = json.loads(await _output(terminal, "marketplace", "search", "--json", "--", words))
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+async def _install_result(terminal: CommandHost, found: dict[str, Any]) -> None:
+    """Show the command of a search's result, and run it for the scope that the user chooses."""
+    if found["problem"]:
+        terminal.view.warn(_one_line(f"{found['name']} cannot be run here: {found['problem']}"))
+        return
+    terminal.view.output(found["command"])
+    if found["variables"]:
+        terminal.view.output(f"It needs the variables {', '.join(found['variables'])}.")
+    words = shlex.split(found["command"])[1:]
+    verb = 2 if words[0] == "mcp" else 1
+    in_project = [*words[:verb], "-l", *words[verb:]]
+    scopes = [Row("you", words, "in every project"), Row("this project", in_project)]
+    if command := await terminal.dialogs.choose("Install it for", scopes):
+        await _change(terminal, *command)
+
+
+async def _plugins(terminal: CommandHost, market: str) -> list[Row]:
+    found = json.loads(await _output(terminal, "marketplace", "search", "--json"))
     return [
-        Row(
-            each["name"],
-            each["source"],
-            each["summary"] if market else f"{each['marketplace']} · {each['summary']}",
-        )
-        for each in found
-        if market in (None, each["marketplace"])
+        Row(each["name"], each["source"], each["summary"]) for each in found if each["marketplace"] == market
     ]
 
 
@@ -225,9 +243,13 @@ async def _report(terminal: CommandHost, command: str, *words: str) -> Any:
     return json.loads(await _output(terminal, command, "--json", *words))
 
 
-async def _output(terminal: CommandHost, *words: str) -> str:
+async def _finished(terminal: CommandHost, *words: str) -> subprocess.CompletedProcess[str]:
     options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, **_place(terminal)}
-    done = await asyncio.to_thread(lambda: subprocess.run([*_PI, *words], **options))
+    return await asyncio.to_thread(lambda: subprocess.run([*_PI, *words], **options))
+
+
+async def _output(terminal: CommandHost, *words: str) -> str:
+    done = await _finished(terminal, *words)
     if done.returncode:
         raise PiError(f"`pi {words[0]}` failed", done.stderr.strip())
     return str(done.stdout.rstrip())

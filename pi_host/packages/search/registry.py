@@ -1,0 +1,84 @@
+"""Searching a pi registry."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from pi_host.packages.registry_client import Registry
+from pi_host.packages.search.interface import Answer, Query, Result, checked
+from pi_host.packages.sources.parsing import parse_source
+from pi_host.security.gate.candidate import Candidate
+from pi_sdk.errors import PiError
+
+
+class _Page(BaseModel):
+    packages: list[Any]
+    total: int
+
+
+class _Package(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    version: str | None = None
+    summary: str | None = None
+    kinds: list[str] = []
+    source: str | None = None  # of a package that was mirrored from elsewhere
+
+
+@dataclass(frozen=True)
+class RegistryPlace:
+    """One registry."""
+
+    registry: Registry
+    is_asked_first: bool = False  # by an install, which then needs no `--index`
+
+    @property
+    def name(self) -> str:
+        """`registry:` and the user's name for it, or its address if it has none."""
+        is_unnamed = self.registry.name.startswith("index-")
+        return f"registry:{self.registry.url if is_unnamed else self.registry.name}"
+
+    @property
+    def index(self) -> str:
+        """The URL of its Python index."""
+        return f"{self.registry.url}/simple"
+
+    def search(self, query: Query) -> Answer:
+        """Ask the registry's own search."""
+        if query.kind == "server":  # which is no kind of package to a registry
+            return Answer()
+        parameters = {"q": query.words, "limit": query.limit}
+        if query.kind:
+            parameters["kind"] = query.kind
+        page = checked(_Page, self.registry.api("GET", "search", params=parameters, timeout=query.seconds))
+        answer = Answer(has_more=page.total > len(page.packages))
+        for entry in page.packages:
+            try:
+                answer.results.append(self._result(checked(_Package, entry)))
+            except PiError:
+                answer.unusable += 1
+        return answer
+
+    def _result(self, package: _Package) -> Result:
+        source = parse_source(package.source or f"pypi:{package.name}", Path("/"))
+        if source.kind not in ("index", "npm", "git"):
+            raise PiError("a registry may not name this machine's files")
+        origins, flags = [source.origin], []
+        if source.kind == "index":
+            origins.append(f"index:{self.index}")
+            if not self.is_asked_first:
+                flags = ["--index", self.index]
+        return Result(
+            package.name,
+            package.version,
+            package.summary or "",
+            package.kinds,
+            self.name,
+            Candidate.source(source.name, package.version, origins),
+            source=source.spec,
+            arguments=["install", *flags, source.spec],
+            details={**(package.model_extra or {}), "index": self.index},
+        )
