@@ -431,7 +431,7 @@ class Manager:
         is_trusted = bool(projects) and self.is_project_trusted
         projects = [index.with_users_login(self.places.env) if is_trusted else index for index in projects]
         rules = rules or self.rulebook.for_scope(scope.name)
-        given, only = list(self._given_indexes), _allowed_indexes(rules)
+        given, only = list(self._given_indexes), allowed_indexes(rules)
         named = [*given, *users, *(only or ()), *(projects if is_trusted else ())]
         urls, env = [index.url for index in named], self.places.env
         for each in (given, users, only or [], projects if is_trusted else []):
@@ -526,7 +526,7 @@ def _spec_of_member(member: Installation) -> str:
     return member.pin.id if member.pin.version else member.spec
 
 
-def _allowed_indexes(rules: Rules) -> list[Index] | None:
+def allowed_indexes(rules: Rules) -> list[Index] | None:
     """Return the indexes that every policy file with `packageIndexes` lists, or None if no file has it."""
     lists = [settings_indexes(f.settings, f.path) for f in rules.files if "packageIndexes" in f.settings]
     if not lists:

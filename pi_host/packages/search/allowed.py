@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from pi_host.packages.manager import _allowed_indexes
+from pi_host.packages.manager import allowed_indexes
 from pi_host.packages.sources.index.configuration import DEFAULT
 from pi_host.security.gate.candidate import Candidate
 from pi_host.security.gate.decide import decide
@@ -18,7 +18,7 @@ class Allowed:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.indexes = _allowed_indexes(rules)  # None if policy does not limit them
+        self.indexes = allowed_indexes(rules)  # None if policy does not limit them
 
     def admits(self, candidate: Candidate) -> bool:
         """Say whether something may be installed, as far as its name and origin tell."""
