@@ -82,7 +82,8 @@ def test_a_visitor_finds_a_package_and_sees_what_it_is(page, gallery):
 
 def test_publishers_text_stays_text_and_pages_fit_a_phone_in_light_and_dark(page):
     page.goto("/packages/odd?version=1.0.0")
-    assert page.inner_text("main").count(MARKUP) == 6  # summary, two notices, template, README, advisory
+    assert page.inner_text("main").count(MARKUP) == 5  # summary, two notices, template, advisory
+    assert "<script>alert(1)</script>" in page.inner_text("#readme")
     assert page.locator("main :is(img, script, a[href^=javascript])").count() == 0
     assert page.inner_text("#readme strong") == "bold" and "odd@1.0.0" in page.inner_text("#install")
     assert "Affects 1.0.0" in page.inner_text("#advisories") and "yanked" in page.inner_text("#versions")
@@ -200,18 +201,16 @@ def test_a_bundle_shows_what_it_installs_and_an_advisory_what_to_do(page, galler
     members = (
         "line-count@^0.1",
         "Line_Count",
-        "pypi:line-count[extra]>=0.1,<0.1.1",
-        "line-count@^9",
+        "pypi:line-count[extra]>=0.1,<0.3",
+        "word-count@^9",
         "npm:other",
     )
     gallery.publish("kit", files={"__init__.py": ""} | bundle(*members))
     page.goto("/packages/kit")
-    assert page.locator("#packages dt span").all_inner_texts() == [
-        f"installs 0.{v}" for v in ("1.1", "3.0", "1.0")
-    ]
+    assert page.locator("#packages dt span").all_inner_texts() == ["installs 0.1.1"] * 3
     text = page.inner_text("#packages")
     assert (text.count("critical 9.8"), text.count("From outside"), text.count("No release here")) == (
-        2,
+        3,
         1,
         1,
     )
@@ -227,6 +226,29 @@ def test_a_bundle_shows_what_it_installs_and_an_advisory_what_to_do(page, galler
         assert (
             gallery.get("/api/v1/packages/line-count", params={"version": given}).json()["version"] == shown
         )
+
+
+def test_a_page_has_settings_nested_members_and_a_readmes_html(page, gallery, tmp_path):
+    readme = '<p align="center"><img src="https://example.invalid/a.png" alt="Logo"><br><b>Tickets</b></p>'
+    readme += "\n\n<details><summary>More</summary>\n\nUse *it*.\n\n</details></div></section>"
+    manifest = 'packages = ["starter-bundle"]\n[settings.TOKEN]\ntype = "secret"\nrequired = true\n'
+    manifest += '[settings.mode]\ndescription = "How to file"\nchoices = ["a", "b"]\ndefault = "a"'
+    for version, files in (("1.0.0", {}), ("1.1.0", {"README.md": readme, "pi.toml": manifest})):
+        file = build(folder(tmp_path / "tickets", skill("t") | files), tmp_path, version=version)
+        gallery.upload((file.name, file.read_bytes()))
+    page.goto("/packages/tickets")
+    assert page.inner_text("#readme b") == "Tickets" and page.inner_text("#readme a") == "Logo"
+    page.locator("#readme summary").click()
+    assert page.inner_text("#readme details em") == "it"
+    assert "TOKEN secret required" in page.inner_text("#settings")
+    assert "starter-bundle → word-count" in page.inner_text("#packages")
+    look(page, "tickets")
+    gallery.change("PUT", "tickets/releases/1.1.0/yank", reason="It leaks")
+    page.goto("/packages/tickets/compare/1.1.0...1.0.0")
+    assert "1.1.0 was yanked" in page.inner_text("#baseline")
+    look(page, "backwards")
+    page.get_by_role("link", name="Compare 1.0.0 → 1.1.0").click()
+    assert "1.1.0 was yanked. It leaks" in page.inner_text(".lead")
 
 
 def test_search_knows_kinds_plurals_and_phrases(gallery):

@@ -142,6 +142,21 @@ def test_search_finds_by_words_and_kind_with_the_name_first(site, name):
     site.get("/api/v1/search?kind=nonsense", 400)
 
 
+def test_search_finds_a_word_in_any_form_in_the_latest_release(site, name):
+    def found(text):
+        return site.get("/api/v1/search", params={"q": f"{name} {text}"}).json()["total"] == 1
+
+    def publish(version, words):
+        site.publish(name, version, {"skills/s/SKILL.md": f"---\nname: s\ndescription: {words}\n---\n"})
+
+    publish("1", "Tidy a git/branch, query the PDF in C, stop running")
+    wanted = ["branches", "queries", "tidied", "stopped", "runs", "pdfs", "git-branches", "the", '"the pdf"']
+    assert list(filter(found, wanted)) == wanted
+    assert not any(map(found, ["c++", '"the pdfs"', "brunches", "NEAR(a", "a*b:", "__", "or", "!x|y&"]))
+    publish("2", "Prune a tag")
+    assert found("pruning") and not found("branches")
+
+
 def test_operators_have_health_metrics_and_openapi(site):
     site.get("/healthz"), site.get("/readyz")
     for _ in site.urls:

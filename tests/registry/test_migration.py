@@ -59,6 +59,7 @@ def test_its_rows_tokens_owners_and_routes_are_kept(storage, tmp_path, request):
             assert rows_of(db, first) == before
         site, files = Site(env, processes), "/packages/word-count/0.1.0"
         assert site.page("word-count")["files"][0]["yanked"] == "a sample"
+        assert site.get("/api/v1/search?q=counting").json()["total"] == 1
         package = site.get("/api/v1/packages/word-count").json()
         assert package["owners"] == ["acme"] and package["contents"]["tools"][0]["path"]
         fingerprint = package["files"][0]["signers"][0]["name"].rpartition(":")[2]

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from pi_common.osv import is_affected
 from pi_host.packages.registry_client import Registry
 from pi_registry.inspection.theme_colours import palette
-from pi_registry.storage import tables
+from pi_registry.storage import full_text, tables
 from pi_registry.storage.database import Database
 from pi_sdk import PiError
 from tests.registry import services
@@ -25,7 +25,8 @@ from tests.registry.site import Site
 def test_the_migrations_make_the_schema_that_the_code_expects(site):
     url = site.env.get("PI_REGISTRY_DATABASE") or f"sqlite:///{site.env['PI_REGISTRY_DATA']}/registry.db"
     with closing(Database(url)) as database, database.reading() as db:
-        assert compare_metadata(MigrationContext.configure(db), tables.metadata) == []
+        only_tables = {"include_name": lambda name, *_: not (name or "").startswith(full_text.NAME)}
+        assert compare_metadata(MigrationContext.configure(db, opts=only_tables), tables.metadata) == []
 
 
 def test_with_no_configuration_it_serves_and_a_backup_restores(tmp_path):

@@ -3,13 +3,18 @@ import os
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import jwt
 import pytest
 from fastapi.routing import iter_route_contexts
 
 from pi_host.security.signatures.signing import generate_key, sign_with_key
+from pi_registry.accounts import people
+from pi_registry.accounts.tokens import user_name
+from pi_registry.refusal import Refusal
 from pi_registry.settings import RegistrySettings
+from pi_registry.storage.database import Database
 from pi_registry.web.app import create_app
 from tests.registry import services
 from tests.registry.site import Site
@@ -124,7 +129,7 @@ def test_every_route_against_every_role(
         ("GET /files/{name}/{held}", insiders, 200, {}),
         ("GET /packages/{name}", readers, 200, {}),
         ("GET /packages/{name}?version=2.0", insiders, 200, {}),
-        ("GET /packages/{name}/compare/{versions}", insiders, 200, {}),
+        ("GET /packages/{name}/compare/{pair}", insiders, 200, {}),
         ("GET /packages/{name}/{version}/files/{path:path}", readers, 200, {}),
         ("GET /packages/{name}/2.0/files/", insiders, 200, {}),
         ("GET /packages/{name}/{version}/keys/{fingerprint}.pub", readers, 200, {}),
@@ -151,6 +156,8 @@ def test_every_route_against_every_role(
         ("GET /api/v1/organisations/{organisation}", ADMINS, 200, {}),
         ("PUT /api/v1/organisations/{organisation}/teams/{team}", ADMINS, 204, {"json": {}}),
         ("DELETE /api/v1/organisations/{organisation}/teams/{team}", ADMINS, 204, {}),
+        ("PUT /api/v1/organisations/{organisation}/leavers/{user}", ADMINS, 400, {}),
+        ("DELETE /api/v1/organisations/{organisation}/leavers/{user}", ADMINS, 400, {}),
         ("PUT /api/v1/organisations/{organisation}/policy", ADMINS, 200, {"json": policy}),
         *((f"GET {place}/{document}", MEMBERS, 200, {}) for place in places for document in documents),
         ("DELETE /api/v1/users/{user}", {"root"}, 400, {}),
@@ -176,7 +183,7 @@ def test_every_route_against_every_role(
         "filename": filename,
         "held": held,
         "version": "1.0.0",
-        "versions": "1.0.0...2.0",
+        "pair": "1.0.0...2.0",
         "user": "-",
     }
     values |= {"organisation": "acme", "team": "spare", "fingerprint": acme.signer.name.rpartition(":")[2]}
@@ -272,7 +279,8 @@ def test_a_held_release_waits_for_a_second_person_who_saw_all_its_files(acme, as
     assert "acme-held" not in auditor("registry", "reviews").stdout + reader("search").stdout
     assert "Why two?" in acme.get("/packages/acme-held", by="publisher").text
     key = auditor.key()
-    assert auditor("registry", "approve", "acme-held@0.1.0", "--key", key).stdout.count("as reviewer") == 2
+    approved = auditor("registry", "approve", "acme-held@0.1.0", "--key", key, "--seen=1")
+    assert approved.stdout.count("as reviewer") == 2
     assert auditor("registry", "approve", "acme-held@0.1.0", "--key", key).stdout.count("already signed") == 2
     acme.publish("acme-held", "0.1.0", tag="py312-none-any", status=409, **second)
     assert "acme-held" in reader("search").stdout
@@ -368,6 +376,104 @@ def test_a_leaver_loses_tokens_jobs_teams_and_shared_packages(acme, outside, iss
     assert "leaver" not in acme.operate("org", "list") and "leaver  removed" in acme.operate("user", "list")
     with pytest.raises(Exception, match="was removed"):
         acme.operate("token", "create", "leaver")
+
+
+def test_a_decision_overturns_none_unseen_and_an_approval_can_be_taken_back(acme, as_user):
+    def decide(action, by, status=204, **body):
+        return acme.change("POST", f"acme-twice/releases/1.0.0/{action}", status, by, sha256=[sha256], **body)
+
+    def review(by):
+        return acme.get("/api/v1/packages/acme-twice", by=by).json()["review"]
+
+    auditor, publisher = map(as_user, ("auditor", "publisher"))
+    sha256 = acme.publish("acme-twice", by="publisher").json()["sha256"]
+    decide("reject", "reviewer", note="Leaks"), decide("reject", "reviewer", note="Leaks")
+    assert "rejected by reviewer (“Leaks”)" in decide("approve", "auditor", 409).json()["message"]
+    decide("reject", "admin", note="And is slow")
+    assert "Leaks" not in decide("approve", "auditor", 409, seen=1).text
+    decide("approve", "auditor", 409, seen=7)
+    assert "admin: And is slow" in publisher("registry", "reviews", "--rejected").stdout
+    assert acme.get("/api/v1/reviews?state=rejected", by="reader").json() == []
+    refused = auditor("registry", "approve", "acme-twice@1.0", code=1).stderr
+    assert "Leaks" in refused and "--seen 2" in refused
+    auditor("registry", "approve", "acme-twice@1.0", "--seen=2", "--note=Only a test key")
+    assert [each["note"] for each in review("publisher")["decisions"]] == [
+        "Leaks",
+        "And is slow",
+        "Only a test key",
+    ]
+    assert review("reader") == {"state": "approved", "by": "auditor", "note": None, "decisions": []}
+    for path in ("", "/compare/...1.0.0"):
+        pages = [acme.get(f"/packages/acme-twice{path}", by=who).text for who in ("reader", "publisher")]
+        assert [("test key" in page, "Leaks" in page) for page in pages] == [(False, False), (True, True)]
+
+    assert acme.page("acme-twice", by="reader")["versions"] == ["1.0.0"]
+    decide("reject", "reviewer", 409, seen=2)
+    assert "left the index" in auditor("registry", "reject", "acme-twice@1.0", "--seen=3").stderr
+    acme.get("/simple/acme-twice/", 403, by="reader"), acme.get("/packages/acme-twice", 404, by="reader")
+    assert "acme-twice" not in acme.get("/api/v1/search", by="reader").text
+    acme.change("POST", "acme-twice/advisories", by="publisher", **advisory("acme-twice"))
+    query = {"package": {"name": "acme-twice"}, "version": "1.0.0"}
+    assert [
+        "PI-1" in acme.ask("POST", "/v1/query", by=who, json=query).text for who in ("reader", "outsider")
+    ] == [True, False]
+
+
+def test_an_admin_removes_a_leaver_from_their_own_organisation(acme, as_user, outside):
+    def teams():
+        return list(acme.get("/api/v1/whoami", by=token).json()["teams"])
+
+    admin, user = as_user("admin"), "josé@example.com"
+    admin("registry", "team", "acme/contractors", "--role=publisher", "--group=contractors")
+    admin("registry", "team", "acme/guests", f"--member={user}")
+    acme.operate("team", "set", "other/guests", "--group=contractors")
+    with (
+        closing(Database(f"sqlite:///{acme.env['PI_REGISTRY_DATA']}/registry.db")) as database,
+        database.writing() as db,
+    ):
+        token = people.sign_in(
+            db, people.Person("JOSE\u0301@example.com", "id", ["contractors"]), "login", 600, ""
+        )
+    release(acme, "acme-contract", by=token)
+    acme.change("POST", "acme-contract/publishers", 200, token, issuer=outside.url, claims={"sub": "theirs"})
+    said = admin("registry", "leaver", "acme", user).stdout
+    assert "acme/contractors, acme/guests" in said and "no longer publish acme-contract" in said
+    assert (
+        teams() == ["other/guests"]
+        and f"Removed from acme: {user}" in admin("registry", "team", "acme").stdout
+    )
+    acme.get("/simple/acme-contract/", 404, by=token)
+    assert "--restore" in admin("registry", "team", "acme/guests", f"--member={user}", code=1).stderr
+    assert "in no team" in admin("registry", "leaver", "acme", "outsider", code=1).stderr
+    assert "yourself" in admin("registry", "leaver", "acme", "admin", code=1).stderr
+    admin("registry", "leaver", "acme", user, "--restore")
+    assert sorted(teams()) == ["acme/contractors", "other/guests"]
+
+
+def test_a_users_name_is_in_any_script_and_hides_nothing():
+    names = ["李雷@example.com", "हिन्दी", "auth0|42", "a_b.com#ext#@example.com"]
+    assert list(map(user_name, names)) == names
+    for odd in ("\u212aim", "a\u200bb", "a\ufe0f", "a\u3164", "a b", "a/b", "(operator)", "a\n"):
+        with pytest.raises(Refusal):
+            user_name(odd)
+
+
+def test_who_takes_a_range_and_refuses_what_is_none(acme, as_user):
+    release(acme, "acme-ranged")
+    for number, version in enumerate(("1.0.0", "1.4.2", "1.5.0-next.3", "2.0.0")):
+        packages = [{"name": name, "version": version} for name in ("acme-ranged", "@acme/ranged")]
+        acme.ask(
+            "PUT",
+            "/api/v1/installed",
+            204,
+            "reader",
+            json={"machine": f"m{number}", "place": "user", "packages": packages},
+        )
+    auditor = as_user("auditor")
+    for want, count in (("@^1", 3), (">=1.4", 3), ("==2.0.0", 1), ("@^3", 0)):
+        assert auditor("registry", "who", f"acme-ranged{want}").stdout.count("installed") == count
+        assert acme.operate("who", f"@acme/ranged{want}").count("installed") == count
+    assert "not a version" in auditor("registry", "who", "acme-ranged@^one", code=1).stderr
 
 
 def test_a_signed_policy_is_served_byte_for_byte(acme, as_user):

@@ -16,7 +16,13 @@ from tests.support.packages import skill, wheel
 
 pytestmark = pytest.mark.long
 
-GROUPS = {"reviewer": ["security"], "REVIEWER": ["security"], "developer": ["eng-web"], "payer": ["eng-pay"]}
+GROUPS = {
+    "reviewer": ["security"],
+    "REVIEWER": ["security"],
+    "developer": ["eng-web"],
+    "payer": ["eng-pay"],
+    "josé": ["security"],
+}
 
 
 @pytest.fixture
@@ -159,6 +165,58 @@ def test_a_reviewer_signs_in_approves_a_release_and_is_refused_another_teams_pac
     assert page.inner_text("h1") == "Signed out"
     company.get("/api/v1/whoami", 401, by=session["value"])
     assert "Another account" in log_in(visit("/"), "REVIEWER").inner_text("main")
+
+
+def test_two_reviewers_cannot_overturn_each_other_unawares(company, visit):
+    def press(page, button, note=None):
+        if note:
+            page.get_by_label("Note").fill(note)
+        with page.expect_navigation():
+            page.get_by_role("button", name=button, exact=True).click()
+
+    company.publish("acme-lint")
+    first, second = (log_in(visit("/packages/acme-lint"), name) for name in ("reviewer", "josé"))
+    press(first, "Reject", "It <b>leaks</b>")
+    press(second, "Approve", "Looks fine")
+    assert "rejected by reviewer@example.com (“It <b>leaks</b>”)" in second.inner_text("#problem")
+    company.get("/simple/acme-lint/", 403, by="owner")
+    look(second, "stale")
+    publisher = log_in(visit("/reviews"), "developer")
+    publisher.get_by_role("link", name="Rejected: 1").click()
+    assert "It <b>leaks</b>" in publisher.inner_text(".waiting")
+    look(publisher, "rejected")
+    press(second, "Approve despite the rejection")
+    assert "Approved by josé@example.com. Looks fine" in second.inner_text(".lead")
+    company.get("/simple/acme-lint/", by="owner")
+    press(second, "Take the approval back", "It does leak")
+    company.get("/simple/acme-lint/", 403, by="owner")
+    press(first, "Add a rejection", "And it is slow")
+    assert first.locator("#decisions li").count() == 3 and "And it is slow" in first.inner_text(".lead")
+    look(first, "decisions")
+
+
+def test_back_shows_nothing_private_after_sign_out(company, visit):
+    company.publish("acme-lint")
+    page = log_in(visit("/packages/acme-lint"), "reviewer")
+    page.get_by_role("button", name="Sign out").click()
+    page.wait_for_url("**/sign-out")
+    page.context.clear_cookies()  # the provider's, or it would sign them in again
+    page.go_back()
+    assert "acme-lint" not in page.inner_text("body")
+
+
+@pytest.mark.parametrize("button", ["Approve", "Search"])
+def test_a_button_says_that_the_session_has_ended_and_leads_back(company, visit, button):
+    company.publish("acme-lint")
+    page = log_in(visit("/packages/acme-lint"), "reviewer")
+    page.context.clear_cookies()
+    page.get_by_role("button", name=button).click()
+    page.get_by_role("heading", name="Your session has ended").wait_for()
+    look(page, "ended")
+    page.get_by_role("link", name="Sign in again").click()
+    log_in(page, "reviewer")
+    assert page.url.endswith("/acme-lint?version=1.0.0" if button == "Approve" else "/?q=")
+    company.get("/simple/acme-lint/", 403, by="owner")
 
 
 def test_pi_login_signs_in_by_device_and_one_command_ends_a_leavers_access(company, visit, pi):

@@ -127,7 +127,7 @@ def test_of_racing_uploads_one_wins_and_its_bytes_are_served(site, name):
 
 
 def test_a_crash_just_before_the_commit_leaves_nothing_and_the_version_free(site, name):
-    crash = "import os, pi_registry.packages.catalog as c; c.update_search_entry = lambda *_: os._exit(9)"
+    crash = "import os, pi_registry.packages.releases as c; c.update_search_entry = lambda *_: os._exit(9)"
     with services.replicas(site.env, 1, before=crash) as doomed:
         with pytest.raises(httpx.TransportError):
             Site(site.env, doomed).publish(name, by=site.token("stranger"))

@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
+from pi_common.ranges import parse_index_source
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, json_option
 from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
@@ -18,7 +20,14 @@ from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
 _release_argument = click.argument("release", metavar="NAME@VERSION")
-_note_option = click.option("--note", "text", default="", help="For the log and the release's page.")
+_note_option = click.option("--note", "text", default="", help="For its publishers and reviewers.")
+_seen_option = click.option(
+    "--seen",
+    type=click.IntRange(0),
+    default=0,
+    metavar="COUNT",
+    help="How many earlier decisions on it you have read. One that you have not is never overturned.",
+)
 _LISTS = ("roles", "groups", "members", "prefixes")
 
 
@@ -48,7 +57,12 @@ def team(name: str, remove: bool, index: str | None, as_json: bool, **lists: tup
         )
     found = registry.api("GET", "organisations", organisation)
     rows = [[each["name"], *(",".join(each[key]) or "-" for key in _LISTS)] for each in found["teams"]]
-    return result_json(found) if as_json else result(columns([["team", *_LISTS], *rows]))
+    if as_json:
+        return result_json(found)
+    lines = [columns([["team", *_LISTS], *rows])]
+    if found["leavers"]:
+        lines.append(f"Removed from {organisation}: {', '.join(found['leavers'])}")
+    return result("\n".join(lines))
 
 
 @click.command()
@@ -72,23 +86,44 @@ def access(name: str, owner: str | None, visibility: str | None, index: str | No
 
 
 @click.command()
+@click.argument("organisation")
+@click.argument("user")
+@click.option("--restore", is_flag=True, help="Let them be in its teams again.")
+@index_option
+def leaver(organisation: str, user: str, restore: bool, index: str | None) -> None:
+    """Remove a user from every team of an organisation, whatever groups the provider gives them."""
+    steps = ("organisations", organisation.lower(), "leavers", user)
+    if restore:
+        find_registry(index).api("DELETE", *steps)
+        return result(f"{user} can be in the teams of {organisation} again.")
+    done = find_registry(index).api("PUT", *steps)
+    lines = [f"Removed {done['user']} from {', '.join(done['teams'])}."]
+    lines += [
+        f"A CI job that they trusted can no longer publish {name}." for name in done["trusted_publishers"]
+    ]
+    return result("\n".join(lines))
+
+
+@click.command()
+@click.option("--rejected", is_flag=True, help="List those that were rejected, and why.")
 @index_option
 @json_option
-def reviews(index: str | None, as_json: bool) -> None:
+def reviews(rejected: bool, index: str | None, as_json: bool) -> None:
     """List the releases that wait for approval, each with the page that shows what it changes."""
     registry = find_registry(index)
-    found = registry.api("GET", "reviews")
+    found = registry.api("GET", "reviews", params={"state": "rejected" if rejected else "held"})
     if as_json:
         return result_json(found)
-    rows = [
-        [
-            f"{r['name']}@{r['version']}",
-            ",".join(r["publishers"]),
-            f"{registry.url}/packages/{r['name']}/{r['version']}",
-        ]
-        for r in found
-    ]
-    return result(columns(rows)) if rows else note("No release is waiting.")
+    if not found:
+        return note("No release is rejected." if rejected else "No release is waiting. See also --rejected.")
+    rows = []
+    for each in found:
+        page = f"{registry.url}/packages/{quote(each['name'], safe='')}/{quote(each['version'], safe='')}"
+        rows.append([f"{each['name']}@{each['version']}", ",".join(each["publishers"]), page])
+        if rejected:
+            last = each["decisions"][-1]
+            rows[-1].append(" ".join(f"{last['by']}: {last['note']}".split()))
+    return result(columns(rows))
 
 
 @click.command()
@@ -96,10 +131,17 @@ def reviews(index: str | None, as_json: bool) -> None:
 @click.option("--key", type=FILE, help="Also sign its files with this key.")
 @click.option("--sha256", multiple=True, help="Only if these are its files. [default: those that it has now]")
 @_note_option
+@_seen_option
 @public_key_option
 @index_option
 def approve(
-    release: str, key: Path | None, sha256: list[str], text: str, public_key: Path | None, index: str | None
+    release: str,
+    key: Path | None,
+    sha256: list[str],
+    text: str,
+    seen: int,
+    public_key: Path | None,
+    index: str | None,
 ) -> None:
     """Let a held release into the index. Whoever published it cannot."""
     registry = find_registry(index)
@@ -108,8 +150,7 @@ def approve(
     if sha256 and set(sha256) != set(digests):
         raise PiError(f"the files of {release} are not those that you named", "Review it again.")
     signatures = _signatures(registry, package, key, None, public_key) if key else {}
-    steps = ("packages", package["name"], "releases", package["version"], "approve")
-    registry.api("POST", *steps, json={"sha256": digests, "note": text})
+    _decide(registry, package, "approve", {"sha256": digests, "note": text, "seen": seen})
     result(f"Approved {package['name']} {package['version']}")
     _attach(registry, package, signatures)
 
@@ -117,12 +158,27 @@ def approve(
 @click.command()
 @_release_argument
 @_note_option
+@_seen_option
 @index_option
-def reject(release: str, text: str, index: str | None) -> None:
-    """Keep a held release out of the index, and take it off the list of reviews."""
-    name, version = split_release(release)
-    find_registry(index).api("POST", "packages", name, "releases", version, "reject", json={"note": text})
-    result(f"Rejected {name} {version}")
+def reject(release: str, text: str, seen: int, index: str | None) -> None:
+    """Keep a held release out of the index, or take an approval back."""
+    registry = find_registry(index)
+    package = _release(registry, release)
+    _decide(registry, package, "reject", {"note": text, "seen": seen})
+    result(f"Rejected {package['name']} {package['version']}")
+    if package["review"]["state"] == "approved":
+        note(f"It has left the index. Machines that have it keep it: see `pi registry who {release}`.")
+
+
+def _decide(registry: Registry, package: Any, action: str, body: dict[str, Any]) -> None:
+    """Send a decision. If it would overturn one that the reviewer has not seen, say how to go on."""
+    try:
+        registry.api("POST", "packages", package["name"], "releases", package["version"], action, json=body)
+    except PiError as error:
+        made = len((package["review"] or {}).get("decisions", ()))
+        if made != body["seen"] and error.message.startswith("nothing was changed"):
+            raise PiError(error.message, f"To {action} it all the same, add --seen {made}.") from None
+        raise
 
 
 @click.command()
@@ -212,12 +268,13 @@ def policy(organisation: str, file: Path, public_key: Path | None, index: str | 
 
 
 @click.command()
-@click.argument("release", metavar="NAME[@VERSION]")
+@click.argument("release", metavar="NAME[@RANGE]")
 @index_option
 @json_option
 def who(release: str, index: str | None, as_json: bool) -> None:
     """Show who downloaded a package, and which machines report having it."""
-    name, version = split_release(release, version_needed=False)
+    parsed = parse_index_source(release)
+    name, version = (parsed[0], parsed[2]) if parsed else split_release(release, version_needed=False)
     found = find_registry(index).api("GET", "packages", name, "holders", params={"version": version})
     if as_json:
         return result_json(found)
@@ -243,4 +300,4 @@ def report(as_json: bool) -> None:
     return result_json(sent) if as_json else result("\n".join(lines))
 
 
-COMMANDS = (team, access, reviews, approve, reject, sign, policy, who, report)
+COMMANDS = (team, leaver, access, reviews, approve, reject, sign, policy, who, report)

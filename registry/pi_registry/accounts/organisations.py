@@ -11,7 +11,7 @@ from pi_registry.accounts.access import EVERY_NAME, Action, Ownership
 from pi_registry.accounts.names import canonical, is_under
 from pi_registry.accounts.tokens import Principal, user_name
 from pi_registry.refusal import Refusal
-from pi_registry.storage.tables import files, organisations, owners, projects, teams
+from pi_registry.storage.tables import files, leavers, organisations, owners, projects, teams
 
 ROLES = ("reader", "publisher", "reviewer", "admin")
 _SETTINGS = organisations.c["name", "prefixes", "visibility", "holds_releases", "quota_mb", "is_main"]
@@ -54,6 +54,10 @@ def set_team(db: Connection, caller: Principal, name: str, changes: Mapping[str,
     fields: dict[str, Any] = {key: sorted(set(filter(None, values))) for key, values in changes.items()}
     if "members" in fields:
         fields["members"] = sorted(set(map(user_name, fields["members"])))
+        for user in _leavers(db, organisation):
+            if user in fields["members"]:
+                command = f"pi registry leaver {organisation} {user} --restore"
+                raise Refusal(409, f"{user} was removed from {organisation}; first run `{command}`")
     if "prefixes" in fields:
         fields["prefixes"] = _free_prefixes(db, fields["prefixes"], name)
         owned = db.scalar(select(organisations.c.prefixes).filter_by(name=organisation)) or []
@@ -80,11 +84,16 @@ def remove_team(db: Connection, caller: Principal, name: str) -> None:
 
 
 def describe(db: Connection, caller: Principal, name: str) -> dict[str, Any]:
-    """Return an organisation's settings, its teams and the bytes that it uses. Only for its admins."""
+    """Return an organisation's settings, teams, leavers and bytes in use. Only for its admins."""
     require(db, caller, "administer", name)
     row = db.execute(select(*_SETTINGS).filter_by(name=name)).mappings().one()
     rows = db.execute(select(teams).filter_by(organisation=name).order_by(teams.c.name)).mappings()
-    return {**row, "used_bytes": _used_bytes(db, name), "teams": list(map(dict, rows))}
+    return {
+        **row,
+        "used_bytes": _used_bytes(db, name),
+        "teams": list(map(dict, rows)),
+        "leavers": _leavers(db, name),
+    }
 
 
 def set_access(
@@ -130,6 +139,10 @@ def holds_releases(db: Connection, name: str | None) -> bool:
 def all_names(db: Connection) -> list[str]:
     """List the names of all organisations."""
     return list(db.scalars(select(organisations.c.name).order_by(organisations.c.name)))
+
+
+def _leavers(db: Connection, name: str) -> list[str]:
+    return sorted(db.scalars(select(leavers.c.user).filter_by(organisation=name)))
 
 
 def _used_bytes(db: Connection, name: str) -> int:

@@ -3,21 +3,26 @@
 import hashlib
 import re
 import secrets
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+import regex
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from pi_common.hidden import INVISIBLE
 from pi_registry.refusal import Refusal
 from pi_registry.storage.database import now, timestamp
-from pi_registry.storage.tables import events, teams, tokens, users
+from pi_registry.storage.tables import events, leavers, teams, tokens, users
 
 SCOPES = ("read", "publish", "manage", "admin")
 DAY = 86_400
 _GROUPS = select(users.c.groups).where(users.c.name == bindparam("user"))
-_TEAMS = select(*teams.c["name", "roles", "groups", "members"])
+_LEFT = select(leavers.c.organisation).where(leavers.c.user == bindparam("user"))
+_TEAMS = select(*teams.c["name", "roles", "groups", "members"]).where(teams.c.organisation.not_in(_LEFT))
+_USER_NAME = regex.compile(r"[\p{L}\p{Nd}][\p{L}\p{M}\p{Nd}._@+'#=&|-]{0,99}")
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,13 @@ def digest(secret: str) -> str:
 
 
 def user_name(text: str) -> str:
-    """Return a user's name in lower case. Raises if it cannot be one."""
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._@+'-]{0,99}", text.lower()):
-        raise Refusal(400, f"{text!r} is not a user's name: use letters, digits and . _ @ + ' -")
-    return text.lower()
+    """Return a user's name in lower case, with its accents composed. Raises if it cannot be one."""
+    name = unicodedata.normalize("NFC", text.lower())
+    # The Kelvin sign is a letter too, and would turn into the k of somebody else's name.
+    is_disguised = any(not each.isascii() and each.lower().isascii() for each in text)
+    if is_disguised or not _USER_NAME.fullmatch(name) or re.search(f"[{INVISIBLE}]", name):
+        raise Refusal(400, f"{text!r} is not a user's name: use letters, digits and . _ @ + ' - # = & |")
+    return name
 
 
 def create_token(
@@ -122,12 +130,13 @@ def with_roles(db: Connection, caller: Principal) -> Principal:
 def teams_of(db: Connection, user: str) -> dict[str, frozenset[str]]:
     """Map each of a user's teams to its roles, among which is always `reader`.
 
-    A team is theirs if it names them, or one of the groups of their last sign-in.
+    A team is theirs if it names them, or one of the groups of their last sign-in, unless its organisation
+    has removed them.
     """
     groups = set(db.scalar(_GROUPS, {"user": user}) or ())
     return {
         row.name: frozenset(["reader", *row.roles])
-        for row in db.execute(_TEAMS)
+        for row in db.execute(_TEAMS, {"user": user})
         if user in row.members or groups.intersection(row.groups)
     }
 

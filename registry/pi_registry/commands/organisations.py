@@ -1,6 +1,7 @@
 """The operator's commands for organisations, teams and people."""
 
 import json
+import re
 from typing import Any, get_args
 
 import click
@@ -70,6 +71,8 @@ def _organisation_lines(about: dict[str, Any]) -> list[str]:
     facts = [f"owns {prefixes or 'no prefix'}", f"new packages are {visibility}"]
     if about["holds_releases"]:
         facts.append("releases wait for review")
+    if about["leavers"]:
+        facts.append(f"has removed {', '.join(about['leavers'])}")
     quota = f" of {about['quota_mb']}" if about["quota_mb"] else ""
     facts.append(f"uses {about['used_bytes'] / (1 << 20):.1f}{quota} MiB")
     return [f"{about['name']}: {'; '.join(facts)}", *(f"  {_team_line(team)}" for team in about["teams"])]
@@ -184,14 +187,14 @@ def restore_user(database: Database, _: str, name: str) -> None:
 
 
 @click.command()
-@click.argument("package", metavar="NAME[@VERSION]")
+@click.argument("package", metavar="NAME[@RANGE]")
 @json_option
 @with_storage
 def who(database: Database, _: str, package: str, as_json: bool) -> None:
     """Show who downloaded a package, and which machines report it, from whatever source."""
-    # An npm name may start with @.
-    name, _, version = package[1:].replace("==", "@").partition("@")
-    name = package[:1] + name
+    name = re.split(r"(?<=.)[@<>=!~]", package)[0]  # an npm name may start with @
+    version = package.removeprefix(name).removeprefix("@").removeprefix("==")
+    name = name.strip()
     with database.reading() as db:
         found = holders.holders(db, canonical(name), version)
         if name != canonical(name):  # npm and git keep a name as it is written

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import yaml
+from packaging.metadata import parse_email
 
 from pi_common.analysis.behaviour import EDITION, Behaviour
+from pi_common.declared import Setting
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.reading import read_wheel
 from pi_common.left_out import in_words
@@ -26,12 +28,21 @@ from pi_sdk.text import printable
 Kind = Literal["extension", "skill", "prompt", "theme", "provider", "bundle", "plugin", "library"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Entries = Iterator[tuple[str, dict[str, Any]]]  # each with the name of the list that it belongs in
-FORMAT = 4  # of a description; an older one is made again when it is next wanted
+FORMAT = 5  # of a description; an older one is made again when it is next wanted
 MAX_MEMBER_BYTES = 1 << 20
 _MAX_SHOWN = 200  # in each list
 _MAX_COMMAND_CHARS = 2000
 _MAX_READ_BYTES = 2 << 20  # of skills, prompts, subagents and themes together; the rest is not described
 _LISTS = "tools commands hooks skills prompts themes servers hookCommands pluginCommands agents"
+_WORD_LISTS = (
+    "undescribed",
+    "madeAtRunTime",
+    "layouts",
+    "leftOut",
+    "dependencies",
+    "npmDependencies",
+    "terms",
+)
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\r?\n(.{0,8000}?)^---", re.DOTALL | re.MULTILINE)
 _UNREADABLE = (
     SyntaxError,
@@ -75,6 +86,7 @@ def describe_contents(top: Path, archive: str) -> dict[str, Any]:
         "format": FORMAT,
         "edition": EDITION,
         "behaviour": behaviour_tables.stored_form(behaviour, archive),
+        "archive": archive,
         "root": printable(package.root),
         "kinds": _kinds(package, found),
         "hasCode": package.has_code,
@@ -83,28 +95,45 @@ def describe_contents(top: Path, archive: str) -> dict[str, Any]:
         "leftOut": [printable(part[:500]) for part in in_words(package.left_out)[:_MAX_SHOWN]],
         "madeAtRunTime": sorted(made),
         "undescribed": list(lists.undescribed)[:_MAX_SHOWN],
+        "settings": [_setting_entry(name, setting) for name, setting in package.settings.items()],
+        "dependencies": _dependencies(top),
         "npmDependencies": _npm_dependencies(top / package.root / "package.json"),
         "permissions": table_of(package.permissions),
         "packages": [printable(source[:200]) for source in package.packages[:_MAX_SHOWN]],
+        "terms": [
+            printable(f"{source}: {json.dumps(terms, sort_keys=True)}")
+            for source, terms in package.terms.items()
+        ],
     }
 
 
 def with_other_wheel(description: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    """Add to a release's description what only another of its wheels does, declares or runs."""
+    """Add to a release's description what only another of its wheels holds, needs, does or runs."""
     joined = dict(description)
-    for key in ("hookCommands", "servers", "undescribed", "madeAtRunTime"):
+    for key in _WORD_LISTS:
+        joined[key] = list(dict.fromkeys([*description.get(key, ()), *other[key]]))
+    for key in (*_LISTS.split(), "settings"):
         listed = description.get(key, [])
-        joined[key] = [*listed, *(each for each in other[key] if each not in listed)]
-    for key in ("tools", "commands", "hooks"):
-        names = {each["name"] for each in description[key]}
-        joined[key] = [*description[key], *(each for each in other[key] if each["name"] not in names)]
-        joined["undescribed"] += sorted({each["path"] for each in joined[key][_MAX_SHOWN:]})
-        del joined[key][_MAX_SHOWN:]
+        known = list(map(_without_place, listed))
+        more = [
+            each | {"archive": other["archive"]} for each in other[key] if _without_place(each) not in known
+        ]
+        joined[key] = [*listed, *more]
+        if key != "settings":
+            joined["undescribed"] += sorted({each["path"] for each in joined[key][_MAX_SHOWN:]})
+            del joined[key][_MAX_SHOWN:]
     joined["undescribed"] = list(dict.fromkeys(joined["undescribed"]))[:_MAX_SHOWN]
-    joined["hasCode"] = description["hasCode"] or other["hasCode"]
+    for key in ("hasCode", "isLoadable"):
+        joined[key] = description.get(key) or other[key]
+    kinds = {*description["kinds"], *other["kinds"]} - ({"library"} if joined["isLoadable"] else set())
+    joined["kinds"] = [kind for kind in KINDS if kind in kinds]
     joined["behaviour"] = behaviour_tables.merged(description["behaviour"], other["behaviour"])
     joined["edition"] = min(description["edition"], other["edition"])  # replicas may differ in an upgrade
     return joined
+
+
+def _without_place(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in ("archive", "path", "line")}
 
 
 class _Lists:
@@ -174,6 +203,19 @@ def _kinds(package: Contents, found: Mapping[str, list[Any]]) -> list[Kind]:
     return [kind for kind in KINDS if is_kind[kind]]
 
 
+def _setting_entry(name: str, setting: Setting) -> dict[str, Any]:
+    entry = {
+        "name": name,
+        "description": setting["description"],
+        "type": setting["type"],
+        "required": setting["required"],
+    }
+    for key in ("default", "choices"):
+        if key in setting:
+            entry[key] = json.dumps(setting[key])[:500]
+    return _trimmed(entry)
+
+
 def _hook_entry(hook: CommandHook) -> dict[str, Any]:
     if hook.adds_programs:
         return {"name": hook.name, "description": "Puts the programs in bin/ on the PATH of the bash tool."}
@@ -239,6 +281,11 @@ def _trimmed(entry: dict[str, Any]) -> dict[str, Any]:
         if len(entry["command"]) > _MAX_COMMAND_CHARS:
             trimmed["command"] += " … (cut short; see the file)"
     return entry | trimmed
+
+
+def _dependencies(top: Path) -> list[str]:
+    metadata = [parse_email(read_member(file))[0] for file in top.glob("*.dist-info/METADATA")]
+    return [printable(text[:200]) for each in metadata for text in each.get("requires_dist", [])[:_MAX_SHOWN]]
 
 
 def _npm_dependencies(path: Path) -> list[str]:

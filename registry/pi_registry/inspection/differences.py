@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pi_common.signatures import Signer
 from pi_registry.inspection.archive_files import Member, list_members, read_members
-from pi_registry.inspection.permission_words import describe_permissions
+from pi_registry.inspection.permission_words import describe_permissions, describe_reach
 from pi_registry.storage.blobs import Blobs
 from pi_registry.storage.database import Database
 
@@ -18,7 +18,18 @@ MAX_LINES = 20_000  # on one page
 MAX_FILES = 300  # compared on one page
 MAX_READ_BYTES = 16 << 20  # for one page
 MAX_SECONDS = 3  # of matching lines for one page, which can take the square of their number
-_WEIGHTY = ("Permissions", "Signers", "MCP servers", "Hook commands", "Published by")
+_WEIGHTY = (
+    "Permissions",
+    "Code",
+    "Secrets",
+    "Required settings",
+    "In this bundle",
+    "Members' terms",
+    "Signers",
+    "MCP servers",
+    "Hook commands",
+    "Published by",
+)
 _THINGS = {
     "tools": "Tools",
     "commands": "Commands",
@@ -26,6 +37,8 @@ _THINGS = {
     "skills": "Skills",
     "prompts": "Prompt templates",
     "themes": "Themes",
+    "pluginCommands": "Plugin commands",
+    "agents": "Subagents",
 }
 
 
@@ -82,7 +95,7 @@ class FileChange:
 def summary(old: Mapping[str, Any] | None, new: Mapping[str, Any]) -> list[SummaryChange]:
     """List what changes in permissions, signers, tools and the like, from one release to another.
 
-    Both are as `catalog.package` gives them. With no older release, everything is added.
+    Both are as `catalog.package` gives them, with their `members`. With no older release, all is added.
     """
     before = _traits(old) if old else {}
     changes = []
@@ -100,20 +113,53 @@ def _traits(package: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     contents, files = package["contents"] or {}, package["files"]
     signers = [Signer(**signer) for file in files for signer in file["signers"]]
     unsigned = {"": "Not signed"} if not all(file["signers"] for file in files) else {}
+    settings = contents.get("settings", ())
+    plain = [each for each in settings if each["type"] != "secret"]
     texts = {
         "Permissions": describe_permissions(contents),
+        "Code": _kinds_of_code(package),
+        "Secrets": [_with_need(each) for each in settings if each["type"] == "secret"],
+        "Required settings": [each["name"] for each in plain if each["required"]],
+        "In this bundle": list(map(_with_reach, package["members"])),
+        "Members' terms": contents.get("terms", ()),
         "Signers": [],
         "MCP servers": list(map(_with_command, contents.get("servers", ()))),
         "Hook commands": list(map(_with_command, contents.get("hookCommands", ()))),
         "Published by": [file["user"] for file in files],
         "Dependencies": [*package["dependencies"], *contents.get("npmDependencies", ())],
-        "In this bundle": contents.get("packages", ()),
+        "Python": [file["requires_python"] for file in files if file["requires_python"]],
+        "Optional settings": [each["name"] for each in plain if not each["required"]],
         **{heading: [each["name"] for each in contents.get(key, ())] for key, heading in _THINGS.items()},
         "Licence": filter(None, [package["license"]]),
     }
     found = {heading: {text: text for text in each} for heading, each in texts.items()}
     by_identity = {re.sub(r"@refs/tags/\S*", "", str(signer)): str(signer) for signer in signers}
     return found | {"Signers": by_identity | unsigned}
+
+
+def _kinds_of_code(package: Mapping[str, Any]) -> list[str]:
+    """Word what of a release can run. Code that asks for no permission is still code."""
+    contents = package["contents"]
+    if not contents:
+        return ["Only a source archive, which the registry does not read"]
+    behaviour = package.get("behaviour") or contents["behaviour"]
+    has = {
+        "Code that pi runs": contents.get("hasCode"),
+        "Scripts in skills, which the model may run with your access": behaviour["scripts"],
+    }
+    return [words for words in has if has[words]]
+
+
+def _with_need(secret: Mapping[str, Any]) -> str:
+    return f"{secret['name']} ({'required' if secret['required'] else 'optional'})"
+
+
+def _with_reach(member: Mapping[str, Any]) -> str:
+    """Word a bundle's member with what it installs today, and what that asks for."""
+    source = " → ".join([*member["through"], member["source"]])
+    if "problem" in member:
+        return f"{source}. {member['problem']}: what it asks for is not known"
+    return f"{source} installs {member['version']}. {describe_reach(member['contents'])}"
 
 
 def _with_command(entry: Mapping[str, Any]) -> str:

@@ -25,6 +25,17 @@ def describe_permissions(contents: Mapping[str, Any]) -> list[str]:
     return lines
 
 
+def describe_reach(contents: Mapping[str, Any] | None) -> str:
+    """Word in one line all that a release asks for, as its bundle's page shows it."""
+    if not contents:
+        return "It has only a source archive, so what it asks for is not known"
+    if contents.get("hasCode"):
+        return "; ".join(describe_permissions(contents)) or "Runs isolated, with no permissions"
+    if contents.get("packages"):
+        return "A bundle, whose members have their own permissions"
+    return "No extension, server, hook or shell line"
+
+
 def _reach(host: str) -> str:
     if host.startswith("$--"):
         return f"Reach the host that you give with the flag {host[1:]}, if you do"

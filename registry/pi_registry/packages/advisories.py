@@ -13,6 +13,7 @@ from pi_common.osv import group_by_alias, ids_of, is_affected
 from pi_common.severity import gravest, rate
 from pi_registry.accounts import access, names
 from pi_registry.accounts.tokens import Principal
+from pi_registry.packages import versions
 from pi_registry.refusal import Refusal
 from pi_registry.storage.database import now, timestamp
 from pi_registry.storage.tables import advisories
@@ -113,7 +114,7 @@ def explain_advisory(record: Any, among: Sequence[Any], version: str | None) -> 
     return {
         "severity": rating.severity if rating else None,
         "score": rating.score if rating else None,
-        "fixed": sorted({event["fixed"] for event in events if "fixed" in event}, key=Version),
+        "fixed": sorted({event["fixed"] for event in events if "fixed" in event}, key=versions.sort_key),
         "aliases": ids_of(record)[1:],
         "links": [
             (str(each.get("type", "web")).capitalize(), each["url"])

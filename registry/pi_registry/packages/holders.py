@@ -1,14 +1,14 @@
 """Who has a package: those who downloaded it with a token, and the machines that report what they have."""
 
-from contextlib import suppress
 from typing import Annotated, Any
 
-from packaging.version import Version
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from pi_registry.accounts.tokens import Principal
+from pi_registry.packages import versions
+from pi_registry.refusal import Refusal
 from pi_registry.storage.database import now, timestamp
 from pi_registry.storage.tables import downloads, installations
 
@@ -57,19 +57,18 @@ def record_report(db: Connection, caller: Principal, report: MachineReport) -> N
         db.execute(new.on_conflict_do_nothing(), rows)
 
 
-def holders(db: Connection, name: str, version: str | None) -> dict[str, list[dict[str, Any]]]:
-    """List the `downloads` of a package and the `machines` that have it, for one version or for all."""
+def holders(db: Connection, name: str, want: str | None) -> dict[str, list[dict[str, Any]]]:
+    """List the `downloads` of a package and the `machines` that have it, for a version, a range or all.
+
+    Raises if `want` cannot be understood, since an empty answer would say that nobody has it.
+    """
     found = {}
     for key, table, time in (("downloads", downloads, "last"), ("machines", installations, "reported")):
         shown = [column for column in table.c if column.name != "project"]
-        rows = db.execute(select(*shown).where(table.c.project == name).order_by(*shown)).mappings()
-        found[key] = [
-            {**row, time: timestamp(row[time])} for row in rows if _is_version(row["version"], version)
-        ]
+        rows = db.execute(select(*shown).where(table.c.project == name).order_by(*shown)).mappings().all()
+        had = {row["version"] for row in rows}
+        wanted = {each for each in had if not want or versions.is_within(each, want)}
+        found[key] = [{**row, time: timestamp(row[time])} for row in rows if row["version"] in wanted]
+    if want and not any(found.values()) and not versions.is_range(want):
+        raise Refusal(400, f"{want} is not a version, a range or a commit; try 1.2.3, ^1.2 or >=1,<2")
     return found
-
-
-def _is_version(found: str, wanted: str | None) -> bool:
-    with suppress(ValueError):
-        return not wanted or Version(found) == Version(wanted)
-    return found == wanted

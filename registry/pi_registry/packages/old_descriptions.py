@@ -14,7 +14,7 @@ from pi_registry.inspection.archive_files import local_copy
 from pi_registry.inspection.behaviour_tables import merged, stored_form
 from pi_registry.inspection.contents import FORMAT, describe_contents, with_other_wheel
 from pi_registry.inspection.distributions import LIMITS
-from pi_registry.packages.catalog import update_search_entry
+from pi_registry.packages.search import update_search_entry
 from pi_registry.storage.blobs import Blobs
 from pi_registry.storage.database import Database
 from pi_registry.storage.tables import files, releases
@@ -38,7 +38,7 @@ def current_description(database: Database, blobs: Blobs, name: str, version: st
         rows = db.execute(wheels.order_by(files.c.published, files.c.filename)).all()
     each_wheel = {filename: _description(blobs, filename, sha256) for filename, sha256 in rows}
     read = [each for each in each_wheel.values() if each]
-    kept: dict[str, Any] = old | {"format": FORMAT, "edition": EDITION}
+    kept: dict[str, Any] = {"terms": []} | old | {"format": FORMAT, "edition": EDITION}
     new = reduce(with_other_wheel, read) if read else kept
     unread = [stored_form(all_unseen(Unseen.UNPARSED), file) for file in each_wheel if not each_wheel[file]]
     new["behaviour"] = merged(*([new["behaviour"]] if read else []), *unread)

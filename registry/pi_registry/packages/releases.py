@@ -16,6 +16,7 @@ from pi_registry.inspection.contents import with_other_wheel
 from pi_registry.inspection.distributions import UploadedDistribution, read_distribution
 from pi_registry.packages import catalog
 from pi_registry.packages.old_descriptions import current_description
+from pi_registry.packages.search import update_search_entry
 from pi_registry.refusal import Refusal
 from pi_registry.settings import RegistrySettings
 from pi_registry.signing import signatures, verification
@@ -23,6 +24,8 @@ from pi_registry.storage.blobs import Blobs
 from pi_registry.storage.database import Database, now
 from pi_registry.storage.tables import files, projects, releases
 from pi_sdk.text import printable
+
+_SAME_IN_EVERY_WHEEL = ("permissions", "hasCode", "packages", "terms")
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def publish(
             )
         if signatures.store(db, caller, found.filename, signed, "publisher") or is_new:
             caller.log(db, "publish" if is_new else "sign", found.name, **shown)
-            catalog.update_search_entry(db, found.name)
+            update_search_entry(db, found.name)
         review = _review_state(db, found)
     return {"name": found.name, "version": str(found.version), "created": is_new, "review": review, **shown}
 
@@ -119,7 +122,7 @@ def sign(
         shown = {"filename": filename, "role": role, "signers": list(map(asdict, signed.signers))}
         if is_new := signatures.store(db, caller, filename, signed, role):
             caller.log(db, "sign", name, **shown)
-            catalog.update_search_entry(db, name)
+            update_search_entry(db, name)
     return shown | {"created": is_new}
 
 
@@ -135,7 +138,7 @@ def _record_file(
         earlier = db.scalar(select(releases.c.contents).filter_by(**key))
         if earlier is None:
             db.execute(update(releases).filter_by(**key).values(contents=found.contents))
-        elif any(earlier[part] != found.contents[part] for part in ("permissions", "hasCode", "packages")):
+        elif any(earlier.get(part) != found.contents[part] for part in _SAME_IN_EVERY_WHEEL):
             raise Refusal(409, f"{found.filename} asks for other permissions or packages than its release")
         else:
             joined = with_other_wheel(earlier, found.contents)
@@ -164,7 +167,7 @@ def yank(db: Connection, caller: Principal, name: str, version: str, reason: str
     reason = reason and printable(reason)
     db.execute(update(releases).filter_by(project=name, version=spelling).values(yanked=reason))
     caller.log(db, "unyank" if reason is None else "yank", name, version=spelling, reason=reason)
-    catalog.update_search_entry(db, name)
+    update_search_entry(db, name)
 
 
 def deprecate(db: Connection, caller: Principal, name: str, reason: str | None) -> None:

@@ -31,7 +31,7 @@ projects = Table(
     Column("name", String, primary_key=True),
     Column("skeleton", String, nullable=False, unique=True),
     Column("deprecated", Text),
-    # These six repeat the latest release that is out, for search.
+    # These six repeat the latest release that is out, for search. `full_text` indexes `words`.
     Column("version", String),
     Column("summary", Text),
     Column("kinds", String),
@@ -163,6 +163,13 @@ users = Table(
     Column("subject", String),  # the provider and its id for them
     Column("groups", JSON, nullable=False),
     Column("has_left", Boolean, nullable=False),
+)
+# Those whom an organisation has removed. They are in none of its teams, whatever their groups.
+leavers = Table(
+    "leavers",
+    metadata,
+    Column("user", String, primary_key=True),
+    Column("organisation", String, ForeignKey("organisations.name"), primary_key=True),
 )
 signatures = Table(
     "signatures",

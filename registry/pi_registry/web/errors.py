@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from sqlalchemy.exc import OperationalError, TimeoutError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -37,11 +37,24 @@ async def explain(request: Request, error: Exception) -> Response:
         settings = request.app.state.replica.settings
         has_form = settings.sign_in_issuer or not settings.private
         if refusal.status == 401 and has_form and "authorization" not in request.headers:
-            back = own_address(request) if request.method == "GET" else "/"
-            return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)
+            return _to_sign_in(request)
         page = render(request, "error.html", status=refusal.status, message=refusal.message)
         return Response(page, refusal.status, headers, "text/html")
     return JSONResponse({"message": refusal.message}, refusal.status, headers)
+
+
+def _to_sign_in(request: Request) -> Response:
+    """Send a browser to sign in, and then back.
+
+    A form gets a page with a link. It may not be redirected to the provider, so its button would do nothing.
+    """
+    is_change = request.method == "POST"
+    back = own_address(request).removesuffix("/review") if is_change else own_address(request)
+    sign_in = f"/sign-in?{urlencode({'next': back})}"
+    is_search = "q" in request.query_params and "referer" in request.headers
+    if is_change or is_search:
+        return HTMLResponse(render(request, "session_ended.html", sign_in=sign_in, is_change=is_change), 403)
+    return RedirectResponse(sign_in, 303)
 
 
 def _as_refusal(error: BaseException) -> Refusal:

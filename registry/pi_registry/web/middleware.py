@@ -6,6 +6,7 @@ import time
 
 from fastapi import Request
 from prometheus_client import CollectorRegistry, Counter, Histogram
+from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pi_registry.refusal import Refusal
@@ -20,7 +21,6 @@ _MAX_ADDRESSES = 100_000
 _OPEN = ("/healthz", "/readyz", "/_/oidc/", "/static/", "/sign-in", "/sign-out", "/_/sign-in/")
 _INSTALLING = ("/simple/", "/files/", "/v1/query")
 _FORMS = re.compile(r"/sign-in|/sign-out|/packages/[^/]+/[^/]+/review")
-_PERSONAL = (b"cache-control", b"private, no-cache")  # unless the route knows better
 _HEADERS = [
     (
         b"content-security-policy",
@@ -30,6 +30,13 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"same-origin"),
 ]
+
+
+def _caching(request: Request, of_route: str | None) -> str:
+    """Return an answer's Cache-Control. Back shows what a browser stored, also after Sign out."""
+    if of_route is None or (of_route.startswith("private") and "cookie" in request.headers):
+        return "private, no-store"
+    return of_route
 
 
 class RateLimit:
@@ -86,11 +93,10 @@ class RequestChecks:
         async def send_safely(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                headers = [*message["headers"], *_HEADERS]
-                if all(name != b"cache-control" for name, _ in headers):
-                    headers.append(_PERSONAL)
+                headers = MutableHeaders(raw=[*message["headers"], *_HEADERS])
+                headers["cache-control"] = _caching(request, headers.get("cache-control"))
                 status = message["status"]
-                message = {**message, "headers": headers}
+                message = {**message, "headers": headers.raw}
             await send(message)
 
         try:

@@ -10,30 +10,13 @@ from jinja2 import Environment, PackageLoader
 
 from pi_common.analysis.wording import CAVEAT
 from pi_registry.accounts.tokens import ANONYMOUS
-from pi_registry.inspection.behaviour_tables import Entry
-from pi_registry.inspection.differences import MAX_LINES
-from pi_registry.inspection.permission_words import describe_permissions
+from pi_registry.inspection.permission_words import describe_permissions, describe_reach
 from pi_registry.packages.advisories import explain_advisory
+from pi_registry.web import links
 from pi_registry.web.behaviour_rows import finding_rows, rows_by_heading
-from pi_registry.web.safe_html import count_hidden, markdown, marked
+from pi_registry.web.readme import markdown
+from pi_registry.web.safe_html import count_hidden, marked
 from pi_sdk.text import printable
-
-
-def file_url(package: Any, path: str, archive: str | None = None) -> str:
-    """Return the page of a file in a release. The archive is named only where the release has several."""
-    which = f"?archive={quote(archive)}" if archive and len(package["files"]) > 1 else ""
-    return f"/packages/{package['name']}/{quote(package['version'])}/files/{quote(path)}{which}"
-
-
-def place_url(package: Any, entry: Entry) -> str:
-    """Return the address of an entry's `file` in the viewer, at its `line` if it has one."""
-    url = file_url(package, entry["file"], entry.get("archive"))
-    line = entry.get("line")
-    if not line:
-        return url
-    if line > MAX_LINES:
-        url += f"{'&' if '?' in url else '?'}page={(line - 1) // MAX_LINES + 1}"
-    return f"{url}#L{line}"
 
 
 def own_address(request: Request) -> str:
@@ -55,12 +38,17 @@ _templates.filters |= {
     "marked": marked,
     "count_hidden": count_hidden,
     "permissions": describe_permissions,
+    "reach": describe_reach,
     "any_tag": lambda identity: re.sub(r"@refs/tags/.*", "@refs/tags/*", identity),
     "explained": explain_advisory,
 }
 _templates.globals |= {
-    "file_url": file_url,
-    "place_url": place_url,
+    "package_url": links.package_url,
+    "release_url": links.release_url,
+    "compare_url": links.compare_url,
+    "download_url": links.download_url,
+    "file_url": links.file_url,
+    "place_url": links.place_url,
     "finding_rows": finding_rows,
     "rows_by_heading": rows_by_heading,
     "CAVEAT": CAVEAT,

@@ -1,5 +1,6 @@
 """The state of one running server, and the parameters by which a route asks for it and for its caller."""
 
+import functools
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -13,7 +14,7 @@ from pi_common.analysis.behaviour import Behaviour
 from pi_registry.accounts.names import canonical
 from pi_registry.accounts.tokens import Principal
 from pi_registry.inspection.behaviour_tables import merged, news, stored_form
-from pi_registry.packages import catalog
+from pi_registry.packages import bundles, catalog
 from pi_registry.packages.lookalike_names import older_lookalike
 from pi_registry.packages.old_descriptions import current_description, is_outdated
 from pi_registry.settings import RegistrySettings
@@ -51,7 +52,9 @@ class Replica:
             package = catalog.package(db, caller, name, version)
         if package["contents"] and is_outdated(package["contents"]):
             with self.describing[hash(name) % len(self.describing)]:
-                package["contents"] = current_description(self.database, self.blobs, name, package["version"])
+                current_description(self.database, self.blobs, name, package["version"])
+            with self.database.reading() as db:
+                package = catalog.package(db, caller, name, package["version"])
         return package
 
     def previous(self, caller: Principal, package: dict[str, Any]) -> dict[str, Any] | None:
@@ -76,6 +79,10 @@ class Replica:
             "behaviour": merged(of_name, own),
             "newBehaviour": merged(of_name, news(own, before)),
         }
+
+    def with_members(self, caller: Principal, package: dict[str, Any]) -> dict[str, Any]:
+        """Add to a release the `members` that installing it would bring, if it is a bundle."""
+        return package | {"members": bundles.members(package, functools.partial(self.package, caller))}
 
     async def memory(self, request: Request) -> Memory:
         """Return the cache for a request. One look at the database's generation serves all of it."""

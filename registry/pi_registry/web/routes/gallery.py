@@ -7,8 +7,8 @@ import math
 import posixpath
 from collections.abc import Awaitable, Callable
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal
-from urllib.parse import quote, urlencode
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -18,12 +18,13 @@ from pi_registry.accounts.tokens import Principal
 from pi_registry.inspection import differences
 from pi_registry.inspection.archive_files import list_members, read_members
 from pi_registry.inspection.contents import KINDS
-from pi_registry.packages import catalog, review
+from pi_registry.packages import catalog, review, search, versions
 from pi_registry.refusal import Refusal
 from pi_registry.signing import signatures
-from pi_registry.web.pages import file_url, render
+from pi_registry.web.links import file_url, package_url
+from pi_registry.web.pages import render
+from pi_registry.web.readme import markdown
 from pi_registry.web.replica import Name, Replica, SignedIn, ThisReplica, Visitor
-from pi_registry.web.safe_html import markdown
 
 PAGE_SIZE = 24
 MAX_LISTED = 2000  # files on one page
@@ -51,7 +52,7 @@ def browse(
     """Show a page of search results."""
     kind = kind if kind in KINDS else ""
     with replica.database.reading() as db:
-        found = catalog.search(db, caller, q, kind, PAGE_SIZE, (page - 1) * PAGE_SIZE)
+        found = search.search(db, caller, q, kind, PAGE_SIZE, (page - 1) * PAGE_SIZE)
     pages = max(math.ceil(found["total"] / PAGE_SIZE), 1)
     if page > pages:
         return RedirectResponse(f"/?{urlencode({'q': q, 'kind': kind, 'page': pages})}", 303)
@@ -60,14 +61,21 @@ def browse(
 
 @router.get("/reviews")
 @_opens_archives
-def waiting(request: Request, replica: ThisReplica, caller: SignedIn, page: PageNumber = 1) -> str:
-    """Show the releases that wait for review, each with what is new in its behaviour."""
+def waiting(
+    request: Request,
+    replica: ThisReplica,
+    caller: SignedIn,
+    state: review.Withheld = "held",
+    page: PageNumber = 1,
+) -> str:
+    """Show the releases that wait for review, or were rejected, each with what is new in its behaviour."""
     with replica.database.reading() as db:
-        values = _paged(review.waiting(db, caller), page, PAGE_SIZE)
+        by_state = {each: review.withheld(db, caller, each) for each in get_args(review.Withheld)}
+    values = _paged(by_state[state], page, PAGE_SIZE)
     for each in values["items"]:
         package = replica.package(caller, each["name"], each["version"])
         each["package"] = replica.with_behaviour(caller, package, replica.previous(caller, package))
-    return render(request, "reviews.html", **values)
+    return render(request, "reviews.html", state=state, by_state=by_state, **values)
 
 
 @router.get("/packages/{name}")
@@ -76,12 +84,15 @@ def show(
     request: Request, replica: ThisReplica, caller: Visitor, name: Name, version: str | None = None
 ) -> str:
     """Show a release: what it does, holds and asks for, and what it changes."""
-    package = replica.package(caller, name, version)
+    return _release_page(request, replica, caller, replica.package(caller, name, version))
+
+
+def _release_page(
+    request: Request, replica: Replica, caller: Principal, package: dict[str, Any], **values: Any
+) -> str:
     contents = package["contents"] or {}
     old = replica.previous(caller, package)
-    package = replica.with_behaviour(caller, package, old)
-    with replica.database.reading() as db:
-        members = [catalog.bundle_member(db, caller, source) for source in contents.get("packages", ())]
+    package = replica.with_members(caller, replica.with_behaviour(caller, package, old))
     paths = list_members(replica.database, replica.blobs, _archives(package)[0])
 
     known = {*paths, *(str(folder) for path in paths for folder in PurePosixPath(path).parents[:-1])}
@@ -95,28 +106,31 @@ def show(
         return None
 
     readme = markdown(package["readme"], locate) if package["markdown"] else None
-    changes = _changes(replica, caller, old, package) if old or package["review"] else {}
-    return render(request, "package.html", package=package, members=members, readme=readme, **changes)
+    is_oldest = package["versions"][-1]["version"] == package["version"]
+    if package["review"] or not is_oldest:
+        values |= _changes(replica, caller, old, package)
+    return render(request, "package.html", package=package, readme=readme, is_oldest=is_oldest, **values)
 
 
-@router.get("/packages/{name}/compare/{versions}")
+@router.get("/packages/{name}/compare/{pair}")
 @_opens_archives
 def compare(
     request: Request,
     replica: ThisReplica,
     caller: Visitor,
     name: Name,
-    versions: str,
+    pair: str,
     path: str = "",
     archive: str = "",
     page: PageNumber = 1,
 ) -> str:
     """Show the diff for `OLD...NEW`, or all of NEW if there is no OLD. `path` narrows it to one file."""
-    before, dots, after = versions.partition("...")
+    before, dots, after = pair.partition("...")
     if not (dots and after):
         raise Refusal(404, "write the releases to compare as OLD...NEW")
     old = replica.package(caller, name, before) if before else None
     package = replica.with_behaviour(caller, replica.package(caller, name, after), old)
+    package = replica.with_members(caller, package)
     values = _changes(replica, caller, old, package)
     chosen = values["changed_files"]
     if path:
@@ -178,24 +192,35 @@ def public_key(replica: ThisReplica, caller: Visitor, name: Name, version: str, 
 
 @router.post("/packages/{name}/{version}/review")
 def decide(
+    request: Request,
     replica: ThisReplica,
     caller: SignedIn,
     name: Name,
     version: str,
     decision: Annotated[Literal["approve", "reject"], Form()],
     sha256: Annotated[list[str], Form()],
-    note: Annotated[str, Form(max_length=500)] = "",
+    seen: Annotated[int, Form(ge=0)] = 0,
+    note: Annotated[str, Form(max_length=1000)] = "",  # the form's 500, as each line break is sent as two
 ) -> Response:
-    """Take a reviewer's form, which approves or rejects a release."""
-    with replica.database.writing() as db:
-        review.decide(db, caller, name, version, sha256, note, approve=decision == "approve")
+    """Take a reviewer's form. If the release has changed since it was drawn, show it as it is now."""
+    try:
+        with replica.database.writing() as db:
+            review.decide(
+                db, caller, name, version, review.Decision(decision == "approve", note, sha256, seen)
+            )
+    except Refusal as refusal:
+        if refusal.status != 409:
+            raise
+        package = replica.package(caller, name, version)
+        page = _release_page(request, replica, caller, package, problem=refusal.message, note=note)
+        return HTMLResponse(page, refusal.status)
     return release(name, version)
 
 
 @router.get("/packages/{name}/{version}")
 def release(name: Name, version: str) -> Response:
     """Redirect to a release's page."""
-    return RedirectResponse(f"/packages/{name}?version={quote(version)}", 303)
+    return RedirectResponse(package_url(name, version), 303)
 
 
 def _archives(package: dict[str, Any]) -> list[Any]:
@@ -207,7 +232,8 @@ def _changes(replica: Replica, caller: Principal, old: Any, package: dict[str, A
         may_review = access.may(caller, "review", access.require(db, caller, "read", package["name"]))
     return {
         "old": old,
-        "changes": differences.summary(old, package),
+        "is_backwards": old and versions.sort_key(old["version"]) > versions.sort_key(package["version"]),
+        "changes": differences.summary(old and replica.with_members(caller, old), package),
         "changed_files": differences.changed_files(
             replica.database, replica.blobs, old["files"] if old else [], _archives(package)
         ),

@@ -4,10 +4,10 @@ import asyncio
 import json
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from pi_registry.accounts import access, organisations, people
+from pi_registry.accounts import access, leavers, organisations, people
 from pi_registry.packages import holders, releases, review
 from pi_registry.signing import policies
 from pi_registry.signing.verification import UploadedSignatures
@@ -41,10 +41,15 @@ class AccessChange(StrictBody):
 
 
 class ReviewDecision(StrictBody):
-    """What a reviewer saw of a release, and their note for the log."""
+    """What a reviewer saw of a release, and their note for its publishers and reviewers."""
 
     sha256: Words = Field([], description="To approve: of every file of the release")
     note: str = Field("", max_length=500)
+    seen: int = Field(0, ge=0, description="How many of the release's `review.decisions` the reviewer saw")
+
+    def decision(self, *, approves: bool) -> review.Decision:
+        """Return it in the form that `decide` takes."""
+        return review.Decision(approves, self.note, self.sha256, self.seen)
 
 
 class SignatureBody(StrictBody):
@@ -86,6 +91,20 @@ def remove_team(replica: ThisReplica, caller: SignedIn, organisation: str, team:
         organisations.remove_team(db, caller, f"{organisation}/{team}")
 
 
+@router.put("/organisations/{organisation}/leavers/{user}")
+def remove_member(replica: ThisReplica, caller: SignedIn, organisation: str, user: str) -> Any:
+    """Take a user out of every team of an organisation, whatever their groups."""
+    with replica.database.writing() as db:
+        return leavers.remove(db, caller, organisation, user)
+
+
+@router.delete("/organisations/{organisation}/leavers/{user}", status_code=204)
+def restore_member(replica: ThisReplica, caller: SignedIn, organisation: str, user: str) -> None:
+    """Let a user whom an organisation removed be in its teams again."""
+    with replica.database.writing() as db:
+        leavers.restore(db, caller, organisation, user)
+
+
 @router.put("/organisations/{organisation}/policy")
 def set_policy(replica: ThisReplica, caller: SignedIn, organisation: str, body: SignedPolicy) -> Any:
     """Replace the signed policy that an organisation serves to its machines."""
@@ -102,24 +121,24 @@ def set_access(replica: ThisReplica, caller: SignedIn, name: Name, body: AccessC
 
 
 @router.get("/reviews")
-def waiting(replica: ThisReplica, caller: SignedIn) -> Any:
-    """List the held releases that the caller may look at."""
+def waiting(replica: ThisReplica, caller: SignedIn, state: review.Withheld = "held") -> Any:
+    """List the held, or else the rejected, releases that the caller may look at."""
     with replica.database.reading() as db:
-        return review.waiting(db, caller)
+        return review.withheld(db, caller, state)
 
 
 @router.post("/packages/{name}/releases/{version}/approve", status_code=204)
 def approve(replica: ThisReplica, caller: SignedIn, name: Name, version: str, body: ReviewDecision) -> None:
     """Approve a held or rejected release, which puts it in the index."""
     with replica.database.writing() as db:
-        review.decide(db, caller, name, version, body.sha256, body.note, approve=True)
+        review.decide(db, caller, name, version, body.decision(approves=True))
 
 
 @router.post("/packages/{name}/releases/{version}/reject", status_code=204)
 def reject(replica: ThisReplica, caller: SignedIn, name: Name, version: str, body: ReviewDecision) -> None:
-    """Reject a held release."""
+    """Reject a release. If it was approved, that takes it out of the index again."""
     with replica.database.writing() as db:
-        review.decide(db, caller, name, version, body.sha256, body.note, approve=False)
+        review.decide(db, caller, name, version, body.decision(approves=False))
 
 
 @router.post("/packages/{name}/files/{filename}/signatures")
@@ -130,8 +149,10 @@ async def sign(replica: ThisReplica, caller: SignedIn, name: Name, filename: str
 
 
 @router.get("/packages/{name}/holders")
-def list_holders(replica: ThisReplica, caller: SignedIn, name: Name, version: str | None = None) -> Any:
-    """List who has downloaded a package, and the machines that report it."""
+def list_holders(
+    replica: ThisReplica, caller: SignedIn, name: Name, version: Annotated[str, Query(max_length=200)] = ""
+) -> Any:
+    """List who has downloaded a package, and the machines that report it. `version` may be a range."""
     with replica.database.reading() as db:
         access.require(db, caller, "trace", name)
         return holders.holders(db, name, version)

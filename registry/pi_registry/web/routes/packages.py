@@ -1,5 +1,6 @@
 """The JSON API: search, packages, what owners change, and OSV queries."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field
 from pi_registry.accounts import access, names, tokens
 from pi_registry.inspection.contents import Kind
 from pi_registry.oidc import trusted_publishers
-from pi_registry.packages import advisories, catalog, releases
+from pi_registry.packages import advisories, decisions, releases, search
 from pi_registry.refusal import Refusal
 from pi_registry.storage.database import timestamp
 from pi_registry.web.replica import Name, SignedIn, ThisReplica, Visitor
@@ -40,8 +41,8 @@ class OsvQuery(BaseModel):
     version: str | None = None
 
 
-@router.get("/search")
-def search(
+@router.get("/search", summary="Search")
+def search_packages(
     replica: ThisReplica,
     caller: Visitor,
     q: str = "",
@@ -51,7 +52,7 @@ def search(
 ) -> Any:
     """Find the packages that have every word of `q`."""
     with replica.database.reading() as db:
-        return catalog.search(db, caller, q, kind, limit, offset)
+        return search.search(db, caller, q, kind, limit, offset)
 
 
 @router.get("/packages/{name}")
@@ -179,6 +180,8 @@ def query(replica: ThisReplica, caller: Visitor, question: OsvQuery) -> Any:
         return {"vulns": []}
     with replica.database.reading() as db:
         ownership = access.ownership_of(db, names.canonical(question.package.name))
+        if ownership and not ownership.is_listed and decisions.was_ever_approved(db, ownership.name):
+            ownership = replace(ownership, is_listed=True)  # machines may have what was taken back
         records = (
             advisories.records_of(db, ownership.name)
             if ownership and access.may(caller, "read", ownership)
