@@ -140,9 +140,10 @@ class MirroredRelease(BaseModel):
     id: Annotated[str, Field(max_length=MAX_ID, pattern=f"^(?:{ID})$")]
     version: Word | None = None
     commit: Commit | None = None
+    source: Text  # that installs it
     origin: Text  # the address that it was fetched from
     followed: Text | None = None  # the source from which a scheduled command brings newer releases
-    is_server: bool = False  # npm chooses another tree for a server, which has its peers too
+    is_server: bool = False  # its tree was chosen as npx or uvx would, apart from the host's libraries
     public: list[Text] = []  # the ids in its tree that anyone can fetch, and an advisory service may be told
     deprecated: Text | None = None
     archives: list[File] = Field(min_length=1, max_length=200)  # its own files, which a reviewer reads

@@ -116,6 +116,10 @@ class Registry:
         path = "/".join(quote(step, safe="") for step in steps)
         return self._request(method, f"/api/v1/{path}", **options)
 
+    def page_of(self, name: str, version: str) -> str:
+        """Return the address of a release's page."""
+        return f"{self.url}/packages/{quote(name, safe=':@')}/{quote(version, safe='')}"
+
     def start_sign_in(self) -> dict[str, Any]:
         """Begin the device flow of RFC 8628, which the registry passes on to its provider."""
         _check_channel(self.url)

@@ -11,6 +11,7 @@ import pytest
 from pi_common.analysis.behaviour import EDITION, Behaviour, Use
 from pi_common.analysis.wording import CAVEAT
 from pi_registry.inspection import analysing, behaviour_tables
+from pi_registry.inspection.analysing import Unpacked
 from pi_registry.inspection.contents import describe_contents
 from tests.registry import services
 from tests.registry.site import Site, look
@@ -52,7 +53,7 @@ def fetching(*hosts):
 def described(place, files, **options):
     with zipfile.ZipFile(wheel_file(place, "kit", files=files, **options)) as archive:
         archive.extractall(place / "top")
-    return describe_contents(place / "top", "kit.whl")
+    return describe_contents(Unpacked(place / "top"), "kit.whl")
 
 
 def package(site, name, **options):

@@ -1,18 +1,23 @@
 """The `pi registry` commands for an organisation: teams, access, review, policy and who has what."""
 
-import json
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import click
 
 from pi_common.ranges import parse_index_source
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, json_option
-from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
+from pi_host.cli.registry.options import (
+    FILE,
+    find_registry,
+    index_option,
+    package_name,
+    public_key_option,
+    split_release,
+)
+from pi_host.cli.registry.signing import attach, signatures_for
 from pi_host.config.places import Places
-from pi_host.packages.prompts import has_terminal
 from pi_host.packages.registry_client import Registry
 from pi_host.security.gate.rulebook import Rulebook, check_draft
 from pi_host.security.signatures.public_keys import read_public_key
@@ -75,7 +80,7 @@ def team(name: str, remove: bool, index: str | None, as_json: bool, **lists: tup
 @json_option
 def access(name: str, owner: str | None, visibility: str | None, index: str | None, as_json: bool) -> None:
     """Show or change whose a package is, and who sees it."""
-    registry = find_registry(index)
+    registry, name = find_registry(index), package_name(name)
     if owner or visibility:
         registry.api("PUT", "packages", name, "access", json={"owner": owner, "visibility": visibility})
     found = registry.api("GET", "packages", name)
@@ -118,7 +123,7 @@ def reviews(rejected: bool, index: str | None, as_json: bool) -> None:
         return note("No release is rejected." if rejected else "No release is waiting. See also --rejected.")
     rows = []
     for each in found:
-        page = f"{registry.url}/packages/{quote(each['name'], safe='')}/{quote(each['version'], safe='')}"
+        page = registry.page_of(each["name"], each["version"])
         rows.append([f"{each['name']}@{each['version']}", ",".join(each["publishers"]), page])
         if rejected:
             last = each["decisions"][-1]
@@ -149,10 +154,10 @@ def approve(
     digests = [file["sha256"] for file in package["files"]]
     if sha256 and set(sha256) != set(digests):
         raise PiError(f"the files of {release} are not those that you named", "Review it again.")
-    signatures = _signatures(registry, package, key, None, public_key) if key else {}
+    signatures = signatures_for(registry, package, key, None, public_key) if key else {}
     _decide(registry, package, "approve", {"sha256": digests, "note": text, "seen": seen})
     result(f"Approved {package['name']} {package['version']}")
-    _attach(registry, package, signatures)
+    _sign(registry, package, signatures)
 
 
 @click.command()
@@ -195,52 +200,34 @@ def sign(
     """Add your signature to a published release's files. It can never be taken off."""
     registry = find_registry(index)
     package = _release(registry, release)
-    _attach(registry, package, _signatures(registry, package, key, trust_config, public_key))
+    _sign(registry, package, signatures_for(registry, package, key, trust_config, public_key))
 
 
 def _release(registry: Registry, release: str) -> Any:
+    """Look up the one release that is named. A range names none."""
+    from packaging.utils import canonicalize_version
     from packaging.version import InvalidVersion, Version
 
     name, version = split_release(release)
-    try:
-        wanted = Version(version)
-    except InvalidVersion:
-        raise click.UsageError(f"{version} is not an exact version.") from None
+    if ":" not in name:
+        try:
+            Version(version)
+        except InvalidVersion:
+            raise click.UsageError(f"{version} is not an exact version.") from None
     package = registry.api("GET", "packages", name, params={"version": version})
-    if Version(package["version"]) != wanted:
+    mirror = package.get("mirror") or {}
+    if mirror.get("commit"):
+        is_named = version in mirror["refs"] or mirror["commit"].startswith(version)
+    else:
+        is_named = canonicalize_version(version) == canonicalize_version(package["version"])
+    if not (is_named or version == package["version"]):
         raise PiError(f"{name} has no release {version}")
     return package
 
 
-def _signatures(
-    registry: Registry, package: Any, key: Path | None, trust_config: Path | None, public_key: Path | None
-) -> dict[str, Any]:
-    from pi_host.security.signatures.signing import sign_keyless, sign_with_key
-
-    found = {}
-    for file in package["files"]:
-        data = registry.download(package["name"], file["filename"], file["sha256"])
-        bundle = (
-            sign_with_key(data, key)
-            if key
-            else sign_keyless(data, browser=has_terminal(), trust_config=trust_config)
-        )
-        found[file["filename"]] = {
-            "bundle": json.loads(bundle),
-            "public_key": public_key and read_public_key(public_key)[0],
-        }
-    return found
-
-
-def _attach(registry: Registry, package: Any, signatures: dict[str, Any]) -> None:
-    for filename, body in signatures.items():
-        answer = registry.api("POST", "packages", package["name"], "files", filename, "signatures", json=body)
-        verb = (
-            f"Signed {filename} as {answer['role']}"
-            if answer["created"]
-            else f"{filename} was already signed"
-        )
-        result(f"{verb}, by {answer['signers'][0]['name']}")
+def _sign(registry: Registry, package: Any, signatures: dict[str, Any]) -> None:
+    for line in attach(registry, package, signatures):
+        result(line)
 
 
 @click.command()
@@ -275,6 +262,7 @@ def who(release: str, index: str | None, as_json: bool) -> None:
     """Show who downloaded a package, and which machines report having it."""
     parsed = parse_index_source(release)
     name, version = (parsed[0], parsed[2]) if parsed else split_release(release, version_needed=False)
+    name = f"pypi:{name}" if parsed and release.startswith("pypi:") else name
     found = find_registry(index).api("GET", "packages", name, "holders", params={"version": version})
     if as_json:
         return result_json(found)
@@ -283,6 +271,8 @@ def who(release: str, index: str | None, as_json: bool) -> None:
         ["installed", r["version"], r["user"], r["reported"], f"{r['machine']}  {r['place']}  {r['source']}"]
         for r in found["machines"]
     ]
+    for row, holder in zip(rows, (*found["downloads"], *found["machines"]), strict=True):
+        row[-1] += f"  through {holder['through']}" if holder.get("through") else ""
     return result(columns(rows)) if rows else note(f"Nobody is known to have {release}.")
 
 

@@ -12,7 +12,15 @@ from pi_host.cli.author import pack, secrets_option
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import columns, json_option
 from pi_host.cli.registry import organisation
-from pi_host.cli.registry.options import FILE, find_registry, index_option, public_key_option, split_release
+from pi_host.cli.registry.mirror import mirror_command
+from pi_host.cli.registry.options import (
+    FILE,
+    find_registry,
+    index_option,
+    package_name,
+    public_key_option,
+    split_release,
+)
 from pi_host.config.logins import variable_token
 from pi_host.config.places import Places
 from pi_host.packages.prompts import has_terminal
@@ -145,7 +153,7 @@ def yank_command(name: str, version: str | None, reason: str, undo: bool, index:
     result(f"{'Restored' if undo else 'Yanked'} {name} {version}")
 
 
-@click.group("registry", commands=organisation.COMMANDS)
+@click.group("registry", commands=[*organisation.COMMANDS, mirror_command])
 def registry_command() -> None:
     """Look after your packages and your organisation on a registry."""
 
@@ -158,7 +166,7 @@ def registry_command() -> None:
 def deprecate(name: str, reason: str, undo: bool, index: str | None) -> None:
     """Tell users that a package is no longer kept up. It still installs."""
     find_registry(index).api(
-        "DELETE" if undo else "PUT", "packages", name, "deprecation", json={"reason": reason}
+        "DELETE" if undo else "PUT", "packages", package_name(name), "deprecation", json={"reason": reason}
     )
     result(f"{name} is {'no longer ' * undo}deprecated")
 
@@ -168,9 +176,12 @@ def deprecate(name: str, reason: str, undo: bool, index: str | None) -> None:
 @click.argument("record", type=FILE)
 @index_option
 def advise(name: str, record: Path, index: str | None) -> None:
-    """Publish an advisory, from an OSV record in JSON. It replaces the earlier one of its id."""
+    """Publish an advisory, from an OSV record in JSON. It replaces the earlier one of its id.
+
+    NAME may be any package's id, such as npm:NAME, pypi:NAME or git:HOST/OWNER/REPO, mirrored or not.
+    """
     document = read_json(record)
-    find_registry(index).api("POST", "packages", name, "advisories", json=document)
+    find_registry(index).api("POST", "packages", package_name(name), "advisories", json=document)
     result(f"Published {document['id']}")
 
 
@@ -232,7 +243,9 @@ def trust(
 def log(name: str, index: str | None, as_json: bool) -> None:
     """Show who did what to a package."""
     registry, events = find_registry(index), [{"id": 0}]
-    while page := registry.api("GET", "log", params={"package": name, "after": events[-1]["id"]}):
+    while page := registry.api(
+        "GET", "log", params={"package": package_name(name), "after": events[-1]["id"]}
+    ):
         events += page
     rows = [
         [str(e[key]) for key in ("time", "user", "action")] + [json.dumps(e["details"])] for e in events[1:]

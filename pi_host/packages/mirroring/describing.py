@@ -18,6 +18,7 @@ from pi_host.packages.mirroring.gathering import Gathered
 from pi_host.packages.resolve.fetcher import Fetcher, check_file
 from pi_host.packages.resolve.graph import GraphNode
 from pi_host.packages.sources.parallel import in_parallel
+from pi_host.packages.sources.parsing import kind_of
 from pi_host.packages.store.artefacts import file_hash
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
@@ -46,7 +47,9 @@ class Describer:
         named = [pin, *libraries, *(Pin(each.name, f"npm:{each.name}", each.version) for each in modules)]
         whole = {
             "id": pin.id,
+            "source": kind_of(pin).spec_of(pin) or node.source.spec,
             "followed": gathered.followed,
+            "is_server": node.demand.is_alone,
             "public": self._public(named),
             "modules": pin.modules,
             "links": pin.links,
@@ -73,7 +76,6 @@ class Describer:
         return {
             "version": pin.version,
             "origin": redact(npm.config.registry(node.source.name)),
-            "is_server": node.demand.is_alone,
             "deprecated": " ".join(notices[0].split())[:500] if notices else None,
             "archives": [archive],
             "refs": {pin.ref: {}} if pin.ref else {},

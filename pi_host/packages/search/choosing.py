@@ -34,6 +34,12 @@ def choose_places(
     if index:
         return _only(RegistryPlace(Registry.find(places, index)), allowed, offline=offline)
 
+    if allowed.rules.mirror:  # nothing from another place could be installed
+        place = RegistryPlace(
+            Registry.find(places, allowed.rules.mirror), is_asked_first=_is_first(places, allowed)
+        )
+        return Choice(offline=[place.name]) if offline else Choice(asked=[place])
+
     choice = Choice()
 
     def consider(server: SearchPlace, is_allowed: bool) -> None:
@@ -55,6 +61,14 @@ def choose_places(
     if mcp_url:
         consider(McpRegistryPlace(mcp_url, places, allowed), _may_ask_mcp_registry(allowed))
     return choice
+
+
+def _is_first(places: Places, allowed: Allowed) -> bool:
+    """Say whether an install asks the mirror's own index before any other."""
+    return any(
+        each.is_asked_first and each.registry.url == allowed.rules.mirror
+        for each in _registries(places, allowed)
+    )
 
 
 def _only(registry: RegistryPlace, allowed: Allowed, *, offline: bool) -> Choice:

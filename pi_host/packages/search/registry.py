@@ -7,7 +7,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from pi_host.packages.registry_client import Registry
+from pi_host.packages.search.allowed import DEFAULT_INDEX
 from pi_host.packages.search.interface import Answer, Query, Result, checked
+from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.security.gate.candidate import Candidate
 from pi_sdk.errors import PiError
@@ -26,6 +28,7 @@ class _Package(BaseModel):
     summary: str | None = None
     kinds: list[str] = []
     source: str | None = None  # of a package that was mirrored from elsewhere
+    source_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,6 @@ class RegistryPlace:
 
     def search(self, query: Query) -> Answer:
         """Ask the registry's own search."""
-        if query.kind == "server":  # which is no kind of package to a registry
-            return Answer()
         parameters = {"q": query.words, "limit": query.limit}
         if query.kind:
             parameters["kind"] = query.kind
@@ -66,11 +67,16 @@ class RegistryPlace:
         source = parse_source(package.source or f"pypi:{package.name}", Path("/"))
         if source.kind not in ("index", "npm", "git"):
             raise PiError("a registry may not name this machine's files")
+        if package.source and source.id != package.name:
+            raise PiError("its source is another package's")
         origins, flags = [source.origin], []
-        if source.kind == "index":
+        if source.kind == "index" and package.source:
+            origins.append(DEFAULT_INDEX)
+        elif source.kind == "index":
             origins.append(f"index:{self.index}")
             if not self.is_asked_first:
                 flags = ["--index", self.index]
+        is_server = "server" in package.kinds and source.has_releases
         return Result(
             package.name,
             package.version,
@@ -78,7 +84,19 @@ class RegistryPlace:
             package.kinds,
             self.name,
             Candidate.source(source.name, package.version, origins),
-            source=source.spec,
-            arguments=["install", *flags, source.spec],
+            source=None if is_server else source.spec,
+            arguments=_adding(source, package.source_version)
+            if is_server
+            else ["install", *flags, source.spec],
             details={**(package.model_extra or {}), "index": self.index},
         )
+
+
+def _adding(server: Source, version: str | None) -> list[str]:
+    """Return the arguments that add a mirrored MCP server at an exact version."""
+    line = (
+        ["npx", "-y", f"{server.name}@{version}"]
+        if server.kind == "npm"
+        else ["uvx", f"{server.name}=={version}"]
+    )
+    return ["mcp", "add", server.name.rpartition("/")[2].replace(".", "-"), "--", *line]

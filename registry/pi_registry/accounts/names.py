@@ -65,14 +65,16 @@ def _check_distinct(db: Connection, caller: Principal, new: Ownership) -> None:
             raise Refusal(403, f"the name {name} is too similar to {shown}, which exists; choose another")
 
 
-def register(db: Connection, ownership: Ownership) -> None:
-    """Record a new package under its name, with its owners."""
+def register(db: Connection, ownership: Ownership, looks: str = "") -> None:
+    """Record a new package under its name, with its owners. `looks` takes the place of its skeleton."""
     place = {
         "organisation": ownership.organisation,
         "team": ownership.team,
         "visibility": ownership.visibility,
     }
-    db.execute(insert(projects).values(name=ownership.name, skeleton=skeleton(ownership.name), **place))
+    db.execute(
+        insert(projects).values(name=ownership.name, skeleton=looks or skeleton(ownership.name), **place)
+    )
     for user in ownership.owners:
         db.execute(insert(owners).values(project=ownership.name, user=user))
 

@@ -11,7 +11,7 @@ from pi_registry.accounts.access import EVERY_NAME, Action, Ownership
 from pi_registry.accounts.names import canonical, is_under
 from pi_registry.accounts.tokens import Principal, user_name
 from pi_registry.refusal import Refusal
-from pi_registry.storage.tables import files, leavers, organisations, owners, projects, teams
+from pi_registry.storage.tables import files, leavers, mirror_files, organisations, owners, projects, teams
 
 ROLES = ("reader", "publisher", "reviewer", "admin")
 _SETTINGS = organisations.c["name", "prefixes", "visibility", "holds_releases", "quota_mb", "is_main"]
@@ -115,8 +115,9 @@ def set_access(
     fields = {"organisation": organisation, "team": team, "visibility": visibility or ownership.visibility}
     if fields["visibility"] == "team" and not team:
         raise Refusal(400, f"{name} can be private to a team only if its owner is ORGANISATION/TEAM")
-    db.execute(update(projects).filter_by(name=name).values(fields))
-    db.execute(delete(owners).filter_by(project=name))
+    same = [name, f"pypi:{name}"]  # a mirror's copy of it, made for its dependencies, holds its files too
+    db.execute(update(projects).where(projects.c.name.in_(same)).values(fields))
+    db.execute(delete(owners).where(owners.c.project.in_(same)))
     if organisation != ownership.organisation:
         check_quota(db, organisation, 0)
     caller.log(db, "access.set", name, **fields)
@@ -146,8 +147,10 @@ def _leavers(db: Connection, name: str) -> list[str]:
 
 
 def _used_bytes(db: Connection, name: str) -> int:
-    total = select(func.sum(files.c.size)).join(projects, projects.c.name == files.c.project)
-    return int(db.scalar(total.where(projects.c.organisation == name)) or 0)
+    own = select(func.sum(files.c.size)).join(projects, projects.c.name == files.c.project)
+    own = own.where(projects.c.organisation == name, ~projects.c.name.contains(":"))
+    copied = select(func.sum(mirror_files.c.size)).filter_by(organisation=name)
+    return int(db.scalar(own) or 0) + int(db.scalar(copied) or 0)
 
 
 def _free_prefixes(db: Connection, given: Sequence[str], holder: str) -> list[str]:

@@ -34,7 +34,8 @@ def reservations(db: Connection, member_of: tuple[str, ...]) -> dict[str, list[s
     """
     prefixes = owned_prefixes(db)
     starts = tuple(f"{prefix}-" for prefix in prefixes)
-    names = db.scalars(select(projects.c.name).where(projects.c.organisation.in_(member_of)))
+    own = projects.c.organisation.in_(member_of) & ~projects.c.name.contains(":")  # and not mirrored
+    names = db.scalars(select(projects.c.name).where(own))
     return {
         "prefixes": sorted(map(name_digest, prefixes)),
         "names": sorted(name_digest(name) for name in names if not f"{name}-".startswith(starts)),

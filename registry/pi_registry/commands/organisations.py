@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from pi_common.layouts.interface import canonical
-from pi_registry.accounts import access, names, organisations, people
+from pi_registry.accounts import access, ids, organisations, people
 from pi_registry.accounts.tokens import OPERATOR
 from pi_registry.commands.options import json_option, with_storage
 from pi_registry.packages import holders
@@ -132,8 +132,8 @@ def set_access(
     """Show or change whose a package is, and who sees it."""
     with database.writing() as db:
         if owner or visibility:
-            organisations.set_access(db, OPERATOR, names.canonical(package), owner, visibility)
-        ownership = access.require(db, OPERATOR, "read", names.canonical(package))
+            organisations.set_access(db, OPERATOR, ids.name_or_id(package), owner, visibility)
+        ownership = access.require(db, OPERATOR, "read", ids.name_or_id(package))
     found = {key: getattr(ownership, key) for key in ("name", "organisation", "team", "visibility", "owners")}
     whose = ownership.team or ownership.organisation or ", ".join(ownership.owners)
     _say(
@@ -192,12 +192,12 @@ def restore_user(database: Database, _: str, name: str) -> None:
 @with_storage
 def who(database: Database, _: str, package: str, as_json: bool) -> None:
     """Show who downloaded a package, and which machines report it, from whatever source."""
-    name = re.split(r"(?<=.)[@<>=!~]", package)[0]  # an npm name may start with @
+    name = re.split(r"(?<=[^:])@" if package.startswith("git:") else r"(?<=[^:])[@<>=!~]", package)[0]
     version = package.removeprefix(name).removeprefix("@").removeprefix("==")
     name = name.strip()
     with database.reading() as db:
-        found = holders.holders(db, canonical(name), version)
-        if name != canonical(name):  # npm and git keep a name as it is written
+        found = holders.holders(db, ids.name_or_id(name) if ids.is_id(name) else canonical(name), version)
+        if name != canonical(name) and not ids.is_id(name):  # npm and git keep a name as it is written
             found["machines"] += holders.holders(db, name, version)["machines"]
     lines = [f"downloaded  {r['version']}  {r['user']}  {r['last']}" for r in found["downloads"]]
     keys = ("version", "user", "reported", "machine", "place", "source")

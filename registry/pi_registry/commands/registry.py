@@ -10,14 +10,14 @@ from typing import Any
 import click
 from sqlalchemy import select
 
-from pi_registry.accounts import names, tokens
+from pi_registry.accounts import ids, names, tokens
 from pi_registry.accounts.tokens import OPERATOR
 from pi_registry.commands import organisations as organisation_commands
 from pi_registry.commands.options import COUNT, json_option, option, with_storage
 from pi_registry.settings import RegistrySettings
 from pi_registry.storage.blobs import chunks, open_blobs
 from pi_registry.storage.database import Database
-from pi_registry.storage.tables import files
+from pi_registry.storage.tables import files, mirror_files
 
 _SAFE_ISSUER = r"https://|http://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)"
 
@@ -195,7 +195,7 @@ def reserve(
 def log(database: Database, _: str, package: str | None, after: int) -> None:
     """Print the audit log, one JSON object a line."""
     with database.reading() as db:
-        for event in tokens.read_log(db, package and names.canonical(package), after, None):
+        for event in tokens.read_log(db, package and ids.name_or_id(package), after, None):
             click.echo(json.dumps(event))
 
 
@@ -207,6 +207,8 @@ def verify(database: Database, place: str, as_json: bool) -> None:
     blobs, faults = open_blobs(place), []
     with database.reading() as db:
         rows = db.execute(select(files.c.filename, files.c.sha256)).all()
+        copied = select(mirror_files.c.key.label("filename"), mirror_files.c.sha256)
+        rows = [*rows, *db.execute(copied.where(mirror_files.c.sha256.not_in(select(files.c.sha256))))]
     for row in rows:
         found = hashlib.sha256()
         try:

@@ -1,6 +1,7 @@
 """The files inside a published archive, by their paths in it. Nothing is unpacked to disk."""
 
 import hashlib
+import io
 import shutil
 import tarfile
 import tempfile
@@ -27,15 +28,16 @@ class Member(NamedTuple):
 
 def list_members(database: Database, blobs: Blobs, file: Any) -> dict[str, Member]:
     """Map each path in a published archive to its file. The list is made once, and kept in the database."""
+    key = {"filename": file["filename"], "sha256": file["sha256"]}  # a dependency has no row to keep it in
     with database.reading() as db:
-        found = db.scalar(select(files.c.members).filter_by(filename=file["filename"]))
+        found = db.scalar(select(files.c.members).filter_by(**key))
     if found is None:
         found = {}
         for path, size, mode, opener in _walk(blobs, file):
             with opener() as content:
                 found[path] = [size, hashlib.file_digest(content, "sha256").hexdigest(), bool(mode & 0o100)]
         with database.noting() as db:
-            db.execute(update(files).filter_by(filename=file["filename"]).values(members=found))
+            db.execute(update(files).filter_by(**key).values(members=found))
     return {path: Member(*found[path]) for path in sorted(found)}
 
 
@@ -77,6 +79,16 @@ def _walk(blobs: Blobs, file: Any) -> Iterator[tuple[str, int, int, Callable[[],
         else:
             with tarfile.open(fileobj=content) as archive:
                 for entry in archive:
+                    path = entry.name.encode(errors="backslashreplace").decode()
+                    if is_package_tar(file["filename"]):  # shown as it is installed, without its top folder
+                        path = "/".join([part for part in path.split("/") if part not in ("", ".")][1:])
                     if entry.isreg():
-                        path = entry.name.encode(errors="backslashreplace").decode()
                         yield path, entry.size, entry.mode, partial(archive.extractfile, entry)
+                    elif entry.issym():
+                        text = f"(a link to {entry.linkname})\n".encode(errors="backslashreplace")
+                        yield path, len(text), 0, partial(io.BytesIO, text)
+
+
+def is_package_tar(filename: str) -> bool:
+    """Say whether a file is from npm or git, and is neither a wheel nor a Python source archive."""
+    return filename.endswith((".tgz", ".tar"))

@@ -1,4 +1,4 @@
-"""Describing what a wheel offers, for its page. The host's own readers read it, and none of it is run."""
+"""Describing what a release offers, for its page. The host's own readers read it, and none of it is run."""
 
 import json
 import re
@@ -14,18 +14,17 @@ from packaging.metadata import parse_email
 from pi_common.analysis.behaviour import EDITION, Behaviour
 from pi_common.declared import Setting
 from pi_common.layouts.interface import Contents
-from pi_common.layouts.reading import read_wheel
 from pi_common.left_out import in_words
 from pi_common.other_agents.known import command_format
 from pi_common.permissions import table_of
 from pi_common.runnable import CommandHook
 from pi_registry.inspection import behaviour_tables
-from pi_registry.inspection.analysing import analyse_wheel
+from pi_registry.inspection.analysing import Unpacked, analyse_release
 from pi_registry.inspection.theme_colours import palette
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
 
-Kind = Literal["extension", "skill", "prompt", "theme", "provider", "bundle", "plugin", "library"]
+Kind = Literal["extension", "skill", "prompt", "theme", "provider", "bundle", "plugin", "server", "library"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Entries = Iterator[tuple[str, dict[str, Any]]]  # each with the name of the list that it belongs in
 FORMAT = 5  # of a description; an older one is made again when it is next wanted
@@ -63,14 +62,14 @@ def read_member(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def describe_contents(top: Path, archive: str) -> dict[str, Any]:
-    """Describe the wheel named `archive`, unpacked in `top`, as the JSON that is stored with its release.
+def describe_contents(release: Unpacked, archive: str) -> dict[str, Any]:
+    """Describe the unpacked file named `archive` as the JSON that is stored with its release.
 
     `undescribed` names the files that were too large or too odd to be listed in full. This can take many
     seconds, so call it in a thread, and with no transaction open.
     """
-    package = read_wheel(top)
-    behaviour = analyse_wheel(top, package)
+    top, package = release.top, release.contents()
+    behaviour = analyse_release(release, package)
     lists = _Lists(top, {each.file for each in behaviour.suspicions if each.kind == "hidden-unicode"})
     for hook in package.hooks:
         lists.add("hookCommands", _hook_entry(hook), hook.file)
@@ -198,6 +197,7 @@ def _kinds(package: Contents, found: Mapping[str, list[Any]]) -> list[Kind]:
         "provider": "pi_providers" in hooks,
         "bundle": package.packages,
         "plugin": is_plugin,
+        "server": False,  # which only a mirrored release can be
         "library": not package.is_package,
     }
     return [kind for kind in KINDS if is_kind[kind]]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pi_common.signatures import Signer
-from pi_registry.inspection.archive_files import Member, list_members, read_members
+from pi_registry.inspection.archive_files import Member, is_package_tar, list_members, read_members
 from pi_registry.inspection.permission_words import describe_permissions, describe_reach
 from pi_registry.storage.blobs import Blobs
 from pi_registry.storage.database import Database
@@ -29,6 +29,8 @@ _WEIGHTY = (
     "MCP servers",
     "Hook commands",
     "Published by",
+    "Origin",
+    "Install scripts",
 )
 _THINGS = {
     "tools": "Tools",
@@ -113,7 +115,8 @@ def _traits(package: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     contents, files = package["contents"] or {}, package["files"]
     signers = [Signer(**signer) for file in files for signer in file["signers"]]
     unsigned = {"": "Not signed"} if not all(file["signers"] for file in files) else {}
-    settings = contents.get("settings", ())
+    settings, mirror = contents.get("settings", ()), package["mirror"]
+    tree = mirror["dependencies"] if mirror else ()
     plain = [each for each in settings if each["type"] != "secret"]
     texts = {
         "Permissions": describe_permissions(contents),
@@ -126,6 +129,8 @@ def _traits(package: Mapping[str, Any]) -> dict[str, dict[str, str]]:
         "MCP servers": list(map(_with_command, contents.get("servers", ()))),
         "Hook commands": list(map(_with_command, contents.get("hookCommands", ()))),
         "Published by": [file["user"] for file in files],
+        "Origin": [mirror["origin"], *mirror["submodules"].values()] if mirror else [],
+        "Install scripts": [each["id"] for each in tree if each["hasInstallScript"]],
         "Dependencies": [*package["dependencies"], *contents.get("npmDependencies", ())],
         "Python": [file["requires_python"] for file in files if file["requires_python"]],
         "Optional settings": [each["name"] for each in plain if not each["required"]],
@@ -198,7 +203,7 @@ def _sides(file: Mapping[str, Any], members: Mapping[str, Member]) -> dict[str, 
     )
     sides: dict[str, Side] = {}
     for path, member in members.items():
-        key = re.sub(versioned, r"\1", path)
+        key = path if is_package_tar(file["filename"]) else re.sub(versioned, r"\1", path)
         sides[key if key not in sides else f"/{path}"] = Side(file, path, member)
     return sides
 

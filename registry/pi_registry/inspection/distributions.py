@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from packaging.metadata import parse_email
+from packaging.metadata import RawMetadata, parse_email
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
@@ -18,6 +18,7 @@ from packaging.version import Version
 
 from pi_common.archives import ArchiveLimits, unpack
 from pi_registry.accounts.names import MAX_NAME
+from pi_registry.inspection.analysing import Unpacked
 from pi_registry.inspection.contents import describe_contents, read_member
 from pi_registry.refusal import Refusal
 from pi_sdk.errors import PiError
@@ -81,7 +82,7 @@ def _wheel(filename: str, content: IO[bytes], top: Path) -> UploadedDistribution
         raise ValueError("its entry_points.txt cannot be read") from None
     variant = hashlib.sha256(repr((build, sorted(map(str, tags)))).encode()).hexdigest()
     about = _about(metadata, name, version)
-    contents = describe_contents(top, filename)
+    contents = describe_contents(Unpacked(top), filename)
     return UploadedDistribution(filename, name, version, variant, *about, metadata, contents)
 
 
@@ -108,8 +109,13 @@ def _about(metadata: bytes, name: str, version: Version) -> tuple[str | None, di
             raise ValueError(f"it depends on a URL for {requirement.name}; dependencies come from an index")
         if canonicalize_name(requirement.name) in ("pi", "pi-sdk"):
             raise ValueError(f"it depends on {requirement.name}, a stranger's; pi_sdk comes with pi-host")
+    return printable(str(SpecifierSet(fields.get("requires_python", "")))) or None, about_of(fields)
+
+
+def about_of(fields: RawMetadata) -> dict[str, Any]:
+    """Return what a page shows of a release's metadata."""
     links = {"Homepage": fields.get("home_page", ""), **fields.get("project_urls", {})}
-    about = {
+    return {
         "summary": printable(fields.get("summary", "")[:300]),
         "readme": printable(fields.get("description", "")[:MAX_README_CHARS]),
         "markdown": fields.get("description_content_type", "text/markdown").startswith("text/markdown"),
@@ -122,4 +128,3 @@ def _about(metadata: bytes, name: str, version: Version) -> tuple[str | None, di
             if re.fullmatch(r"https?://[!-~]{1,500}", url)
         },
     }
-    return printable(str(SpecifierSet(fields.get("requires_python", "")))) or None, about

@@ -1,17 +1,19 @@
-"""Owners' warnings about their own releases, as OSV records."""
+"""Warnings about releases, as OSV records: the registry's own packages', and any from elsewhere."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
+import nodesemver  # type: ignore[import-untyped]
 import orjson
 from packaging.version import Version
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from pi_common.osv import group_by_alias, ids_of, is_affected
+from pi_common.osv import defined_ecosystem, group_by_alias, ids_of, is_affected
 from pi_common.severity import gravest, rate
-from pi_registry.accounts import access, names
+from pi_registry.accounts import access, ids, names
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import versions
 from pi_registry.refusal import Refusal
@@ -22,10 +24,10 @@ MAX_PER_PACKAGE = 200
 MAX_RECORD_BYTES = 64 << 10
 MAX_DEPTH = 20
 _OF_PROJECT = select(advisories.c.record).where(advisories.c.project == bindparam("name")).order_by("id")
-_Version = Annotated[str, AfterValidator(lambda text: str(Version(text)))]
 _Event = Annotated[
-    dict[Literal["introduced", "fixed", "last_affected"], _Version], Field(min_length=1, max_length=1)
+    dict[Literal["introduced", "fixed", "last_affected"], str], Field(min_length=1, max_length=1)
 ]
+_ECOSYSTEMS = {"": "PyPI", "pypi": "PyPI", "npm": "npm", "git": "GIT"}  # by the start of an id
 
 
 class OsvPackage(BaseModel):
@@ -36,16 +38,17 @@ class OsvPackage(BaseModel):
 
 
 class _Range(BaseModel):
-    type: Literal["ECOSYSTEM"]
+    type: Literal["ECOSYSTEM", "SEMVER", "GIT"]
+    repo: str | None = None
     events: list[_Event]
 
 
 class _Affected(BaseModel):
     model_config = ConfigDict(extra="allow")  # such as its own `severity`
 
-    package: OsvPackage
+    package: OsvPackage | None = None  # which a record about commits may leave out
     ranges: list[_Range] = []
-    versions: list[_Version] = []
+    versions: list[str] = []
 
 
 class OsvRecord(BaseModel):
@@ -67,10 +70,15 @@ def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> N
 
     One with `withdrawn` no longer affects anything.
     """
-    access.require(db, caller, "manage", name)
+    if ids.is_id(name):  # which need not be mirrored, and which reviewers may recall too
+        ownership = replace(ids.ownership_of_id(db, caller, name), is_listed=True)
+        if not access.may(caller, "review", ownership):
+            access.check(caller, "manage", ownership)
+        ids.register(db, ownership)
+    else:
+        access.require(db, caller, "manage", name)
     for affected in record.affected:
-        if (affected.package.ecosystem, names.canonical(affected.package.name)) != ("PyPI", name):
-            raise Refusal(400, f"{record.id} may speak only of {name}, in the ecosystem PyPI")
+        _normalise(affected, name, record.id)
         have_starts = [any("introduced" in event for event in each.events) for each in affected.ranges]
         if not (affected.versions or have_starts) or not all(have_starts):
             raise Refusal(400, f"{record.id} needs `versions` or ranges, each with an `introduced` event")
@@ -87,15 +95,52 @@ def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> N
     caller.log(db, "advise", name, id=record.id, withdrawn=bool(record.withdrawn))
 
 
+def _normalise(affected: _Affected, name: str, record_id: str) -> None:
+    """Put an entry in one spelling. Raises unless it is about this package, and its versions can be read."""
+    kind, _, own = name.partition(":") if ids.is_id(name) else ("", "", name)
+    ecosystem, named = _ECOSYSTEMS[kind], affected.package
+    if ecosystem == "GIT":  # a repository has many addresses, so the name that it is published under decides
+        affected.package = OsvPackage(name=named.name if named else own, ecosystem=ecosystem)
+        affected.versions = [each.strip() for each in affected.versions]
+        return
+    is_own = named and (names.canonical(named.name) if ecosystem == "PyPI" else named.name.strip()) == own
+    if not (named and is_own and defined_ecosystem(named.ecosystem) == ecosystem.lower()):
+        raise Refusal(400, f"{record_id} may speak only of {own}, in the ecosystem {ecosystem}")
+    affected.package = OsvPackage(name=own, ecosystem=ecosystem)
+    try:
+        affected.versions = [_version(each, ecosystem) for each in affected.versions]
+        for event in (each for range_ in affected.ranges if range_.type != "GIT" for each in range_.events):
+            event.update({key: _version(value, ecosystem) for key, value in event.items()})
+    except ValueError as error:
+        raise Refusal(400, f"{record_id}: {error}") from None
+    affected.ranges = [range_ for range_ in affected.ranges if range_.type != "GIT"]
+
+
+def _version(text: str, ecosystem: str) -> str:
+    if ecosystem == "PyPI" or text.strip() == "0":
+        return str(Version(text))
+    found = nodesemver.clean(text, False)
+    if not found:
+        raise ValueError(f"{text[:50]!r} is not a whole npm version, as 1.2.0 is")
+    return str(found)
+
+
+def readable_records(db: Connection, caller: Principal, name: str) -> list[Any]:
+    """List the advisories of a package that the caller may read. One from elsewhere need have no release."""
+    ownership = access.ownership_of(db, name)
+    if ownership and ids.is_id(name):
+        ownership = replace(ownership, is_listed=True)
+    return records_of(db, name) if ownership and access.may(caller, "read", ownership) else []
+
+
 def records_of(db: Connection, name: str) -> list[Any]:
     """List a package's advisories that are not withdrawn. Access is not checked."""
     return [record for record in db.scalars(_OF_PROJECT, {"name": name}) if not record.get("withdrawn")]
 
 
-def affecting(records: Sequence[Any], version: str) -> list[Any]:
-    """List the records that affect a version. Raises ValueError if it is not one."""
-    version = str(Version(version))
-    return [record for record in records if any(_covers(each, version) for each in record["affected"])]
+def affecting(records: Sequence[Any], *names: str) -> list[Any]:
+    """List the records that affect a release, which has a version, or else a commit and perhaps tags."""
+    return [record for record in records if any(_covers(each, *names) for each in record["affected"])]
 
 
 def explain_advisory(record: Any, among: Sequence[Any], version: str | None) -> dict[str, Any]:
@@ -138,8 +183,26 @@ def _entries(record: Any, version: str | None) -> list[Any]:
     return covering or list(record["affected"])
 
 
-def _covers(affected: Any, version: str) -> bool:
+def _covers(affected: Any, *names: str) -> bool:
+    ecosystem = affected["package"]["ecosystem"]
+    if ecosystem == "GIT":
+        return _covers_commit(affected, names)
+    ranges = (each["events"] for each in affected["ranges"])
     try:
-        return is_affected(version, affected["versions"], (r["events"] for r in affected["ranges"]), "PyPI")
+        return is_affected(versions.without_tree(names[0]), affected["versions"], ranges, ecosystem)
     except ValueError:  # a range with no start, which an earlier release accepted beside `versions`
         return False
+
+
+def _covers_commit(affected: Any, names: Sequence[str]) -> bool:
+    """The registry has no history. So where no `versions` are listed, a range covers all but its fixes."""
+
+    def is_named(text: str) -> bool:
+        is_commit = re.fullmatch(r"[0-9a-fA-F]{7,40}", text)
+        return text in names or bool(is_commit and names[0].startswith(text.lower()))
+
+    events = [item for range_ in affected["ranges"] for event in range_["events"] for item in event.items()]
+    if not affected["versions"]:
+        return not any(is_named(value) for kind, value in events if kind == "fixed")
+    bounds = [value for kind, value in events if kind != "fixed"]
+    return any(map(is_named, [*affected["versions"], *bounds]))

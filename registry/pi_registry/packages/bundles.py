@@ -1,13 +1,14 @@
 """What installing a bundle would give today: its members, theirs in turn, and one version of each."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pi_common.ranges import parse_index_source
 from pi_registry.packages import versions
-from pi_registry.packages.advisories import affecting
-from pi_registry.packages.catalog import WITHHELD
+from pi_registry.packages.listing import WITHHELD
 from pi_registry.refusal import Refusal
 
 Package = Mapping[str, Any]  # as `catalog.package` gives it
@@ -76,14 +77,12 @@ class _Walk:
         """Fill in what a member installs and return that release, or else fill in its problem."""
         asked = self._note(member["source"])
         if not asked:
-            member["problem"] = "From outside this registry"
-            return None
+            return self._resolve_mirrored(member)
         name, want = asked
         try:
             listed = self._read(name, None)["versions"]
         except Refusal:
-            member["problem"] = _ABSENT
-            return None
+            return self._resolve_mirrored(member)
         member["name"] = name
         offered = {each["version"]: each["yanked"] for each in listed if each["review"] not in WITHHELD}
         wants = sorted({want, *self._ranges.get(name, ())} - {""})
@@ -91,7 +90,30 @@ class _Walk:
         if not version:
             member["problem"] = f"No release here satisfies {' and '.join(wants) or 'this'}"
             return None
-        chosen = self._read(name, version)
-        member |= {key: chosen[key] for key in ("version", "summary", "yanked", "deprecated", "contents")}
-        member["advisories"] = affecting(chosen["advisories"], version)
-        return chosen
+        return _fill(member, self._read(name, version))
+
+    def _resolve_mirrored(self, member: Member) -> Package | None:
+        """The same for a member from elsewhere, which the registry knows only if it has mirrored it."""
+        with suppress(Refusal):
+            chosen = self._read(*_id_and_range(member["source"]))
+            if not chosen["review"] or chosen["review"]["state"] not in WITHHELD:
+                return _fill(member, chosen)
+        member["problem"] = _ABSENT if parse_index_source(member["source"]) else "From outside this registry"
+        return None
+
+
+def _fill(member: Member, chosen: Package) -> Package:
+    member |= {key: chosen[key] for key in ("name", "version", "summary", "yanked", "deprecated", "contents")}
+    [own] = [each for each in chosen["versions"] if each["version"] == chosen["version"]]
+    member["advisories"] = [record for record in chosen["advisories"] if record["id"] in own["advisories"]]
+    return chosen
+
+
+def _id_and_range(source: str) -> tuple[str, str | None]:
+    """Read the usual spellings of a source. Any other gives an id that no package has."""
+    if parsed := parse_index_source(source):
+        return f"pypi:{parsed[0]}", parsed[2]
+    if npm := re.fullmatch(r"(npm:@?[^@]+)(?:@(.+))?", source):
+        return npm[1], npm[2]
+    git = re.fullmatch(r"(?:git:)?(?:https?://)?([^@#]+?)(?:\.git)?(?:@([^#]+))?(#.+)?", source)
+    return (f"git:{git[1]}{(git[3] or '').replace('subdirectory=', '')}", git[2]) if git else (source, None)

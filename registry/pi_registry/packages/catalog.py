@@ -1,19 +1,21 @@
 """Reading what the registry offers: a package's releases and files, and all that is known of one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, select
 
 from pi_registry.accounts import access
+from pi_registry.accounts.ids import is_id
 from pi_registry.accounts.tokens import Principal
-from pi_registry.packages import decisions, versions
+from pi_registry.packages import decisions, mirrored_trees, versions
 from pi_registry.packages.advisories import affecting, records_of
+from pi_registry.packages.listing import WITHHELD, Listed, releases_of
 from pi_registry.refusal import Refusal
 from pi_registry.signing import signatures
 from pi_registry.storage.database import timestamp
 from pi_registry.storage.tables import advisories, files, projects, releases
 
-WITHHELD = ("held", "rejected")  # the states of review in which a release is in no index
 # A release is out unless it is withheld.
 IS_OUT = func.coalesce(releases.c.review, "").not_in(WITHHELD)
 _FILES = (
@@ -36,7 +38,7 @@ _FILES = (
 
 
 def files_of(db: Connection, name: str, *, withheld: bool = False) -> list[Any]:
-    """List a package's files, oldest version first, each with the state of its release and package.
+    """List a package's files, oldest version first for the index, each with the state of its release.
 
     Access is not checked. Raises a 404 if there are none.
     """
@@ -47,9 +49,8 @@ def files_of(db: Connection, name: str, *, withheld: bool = False) -> list[Any]:
 
 
 def versions_of(db: Connection, name: str) -> dict[str, str | None]:
-    """Map each version that is not withheld to why it was yanked, or to None if it was not."""
-    rows = db.execute(select(releases.c.version, releases.c.yanked).filter_by(project=name).where(IS_OUT))
-    return {row.version: row.yanked for row in rows}
+    """Map each version that is not withheld, oldest first, to why it was yanked, or to None."""
+    return {each.version: each.yanked for each in releases_of(db, name) if each.is_out}
 
 
 def stored_version(db: Connection, name: str, version: str) -> str | None:
@@ -75,22 +76,18 @@ def package(db: Connection, caller: Principal, name: str, version: str | None = 
     rows = files_of(db, name, withheld=is_insider)
     records = records_of(db, name)
     first = {row.version: row for row in sorted(rows, key=lambda row: -row.published)}
-    known = {row.version: row.yanked for row in reversed(rows)}
-    out = {each: yanked for each, yanked in known.items() if first[each].review not in WITHHELD}
+    listed = [each for each in releases_of(db, name) if each.version in first]
+    known = {each.version: each.yanked for each in listed}
+    out = {each.version: each.yanked for each in listed if each.is_out}
     newest = versions.latest(out or known)
-    found = version and (
-        versions.find(known, version) or versions.choose(out, version) or versions.choose(out, f"{version}.*")
-    )
-    if version and not found:
+    found = _meant_by(name, listed, version) if version else newest
+    if not found:
         raise Refusal(404, f"{name} has no release {version}")
-    version = found or newest
+    version = found
     release = db.execute(select(releases).filter_by(project=name, version=version)).one()
     # A yanked release is no baseline: what it brought in would pass as unchanged.
-    older = {
-        each: None
-        for each, yanked in out.items()
-        if yanked is None and versions.sort_key(each) < versions.sort_key(version)
-    }
+    earlier = listed[: list(known).index(version)]
+    older = {each.version: None for each in earlier if each.is_out and each.yanked is None}
     return {
         "name": name,
         "version": version,
@@ -119,15 +116,29 @@ def package(db: Connection, caller: Principal, name: str, version: str | None = 
         "advisories": records,
         "versions": [
             {
-                "version": each,
-                "published": timestamp(first[each].published),
-                "yanked": yanked,
-                "review": first[each].review,
-                "advisories": [record["id"] for record in affecting(records, each)],
+                "version": each.version,
+                "published": timestamp(first[each.version].published),
+                "yanked": each.yanked,
+                "review": each.review,
+                "advisories": [record["id"] for record in affecting(records, *each.names)],
             }
-            for each, yanked in known.items()
+            for each in reversed(listed)
         ],
+        "mirror": mirrored_trees.describe(db, caller, name, version),
     }
+
+
+def _meant_by(name: str, listed: Sequence[Listed], want: str) -> str | None:
+    """Find the release that a version or a range means. Only its own name means one that is withheld."""
+    exact = versions.find([each.version for each in listed], want)
+    out = {each.version: each.yanked for each in listed if each.is_out}
+    if exact or not is_id(name):
+        return exact or versions.choose(out, want) or versions.choose(out, f"{want}.*")
+    is_git = name.startswith("git:")  # whose commits and tags are as exact as its versions
+    meant = {
+        each.version: each.yanked for each in listed if (each.is_out or is_git) and each.is_meant_by(want)
+    }
+    return versions.latest(meant) if meant else None
 
 
 def _review(db: Connection, release: Any, *, is_insider: bool) -> dict[str, Any] | None:

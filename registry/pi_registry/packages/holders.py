@@ -6,11 +6,13 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from pi_registry.accounts.ids import is_id
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import versions
+from pi_registry.packages.listing import releases_of
 from pi_registry.refusal import Refusal
 from pi_registry.storage.database import now, timestamp
-from pi_registry.storage.tables import downloads, installations
+from pi_registry.storage.tables import downloads, installations, mirror_parts, mirrored
 
 MAX_REPORTED = 5000
 _Text = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
@@ -60,15 +62,47 @@ def record_report(db: Connection, caller: Principal, report: MachineReport) -> N
 def holders(db: Connection, name: str, want: str | None) -> dict[str, list[dict[str, Any]]]:
     """List the `downloads` of a package and the `machines` that have it, for a version, a range or all.
 
+    Those who have it as a dependency of a mirrored release are listed too, with that release in `through`.
     Raises if `want` cannot be understood, since an empty answer would say that nobody has it.
     """
-    found = {}
-    for key, table, time in (("downloads", downloads, "last"), ("machines", installations, "reported")):
-        shown = [column for column in table.c if column.name != "project"]
-        rows = db.execute(select(*shown).where(table.c.project == name).order_by(*shown)).mappings().all()
-        had = {row["version"] for row in rows}
-        wanted = {each for each in had if not want or versions.is_within(each, want)}
-        found[key] = [{**row, time: timestamp(row[time])} for row in rows if row["version"] in wanted]
-    if want and not any(found.values()) and not versions.is_range(want):
+    found = _holders_of(db, name, want)
+    for id_, version, own in _releases_that_bring(db, name, want):
+        for key, rows in _holders_of(db, id_, version).items():
+            found[key] += [row | {"version": own, "through": f"{id_}@{version}"} for row in rows]
+    is_known = any(each.is_meant_by(want or "") for each in releases_of(db, name))
+    if want and not any(found.values()) and not (is_known or versions.is_range(want)):
         raise Refusal(400, f"{want} is not a version, a range or a commit; try 1.2.3, ^1.2 or >=1,<2")
     return found
+
+
+def _holders_of(db: Connection, name: str, want: str | None) -> dict[str, list[dict[str, Any]]]:
+    # A download is counted under a mirrored release's version here, and a machine reports its source's.
+    meant = [each for each in releases_of(db, name) if want and is_id(name) and each.is_meant_by(want)]
+    spellings = {text for each in meant for text in (each.version, each.names[0])}
+    reported = installations.c.source == name if is_id(name) else installations.c.project == name
+    if name.startswith("pypi:"):
+        reported = (installations.c.project == name[5:]) & installations.c.source.startswith("index:")
+    found = {}
+    for key, table, chosen, time in (
+        ("downloads", downloads, downloads.c.project == name, "last"),
+        ("machines", installations, reported, "reported"),
+    ):
+        shown = [column for column in table.c if column.name != "project"]
+        rows = db.execute(select(*shown).where(chosen).order_by(*shown)).mappings().all()
+        had = {row["version"] for row in rows}
+        wanted = {each for each in had if not want or each in spellings or versions.is_within(each, want)}
+        found[key] = [{**row, time: timestamp(row[time])} for row in rows if row["version"] in wanted]
+    return found
+
+
+def _releases_that_bring(db: Connection, name: str, want: str | None) -> list[tuple[str, str, str]]:
+    """List the id and version of each mirrored release with an npm package in its tree, and that package's.
+
+    A machine reports its Python libraries by itself.
+    """
+    if not name.startswith("npm:"):
+        return []
+    query = select(*mirrored.c["project", "version"], mirror_parts.c.package_version).join(mirror_parts)
+    rows = db.execute(query.where(mirror_parts.c.package == name, mirrored.c.project != name).distinct())
+    chosen = [row for row in rows if not want or versions.is_within(row.package_version, want)]
+    return sorted((row.project, row.version, row.package_version) for row in chosen)

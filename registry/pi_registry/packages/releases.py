@@ -10,11 +10,13 @@ from typing import IO, Any
 from packaging.version import Version
 from sqlalchemy import Connection, insert, select, update
 
+from pi_common.signatures import approval_text
 from pi_registry.accounts import access, names, organisations
 from pi_registry.accounts.tokens import Principal
 from pi_registry.inspection.contents import with_other_wheel
 from pi_registry.inspection.distributions import UploadedDistribution, read_distribution
 from pi_registry.packages import catalog
+from pi_registry.packages.mirrored_trees import record_of
 from pi_registry.packages.old_descriptions import current_description
 from pi_registry.packages.search import update_search_entry
 from pi_registry.refusal import Refusal
@@ -101,13 +103,15 @@ def sign(
     """Add a signature to a published file.
 
     It counts as a publisher's if the caller may publish, and either uploaded the file or may not review.
-    Otherwise it is a reviewer's.
+    Otherwise it is a reviewer's. For a mirrored commit it is over `approval_text`, since archives vary.
     """
     with database.reading() as db:
         access.require(db, caller, "sign", name)
         file, _ = catalog.require_file(db, caller, name, filename)
+        mirrored = record_of(db, name, file.version)
     with closing(blobs.open(file.sha256)) as content:
-        signed = verification.verify(content.read(), filename, given, settings.trusted_root)
+        data = approval_text(mirrored.commit) if mirrored and mirrored.commit else content.read()
+    signed = verification.verify(data, filename, given, settings.trusted_root)
     with database.writing() as db:
         ownership = access.require(db, caller, "sign", name)
         is_own = caller.user == db.scalar(select(files.c.user).filter_by(filename=filename))

@@ -6,10 +6,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, case, func, or_, select, update
 
 from pi_registry.accounts import access
+from pi_registry.accounts.ids import is_id
 from pi_registry.accounts.tokens import Principal
 from pi_registry.inspection.contents import KINDS
 from pi_registry.packages import catalog, versions
 from pi_registry.packages.advisories import affecting, records_of
+from pi_registry.packages.listing import releases_of
+from pi_registry.packages.mirrored_trees import record_of
 from pi_registry.storage import full_text
 from pi_registry.storage.database import timestamp
 from pi_registry.storage.tables import files, projects, releases
@@ -38,7 +41,9 @@ def search(
     rows = db.execute(select(*shown).where(*wanted).order_by(*order).limit(limit).offset(offset)).mappings()
     return {
         "packages": [
-            {**row, "kinds": row["kinds"].split(), "updated": timestamp(row["updated"]), **_warnings(db, row)}
+            {**row, "kinds": row["kinds"].split(), "updated": timestamp(row["updated"])}
+            | _warnings(db, row)
+            | _origin(db, row)
             for row in rows.all()
         ],
         "total": db.scalar(select(func.count()).select_from(projects).where(*wanted)),
@@ -60,14 +65,23 @@ def _matches(db: Connection, phrase: str, word: str) -> ColumnElement[bool]:
 
 
 def _warnings(db: Connection, card: Any) -> dict[str, Any]:
-    offered, records = catalog.versions_of(db, card["name"]), records_of(db, card["name"])
-    in_order = sorted(offered, key=versions.sort_key)
+    offered = [each for each in releases_of(db, card["name"]) if each.is_out]
+    records = records_of(db, card["name"])
+    shown = [each for each in offered if each.version == card["version"]]
     return {
-        "yanked": offered.get(card["version"]),
-        "advisories": [record["id"] for record in affecting(records, card["version"])],
-        "yanked_versions": [each for each in in_order if offered[each] is not None],
-        "advised_versions": [each for each in in_order if affecting(records, each)],
+        "yanked": next((each.yanked for each in shown), None),
+        "advisories": [record["id"] for each in shown for record in affecting(records, *each.names)],
+        "yanked_versions": [each.version for each in offered if each.yanked is not None],
+        "advised_versions": [each.version for each in offered if affecting(records, *each.names)],
     }
+
+
+def _origin(db: Connection, card: Any) -> dict[str, Any]:
+    """For a mirrored package, give the source that installs it, and its version at that source."""
+    release = record_of(db, card["name"], card["version"]) if is_id(card["name"]) else None
+    if release is None:
+        return {}
+    return {"source": release.source if release.commit else release.id, "source_version": release.version}
 
 
 def update_search_entry(db: Connection, name: str) -> None:

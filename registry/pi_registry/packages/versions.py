@@ -16,6 +16,16 @@ _NPM_PRERELEASE = re.compile(r"(\d+\.\d+\.\d+)-([\w.-]+)(?:\+[\w.-]+)?", re.A)
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
+def with_tree(version: str, number: int) -> str:
+    """Name a release that is mirrored once more, with other dependencies. The first has no mark."""
+    return f"{version}{'.' if '+' in version else '+'}tree.{number}" if number > 1 else version
+
+
+def without_tree(version: str) -> str:
+    """Take off the mark that `with_tree` puts on."""
+    return re.sub(r"[+.]tree\.\d+$", "", version)
+
+
 def sort_key(version: str) -> tuple[bool, Version, list[tuple[bool, int, str]]]:
     """Return a key that puts older versions first. Text that is no version comes before all that are."""
     parsed = _parse(version)
@@ -27,8 +37,8 @@ def sort_key(version: str) -> tuple[bool, Version, list[tuple[bool, int, str]]]:
 
 
 def latest(offered: Offered) -> str:
-    """Pick the newest version, preferring one that is not yanked, and then one that is final."""
-    return max(offered, key=lambda each: (offered[each] is None, _is_final(each), sort_key(each)))
+    """Pick the last of some ordered versions, preferring one that is not yanked, and then a final one."""
+    return max(reversed(list(offered)), key=lambda each: (offered[each] is None, _is_final(each)))
 
 
 def is_same(one: str, other: str) -> bool:
@@ -40,12 +50,14 @@ def is_same(one: str, other: str) -> bool:
 
 def find(known: Iterable[str], version: str) -> str | None:
     """Return a version as it is spelt among those known, or None if it is not among them."""
-    return next((each for each in known if is_same(each, version)), None)
+    return min(
+        (each for each in known if is_same(each, version)), key=lambda each: each != version, default=None
+    )
 
 
 def choose(offered: Offered, *wants: str) -> str | None:
     """Pick what an installer would take to satisfy every range. Only an exact version may be yanked."""
-    with suppress(PiError):
+    with suppress(PiError, ValueError):
         wanted = SpecifierSet(",".join(map(specifier, wants)))
         is_exact = any(each.operator in ("==", "===") and "*" not in each.version for each in wanted)
         usable = [version for version, yanked in offered.items() if yanked is None or is_exact]
@@ -88,7 +100,7 @@ def _parse(version: str) -> Version | None:
 
 def _is_final(version: str) -> bool:
     parsed = _parse(version)
-    return parsed is not None and not parsed.is_prerelease
+    return parsed is None or not parsed.is_prerelease or bool(_COMMIT.fullmatch(version))
 
 
 def _python_range(want: str) -> SpecifierSet | None:

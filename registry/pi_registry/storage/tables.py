@@ -208,3 +208,44 @@ installations = Table(
     Column("source", String, primary_key=True),
     Column("reported", BigInteger, nullable=False),
 )
+# What a release that was mirrored from elsewhere has besides its row in `releases`. Its project is an id.
+mirrored = Table(
+    "mirrored",
+    metadata,
+    Column("serial", Integer, primary_key=True),  # the order in which releases were mirrored
+    Column("project", String, nullable=False),
+    Column("version", String, nullable=False),
+    Column("upstream", String, nullable=False, index=True),  # its version or commit at its source
+    Column("refs", JSON, nullable=False),  # as `MirroredRelease.refs`; these two change after its review
+    Column("followed", Text),
+    Column("record", JSON, nullable=False),  # a `MirroredRelease`, whose signatures are with its parts
+    ForeignKeyConstraint(["project", "version"], ["releases.project", "releases.version"]),
+    UniqueConstraint("project", "version"),
+)
+# Each file that a mirrored release names: its own, and its dependencies' for every platform.
+mirror_parts = Table(
+    "mirror_parts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("release", Integer, ForeignKey("mirrored.serial"), nullable=False, index=True),
+    Column("key", String, nullable=False, index=True),
+    Column("package", String, nullable=False, index=True),  # the id of what it is a file of
+    Column("package_version", String, nullable=False),
+    Column("filename", String, nullable=False),
+    Column("python_index", String),  # as `index_key` names it
+    Column("published", String),  # at its source, in ISO 8601
+    Column("is_public", Boolean, nullable=False),
+    Column("signatures", JSON, nullable=False),
+)
+# The files that have been uploaded for the mirror, by the hash that locks know them by.
+mirror_files = Table(
+    "mirror_files",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("sha256", String, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("user", String, nullable=False),  # the last to upload it
+    Column("organisation", String),  # whose quota it counts against
+    Column("core_metadata", LargeBinary),  # of a wheel
+    Column("is_runtime", Boolean, nullable=False),  # one of Pi's libraries, which belong to no release
+)

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, Pro
 from sqlalchemy import func, select
 
 from pi_registry.accounts import access
+from pi_registry.accounts.names import canonical
 from pi_registry.packages.catalog import IS_OUT
 from pi_registry.settings import RegistrySettings
 from pi_registry.storage.blobs import Blobs
@@ -19,8 +20,8 @@ from pi_registry.storage.tables import files, projects, releases
 from pi_registry.web.cache import AnswerCache
 from pi_registry.web.errors import FAILURES, explain
 from pi_registry.web.middleware import RequestChecks
-from pi_registry.web.replica import Name, Replica, Visitor
-from pi_registry.web.routes import gallery, index, organisations, packages, sign_in, upload
+from pi_registry.web.replica import Replica, Visitor
+from pi_registry.web.routes import gallery, index, mirror, organisations, packages, sign_in, upload
 
 _THREADS = 4  # in each of a replica's pools
 
@@ -47,6 +48,8 @@ def create_app(settings: RegistrySettings, database: Database, blobs: Blobs) -> 
     for router in (
         index.router,
         upload.router,
+        mirror.installing,
+        mirror.filling,
         packages.router,
         packages.osv,
         organisations.router,
@@ -82,8 +85,8 @@ def create_app(settings: RegistrySettings, database: Database, blobs: Blobs) -> 
         return Response(generate_latest(metrics) + generate_latest(totals), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/{name}/", include_in_schema=False)
-    async def as_index(name: Name) -> Response:
+    async def as_index(name: str) -> Response:
         """So that the registry's own address will do wherever an index's is asked for."""
-        return RedirectResponse(f"/simple/{name}/")
+        return RedirectResponse(f"/simple/{canonical(name)}/")
 
     return app

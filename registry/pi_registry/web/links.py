@@ -1,10 +1,22 @@
 """The addresses of a package's pages and files. Each is built here, with the name percent-encoded."""
 
+import re
+from collections.abc import MutableMapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from pi_registry.inspection.behaviour_tables import Entry
 from pi_registry.inspection.differences import MAX_LINES
+
+# Stands for a slash inside an id while a request is routed, which would otherwise end the name there.
+SLASH_IN_ID = "\N{DIVISION SLASH}"
+_WITH_NAME = re.compile(r"((?:/api/v1)?/packages/|/files/)([^/]*%2[Ff][^/]*)(.*)")
+
+
+def keep_slashes_in_id(scope: MutableMapping[str, Any]) -> None:
+    """Rewrite a request's path so that an id such as `npm:@scope%2Fname` stays one step of it."""
+    if found := _WITH_NAME.fullmatch(scope.get("raw_path", b"").decode("latin-1")):
+        scope["path"] = found[1] + unquote(found[2]).replace("/", SLASH_IN_ID) + unquote(found[3])
 
 
 def package_url(name: str, version: str | None = None) -> str:
@@ -46,4 +58,4 @@ def place_url(package: Any, entry: Entry) -> str:
 
 
 def _segment(text: str) -> str:
-    return quote(text, safe="")
+    return quote(text, safe=":@")

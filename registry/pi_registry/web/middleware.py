@@ -11,15 +11,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pi_registry.refusal import Refusal
 from pi_registry.web.errors import FAILURES, explain
+from pi_registry.web.links import keep_slashes_in_id
 from pi_registry.web.replica import Replica
 from pi_registry.web.visitors import address_of
 
 MAX_BODY_BYTES = 1 << 20
 FORM_BYTES = 4 << 20  # what an upload may hold besides its file
+MAX_RELEASE_BYTES = 32 << 20  # of a mirrored release's description, with its tree's signatures
 _MAX_ADDRESSES = 100_000
 # The paths that need no token, even in private mode.
 _OPEN = ("/healthz", "/readyz", "/_/oidc/", "/static/", "/sign-in", "/sign-out", "/_/sign-in/")
-_INSTALLING = ("/simple/", "/files/", "/v1/query")
+_INSTALLING = ("/simple/", "/files/", "/v1/query", "/mirror/")
+_MIRRORS_FILES = "/api/v1/mirror/files/"  # of which one command may send thousands
 _FORMS = re.compile(r"/sign-in|/sign-out|/packages/[^/]+/[^/]+/review")
 _HEADERS = [
     (
@@ -76,12 +79,12 @@ class RequestChecks:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        keep_slashes_in_id(scope)
         request = Request(scope)
         began = time.perf_counter()
         status = 500  # until a response says otherwise
         size = 0
-        is_upload = scope["path"].rstrip("/") == "/legacy"
-        limit = (self._replica.settings.max_upload_mb << 20) + FORM_BYTES if is_upload else MAX_BODY_BYTES
+        limit = self._limit_on(scope["path"])
 
         async def receive_limited() -> Message:
             nonlocal size
@@ -115,7 +118,7 @@ class RequestChecks:
         path = request.scope["path"]
         is_installing = path.startswith(_INSTALLING)
         is_write = request.method not in ("GET", "HEAD") and not is_installing
-        if is_installing:
+        if is_installing or path.startswith(_MIRRORS_FILES):
             limit = self._installs
         elif is_write:
             limit = self._writes
@@ -131,12 +134,20 @@ class RequestChecks:
                 raise Refusal(403, "this form must be sent from the registry's own page, at its own address")
         elif is_write and "origin" in request.headers:
             raise Refusal(403, "changes cannot be made from a web page")
+        if path.startswith("/api/v1/mirror/"):  # before a large body is read
+            await self._replica.caller(request)
         if self._replica.settings.private and not path.startswith(_OPEN):
             caller = await self._replica.caller(request)
             if not is_write:
                 caller.require("read")
 
+    def _limit_on(self, path: str) -> int:
+        if path.rstrip("/") == "/legacy" or path.startswith(_MIRRORS_FILES):
+            return (self._replica.settings.max_upload_mb << 20) + FORM_BYTES
+        return MAX_RELEASE_BYTES if path == "/api/v1/mirror/releases" else MAX_BODY_BYTES
+
     def _check_size(self, size: int, limit: int) -> None:
         if size > limit:
-            megabytes = self._replica.settings.max_upload_mb if limit > MAX_BODY_BYTES else limit >> 20
+            is_for_a_file = limit == self._limit_on("/legacy")
+            megabytes = self._replica.settings.max_upload_mb if is_for_a_file else limit >> 20
             raise Refusal(413, f"the request is over the limit of {megabytes} MiB")

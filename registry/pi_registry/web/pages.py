@@ -2,6 +2,7 @@
 
 import operator
 import re
+import shlex
 from typing import Any
 from urllib.parse import quote
 
@@ -22,7 +23,7 @@ from pi_sdk.text import printable
 def own_address(request: Request) -> str:
     """Return a request's path and query, for a link that leads back to it."""
     query = request.scope["query_string"].decode("latin-1")
-    path = quote(request.scope["path"])
+    path = quote(request.scope["path"]).replace(quote(links.SLASH_IN_ID), "%2F")
     return f"{path}?{query}" if query else path
 
 
@@ -40,6 +41,7 @@ _templates.filters |= {
     "permissions": describe_permissions,
     "reach": describe_reach,
     "any_tag": lambda identity: re.sub(r"@refs/tags/.*", "@refs/tags/*", identity),
+    "for_shell": shlex.quote,
     "explained": explain_advisory,
 }
 _templates.globals |= {

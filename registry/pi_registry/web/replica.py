@@ -11,7 +11,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
 from pi_common.analysis.behaviour import Behaviour
-from pi_registry.accounts.names import canonical
+from pi_registry.accounts.ids import stored_name
 from pi_registry.accounts.tokens import Principal
 from pi_registry.inspection.behaviour_tables import merged, news, stored_form
 from pi_registry.packages import bundles, catalog
@@ -21,6 +21,7 @@ from pi_registry.settings import RegistrySettings
 from pi_registry.storage.blobs import Blobs
 from pi_registry.storage.database import Database
 from pi_registry.web.cache import AnswerCache, Memory
+from pi_registry.web.links import SLASH_IN_ID
 from pi_registry.web.visitors import SESSION_COOKIE, identify
 
 
@@ -115,8 +116,9 @@ async def _visitor(request: Request) -> Principal:
     return await (await replica_of(request)).caller(request, required=False)
 
 
-async def _name(name: str) -> str:
-    return canonical(name)
+def _name(request: Request, caller: Annotated[Principal, Depends(_visitor)], name: str) -> str:
+    with request.app.state.replica.database.reading() as db:
+        return stored_name(db, caller, name.replace(SLASH_IN_ID, "/"))
 
 
 ThisReplica = Annotated[Replica, Depends(replica_of)]

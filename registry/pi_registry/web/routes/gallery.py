@@ -18,7 +18,9 @@ from pi_registry.accounts.tokens import Principal
 from pi_registry.inspection import differences
 from pi_registry.inspection.archive_files import list_members, read_members
 from pi_registry.inspection.contents import KINDS
-from pi_registry.packages import catalog, review, search, versions
+from pi_registry.inspection.mirrored import dependencies_of
+from pi_registry.packages import catalog, review, search
+from pi_registry.packages.mirrored_trees import record_of, stored_files
 from pi_registry.refusal import Refusal
 from pi_registry.signing import signatures
 from pi_registry.web.links import file_url, package_url
@@ -158,12 +160,16 @@ def show_file(
     package = replica.package(caller, name, version)
     folder = f"{path.rstrip('/')}/".lstrip("/")
     inside = []
-    for file in (each for each in _archives(package) if archive in ("", each["filename"])):
-        members = list_members(replica.database, replica.blobs, file)
+    for file, top in _archives_with(replica, package, path, archive):
+        listed = list_members(replica.database, replica.blobs, file)
+        members = {top + each: member for each, member in listed.items()}
         if member := members.get(path):
             is_large = member.size > differences.MAX_TEXT_BYTES
+            inner = path.removeprefix(top)
             lines = (
-                None if is_large else differences.text_lines(read_members(replica.blobs, file, [path])[path])
+                None
+                if is_large
+                else differences.text_lines(read_members(replica.blobs, file, [inner])[inner])
             )
             values = {"file": file, "member": member, "is_large": is_large, "whole": lines and "".join(lines)}
             return render(
@@ -227,12 +233,32 @@ def _archives(package: dict[str, Any]) -> list[Any]:
     return sorted(package["files"], key=lambda file: not file["filename"].endswith(".whl"))
 
 
+def _archives_with(
+    replica: Replica, package: dict[str, Any], path: str, archive: str
+) -> list[tuple[Any, str]]:
+    """List the archives that may hold a path, each with the folder that it is shown in.
+
+    Those are the release's own and then, if it is mirrored, the dependencies that the path is inside.
+    """
+    name, version = package["name"], package["version"]
+    found = [(each, "") for each in _archives(package) if archive in ("", each["filename"])]
+    with replica.database.reading() as db:
+        release, stored = record_of(db, name, version), stored_files(db, name, version)
+    root = (package["contents"] or {}).get("root", ".")
+    for each in dependencies_of(release) if release else ():
+        for top in {f"{posixpath.normpath(f'{home}/{each.folder}')}/" for home in (".", root)}:
+            if each.key and f"{path}/".startswith(top):
+                found.append(({"filename": each.filename, "sha256": stored[each.key], "key": each.key}, top))
+    return found
+
+
 def _changes(replica: Replica, caller: Principal, old: Any, package: dict[str, Any]) -> dict[str, Any]:
     with replica.database.reading() as db:
         may_review = access.may(caller, "review", access.require(db, caller, "read", package["name"]))
+    newest_first = [each["version"] for each in package["versions"]]
     return {
         "old": old,
-        "is_backwards": old and versions.sort_key(old["version"]) > versions.sort_key(package["version"]),
+        "is_backwards": old and newest_first.index(old["version"]) < newest_first.index(package["version"]),
         "changes": differences.summary(old and replica.with_members(caller, old), package),
         "changed_files": differences.changed_files(
             replica.database, replica.blobs, old["files"] if old else [], _archives(package)

@@ -14,6 +14,7 @@ from starlette.routing import Route
 from pi_common.indexes import RESERVATIONS
 from pi_registry.accounts import access, reserved_names
 from pi_registry.accounts.access import Ownership
+from pi_registry.accounts.ids import is_id
 from pi_registry.accounts.names import canonical
 from pi_registry.packages.advisories import affecting, records_of
 from pi_registry.packages.catalog import files_of, require_file
@@ -23,6 +24,7 @@ from pi_registry.signing.signatures import bundles_of
 from pi_registry.storage.blobs import chunks
 from pi_registry.storage.database import timestamp
 from pi_registry.storage.tables import files, projects
+from pi_registry.web.links import SLASH_IN_ID
 from pi_registry.web.replica import Replica, ThisReplica, Visitor
 
 API_VERSION = "1.4"
@@ -119,7 +121,7 @@ def download(name: str, filename: str, request: Request, replica: ThisReplica, c
     """
     suffix = next((suffix for suffix in (*_BESIDE, _SIGNATURES) if filename.endswith(suffix)), "")
     column, media_type = _BESIDE.get(suffix, (files.c.size, "application/octet-stream"))
-    filename = filename.removesuffix(suffix)
+    name, filename = name.replace(SLASH_IN_ID, "/"), filename.removesuffix(suffix)
     with replica.database.reading() as db:
         file, is_public = require_file(db, caller, name, filename)
         if suffix == _SIGNATURES:
@@ -171,6 +173,7 @@ def _negotiate(accept: str) -> str:
 
 def _root_page(db: Connection, as_json: bool, audiences: tuple[str, ...]) -> IndexPage:
     names = sorted(db.scalars(select(projects.c.name).where(access.listed_for(audiences))))
+    names = [name for name in names if not is_id(name)]  # what is mirrored has indexes of its own
     if as_json:
         return _json({"projects": [{"name": name} for name in names]})
     return _html("Simple index", {}, [(name, {"href": f"{name}/"}) for name in names])

@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from pi_registry.accounts import access, leavers, organisations, people
+from pi_registry.accounts import access, ids, leavers, organisations, people
 from pi_registry.packages import holders, releases, review
 from pi_registry.signing import policies
 from pi_registry.signing.verification import UploadedSignatures
@@ -154,7 +155,10 @@ def list_holders(
 ) -> Any:
     """List who has downloaded a package, and the machines that report it. `version` may be a range."""
     with replica.database.reading() as db:
-        access.require(db, caller, "trace", name)
+        if ids.is_id(name):  # which machines may have though it was never mirrored
+            access.check(caller, "trace", replace(ids.ownership_of_id(db, caller, name), is_listed=True))
+        else:
+            access.require(db, caller, "trace", name)
         return holders.holders(db, name, version)
 
 

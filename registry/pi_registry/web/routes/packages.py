@@ -1,16 +1,14 @@
 """The JSON API: search, packages, what owners change, and OSV queries."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from pi_registry.accounts import access, names, tokens
+from pi_registry.accounts import access, ids, names, tokens
 from pi_registry.inspection.contents import Kind
 from pi_registry.oidc import trusted_publishers
-from pi_registry.packages import advisories, decisions, releases, search
-from pi_registry.refusal import Refusal
+from pi_registry.packages import advisories, osv_queries, releases, search
 from pi_registry.storage.database import timestamp
 from pi_registry.web.replica import Name, SignedIn, ThisReplica, Visitor
 
@@ -32,13 +30,6 @@ class TrustedPublisher(BaseModel):
 
     issuer: str
     claims: dict[Text, Text] = Field(max_length=20)
-
-
-class OsvQuery(BaseModel):
-    """A package, and perhaps a version, whose advisories are wanted."""
-
-    package: advisories.OsvPackage | None = None
-    version: str | None = None
 
 
 @router.get("/search", summary="Search")
@@ -141,8 +132,8 @@ def read_log(
     replica: ThisReplica, caller: SignedIn, package: str = "", after: Count = 0, limit: Limit = 1000
 ) -> Any:
     """Read the audit log, oldest first: a package's for its owners, and all of it for an admin."""
-    name = names.canonical(package) if package else None
     with replica.database.reading() as db:
+        name = ids.stored_name(db, caller, package) if package else None
         if name:
             access.require(db, caller, "manage", name)
         else:
@@ -174,20 +165,7 @@ def revoke_token(replica: ThisReplica, caller: SignedIn, id: str) -> None:
 
 
 @osv.post("/v1/query")
-def query(replica: ThisReplica, caller: Visitor, question: OsvQuery) -> Any:
-    """Answer OSV's query API, for the packages of this registry."""
-    if not question.package or question.package.ecosystem != "PyPI":
-        return {"vulns": []}
+def query(replica: ThisReplica, caller: Visitor, question: osv_queries.OsvQuery) -> Any:
+    """Answer OSV's query API, from the advisories that were published here."""
     with replica.database.reading() as db:
-        ownership = access.ownership_of(db, names.canonical(question.package.name))
-        if ownership and not ownership.is_listed and decisions.was_ever_approved(db, ownership.name):
-            ownership = replace(ownership, is_listed=True)  # machines may have what was taken back
-        records = (
-            advisories.records_of(db, ownership.name)
-            if ownership and access.may(caller, "read", ownership)
-            else []
-        )
-    try:
-        return {"vulns": advisories.affecting(records, question.version) if question.version else records}
-    except ValueError as error:
-        raise Refusal(400, str(error)) from None
+        return {"vulns": osv_queries.answer(db, caller, question)}
