@@ -213,7 +213,8 @@ def test_offline_asks_no_server(user, world, shop):
 def test_places_and_kinds_can_be_chosen(user, world, shop):
     assert names(user, "--in", "npm", "--in", "marketplace") == ["jotter", "pi-notes"]
     assert world.asked() == {"npm"}
-    assert names(user, "-k", "servers") == ["io.github.ada/notes"]
+    world.in_registry(card("npm:served", kinds=["server"], source="npm:served", source_version="1.0.0"))
+    assert names(user, "-k", "servers") == ["npm:served", "io.github.ada/notes"]
     world.in_npm(on_npm("plain"), on_npm("dark", keywords="pi-package, pi-theme"))
     user.env["PI_SEARCH_IN"] = "npm mcp marketplace"
     assert names(user, "-k", "theme") == ["dark"]

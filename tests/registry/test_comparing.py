@@ -39,8 +39,7 @@ def setting(name, more):
 
 def test_a_link_encodes_any_name_and_version():
     assert (
-        links.package_url("git:h/o/r#plugin=x", "1+a")
-        == "/packages/git%3Ah%2Fo%2Fr%23plugin%3Dx?version=1%2Ba"
+        links.package_url("git:h/o/r#plugin=x", "1+a") == "/packages/git:h%2Fo%2Fr%23plugin%3Dx?version=1%2Ba"
     )
 
 

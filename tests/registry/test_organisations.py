@@ -226,7 +226,7 @@ def test_every_route_against_every_role(
         f"{method} {route.path}"
         for route in routes
         for method in route.methods or ()
-        if route.path not in neutral.split()
+        if route.path not in neutral.split() and "mirror" not in route.path  # which have a table of their own
     }
     assert len(served) > 40 and served <= tried
 

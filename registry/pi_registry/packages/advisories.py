@@ -16,6 +16,7 @@ from pi_common.severity import gravest, rate
 from pi_registry.accounts import access, ids, names
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import versions
+from pi_registry.packages.decisions import was_ever_approved
 from pi_registry.refusal import Refusal
 from pi_registry.storage.database import now, timestamp
 from pi_registry.storage.tables import advisories
@@ -126,9 +127,12 @@ def _version(text: str, ecosystem: str) -> str:
 
 
 def readable_records(db: Connection, caller: Principal, name: str) -> list[Any]:
-    """List the advisories of a package that the caller may read. One from elsewhere need have no release."""
+    """List the advisories of a package that the caller may read.
+
+    Machines may have one from elsewhere, or one whose approval was taken back, though none of it is on offer.
+    """
     ownership = access.ownership_of(db, name)
-    if ownership and ids.is_id(name):
+    if ownership and (ids.is_id(name) or was_ever_approved(db, name)):
         ownership = replace(ownership, is_listed=True)
     return records_of(db, name) if ownership and access.may(caller, "read", ownership) else []
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
@@ -34,7 +34,7 @@ def answer(db: Connection, caller: Principal, query: OsvQuery) -> list[Any]:
         known_as = [name, f"pypi:{name}"]
         try:
             version = version and str(Version(version))
-        except InvalidVersion as error:
+        except ValueError as error:
             raise Refusal(400, str(error)) from None
     records = [record for name in known_as for record in readable_records(db, caller, name)]
     return affecting(records, version) if version else records
