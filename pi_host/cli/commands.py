@@ -27,6 +27,7 @@ FAMILIES = [
     Family("security.audit", "review packages", "audit sbom"),
     Family("security.diff", "review updates", "diff"),
     Family("security.signing", "signatures", "verify sign approve keygen"),
+    Family("security.handover", "a policy's new key", "handover"),
     Family("author", "write a package", "new check pack"),
     Family("registry.publishing", "use a registry", "publish login yank registry"),
     Family("agent.auth", "models' keys", "auth"),

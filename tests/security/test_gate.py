@@ -64,7 +64,7 @@ RULES = {
     "permissions": {"permissions": {"kit": {}}},
 }
 # These keys say who signers are, where policy, packages and reports are, or what binds the agent itself.
-NO_VERDICT_ON_CODE = {"signers", "trustedRoot", "extends", "serial", "reportTo", "mirror"}
+NO_VERDICT_ON_CODE = {"signers", "trustedRoot", "extends", "serial", "handovers", "reportTo", "mirror"}
 NO_VERDICT_ON_CODE |= {"settings", "require", "changedMcpTools", "acceptedFindings"}
 
 # F runs with full access, C runs confined, and - does not run. The columns are RULES, in order.

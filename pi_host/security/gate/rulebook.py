@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pi_host.config.places import Places
 from pi_host.security.gate.rules import Rules, SharedRecalls
@@ -107,11 +107,18 @@ class Rulebook:
         return _with_files(rules, read_files(paths, self._places))
 
 
-def check_draft(text: str, path: Path, places: Places) -> None:
-    """Raise if a policy's text has a mistake that can be found without the files that it names."""
+def check_rules(text: str, path: Path, places: Places) -> dict[str, Any]:
+    """Return a policy as written. Raises for a mistake that can be found without the files that it names."""
     from pi_host.security.policy.file import check_policy
 
-    check_policy(text, path, places)
+    return check_policy(text, path, places)[1]
+
+
+def check_draft(text: str, path: Path, places: Places) -> None:
+    """Raise if a signed policy has a mistake in its rules, or is not signed by the key last handed it."""
+    from pi_host.security.signatures.handovers import check_last_key_signed
+
+    check_last_key_signed(path, check_rules(text, path, places))
 
 
 def _with_files(rules: Rules, files: Sequence["PolicyFile"]) -> Rules:

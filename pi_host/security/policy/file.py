@@ -69,6 +69,14 @@ class Extends(StrictSection):
 
 
 @section
+class HandoverEntry(StrictSection):
+    """One entry of `handovers`, as `pi handover` writes it."""
+
+    key: Annotated[str, Matching(r"^-----BEGIN PUBLIC KEY-----", "a public key in PEM")]
+    signature: dict[str, Any]
+
+
+@section
 class EnforcedSandbox(StrictSection, SandboxSettings):
     """The key `settings.sandbox`, in which a name that is not known is an error."""
 
@@ -108,6 +116,7 @@ class PolicyDocument(StrictSection):
     mirror: RegistryUrl | None = about(None, "The registry from which alone npm, git and index packages come")
     extends: Extends | None = about(None, "A signed policy at a URL, which stands above this one")
     serial: int = about(0, "In such a policy: machines refuse a lower one than they have seen")
+    handovers: list[HandoverEntry] = about([], "In such a policy: each key's word for the next that signs it")
     settings: Enforced = Enforced()
     require: list[Pattern] = about([], "Packages without which the agent does not start")
     unmanaged: Literal["allow", "refuse"] = about("allow", "Whether code that is in no lock may run")

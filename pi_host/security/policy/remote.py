@@ -20,7 +20,7 @@ class RemotePolicy(NamedTuple):
     """A policy at a URL, the key that must have signed it, and this machine's copy."""
 
     url: str
-    key: str  # PEM
+    key: str  # PEM; the first of the policy's keys that this machine was given
     max_age_hours: float
     places: Places
 
@@ -51,17 +51,11 @@ class RemotePolicy(NamedTuple):
 
     def refresh(self) -> str:
         """Fetch the policy, check its signature and its serial, keep a copy, and return its text."""
-        from pi_common.signatures import key_signer, verify_bundle
-
         data, bundle = self._download()
-        signature = parse_json(bundle.decode("utf-8-sig", "replace"), Path("its signature"))
+        kept = self._kept()
+        handovers = self._check_signature(data, bundle, kept)
         try:
-            key_signer(self.key)
-        except PiError as error:
-            raise PiError(f"the `key` of `extends`: {error.message}") from None
-        verify_bundle(data, signature, keys=[self.key], root=_no_root)
-        try:
-            text, kept = data.decode("utf-8-sig"), self._kept()
+            text = data.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise not_utf8("the policy", error) from None
         serial = parse_json(text, Path("the policy")).get("serial", 0)
@@ -76,10 +70,34 @@ class RemotePolicy(NamedTuple):
             )
         now = time.time()
         record = {"version": 1, "url": self.url, "text": text, "serial": serial, "replaced": replaced}
-        record |= {"fetched": now, "seal": _hash(f"{self.key}{text}{now}")}
+        record |= {"fetched": now, "seal": _hash(f"{self.key}{text}{now}"), "handovers": handovers}
         with suppress(OSError):  # in a read-only home it is fetched at every start
             write_atomically(self.path, format_json(record), 0o600)
         return text
+
+    def _check_signature(self, data: bytes, bundle: bytes, kept: dict[str, Any]) -> list[Any]:
+        """Raise unless the newest key signed the policy. Return the handovers to remember.
+
+        Those that this machine has heard of are followed first, so that no earlier key can undo them.
+        """
+        from pi_common.signatures import key_signer
+        from pi_host.security.signatures.handovers import check_signed_by, follow, handovers_in, is_signed_by
+
+        signature = parse_json(bundle.decode("utf-8-sig", "replace"), Path("its signature"))
+        try:
+            key_signer(self.key)
+        except PiError as error:
+            raise PiError(f"the `key` of `extends`: {error.message}") from None
+        heard, served = handovers_in(kept), []
+        with suppress(PiError):  # which is reported once the signature is known to be good
+            served = handovers_in(parse_json(data.decode("utf-8-sig", "replace"), Path("the policy")))
+        chain = follow(self.key, [*heard, *served])
+        *retired, newest = chain.keys
+        for key in retired:
+            if is_signed_by(key, data, signature):
+                raise PiError(f"it is signed by {key_signer(key)}, which has handed over to another key")
+        check_signed_by(newest, data, signature)
+        return heard + [each for each in chain.handovers if each not in heard]
 
     def _kept(self) -> dict[str, Any]:
         try:
@@ -110,10 +128,6 @@ class RemotePolicy(NamedTuple):
                 raise
             why = "and got no PI_REGISTRY_TOKEN, as PI_REGISTRY_URL does not name it"
             raise PiError(f"{error.message}, {why}") from None
-
-
-def _no_root() -> Any:
-    raise PiError("it is signed by an identity, and must be signed by the key")
 
 
 def _hash(text: str) -> str:

@@ -46,6 +46,11 @@ def sign_with_key(data: bytes, key_path: Path) -> bytes:
     )
 
 
+def public_half(key_path: Path) -> str:
+    """Return the public key, in PEM, of the private key in a file."""
+    return _read_key(key_path).public_key().public_bytes(serialization.Encoding.PEM, _PUBLIC).decode()
+
+
 def sign_keyless(data: bytes, *, browser: bool, trust_config: Path | None = None) -> bytes:
     """Sign bytes as CI's identity or, failing that, as one that the user proves in a browser.
 
