@@ -20,6 +20,7 @@ from pi_host.config.places import Places
 from pi_host.config.settings import Settings
 from pi_host.packages.load.installed import Loadable, installed_packages
 from pi_host.packages.node.program import require_node
+from pi_host.packages.required import remedy_for_required
 from pi_host.packages.scopes.beside_pi import in_pis_way
 from pi_host.packages.scopes.entries import read_entries
 from pi_host.packages.scopes.files import ScopeFiles
@@ -61,7 +62,8 @@ class Doctor:
             raise PiError("\n".join(problems))
         for name, path in self._rules.required.items():
             if name not in {package.name for package in packages}:
-                raise PiError(f"{path} requires the package {name}.", "Install it, or run `pi trust`.")
+                remedy = remedy_for_required(name, self._rules.places, self._rules)
+                raise PiError(f"{path} requires the package {name}.", remedy)
         confined = sum(package.run == "isolated" for package in packages)
         loose = (
             f"; in no lock: {len(self._loose)} more, which `pi list` shows and this did not try"

@@ -108,6 +108,17 @@ def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
     _show(plans, [[] for _ in plans], choices, audience)
 
 
+def raise_if_refused(plan: Plan, choices: Choices) -> None:
+    """Refuse what `carry_out` would, and show nothing."""
+    _refuse([plan], choices, Unattended())
+
+
+def raise_if_blocked(plan: Plan) -> None:
+    """Refuse what policy would, leaving aside what a flag can accept."""
+    if plan.fetcher:
+        list(check_plan(plan, plan.fetcher))
+
+
 def _refuse(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
     """Refuse a changed signer, a lost guard or a blocked release."""
     for plan in plans:

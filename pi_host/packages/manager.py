@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
@@ -37,6 +38,7 @@ from pi_host.packages.scopes.entries import (
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState, Snapshot, all_states
 from pi_host.packages.scopes.installation import Installation, all_installations, installations
 from pi_host.packages.scopes.servers import servers_of
+from pi_host.packages.signers_stamp import SignersStamp
 from pi_host.packages.sources.git.source import is_page
 from pi_host.packages.sources.index.configuration import Index, Indexes, settings_indexes
 from pi_host.packages.sources.npm.npmrc import NpmConfig
@@ -86,6 +88,8 @@ def managing(places: Places, options: ManagerOptions) -> Iterator["Manager"]:
                 options.tell(warning(problem))
         for scope in [] if places.spare_dir else manager.scopes:
             scope.finish()
+            if options.renews_policy:
+                manager.follow_signers(scope)
         yield manager
         with suppress(PiError):  # for a store that will be read-only when it is used
             fence_store(places)
@@ -100,12 +104,36 @@ class Manager:
         self.user, self.project = ScopeFiles.of(places, "user"), ScopeFiles.of(places, "project")
         self.scopes = ScopeFiles.both(places)
         self.rulebook = Rulebook(places)
+        self._only_looks = False
+
+    def only_to_look(self) -> "Manager":
+        """Return a manager whose plans policy does not refuse. They are to be read, and never carried out."""
+        looking = copy(self)
+        looking._only_looks = True
+        return looking
 
     def scopes_for(self, local: bool) -> list[ScopeFiles]:
         """List the scopes that a command with no source works on. `local` is `-l`."""
         if local:
             return [self.project]
         return [self.user] if self._options.approve is False else self.scopes
+
+    def follow_signers(self, scope: ScopeFiles, *, again: bool = False) -> None:
+        """Look for a listed signer of each installed release whose own is not listed.
+
+        That is done once after each change of policy's `signers`, unless it is asked for `again`.
+        """
+        with suppress(PiError, OSError):  # what is wrong with the scope is for the command in hand to say
+            rules = self.rulebook.for_scope(scope.name)
+            stamp = SignersStamp(self.places, scope.name, rules)
+            if not (stamp.is_stale or (again and rules.signers_fingerprint)):
+                return
+            from pi_host.packages.new_signers import take_new_signers, with_dropped_signers
+
+            if with_dropped_signers(scope, rules):
+                take_new_signers(scope, self.fetcher(scope))
+            if not (self.network.offline and with_dropped_signers(scope, rules)):
+                stamp.renew()
 
     def install(
         self,
@@ -172,6 +200,7 @@ class Manager:
             only=ids | servers,
             unlocked=renewed,
             save_versions=bare,
+            about=reachable(planner.locked, named) | _slots_of(planner, servers),
         )
 
     def regrant(
@@ -244,8 +273,15 @@ class Manager:
         planner = self.planner(scope, frozen=frozen)
         return planner.plan(planner.listed) if frozen else plan_everything(planner)
 
-    def update(self, scopes: Sequence[ScopeFiles], targets: Sequence[str]) -> list[Plan]:
-        """Plan to move the named packages and what they bring or, with no name, everything."""
+    def update(
+        self, scopes: Sequence[ScopeFiles], targets: Sequence[str], check: Callable[[Plan], None]
+    ) -> list[Plan]:
+        """Plan to move the named packages and what they bring or, with no name, everything.
+
+        A release is held back if the gate refuses it, or if `check` refuses a plan for its sake.
+        """
+        from pi_host.packages.updating import Update
+
         found = {
             (scope, target): self.find(scope, target) | self.find_servers(scope, target)
             for scope in scopes
@@ -262,18 +298,17 @@ class Manager:
                 self.network.require("an update")
             if not targets:
                 everything = {pin.id for pin in pins} | {f"mcp:{pin.server}" for pin in planner.served}
-                plan = planner.plan(planner.listed, unlocked=everything)
+                plan = Update(planner, None, everything, (), check).plan()
             elif named:
                 requested = {pin.id for pin in pins if pin.requested}
                 brought = reachable(pins, named) - requested - {pin.id for pin in pins if pin.library}
-                plan = planner.plan(planner.listed, only=requested | named, unlocked=named | brought)
+                plan = Update(
+                    planner, requested | named, named | brought, _slots_of(planner, named), check
+                ).plan()
             else:
                 continue
-            plans.append(
-                replace(
-                    plan, notes=[*plan.notes, *map(Note, held_back(plan, planner.fetcher, named or None))]
-                )
-            )
+            behind = map(Note, held_back(plan, planner.fetcher, named or None))
+            plans.append(replace(plan, notes=[*plan.notes, *plan.notes_on_held(), *behind]))
         return plans
 
     def find(self, scope: ScopeFiles, target: str) -> set[str]:
@@ -292,14 +327,11 @@ class Manager:
         }
 
     def spelt_out(self, text: str) -> str:
-        """Return NAME@VERSION as a source. It means npm's if that is where the locked NAME is from."""
-        id_ = f"npm:{text.rpartition('@')[0]}"
-        for scope in self.scopes:
-            if any(
-                pin.id == id_ for pin in parse_both_sides(scope.lock_text(scope.state()), scope.lock_path)
-            ):
-                return f"npm:{text}"
-        return text
+        """Return NAME@VERSION as a source, from wherever the locked NAME is."""
+        from pi_host.packages.releases_by_name import other_release
+
+        release = other_release(text, self.scopes)
+        return release.spec if release else text
 
     def names_a_release(self, text: str) -> bool:
         """Whether this is a source with a version or ref, or a wheel, and not just a package's name."""
@@ -431,6 +463,8 @@ class Manager:
         is_trusted = bool(projects) and self.is_project_trusted
         projects = [index.with_users_login(self.places.env) if is_trusted else index for index in projects]
         rules = rules or self.rulebook.for_scope(scope.name)
+        if self._only_looks:
+            rules = rules.only_to_look()
         given, only = list(self._given_indexes), allowed_indexes(rules)
         named = [*given, *users, *(only or ()), *(projects if is_trusted else ())]
         urls, env = [index.url for index in named], self.places.env
@@ -517,6 +551,12 @@ class Manager:
             f"{target} is not in {scope.settings_path}",
             hint or f"`pi list` shows what is. {_other_scope(scope)}",
         )
+
+
+def _slots_of(planner: Planner, named: Collection[str]) -> set[str]:
+    """Return the slots of some packages, named by id, and servers, named as `mcp:NAME`."""
+    servers = {pin.slot for pin in planner.served if pin.requested and f"mcp:{pin.server}" in named}
+    return servers | {pin.id for pin in planner.locked if pin.id in named}
 
 
 def _spec_of_member(member: Installation) -> str:

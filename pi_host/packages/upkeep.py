@@ -47,9 +47,36 @@ def keep_fresh(places: Places, rules: Rules, approve: bool | None) -> Upkeep:
                 f"policy has `blockAdvisories`, and the packages of {folder} are unchecked for a week",
                 "`pi policy --refresh` says what cannot be reached.",
             )
+    follow_signers(places, rules, approve)
     if max(ages, default=0) > FRESH_SECONDS and not places.env.get("PI_OFFLINE"):
         _refresh_in_background(places)
     return Upkeep(warnings, has_fetched=bool(stale))
+
+
+def follow_signers(places: Places, rules: Rules, approve: bool | None) -> None:
+    """Wait, once after each change of `signers`, for the other signatures of what a dropped key signed."""
+    if not rules.signers_fingerprint:
+        return
+    from pi_host.packages.signers_stamp import SignersStamp
+    from pi_host.security.gate.rulebook import Rulebook
+
+    rulebook = Rulebook(places)
+    with suppress(PiError, OSError):  # then such a release stays refused, and the refusal says what to do
+        for name in ["user", "project"] if rules.project_loads else ["user"]:
+            own_rules = rulebook.for_scope(name)
+            stamp = SignersStamp(places, name, own_rules)
+            if not stamp.is_stale:
+                continue
+            from pi_host.packages.manager import ManagerOptions, managing
+            from pi_host.packages.new_signers import with_dropped_signers
+            from pi_host.packages.scopes.files import ScopeFiles
+            from pi_host.web.network import offline_by_default
+
+            if not with_dropped_signers(ScopeFiles.of(places, name), own_rules):
+                stamp.renew()
+                continue
+            with managing(places, ManagerOptions(offline=offline_by_default(), approve=approve)) as manager:
+                manager.follow_signers(ScopeFiles.of(manager.places, name))
 
 
 def _installed_scopes(places: Places, rules: Rules) -> list[Path]:
@@ -81,8 +108,10 @@ def refresh(places: Places, only: Collection[Path] | None = None, approve: bool 
                 continue
             # Each project's own trust decides whether its indexes get the user's logins.
             own = Manager(replace(manager.places, cwd=folder.parent), options, manager.network)
+            scope = own.user if folder == places.agent_dir else own.project
+            own.follow_signers(scope, again=True)
             try:
-                fetcher = own.fetcher(own.user if folder == places.agent_dir else own.project, rules)
+                fetcher = own.fetcher(scope, rules)
                 heard = ask_about(all_installations(state.now).values(), fetcher)
             except PiError as error:
                 unchecked.append(f"{folder} is unchecked: {error.message}")

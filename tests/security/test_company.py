@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -418,3 +419,21 @@ def test_a_remote_policy_is_read_as_it_was_signed_or_its_fault_is_named(user, se
     public = key.with_suffix(".pub")
     public.write_text(public.read_text()[:80])
     assert "the `key` of `extends`: not a PEM public key" in user("policy", code=1).stderr
+
+
+@pytest.mark.long
+def test_a_start_that_lacks_a_required_package_gives_a_command_that_works(pi, user, server, model):
+    server.wheel("guard", "0.1.0")
+    user.policy(require=["guard"])
+    assert "`pi install guard`" in pi("-p", "hi", code=1).stderr
+    user.install("-l", "--full-access", "guard@^0.1", "--index", f"acme={server.index}")
+    assert "`pi trust`" in pi("-p", "--no-approve", "hi", code=1).stderr
+    (below := user.cwd / "src").mkdir()
+    said = pi("-p", "hi", cwd=below, code=1).stderr
+    command = shlex.split(said.split("`")[-2])
+    assert command == ["pi", "install", "guard@^0.1", "--index", f"acme={server.index}"]
+    pi(*command[1:], "--yes", cwd=below)
+    (elsewhere := pi.home / "elsewhere").mkdir()
+    for place in (below, elsewhere):
+        pi("-p", "hi", cwd=place)
+        assert "guard" in model.tools()

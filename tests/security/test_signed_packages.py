@@ -176,6 +176,22 @@ def test_a_git_tag_or_commit_is_signed_and_a_tag_cannot_be_renamed(user, signing
     assert "signature does not verify" in user.refused("update", "--yes")
 
 
+@pytest.mark.parametrize("signing_repo", ["ssh"], indirect=True)
+def test_a_tag_that_is_signed_again_outlasts_the_old_key(user, signing_repo):
+    signing_repo.git("tag", "--sign", "--message=One", "v1")
+    user.install("-l", signing_repo.at("v1"))
+    subprocess.run(
+        [program("ssh-keygen"), "-qted25519", "-N", "", "-f", new := user.home / "new"], check=True
+    )
+    signing_repo.git("config", "user.signingKey", new)
+    signing_repo.git("tag", "--sign", "--force", "--message=Again", "v1")
+    for machine in (user.colleague(), user):
+        require(machine, new)
+        machine.install("--frozen")
+        machine("verify")
+        assert "tools" in machine.loaded()
+
+
 def test_an_npm_tarball_may_be_signed_with_a_key(user, server, acme):
     server.npm("kit", "1.0.0", skill("kit"))
     server.sign({"url": "/npm/kit/-/1.0.0.tgz"}, acme)

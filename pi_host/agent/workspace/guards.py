@@ -45,7 +45,9 @@ class Guards:
                     f"{path} requires the package {name}. {loss.message}", "See `pi info`, and mend it."
                 )
             if name not in loaded:
-                hint = "Install it, or see why with `pi list`. A project's package needs `pi trust`."
+                from pi_host.packages.required import remedy_for_required
+
+                hint = remedy_for_required(name, self._config.places, self._config.rules)
                 return PiError(f"{path} requires the package {name}, which does not load.", hint)
         if self._lost and not self.is_anyone_watching:
             return _explained(self._lost)

@@ -53,7 +53,9 @@ class Console:
         rewritten = [str(plan.scope.settings_path) for plan in plans if plan.settings]
         if self.as_json:
             events = [change.event(scope) for change, scope in changes]
-            result_json({"dryRun": self.choices.dry_run, "changes": events})
+            held = [each.event(plan.scope) for plan in plans for each in plan.held]
+            report = {"dryRun": self.choices.dry_run, "changes": events}
+            result_json(report | {"heldBack": held} if held else report)
         elif changes:
             result("\n".join(f"{change} ({scope.name})" for change, scope in changes))
         elif rewritten:

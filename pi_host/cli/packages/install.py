@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from pi_host.cli.packages.options import (
     source_options,
     stop_progress,
 )
-from pi_host.packages.changing import Choices, carry_out
+from pi_host.packages.changing import Choices, carry_out, raise_if_refused
 from pi_host.packages.granting import concerns_only, plan_confining, plan_grant, plan_revoke, widened_servers
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
@@ -135,7 +136,12 @@ def install_command(
 @click.option("--models", is_flag=True, help="Refresh the catalogue of models, and no package.")
 @_change_options
 def update_command(names: tuple[str, ...], local: bool, models: bool, **flags: Any) -> None:
-    """Move branches and ranges to their newest. Tags, commits and exact versions stay."""
+    """Move branches and ranges to their newest. Tags, commits and exact versions stay.
+
+    A release that is refused is held back. That is an error if its package is named, or nothing else moves.
+    """
+    from pi_host.packages.updating import require_progress
+
     if models:
         from pi_host.cli.agent.models import refresh_catalog
 
@@ -145,7 +151,10 @@ def update_command(names: tuple[str, ...], local: bool, models: bool, **flags: A
         return
     fetching, deciding = _split(flags)
     with open_manager(**fetching) as manager:
-        _carry_out(manager, manager.update(manager.scopes_for(local), names), stance="propose", **deciding)
+        accepted = Choices(accept_signer=deciding["accept_signer"], drop_guard=deciding["drop_guard"])
+        plans = manager.update(manager.scopes_for(local), names, partial(raise_if_refused, choices=accepted))
+        require_progress(plans, is_of_everything=not names)
+        _carry_out(manager, plans, stance="propose", **deciding)
 
 
 @click.command("remove")

@@ -28,6 +28,7 @@ from pi_host.packages.report.rows import row_of
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.locked import Locked, read_all_locked
 from pi_host.packages.sources.parallel import in_parallel
+from pi_host.packages.upkeep import follow_signers
 from pi_host.security.gate.grants import briefly
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.trust.decisions import own_change, standing_trust
@@ -43,7 +44,9 @@ def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
     """List the packages of both scopes, and whether each loads."""
     places = Places.find()
     rulebook = Rulebook(places)
-    found = survey(places, rulebook, rulebook.for_session(standing_trust(places, approve)))
+    rules = rulebook.for_session(standing_trust(places, approve))
+    follow_signers(places, rules, approve)
+    found = survey(places, rulebook, rules)
     for text in found.warnings:
         warn(text)
     names = {status.name for status in found.packages}

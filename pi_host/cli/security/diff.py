@@ -13,8 +13,6 @@ from pi_host.cli.packages.options import (
     source_options,
     stop_progress,
 )
-from pi_host.packages.manager import Manager
-from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.behaviours import Behaviours
 
@@ -36,23 +34,29 @@ def diff_command(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Show what `pi update` would change or, given NAME@VERSION, what installing that would."""
+    """Show what `pi update` would change or, given NAME@VERSION, what installing that would.
+
+    NAME is a package or an MCP server, which may be written mcp:NAME.
+    """
+    from pi_host.packages.comparing import Comparison, compare
     from pi_host.packages.report.diff import describe_change
     from pi_host.packages.report.lock_diff import accepted_since, as_markdown, changes_since
 
     if base and (names or patch):
         raise click.UsageError("--base compares two locks, and takes no names or --patch.")
     with open_manager(**flags) as manager:
-        plans, changes, accepted = [], [], []
+        comparison, changes, accepted = Comparison([], [], []), [], []
         if base:
             changes = changes_since(manager.project, base, manager.fetcher(manager.project))
             accepted = accepted_since(manager.project, base)
         else:
-            plans = _plans(manager, tuple(map(manager.spelt_out, names)), local)
+            comparison = compare(manager, names, local=local)
         store, behaviours = PackageStore(manager.places), Behaviours(manager.places)
-        for change in (change for plan in plans for change in plan.changes):
+        for change in comparison.changes:
             changes.append(describe_change(change, store, behaviours, patch=patch))
         stop_progress()
+    for warning in comparison.warnings:
+        note(str(warning))
     if as_json:
         result_json(changes)
     elif markdown and (changes or accepted):
@@ -62,17 +66,8 @@ def diff_command(
         result("\n".join([*lines, *(f"The project's policy now accepts {each}" for each in accepted)]))
     else:
         note("The lock is as it was." if base else "An update would change nothing.")
-        for text in (text for plan in plans for text in plan.notes):
+        for text in comparison.notes:
             note(str(text))
-
-
-def _plans(manager: Manager, names: tuple[str, ...], local: bool) -> list[Plan]:
-    scopes = manager.scopes_for(local)
-    sources = [name for name in names if manager.names_a_release(name)]
-    if not sources:
-        return manager.update(scopes, names)
-    holding = [scope for scope in scopes if any(manager.find(scope, source) for source in sources)]
-    return [manager.install(holding[-1] if holding else scopes[0], names)]
 
 
 def _diff_lines(change: dict[str, Any]) -> list[str]:

@@ -12,7 +12,7 @@ from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import json_option, local_option, open_manager, source_options
 from pi_host.config.places import Places
 from pi_host.packages.prompts import has_terminal
-from pi_host.packages.resolve.resolver import Resolver
+from pi_host.packages.resolve.resolver import NotAPackage, Resolver
 from pi_host.packages.scopes.entries import typed_source
 from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.security.gate.rulebook import Rulebook
@@ -70,7 +70,12 @@ def approve_command(source: str, key: Path | None, local: bool, **flags: Any) ->
     with open_manager(**flags) as manager:
         scope = manager.project if local else manager.user
         fetcher, wanted = manager.fetcher(scope, manager.rulebook.none), typed_source(source, scope)
-        node = Resolver(fetcher, [], {}).resolve([wanted]).nodes[wanted.id]
+        try:
+            node = Resolver(fetcher, [], {}).resolve([wanted]).nodes[wanted.id]
+        except NotAPackage:
+            if not wanted.has_releases:
+                raise
+            node = Resolver(fetcher, [], {}, alone=True).resolve([wanted]).nodes[wanted.id]  # an MCP server
         if not node.artefact:
             raise PiError(f"{source} is a folder, which has no fixed content to approve")
         name, data = approval_of(fetcher.store.archive(node.artefact.record.key), node.pin.commit)

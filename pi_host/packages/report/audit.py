@@ -12,6 +12,7 @@ from pi_common.layouts.reading import read_folder
 from pi_common.layouts.resources import configured
 from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
+from pi_host.packages.load.reader import one_line
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.lock import Pin, parse_lock
 from pi_host.packages.report.pinned_files import artefact_of, key_with_modules
@@ -19,6 +20,7 @@ from pi_host.packages.report.suspicions import as_finding, in_loose_files
 from pi_host.packages.resolve.consent import access_in_words
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.known_names import KnownNames
+from pi_host.packages.resolve.locked_signer import LockedSigner, locked_signer
 from pi_host.packages.scopes.behaviour import of_folder, of_unlocked_server
 from pi_host.packages.scopes.candidates import pinned_candidate
 from pi_host.packages.scopes.files import ScopeFiles
@@ -216,9 +218,13 @@ def _read(package: Audited, fetcher: Fetcher, installed: Installation | None) ->
         package.key = key_with_modules(pin, artefact, installed, fetcher)
     except PiError as error:
         package.add("unchecked", f"what its npm dependencies do: {error.message}")
-    if pin.signer and artefact.doubt and not artefact.signer:
+    standing = locked_signer(source, pin, artefact, fetcher)
+    if standing is LockedSigner.REPLACED:
+        message = f"the lock names {pin.signer}, and it is now signed by {artefact.signer}; run `pi install`"
+        package.add("unpinned", message, severity="low")
+    if standing is LockedSigner.UNCHECKED:
         package.add("unchecked", f"the signature by {pin.signer}: {artefact.doubt}")
-    elif pin.signer not in (None, artefact.signer) or pin.permissions != package.facts.permissions:
+    elif standing is LockedSigner.WRONG or pin.permissions != package.facts.permissions:
         package.add("tampered", "the lock's signer or permissions are not the package's own")
     elif pin.library and package.facts.is_package and not pin.server:
         package.add("tampered", "the lock calls it a library, and it is a package")
@@ -264,7 +270,8 @@ def _judge(package: Audited, fetcher: Fetcher, rules: Rules, wanted: Permissions
     package.level = decision.level
     package.access = "library" if pin.library else access_in_words(decision.grant, package.behaviour.scripts)
     if decision.refusal:
-        package.add("policy", decision.refusal.message)
+        is_passed_over = rules.passes_over_signer_of(subject._replace(signer=pin.signer))
+        package.add("policy", one_line(decision.refusal) if is_passed_over else decision.refusal.message)
     elif decision.grant.unenforced:
         package.add("unenforced", f"its permissions are {decision.grant}")
     if not (pin.library or pin.signer or package.signer):

@@ -3,16 +3,19 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pi_common.modules import Module, modules_of
+from pi_host.packages.load.reader import one_line
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.node.compiled import compiled_key, drafts_of
 from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher, check_hash
+from pi_host.packages.resolve.locked_signer import LockedSigner, locked_signer
 from pi_host.packages.scopes.candidates import installed_candidate
 from pi_host.packages.scopes.installation import Installation
 from pi_host.packages.scopes.locked import Locked
+from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.wheel.origin import best_file
 from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, faults_in, scan
 from pi_host.security.gate.decide import decide
@@ -40,11 +43,13 @@ def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, l
     faults = [Fault(item.spec, scope, "not in the lock") for item in locked.unlocked()]
     stored = [item for item in installed.values() if item.key]
     for item in stored:
-        found = _faults(item, [pin for pin in locked.pins if pin.id == item.pin.id], fetcher)
-        faults += [Fault(item.pin.name, scope, problem, file) for problem, file in found]
         refusal = decide(installed_candidate(item), rules).refusal
+        is_dropped = refusal is not None and rules.passes_over_signer_of(item.subject)
+        found = _faults(item, locked, fetcher, is_dropped=is_dropped)
+        faults += [Fault(item.pin.name, scope, problem, file) for problem, file in found]
         if refusal:
-            faults.append(Fault(item.pin.name, scope, refusal.message, rule=refusal.rule))
+            problem = one_line(refusal) if is_dropped else refusal.message
+            faults.append(Fault(item.pin.name, scope, problem, rule=refusal.rule))
     if any(item.pin.runtime for item in installed.values()):
         found = _tree_faults(runtime_key(), None, runtime_modules(), {}, (), fetcher)
         faults += [Fault(NAME, scope, problem, file) for problem, file in found]
@@ -69,8 +74,11 @@ def _compiled_faults(names: Mapping[str, str], scope: str, store: PackageStore) 
             yield Fault(names[key], scope, "what was compiled of it does not match its code")
 
 
-def _faults(item: Installation, pins: list[Pin], fetcher: Fetcher) -> Iterator[tuple[str, str | None]]:
-    pin = next((pin for pin in pins if pin.same_content(item.pin)), None)
+def _faults(
+    item: Installation, locked: Locked, fetcher: Fetcher, *, is_dropped: bool
+) -> Iterator[tuple[str, str | None]]:
+    """List each problem and its file. `is_dropped` says that policy is known to refuse its signer."""
+    pin = next((pin for pin in locked.pins if pin.id == item.pin.id and pin.same_content(item.pin)), None)
     record = fetcher.store.record(item.key or "")
     if pin is None or record is None:
         yield "not installed as the lock has it", None
@@ -90,7 +98,7 @@ def _faults(item: Installation, pins: list[Pin], fetcher: Fetcher) -> Iterator[t
     elif item.tree and not changes:
         yield from _tree_faults(item.tree, record, modules_of(pin.modules), pin.links, item.built, fetcher)
     try:
-        _check_signer(pin, item, record, fetcher)
+        _check_signer(pin, item, locked.source(pin), record, fetcher, is_dropped=is_dropped)
     except PiError as error:
         yield error.message, None
 
@@ -151,9 +159,23 @@ def _expected_files(pin: Pin, record: ArtefactRecord, fetcher: Fetcher) -> Mappi
     return record.files
 
 
-def _check_signer(pin: Pin, item: Installation, record: ArtefactRecord, fetcher: Fetcher) -> None:
-    """Raise unless each signer that the lock or the state names is verified afresh."""
+def _check_signer(
+    pin: Pin,
+    item: Installation,
+    source: Source | None,
+    record: ArtefactRecord,
+    fetcher: Fetcher,
+    *,
+    is_dropped: bool,
+) -> None:
+    """Raise unless each signer that the lock or the state names is verified afresh, or has been replaced."""
     verified = fetcher.verify(fetcher.store.archive(record.key), record.evidence, pin)
     for wanted in filter(None, [pin.signer, item.signer]):
-        if wanted not in verified.signers:
-            raise PiError(f"its signature by {wanted} does not verify: {verified.doubt or 'it is gone'}")
+        if wanted in verified.signers or (is_dropped and verified.doubt):
+            continue
+        claimed = replace(pin, signer=wanted)
+        if source:
+            artefact = fetcher.artefact(source, claimed, record, verified)
+            if locked_signer(source, claimed, artefact, fetcher) is LockedSigner.REPLACED:
+                continue
+        raise PiError(f"its signature by {wanted} does not verify: {verified.doubt or 'it is gone'}")

@@ -10,9 +10,11 @@ from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.plan import Change, Plan
 from pi_host.packages.scopes.candidates import installed_candidate
 from pi_host.packages.scopes.installation import Installation, all_installations
+from pi_host.packages.sources.interface import RuledOut
 from pi_host.packages.sources.parallel import in_parallel
 from pi_host.packages.sources.wheel.origin import best_file
 from pi_host.security.gate.decide import decide
+from pi_host.security.gate.decision import Refused
 from pi_sdk.errors import PiError
 
 
@@ -23,9 +25,8 @@ def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
     there does not stop a plan that is about other packages.
     """
     if fetcher.mirror:
-        in_parallel(
-            partial(_require_mirrored, fetcher), [c.new.pin for c in plan.changes if c.new and _is_new(c)]
-        )
+        arrivals = [change.new.pin for change in plan.changes if change.new and _is_new(change)]
+        in_parallel(partial(_refuse_unmirrored, plan, fetcher), arrivals)
     items = all_installations(plan.after).values()
     changed = {change.pin.slot for change in plan.changes}
     if fetcher.rules.blocks_advisories and not fetcher.network.offline:
@@ -35,14 +36,15 @@ def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
     for item in items:
         decision = decide(installed_candidate(item)._replace(needs=()), fetcher.rules)
         if (refusal := decision.refusal_by("blockFindings")) and item.pin.slot in changed:
-            raise refusal
+            raise plan.refusing(item.pin, refusal)
         refusal = decision.refusal_by("blockAdvisories")
-        if refusal and (item.pin.slot in changed or not changed):
+        if refusal and item.pin.slot not in plan.left_alone and (item.pin.slot in changed or not changed):
             if any(each.hint for each in decision.heard):
-                raise refusal
+                raise plan.refusing(item.pin, refusal)
             if plan.scope.name == "temporary":
                 raise PiError(refusal.message, "Try another version.")
-            raise PiError(refusal.message, way_out(plan, fetcher, item) or refusal.hint)
+            remedy = way_out(plan, fetcher, item) or refusal.hint
+            raise plan.refusing(item.pin, Refused(refusal.rule, refusal.message, remedy))
         if item.pin.releases[0] not in plan.heard:
             yield from (warning(f"{each.package} {item.pin.release}: {each}") for each in decision.heard)
 
@@ -51,6 +53,13 @@ def _is_new(change: Change) -> bool:
     """Say whether a change brings other files than the scope has, and not just another grant."""
     old, new = change.old, change.pin
     return not (old and old.pin.same_content(new) and old.pin.same_tree(new))
+
+
+def _refuse_unmirrored(plan: Plan, fetcher: Fetcher, pin: Pin) -> None:
+    try:
+        _require_mirrored(fetcher, pin)
+    except RuledOut as error:
+        raise plan.refusing(pin, error) from None
 
 
 def _require_mirrored(fetcher: Fetcher, pin: Pin) -> None:

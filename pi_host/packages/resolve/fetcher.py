@@ -131,10 +131,11 @@ class Fetcher:
         record = self.store.intact(key)
         if record is None or pin.digest not in (None, record.digest):
             return None
-        if key in known and pin.signer in (None, known[key]):
+        is_known = key in known and pin.signer in (None, known[key])
+        if is_known and not self._is_passed_over(source, replace(pin, signer=known[key])):
             return Artefact(record, known[key])
         with suppress(BadSignature, FileNotFoundError):
-            artefact = self._artefact(
+            artefact = self.artefact(
                 source, pin, record, self.verify(self.store.archive(key), record.evidence, pin)
             )
             if self._is_enough(source, pin, artefact) or not self._can_reach(source, pin):
@@ -147,21 +148,20 @@ class Fetcher:
         key = origin.key(pin)
         earlier = self.store.record(key)
         archive = self._kept_archive(pin, earlier)
-        verified = None
+        verified = at_hand = None
         if (
             archive and earlier and (is_locked or not self._can_reach(source, pin))
         ):  # a repair needs no network
             with suppress(BadSignature):
-                verified = self.verify(archive, earlier.evidence, pin)
-                is_enough = self._is_enough(source, pin, self._artefact(source, pin, earlier, verified))
+                verified = at_hand = self.verify(archive, earlier.evidence, pin)
+                is_enough = self._is_enough(source, pin, self.artefact(source, pin, earlier, verified))
                 verified = verified if is_enough or not self._can_reach(source, pin) else None
         if verified is None and self._export:  # which knows nothing against a release
             archive = archive or self._download(source, pin)
             verified = self.verify(archive, self._export.files.get(name_in_export(pin), ()), pin)
         elif verified is None:
             archive = archive or self._download(source, pin)
-            evidence = origin.evidence(source, pin) if self._wants_signature(pin, archive) else []
-            verified = self.verify(archive, evidence, pin)
+            verified = self._verify_afresh(source, pin, archive, at_hand)
             self.asked[key] = self.notices(source, pin)
         record = self.store.intact(key)
         if (
@@ -172,7 +172,7 @@ class Fetcher:
             record = self._unpack(pin, key, verified)
         if kept := self._evidence_to_keep(pin, verified, earlier):
             record = self.store.save(replace(record, evidence=kept)) if kept != record.evidence else record
-        return self._artefact(source, pin, record, verified)
+        return self.artefact(source, pin, record, verified)
 
     def verify(self, archive: Path, evidence: Sequence[Evidence], pin: Pin) -> Verified:
         """Check an archive's signatures, and add those of any reviewers who have approved it."""
@@ -190,7 +190,8 @@ class Fetcher:
                 except BadSignature as error:
                     remedy = "Delete that approval, or have it made again with `pi approve`."
                     raise BadSignature(f"{folder / name}: {error.message}", remedy) from None
-                verified = replace(verified, signers=(*verified.signers, *reviewers))
+                doubt = verified.doubt if reviewers else "it is approved with a key that is not known here"
+                verified = replace(verified, signers=(*verified.signers, *reviewers), doubt=doubt)
         return verified
 
     def notices(self, source: Source, pin: Pin) -> list[Finding]:
@@ -214,6 +215,21 @@ class Fetcher:
             if isinstance(error, Unpublished):
                 return [Finding("yanked", pin.name, f"gone from its source: {said}", id=UNPUBLISHED)]
             return [Finding("unchecked", pin.name, f"what its source says of it: {said}")]
+
+    def _verify_afresh(self, source: Source, pin: Pin, archive: Path, at_hand: Verified | None) -> Verified:
+        """Check the signatures that a release's source has now. If it cannot say, those `at_hand` stand."""
+        try:
+            wants_any = self._wants_signature(pin, archive)
+            evidence = self.origins[source.kind].evidence(source, pin) if wants_any else []
+        except PiError as error:
+            if isinstance(error, BadSignature) or not (at_hand and self._is_passed_over(source, pin)):
+                raise
+            return replace(at_hand, doubt=f"its source could not be asked for signatures: {error.message}")
+        return self.verify(archive, evidence, pin)
+
+    def _is_passed_over(self, source: Source, pin: Pin) -> bool:
+        """Whether policy lists only others than the pin's signer for its package."""
+        return self.rules.passes_over_signer_of(self.subject(source, pin, pin.signer))
 
     def _download(self, source: Source, pin: Pin) -> Path:
         archive = self._export and self._export.take(name_in_export(pin), self.store.scratch())
@@ -261,12 +277,15 @@ class Fetcher:
             older = []
         return [*verified.evidence, *older][:_MAX_KEPT_SIGNATURES]
 
-    def _artefact(self, source: Source, pin: Pin, record: ArtefactRecord, verified: Verified) -> Artefact:
-        """Choose the signer that counts: the locked one, or else the one that policy ranks highest."""
+    def artefact(self, source: Source, pin: Pin, record: ArtefactRecord, verified: Verified) -> Artefact:
+        """Choose the signer that counts: the locked one unless it alone is refused, or else the best."""
         name = record.facts.known_as(source.name, pin.name if pin.digest else None)
         pin = replace(pin, name=name if pin.kind == "git" else record.facts.name or pin.name)
         ranked = max(verified.signers, key=lambda signer: self._rank(source, pin, signer), default=None)
-        return Artefact(record, pin.signer if pin.signer in verified.signers else ranked, verified.doubt)
+        if pin.signer in verified.signers and pin.signer != ranked:
+            is_refused_alone = self._rank(source, pin, pin.signer) < 0 <= self._rank(source, pin, ranked)
+            ranked = ranked if is_refused_alone else pin.signer
+        return Artefact(record, ranked, verified.doubt)
 
     def _rank(self, source: Source, pin: Pin, signer: Signer | None) -> int:
         """Return the place of a signer's level in LEVELS, or -1 if the release is refused with it."""
@@ -276,8 +295,11 @@ class Fetcher:
 
     def _is_enough(self, source: Source, pin: Pin, artefact: Artefact) -> bool:
         """Whether the stored signatures do, or the source should be asked for more."""
-        if pin.signer not in (None, artefact.signer) and not artefact.doubt:
-            return False
+        if pin.signer not in (None, artefact.signer):
+            if self._is_passed_over(source, pin):
+                return self.lists_all(source, pin, [artefact.signer])
+            if not artefact.doubt:
+                return False
         return self.rules.are_empty or self._rank(source, pin, artefact.signer) >= 0
 
     def _wants_signature(self, pin: Pin, archive: Path) -> bool:

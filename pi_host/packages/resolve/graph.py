@@ -32,6 +32,11 @@ class Demand:
         return f"{self.parent.chain} → {self.source.spec}" if self.parent else self.source.spec
 
     @property
+    def bringers(self) -> list[Pin]:
+        """The releases through which it is asked for, nearest first."""
+        return [self.parent.pin, *self.parent.demand.bringers] if self.parent else []
+
+    @property
     def is_alone(self) -> bool:
         """Whether it is for an MCP server, which shares no library with the host."""
         return self.parent.demand.is_alone if self.parent else self.role == "server"

@@ -8,10 +8,12 @@ from typing import Any
 from pi_common.permissions import Permissions
 from pi_host.packages.lock import Pin, format_lock, pins_for, reachable
 from pi_host.packages.notes import Note, warning
+from pi_host.packages.resolve.bystanders import Bystanders
 from pi_host.packages.resolve.consent import left_out, servers_without_programs
 from pi_host.packages.resolve.dropped_guards import dropped_guards
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.resolve.holds import Holds
 from pi_host.packages.resolve.missing import missing_node, missing_parts
 from pi_host.packages.resolve.plan import (
     ConsentRequest,
@@ -19,6 +21,7 @@ from pi_host.packages.resolve.plan import (
     changed_signers,
     changes_between,
     judge,
+    signed_again,
 )
 from pi_host.packages.resolve.requests import needing_consent
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
@@ -36,6 +39,7 @@ from pi_host.packages.sources.index.configuration import DEFAULT
 from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.sources.pis_copies import PisCopies
+from pi_host.security.gate.decision import Refused
 from pi_sdk.errors import PiError
 from pi_sdk.records import record
 
@@ -56,6 +60,8 @@ class Planner:
     servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # in place of those in mcp.json
     standing: Mapping[str, Permissions] = field(default_factory=dict)  # for `-e`: see `standing_limits`
     pis: PisCopies | None = None  # set if what is not locked yet should get the release that Pi has
+    holds: Holds = field(default_factory=dict)  # how far an update may move what it has found refused
+    refused: Mapping[str, Refused] = field(default_factory=dict)  # see `Bystanders.known`
 
     def plan(
         self,
@@ -64,12 +70,14 @@ class Planner:
         only: Collection[str] | None = None,
         unlocked: Collection[str] = (),
         save_versions: Collection[str] = (),
+        about: Collection[str] | None = None,
     ) -> Plan:
         """Plan to have the scope hold these entries.
 
         `only` limits which are installed, and those in `unlocked` may move to newer releases. Both hold ids,
         where a server is `mcp:NAME`. The entries in `save_versions` are saved with the version that was
-        chosen.
+        chosen. `about` holds the slots that the command names, if it is not for the whole lock: any other
+        locked release that is refused is then left as it is.
         """
         sources, skipped = _sources(listed, only)
         installed = installations(self.state.now)
@@ -85,13 +93,19 @@ class Planner:
             pins[id_, node.pin.version] = replace(pins[id_, node.pin.version], requested=source.spec)
         listed = [self._away_from_pi(item, resolution) for item in listed]
         after, judged, script_notes = {}, [], list[Note]()
+        bystanders = self._bystanders(about)
         terms = {id_: node.terms for id_, node in resolution.nodes.items()}
         origins = {id_: node.source.origin for id_, node in resolution.nodes.items()}
         confined = confinements(listed, resolution.pins, terms, limits_by_id(self.standing, origins))
         for id_, node in resolution.nodes.items():
             node.pin = pins[id_, node.pin.version]
             earlier = [old[id_] for old in (installed, self.agreed) if id_ in old]
-            after[id_], level = judge(node, self.fetcher, confined.get(id_), earlier)
+            try:
+                bystanders.raise_if_known(node.pin)
+                after[id_], level = judge(node, self.fetcher, confined.get(id_), earlier)
+            except Refused as refusal:
+                bystanders.leave_or_raise(node, refusal, list(pins.values()))
+                continue
             if node.pin.has_tree:
                 after[id_] = with_modules(node, after[id_], installed.get(id_), self.fetcher)
                 if id_ not in installed:  # so that it is read while the next one is put together
@@ -99,7 +113,7 @@ class Planner:
             script_notes += notes_on_scripts(node, after[id_], installed.get(id_), self.fetcher)
             if not node.pin.library:
                 judged.append(ConsentRequest(node, after[id_], level))
-        servers = self._servers(only, unlocked)
+        servers = self._servers(only, unlocked, bystanders, list(pins.values()))
         for id_, node in resolution.nodes.items() if self.scope.name != "temporary" else ():
             is_left = only is not None and id_ in installed and node.is_locked
             for entry in (
@@ -107,9 +121,12 @@ class Planner:
             ):
                 if pins_for(self.served, entry.key) or not is_left:
                     servers.add(entry, unlocked)
-        after, every = after | servers.after, [*pins.values(), *servers.pins]
+        after, every = bystanders.settle(after | servers.after), [*pins.values(), *servers.pins]
         lock = self.lock_text if self.frozen or not (every or self.lock_text) else format_lock(every)
         entries, changes = entries_beside_pi(listed, self.scope), changes_between(servers.installed, after)
+        if bystanders.refusals and about is None and not changes:  # it is about nothing else
+            raise next(iter(bystanders.refusals.values()))
+        resigned = [] if self.frozen else signed_again([*self.locked, *self.served], every)
         own = [resolution.nodes[change.pin.id] for change in changes if change.new and not change.pin.server]
         names = {item.pin.name for item in after.values()} | self._names_of_users()
         notes = [note for node in own for note in _notes(node, names, self.fetcher)] + servers.notes
@@ -120,7 +137,11 @@ class Planner:
             for item in after.values()
             for notice in self.fetcher.asked.get(item.key or "", ())
         ]
-        notes += _stray_members(listed, resolution.pins)
+        notes += _stray_members(listed, resolution.pins) + bystanders.notes()
+        notes += [
+            Note(f"{new.name} {new.release} now has {new.signer}, which replaces {old.signer} in the lock.")
+            for old, new in resigned
+        ]
         if skipped:
             specs = ", ".join(item.spec for item in skipped)
             notes.append(Note(f"Listed but not installed: {specs}. Run `pi install`."))
@@ -148,11 +169,14 @@ class Planner:
                 if i.key in self.fetcher.asked
             },
             dropped_guards=dict(dropped_guards(installed, resolution.nodes, self.fetcher.store)),
+            left_alone=bystanders.refusals,
+            signed_again=resigned,
         )
 
     def plan_servers(self, only: Collection[str]) -> Plan:
         """Plan for these servers alone. No package is touched, so agreeing to this agrees to none."""
-        servers, now = self._servers(only, ()), self.state.now
+        named = [pin.slot for pin in self.served]
+        servers, now = self._servers(only, (), self._bystanders(named), ()), self.state.now
         for key in {pin.server for pin in self.served if pin.server and "/" in pin.server}:
             servers.keep(key)
         after, every = installations(now) | servers.after, [*self.locked, *servers.pins]
@@ -177,11 +201,26 @@ class Planner:
 
     def _requests(self, judged: Sequence[ConsentRequest], after: Scoped) -> list[ConsentRequest]:
         agreed = [all_installations(self.state.now), self.agreed]
+        judged = [request for request in judged if request.installation.pin.slot in after]
         return needing_consent(judged, after, agreed, self.fetcher.behaviours)
 
-    def _servers(self, only: Collection[str] | None, unlocked: Collection[str]) -> ServersPlan:
+    def _bystanders(self, about: Collection[str] | None) -> Bystanders:
+        return Bystanders(
+            [*self.locked, *self.served], all_installations(self.state.now), about, self.refused
+        )
+
+    def _servers(
+        self,
+        only: Collection[str] | None,
+        unlocked: Collection[str],
+        bystanders: Bystanders,
+        packages: Sequence[Pin],
+    ) -> ServersPlan:
         """Plan for the servers of the scope's own `mcp.json`."""
-        plan = ServersPlan(self.fetcher, self.served, all_installations(self.state.now), self.frozen)
+        installed = all_installations(self.state.now)
+        plan = ServersPlan(
+            self.fetcher, self.served, installed, self.frozen, bystanders, self.holds, packages
+        )
         if self.scope.name == "temporary":
             return plan
         try:
@@ -221,6 +260,7 @@ class Planner:
                 frozen=self.frozen,
                 overrides=overrides,
                 pis=self.pis,
+                holds=self.holds,
             ).resolve(sources)
             if self.frozen:
                 check_agreement(self.locked, resolution.pins)

@@ -17,7 +17,10 @@ from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Artefact, Fetcher, check_hash, naming
 from pi_host.packages.resolve.graph import Demand, GraphNode, check_cycles, conflict, pins_of
+from pi_host.packages.resolve.holds import Holds
+from pi_host.packages.resolve.locked_signer import LockedSigner, locked_signer
 from pi_host.packages.resolve.missing import unbuilt_files
+from pi_host.packages.resolve.refusals import suspecting
 from pi_host.packages.resolve.scripts import may_need_npm, pin_modules
 from pi_host.packages.sources.host import environment, host_version
 from pi_host.packages.sources.interface import Source
@@ -60,9 +63,12 @@ class Resolver:
         alone: bool = False,
         overrides: Sequence[Source] = (),
         pis: PisCopies | None = None,
+        holds: Holds | None = None,
     ) -> None:
-        """With `pis`, what is not locked yet gets the release that Pi has."""
+        """With `pis`, what is not locked yet gets the release that Pi has. `holds` limit what is unlocked."""
         self._pis = pis
+        self._ranges = {id_: hold for id_, hold in (holds or {}).items() if not hold.stays}
+        unlocked = set(unlocked) - {id_ for id_, hold in (holds or {}).items() if hold.stays}
         self._supply, self._known_signers, self._frozen = fetcher, known_signers, frozen
         self._unlocked, self._alone = unlocked, alone  # for an MCP server, apart from the host's libraries
         self._overrides = {source.id: source for source in overrides}
@@ -82,7 +88,9 @@ class Resolver:
         """Return all that these sources need. Raises if no set of releases answers them all."""
         for _ in range(MAX_WALKS):
             self._walk([Demand(source, role="server" if self._alone else "requested") for source in sources])
-            if not self._settle():
+            with suspecting([node.pin for node in reversed(self._nodes.values()) if not node.is_locked]):
+                was_open = self._settle()
+            if not was_open:
                 check_cycles(self._nodes)
                 in_parallel(self._pin_modules, [node for node in self._nodes.values() if may_need_npm(node)])
                 python = [pin for pins in self._candidates.values() for pin in pins if pin.index]
@@ -93,7 +101,8 @@ class Resolver:
     def _pin_modules(self, node: GraphNode) -> None:
         may_move = node.pin.id in self._unlocked and not self._supply.network.offline
         locked = self._locked.get(node.pin.id, [])
-        pin_modules(node, locked, self._supply, self._pis, may_move=may_move, frozen=self._frozen)
+        with suspecting([node.pin, *node.demand.bringers]):
+            pin_modules(node, locked, self._supply, self._pis, may_move=may_move, frozen=self._frozen)
 
     def _walk(self, level: list[Demand]) -> None:
         self._nodes: dict[str, GraphNode] = {}
@@ -159,6 +168,10 @@ class Resolver:
         return source.loads_in_place or self._supply.origins[source.kind].accepts(source, pin)
 
     def _node(self, id_: str, *, may_fetch: bool) -> GraphNode | None:
+        with suspecting([pin for demand in self._demands[id_] for pin in demand.bringers]):
+            return self._find_node(id_, may_fetch=may_fetch)
+
+    def _find_node(self, id_: str, *, may_fetch: bool) -> GraphNode | None:
         demand = self._demands[id_][0]
         source = demand.source
         if not source.is_solved_together:  # whose origin is known only once an index has answered
@@ -214,13 +227,10 @@ class Resolver:
         if artefact is None:
             return None
         self._artefacts[key] = artefact
-        if not self._frozen and fetcher.lists_all(source, pin, [pin.signer, artefact.signer]):
-            pin = replace(pin, signer=artefact.signer)  # it may have been signed again, with a newer key
-        if (
-            pin.signer
-            and not pin.signer.is_same(artefact.signer)
-            and not (artefact.doubt and not artefact.signer)
-        ):
+        standing = locked_signer(source, pin, artefact, fetcher)
+        if standing is LockedSigner.REPLACED:
+            pin = replace(pin, signer=artefact.signer)
+        if standing is LockedSigner.WRONG:
             raise PiError(
                 f"the lock names {pin.signer} as its signer, but it is {artefact.signer or 'unsigned'}",
                 "If that is expected, remove the package and install it again.",
@@ -245,11 +255,12 @@ class Resolver:
         source = demands[0].source
         self._check_not_frozen(demands)
         copy = self._pis.of(source) if self._pis and id_ not in self._locked else None
+        wanted = [d.source for d in demands if d.source.kind == source.kind]
+        if hold := self._ranges.get(id_):
+            wanted.append(replace(source, want=f">={hold.at_least} <{hold.below}"))
         with naming(source):
             pin = self._supply.origins[source.kind].choose(
-                [d.source for d in demands if d.source.kind == source.kind],
-                self._locked.get(id_, ()),
-                copy.release if copy else "",
+                wanted, self._locked.get(id_, ()), copy.release if copy else ""
             )
         if pin is None or not all(self._accepts(demand.source, pin) for demand in demands):
             raise conflict(source.name, demands)
@@ -290,8 +301,13 @@ class Resolver:
 
         locked = [pin for pins in self._locked.values() for pin in pins]
         provided = [id_[5:] for id_ in self._providers if self._is_provided(id_)]
+        limits = [
+            f"{id_.removeprefix('pypi:')}>={hold.at_least},<{hold.below}"
+            for id_, hold in self._ranges.items()
+            if id_.startswith("pypi:")
+        ]
         try:
-            pins = Solver(self._supply, locked, self._kept, provided, self._alone).solve(requirements)
+            pins = Solver(self._supply, locked, self._kept, provided, self._alone, limits).solve(requirements)
         except NoSolution as error:
             words = set(re.findall(r"[a-z0-9][a-z0-9-]*", error.message))
             blamed = [demand for demand in demands if demand.source.name in words]

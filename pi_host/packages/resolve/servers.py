@@ -6,9 +6,12 @@ from pathlib import Path
 
 from pi_host.packages.lock import Pin, pins_for
 from pi_host.packages.notes import Note, warning
+from pi_host.packages.resolve.bystanders import Bystanders
 from pi_host.packages.resolve.fetcher import Fetcher, naming
 from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.resolve.holds import Holds, holds_for
 from pi_host.packages.resolve.plan import ConsentRequest, changed_signers, judge
+from pi_host.packages.resolve.refusals import ReleaseRefused, with_bringers
 from pi_host.packages.resolve.resolver import Resolution, Resolver, StaleLock, check_agreement
 from pi_host.packages.resolve.scripts import notes_on_scripts, with_modules
 from pi_host.packages.scopes.behaviour import of_unlocked_server
@@ -30,6 +33,9 @@ class ServersPlan:
     locked: Sequence[Pin]  # of all servers
     installed: Mapping[str, Installation]  # by slot
     frozen: bool
+    bystanders: Bystanders
+    holds: Holds
+    owners: Sequence[Pin]  # the scope's packages, any of which may bring a server
     pins: list[Pin] = field(default_factory=list)
     after: dict[str, Installation] = field(default_factory=dict)
     judged: list[ConsentRequest] = field(default_factory=list)  # whether or not it was agreed to before
@@ -58,8 +64,14 @@ class ServersPlan:
             )
         except PiError as error:
             is_ruled_out = isinstance(error, Refused | RuledOut)
+            named = PiError(f"the MCP server {entry.name}: {error.message}", error.hint)
+            if isinstance(error, ReleaseRefused):
+                suspects = [replace(pin, server=entry.key) for pin in error.suspects]
+                for owner in (pin for pin in self.owners if pin.id == entry.owner):
+                    suspects += with_bringers(owner, self.owners)
+                raise ReleaseRefused(named, suspects, is_of_release=False) from None
             if old or is_ruled_out or (not self.frozen and self._must_be_locked(entry)):
-                raise PiError(f"the MCP server {entry.name}: {error.message}", error.hint) from None
+                raise named from None
             return self.notes.append(warning(f"the MCP server {entry.name} is not locked: {error.message}"))
         main = entry.download.sources[0].id
         pins = [self._of_server(pin, entry, main) for pin in resolution.pins]
@@ -82,7 +94,10 @@ class ServersPlan:
         if may_move and old:
             self.fetcher.network.require("an update")
         moving = {pin.id for pin in old if may_move}
-        resolver = Resolver(self.fetcher, old, signers, unlocked=moving, frozen=self.frozen, alone=True)
+        holds = holds_for(self.holds, entry.key)
+        resolver = Resolver(
+            self.fetcher, old, signers, unlocked=moving, frozen=self.frozen, alone=True, holds=holds
+        )
         resolution = resolver.resolve(entry.download.sources)
         nodes = sorted(resolution.nodes.values(), key=lambda node: node.source != entry.download.sources[0])  # type: ignore[union-attr]
         trees = [self.fetcher.store.tree(node.artefact.record.key) for node in nodes if node.artefact]
@@ -98,8 +113,13 @@ class ServersPlan:
 
     def _install(self, node: GraphNode, entry: ServerEntry) -> None:
         slot = node.pin.slot
-        with naming(node.source):
-            item, level = judge(node, self.fetcher, None if node.pin.library else entry.permissions)
+        try:
+            self.bystanders.raise_if_known(node.pin)
+            with naming(node.source):
+                item, level = judge(node, self.fetcher, None if node.pin.library else entry.permissions)
+        except Refused as refusal:
+            self.bystanders.leave_or_raise(node, refusal, [*self.pins, *self.owners])
+            return
         if node.pin.kind == "npm":
             item = with_modules(node, item, self.installed.get(slot), self.fetcher)
             self.notes += notes_on_scripts(node, item, self.installed.get(slot), self.fetcher)

@@ -55,6 +55,7 @@ class Solver:
     kept: Sequence[Pin]  # those that should not move
     provided: Collection[str]  # names that local and git packages answer for
     alone: bool = False  # the host's libraries are not there for it
+    limits: Sequence[str] = ()  # requirements that hold for a distribution if it is needed at all
 
     def solve(self, requirements: Sequence[str]) -> list[Pin]:
         """Return a pin for each distribution that these requirements need, on any platform."""
@@ -105,7 +106,7 @@ class Solver:
         attempts = [(hold, python) for hold in holds for python in (OLDEST_PYTHON, running)]
         for hold, python in dict.fromkeys(attempts):
             try:
-                return self._parse(self._compile(requirements, [*constraints, *hold], python))
+                return self._parse(self._compile(requirements, [*constraints, *self.limits, *hold], python))
             except RuledOut:
                 raise
             except PiError as error:

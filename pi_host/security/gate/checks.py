@@ -50,7 +50,7 @@ def require_signature(candidate: Candidate, file: "PolicyFile", rules: Rules) ->
     for subject in candidate.subjects:
         if rules.policy.down_to(file).level_of(subject.names, subject.signer) is None:
             unlisted = ", whom `signers` does not list for it" if subject.signer else ""
-            yield _refused(subject.name, rule, file, _who_signed(subject) + unlisted)
+            yield _refused(subject.name, rule, file, _who_signed(subject) + unlisted, _to_sign(candidate))
 
 
 def run(candidate: Candidate, file: "PolicyFile", rules: Rules) -> Iterator[Refused]:
@@ -61,7 +61,7 @@ def run(candidate: Candidate, file: "PolicyFile", rules: Rules) -> Iterator[Refu
         level = level_in_file(subject, file, rules.policy)
         if file.run.get(level) == "refuse":
             why = f"{_who_signed(subject)}, which makes it {level}"
-            yield _refused(subject.name, f"run.{level}", file, why)
+            yield _refused(subject.name, f"run.{level}", file, why, _to_sign(candidate))
 
 
 def unmanaged(candidate: Candidate, file: "PolicyFile", rules: Rules) -> Iterator[Refused]:
@@ -147,6 +147,16 @@ def _as_typed(candidate: Candidate) -> str:
         if subject.version and subject.origins[0].startswith(("npm:", "pypi:")):
             return f"{subject.origins[0]}@{subject.version}"
     return f"mcp:{candidate.server}" if candidate.server else "SOURCE"
+
+
+def _to_sign(candidate: Candidate) -> str | None:
+    """Say how a release comes by a signature that counts, unless it is of a kind that cannot."""
+    if not (candidate.is_locked and candidate.releases) or candidate.kind == "library":
+        return None
+    return (
+        f"Have a listed signer sign it, as with `pi approve {_as_typed(candidate)} --key KEY`, and run "
+        "`pi install` or `pi update`. Or take a release that one has signed."
+    )
 
 
 def _until_locked(rule: str, file: "PolicyFile") -> Refused:

@@ -12,6 +12,7 @@ from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
     from pi_common.analysis.behaviour import Suspicion
+    from pi_common.signatures import Signer
     from pi_host.security.audit.findings import Finding
     from pi_host.security.audit.recall import Recalls
     from pi_host.security.gate.candidate import Subject
@@ -147,6 +148,23 @@ class Rules(NamedTuple):
     def lists_signer_of(self, subject: "Subject") -> bool:
         """Say whether `signers` lists, for this package, whoever signed it."""
         return self.policy.level_of(subject.names, subject.signer) is not None
+
+    def passes_over_signer_of(self, subject: "Subject") -> bool:
+        """Say whether a package is signed, and `signers` lists only others for it."""
+        if subject.signer is None or not self.policy.has_signers_for(subject.names):
+            return False
+        return not self.lists_signer_of(subject)
+
+    def can_check(self, signer: "Signer") -> bool:
+        """Say whether a signer's signatures can be checked. A PEM or OpenPGP key must be listed for that."""
+        is_listed = any(rule.signer == signer for file in self.policy.files for rule in file.signers)
+        return is_listed or not signer.name.startswith(("key:", "pgp:"))
+
+    @property
+    def signers_fingerprint(self) -> str:
+        """Text that differs whenever `signers` does. It is empty if no file lists any."""
+        listed = [(rule.packages, str(rule.signer)) for file in self.policy.files for rule in file.signers]
+        return hashlib.sha256(repr(listed).encode()).hexdigest() if listed else ""
 
     @property
     def wants_signed_libraries(self) -> bool:

@@ -32,6 +32,10 @@ class Policy(NamedTuple):
                 return f"accepted in {file.path}: {note}"
         return None
 
+    def has_signers_for(self, names: Sequence[str]) -> bool:
+        """Say whether any file lists signers for a package with these names."""
+        return any(first_match(rule.packages, names) for file in self.files for rule in file.signers)
+
     def level_of(self, names: Sequence[str], signer: "Signer | None") -> str | None:
         """Return the level that the files give to the signer of a package with these names.
 
