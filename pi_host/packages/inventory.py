@@ -54,7 +54,7 @@ def send_reports(places: Places, url: str, folders: Collection[Path] | None = No
                 {
                     "name": each.pin.name,
                     "version": each.pin.version or each.pin.commit or "",
-                    "source": redact(each.origins[-1])[:500],
+                    "source": (each.pin.id if each.pin.commit else redact(each.origins[-1]))[:500],
                 }
                 for each in all_installations(state.now if os.path.isdir(folder) else None).values()
             ]

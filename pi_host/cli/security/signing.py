@@ -69,7 +69,8 @@ def approve_command(source: str, key: Path | None, local: bool, **flags: Any) ->
 
     with open_manager(**flags) as manager:
         scope = manager.project if local else manager.user
-        fetcher, wanted = manager.fetcher(scope, manager.rulebook.none), typed_source(source, scope)
+        fetcher = manager.fetcher(scope, manager.rulebook.for_scope(scope.name).only_to_look())
+        wanted = typed_source(source, scope)
         try:
             node = Resolver(fetcher, [], {}).resolve([wanted]).nodes[wanted.id]
         except NotAPackage:

@@ -32,35 +32,54 @@ class Describer:
 
     fetcher: Fetcher
     registry_url: str
+    gathered: Gathered
     files: dict[str, Callable[[], Path]] = field(default_factory=dict)
+    _wheels: dict[str, Pin] = field(default_factory=dict)  # by a file's name: the release that it is of
 
-    def describe(self, gathered: Gathered) -> MirroredRelease | None:
-        """Return the description, or None for one of the registry's own that needs nothing from elsewhere."""
-        node, pin = gathered.node, gathered.node.pin
-        libraries = [each for each in gathered.libraries if not self._is_registrys(each)]
-        if self._is_registrys(pin) and not (libraries or pin.modules):
+    def outline(self) -> MirroredRelease | None:
+        """Return enough for the registry to say whether it has the release, and which files it lacks.
+
+        Return None for one of the registry's own that needs nothing from elsewhere.
+        """
+        node, pin = self.gathered.node, self.gathered.node.pin
+        if self._is_registrys(pin) and not (self._libraries or pin.modules):
             return None
-        modules = modules_of(pin.modules)
-        self.files |= files_of_modules(self.fetcher, modules)
+        self.files |= files_of_modules(self.fetcher, modules_of(pin.modules))
         own = {"npm": self._of_npm, "git": self._of_git, "index": self._of_index}[pin.kind](node)
-        distributions = [*own.pop("distributions", ()), *in_parallel(self._distribution, libraries)]
-        named = [pin, *libraries, *(Pin(each.name, f"npm:{each.name}", each.version) for each in modules)]
         whole = {
             "id": pin.id,
             "source": kind_of(pin).spec_of(pin) or node.source.spec,
-            "followed": gathered.followed,
+            "followed": self.gathered.followed,
             "is_server": node.demand.is_alone,
-            "public": self._public(named),
             "modules": pin.modules,
             "links": pin.links,
-            "distributions": distributions,
+            "distributions": [
+                *own.pop("distributions", ()),
+                *in_parallel(self._distribution, self._libraries),
+            ],
         }
-        try:
-            return MirroredRelease.model_validate(whole | own)
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            raise PiError(f"a mirror cannot hold it, for its `{place}`: {first['msg']}") from None
+        return _checked(whole | own)
+
+    def in_full(self, outline: MirroredRelease) -> MirroredRelease:
+        """Add what takes a request for each file or name: wheels' signatures, and which names are public."""
+        names = list(self._wheels)
+        found = in_parallel(
+            lambda name: self.fetcher.python.evidence_of_file(self._wheels[name], name), names
+        )
+        signatures, whole = dict(zip(names, found, strict=True)), outline.model_dump()
+        for file in (
+            *whole["archives"],
+            *(file for each in whole["distributions"] for file in each["files"]),
+        ):
+            file["signatures"] = signatures.get(file["name"], file["signatures"])
+        modules = [Pin(each.name, f"npm:{each.name}", each.version) for each in outline.npm_dependencies]
+        return _checked(
+            whole | {"public": self._public([self.gathered.node.pin, *self._libraries, *modules])}
+        )
+
+    @property
+    def _libraries(self) -> list[Pin]:
+        return [each for each in self.gathered.libraries if not self._is_registrys(each)]
 
     def _of_npm(self, node: GraphNode) -> dict[str, Any]:
         pin, npm = node.pin, self.fetcher.npm
@@ -121,7 +140,7 @@ class Describer:
             files.append({"name": name, "hash": hash_, "published": dates.get(name)})
             if name in kept:
                 self.files[file_key(hash_)] = partial(self._wheel, pin, name)
-                files[-1] |= {"signatures": python.evidence_of_file(pin, name)}
+                self._wheels[name] = pin
         return {"name": pin.id[5:], "version": pin.version, "index": index_key(index.url), "files": files}
 
     def _wheel(self, pin: Pin, name: str) -> Path:
@@ -139,6 +158,8 @@ class Describer:
 
     def _public(self, pins: Sequence[Pin]) -> list[str]:
         def is_public(pin: Pin) -> bool:
+            if pin.kind == "npm" and self.fetcher.npm.needs_no_login(pin.id.removeprefix("npm:")):
+                return True
             with suppress(PiError):  # in doubt, it is private
                 return not self.fetcher.origins[pin.kind].is_private(pin)
             return False
@@ -152,3 +173,12 @@ class Describer:
 def files_of_modules(fetcher: Fetcher, modules: Sequence[Module]) -> Files:
     """Offer the archives of those npm modules that a mirror keeps."""
     return {file_key(each.hash): partial(fetcher.trees.archive, each) for each in kept_modules(modules)}
+
+
+def _checked(described: dict[str, Any]) -> MirroredRelease:
+    try:
+        return MirroredRelease.model_validate(described)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise PiError(f"a mirror cannot hold it, for its `{place}`: {first['msg']}") from None

@@ -20,17 +20,19 @@ def upload_release(
 
     A release that is there already keeps its dependencies, unless they are to be `renew`ed.
     """
-    describer = Describer(fetcher, registry.url)
+    describer, query = Describer(fetcher, registry.url, gathered), {"renew": renew or gathered.is_tree_fixed}
     with naming(gathered.node.source):
-        release = describer.describe(gathered)
-        if release is None:
+        outline = describer.outline()
+        if outline is None:
             return None
-        options = {"json": release.model_dump(), "params": {"renew": renew or gathered.is_tree_fixed}}
-        answer: dict[str, Any] = registry.api("POST", "mirror", "releases", **options)
-        if answer.get("missing"):
+        answer: dict[str, Any] = registry.api(
+            "POST", "mirror", "releases", json=outline.model_dump(), params=query | {"create": False}
+        )
+        if "missing" in answer:
+            release = describer.in_full(outline)
             _send(registry, describer.files, answer["missing"])
-            answer = registry.api("POST", "mirror", "releases", **options)
-        if answer.get("missing"):
+            answer = registry.api("POST", "mirror", "releases", json=release.model_dump(), params=query)
+        if "missing" in answer:
             raise PiError("the registry did not keep all its files", "Try again.")
     return answer
 

@@ -47,15 +47,18 @@ def accept(
     release: MirroredRelease,
     *,
     renew: bool,
+    create: bool,
 ) -> dict[str, Any]:
     """Add a release, and return what the client is told. That may be the files which it must upload first.
 
-    One that is there already is added again only if it has another tree and is to be `renew`ed.
+    One that is there already is added again only if it has another tree and is to be `renew`ed. Without
+    `create`, a new one is answered with the files that it lacks, even if there are none.
     """
     with database.reading() as db:
         _ownership(db, caller, release)
         is_new = _existing(db, release, renew=renew) is None
-        if is_new and (lacking := missing(db, caller, parts.kept_keys(release))):
+        lacking = missing(db, caller, parts.kept_keys(release)) if is_new else []
+        if lacking or (is_new and not create):
             return {"missing": lacking}
         uploaded, version = parts.uploaded(db, parts.kept_keys(release)), _free_version(db, release)
     prepared = _prepare(blobs, settings, release, version, uploaded) if is_new else None

@@ -201,6 +201,10 @@ class NpmRegistries:
             raise PiError(f"{redact(self.config.registry(name))} does not list it")
         return access == "login"
 
+    def needs_no_login(self, name: str) -> bool:
+        """Say whether a name is fetched from the usual registry with no login, so that anyone could."""
+        return not self.config.has_own_registry(name) and not self._has_login(name)
+
     def _is_gone(self, pin: Pin) -> bool:
         """Whether a package that has no page is gone, and not just hidden for want of a login."""
         has_login = self._has_login(pin.id.removeprefix("npm:"))

@@ -109,11 +109,11 @@ async def upload(request: Request, replica: ThisReplica, caller: SignedIn, key: 
 
 @filling.post("/releases")
 async def add_release(
-    replica: ThisReplica, caller: SignedIn, release: MirroredRelease, renew: bool = False
+    replica: ThisReplica, caller: SignedIn, release: MirroredRelease, renew: bool = False, create: bool = True
 ) -> Any:
     """Add a release with its tree. If the answer has `missing`, upload those files and send it again."""
     storage = (replica.database, replica.blobs, replica.settings)
-    work = functools.partial(accepting.accept, *storage, caller, release, renew=renew)
+    work = functools.partial(accepting.accept, *storage, caller, release, renew=renew, create=create)
     return await asyncio.get_running_loop().run_in_executor(replica.checkers, work)
 
 
