@@ -182,3 +182,13 @@ class OfferedRelease(MirroredRelease):
     """A release as a mirror lists it to installers, which ask for its files' signatures separately."""
 
     yanked: Text | None = None
+
+
+def adding_server(id_: str, version: str) -> list[str]:
+    """Return the arguments of `pi` that add a mirrored MCP server, from npm or an index, at one version."""
+    kind, _, package = id_.partition(":")
+    name = package.rpartition("/")[2]
+    if name in ("mcp", "server", "mcp-server"):  # so only its scope tells it apart
+        name = package.removeprefix("@")
+    line = ["npx", "-y", f"{package}@{version}"] if kind == "npm" else ["uvx", f"{package}=={version}"]
+    return ["mcp", "add", re.sub(r"[^\w-]", "-", name), "--", *line]

@@ -63,9 +63,10 @@ RULES = {
     "run": {"run": {"untrusted": "isolated"}},
     "permissions": {"permissions": {"kit": {}}},
 }
-# These keys say who signers are, where policy, packages and reports are, or what binds the agent itself.
-NO_VERDICT_ON_CODE = {"signers", "trustedRoot", "extends", "serial", "handovers", "reportTo", "mirror"}
+# These keys say who signers are, where policy and reports go, or what binds the agent itself.
+NO_VERDICT_ON_CODE = {"signers", "trustedRoot", "extends", "serial", "handovers", "reportTo"}
 NO_VERDICT_ON_CODE |= {"settings", "require", "changedMcpTools", "acceptedFindings"}
+NO_VERDICT_ON_CODE |= {"mirror"}  # or, as this one does, need a registry: see tests/registry/mirror
 
 # F runs with full access, C runs confined, and - does not run. The columns are RULES, in order.
 # A rule on age spares what is locked, and one on signatures is for packages or for libraries.

@@ -26,13 +26,14 @@ class ScriptedModel:
         self.hung_up = threading.Event()
         self.otherwise = "done"
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self.port = self._server.server_port
         self._server.model = self
         self._server.handle_error = lambda *_: None
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def configure(self, agent_dir, **fields):
         models = [{"id": "m", "input": ["text", "image"], **fields}, {"id": "other", "reasoning": True}]
-        url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        url = f"http://127.0.0.1:{self.port}/v1"
         provider = {"baseUrl": url, "api": "openai-completions", "apiKey": "k", "models": models}
         (agent_dir / "models.json").write_text(json.dumps({"providers": {"local": provider}}))
 

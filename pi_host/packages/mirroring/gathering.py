@@ -17,6 +17,7 @@ from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.sources.ranges import is_exact, npm_exact
 from pi_host.security.gate.decision import Refused
 from pi_sdk.errors import PiError
+from pi_sdk.files import read_json
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def gather_source(fetcher: Fetcher, source: Source, *, as_server: bool = False) 
         if alone[0].node.facts.is_package:
             raise
         return alone
+    if _is_npm_server(fetcher, resolution.nodes[source.id]):
+        return _of_server(fetcher, [source], [], is_fixed=False)
     return list(_of_packages(fetcher, resolution, [], is_fixed=bool(source.extras)))
 
 
@@ -96,6 +99,17 @@ def gather_lock(planner: Planner) -> list[Gathered]:
         if pins_for(planner.served, entry.key):
             found += gather_server(planner, entry)
     return found
+
+
+def _is_npm_server(fetcher: Fetcher, node: GraphNode) -> bool:
+    """Say whether an npm package is an MCP server that passes for an extension only by its `index.js`."""
+    resources = [file for files in node.facts.resources.values() for file in files]
+    if node.pin.kind != "npm" or not node.artefact or resources != ["index.js"]:
+        return False
+    manifest = read_json(fetcher.store.tree(node.artefact.record.key) / "package.json")
+    about = str([manifest.get(key) for key in ("name", "keywords", "dependencies")]).lower()
+    speaks_mcp = "mcpName" in manifest or "mcp" in about or "modelcontextprotocol" in about
+    return speaks_mcp and "bin" in manifest and "pi" not in manifest
 
 
 def _of_packages(

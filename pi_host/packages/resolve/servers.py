@@ -86,7 +86,9 @@ class ServersPlan:
     def _must_be_locked(self, entry: ServerEntry) -> bool:
         """Say whether policy has a rule on releases, which a server that downloads itself would get round."""
         decision = decide(unlocked_server_candidate(entry), self.fetcher.rules)
-        return decision.refusal_by("minReleaseAgeDays", "blockAdvisories", "blockFindings") is not None
+        return (
+            decision.refusal_by("mirror", "minReleaseAgeDays", "blockAdvisories", "blockFindings") is not None
+        )
 
     def _resolve(self, entry: ServerEntry, old: Sequence[Pin], *, may_move: bool) -> Resolution:
         assert entry.download

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from pi_common.mirrors import Word, adding_server
 from pi_host.packages.registry_client import Registry
 from pi_host.packages.search.allowed import DEFAULT_INDEX
 from pi_host.packages.search.interface import Answer, Query, Result, checked
-from pi_host.packages.sources.interface import Source
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.security.gate.candidate import Candidate
 from pi_sdk.errors import PiError
@@ -28,7 +28,7 @@ class _Package(BaseModel):
     summary: str | None = None
     kinds: list[str] = []
     source: str | None = None  # of a package that was mirrored from elsewhere
-    source_version: str | None = None
+    source_version: Word | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,9 @@ class RegistryPlace:
             if not self.is_asked_first:
                 flags = ["--index", self.index]
         is_server = "server" in package.kinds and source.has_releases
+        arguments = ["install", *flags, source.spec]
+        if is_server:
+            arguments = adding_server(source.id, package.source_version or "")
         return Result(
             package.name,
             package.version,
@@ -85,18 +88,6 @@ class RegistryPlace:
             self.name,
             Candidate.source(source.name, package.version, origins),
             source=None if is_server else source.spec,
-            arguments=_adding(source, package.source_version)
-            if is_server
-            else ["install", *flags, source.spec],
+            arguments=arguments,
             details={**(package.model_extra or {}), "index": self.index},
         )
-
-
-def _adding(server: Source, version: str | None) -> list[str]:
-    """Return the arguments that add a mirrored MCP server at an exact version."""
-    line = (
-        ["npx", "-y", f"{server.name}@{version}"]
-        if server.kind == "npm"
-        else ["uvx", f"{server.name}=={version}"]
-    )
-    return ["mcp", "add", server.name.rpartition("/")[2].replace(".", "-"), "--", *line]

@@ -71,6 +71,20 @@ def unmanaged(candidate: Candidate, file: "PolicyFile", rules: Rules) -> Iterato
         yield _refused(candidate.name, "unmanaged", file, "no lock holds its code")
 
 
+def mirror(candidate: Candidate, file: "PolicyFile", rules: Rules) -> Iterator[Refused]:
+    """Refuse a server that would download itself, and so get round the mirror.
+
+    For everything else, the fetcher asks `Rules.mirror` in place of a source.
+    """
+    if not file.mirror or candidate.is_locked or not candidate.server:
+        return
+    if candidate.awaits_locking:
+        yield _until_locked("mirror", file)
+    elif any(each.origins[0].startswith(("npm:", "pypi:", "git:")) for each in candidate.subjects):
+        why = "its command downloads it from elsewhere, and cannot be locked"
+        yield _refused(candidate.name, "mirror", file, why, "Start it with a plain `npx` or `uvx`.")
+
+
 def min_release_age(candidate: Candidate, file: "PolicyFile", rules: Rules) -> Iterator[Refused]:
     """Refuse a server that would download a release of any age.
 
@@ -124,6 +138,7 @@ CHECKS: list[Check] = [
     require_signature,
     run,
     unmanaged,
+    mirror,
     min_release_age,
     block_advisories,
     block_findings,

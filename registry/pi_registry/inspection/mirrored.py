@@ -110,8 +110,8 @@ class _Reader:
                 described.append(describe_contents(Unpacked(top), names[wheel.name]))
         contents: dict[str, Any] = reduce(with_other_wheel, described)
         contents |= {"dependencies": [], "npmDependencies": []}  # which are ranges, where its tree is exact
-        if release.is_server and _has_program(own):
-            contents["kinds"] = [*(kind for kind in contents["kinds"] if kind != "library"), "server"]
+        if release.is_server and release.version and _has_program(own):
+            contents["kinds"] = ["server"]
         return Description(about, contents)
 
     def _add_modules(self, home: Path, top: Path) -> None:

@@ -10,6 +10,7 @@ from fastapi import Request
 from jinja2 import Environment, PackageLoader
 
 from pi_common.analysis.wording import CAVEAT
+from pi_common.mirrors import adding_server
 from pi_registry.accounts.tokens import ANONYMOUS
 from pi_registry.inspection.permission_words import describe_permissions, describe_reach
 from pi_registry.packages.advisories import explain_advisory
@@ -53,6 +54,7 @@ _templates.globals |= {
     "place_url": links.place_url,
     "finding_rows": finding_rows,
     "rows_by_heading": rows_by_heading,
+    "adding_server": adding_server,
     "CAVEAT": CAVEAT,
 }
 _templates.tests["contains"] = operator.contains

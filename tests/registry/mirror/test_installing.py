@@ -275,10 +275,14 @@ def test_signatures_come_along_and_a_key_of_the_companys_can_vouch_for_the_unsig
     for source in unsigned:
         assert "requireSignature" in member.refused("install", "--yes", source)
     company.mirror(*unsigned, "--key", own)
-    company.cut_off()
     member.install(*unsigned)
     assert len({pin["signer"]["key"] for pin in member.lock().values()}) == 3
-    member("verify")
+    company.mirror(*unsigned, "--key", newer := company.user.key("newer"))
+    company.cut_off()
+    signers[1]["key"] = f"{newer}.pub"
+    member.policy(mirror=company.site.url, requireSignature=True, signers=signers)
+    member("install", "--frozen"), member("verify")
+    assert len(member.versions()) == 5
 
 
 def test_a_bundle_brings_its_members_and_servers_and_the_registrys_own_package_its_libraries(
@@ -315,7 +319,7 @@ def test_a_bundle_brings_its_members_and_servers_and_the_registrys_own_package_i
 
 def test_search_finds_what_is_approved_with_a_command_that_installs_it(company, name):
     company.npm(f"@scope/{name}", "1.0.0", description="Tends gardens")
-    company.npm(f"{name}-server", "1.0.0", {"cli.js": ""}, bin="cli.js")
+    company.npm(f"{name}-server", "1.0.0", {"cli.js": "", "index.js": ""}, bin="cli.js", mcpName="a.b/c")
     company.npm(f"{name}-held", "1.0.0")
     company.upstream.wheel(f"{name}-py")
     repository = company.upstream.git(f"{name}-git", {f"kit/{path}": text for path, text in SKILL.items()})
@@ -335,6 +339,7 @@ def test_search_finds_what_is_approved_with_a_command_that_installs_it(company, 
     for each in found:
         words = shlex.split(each["command"])[1:]
         member(*words[:1], *(["--yes"] if words[0] == "install" else []), *words[1:])
+    assert member.lock()[f"{name}-server"]["server"] == f"{name}-server"
     assert len(member.lock()) == 4 and company.upstream.requests == []
 
 
@@ -350,3 +355,15 @@ def test_the_mirror_is_for_members_and_only_a_high_policy_names_it(company, name
     assert "a project cannot set `mirror`" in member("install", "-l", "--approve", code=1).stderr
     stranger.policy(mirror=company.upstream.url)
     assert "no registry with a mirror" in stranger.refused("install", "--yes", f"npm:{name}")
+
+
+@pytest.mark.parametrize(
+    "line", ["npx -y kit", "npx --node-options=x kit", "pnpm dlx kit", "uvx --python 3.12 kit"]
+)
+def test_a_server_that_would_fetch_itself_does_not_start(user, line):
+    command, *args = line.split()
+    user.write(
+        "mcp.json", {"mcpServers": {"own": {"command": "true"}, "kit": {"command": command, "args": args}}}
+    )
+    user.policy(mirror="http://127.0.0.1:9")
+    assert ["`mirror`" in json.dumps(each) for each in user.json("list", code=None)] == [False, True]

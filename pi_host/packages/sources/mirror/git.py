@@ -35,7 +35,7 @@ class MirroredGit(GitRepositories):
         if releases and _follows(releases[-1], source.want) == "branch":  # a tag is as an exact version
             releases = on_offer(releases, list(locked))
         if not releases:
-            raise self._mirror.lacks(source.spec, source.spec)
+            raise self._mirror.lacks("it", source.spec)
         release = next((each for each in reversed(releases) if each.commit == preferred), releases[-1])
         pin = self._pin(source, _follows(release, source.want), release.commit or "")
         pin = replace(pin, submodules=release.submodules, siblings=tuple(release.siblings))

@@ -66,7 +66,7 @@ class MirroredNpm(NpmRegistries):
         page = _page_of(releases if is_exact else on_offer(releases, list(locked)))
         for source in sources:
             if not self._fitting(page, source.want):
-                raise self._mirror.lacks(source.spec, source.spec)
+                raise self._mirror.lacks("it", source.spec)
         return page
 
     def _page(self, name: str) -> Packument:
