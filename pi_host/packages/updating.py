@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.bystanders import is_same_release
+from pi_host.packages.resolve.graph import Conflict
 from pi_host.packages.resolve.holds import Hold, Holds
 from pi_host.packages.resolve.plan import HeldRelease, Plan
 from pi_host.packages.resolve.planner import Planner
@@ -60,7 +61,7 @@ class Update:
             except ReleaseRefused as refusal:
                 if not self._hold_one_more(refusal):
                     raise self._first_refusal_of_named() or refusal from None
-            except PiError:  # perhaps no release answers a range that was narrowed here
+            except Conflict:  # perhaps no release answers a range that was narrowed here
                 narrowed = [slot for slot, hold in self._holds.items() if not hold.stays]
                 if not narrowed:
                     raise
@@ -101,7 +102,7 @@ class Update:
         for slot, (pin, refusal) in list(self._reasons.items()):
             if pin is refusal.suspects[0] and refusal.is_of_release:
                 continue
-            with suppress(PiError):
+            with suppress(Refused, Conflict):
                 plan = self._attempt({other: hold for other, hold in self._holds.items() if other != slot})
                 del self._holds[slot], self._reasons[slot]
         return plan

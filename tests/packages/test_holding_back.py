@@ -174,3 +174,33 @@ def test_a_refused_library_holds_only_what_needs_it(user, server, release):
     publish("kit", "1.1.0", requires=["words>=2"]), publish("lint", "1.1.0", requires=["words"])
     assert "held back words 2.0.0" in user("update", "--yes").stderr
     assert locked(user) == {"kit": "1.0.0", "lint": "1.1.0", "words": "1.0.0", "other": "1.1.0"}
+
+
+@pytest.mark.parametrize("fault", ["pinned hash", "signature", "404"])
+def test_a_damaged_release_before_the_refused_one_stops_the_update(user, server, release, fault):
+    release("kit", "1.0.0")
+    user.install("-l", "npm:kit@^1")
+    release("kit", "1.1.0"), release("kit", "1.2.0", signed=False)
+    path = "/npm/kit/-/1.1.0.tgz"
+    if fault == "pinned hash":
+        server.documents[path] += b"more"
+    elif fault == "signature":
+        server.sign({"url": path}, lambda data: user.sign(data + b"more", release.key))
+    else:
+        del server.documents[path]
+    said = user.refused("update", "--yes")
+    assert fault in said and "held back" not in said
+
+
+@pytest.mark.parametrize("is_a_server", [False, True])
+def test_a_package_stays_if_its_source_lists_nothing_but_the_refused_release(
+    user, server, release, is_a_server
+):
+    release("kit", "1.0.0", {"run": SCRIPT} | skill("a"), bin={"kit": "run"})
+    if is_a_server:
+        configure(user, True, f={"command": "npx", "args": ["-y", "kit@^1"]})
+    user.install("-l", "--full-access", "mcp:f" if is_a_server else "npm:kit@^1")
+    release("kit", "1.1.0", {"run": SCRIPT} | skill("a"), bin={"kit": "run"}, signed=False)
+    del server.documents["/npm/kit"]["versions"]["1.0.0"]
+    assert "held back kit 1.1.0" in user("update", "--yes").stderr
+    assert locked(user) == {"kit": "1.0.0", "other": "1.1.0"}

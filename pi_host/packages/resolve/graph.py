@@ -115,14 +115,18 @@ def check_cycles(nodes: Mapping[str, GraphNode]) -> None:
         raise PiError(f"these bundles form a cycle: {' → '.join(names)}") from None
 
 
-def conflict(name: str, demands: Sequence[Demand], explanation: str = "") -> PiError:
+class Conflict(PiError):
+    """No set of releases answers all that is asked."""
+
+
+def conflict(name: str, demands: Sequence[Demand], explanation: str = "") -> Conflict:
     """Make the error for demands that no one version answers."""
     chains = "".join(f"\n  {chain}" for chain in dict.fromkeys(demand.chain for demand in demands))
     headline = explanation or f"no one version of {name} answers all that is asked of it."
     hint = "Nothing was changed."
     if any(demand.role == "member" for demand in demands):
         hint += " To choose a bundle's member yourself, install it with --override."
-    return PiError(f"{headline}\nAsked for by:{chains}", hint)
+    return Conflict(f"{headline}\nAsked for by:{chains}", hint)
 
 
 def pins_of(nodes: Mapping[str, GraphNode], requested: Mapping[str, str], python: Sequence[Pin]) -> list[Pin]:

@@ -16,7 +16,7 @@ from pi_common.ranges import specifier
 from pi_common.signatures import Signer
 from pi_host.packages.lock import Pin
 from pi_host.packages.resolve.fetcher import Artefact, Fetcher, check_hash, naming
-from pi_host.packages.resolve.graph import Demand, GraphNode, check_cycles, conflict, pins_of
+from pi_host.packages.resolve.graph import Conflict, Demand, GraphNode, check_cycles, conflict, pins_of
 from pi_host.packages.resolve.holds import Holds
 from pi_host.packages.resolve.locked_signer import LockedSigner, locked_signer
 from pi_host.packages.resolve.missing import unbuilt_files
@@ -258,10 +258,15 @@ class Resolver:
         wanted = [d.source for d in demands if d.source.kind == source.kind]
         if hold := self._ranges.get(id_):
             wanted.append(replace(source, want=f">={hold.at_least} <{hold.below}"))
-        with naming(source):
-            pin = self._supply.origins[source.kind].choose(
-                wanted, self._locked.get(id_, ()), copy.release if copy else ""
-            )
+        try:
+            with naming(source):
+                pin = self._supply.origins[source.kind].choose(
+                    wanted, self._locked.get(id_, ()), copy.release if copy else ""
+                )
+        except PiError as error:
+            if not hold:
+                raise
+            raise Conflict(error.message, error.hint) from None  # there was a choice before the hold
         if pin is None or not all(self._accepts(demand.source, pin) for demand in demands):
             raise conflict(source.name, demands)
         for old in self._locked.get(id_, ()):  # a release that is chosen again keeps its hashes

@@ -8,7 +8,7 @@ from pi_host.packages.lock import Pin, pins_for
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.bystanders import Bystanders
 from pi_host.packages.resolve.fetcher import Fetcher, naming
-from pi_host.packages.resolve.graph import GraphNode
+from pi_host.packages.resolve.graph import Conflict, GraphNode
 from pi_host.packages.resolve.holds import Holds, holds_for
 from pi_host.packages.resolve.plan import ConsentRequest, changed_signers, judge
 from pi_host.packages.resolve.refusals import ReleaseRefused, with_bringers
@@ -64,7 +64,8 @@ class ServersPlan:
             )
         except PiError as error:
             is_ruled_out = isinstance(error, Refused | RuledOut)
-            named = PiError(f"the MCP server {entry.name}: {error.message}", error.hint)
+            kind = Conflict if isinstance(error, Conflict) else PiError
+            named = kind(f"the MCP server {entry.name}: {error.message}", error.hint)
             if isinstance(error, ReleaseRefused):
                 suspects = [replace(pin, server=entry.key) for pin in error.suspects]
                 for owner in (pin for pin in self.owners if pin.id == entry.owner):
