@@ -8,7 +8,7 @@ from pi_host.packages.changing import raise_if_blocked
 from pi_host.packages.lock import Pin, parse_both_sides
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note, warning
-from pi_host.packages.releases_by_name import entry_for, other_release
+from pi_host.packages.releases_by_name import entry_for, other_release, refuse_namesake
 from pi_host.packages.report.pinned_files import artefact_of, key_with_modules
 from pi_host.packages.resolve.bystanders import is_same_release
 from pi_host.packages.resolve.graph import Demand, GraphNode
@@ -59,6 +59,7 @@ def _plans(manager: Manager, names: Sequence[str], local: bool) -> list[Plan]:
         elif release:
             sources.setdefault(release.scope, []).append(release.spec)
         elif manager.names_a_release(name):
+            refuse_namesake(name, manager.scopes)
             holding = [scope for scope in scopes if manager.find(scope, name)]
             sources.setdefault(holding[-1] if holding else scopes[0], []).append(name)
         else:

@@ -1,5 +1,6 @@
 """What NAME@VERSION means: another release of whichever locked package or MCP server has that name."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -45,6 +46,26 @@ def other_release(text: str, scopes: Sequence[ScopeFiles]) -> OtherRelease | Non
             f"no lock holds an MCP server {name.removeprefix('mcp:')}", "`pi mcp list` shows yours."
         )
     return None
+
+
+def refuse_namesake(text: str, scopes: Sequence[ScopeFiles]) -> None:
+    """Raise if a bare NAME@VERSION, which would mean a Python package, may be meant for something else.
+
+    That is whatever a scope holds or lists under that name, with or without an npm scope before it.
+    """
+    name, _, version = text.rpartition("@")
+    if not re.fullmatch(r"[\w.-]+", name):
+        return
+    for scope in scopes:
+        entries = read_entries(scope.entries(scope.state()), scope)
+        ids = [(item.source.name, item.source.id) for item in entries if item.source]
+        ids += [(pin.name, pin.id) for pin in _pins_of(scope) if not pin.library]
+        for other_name, id_ in ids:
+            if canonical(other_name.rpartition("/")[2]) == canonical(name) and not id_.startswith("pypi:"):
+                raise PiError(
+                    f"{name} could be {id_}, which the {scope.name} scope has, or a Python package",
+                    f"Write {id_}@{version} or pypi:{name}@{version}.",
+                )
 
 
 def entry_for(release: OtherRelease) -> dict[str, dict[str, object]]:

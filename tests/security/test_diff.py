@@ -71,3 +71,18 @@ def test_a_release_that_policy_refuses_is_shown_when_it_is_named(user, server):
     for name in ("kit", "kit@1.1.0"):
         done = user("diff", name)
         assert "added: skills/b/SKILL.md" in done.stdout and "requireSignature" in done.stderr
+
+
+@pytest.mark.parametrize("where", ["the other scope", "a scoped name", "only the settings"])
+def test_a_python_namesake_is_not_taken_for_what_is_held_out_of_sight(user, server, where):
+    name = "@acme/tool" if where == "a scoped name" else "tool"
+    server.wheel("tool", "2.0.0")
+    server.npm(name, "1.0.0", skill("a")), server.npm(name, "2.0.0", skill("b"))
+    if where == "only the settings":
+        user.write("settings.json", {"packages": ["npm:tool@1.0.0"]})
+    else:
+        user.install(f"npm:{name}@1.0.0")
+    flags = ["-l"] if where == "the other scope" else []
+    assert f"Write npm:{name}@2.0.0 or pypi:tool@2.0.0" in user.refused("diff", *flags, "tool@2.0.0")
+    assert compared(user, *flags, f"npm:{name}@2.0.0")[name][1] == "2.0.0"
+    assert compared(user, *flags, "pypi:tool@2.0.0") == {"tool": (None, "2.0.0")}
