@@ -272,6 +272,8 @@ def _send(method: str, url: str, *, raw: bool = False, timeout: float = 300, **o
             response = client.request(
                 method, url, timeout=httpx.Timeout(timeout, connect=min(timeout, 15)), **options
             )
+    except httpx.InvalidURL as error:
+        raise PiError(f"{redact(url)} cannot be asked that: {redact(str(error))}") from None
     except httpx.HTTPError as error:
         raise PiError(redact(f"could not reach {url} ({error or type(error).__name__})")) from None
     if raw and response.is_success:

@@ -327,10 +327,10 @@ def test_a_shell_passes_a_strangers_values_on_as_they_are(user, pi, world):
     [found] = user.json("search", "--in", "mcp")
     line = shlex.quote(pi.program) + found["command"].removeprefix("pi")
     subprocess.run(["sh", "-c", line], env=user.env, cwd=user.cwd, input="", check=True)
-    assert found["variables"] == ["MCP_ADA_NOTES_KEY"] and not (user.cwd / "ran").exists()
+    assert found["variables"] == ["MCP_IO_GITHUB_ADA__NOTES_KEY"] and not (user.cwd / "ran").exists()
     assert servers_of(user)["ada-notes"] == {
         "url": f"{world.mcp.url}/all?a&b",
-        "headers": {"X-Odd": odd, "Authorization": "Bearer ${MCP_ADA_NOTES_KEY}"},
+        "headers": {"X-Odd": odd, "Authorization": "Bearer ${MCP_IO_GITHUB_ADA__NOTES_KEY}"},
     }
 
 
@@ -341,3 +341,41 @@ def test_strangers_text_stays_text_on_its_own_line(user, world):
     world.in_mcp(listing(description=text, packages=[package(registryBaseUrl=text)]))
     shown = user("search").stdout
     assert len(shown.splitlines()) == 6 and shown.replace("\n", "").isprintable()
+
+
+def test_an_entry_cannot_ask_for_another_publishers_variable(user, world):
+    needs = [remote(headers=[{"name": "KEY", "isRequired": True}])]
+    others = ["io.github.a/ada-my-notes", "dev.ada/my-notes", "io.github.ada-my/notes"]
+    entries = [listing(remotes=needs) for _ in range(4)]
+    for entry, name in zip(entries, ["io.github.ada/my-notes", *others], strict=True):
+        entry["server"]["name"] = name
+    world.in_mcp(*entries)
+    assert len({each["variables"][0] for each in user.json("search", "--in", "mcp")}) == 4
+
+
+def test_with_a_mirror_words_go_only_there_and_only_if_a_registry_is_chosen(user, world, new_server):
+    user.policy(mirror=world.registry.url)
+    assert "policy allows nothing from there: npm" in user("search", "--in", "npm", "private").stderr
+    assert "policy allows nothing" in user.refused("search", "--index", world.npm.url, "private")
+    assert not world.asked()
+    assert names(user) == names(user, "--index", "acme") == ["team-notes"]
+    assert world.asked() == {"registry"}
+
+
+@pytest.mark.parametrize("named_by", ["mirror", "--index"])
+def test_the_variables_token_goes_to_neither_of_two_registries(user, world, new_server, named_by):
+    other = new_server("other")
+    other.documents["/api/v1/search"] = {"packages": [], "total": 0}
+    user.env["PI_REGISTRY_TOKEN"] = "secret"
+    flags = ["--index", other.url]
+    if named_by == "mirror":
+        user.policy(mirror=flags.pop())
+        flags.clear()
+    user("search", *flags)
+    user.env["PI_REGISTRY_URL"] = other.url
+    user("search", *flags)
+    assert [login is not None for login in other.logins] == [False, True]
+
+
+def test_words_too_long_for_an_address_are_an_error(user, world):
+    assert "no place could be searched" in user.refused("search", "x" * 70_000)

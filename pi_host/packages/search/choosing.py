@@ -13,6 +13,7 @@ from pi_host.packages.search.marketplaces import MarketplacesPlace
 from pi_host.packages.search.mcp_registry import McpRegistryPlace, mcp_registry_url
 from pi_host.packages.search.npm import NpmPlace
 from pi_host.packages.search.registry import RegistryPlace
+from pi_host.packages.sources.index.configuration import Index
 from pi_sdk.errors import PiError
 
 PLACE_KINDS = ("registry", "marketplace", "npm", "mcp")
@@ -31,14 +32,12 @@ def choose_places(
     places: Places, allowed: Allowed, kinds: Collection[str], *, index: str | None, offline: bool
 ) -> Choice:
     """Choose among these kinds of place or, given `index`, only that registry."""
-    if index:
-        return _only(RegistryPlace(Registry.find(places, index)), allowed, offline=offline)
-
-    if allowed.rules.mirror:  # nothing from another place could be installed
-        place = RegistryPlace(
-            Registry.find(places, allowed.rules.mirror), is_asked_first=_is_first(places, allowed)
-        )
-        return Choice(offline=[place.name]) if offline else Choice(asked=[place])
+    mirror = allowed.rules.mirror
+    only = index or (mirror if "registry" in kinds else None)
+    if only:
+        return _only(_named_registry(places, allowed, only), allowed, offline=offline)
+    if mirror:  # nothing from another place could be installed
+        return Choice(ruled_out=list(kinds))
 
     choice = Choice()
 
@@ -63,27 +62,29 @@ def choose_places(
     return choice
 
 
-def _is_first(places: Places, allowed: Allowed) -> bool:
-    """Say whether an install asks the mirror's own index before any other."""
-    return any(
-        each.is_asked_first and each.registry.url == allowed.rules.mirror
-        for each in _registries(places, allowed)
-    )
-
-
 def _only(registry: RegistryPlace, allowed: Allowed, *, offline: bool) -> Choice:
     if not _may_ask_registry(registry, allowed):
         raise PiError(f"policy allows nothing from {registry.index}", "`pi policy` shows the rules.")
     return Choice(offline=[registry.name]) if offline else Choice(asked=[registry])
 
 
-def _registries(places: Places, allowed: Allowed) -> list[RegistryPlace]:
-    """List policy's registries and the user's in the order of an install, and then PI_REGISTRY_URL's."""
+def _named_registry(places: Places, allowed: Allowed, given: str) -> RegistryPlace:
+    """Return the registry with this name or URL."""
+    by_name = {each.name: each for each in Registry.configured(places)}
+    registry = by_name.get(given) or Registry.saved(places, given)
+    return next(each for each in _registries(places, allowed, registry) if each.registry.url == registry.url)
+
+
+def _registries(places: Places, allowed: Allowed, *others: Registry) -> list[RegistryPlace]:
+    """List policy's registries and the user's in the order of an install, PI_REGISTRY_URL's, and `others`.
+
+    PI_REGISTRY_TOKEN goes to PI_REGISTRY_URL's or, without that, to the only one.
+    """
     listed = [Registry.saved(places, f"{each.name}={each.url}") for each in allowed.indexes or ()]
     listed += Registry.configured(places)
     named = [Registry.find(places, None)] if places.env.get("PI_REGISTRY_URL", "").strip() else []
     by_url: dict[str, Registry] = {}
-    for registry in [*listed, *named]:
+    for registry in [*listed, *named, *others]:
         by_url.setdefault(registry.url, registry)
     found = []
     for url, registry in by_url.items():
@@ -94,6 +95,8 @@ def _registries(places: Places, allowed: Allowed) -> list[RegistryPlace]:
 
 
 def _may_ask_registry(registry: RegistryPlace, allowed: Allowed) -> bool:
+    if allowed.rules.mirror:
+        return registry.registry.url == Index.parse(allowed.rules.mirror).url
     spellings = {registry.registry.url + end for end in ("", "/simple", "/+simple")}
     if allowed.indexes is not None and spellings.isdisjoint(each.url for each in allowed.indexes):
         return False

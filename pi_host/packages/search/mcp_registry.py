@@ -108,7 +108,7 @@ class McpRegistryPlace:
         ways: list[Package | Transport] = [*(server.packages or ()), *(server.remotes or ())]
         for way in ways:
             try:
-                additions.append(self._addition(name, way))
+                additions.append(self._addition(server, way))
             except CannotRun as reason:
                 problems.append(str(reason))
         by_name = Candidate.source(name, server.version, [f"mcp:{server.name}"])
@@ -121,10 +121,10 @@ class McpRegistryPlace:
         best = next((each for each in additions if self._allowed.admits(each.candidate)), additions[0])
         return replace(result, candidate=best.candidate, arguments=best.arguments, variables=best.variables)
 
-    def _addition(self, name: str, way: Package | Transport) -> Addition:
+    def _addition(self, server: Server, way: Package | Transport) -> Addition:
         if isinstance(way, Transport):
-            return add_remote(name, way)
-        addition = add_package(name, way)
+            return add_remote(server, way)
+        addition = add_package(server, way)
         if way.registry_base_url:  # a namesake on the user's registry would be another package
             host = _host(way.registry_base_url)
             if not any(_host(each) == host for each in self._registries_for(way)):

@@ -40,13 +40,14 @@ def entry_name(server: Server) -> str:
     """Name a server for `mcp.json`. Its publisher is in the name, since many are called just `mcp`."""
     namespace, _, own = server.name.partition("/")
     publisher = namespace.rpartition(".")[2]
-    name = own if own.lower().startswith(publisher.lower()) else f"{publisher}-{own}"
+    has_publisher = re.match(rf"{re.escape(publisher)}([._-]|$)", own, re.I)
+    name = own if has_publisher else f"{publisher}-{own}"
     return name.replace(".", "-").strip("-") or "server"
 
 
-def add_package(name: str, package: Package) -> Addition:
-    """Return the command that locks a package at its exact version, and runs it as the server `name`."""
-    inputs = _Inputs(name)
+def add_package(server: Server, package: Package) -> Addition:
+    """Return the command that locks a server's package at its exact version, and runs it."""
+    name, inputs = entry_name(server), _Inputs(server)
     line = _runner(package)
     if package.transport.type != "stdio":
         raise CannotRun("it must be started by hand, and then reached over HTTP")
@@ -64,9 +65,9 @@ def add_package(name: str, package: Package) -> Addition:
     return Addition(["mcp", "add", name, *_flags("--env", env), "--", *line], inputs.variables, candidate)
 
 
-def add_remote(name: str, remote: Transport) -> Addition:
+def add_remote(server: Server, remote: Transport) -> Addition:
     """Return the command that adds a server by its address."""
-    inputs = _Inputs(name)
+    name, inputs = entry_name(server), _Inputs(server)
     url = inputs.filled(remote.url, remote.variables or {})
     if remote.type not in ("streamable-http", "sse") or not re.fullmatch(r"https?://[^\s/]\S*", url):
         raise CannotRun("it has no HTTP address")
@@ -104,11 +105,15 @@ def _literal(text: str) -> str:
     return text
 
 
+def _in_capitals(text: str) -> str:
+    return "_".join(re.findall(r"[A-Z0-9]+", text.upper()))
+
+
 class _Inputs:
     """Writes a server's inputs, and gathers the variables that stand for those which the user must give."""
 
-    def __init__(self, server: str) -> None:
-        self._server = server
+    def __init__(self, server: Server) -> None:
+        self._namespace, _, self._own_name = server.name.partition("/")
         self.variables: list[str] = []
 
     def words(self, arguments: Sequence[Argument]) -> list[str]:
@@ -149,8 +154,8 @@ class _Inputs:
             return self.filled(given.value, variables or {})
         if given.default is not None:
             return _literal(given.default)
-        # The variable is named for this server, so that an entry cannot ask for a key that is set already.
-        variable = re.sub(r"[^A-Z0-9]+", "_", f"MCP_{self._server}_{name}".upper())
+        # The double underscore ends the namespace, so no name can reach into another publisher's variables.
+        variable = f"MCP_{_in_capitals(self._namespace)}__{_in_capitals(f'{self._own_name}_{name}')}"
         if variable not in self.variables:
             self.variables.append(variable)
         return f"${{{variable}}}"
