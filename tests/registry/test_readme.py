@@ -13,6 +13,7 @@ REL = 'rel="nofollow ugc noopener"'
         ("</div></section>out<!-- a remark -->", "&lt;/section&gt;out"),
         ("Run <name> `<b>`", "<p>Run &lt;name&gt; <code>&lt;b&gt;</code></p>"),
         ("<script>alert(1)</script>", "&lt;script&gt;alert(1)&lt;/script&gt;"),
+        ('<img alt="In > out" src="docs/a.png">', f'<a href="/a" {REL}>In &gt; out</a>'),
         ('<form action="/sign-out">', '&lt;form action="/sign-out"&gt;'),
         ('<h2 id="review" onclick="x()">A</h2>', '<h2 id="readme-review">A</h2>'),
         (

@@ -17,8 +17,9 @@ _STRUCTURE = "ul ol li dl dt dd table caption thead tbody tfoot tr th td details
 _TAGS = {*_HEADINGS, *_TEXT.split(), *_STRUCTURE.split()}
 _WRAPPERS = ("picture", "source", "center", "font", "figure", "figcaption")  # only what is in them is shown
 _ATTRIBUTES = {"a": {"href"}, "ol": {"start"}} | {heading: {"id"} for heading in _HEADINGS}
+_IN_A_TAG = r"""(?:[^<>"']|"[^"<]*"|'[^'<]*'){0,2000}"""  # where a quoted `>` ends nothing
 # A comment, a tag, or else a `<` that starts neither.
-_MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<(/?)([a-z][a-z0-9]*)([\s/][^<>]{0,2000})?>|<", re.I | re.S)
+_MARKUP = re.compile(rf"<!--.*?(?:-->|\Z)|<(/?)([a-z][a-z0-9]*)([\s/]{_IN_A_TAG})?>|<", re.I | re.S)
 _WEB = re.compile(r"https?://|mailto:", re.I)
 _ELSEWHERE = re.compile(r"[^/?#]*:|[/\\]{2}")  # an address with a scheme or a host
 
