@@ -68,6 +68,7 @@ class ManagerOptions:
     progress: Progress | None = None
     renews_policy: bool = False
     export: Path | None = None  # what is fetched comes from there
+    hurry_seconds: float | None = None  # see `Network`
 
 
 @contextmanager
@@ -80,7 +81,12 @@ def managing(places: Places, options: ManagerOptions) -> Iterator["Manager"]:
         places = with_spare_store(places)
     with (
         PackageStore(places).held(lambda text: options.tell(Note(text))),
-        Network(offline=options.offline, progress=options.progress, rules=users_rules(places)) as network,
+        Network(
+            offline=options.offline,
+            progress=options.progress,
+            rules=users_rules(places),
+            hurry_seconds=options.hurry_seconds,
+        ) as network,
     ):
         manager = Manager(places, options, network)
         if options.renews_policy and not options.offline:
@@ -121,7 +127,8 @@ class Manager:
     def follow_signers(self, scope: ScopeFiles, *, again: bool = False) -> None:
         """Look for a listed signer of each installed release whose own is not listed.
 
-        That is done once after each change of policy's `signers`, unless it is asked for `again`.
+        That is done after each change of policy's `signers`, until every source has answered, and whenever
+        it is asked for `again`.
         """
         with suppress(PiError, OSError):  # what is wrong with the scope is for the command in hand to say
             rules = self.rulebook.for_scope(scope.name)
@@ -131,9 +138,11 @@ class Manager:
             from pi_host.packages.new_signers import take_new_signers, with_dropped_signers
 
             if with_dropped_signers(scope, rules):
-                take_new_signers(scope, self.fetcher(scope))
-            if not (self.network.offline and with_dropped_signers(scope, rules)):
-                stamp.renew()
+                fetcher = self.fetcher(scope)
+                take_new_signers(scope, fetcher)
+                if (self.network.offline or fetcher.unanswered) and with_dropped_signers(scope, rules):
+                    return
+            stamp.renew()
 
     def install(
         self,

@@ -15,6 +15,7 @@ from pi_sdk.errors import PiError
 
 RETRY_SECONDS, FRESH_SECONDS = 300, 3600
 ADVISORIES_SECONDS, ADVISORIES_LAST_SECONDS = 86_400, 7 * 86_400
+WAIT_SECONDS = 10  # for a source's signatures, at a start
 
 
 class Upkeep(NamedTuple):
@@ -54,8 +55,8 @@ def keep_fresh(places: Places, rules: Rules, approve: bool | None) -> Upkeep:
 
 
 def follow_signers(places: Places, rules: Rules, approve: bool | None) -> None:
-    """Wait, once after each change of `signers`, for the other signatures of what a dropped key signed."""
-    if not rules.signers_fingerprint:
+    """Wait for the other signatures of what a dropped key signed, until their sources have answered once."""
+    if not rules.goes_by_signers:
         return
     from pi_host.packages.signers_stamp import SignersStamp
     from pi_host.security.gate.rulebook import Rulebook
@@ -75,7 +76,10 @@ def follow_signers(places: Places, rules: Rules, approve: bool | None) -> None:
             if not with_dropped_signers(ScopeFiles.of(places, name), own_rules):
                 stamp.renew()
                 continue
-            with managing(places, ManagerOptions(offline=offline_by_default(), approve=approve)) as manager:
+            options = ManagerOptions(
+                offline=offline_by_default(), approve=approve, hurry_seconds=WAIT_SECONDS
+            )
+            with managing(places, options) as manager:
                 manager.follow_signers(ScopeFiles.of(manager.places, name))
 
 

@@ -89,7 +89,9 @@ class Network:
         """The same with other proxies or authorities. It is closed with this one."""
         if rules == self.rules:
             return self
-        variant = Network(offline=self.offline, progress=self.progress, rules=rules)
+        variant = Network(
+            offline=self.offline, progress=self.progress, rules=rules, hurry_seconds=self._hurry_seconds
+        )
         return self._variants.setdefault(rules, variant)
 
     def require(self, what: str) -> None:

@@ -93,16 +93,31 @@ def test_a_release_that_is_signed_again_outlasts_the_old_key(company, user, serv
     assert signer_in_lock(user, "kit") != old_signer
 
 
-def test_the_first_start_after_a_key_is_dropped_fetches_the_other_signature(company, pi, user, server, model):
+@pytest.mark.long
+def test_a_start_after_a_key_is_dropped_asks_until_it_has_the_other_signature(
+    company, pi, user, server, model
+):
     link = company.release("kit", "1.0.0", company.old)
     user.install("--full-access", "kit")
     company.sign_again(link, company.new)
     company.lists(company.new, require=["kit"])
+    server.demand_login("out", "of reach")
+    assert "requires the package kit" in pi("-p", "hi", code=1).stderr
+    server.authorization = None
     pi("-p", "hi")
     assert "kit" in model.tools() and '"signed again"' in (user.agent_dir / "audit.jsonl").read_text()
     server.requests.clear()
     pi("-p", "hi")
     assert not server.requests
+
+
+def test_a_start_asks_for_no_signature_that_no_rule_depends_on(company, pi, user, server, model):
+    company.release("kit", "1.0.0", company.old)
+    user.install("--full-access", "kit")
+    company.lists(company.new, requireSignature=False)
+    server.requests.clear()
+    pi("-p", "hi")
+    assert "kit" in model.tools() and not server.requests
 
 
 @pytest.mark.parametrize("is_signed_again", [True, False])

@@ -166,7 +166,7 @@ class Configuration:
     def _fresh_rules(self) -> Rules:
         """Load the session's rules, after waiting for whatever of them is too old to start with."""
         rules = self._read_rules()
-        if not (rules.blocks_advisories or rules.remote_ages or rules.signers_fingerprint):
+        if not (rules.blocks_advisories or rules.remote_ages or rules.goes_by_signers):
             return rules
         from pi_host.packages.upkeep import keep_fresh
 

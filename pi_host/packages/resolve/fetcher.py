@@ -79,6 +79,7 @@ class Fetcher:
         cooldowns = PythonCooldowns(places.env, project)
         sightings = Sightings(self.store.folder / "sightings")
         self.builds = builds
+        self.unanswered: set[str] = set()  # the slots whose source could not be asked for more signatures
         self.verifier = Verifier(rules.keys, rules.trusted_root, offline=network.offline)
         self.mirror = _open_mirror(rules, indexes, network)
         if self.mirror and export:
@@ -224,6 +225,8 @@ class Fetcher:
         except PiError as error:
             if isinstance(error, BadSignature) or not (at_hand and self._is_passed_over(source, pin)):
                 raise
+            if not isinstance(error, Unpublished):
+                self.unanswered.add(pin.slot)
             return replace(at_hand, doubt=f"its source could not be asked for signatures: {error.message}")
         return self.verify(archive, evidence, pin)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pi_host.config.places import Places
-from pi_host.security.policy.stack import Policy
+from pi_host.security.policy.stack import LEVELS, Policy
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
@@ -159,6 +159,14 @@ class Rules(NamedTuple):
         """Say whether a signer's signatures can be checked. A PEM or OpenPGP key must be listed for that."""
         is_listed = any(rule.signer == signer for file in self.policy.files for rule in file.signers)
         return is_listed or not signer.name.startswith(("key:", "pgp:"))
+
+    @property
+    def goes_by_signers(self) -> bool:
+        """Whether who signed a package can decide whether it loads, or how."""
+        return any(
+            file.require_signature or file.require_signed_libraries or any(map(file.run.get, LEVELS))
+            for file in self.policy.files
+        )
 
     @property
     def signers_fingerprint(self) -> str:
