@@ -9,7 +9,7 @@ import click
 
 from pi_host.authoring.secrets import refuse_secrets
 from pi_host.cli.author import pack, secrets_option
-from pi_host.cli.output import note, result, result_json
+from pi_host.cli.output import note, result, result_json, warn
 from pi_host.cli.packages.options import columns, json_option
 from pi_host.cli.registry import organisation
 from pi_host.cli.registry.mirror import mirror_command
@@ -183,6 +183,10 @@ def advise(name: str, record: Path, index: str | None) -> None:
     document = read_json(record)
     find_registry(index).api("POST", "packages", package_name(name), "advisories", json=document)
     result(f"Published {document['id']}")
+    packages = [entry.get("package") or {} for entry in document["affected"]]
+    named = sorted({f"{each['name']} ({each.get('ecosystem', 'PyPI')})" for each in packages if each})
+    if len(named) > 1:
+        warn(f"it speaks of {', '.join(named)}, and now applies to {name} alone. Publish it for each.")
 
 
 @registry_command.command()

@@ -51,7 +51,7 @@ class OsvService:
 
 def advisory_sources(places: Sequence[str], base: Path, fetcher: Fetcher) -> list[Advisories]:
     """Open each place, which is the URL of a service or a folder that counts from `base`."""
-    is_ancestor = Histories(fetcher.network, fetcher.store).is_ancestor
+    is_ancestor = Histories(fetcher.network, fetcher.store, may_fetch=not fetcher.mirror).is_ancestor
     return [
         OsvService(place, fetcher)
         if "://" in place

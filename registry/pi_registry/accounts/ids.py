@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from pi_common.mirrors import ID, MAX_ID
 from pi_registry.accounts import access, names
 from pi_registry.accounts.access import EVERY_NAME, Action, Ownership
 from pi_registry.accounts.tokens import Principal
 from pi_registry.refusal import Refusal
-from pi_registry.storage.tables import organisations, projects
+from pi_registry.storage.tables import mirrored, organisations, owners, projects
 
 
 def is_id(name: str) -> bool:
@@ -60,7 +60,42 @@ def require_of_the_mirror(db: Connection, caller: Principal, action: Action) -> 
 
 def ownership_of_id(db: Connection, caller: Principal, id_: str) -> Ownership:
     """Return whose an id is or, if the registry has not met it yet, would be. Access is not checked."""
-    return access.ownership_of(db, id_) or of_the_mirror(db, caller, id_)
+    return kept_or(db, of_the_mirror(db, caller, id_))
+
+
+def kept_or(db: Connection, usual: Ownership) -> Ownership:
+    """Return whose an id is, or else `usual`, which a new one would have.
+
+    One from before the organisation was made passes to it, or else its releases would never be held.
+    """
+    kept = access.ownership_of(db, usual.name)
+    return kept if kept and (kept.organisation or not usual.organisation) else usual
+
+
+def is_mirrored(db: Connection, id_: str) -> bool:
+    """Say whether an id has a release, in any state of review."""
+    return db.scalar(select(mirrored.c.serial).filter_by(project=id_).limit(1)) is not None
+
+
+def within(db: Connection, id_: str) -> list[str]:
+    """List the mirrored ids that a git id stands for, in any letter case: itself, and its folders."""
+    lower = func.lower(mirrored.c.project)
+    is_meant = (lower == id_.lower()) | lower.startswith(f"{id_.lower()}#", autoescape=True)
+    return sorted(db.scalars(select(mirrored.c.project).where(is_meant).distinct()))
+
+
+def claim(db: Connection, ownership: Ownership) -> None:
+    """Record whose an id is, as it gains a release. It may have been another's until then."""
+    register(db, ownership)
+    place = {
+        "organisation": ownership.organisation,
+        "team": ownership.team,
+        "visibility": ownership.visibility,
+    }
+    db.execute(update(projects).filter_by(name=ownership.name).values(place))
+    db.execute(delete(owners).filter_by(project=ownership.name))
+    for user in ownership.owners:
+        db.execute(insert(owners).values(project=ownership.name, user=user))
 
 
 def register(db: Connection, ownership: Ownership) -> None:

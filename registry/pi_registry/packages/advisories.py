@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 
 import nodesemver  # type: ignore[import-untyped]
 import orjson
-from packaging.version import Version
+from packaging.version import VERSION_PATTERN, Version
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
 from pi_common.osv import defined_ecosystem, group_by_alias, ids_of, is_affected
-from pi_common.severity import gravest, rate
+from pi_common.severity import gravest, is_malware, rate
 from pi_registry.accounts import access, ids, names
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import versions
@@ -26,8 +26,9 @@ MAX_RECORD_BYTES = 64 << 10
 MAX_DEPTH = 20
 _OF_PROJECT = select(advisories.c.record).where(advisories.c.project == bindparam("name")).order_by("id")
 _Event = Annotated[
-    dict[Literal["introduced", "fixed", "last_affected"], str], Field(min_length=1, max_length=1)
+    dict[Literal["introduced", "fixed", "last_affected", "limit"], str], Field(min_length=1, max_length=1)
 ]
+_PYTHON_VERSION = re.compile(rf"\s*{VERSION_PATTERN}\s*", re.X | re.I)
 _ECOSYSTEMS = {"": "PyPI", "pypi": "PyPI", "npm": "npm", "git": "GIT"}  # by the start of an id
 
 
@@ -69,7 +70,7 @@ class OsvRecord(BaseModel):
 def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> None:
     """Store an advisory about a package, in place of any earlier one with its id.
 
-    One with `withdrawn` no longer affects anything.
+    What it says of other packages is left out. One with `withdrawn` no longer affects anything.
     """
     if ids.is_id(name):  # which need not be mirrored, and which reviewers may recall too
         ownership = replace(ids.ownership_of_id(db, caller, name), is_listed=True)
@@ -78,8 +79,15 @@ def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> N
         ids.register(db, ownership)
     else:
         access.require(db, caller, "manage", name)
+    kind, _, own = name.partition(":") if ids.is_id(name) else ("", "", name)
+    package = OsvPackage(name=own, ecosystem=_ECOSYSTEMS[kind])
+    record.affected = [each for each in record.affected if _is_about(each, package)]
+    if not record.affected:
+        raise Refusal(400, f"{record.id} says nothing of {own}, in the ecosystem {package.ecosystem}")
     for affected in record.affected:
-        _normalise(affected, name, record.id)
+        if is_malware(dict(record)) and not (affected.versions or affected.ranges):
+            affected.ranges = [_Range(type="ECOSYSTEM", events=[{"introduced": "0"}])]
+        _normalise(affected, package, record.id)
         have_starts = [any("introduced" in event for event in each.events) for each in affected.ranges]
         if not (affected.versions or have_starts) or not all(have_starts):
             raise Refusal(400, f"{record.id} needs `versions` or ranges, each with an `introduced` event")
@@ -90,31 +98,43 @@ def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> N
     except (TypeError, ValueError):
         raise Refusal(400, f"{record.id} holds text or a number that JSON cannot") from None
     db.execute(delete(advisories).filter_by(project=name, id=record.id))
-    if len(data) > MAX_RECORD_BYTES or len(records_of(db, name)) >= MAX_PER_PACKAGE:
+    if len(data) > MAX_RECORD_BYTES or len(_published_under(db, name)) >= MAX_PER_PACKAGE:
         raise Refusal(413, f"the limit is {MAX_PER_PACKAGE} advisories of {MAX_RECORD_BYTES >> 10} KiB each")
     db.execute(insert(advisories).values(project=name, id=record.id, record=orjson.loads(data)))
     caller.log(db, "advise", name, id=record.id, withdrawn=bool(record.withdrawn))
 
 
-def _normalise(affected: _Affected, name: str, record_id: str) -> None:
-    """Put an entry in one spelling. Raises unless it is about this package, and its versions can be read."""
-    kind, _, own = name.partition(":") if ids.is_id(name) else ("", "", name)
-    ecosystem, named = _ECOSYSTEMS[kind], affected.package
-    if ecosystem == "GIT":  # a repository has many addresses, so the name that it is published under decides
-        affected.package = OsvPackage(name=named.name if named else own, ecosystem=ecosystem)
+def _is_about(affected: _Affected, package: OsvPackage) -> bool:
+    if (
+        package.ecosystem == "GIT"
+    ):  # a repository has many addresses, so the name it is published under decides
+        return True
+    named = affected.package
+    if not named or defined_ecosystem(named.ecosystem) != package.ecosystem.lower():
+        return False
+    return package.name == (
+        names.canonical(named.name) if package.ecosystem == "PyPI" else named.name.strip()
+    )
+
+
+def _normalise(affected: _Affected, package: OsvPackage, record_id: str) -> None:
+    """Put an entry in one spelling. Raises unless its versions can be read."""
+    ecosystem = package.ecosystem
+    if ecosystem == "GIT":
+        affected.package = OsvPackage(name=(affected.package or package).name, ecosystem=ecosystem)
         affected.versions = [each.strip() for each in affected.versions]
         return
-    is_own = named and (names.canonical(named.name) if ecosystem == "PyPI" else named.name.strip()) == own
-    if not (named and is_own and defined_ecosystem(named.ecosystem) == ecosystem.lower()):
-        raise Refusal(400, f"{record_id} may speak only of {own}, in the ecosystem {ecosystem}")
-    affected.package = OsvPackage(name=own, ecosystem=ecosystem)
+    affected.package = package
+    affected.ranges = [range_ for range_ in affected.ranges if range_.type != "GIT"]
+    if ecosystem == "PyPI" and affected.ranges:  # such a list has every release, even from before PEP 440
+        affected.versions = [each for each in affected.versions if _PYTHON_VERSION.fullmatch(each)]
     try:
         affected.versions = [_version(each, ecosystem) for each in affected.versions]
-        for event in (each for range_ in affected.ranges if range_.type != "GIT" for each in range_.events):
-            event.update({key: _version(value, ecosystem) for key, value in event.items()})
+        for event in (each for range_ in affected.ranges for each in range_.events):
+            for kind, value in event.items():
+                event[kind] = value if (kind, value) == ("limit", "*") else _version(value, ecosystem)
     except ValueError as error:
         raise Refusal(400, f"{record_id}: {error}") from None
-    affected.ranges = [range_ for range_ in affected.ranges if range_.type != "GIT"]
 
 
 def _version(text: str, ecosystem: str) -> str:
@@ -127,18 +147,37 @@ def _version(text: str, ecosystem: str) -> str:
 
 
 def readable_records(db: Connection, caller: Principal, name: str) -> list[Any]:
-    """List the advisories of a package that the caller may read.
+    """List the advisories about a package that the caller may read.
 
     Machines may have one from elsewhere, or one whose approval was taken back, though none of it is on offer.
     """
-    ownership = access.ownership_of(db, name)
-    if ownership and (ids.is_id(name) or was_ever_approved(db, name)):
-        ownership = replace(ownership, is_listed=True)
-    return records_of(db, name) if ownership and access.may(caller, "read", ownership) else []
+    found = []
+    for each in _advised_as(db, name):
+        ownership = access.ownership_of(db, each)
+        if ownership and (ids.is_id(each) or was_ever_approved(db, each)):
+            ownership = replace(ownership, is_listed=True)
+        if ownership and access.may(caller, "read", ownership):
+            found += _published_under(db, each)
+    return found
 
 
 def records_of(db: Connection, name: str) -> list[Any]:
-    """List a package's advisories that are not withdrawn. Access is not checked."""
+    """List the advisories about a package that are not withdrawn. Access is not checked."""
+    return [record for each in _advised_as(db, name) for record in _published_under(db, each)]
+
+
+def _advised_as(db: Connection, name: str) -> list[str]:
+    """List the names whose advisories are about a package.
+
+    For git that includes its whole repository. Letter case does not count there, as it does not on GitHub.
+    """
+    if not name.startswith("git:"):
+        return [name]
+    is_meant = func.lower(advisories.c.project).in_([name.lower(), name.lower().partition("#")[0]])
+    return sorted(db.scalars(select(advisories.c.project).where(is_meant).distinct()))
+
+
+def _published_under(db: Connection, name: str) -> list[Any]:
     return [record for record in db.scalars(_OF_PROJECT, {"name": name}) if not record.get("withdrawn")]
 
 
@@ -199,14 +238,32 @@ def _covers(affected: Any, *names: str) -> bool:
 
 
 def _covers_commit(affected: Any, names: Sequence[str]) -> bool:
-    """The registry has no history. So where no `versions` are listed, a range covers all but its fixes."""
+    """Say whether an entry covers a commit, whose tags follow it in `names`.
+
+    The registry has no history. So a range covers every commit but its fixes, unless a tag can be placed.
+    """
+    commit, tags = names[0], [tag.removeprefix("v") for tag in names[1:]]
 
     def is_named(text: str) -> bool:
-        is_commit = re.fullmatch(r"[0-9a-fA-F]{7,40}", text)
-        return text in names or bool(is_commit and names[0].startswith(text.lower()))
+        if text == "0":  # the start of all history, and not the tag v0
+            return False
+        is_commit = re.fullmatch(r"[0-9a-fA-F]{7,40}", text) and commit.startswith(text.lower())
+        return bool(is_commit) or text == commit or text.removeprefix("v") in tags
 
-    events = [item for range_ in affected["ranges"] for event in range_["events"] for item in event.items()]
-    if not affected["versions"]:
-        return not any(is_named(value) for kind, value in events if kind == "fixed")
-    bounds = [value for kind, value in events if kind != "fixed"]
-    return any(map(is_named, [*affected["versions"], *bounds]))
+    def named_as(*kinds: str) -> bool:
+        events = (event for range_ in affected["ranges"] for event in range_["events"])
+        return any(is_named(event[kind]) for event in events for kind in kinds if kind in event)
+
+    if any(map(is_named, affected["versions"])):
+        return True
+    if named_as("fixed") or not affected["ranges"]:
+        return False
+    if not tags or named_as("introduced", "last_affected"):
+        return True
+    of_versions = [range_["events"] for range_ in affected["ranges"] if range_["type"] != "GIT"]
+    if not of_versions:
+        return not affected["versions"]  # which lists every tag in the range
+    try:
+        return any(is_affected(tag, (), of_versions, "PyPI") for tag in tags)
+    except ValueError:  # a tag or a bound that is no version
+        return True

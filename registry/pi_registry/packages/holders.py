@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from pi_registry.accounts.ids import is_id
+from pi_registry.accounts.ids import is_id, within
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import versions
 from pi_registry.packages.listing import releases_of
@@ -63,13 +63,18 @@ def holders(db: Connection, name: str, want: str | None) -> dict[str, list[dict[
     """List the `downloads` of a package and the `machines` that have it, for a version, a range or all.
 
     Those who have it as a dependency of a mirrored release are listed too, with that release in `through`.
+    So are those who have a folder or plugin of a repository.
     Raises if `want` cannot be understood, since an empty answer would say that nobody has it.
     """
     found = _holders_of(db, name, want)
     for id_, version, own in _releases_that_bring(db, name, want):
         for key, rows in _holders_of(db, id_, version).items():
             found[key] += [row | {"version": own, "through": f"{id_}@{version}"} for row in rows]
-    is_known = any(each.is_meant_by(want or "") for each in releases_of(db, name))
+    parts = [id_ for id_ in within(db, name) if id_ != name] if name.startswith("git:") else []
+    for id_ in parts:
+        for key, rows in _holders_of(db, id_, want).items():
+            found[key] += [row | {"through": id_} for row in rows]
+    is_known = any(each.is_meant_by(want or "") for id_ in (name, *parts) for each in releases_of(db, id_))
     if want and not any(found.values()) and not (is_known or versions.is_range(want)):
         raise Refusal(400, f"{want} is not a version, a range or a commit; try 1.2.3, ^1.2 or >=1,<2")
     return found

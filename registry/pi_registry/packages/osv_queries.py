@@ -6,10 +6,10 @@ from packaging.version import Version
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
-from pi_registry.accounts import names
+from pi_registry.accounts import ids, names
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages.advisories import OsvPackage, affecting, readable_records
-from pi_registry.packages.listing import releases_of
+from pi_registry.packages.listing import Listed, releases_of
 from pi_registry.refusal import Refusal
 from pi_registry.storage.tables import advisories
 
@@ -45,14 +45,21 @@ def _about_commit(db: Connection, caller: Principal, query: OsvQuery, commit: st
 
     A commit alone says nothing of its repository, so then it must be mirrored, or be listed in the record.
     """
-    id_ = query.package.name if query.package and query.package.name.startswith("git:") else ""
+    if query.package and query.package.name.startswith("git:") and "\0" not in query.package.name:
+        id_ = query.package.name
+        tags = [query.version] if query.version else []
+        tags += [tag for each in _copies(db, [id_], commit) for tag in each.names[1:]]
+        return affecting(readable_records(db, caller, id_), commit, *tags)
     of_git = select(advisories.c.project).where(advisories.c.project.startswith("git:")).distinct()
     found = []
     for name in db.scalars(of_git).all():
-        if id_ and name not in (id_, id_.partition("#")[0]):
-            continue
-        copies = [each for each in releases_of(db, id_ or name) if each.names[0] == commit]
-        tags = [*filter(None, [query.version]), *(tag for each in copies for tag in each.names[1:])]
-        records = affecting(readable_records(db, caller, name), commit, *tags)
-        found += [record for record in records if id_ or copies or commit[:7] in str(record["affected"])]
+        copies = _copies(db, ids.within(db, name), commit)
+        tags = [tag for each in copies for tag in each.names[1:]]
+        for record in affecting(readable_records(db, caller, name), commit, *tags):
+            if (copies or commit[:7] in str(record["affected"])) and record not in found:
+                found.append(record)
     return found
+
+
+def _copies(db: Connection, packages: list[str], commit: str) -> list[Listed]:
+    return [each for id_ in packages for each in releases_of(db, id_) if each.names[0] == commit]

@@ -242,7 +242,7 @@ def test_an_advisory_recalls_a_release_from_the_machines_that_have_it(company, n
 def test_an_advisory_needs_no_mirror(company, name):
     company.npm(name, "1.0.0")
     company.advise(f"npm:{name}", advisory(name, ecosystem="npm"))
-    assert "may speak only of" in company.advise(f"npm:{name}", advisory(name), code=1).stderr
+    assert "says nothing of" in company.advise(f"npm:{name}", advisory(name), code=1).stderr
     assert (
         "not a whole npm version"
         in company.advise(f"npm:{name}", advisory(name, "1.1", "npm"), code=1).stderr

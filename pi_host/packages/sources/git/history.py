@@ -23,8 +23,8 @@ class Histories:
     Answers never change, so a history is fetched only for a new one.
     """
 
-    def __init__(self, network: Network, store: PackageStore) -> None:
-        self._network, self._store = network, store
+    def __init__(self, network: Network, store: PackageStore, *, may_fetch: bool = True) -> None:
+        self._network, self._store, self._may_fetch = network, store, may_fetch
         self._fetched: dict[str, Repository | None] = {}  # by URL; none if it could not be fetched
         self._asking = threading.Lock()
 
@@ -42,6 +42,8 @@ class Histories:
         return answer
 
     def _ask(self, url: str, older: str, newer: str) -> bool:
+        if not self._may_fetch:
+            raise ValueError("gives a range of commits, and policy's `mirror` keeps no history")
         if url not in self._fetched:
             self._fetched[url] = self._fetch(url)
         repository = self._fetched[url]
