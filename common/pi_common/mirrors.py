@@ -48,11 +48,12 @@ def kept_wheels(names: Collection[str]) -> list[str]:
 
     With none such it keeps one, since a resolver reads every platform's dependencies.
     """
-    kept = [name for name in sorted(names) if not name.endswith(".whl") or _is_usable(name)]
+    kept = [name for name in sorted(names) if not name.endswith(".whl") or is_usable_wheel(name)]
     return kept or [min(names)]
 
 
-def _is_usable(wheel: str) -> bool:
+def is_usable_wheel(wheel: str) -> bool:
+    """Say whether a wheel's name suits one of PLATFORMS, and a Python that pi-host runs on."""
     pythons, abis, platforms = wheel.removesuffix(".whl").split("-")[-3:]
     has_python = re.search(r"\bpy3|\bcp3(1[1-9]|[2-9]\d)", pythons) or "abi3" in abis
     has_platform = re.search(r"^any$|(linux|macosx)\w*_(x86_64|aarch64|arm64|universal2)", platforms)
@@ -132,6 +133,8 @@ class Ref(BaseModel):
 
     follows: Literal["tag", "branch"] = "tag"
     signatures: list[SignedObject] = Field([], max_length=1)  # of an annotated tag
+    # Set by the registry. Of the releases with this ref, the highest is where it was last seen at its source.
+    rank: int = 0
 
 
 class MirroredRelease(BaseModel):

@@ -21,8 +21,8 @@ from pi_sdk.errors import PiError
 if TYPE_CHECKING:
     from pi_host.packages.mirroring.gathering import Gathered
 
-# What one source, server or lock comes to, and what fetches its files.
-Job = tuple[Fetcher, Callable[[], "list[Gathered]"]]
+# What fetches the files of one source, server or lock, and the releases that it comes to.
+Found = tuple[Fetcher, "list[Gathered]"]
 _STATES = {"held": "It waits for review:", "rejected": "It was rejected:"}
 
 
@@ -61,14 +61,14 @@ def mirror_command(
     registry = find_registry(index)
     followed = registry.api("GET", "mirror", "followed")  # which also tries the login before any download
     with open_manager(**flags) as manager:
-        jobs = [_of_text(manager, text, local, as_server=server) for text in sources]
+        jobs = [partial(_of_text, manager, text, local, as_server=server) for text in sources]
         if locked:
-            jobs += [_of_lock(manager, scope) for scope in manager.scopes_for(local)]
+            jobs += [partial(_of_lock, manager, scope) for scope in manager.scopes_for(local)]
         if update:
-            jobs += [_of_followed(manager, each) for each in followed]
+            jobs += [partial(_of_followed, manager, each) for each in followed]
         run = _Run(registry, key, renew=renew, is_quiet=as_json, shows_old=not update)
         for job in jobs:
-            run.do(*job)
+            run.do(job)
         run.add_runtime(_fetcher(manager, manager.user))
     if as_json:
         result_json(run.answers)
@@ -90,9 +90,10 @@ class _Run:
         self.answers: list[dict[str, Any]] = []
         self.failures = 0
 
-    def do(self, fetcher: Fetcher, gather: Callable[[], "list[Gathered]"]) -> None:
+    def do(self, job: Callable[[], Found]) -> None:
         with self._reporting():
-            for gathered in gather():
+            fetcher, releases = job()
+            for gathered in releases:
                 with self._reporting():
                     self._mirror(fetcher, gathered)
 
@@ -149,7 +150,7 @@ def _fetcher(manager: Manager, scope: ScopeFiles) -> Fetcher:
     return manager.fetcher(scope, manager.rulebook.for_scope(scope.name).without_mirror())
 
 
-def _of_text(manager: Manager, text: str, local: bool, *, as_server: bool) -> Job:
+def _of_text(manager: Manager, text: str, local: bool, *, as_server: bool) -> Found:
     from pi_host.packages.mirroring.gathering import gather_server, gather_source
     from pi_host.packages.scopes.servers import servers_of
     from pi_host.packages.sources.parsing import parse_source
@@ -157,25 +158,25 @@ def _of_text(manager: Manager, text: str, local: bool, *, as_server: bool) -> Jo
     if not text.startswith("mcp:"):
         fetcher = _fetcher(manager, manager.project if local else manager.user)
         source = parse_source(text, manager.places.cwd)
-        return fetcher, partial(gather_source, fetcher, source, as_server=as_server)
+        return fetcher, gather_source(fetcher, source, as_server=as_server)
     for scope in reversed(manager.scopes_for(local)):
         for entry in (each for each in servers_of(scope) if each.name == text.removeprefix("mcp:")):
             planner = manager.planner(scope, rules=_fetcher(manager, scope).rules)
-            return planner.fetcher, partial(gather_server, planner, entry)
+            return planner.fetcher, gather_server(planner, entry)
     raise PiError(
         f"no mcp.json here has a server {text[4:]}", "Or name its package, as npm:NAME or pypi:NAME."
     )
 
 
-def _of_lock(manager: Manager, scope: ScopeFiles) -> Job:
+def _of_lock(manager: Manager, scope: ScopeFiles) -> Found:
     from pi_host.packages.mirroring.gathering import gather_lock
 
     planner = manager.planner(scope, frozen=True, rules=_fetcher(manager, scope).rules)
-    return planner.fetcher, partial(gather_lock, planner)
+    return planner.fetcher, gather_lock(planner)
 
 
-def _of_followed(manager: Manager, followed: dict[str, Any]) -> Job:
+def _of_followed(manager: Manager, followed: dict[str, Any]) -> Found:
     from pi_host.packages.mirroring.gathering import gather_successor
 
     fetcher = _fetcher(manager, manager.user)
-    return fetcher, partial(gather_successor, fetcher, followed["name"], followed["source"], followed["kind"])
+    return fetcher, gather_successor(fetcher, followed["name"], followed["source"], followed["kind"])

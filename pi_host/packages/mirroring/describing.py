@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -23,7 +23,15 @@ from pi_host.packages.store.artefacts import file_hash
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
-Files = Mapping[str, Callable[[], Path]]  # by `file_key`: what fetches the file and checks its hash
+
+class Upload(NamedTuple):
+    """A file that the registry may ask for."""
+
+    name: str
+    fetch: Callable[[], Path]  # which also checks its hash
+
+
+Files = Mapping[str, Upload]  # by `file_key`
 
 
 @dataclass
@@ -33,7 +41,7 @@ class Describer:
     fetcher: Fetcher
     registry_url: str
     gathered: Gathered
-    files: dict[str, Callable[[], Path]] = field(default_factory=dict)
+    files: dict[str, Upload] = field(default_factory=dict)
     _wheels: dict[str, Pin] = field(default_factory=dict)  # by a file's name: the release that it is of
 
     def outline(self) -> MirroredRelease | None:
@@ -84,7 +92,7 @@ class Describer:
     def _of_npm(self, node: GraphNode) -> dict[str, Any]:
         pin, npm = node.pin, self.fetcher.npm
         [(name, hash_)] = pin.files.items()
-        self.files[file_key(hash_)] = partial(self._archive_of, node)
+        self.files[file_key(hash_)] = Upload(name, partial(self._archive_of, node))
         archive = {
             "name": name,
             "hash": hash_,
@@ -103,7 +111,8 @@ class Describer:
     def _of_git(self, node: GraphNode) -> dict[str, Any]:
         pin, git = node.pin, self.fetcher.git
         archive, pack = self._archive_of(node), git.pack(node.source, pin, self.fetcher.store.scratch())
-        self.files |= {file_key(file_hash(archive)): lambda: archive, file_key(file_hash(pack)): lambda: pack}
+        self.files[file_key(file_hash(archive))] = Upload("the archive of its files", lambda: archive)
+        self.files[file_key(file_hash(pack))] = Upload("the pack of its whole commit", lambda: pack)
         signed = git.evidence(node.source, pin)
         of_tag = [each for each in signed if base64.b64decode(each["git"]).startswith(b"object ")]
         name = re.sub(r"[^A-Za-z0-9_]+", "-", node.source.name).strip("-")[:100] or "package"
@@ -139,7 +148,7 @@ class Describer:
         for name, hash_ in pin.files.items():
             files.append({"name": name, "hash": hash_, "published": dates.get(name)})
             if name in kept:
-                self.files[file_key(hash_)] = partial(self._wheel, pin, name)
+                self.files[file_key(hash_)] = Upload(name, partial(self._wheel, pin, name))
                 self._wheels[name] = pin
         return {"name": pin.id[5:], "version": pin.version, "index": index_key(index.url), "files": files}
 
@@ -172,7 +181,10 @@ class Describer:
 
 def files_of_modules(fetcher: Fetcher, modules: Sequence[Module]) -> Files:
     """Offer the archives of those npm modules that a mirror keeps."""
-    return {file_key(each.hash): partial(fetcher.trees.archive, each) for each in kept_modules(modules)}
+    return {
+        file_key(each.hash): Upload(each.label, partial(fetcher.trees.archive, each))
+        for each in kept_modules(modules)
+    }
 
 
 def _checked(described: dict[str, Any]) -> MirroredRelease:

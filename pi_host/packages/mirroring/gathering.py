@@ -1,5 +1,6 @@
 """Working out which releases a source, a server or a lock comes to. None is installed, and none is run."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,7 +69,8 @@ def gather_successor(fetcher: Fetcher, id_: str, followed: str, kind: str) -> li
     if kind == "tag":
         with naming(source):
             newest = fetcher.git.latest(source) or source.want
-        source = replace(source, want=newest, spec=source.spec.replace(f"@{source.want}", f"@{newest}"))
+        spec = re.sub(rf"(?<=[@#]){re.escape(source.want)}(?=#|$)", newest, source.spec, count=1)
+        source = replace(source, want=newest, spec=spec)
     return gather_source(fetcher, source, as_server=kind == "server")
 
 

@@ -20,7 +20,8 @@ def upload_release(
 
     A release that is there already keeps its dependencies, unless they are to be `renew`ed.
     """
-    describer, query = Describer(fetcher, registry.url, gathered), {"renew": renew or gathered.is_tree_fixed}
+    describer = Describer(fetcher, registry.url, gathered)
+    query = {"renew": renew or gathered.is_tree_fixed, "locked": gathered.node.is_locked}
     with naming(gathered.node.source):
         outline = describer.outline()
         if outline is None:
@@ -57,5 +58,9 @@ def _send(registry: Registry, files: Files, keys: Sequence[str]) -> None:
 
 
 def _send_one(registry: Registry, files: Files, key: str) -> None:
-    with files[key]().open("rb") as content:
-        registry.api("PUT", "mirror", "files", key, content=content)
+    name, fetch = files[key]
+    with fetch().open("rb") as content:
+        try:
+            registry.api("PUT", "mirror", "files", key, content=content)
+        except PiError as error:
+            raise PiError(f"{name} was not uploaded: {error.message}", error.hint) from None

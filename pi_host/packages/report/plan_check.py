@@ -64,15 +64,17 @@ def _refuse_unmirrored(plan: Plan, fetcher: Fetcher, pin: Pin) -> None:
 
 def _require_mirrored(fetcher: Fetcher, pin: Pin) -> None:
     """Raise unless the mirror offers a pin. The store may hold it all the same, as from before the policy."""
-    assert fetcher.mirror
-    is_from_elsewhere = pin.kind in ("npm", "git")
+    mirror = fetcher.mirror
+    assert mirror
+    needs_own_release = pin.kind in ("npm", "git")
     if pin.index:
-        fetcher.python.listing(pin, best_file(pin))
-        is_from_elsewhere = not pin.library and not fetcher.mirror.serves(
-            fetcher.python.indexes.named(pin.index)
-        )
-    if is_from_elsewhere or pin.modules:
-        fetcher.mirror.require(pin)
+        _, offered = fetcher.python.listing(pin, best_file(pin))
+        if offered.hash != pin.files[offered.name]:
+            raise mirror.lacks(f"the {offered.name} that is locked", "--locked")
+        is_registrys = mirror.serves(fetcher.python.indexes.named(pin.index))
+        needs_own_release = not (pin.library or is_registrys)
+    if needs_own_release or pin.modules:
+        mirror.require(pin)
 
 
 def _ask_services(

@@ -56,8 +56,10 @@ class KnownNames:
     def _registries(self) -> dict[str, list[str]]:
         """Map the name of each of the user's indexes that is a registry of ours to its packages' names."""
         found = {}
-        indexes = self._fetcher.python.indexes
+        indexes, mirror = self._fetcher.python.indexes, self._fetcher.mirror
         for index in [] if self._fetcher.network.offline else [*indexes.given, *indexes.users]:
+            if mirror and not mirror.serves(index):  # policy has no other index asked
+                continue
             try:
                 found[index.name] = self._names_in(index)
             except (PiError, LookupError, TypeError):

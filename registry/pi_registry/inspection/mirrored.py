@@ -15,7 +15,15 @@ from packaging.metadata import RawMetadata, parse_email
 
 from pi_common.archives import MAX_FILES, MAX_UNPACKED_BYTES, ArchiveLimits, unpack
 from pi_common.digests import tree_digest
-from pi_common.mirrors import PLATFORMS, File, MirroredRelease, file_key, kept_modules, kept_wheels
+from pi_common.mirrors import (
+    PLATFORMS,
+    File,
+    MirroredRelease,
+    file_key,
+    is_usable_wheel,
+    kept_modules,
+    kept_wheels,
+)
 from pi_common.modules import for_platform
 from pi_registry.inspection.analysing import LIBRARIES, Unpacked
 from pi_registry.inspection.archive_files import local_copy
@@ -135,6 +143,7 @@ class _Reader:
 
     def _libraries(self) -> dict[str, Path]:
         wheels = [each for each in dependencies_of(self._release) if each.filename.endswith(".whl")]
+        wheels = [each for each in wheels if is_usable_wheel(each.filename)]  # one for Windows never runs
         return {
             each.folder.partition("/")[2]: self._unpack(each.key or "", each.filename, f"library-{number}")
             for number, each in enumerate(wheels)

@@ -16,6 +16,7 @@ from pi_registry.accounts.tokens import Principal
 from pi_registry.inspection.mirrored import Description, dependencies_of, describe_mirrored
 from pi_registry.mirror import parts
 from pi_registry.mirror.files import missing
+from pi_registry.mirror.offers import followed_by
 from pi_registry.packages import versions
 from pi_registry.packages.search import update_search_entry
 from pi_registry.refusal import Refusal
@@ -48,11 +49,13 @@ def accept(
     *,
     renew: bool,
     create: bool,
+    locked: bool,
 ) -> dict[str, Any]:
     """Add a release, and return what the client is told. That may be the files which it must upload first.
 
     One that is there already is added again only if it has another tree and is to be `renew`ed. Without
-    `create`, a new one is answered with the files that it lacks, even if there are none.
+    `create`, a new one is answered with the files that it lacks, even if there are none. One that is `locked`
+    comes from a lock, and so does not show where its branch or tag is now.
     """
     with database.reading() as db:
         _ownership(db, caller, release)
@@ -65,26 +68,29 @@ def accept(
     with database.writing() as db:
         ownership, row = _ownership(db, caller, release), _existing(db, release, renew=renew)
         if row:
-            _add_names(db, caller, row, release)
-            release, version = MirroredRelease.model_validate(row.record), row.version
+            version = row.version
         elif prepared and version == _free_version(db, release):
             _insert(db, caller, ownership, release, prepared)
         else:
             raise Refusal(409, f"another release of {release.id} was mirrored meanwhile; try again")
+        change = _add_names(db, release, version, locked=locked)
+        if change and row:
+            caller.log(db, "mirror.name", release.id, version=version, **change)
+        stored = MirroredRelease.model_validate(row.record) if row else release
         review = db.scalar(select(releases.c.review).filter_by(project=release.id, version=version))
     answer = {"name": release.id, "version": version, "created": not row, "review": review}
-    return answer | {"dependencies": len(dependencies_of(release))}
+    return answer | {"dependencies": len(dependencies_of(stored))}
 
 
 def _ownership(db: Connection, caller: Principal, release: MirroredRelease) -> access.Ownership:
     """Return whose the release is, or raise unless the caller may mirror it."""
-    ids.require_of_the_mirror(db, caller, "publish")
-    ownership = ids.ownership_of_id(db, caller, release.id)
+    ownership = replace(ids.require_of_the_mirror(db, caller, "publish"), name=release.id)
     name = release.id.removeprefix("pypi:")
     is_registrys = name != release.id and name not in [each.name for each in release.distributions]
     if is_registrys:  # it is here for its dependencies, and is seen only by those who see the original
-        original = access.require(db, caller, "read", name)
-        ownership = access.ownership_of(db, release.id) or replace(original, name=release.id)
+        ownership = replace(access.require(db, caller, "read", name), name=release.id)
+    if ids.is_mirrored(db, release.id):  # an advisory alone makes it nobody's
+        ownership = ids.kept_or(db, ownership)
     return access.check(caller, "publish", ownership)
 
 
@@ -111,13 +117,26 @@ def _tree(release: MirroredRelease) -> tuple[Any, ...]:
     return release.modules, release.links, hashes
 
 
-def _add_names(db: Connection, caller: Principal, row: Any, release: MirroredRelease) -> None:
-    """Let a release be found by another ref too, and note the source that is now followed."""
-    refs = {name: ref.model_dump() for name, ref in release.refs.items()} | row.refs
-    followed = release.followed or row.followed
-    if (refs, followed) != (row.refs, row.followed):
-        db.execute(update(mirrored).filter_by(serial=row.serial).values(refs=refs, followed=followed))
-        caller.log(db, "mirror.name", release.id, version=row.version, refs=sorted(refs), followed=followed)
+def _add_names(db: Connection, release: MirroredRelease, version: str, *, locked: bool) -> dict[str, Any]:
+    """Let a stored release be found by these refs too, and follow this source beside any earlier ones.
+
+    Return what it now has, for the log, or nothing if that is as it was.
+    """
+    query = select(*mirrored.c["serial", "version", "refs", "followed"]).filter_by(project=release.id)
+    rows = {row.version: row for row in db.execute(query)}
+    row = rows.pop(version)
+    refs = {name: ref.model_dump() | {"rank": 0} for name, ref in release.refs.items()} | row.refs
+    for name in () if locked else release.refs:
+        rivals = [other.refs[name].get("rank", 0) for other in rows.values() if name in other.refs]
+        refs[name] = refs[name] | {"rank": max(refs[name].get("rank", 0), max(rivals, default=0) + 1)}
+    sources = followed_by(row)
+    if release.followed and release.followed not in sources:
+        sources.append(release.followed)
+    if (refs, sources) == (row.refs, followed_by(row)):
+        return {}
+    change = update(mirrored).filter_by(serial=row.serial)
+    db.execute(change.values(refs=refs, followed="\n".join(sources) or None))
+    return {"refs": sorted(refs), "followed": sources}
 
 
 def _free_version(db: Connection, release: MirroredRelease) -> str:
@@ -155,14 +174,14 @@ def _insert(
 ) -> None:
     its_parts = parts.parts_of(release)
     parts.check_no_namesake(db, its_parts)
-    ids.register(db, ownership)
+    ids.claim(db, ownership)
     key = {"project": release.id, "version": new.version}
     review = "held" if organisations.holds_releases(db, ownership.organisation) else None
     db.execute(insert(releases).values(**key, **new.description._asdict(), review=review, published=now()))
     db.execute(insert(files), [row | key | {"user": caller.user, "published": now()} for row in new.archives])
     record = release.model_dump(exclude=_KEPT_WITH_PARTS)
-    row = {"refs": record.pop("refs"), "followed": record.pop("followed"), "record": record}
-    added = insert(mirrored).values(**key, **row, upstream=release.commit or release.version)
+    del record["refs"], record["followed"]  # which `_add_names` keeps, as they change after a review
+    added = insert(mirrored).values(**key, refs={}, record=record, upstream=release.commit or release.version)
     serial = db.scalar(added.returning(mirrored.c.serial))
     db.execute(insert(mirror_parts), [part | {"release": serial} for part in its_parts])
     caller.log(db, "mirror", release.id, version=new.version, origin=release.origin)

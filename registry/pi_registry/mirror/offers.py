@@ -46,20 +46,27 @@ def followed_sources(db: Connection, caller: Principal) -> list[dict[str, str]]:
     """List the sources to ask for newer releases: one for a package's tags, and each range or branch.
 
     What no reviewer has let out is not followed, since the scheduled command fetches with its own logins.
+    Nor is what the caller may not publish.
     """
     ids.require_of_the_mirror(db, caller, "publish")
     found = {}
     for row in db.execute(_OUT.where(mirrored.c.followed.is_not(None), projects.c.deprecated.is_(None))):
-        if access.may(caller, "read", ownership_in(row)):
-            kind = _kind_followed(row)
-            key = (row.project, kind, "" if kind == "tag" else row.followed)
-            found[key] = {"name": row.project, "source": row.followed, "kind": kind}
+        ownership = ids.ownership_of_id(db, caller, row.project)
+        for source in followed_by(row) if access.may(caller, "publish", ownership) else ():
+            kind = _kind_followed(row, source)
+            key = (row.project, kind, "" if kind == "tag" else source)
+            found[key] = {"name": row.project, "source": source, "kind": kind}
     return [found[key] for key in sorted(found)]
 
 
-def _kind_followed(row: Any) -> str:
+def followed_by(row: Any) -> list[str]:
+    """List the sources under which a row of `mirrored` was asked for."""
+    return row.followed.split("\n") if row.followed else []
+
+
+def _kind_followed(row: Any, source: str) -> str:
     tags = [name for name, ref in row.refs.items() if ref["follows"] == "tag"]
-    if row.record["commit"] and any(f"@{tag}#" in f"{row.followed}#" for tag in tags):
+    if row.record["commit"] and any(f"{mark}{tag}#" in f"{source}#" for tag in tags for mark in "@#"):
         return "tag"
     return "server" if row.record["is_server"] else "package"
 

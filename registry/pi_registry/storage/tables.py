@@ -217,7 +217,7 @@ mirrored = Table(
     Column("version", String, nullable=False),
     Column("upstream", String, nullable=False, index=True),  # its version or commit at its source
     Column("refs", JSON, nullable=False),  # as `MirroredRelease.refs`; these two change after its review
-    Column("followed", Text),
+    Column("followed", Text),  # one source a line
     Column("record", JSON, nullable=False),  # a `MirroredRelease`, whose signatures are with its parts
     ForeignKeyConstraint(["project", "version"], ["releases.project", "releases.version"]),
     UniqueConstraint("project", "version"),

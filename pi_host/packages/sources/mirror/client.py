@@ -56,7 +56,7 @@ class Mirror:
         return [release for release in self.releases(pin.id) if _has_files_of(release, pin)]
 
     def tree_of(self, pin: Pin, *, is_server: bool) -> OfferedRelease:
-        """Return the release whose npm dependencies a new pin gets: the last to be approved, yanks aside."""
+        """Return the release whose npm dependencies a new pin gets: the last one mirrored, yanks aside."""
         copies = [release for release in self.copies_of(pin) if release.is_server == is_server]
         if not copies:
             arguments = ["--server", _spec(pin)] if is_server else [_spec(pin)]
@@ -121,7 +121,7 @@ class Mirror:
         command = shlex.join(["pi", "registry", "mirror", *arguments, "--index", self.url])
         where = ", in a checkout that has this lock" if _LOCK in arguments else ""
         return NotMirrored(
-            f"{what} is not in the mirror {self.url}, or waits there for review",
+            f"{what} is not in the mirror {self.url}, or has not passed review there",
             f"Policy allows no other source. Ask someone who publishes there to run `{command}`{where}.",
         )
 
@@ -150,6 +150,11 @@ def on_offer(releases: Sequence[OfferedRelease], kept: Sequence[Pin]) -> list[Of
     """Leave out the releases that are yanked, unless a lock has them."""
     locked = {(pin.version, pin.commit) for pin in kept}
     return [each for each in releases if each.yanked is None or (each.version, each.commit) in locked]
+
+
+def by_rank(releases: Sequence[OfferedRelease], ref: str) -> list[OfferedRelease]:
+    """Order releases so that the last is where a branch or tag was last seen at its source."""
+    return sorted(releases, key=lambda each: each.refs[ref].rank if ref in each.refs else 0)
 
 
 def _has_files_of(release: OfferedRelease, pin: Pin) -> bool:

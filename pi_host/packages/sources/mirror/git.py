@@ -10,7 +10,7 @@ from pi_host.packages.lock import Pin
 from pi_host.packages.sources.git.marketplace import read_marketplace
 from pi_host.packages.sources.git.origin import Fetched, GitRepositories
 from pi_host.packages.sources.interface import Source
-from pi_host.packages.sources.mirror.client import Mirror, on_offer
+from pi_host.packages.sources.mirror.client import Mirror, by_rank, on_offer
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.security.audit.advisories import Advisory
 from pi_host.security.audit.findings import Finding
@@ -32,6 +32,7 @@ class MirroredGit(GitRepositories):
         """Pin the last release that has the ref or commit, or return None if the sources disagree."""
         source = min(sources, key=lambda source: source.want)
         releases = [each for each in self._mirror.releases(source.id) if _follows(each, source.want)]
+        releases = by_rank(releases, source.want)
         if releases and _follows(releases[-1], source.want) == "branch":  # a tag is as an exact version
             releases = on_offer(releases, list(locked))
         if not releases:

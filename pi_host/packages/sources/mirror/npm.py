@@ -8,7 +8,7 @@ from pi_common.modules import Module
 from pi_host.packages.lock import Pin
 from pi_host.packages.sources.absence import Sightings
 from pi_host.packages.sources.interface import Source
-from pi_host.packages.sources.mirror.client import Mirror, on_offer
+from pi_host.packages.sources.mirror.client import Mirror, by_rank, on_offer
 from pi_host.packages.sources.npm.npmrc import NpmConfig
 from pi_host.packages.sources.npm.origin import NpmRegistries
 from pi_host.packages.sources.npm.page import Dist, Packument, Release
@@ -81,7 +81,9 @@ def _page_of(releases: Sequence[OfferedRelease]) -> Packument:
         dist = Dist.of_hash(archive.hash)
         page.versions[version] = Release.model_validate({"dist": dist, "deprecated": release.deprecated})
         page.time[version] = archive.published
-        page.tags |= {tag: version for tag in release.refs if is_npm_tag(tag) and tag != "latest"}
+    for tag in {tag for release in releases for tag in release.refs if is_npm_tag(tag)}:
+        tagged = [release for release in releases if tag in release.refs]
+        page.tags[tag] = by_rank(tagged, tag)[-1].version or ""
     newest_first = npm_newest_first(page.versions)
     finals = [version for version in newest_first if "-" not in version]
     if newest_first:

@@ -103,17 +103,26 @@ async def upload(request: Request, replica: ThisReplica, caller: SignedIn, key: 
         async for chunk in request.stream():
             content.write(chunk)
         if content.tell() > replica.settings.max_upload_mb << 20:
-            raise Refusal(413, f"the file is over the limit of {replica.settings.max_upload_mb} MiB")
+            raise Refusal(
+                413, f"the file is over the registry's --max-upload-mb of {replica.settings.max_upload_mb}"
+            )
         await run_in_threadpool(files.store, replica.database, replica.blobs, caller, key, content)
 
 
 @filling.post("/releases")
 async def add_release(
-    replica: ThisReplica, caller: SignedIn, release: MirroredRelease, renew: bool = False, create: bool = True
+    replica: ThisReplica,
+    caller: SignedIn,
+    release: MirroredRelease,
+    renew: bool = False,
+    create: bool = True,
+    locked: bool = False,
 ) -> Any:
     """Add a release with its tree. If the answer has `missing`, upload those files and send it again."""
     storage = (replica.database, replica.blobs, replica.settings)
-    work = functools.partial(accepting.accept, *storage, caller, release, renew=renew, create=create)
+    work = functools.partial(
+        accepting.accept, *storage, caller, release, renew=renew, create=create, locked=locked
+    )
     return await asyncio.get_running_loop().run_in_executor(replica.checkers, work)
 
 
