@@ -63,9 +63,13 @@ def mirror_command(
     with open_manager(**flags) as manager:
         jobs = [partial(_of_text, manager, text, local, as_server=server) for text in sources]
         if locked:
-            jobs += [partial(_of_lock, manager, scope) for scope in manager.scopes_for(local)]
+            scopes = manager.scopes_for(local)
+            if not any(scope.lock_path.exists() for scope in scopes):
+                paths = " or ".join(str(scope.lock_path) for scope in scopes)
+                raise PiError(f"there is no lock at {paths}", "Run it in the project's top folder.")
+            jobs += [partial(_of_lock, manager, scope) for scope in scopes]
         if update:
-            jobs += [partial(_of_followed, manager, each) for each in followed]
+            jobs += [partial(_of_followed, manager, each, local) for each in followed]
         run = _Run(registry, key, renew=renew, is_quiet=as_json, shows_old=not update)
         for job in jobs:
             run.do(job)
@@ -175,8 +179,9 @@ def _of_lock(manager: Manager, scope: ScopeFiles) -> Found:
     return planner.fetcher, gather_lock(planner)
 
 
-def _of_followed(manager: Manager, followed: dict[str, Any]) -> Found:
+def _of_followed(manager: Manager, followed: dict[str, Any], local: bool) -> Found:
     from pi_host.packages.mirroring.gathering import gather_successor
 
-    fetcher = _fetcher(manager, manager.user)
-    return fetcher, gather_successor(fetcher, followed["name"], followed["source"], followed["kind"])
+    fetcher = _fetcher(manager, manager.project if local else manager.user)
+    name, source, kind = followed["name"], followed["source"], followed["kind"]
+    return fetcher, gather_successor(fetcher, name, source, kind, followed.get("privateOrigin"))

@@ -181,7 +181,11 @@ def advise(name: str, record: Path, index: str | None) -> None:
     NAME may be any package's id, such as npm:NAME, pypi:NAME or git:HOST/OWNER/REPO, mirrored or not.
     """
     document = read_json(record)
-    find_registry(index).api("POST", "packages", package_name(name), "advisories", json=document)
+    try:
+        find_registry(index).api("POST", "packages", package_name(name), "advisories", json=document)
+    except NotFound as error:
+        hint = None if ":" in name else f"For one from elsewhere, write pypi:{name} or npm:{name}."
+        raise PiError(error.message, hint) from None
     result(f"Published {document['id']}")
     packages = [entry.get("package") or {} for entry in document["affected"]]
     named = sorted({f"{each['name']} ({each.get('ecosystem', 'PyPI')})" for each in packages if each})

@@ -17,6 +17,7 @@ from pi_host.packages.sources.interface import RuledOut, Source
 from pi_host.packages.sources.parsing import parse_source
 from pi_host.packages.sources.ranges import is_exact, npm_exact
 from pi_host.security.gate.decision import Refused
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
@@ -58,7 +59,9 @@ def gather_source(fetcher: Fetcher, source: Source, *, as_server: bool = False) 
     return list(_of_packages(fetcher, resolution, [], is_fixed=bool(source.extras)))
 
 
-def gather_successor(fetcher: Fetcher, id_: str, followed: str, kind: str) -> list[Gathered]:
+def gather_successor(
+    fetcher: Fetcher, id_: str, followed: str, kind: str, private_origin: str | None
+) -> list[Gathered]:
     """Resolve the newest release of something that is mirrored, whose `kind` is `server`, `tag` or other.
 
     A tag is followed by the highest tag that looks like a version.
@@ -66,6 +69,11 @@ def gather_successor(fetcher: Fetcher, id_: str, followed: str, kind: str) -> li
     source = parse_source(followed, Path("/"))
     if source.id != id_:  # a reviewer has approved that id, and no other address
         raise PiError(f"{id_} is not followed, since its source in the registry is another package's")
+    if private_origin and not _comes_from(fetcher, source, private_origin):  # a namesake is no successor
+        raise PiError(
+            f"{id_} was mirrored from {private_origin}, and this machine would get that name elsewhere",
+            "Name that place in your `packageIndexes` or .npmrc, or pass -l in a project that does.",
+        )
     if kind == "tag":
         with naming(source):
             newest = fetcher.git.latest(source) or source.want
@@ -101,6 +109,14 @@ def gather_lock(planner: Planner) -> list[Gathered]:
         if pins_for(planner.served, entry.key):
             found += gather_server(planner, entry)
     return found
+
+
+def _comes_from(fetcher: Fetcher, source: Source, origin: str) -> bool:
+    """Say whether this machine takes a name from that index or npm registry."""
+    if source.kind == "npm":
+        return redact(fetcher.npm.config.registry(source.name)) == origin
+    is_known = origin in [index.url for index in fetcher.python.indexes.ordered]
+    return is_known and fetcher.python.first_with(source.name).url == origin
 
 
 def _is_npm_server(fetcher: Fetcher, node: GraphNode) -> bool:

@@ -44,6 +44,10 @@ def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
             if plan.scope.name == "temporary":
                 raise PiError(refusal.message, "Try another version.")
             remedy = way_out(plan, fetcher, item) or refusal.hint
+            if fetcher.mirror:
+                recalled = {each.package for each in decision.heard if each.kind == "vulnerability"}
+                fix = fetcher.mirror.way_to_a_fix(item.pin, is_in_dependency=item.pin.name not in recalled)
+                remedy = f"{remedy} {fix}" if remedy else fix
             raise plan.refusing(item.pin, Refused(refusal.rule, refusal.message, remedy))
         if item.pin.releases[0] not in plan.heard:
             yield from (warning(f"{each.package} {item.pin.release}: {each}") for each in decision.heard)

@@ -46,7 +46,7 @@ def followed_sources(db: Connection, caller: Principal) -> list[dict[str, str]]:
     """List the sources to ask for newer releases: one for a package's tags, and each range or branch.
 
     What no reviewer has let out is not followed, since the scheduled command fetches with its own logins.
-    Nor is what the caller may not publish.
+    Nor is what the caller may not publish. A private name comes with the place that it is from.
     """
     ids.require_of_the_mirror(db, caller, "publish")
     found = {}
@@ -56,6 +56,8 @@ def followed_sources(db: Connection, caller: Principal) -> list[dict[str, str]]:
             kind = _kind_followed(row, source)
             key = (row.project, kind, "" if kind == "tag" else source)
             found[key] = {"name": row.project, "source": source, "kind": kind}
+            if not row.record["commit"] and row.project not in row.record["public"]:
+                found[key]["privateOrigin"] = row.record["origin"]
     return [found[key] for key in sorted(found)]
 
 

@@ -68,7 +68,10 @@ def holders(db: Connection, name: str, want: str | None) -> dict[str, list[dict[
     """
     found = _holders_of(db, name, want)
     for id_, version, own in _releases_that_bring(db, name, want):
-        for key, rows in _holders_of(db, id_, version).items():
+        through = _holders_of(db, id_, version)
+        if name.startswith("pypi:"):  # a machine reports its Python libraries by itself
+            del through["machines"]
+        for key, rows in through.items():
             found[key] += [row | {"version": own, "through": f"{id_}@{version}"} for row in rows]
     parts = [id_ for id_ in within(db, name) if id_ != name] if name.startswith("git:") else []
     for id_ in parts:
@@ -101,12 +104,7 @@ def _holders_of(db: Connection, name: str, want: str | None) -> dict[str, list[d
 
 
 def _releases_that_bring(db: Connection, name: str, want: str | None) -> list[tuple[str, str, str]]:
-    """List the id and version of each mirrored release with an npm package in its tree, and that package's.
-
-    A machine reports its Python libraries by itself.
-    """
-    if not name.startswith("npm:"):
-        return []
+    """List the id and version of each mirrored release with a package in its tree, and that package's."""
     query = select(*mirrored.c["project", "version"], mirror_parts.c.package_version).join(mirror_parts)
     rows = db.execute(query.where(mirror_parts.c.package == name, mirrored.c.project != name).distinct())
     chosen = [row for row in rows if not want or versions.is_within(row.package_version, want)]

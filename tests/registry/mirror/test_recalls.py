@@ -1,5 +1,8 @@
 """Advisories as the public databases write them, and the releases that they reach."""
 
+import re
+import shlex
+
 import pytest
 
 from pi_registry.packages.advisories import affecting
@@ -82,3 +85,27 @@ def test_a_record_about_a_repository_reaches_its_folders_pages_machines_and_hold
     by_commit = company.site.ask("POST", "/v1/query", by="member", json={"commit": repository.head})
     assert [each["id"] for each in by_commit.json()["vulns"]] == ["PI-1"]
     assert f"through {whole}#one" in company.reviewer("registry", "who", whole).stdout
+
+
+@pytest.mark.parametrize("ecosystem", ["npm", "PyPI"])
+def test_a_recalled_dependency_has_its_holders_and_the_refusal_leads_to_its_fix(company, name, ecosystem):
+    leaf, kind = f"{name}-leaf", ecosystem.lower()
+
+    def release_leaf(version):
+        company.npm(leaf, version, {"index.js": ""}), company.upstream.wheel(leaf, version, library=True)
+
+    release_leaf("1.0.0")
+    company.npm(name, "1.0.0", dependencies={leaf: "^1"}), company.upstream.wheel(name, requires=[leaf])
+    company.mirror(f"{kind}:{name}")
+    member = company.member(blockAdvisories="high")
+    member.install(f"{kind}:{name}")
+    record = advisory(leaf, ecosystem=ecosystem)
+    assert f"pypi:{leaf} or npm:{leaf}" in company.advise(leaf, record, code=1).stderr
+    company.advise(f"{kind}:{leaf}", record)
+    assert f"through {kind}:{name}@1.0.0" in company.reviewer("registry", "who", f"{kind}:{leaf}").stdout
+
+    release_leaf("1.1.0")
+    asked = re.search(r"`pi registry mirror (.*?) --index", member("update", "--yes", code=1).stderr)
+    company.mirror(*shlex.split(asked[1]))
+    member("update", "--yes")
+    assert member.versions() == {name: "1.0.0"}

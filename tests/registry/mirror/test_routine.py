@@ -46,6 +46,20 @@ def test_a_branch_or_dist_tag_is_where_its_source_has_it_and_every_source_is_fol
     assert member.lock()["kit"]["commit"] == first
 
 
+def test_a_private_package_is_not_followed_to_a_public_namesake(team, new_server):
+    own = new_server("own")
+    own.wheel("kit"), own.npm("@acme/kit", "1.0.0", SKILL)
+    team.job.write("settings.json", {"packageIndexes": {"own": own.index}}, local=True)
+    (npmrc := team.job.home / ".npmrc").write_text(f"@acme:registry={own.url}/npm/")
+    team.mirror("-l", "kit", "npm:@acme/kit", approve=False)
+    own.wheel("kit", "1.1.0"), own.npm("@acme/kit", "1.1.0", SKILL)
+    team.upstream.wheel("kit", "9.0.0"), team.npm("@acme/kit", "9.0.0")
+    assert team.mirror("-l", "--update", approve=False) == ["npm:@acme/kit@1.1.0", "pypi:kit@1.1.0"]
+    npmrc.unlink(), team.upstream.requests.clear()
+    done = team.job("registry", "mirror", "--update", code=1)
+    assert done.stderr.count(f"was mirrored from {own.url}") == 2 and team.upstream.requests == []
+
+
 def test_a_source_that_fails_costs_only_itself_and_a_refused_file_is_named(team):
     team.npm("kit", "1.0.0")
     team.npm("big", "1.0.0", {"data": os.urandom(1_300_000).hex()})
@@ -53,6 +67,7 @@ def test_a_source_that_fails_costs_only_itself_and_a_refused_file_is_named(team)
     done = team.job("registry", "mirror", "git:nonsense", "mcp:nothing", "npm:uses-big", "npm:kit", code=1)
     assert done.stdout == "Mirrored npm:kit 1.0.0\n" and done.stderr.count("error: ") == 3
     assert "big@1.0.0 was not uploaded" in done.stderr
+    assert "there is no lock" in team.job("registry", "mirror", "--locked", code=1).stderr
 
 
 def test_the_first_to_mirror_owns_a_package_until_there_is_an_organisation(team):

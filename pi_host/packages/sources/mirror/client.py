@@ -118,12 +118,23 @@ class Mirror:
 
     def lacks(self, what: str, *arguments: str) -> NotMirrored:
         """Make the refusal of something that is not there. `arguments` would bring it into the mirror."""
-        command = shlex.join(["pi", "registry", "mirror", *arguments, "--index", self.url])
+        command = self._command(*arguments)
         where = ", in a checkout that has this lock" if _LOCK in arguments else ""
         return NotMirrored(
             f"{what} is not in the mirror {self.url}, or has not passed review there",
             f"Policy allows no other source. Ask someone who publishes there to run `{command}`{where}.",
         )
+
+    def way_to_a_fix(self, pin: Pin, *, is_in_dependency: bool) -> str:
+        """Say how a fix for a recalled release gets into the mirror."""
+        if is_in_dependency:
+            command = self._command(_spec(pin), *(["--server"] if pin.server else []), "--renew")
+        else:  # a library is not followed by itself
+            command = self._command(pin.id if pin.library else "--update")
+        return f"If the mirror has no fix yet, ask someone who publishes there to run `{command}`."
+
+    def _command(self, *arguments: str) -> str:
+        return shlex.join(["pi", "registry", "mirror", *arguments, "--index", self.url])
 
     def _get(self, path: str, shape: type[T], post: Any = None) -> T:
         url = f"{self.url}/mirror/{path}"
