@@ -44,6 +44,10 @@ def check_plan(plan: Plan, fetcher: Fetcher) -> Iterator[Note]:
             if plan.scope.name == "temporary":
                 raise PiError(refusal.message, "Try another version.")
             remedy = way_out(plan, fetcher, item) or refusal.hint
+            if fetcher.mirror:
+                recalled = {each.package for each in decision.heard if each.kind == "vulnerability"}
+                fix = fetcher.mirror.way_to_a_fix(item.pin, is_in_dependency=item.pin.name not in recalled)
+                remedy = f"{remedy} {fix}" if remedy else fix
             raise plan.refusing(item.pin, Refused(refusal.rule, refusal.message, remedy))
         if item.pin.releases[0] not in plan.heard:
             yield from (warning(f"{each.package} {item.pin.release}: {each}") for each in decision.heard)
@@ -64,15 +68,17 @@ def _refuse_unmirrored(plan: Plan, fetcher: Fetcher, pin: Pin) -> None:
 
 def _require_mirrored(fetcher: Fetcher, pin: Pin) -> None:
     """Raise unless the mirror offers a pin. The store may hold it all the same, as from before the policy."""
-    assert fetcher.mirror
-    is_from_elsewhere = pin.kind in ("npm", "git")
+    mirror = fetcher.mirror
+    assert mirror
+    needs_own_release = pin.kind in ("npm", "git")
     if pin.index:
-        fetcher.python.listing(pin, best_file(pin))
-        is_from_elsewhere = not pin.library and not fetcher.mirror.serves(
-            fetcher.python.indexes.named(pin.index)
-        )
-    if is_from_elsewhere or pin.modules:
-        fetcher.mirror.require(pin)
+        _, offered = fetcher.python.listing(pin, best_file(pin))
+        if offered.hash != pin.files[offered.name]:
+            raise mirror.lacks(f"the {offered.name} that is locked", "--locked")
+        is_registrys = mirror.serves(fetcher.python.indexes.named(pin.index))
+        needs_own_release = not (pin.library or is_registrys)
+    if needs_own_release or pin.modules:
+        mirror.require(pin)
 
 
 def _ask_services(

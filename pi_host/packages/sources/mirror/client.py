@@ -56,7 +56,7 @@ class Mirror:
         return [release for release in self.releases(pin.id) if _has_files_of(release, pin)]
 
     def tree_of(self, pin: Pin, *, is_server: bool) -> OfferedRelease:
-        """Return the release whose npm dependencies a new pin gets: the last to be approved, yanks aside."""
+        """Return the release whose npm dependencies a new pin gets: the last one mirrored, yanks aside."""
         copies = [release for release in self.copies_of(pin) if release.is_server == is_server]
         if not copies:
             arguments = ["--server", _spec(pin)] if is_server else [_spec(pin)]
@@ -118,12 +118,23 @@ class Mirror:
 
     def lacks(self, what: str, *arguments: str) -> NotMirrored:
         """Make the refusal of something that is not there. `arguments` would bring it into the mirror."""
-        command = shlex.join(["pi", "registry", "mirror", *arguments, "--index", self.url])
+        command = self._command(*arguments)
         where = ", in a checkout that has this lock" if _LOCK in arguments else ""
         return NotMirrored(
-            f"{what} is not in the mirror {self.url}, or waits there for review",
+            f"{what} is not in the mirror {self.url}, or has not passed review there",
             f"Policy allows no other source. Ask someone who publishes there to run `{command}`{where}.",
         )
+
+    def way_to_a_fix(self, pin: Pin, *, is_in_dependency: bool) -> str:
+        """Say how a fix for a recalled release gets into the mirror."""
+        if is_in_dependency:
+            command = self._command(_spec(pin), *(["--server"] if pin.server else []), "--renew")
+        else:  # a library is not followed by itself
+            command = self._command(pin.id if pin.library else "--update")
+        return f"If the mirror has no fix yet, ask someone who publishes there to run `{command}`."
+
+    def _command(self, *arguments: str) -> str:
+        return shlex.join(["pi", "registry", "mirror", *arguments, "--index", self.url])
 
     def _get(self, path: str, shape: type[T], post: Any = None) -> T:
         url = f"{self.url}/mirror/{path}"
@@ -150,6 +161,11 @@ def on_offer(releases: Sequence[OfferedRelease], kept: Sequence[Pin]) -> list[Of
     """Leave out the releases that are yanked, unless a lock has them."""
     locked = {(pin.version, pin.commit) for pin in kept}
     return [each for each in releases if each.yanked is None or (each.version, each.commit) in locked]
+
+
+def by_rank(releases: Sequence[OfferedRelease], ref: str) -> list[OfferedRelease]:
+    """Order releases so that the last is where a branch or tag was last seen at its source."""
+    return sorted(releases, key=lambda each: each.refs[ref].rank if ref in each.refs else 0)
 
 
 def _has_files_of(release: OfferedRelease, pin: Pin) -> bool:
