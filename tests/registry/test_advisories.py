@@ -38,3 +38,11 @@ def test_a_range_that_a_host_could_not_read_is_refused(site, name):
     site.change(
         "POST", f"{name}/advisories", 400, **with_entry(advisory(name), versions=["1"], ranges=ranges)
     )
+
+
+def test_a_severity_with_a_slip_in_it_is_refused(site, name):
+    site.publish(name)
+    for word, status in (("CRITICAL.", 400), ("severe", 400), (9, 400), (" Critical", 204), ("UNKNOWN", 204)):
+        site.change(
+            "POST", f"{name}/advisories", status, **advisory(name, database_specific={"severity": word})
+        )

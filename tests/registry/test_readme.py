@@ -29,3 +29,8 @@ REL = 'rel="nofollow ugc noopener"'
 )
 def test_html_keeps_its_text_and_structure_and_nothing_else(text, expected):
     assert markdown(text, {"docs/a.png": "/a"}.get).strip() == expected
+
+
+def test_tags_past_the_limit_of_depth_are_dropped_and_their_text_is_kept():
+    page = markdown("<div>" * 5000 + "deep")
+    assert page.count("<div>") == 200 and "deep" in page

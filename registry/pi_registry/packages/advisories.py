@@ -11,8 +11,8 @@ from packaging.version import VERSION_PATTERN, Version
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
-from pi_common.osv import defined_ecosystem, group_by_alias, ids_of, is_affected
-from pi_common.severity import gravest, is_malware, rate
+from pi_common.osv import defined_ecosystem, field_of, group_by_alias, ids_of, is_affected
+from pi_common.severity import SEVERITIES, gravest, is_malware, rate
 from pi_registry.accounts import access, ids, names
 from pi_registry.accounts.tokens import Principal
 from pi_registry.packages import versions
@@ -91,6 +91,10 @@ def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> N
         have_starts = [any("introduced" in event for event in each.events) for each in affected.ranges]
         if not (affected.versions or have_starts) or not all(have_starts):
             raise Refusal(400, f"{record.id} needs `versions` or ranges, each with an `introduced` event")
+    written = field_of(record.database_specific, "severity")
+    if written not in (None, "", "UNKNOWN") and not rate({"database_specific": record.database_specific}, []):
+        # It would count as unrated, which `"blockAdvisories": "critical"` lets through.
+        raise Refusal(400, f"{record.id}: its severity must be one of {', '.join(SEVERITIES)}")
     if _is_deeper(dict(record) | {"affected": list(map(dict, record.affected))}, MAX_DEPTH):
         raise Refusal(400, f"{record.id} is nested over the limit of {MAX_DEPTH} deep")
     try:

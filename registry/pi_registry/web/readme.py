@@ -3,6 +3,7 @@
 import html
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable
 from urllib.parse import unquote
 
@@ -15,6 +16,8 @@ _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _TEXT = "p div span br hr blockquote pre code kbd samp a b i u s em strong del ins sub sup small"
 _STRUCTURE = "ul ol li dl dt dd table caption thead tbody tfoot tr th td details summary"
 _TAGS = {*_HEADINGS, *_TEXT.split(), *_STRUCTURE.split()}
+MAX_DEPTH = 200  # of tags that are open at once
+_NEVER_NESTED = ("a", "br", "hr", "p", "li", "dt", "dd", "tr", "th", "td")
 _WRAPPERS = ("picture", "source", "center", "font", "figure", "figcaption")  # only what is in them is shown
 _ATTRIBUTES = {"a": {"href"}, "ol": {"start"}} | {heading: {"id"} for heading in _HEADINGS}
 _IN_A_TAG = r"""(?:[^<>"']|"[^"<]*"|'[^'<]*'){0,2000}"""  # where a quoted `>` ends nothing
@@ -56,6 +59,7 @@ class _Rewriter:
     def __init__(self, locate: Locator) -> None:
         self._locate = locate
         self._is_in_link = False
+        self._open = Counter[str]()  # by tag
 
     def rewrite(self, found: re.Match[str]) -> str:
         slash, tag, attributes = found[1], (found[2] or "").lower(), found[3] or ""
@@ -65,6 +69,8 @@ class _Rewriter:
             return self._image(attributes)
         if tag not in _TAGS:
             return html.escape(found[0], quote=False)
+        if self._is_too_deep(tag, closes=bool(slash)):
+            return " "
         if tag == "a":
             href = None if slash else self._target(_attribute(attributes, "href"))
             self._is_in_link = bool(href)
@@ -72,6 +78,18 @@ class _Rewriter:
         if tag in _HEADINGS and (anchor := _attribute(attributes, "id")):
             return f'<{tag} id="readme-{escape(anchor)}">'
         return found[0] if tag == "ol" else f"<{slash}{tag}>"
+
+    def _is_too_deep(self, tag: str, *, closes: bool) -> bool:
+        """Count a tag, and say whether to drop it. The sanitiser's time grows as the square of the depth."""
+        if tag in _NEVER_NESTED:
+            return False
+        if closes:
+            self._open[tag] = max(self._open[tag] - 1, 0)
+        elif self._open.total() >= MAX_DEPTH:
+            return True
+        else:
+            self._open[tag] += 1
+        return False
 
     def _image(self, attributes: str) -> str:
         words = escape(_attribute(attributes, "alt") or "image")
