@@ -92,7 +92,7 @@ def advise(db: Connection, caller: Principal, name: str, record: OsvRecord) -> N
         if not (affected.versions or have_starts) or not all(have_starts):
             raise Refusal(400, f"{record.id} needs `versions` or ranges, each with an `introduced` event")
     written = field_of(record.database_specific, "severity")
-    if written not in (None, "", "UNKNOWN") and not rate({"database_specific": record.database_specific}, []):
+    if written not in (None, "", "UNKNOWN") and not rate(dict(record), map(dict, record.affected)):
         # It would count as unrated, which `"blockAdvisories": "critical"` lets through.
         raise Refusal(400, f"{record.id}: its severity must be one of {', '.join(SEVERITIES)}")
     if _is_deeper(dict(record) | {"affected": list(map(dict, record.affected))}, MAX_DEPTH):
