@@ -75,6 +75,7 @@ def serve_plugin(server, place):
     return repository.commit({})
 
 
+@pytest.mark.timeout(480)  # two minutes by itself, and three beside other tests
 def test_the_page_mirrors_reviews_installs_updates_rotates_and_recalls(
     pi, reference, model, server, browser, trust_env, tmp_path
 ):
