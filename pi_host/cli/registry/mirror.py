@@ -16,6 +16,7 @@ from pi_host.packages.manager import Manager
 from pi_host.packages.registry_client import Registry
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
@@ -150,8 +151,12 @@ class _Run:
             note("\n".join(filter(None, [f"error: {about}{error.message}", error.hint])))
 
 
+def _rules(manager: Manager, scope: ScopeFiles) -> Rules:
+    return manager.rulebook.for_scope(scope.name).without_mirror()
+
+
 def _fetcher(manager: Manager, scope: ScopeFiles) -> Fetcher:
-    return manager.fetcher(scope, manager.rulebook.for_scope(scope.name).without_mirror())
+    return manager.fetcher(scope, _rules(manager, scope))
 
 
 def _of_text(manager: Manager, text: str, local: bool, *, as_server: bool) -> Found:
@@ -165,7 +170,7 @@ def _of_text(manager: Manager, text: str, local: bool, *, as_server: bool) -> Fo
         return fetcher, gather_source(fetcher, source, as_server=as_server)
     for scope in reversed(manager.scopes_for(local)):
         for entry in (each for each in servers_of(scope) if each.name == text.removeprefix("mcp:")):
-            planner = manager.planner(scope, rules=_fetcher(manager, scope).rules)
+            planner = manager.planner(scope, rules=_rules(manager, scope))
             return planner.fetcher, gather_server(planner, entry)
     raise PiError(
         f"no mcp.json here has a server {text[4:]}", "Or name its package, as npm:NAME or pypi:NAME."
@@ -175,7 +180,7 @@ def _of_text(manager: Manager, text: str, local: bool, *, as_server: bool) -> Fo
 def _of_lock(manager: Manager, scope: ScopeFiles) -> Found:
     from pi_host.packages.mirroring.gathering import gather_lock
 
-    planner = manager.planner(scope, frozen=True, rules=_fetcher(manager, scope).rules)
+    planner = manager.planner(scope, frozen=True, rules=_rules(manager, scope))
     return planner.fetcher, gather_lock(planner)
 
 

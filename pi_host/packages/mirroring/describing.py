@@ -111,8 +111,9 @@ class Describer:
     def _of_git(self, node: GraphNode) -> dict[str, Any]:
         pin, git = node.pin, self.fetcher.git
         archive, pack = self._archive_of(node), git.pack(node.source, pin, self.fetcher.store.scratch())
-        self.files[file_key(file_hash(archive))] = Upload("the archive of its files", lambda: archive)
-        self.files[file_key(file_hash(pack))] = Upload("the pack of its whole commit", lambda: pack)
+        archive_hash, pack_hash = file_hash(archive), file_hash(pack)
+        self.files[file_key(archive_hash)] = Upload("the archive of its files", lambda: archive)
+        self.files[file_key(pack_hash)] = Upload("the pack of its whole commit", lambda: pack)
         signed = git.evidence(node.source, pin)
         of_tag = [each for each in signed if base64.b64decode(each["git"]).startswith(b"object ")]
         name = re.sub(r"[^A-Za-z0-9_]+", "-", node.source.name).strip("-")[:100] or "package"
@@ -122,8 +123,8 @@ class Describer:
             "commit": pin.commit,
             "digest": pin.digest,
             "origin": redact(node.source.location),
-            "archives": [{"name": f"{name}.tar", "hash": file_hash(archive), "signatures": of_commit}],
-            "pack": file_hash(pack),
+            "archives": [{"name": f"{name}.tar", "hash": archive_hash, "signatures": of_commit}],
+            "pack": pack_hash,
             "refs": {} if pin.follows == "commit" else {pin.ref or "": ref},
             "submodules": pin.submodules,
             "siblings": pin.siblings,
@@ -163,7 +164,7 @@ class Describer:
 
     def _is_registrys(self, pin: Pin) -> bool:
         index = self.fetcher.python.indexes.named(pin.index) if pin.index else None
-        return index is not None and f"{index.url}/".startswith(f"{self.registry_url}/")
+        return index is not None and index.is_on(self.registry_url)
 
     def _public(self, pins: Sequence[Pin]) -> list[str]:
         def is_public(pin: Pin) -> bool:

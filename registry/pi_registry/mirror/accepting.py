@@ -60,10 +60,11 @@ def accept(
     with database.reading() as db:
         _ownership(db, caller, release)
         is_new = _existing(db, release, renew=renew) is None
-        lacking = missing(db, caller, parts.kept_keys(release)) if is_new else []
+        keys = parts.kept_keys(release) if is_new else set()
+        lacking = missing(db, caller, keys)
         if lacking or (is_new and not create):
             return {"missing": lacking}
-        uploaded, version = parts.uploaded(db, parts.kept_keys(release)), _free_version(db, release)
+        uploaded, version = parts.uploaded(db, keys), _free_version(db, release)
     prepared = _prepare(blobs, settings, release, version, uploaded) if is_new else None
     with database.writing() as db:
         ownership, row = _ownership(db, caller, release), _existing(db, release, renew=renew)
@@ -157,9 +158,8 @@ def _prepare(
     blobs: Blobs, settings: RegistrySettings, release: MirroredRelease, version: str, uploaded: dict[str, Any]
 ) -> _Prepared:
     prefix = hashlib.sha256(f"{release.id} {version}".encode()).hexdigest()[:10]
-    names = {
-        file.name: f"{prefix}_{file.name}" for file in release.archives
-    }  # no two files may have one name
+    # No two files in the registry may have one name.
+    names = {file.name: f"{prefix}_{file.name}" for file in release.archives}
     description = describe_mirrored(blobs, release, {key: row.sha256 for key, row in uploaded.items()}, names)
     archives = []
     for file in release.archives:

@@ -30,7 +30,8 @@ def store(database: Database, blobs: Blobs, caller: Principal, key: str, content
     algorithm, _, expected = key.partition("-")
     if _hash(content, algorithm) != expected:
         raise Refusal(400, "the file does not have the hash that it was sent under")
-    row: dict[str, Any] = {"sha256": _hash(content, "sha256"), "size": content.seek(0, io.SEEK_END)}
+    sha256 = expected if algorithm == "sha256" else _hash(content, "sha256")
+    row: dict[str, Any] = {"sha256": sha256, "size": content.seek(0, io.SEEK_END)}
     with database.reading() as db:
         _admit(db, caller, key, row["size"])
     row["core_metadata"] = _metadata_of_wheel(content)

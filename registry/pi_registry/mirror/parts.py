@@ -37,17 +37,23 @@ def uploaded(db: Connection, keys: Collection[str]) -> dict[str, Any]:
 def check_no_namesake(db: Connection, parts: Sequence[Part]) -> None:
     """Raise if a file has the name of one with other bytes, since a reviewer would take it for that one."""
     fixed = [part for part in parts if not part["package"].startswith("git:")]  # a commit's archives vary
-    named: dict[tuple[str, str], str] = {}
+    first: dict[tuple[str, str], str] = {}  # by a package and a file's name: its key in this release
+    for part in fixed:
+        key = first.setdefault((part["package"], part["filename"]), part["key"])
+        _check_one_file(db, key, part)
     others = db.execute(parts_query().where(mirror_parts.c.package.in_({part["package"] for part in fixed})))
-    for part in (*fixed, *(row._asdict() for row in others.all() if row.review != "rejected")):
-        name = (part["package"], part["filename"])
-        key = named.get(name, part["key"]) if "review" in part else named.setdefault(name, part["key"])
-        if key != part["key"] and not _is_one_file(db, key, part["key"]):
-            raise Refusal(
-                409,
-                f"{part['package']} {part['package_version']} is mirrored with other bytes. "
-                "Find out which are right: a release with the wrong ones must be rejected",
-            )
+    for other in others.all():
+        if other.review != "rejected" and (other.package, other.filename) in first:
+            _check_one_file(db, first[other.package, other.filename], other._asdict())
+
+
+def _check_one_file(db: Connection, key: str, part: Part) -> None:
+    if key != part["key"] and not _is_one_file(db, key, part["key"]):
+        raise Refusal(
+            409,
+            f"{part['package']} {part['package_version']} is mirrored with other bytes. "
+            "Find out which are right: a release with the wrong ones must be rejected",
+        )
 
 
 def _is_one_file(db: Connection, one: str, other: str) -> bool:

@@ -156,13 +156,13 @@ class GitRepositories:
 
     def use_pack(self, source: Source, pin: Pin, pack: Path) -> None:
         """Take the pinned commit from an export's pack, in place of its server."""
-        self._fetched[source.id, pin.commit or ""] = self._from_pack(pack, pin.commit or "", "the export")
+        commit = pin.commit or ""
+        self._fetched[source.id, commit] = self._from_pack(pack, commit, "the export", "Export it again.")
 
-    def _from_pack(self, pack: Path, commit: str, holder: str) -> Fetched:
+    def _from_pack(self, pack: Path, commit: str, holder: str, remedy: str | None = None) -> Fetched:
         from pi_host.packages.sources.git.repository import Repository
 
         repository = Repository(self._store.scratch(), "", self._network.rules)
-        remedy = "Export it again." if holder == "the export" else None
         try:
             repository.add_pack(pack)
         except PiError:

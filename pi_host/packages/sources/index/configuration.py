@@ -80,6 +80,10 @@ class Index:
         login = ":".join(quote(part, safe="") for part in self.login) + "@" if self.login else ""
         return self.url.replace("://", f"://{login}", 1)
 
+    def is_on(self, registry: str) -> bool:
+        """Say whether it is served at a registry's address, or below it."""
+        return f"{self.url}/".startswith(f"{registry}/")
+
     def headers(self, url: str) -> Headers:
         """Return the headers for a request. Credentials go only to the index's own host."""
         own = urlsplit(self.url)

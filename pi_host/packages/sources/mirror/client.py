@@ -37,7 +37,7 @@ class Mirror:
 
     def serves(self, index: Index | None) -> bool:
         """Say whether a Python index is on this registry, and so needs no copy."""
-        return index is not None and f"{index.url}/".startswith(f"{self.url}/")
+        return index is not None and index.is_on(self.url)
 
     def releases(self, id_: str) -> list[OfferedRelease]:
         """List the releases of a package that may be installed, in the order in which they were mirrored."""
