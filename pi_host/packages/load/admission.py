@@ -1,7 +1,6 @@
 """Letting a server start: the lock, policy and its grant decide whether, and with what command line."""
 
 import os
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from pi_common.permissions import Permissions
 from pi_common.runnable import LITERAL_KEY
 from pi_host.config.places import Places
 from pi_host.packages.data_folders import data_folder
-from pi_host.packages.load.package import InstalledPackage
+from pi_host.packages.load.package import InstalledPackage, servers_brought
 from pi_host.packages.load.plugin_options import option_variables
 from pi_host.packages.load.server_entries import entry_of, own_secrets, secrets_in, with_secret_options
 from pi_host.packages.load.servers import server_status
@@ -146,16 +145,7 @@ class Admission:
 
     @cached_property
     def _brought(self) -> dict[str, tuple[InstalledPackage, str]]:
-        """Map each name to a package and its server.
-
-        If two use one name, the later is prefixed with its package's.
-        """
-        found: dict[str, tuple[InstalledPackage, str]] = {}
-        for package in self.packages:
-            for name in package.parts.get("servers", ()):
-                longer = re.sub(r"[^A-Za-z0-9_-]", "-", f"{package.name}-{name}")
-                found[longer if name in found else name] = package, name
-        return found
+        return servers_brought(self.packages)
 
 
 def _check_host(commands: PackageCommands, url: str) -> None:

@@ -1,6 +1,7 @@
 """A package as the agent is handed it: one that loads, or one that is held back."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -67,6 +68,19 @@ class InstalledPackage:
         modules = dict.fromkeys(self.modules, "")
         hooks = [CommandHook.from_table(hook) for hook in self.parts.get("hooks", ())]
         return may_guard(Contents(modules=modules, resources=self.resources, hooks=hooks), self.root)
+
+
+def servers_brought(packages: Iterable[InstalledPackage]) -> dict[str, tuple[InstalledPackage, str]]:
+    """Map the name that each MCP server of these packages goes by to its package and its own name.
+
+    If two use one name, the later is prefixed with its package's.
+    """
+    found: dict[str, tuple[InstalledPackage, str]] = {}
+    for package in packages:
+        for name in package.parts.get("servers", ()):
+            longer = re.sub(r"[^A-Za-z0-9_-]", "-", f"{package.name}-{name}")
+            found[longer if name in found else name] = package, name
+    return found
 
 
 class HeldBack(NamedTuple):
