@@ -1,6 +1,7 @@
 """Markdown that starts with a block of YAML between two `---` lines."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,15 @@ def read_body(path: Path) -> str:
     text = read_text(path)
     block = _BLOCK.match(text)
     return text[block.end() if block else 0 :].strip()
+
+
+def with_frontmatter(fields: Mapping[str, Any], body: str) -> str:
+    """Write Markdown that starts with these fields. Those with no value are left out."""
+    import yaml
+
+    given = {key: value for key, value in fields.items() if value not in (None, "")}
+    block = yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=MAX_CHARS)
+    return f"---\n{block}---\n\n{body}\n"
 
 
 def read_fields(path: Path, *, is_lenient: bool = False) -> dict[str, Any]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pi_common.frontmatter import with_frontmatter
 from pi_common.other_agents.interface import (
     USUAL_PLACES,
     AgentFiles,
@@ -19,6 +20,21 @@ from pi_common.other_agents.interface import (
     PluginFormat,
     ServerFormat,
     ToolNames,
+)
+from pi_common.other_agents.writing import (
+    Command,
+    Entry,
+    File,
+    GatedHook,
+    GatedServer,
+    Listing,
+    Locations,
+    Subagent,
+    Table,
+    Writer,
+    defused,
+    failing_closed,
+    grouped_hook,
 )
 from pi_common.runnable import CommandHook
 from pi_sdk.errors import PiError
@@ -288,6 +304,62 @@ COMMANDS = CommandFormat(
     splits_arguments=True,
 )
 
+
+def _server(server: GatedServer) -> Table:
+    return {"command": server.words[0], "args": server.words[1:]}
+
+
+def _command(command: Command) -> Iterator[File]:
+    text = command.text("$ARGUMENTS", lambda number: f"$ARGUMENTS[{number - 1}]")
+    fields = {"description": command.description, "argument-hint": command.hint}
+    yield File(f"{command.name}.md", with_frontmatter(fields, defused(text, _STARTS_A_SHELL_LINE)))
+
+
+def _subagent(agent: Subagent) -> File:
+    fields: Table = {"name": agent.name, "description": agent.description}
+    if agent.own_fields:
+        fields |= agent.own_fields
+    elif agent.tools is not None:  # an empty field would give it every tool
+        fields["tools"] = ", ".join(HOOKS.tools.names[tool][0] for tool in agent.tools) or "TodoWrite"
+    return File(f"{agent.name}.md", with_frontmatter(fields, agent.prompt))
+
+
+def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
+    for hook in hooks:
+        yield grouped_hook(hook.event, failing_closed(hook), hook.seconds)
+
+
+def _locations(servers: Listing, *hooks: Listing) -> Locations:
+    return Locations(
+        skills=(".claude/skills",),
+        commands=(".claude/commands",),
+        agents=(".claude/agents",),
+        servers=(servers,),
+        hooks=(Listing((".claude/settings.json",), ("hooks",)), *hooks),
+    )
+
+
+# Arguments are filled in first, and one that is empty may bring a `!` and its neighbours together.
+_ANY_ARGUMENTS = r"(?:\$\w++(?:\[\d++\])?)*+"
+_STARTS_A_SHELL_LINE = rf"(?<!\S){_ANY_ARGUMENTS}(?:!(?={_ANY_ARGUMENTS}`))|```(?={_ANY_ARGUMENTS}!)"
+WRITER = Writer(
+    id="claude",
+    project=_locations(
+        Listing((".mcp.json",), ("mcpServers",)),
+        Listing((".claude/settings.local.json",), ("hooks",), is_written=False),
+    ),
+    home=_locations(Listing((".claude.json",), ("mcpServers",))),
+    server=_server,
+    command=_command,
+    subagent=_subagent,
+    events=HOOKS.events,
+    hooks=_hooks,
+    moved_by={".claude": ("CLAUDE_CONFIG_DIR", "."), ".claude.json": ("CLAUDE_CONFIG_DIR", ".claude.json")},
+    built_in_agents=("explore", "plan", "general-purpose"),
+    hides_skills=True,
+    runs_in_skills=_STARTS_A_SHELL_LINE,
+)
+
 AGENT = OtherAgent(
     name="Claude Code",
     files=AgentFiles(
@@ -320,4 +392,5 @@ AGENT = OtherAgent(
     ),
     models={"anthropic": r"haiku|sonnet|opus|claude-[\w.-]+"},
     find_set_up=_find_set_up,
+    writer=WRITER,
 )

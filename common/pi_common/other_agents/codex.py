@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pi_common.frontmatter import with_frontmatter
 from pi_common.other_agents import claude_code
 from pi_common.other_agents.interface import USUAL_PLACES, AgentFiles, OtherAgent, Placeholders, PluginFormat
+from pi_common.other_agents.writing import (
+    SHARED_SKILLS,
+    Command,
+    Entry,
+    File,
+    GatedHook,
+    GatedServer,
+    Listing,
+    Locations,
+    Subagent,
+    Table,
+    Writer,
+    failing_closed,
+    grouped_hook,
+)
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:
@@ -48,6 +64,60 @@ def _find_set_up(search: Search) -> Iterator[Found]:
     yield from plugins_of(enabled, markets, home)
 
 
+def _server(server: GatedServer) -> Table:
+    entry: Table = {"command": server.words[0], "args": server.words[1:]}
+    return entry | {"env_vars": list(server.variables)} if server.variables else entry
+
+
+def _command(command: Command) -> Iterator[File]:
+    """Codex has no commands. A skill that only the user can call, as `$NAME`, stands in for one."""
+    fields = {"name": command.name, "description": command.description}
+    text = command.text("<what the user wrote after this skill's name>")
+    yield File(f"{command.name}/SKILL.md", with_frontmatter(fields, text))
+    yield File(f"{command.name}/agents/openai.yaml", "policy:\n  allow_implicit_invocation: false\n")
+
+
+def _subagent(agent: Subagent) -> File:
+    import tomli_w
+
+    fields = {"name": agent.name, "description": agent.description}
+    if agent.is_read_only:
+        fields["sandbox_mode"] = "read-only"
+    fields["developer_instructions"] = agent.prompt
+    return File(f"{agent.name}.toml", tomli_w.dumps(fields, multiline_strings=True))
+
+
+def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
+    for hook in hooks:
+        yield grouped_hook(hook.event, failing_closed(hook), hook.seconds)
+
+
+_EVENTS = """PreToolUse PostToolUse UserPromptSubmit Stop SessionStart SessionEnd SubagentStart SubagentStop
+PreCompact PostCompact"""
+_LOCATIONS = Locations(
+    skills=(SHARED_SKILLS, ".codex/skills"),
+    commands=(".codex/skills",),
+    agents=(".codex/agents",),
+    servers=(Listing((".codex/config.toml",), ("mcp_servers",)),),
+    hooks=(
+        Listing((".codex/hooks.json",), ("hooks",)),
+        Listing((".codex/config.toml",), ("hooks",), is_written=False),
+    ),
+)
+WRITER = Writer(
+    id="codex",
+    project=_LOCATIONS,
+    home=_LOCATIONS,
+    server=_server,
+    command=_command,
+    subagent=_subagent,
+    events={name: name for name in _EVENTS.split()},
+    hooks=_hooks,
+    moved_by={".codex": ("CODEX_HOME", ".")},
+    built_in_agents=("default", "worker", "explorer"),
+    limits_tools=False,
+)
+
 AGENT = OtherAgent(
     name="Codex",
     files=AgentFiles(
@@ -65,4 +135,5 @@ AGENT = OtherAgent(
     ),
     placeholders=Placeholders(root=("PLUGIN_ROOT",), data=("PLUGIN_DATA",)),
     find_set_up=_find_set_up,
+    writer=WRITER,
 )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pi_common.frontmatter import with_frontmatter
 from pi_common.other_agents import claude_code
 from pi_common.other_agents.interface import (
     USUAL_PLACES,
@@ -14,6 +16,20 @@ from pi_common.other_agents.interface import (
     Placeholders,
     PluginFormat,
     ServerFormat,
+)
+from pi_common.other_agents.writing import (
+    SHARED_SKILLS,
+    Command,
+    Entry,
+    File,
+    GatedHook,
+    GatedServer,
+    Listing,
+    Locations,
+    Subagent,
+    Table,
+    Writer,
+    failing_closed,
 )
 from pi_common.runnable import GUARD_EVENT
 from pi_sdk.errors import PiError
@@ -96,6 +112,79 @@ def _finish(parts: Parts) -> None:
         parts.leave_out(Omission.FEATURE, "sets of hooks in the folders of hooks/")
 
 
+def _server(server: GatedServer) -> Table:
+    return {"type": "stdio", "command": server.words[0], "args": server.words[1:]}
+
+
+def _command(command: Command) -> Iterator[File]:
+    """A skill that only the user can call is a command both in the terminal and in VS Code."""
+    fields = {"name": command.name, "description": command.description, "argument-hint": command.hint}
+    text = command.text("<what the user wrote after this command>")
+    yield File(
+        f"{command.name}/SKILL.md", with_frontmatter(fields | {"disable-model-invocation": True}, text)
+    )
+
+
+def _subagent(agent: Subagent) -> File:
+    fields: Table = {"name": agent.name, "description": agent.description}
+    if agent.own_fields:
+        fields |= {key: value for key, value in agent.own_fields.items() if key in ("tools", "model")}
+    elif agent.tools is not None:
+        fields["tools"] = list(
+            dict.fromkeys(AGENT_TOOLS[tool][0] for tool in agent.tools if tool in AGENT_TOOLS)
+        )
+    return File(f"{agent.name}.agent.md", with_frontmatter(fields, agent.prompt))
+
+
+def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
+    for hook in hooks:
+        line = failing_closed(hook)
+        yield Entry(hook.event, {"type": "command", "bash": line, "timeoutSec": hook.seconds}, line)
+
+
+def _hook_listings(folder: str, *settings: str) -> tuple[Listing, ...]:
+    return (
+        Listing((f"{folder}/pi-host.json",), ("hooks",), initial={"version": 1}),
+        Listing((f"{folder}/*.json", *settings), ("hooks",), is_written=False),
+    )
+
+
+_EVENTS = (
+    "PreToolUse PostToolUse PostToolUseFailure UserPromptSubmit Stop SubagentStop SessionStart SessionEnd"
+)
+WRITER = Writer(
+    id="copilot",
+    project=Locations(
+        skills=(SHARED_SKILLS, ".github/skills"),
+        commands=(".github/skills", ".github/prompts"),
+        agents=(".github/agents",),
+        servers=(
+            Listing((".github/mcp.json",), ("mcpServers",)),  # for the terminal
+            Listing((".vscode/mcp.json",), ("servers",)),
+        ),
+        hooks=_hook_listings(
+            ".github/hooks", ".github/copilot/settings.json", ".github/copilot/settings.local.json"
+        ),
+        code=(".github/extensions",),
+    ),
+    home=Locations(
+        skills=(SHARED_SKILLS, ".copilot/skills"),
+        commands=(".copilot/skills",),
+        agents=(".copilot/agents",),
+        servers=(Listing((".copilot/mcp-config.json",), ("mcpServers",)),),
+        hooks=_hook_listings(".copilot/hooks", ".copilot/settings.json"),
+        code=(".copilot/extensions",),
+    ),
+    server=_server,
+    command=_command,
+    subagent=_subagent,
+    events={name: name for name in _EVENTS.split()},
+    hooks=_hooks,
+    moved_by={".copilot": ("COPILOT_HOME", ".")},
+    built_in_agents=("explore", "task", "general-purpose", "code-review", "research"),
+    hides_skills=True,
+)
+
 AGENT = OtherAgent(
     name="Copilot",
     files=AgentFiles(
@@ -133,4 +222,5 @@ AGENT = OtherAgent(
         root=("COPILOT_PLUGIN_ROOT",), data=("COPILOT_PLUGIN_DATA",), project=("COPILOT_PROJECT_DIR",)
     ),
     agent_tools=AGENT_TOOLS,
+    writer=WRITER,
 )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pi_common.frontmatter import with_frontmatter
 from pi_common.other_agents.interface import (
     USUAL_PLACES,
     AgentFiles,
@@ -17,6 +18,22 @@ from pi_common.other_agents.interface import (
     PluginFormat,
     ServerFormat,
     ToolNames,
+)
+from pi_common.other_agents.writing import (
+    SHARED_SKILLS,
+    Command,
+    Entry,
+    File,
+    GatedHook,
+    GatedServer,
+    Listing,
+    Locations,
+    Subagent,
+    Table,
+    Writer,
+    defused,
+    failing_closed,
+    grouped_hook,
 )
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, read_jsonc
@@ -156,6 +173,56 @@ COMMANDS = CommandFormat(
     read_fields=_read_command,
 )
 
+
+def _server(server: GatedServer) -> Table:
+    entry: Table = {"command": server.words[0], "args": server.words[1:]}
+    return entry | {"env": {name: f"${name}" for name in server.variables}} if server.variables else entry
+
+
+def _command(command: Command) -> Iterator[File]:
+    import tomli_w
+
+    # It would run what follows `!{`, and read the file after `@{`.
+    text = defused(command.text("{{args}}"), r"[!@](?=\{)")
+    fields = {"description": command.description, "prompt": text}
+    yield File(f"{command.name}.toml", tomli_w.dumps(fields, multiline_strings=True))
+
+
+def _subagent(agent: Subagent) -> File:
+    fields: Table = {"name": agent.name, "description": agent.description}
+    if agent.own_fields:
+        fields |= {key: value for key, value in agent.own_fields.items() if key in ("tools", "model")}
+    elif agent.tools is not None:
+        fields["tools"] = [HOOKS.tools.names[tool][0] for tool in agent.tools if tool in HOOKS.tools.names]
+    return File(f"{agent.name}.md", with_frontmatter(fields, agent.prompt))
+
+
+def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
+    for hook in hooks:
+        timeout = hook.seconds * HOOKS.ticks_per_second
+        yield grouped_hook(WRITER.events[hook.event], failing_closed(hook), timeout)
+
+
+_LOCATIONS = Locations(
+    skills=(SHARED_SKILLS, ".gemini/skills"),
+    commands=(".gemini/commands",),
+    agents=(".gemini/agents",),
+    servers=(Listing((".gemini/settings.json",), ("mcpServers",)),),
+    hooks=(Listing((".gemini/settings.json",), ("hooks",)),),
+)
+WRITER: Writer = Writer(
+    id="gemini",
+    project=_LOCATIONS,
+    home=_LOCATIONS._replace(code=(".gemini/extensions",)),
+    server=_server,
+    command=_command,
+    subagent=_subagent,
+    events={common: own for own, common in HOOKS.events.items()},
+    hooks=_hooks,
+    moved_by={".gemini": ("GEMINI_CLI_HOME", ".gemini")},
+    built_in_agents=("codebase_investigator", "cli_help", "generalist", "browser_agent"),
+)
+
 AGENT = OtherAgent(
     name="Gemini CLI",
     files=AgentFiles(
@@ -180,4 +247,5 @@ AGENT = OtherAgent(
     ),
     models={"google": r"gemini-[\w.-]+"},
     find_set_up=_find_set_up,
+    writer=WRITER,
 )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from pi_common.other_agents.parts import Parts
     from pi_common.other_agents.set_up import Found, Search
+    from pi_common.other_agents.writing import Writer
 
 # Where all agents look for a plugin's parts, by the key under which a manifest may name other places.
 USUAL_PLACES = {
@@ -127,7 +128,7 @@ class PluginFormat(NamedTuple):
 
 
 class OtherAgent(NamedTuple):
-    """Another coding agent. Of some, only `files` is known."""
+    """Another coding agent, or a format of plugins that several read."""
 
     name: str
     files: AgentFiles
@@ -137,3 +138,4 @@ class OtherAgent(NamedTuple):
     models: Mapping[str, str] = {}  # our provider -> a regular expression for a subagent's `model`
     agent_tools: Mapping[str, Sequence[str]] = {}  # our tool -> its further names in a subagent's `tools`
     find_set_up: "Callable[[Search], Iterator[Found]] | None" = None  # for `pi import`
+    writer: "Writer | None" = None  # for the setting `otherAgents`
