@@ -5,7 +5,7 @@ Every change of packages goes through `carry_out`, whichever command or screen b
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from pi_common.analysis.wording import CAVEAT
@@ -13,12 +13,15 @@ from pi_host.packages.applying import apply, compile_packages, drop_guards, writ
 from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note, warning
+from pi_host.packages.other_agents.record import has_record
+from pi_host.packages.other_agents.setting import listed_agents, save_agents
 from pi_host.packages.proposals.cases import Case, Stance, by_slot, cases_in
 from pi_host.packages.proposals.question import FULL_ACCESS, Person, access_rows, ask_about, without_an_answer
 from pi_host.packages.proposals.saving import with_access
 from pi_host.packages.report.plan_check import check_plan
 from pi_host.packages.resolve.consent import Consent, consents_of, in_rows
 from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.sources.host import PYTHON
 from pi_host.security import sandbox
 from pi_host.security.trust import decisions
 from pi_sdk.errors import PiError
@@ -75,6 +78,7 @@ class Choices:
     offline: bool = False  # so the change cannot be reported to a registry
     stance: Stance = "leave"  # on new code that declares no permissions
     confine: Sequence[str] = ()  # what to propose a grant for: packages by id, and servers as mcp:NAME
+    other_agents: Mapping[str, list[str]] = field(default_factory=dict)  # by scope: its new `otherAgents`
 
     @property
     def installs(self) -> bool:
@@ -91,15 +95,21 @@ def carry_out(
     `also` names the servers that need consent although no lock holds them.
     """
     _refuse(plans, choices, audience)
+    agents = [choices.other_agents.get(plan.scope.name, listed_agents(plan.scope)) for plan in plans]
     cases: Cases = [_cases(plan, choices, audience) for plan in plans]
     consents = _show(plans, cases, choices, audience)
     cases = _ask(manager, plans, cases, choices, audience, also, consents)
     plans = [with_access(plan, own) for plan, own in zip(plans, cases, strict=True)]
     _apply(manager, plans, choices)
     audience.settled(plans)
+    unwritten = [
+        failure
+        for plan, ids in zip(plans, agents, strict=True)
+        for failure in _write_for_other_agents(manager, plan, ids, choices, audience)
+    ]
     if choices.installs:
         _follow_up(manager, plans, choices, audience)
-    _name_failures(plans)
+    _name_failures(plans, unwritten)
 
 
 def check(plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
@@ -259,6 +269,25 @@ def _apply(manager: Manager, plans: Sequence[Plan], choices: Choices) -> None:
                 track_bundles(manager.places, plan.changes)
 
 
+def _write_for_other_agents(
+    manager: Manager, plan: Plan, ids: list[str], choices: Choices, audience: Audience
+) -> list[str]:
+    """Give a scope's other agents what it now has, and return what could not be written."""
+    if not choices.dry_run:
+        save_agents(plan.scope, ids)
+    if choices.lock_only or not (ids or has_record(plan.scope)):
+        return []
+    from pi_host.packages.other_agents.syncing import sync_other_agents
+
+    planned = replace(plan.state, now=plan.after, python=PYTHON) if choices.dry_run else None
+    try:
+        return sync_other_agents(
+            plan.scope, ids, manager.rulebook.for_scope(plan.scope.name), audience.tell, planned
+        )
+    except PiError as error:
+        return [" ".join(str(error).splitlines())]
+
+
 def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:
     """Report the change where policy asks for that, and say if it will have no effect yet."""
     folders = [plan.scope.folder for plan in plans if plan.changes]
@@ -271,12 +300,17 @@ def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audien
         audience.tell(Note(f"This project is not trusted, so its packages will not load. {advice}"))
 
 
-def _name_failures(plans: Sequence[Plan]) -> None:
-    """Raise if some entries could not be resolved, now that the others are installed."""
+def _name_failures(plans: Sequence[Plan], unwritten: Sequence[str]) -> None:
+    """Raise if some entries could not be resolved or written for other agents, now that the rest is done."""
     failures = [failure for plan in plans for failure in plan.failures]
     if failures:
-        lines = [str(failure).replace("\n", "\n    ") for failure in failures]
+        lines = [str(failure).replace("\n", "\n    ") for failure in (*failures, *unwritten)]
         raise PiError(
             "\n  ".join(["these entries could not be installed, and the rest went ahead:", *lines]),
             "They stay in the settings. Mend each and run `pi install`, or take it out with `pi remove`.",
+        )
+    if unwritten:
+        raise PiError(
+            "\n  ".join(["this could not be written for other agents, and the rest went ahead:", *unwritten]),
+            "Mend it, and run `pi install`.",
         )

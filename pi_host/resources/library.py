@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pi_common.frontmatter import read_body
+from pi_common.templates import fill
 from pi_host.config.cache import Cache, stamp_of
 from pi_host.config.owners import Owner, by_name
-from pi_host.resources.prompts import fill, fill_command, read_prompt, split_arguments
+from pi_host.resources.prompts import fill_command, read_prompt, split_arguments
 from pi_host.resources.resource import Resource
 from pi_host.resources.skills import expand_skill, read_plugin_skill, read_skill
 from pi_host.resources.themes import read_theme

@@ -9,12 +9,6 @@ from pi_common.frontmatter import listed, read_body, read_fields
 # A quote opens only at the start of an argument and only if it is closed, so "doesn't" stays whole.
 # The group is atomic, not possessive: early releases of Python 3.11 never match `*+` around a lookahead.
 _ARGUMENT = re.compile(r"""(["'])((?>(?:\\\1|(?!\1).)*))\1(\S*)|\S+""", re.DOTALL)
-_PLACEHOLDER = re.compile(
-    r"\$\{(?P<optional>\d{1,9}|ARGUMENTS|@):-(?P<default>[^}]{0,10000}+)\}"
-    r"|\$\{@:(?P<start>\d{1,9})(?::(?P<count>\d{1,9}))?\}"
-    r"|\$(?P<plain>ARGUMENTS|@|\d{1,9})",
-    re.ASCII,
-)
 
 
 def read_prompt(path: Path, *, is_lenient: bool = False) -> dict[str, Any]:
@@ -75,17 +69,3 @@ def split_arguments(text: str) -> list[str]:
         match[2].replace("\\" + match[1], match[1]) + match[3] if match[1] else match[0]
         for match in _ARGUMENT.finditer(text)
     ]
-
-
-def fill(template: str, arguments: list[str]) -> str:
-    """One pass, so a `$1` inside an argument stays as it was typed."""
-
-    def value(match: re.Match[str]) -> str:
-        if match["start"]:
-            start = max(int(match["start"]) - 1, 0)
-            return " ".join(arguments[start:][: int(match["count"]) if match["count"] else None])
-        name = match["optional"] or match["plain"]
-        chosen = arguments[int(name) - 1 : int(name)] if name.isdigit() else arguments
-        return " ".join(chosen) or match["default"] or ""
-
-    return _PLACEHOLDER.sub(value, template)

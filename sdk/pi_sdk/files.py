@@ -37,9 +37,26 @@ def read_jsonc(path: Path) -> dict[str, Any]:
 
 def parse_jsonc(text: str, path: Path) -> dict[str, Any]:
     """Parse JSON with comments and trailing commas. They become spaces, so an error's place is right."""
-    for pattern in (_COMMENT, _LAST_COMMA):
-        text = re.sub(pattern, lambda match: match[1] or re.sub(r".", " ", match[0]), text)
-    return parse_json(text, path)
+    return parse_json(blank_last_commas(blank_comments(text)), path)
+
+
+def blank_comments(text: str) -> str:
+    """Turn the comments of a JSON text into spaces."""
+    return re.sub(_COMMENT, _blank_unless_kept, text)
+
+
+def blank_last_commas(text: str) -> str:
+    """Turn the trailing commas of a JSON text, which has no comments, into spaces."""
+    return re.sub(_LAST_COMMA, _blank_unless_kept, text)
+
+
+def comments_in(text: str) -> list[str]:
+    """List the comments of a JSON text."""
+    return [match[0].rstrip() for match in re.finditer(_COMMENT, text) if not match[1]]
+
+
+def _blank_unless_kept(match: re.Match[str]) -> str:
+    return match[1] or re.sub(r".", " ", match[0])
 
 
 def parse_json(text: str, path: Path) -> dict[str, Any]:

@@ -40,3 +40,14 @@ def children_of_thread(native_id: int | None) -> list[int]:
     with suppress(OSError):
         return list(map(int, Path(f"/proc/self/task/{native_id}/children").read_text().split()))
     return []
+
+
+def exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step. Return False, with nothing done, where the file system cannot."""
+    import ctypes
+
+    libc, swap, from_here = ctypes.CDLL(None), 2, -100
+    one, other = os.fsencode(first), os.fsencode(second)
+    if hasattr(libc, "renamex_np"):
+        return bool(libc.renamex_np(one, other, swap) == 0)
+    return hasattr(libc, "renameat2") and libc.renameat2(from_here, one, from_here, other, swap) == 0

@@ -3,7 +3,8 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pi_host.resources.prompts import fill, split_arguments
+from pi_common.templates import fill
+from pi_host.resources.prompts import split_arguments
 
 ORACLE = """
 const { parseCommandArgs, substituteArgs } = await import(`${dist}/core/prompt-templates.js`);

@@ -7,8 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from pi_common.frontmatter import is_on, listed, read_body, read_fields
+from pi_common.frontmatter import is_on, read_body, read_fields
 from pi_common.layouts.plugins.commands import plugin_variables, skill_variables, with_variables
+from pi_common.layouts.plugins.subagents import subagent_tools
 from pi_common.other_agents.known import AGENTS, agent_id
 from pi_common.runnable import CommandHook
 from pi_host.packages.load.package import InstalledPackage
@@ -16,7 +17,7 @@ from pi_host.packages.load.plugin_options import all_option_variables, option_pl
 from pi_host.plugins.command.asking import HookRunner
 from pi_host.plugins.command.hooks import Hooks
 from pi_host.plugins.command.running import Job, run
-from pi_host.plugins.command.tool_names import PluginServers, our_tools
+from pi_host.plugins.command.tool_names import PluginServers
 from pi_host.resources.prompts import command_pieces
 from pi_host.resources.skills import skill_block
 from pi_host.security.sandbox.commands import PackageCommands
@@ -25,7 +26,6 @@ from pi_sdk import Context, PiError, hookimpl
 SHELL_SECONDS = 120
 # An agent may choose among the models of the session's provider, and never send its task to another.
 _OWN_MODELS = {provider: pattern for agent in AGENTS for provider, pattern in agent.models.items()}
-_USUAL_TOOLS = ("bash", "read", "write", "edit", "grep", "find", "ls")  # of an agent that lists none
 Json = dict[str, Any]
 
 
@@ -84,13 +84,6 @@ class PluginParts:
 
     def _agent(self, file: Path) -> Json:
         fields = read_fields(file, is_lenient=True)
-        # `Bash(git *)` is a part of a tool, which cannot be kept to here. So it gives none, and takes all.
-        tools = [tool for name in listed(fields, "tools") for tool in self._our_tools(name)]
-        barred = [
-            tool for name in listed(fields, "disallowedtools") for tool in self._our_tools(name.split("(")[0])
-        ]
-        lists_tools = fields.get("tools") not in (None, "", "*", ["*"])
-        tools = [tool for tool in dict.fromkeys(tools if lists_tools else _USUAL_TOOLS) if tool not in barred]
         name = self._agent_name(file, fields.get("name"))
         if is_on(fields.get("disable-model-invocation")) or fields.get("infer") == "false":
             self._unlisted.add(name)
@@ -98,7 +91,7 @@ class PluginParts:
             "name": name,
             "description": " ".join(str(fields.get("description", "")).split())[:400],
             "prompt": with_variables(read_body(file), self._variables),
-            "tools": tools if lists_tools or barred else None,
+            "tools": subagent_tools(fields, self._parts["laid_out_for"]),
             "model": str(fields.get("model", "")),
         }
 
@@ -108,13 +101,6 @@ class PluginParts:
         usual = self._root / "agents"
         folders = file.parent.relative_to(usual).parts if file.is_relative_to(usual) else ()
         return ":".join([self._name, *folders, str(given) if is_name else agent_id(file)])
-
-    def _our_tools(self, name: str) -> list[str]:
-        """List the built-in tools that a name in a subagent's file stands for."""
-        tools = our_tools(name)
-        for agent in (each for each in AGENTS if each.name in self._parts["laid_out_for"]):
-            tools += [tool for tool, names in agent.agent_tools.items() if name in names]
-        return tools
 
     async def _before_run(self, event: Json, ctx: Context) -> Json:
         sections = [with_variables(read_body(Path(file)), self._variables) for file in self._parts["context"]]

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from pi_common.manifest import parse_words
+from pi_common.other_agents.known import WRITTEN_FOR
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.console import Console
 from pi_host.cli.packages.options import (
@@ -26,6 +27,7 @@ from pi_host.packages.changing import Choices, carry_out, raise_if_refused
 from pi_host.packages.granting import concerns_only, plan_confining, plan_grant, plan_revoke, widened_servers
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note
+from pi_host.packages.other_agents.setting import agent_ids, listed_agents
 from pi_host.packages.report.plan_check import check_plan
 from pi_host.packages.resolve.companions import companions_to_offer
 from pi_host.packages.resolve.plan import Plan
@@ -68,6 +70,27 @@ def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return flags, deciding
 
 
+def _agents(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    try:
+        return agent_ids(name for each in given for name in each.split(",") if name.strip())
+    except PiError as error:
+        raise click.BadParameter(f"{error.message}. {error.hint}") from None
+
+
+def _with_agents(manager: Manager, local: bool, added: list[str], dropped: list[str]) -> dict[str, list[str]]:
+    """Return the `otherAgents` that the flags make of those of the scope in hand."""
+    scope, project = manager.project if local else manager.user, manager.project
+    if (
+        added
+        and scope != project
+        and project in manager.scopes
+        and project.lock_path.exists()
+        and not listed_agents(project)
+    ):
+        note("--for is about your own packages. For this project's, pass -l too.")
+    return {scope.name: [id_ for id_ in dict.fromkeys(listed_agents(scope) + added) if id_ not in dropped]}
+
+
 @click.command("install")
 @click.argument("sources", nargs=-1, type=click.Path())
 @click.option(
@@ -82,6 +105,15 @@ def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Install the locks from what `pi store export` wrote, with no network.",
 )
+@click.option(
+    "--for",
+    "for_agents",
+    multiple=True,
+    metavar="AGENT",
+    callback=_agents,
+    help=f"From now on, write the packages out for this agent too: {', '.join(WRITTEN_FOR)}.",
+)
+@click.option("--not-for", multiple=True, metavar="AGENT", callback=_agents, help="Take them back from it.")
 @_change_options
 def install_command(
     sources: tuple[str, ...],
@@ -89,6 +121,8 @@ def install_command(
     confine: bool,
     full_access: bool,
     override: bool,
+    for_agents: list[str],
+    not_for: list[str],
     local: bool,
     **flags: Any,
 ) -> None:
@@ -111,10 +145,14 @@ def install_command(
         raise click.UsageError("--frozen and --from install what the lock holds, and take no source.")
     if (confine or full_access or override) and not sources:
         raise click.UsageError("--confine, --full-access and --override need the sources that they are for.")
+    if frozen and (for_agents or not_for):
+        raise click.UsageError("--for and --not-for change the settings, which --frozen and --from do not.")
     if confine and full_access:
         raise click.UsageError("Choose one of --confine and --full-access.")
     fetching, deciding = _split(flags)
     with open_manager(**fetching) as manager:
+        if for_agents or not_for:
+            deciding["other_agents"] = _with_agents(manager, local, for_agents, not_for)
         if sources:
             scope = manager.project if local else manager.user
             plans = [

@@ -156,6 +156,7 @@ def _verify_file(verifier: Verifier, file: Path, bundle: Path, wanted: Signer) -
 
 
 def _verify_installed(offline: bool, local: bool, as_json: bool) -> None:
+    from pi_host.packages.other_agents.copies import copy_faults
     from pi_host.packages.report.integrity import verify_scope
 
     with open_manager(offline) as manager:
@@ -165,11 +166,22 @@ def _verify_installed(offline: bool, local: bool, as_json: bool) -> None:
             for scope in manager.scopes_for(local)
             for locked in read_all_locked(scope)
         ]
-    checked, faults = sum(count for count, _ in outcomes), [fault for _, found in outcomes for fault in found]
+        in_copies = [
+            fault
+            for scope in manager.scopes_for(local)
+            for fault in copy_faults(scope, manager.rulebook.for_scope(scope.name))
+        ]
+    checked, in_store = (
+        sum(count for count, _ in outcomes),
+        [fault for _, found in outcomes for fault in found],
+    )
+    faults = in_store + in_copies
     if as_json:
         result_json({"ok": not faults, "checked": checked, "faults": list(map(asdict, faults))})
     else:
         result("\n".join(map(str, faults)) or f"Checked {checked} against the locks: all match.")
-    if any(fault.rule is None for fault in faults):
+    if any(fault.rule is None for fault in in_store):
         note("`pi install` restores changed and missing files.")
+    if in_copies:
+        note("`pi install` renews the copies for other agents. Delete a changed one first.")
     click.get_current_context().exit(bool(faults))

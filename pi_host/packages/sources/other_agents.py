@@ -11,6 +11,7 @@ from pi_common.limits import storable
 from pi_common.other_agents.interface import OtherAgent
 from pi_common.other_agents.known import AGENTS
 from pi_common.other_agents.set_up import Found, FoundPlugin, FoundServers, NotImported, Search
+from pi_common.other_agents.writing import PROGRAM
 from pi_common.runnable import server_name
 from pi_host.config.places import Places
 from pi_sdk.errors import PiError
@@ -42,7 +43,7 @@ class SetUp:
                 continue
             entry, left_out = server_entry(name, written, agent.servers)
             self.left_out += in_words(left_out)
-            if not entry:
+            if not entry or entry.get("command") == PROGRAM:  # which we wrote, for a server that we have
                 continue
             if name in found.turned_off:
                 entry["enabled"] = False
