@@ -58,7 +58,8 @@ def run(command: Sequence[object], **options: Any) -> Sample:
             starter, stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE, **options
         )
         if done.returncode:
-            sys.exit(f"{command} failed:\n{done.stderr.decode()}")
+            stdout.seek(0)
+            sys.exit(f"{command} failed:\n{stdout.read()[-2000:]}{done.stderr.decode()}")
         began, ended, peak = map(float, figures.read().split())
         stdout.seek(0)
         mebibytes = peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)

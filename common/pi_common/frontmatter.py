@@ -32,6 +32,21 @@ def read_body(path: Path) -> str:
     return text[block.end() if block else 0 :].strip()
 
 
+def plain_keys(path: Path) -> set[str] | None:
+    """Return the keys that any reader of YAML finds in a frontmatter, or None if readers may differ."""
+    import yaml
+
+    text = read_text(path)
+    block = _BLOCK.match(text)
+    if not block:
+        return None if text.lstrip().startswith("---") else set()
+    try:
+        fields = yaml.load(block[1], yaml.BaseLoader) or {}
+    except (yaml.YAMLError, RecursionError):
+        return None
+    return set(fields) if isinstance(fields, dict) and "---" not in block[1] else None
+
+
 def with_frontmatter(fields: Mapping[str, Any], body: str) -> str:
     """Write Markdown that starts with these fields. Those with no value are left out."""
     import yaml

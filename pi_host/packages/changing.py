@@ -101,12 +101,15 @@ def carry_out(
     cases = _ask(manager, plans, cases, choices, audience, also, consents)
     plans = [with_access(plan, own) for plan, own in zip(plans, cases, strict=True)]
     _apply(manager, plans, choices)
-    audience.settled(plans)
+    notes: list[Note] = []
     unwritten = [
         failure
         for plan, ids in zip(plans, agents, strict=True)
-        for failure in _write_for_other_agents(manager, plan, ids, choices, audience)
+        for failure in _write_for_other_agents(manager, plan, ids, choices, notes.append)
     ]
+    audience.settled([replace(plan, notes=[*plan.notes, *notes]) for plan in plans])
+    for note in notes:
+        audience.tell(note)
     if choices.installs:
         _follow_up(manager, plans, choices, audience)
     _name_failures(plans, unwritten)
@@ -270,7 +273,7 @@ def _apply(manager: Manager, plans: Sequence[Plan], choices: Choices) -> None:
 
 
 def _write_for_other_agents(
-    manager: Manager, plan: Plan, ids: list[str], choices: Choices, audience: Audience
+    manager: Manager, plan: Plan, ids: list[str], choices: Choices, tell: Callable[[Note], None]
 ) -> list[str]:
     """Give a scope's other agents what it now has, and return what could not be written."""
     if not choices.dry_run:
@@ -281,11 +284,11 @@ def _write_for_other_agents(
 
     planned = replace(plan.state, now=plan.after, python=PYTHON) if choices.dry_run else None
     try:
-        return sync_other_agents(
-            plan.scope, ids, manager.rulebook.for_scope(plan.scope.name), audience.tell, planned
-        )
+        return sync_other_agents(plan.scope, ids, manager.rulebook.for_scope(plan.scope.name), tell, planned)
     except PiError as error:
         return [" ".join(str(error).splitlines())]
+    except OSError as error:
+        return [f"{error.filename or plan.scope.folder.parent}: {error.strerror}"]
 
 
 def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from pi_common.frontmatter import listed, read_body, read_fields, with_frontmatter
+from pi_common.frontmatter import listed, plain_keys, read_body, read_fields, with_frontmatter
 from pi_common.layouts.plugins.commands import pieces, plugin_variables, skill_variables, with_variables
 from pi_common.layouts.plugins.subagents import subagent_tools, tools_meant
 from pi_common.other_agents.claude_code import OPTION_PREFIX
@@ -18,7 +18,6 @@ from pi_common.other_agents.known import agent_id, command_format
 from pi_common.other_agents.writing import PROGRAM, Command, Subagent, defused
 from pi_common.templates import PLACEHOLDER
 from pi_host.packages.load.package import InstalledPackage
-from pi_sdk.errors import PiError
 
 _MAX_NAME, _MAX_DESCRIPTION = 64, 1024  # by the Agent Skills specification
 _MAX_ARGUMENTS = 20
@@ -68,7 +67,7 @@ class PackageTexts:
         if name:
             kept["name"] = name
             kept["description"] = self._description(fields, body, name)
-        if text == body and kept == fields and _is_plain_yaml(file):
+        if text == body and kept == fields and plain_keys(file) == fields.keys():
             return None
         flat = {key: _typed(value) for key, value in kept.items() if not isinstance(value, dict)}
         return with_frontmatter(flat, text)
@@ -150,15 +149,6 @@ class PackageTexts:
             if name in known or name.startswith(OPTION_PREFIX):
                 self.left_out.append(f"the value of ${{{name}}}")
         return text
-
-
-def _is_plain_yaml(file: Path) -> bool:
-    """Whether every agent will read the frontmatter as we do. What we only guess at may hide a field."""
-    try:
-        read_fields(file)
-    except PiError:
-        return False
-    return True
 
 
 def _typed(value: Any) -> Any:

@@ -64,7 +64,8 @@ def delete(text: str, parent: Sequence[str], key: str | int, newline: str) -> st
         return before + gap.join(comments) + (rest if re.match(r"[ \t]*\r?\n", rest) else gap + rest)
     if len(members) == 1 and not comments_in(text[opening:closing]):
         return text[: opening + 1] + text[closing:]
-    follows_a_comment = blank_comments(before).rstrip() != before.rstrip()
+    last_comment = "".join(comments_in(before)[-1:])
+    follows_a_comment = last_comment.startswith("//") and before.rstrip().endswith(last_comment)
     if re.match(r"[ \t]*\r?\n", rest) or (re.match(r"[ \t]*[\]}]", rest) and not follows_a_comment):
         return before.rstrip() + rest
     return before + rest.lstrip(" \t")
