@@ -288,7 +288,7 @@ def _write_for_other_agents(
     except PiError as error:
         return [" ".join(str(error).splitlines())]
     except OSError as error:
-        return [f"{error.filename or plan.scope.folder.parent}: {error.strerror}"]
+        return [f"{error.filename or plan.scope.folder.parent}: {error.strerror or error}"]
 
 
 def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:

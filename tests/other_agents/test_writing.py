@@ -253,7 +253,9 @@ def test_a_repository_cannot_have_files_written_or_deleted_elsewhere(user, kit, 
     outside = shutil.copytree(other.cwd / ".agents/skills", tmp_path / "outside")
     shutil.copytree(outside / "kit-skill", other.cwd / "src")
     (other.cwd / ".claude").symlink_to(outside)
+    (other.cwd / ".agents/.pi-host-drafts").symlink_to(outside)
     record = other.cwd / ".pi/other-agents.jsonl"
+    shutil.rmtree(other.cwd / ".agents/skills")
     [line] = [line for line in record.read_text().splitlines() if ".agents/skills" in line]
     paths = ["src", outside / "kit-skill", ".agents/skills/../../src", ".claude/kit-skill"]
     record.write_text("\n".join(line.replace(".agents/skills/kit-skill", str(path)) for path in paths))
@@ -268,7 +270,7 @@ def test_a_folder_of_skills_that_is_linked_to_the_shared_one_is_written_once(use
     (user.cwd / ".claude").mkdir()
     (user.cwd / ".claude/skills").symlink_to("../.agents/skills")
     before = tree(user.cwd)
-    assert "warning" not in install(user, kit, "claude,codex").stderr
+    assert "left as it is" not in install(user, kit, "claude,codex").stderr
     assert (user.cwd / ".claude/skills/kit-skill/SKILL.md").exists()
     user("remove", "-l", "kit")
     assert tree(user.cwd) == before
@@ -345,3 +347,10 @@ def test_an_update_that_is_stopped_at_any_step_leaves_each_thing_whole_and_is_fi
                 user("remove", "-l", "kit")
                 assert tree(user.cwd) == bare, step
     assert step > 15
+
+
+def test_a_program_that_other_agents_could_not_find_is_warned_of(user, kit, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    user.env["PATH"] = str(tmp_path / "bin")
+    assert "`pi-host`, which is not on your PATH" in install(user, kit, "codex").stderr

@@ -1,5 +1,5 @@
 """Writing a scope's packages out for the agents that its `otherAgents` lists.
 
-`wanted` spells the packages for each agent, `planning` compares that with the disk and with the `record` of
-what was written before, and `placing` changes the disk. `syncing` does all three.
+`gathering` works out what each agent should have, `planning` compares that with the disk and with the
+`record` of what was written before, and `placing` changes the disk. `syncing` does all three.
 """

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from pi_host.packages.other_agents.planning import Changes, CopyChange, FileChange
+from pi_host.packages.other_agents.changes import Changes, CopyChange, FileChange
 from pi_host.packages.other_agents.record import (
     WHOLE_FILE,
     Kept,
@@ -121,6 +121,8 @@ def _rename(draft: Path, path: Path) -> None:
 
 def _remove_all(folders: Iterable[Path]) -> None:
     for folder in folders:
+        if folder.is_symlink():  # which a repository could hold, to have drafts written elsewhere
+            folder.unlink()
         shutil.rmtree(folder, ignore_errors=True)
 
 

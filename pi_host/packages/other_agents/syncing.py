@@ -1,19 +1,24 @@
 """Bringing a scope's other agents into line with its packages, and telling the user what came of that."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from pi_common.other_agents.writing import PROGRAM
 from pi_host.packages.notes import Note, warning
+from pi_host.packages.other_agents.changes import Changes, Difference
+from pi_host.packages.other_agents.gathering import wanted_for
 from pi_host.packages.other_agents.placing import place
-from pi_host.packages.other_agents.planning import Changes, Difference, plan_changes
+from pi_host.packages.other_agents.planning import plan_changes
 from pi_host.packages.other_agents.record import NAME
 from pi_host.packages.other_agents.skill_files import hash_of
-from pi_host.packages.other_agents.wanted import EVERY_AGENT, Wanted, wanted_for
+from pi_host.packages.other_agents.wanted import EVERY_AGENT, Wanted
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState
 from pi_host.security.gate.rules import Rules
 from pi_host.security.trust.decisions import own_change
+from pi_sdk.system import PYTHON
 
 _MAX_NAMED = 8
 
@@ -39,6 +44,13 @@ def sync_other_agents(
             place(scope, changes)
     if has_changes:
         tell(Note(_summary(scope, wanted, changes, "Would change" if dry_run else "Changed")))
+    if has_changes and wanted.entries and not shutil.which(PROGRAM, path=scope.places.env.get("PATH")):
+        advice = f"Add {os.path.dirname(PYTHON)} to it."
+        tell(
+            warning(
+                f"other agents start servers and hooks by `{PROGRAM}`, which is not on your PATH. {advice}"
+            )
+        )
     for key, text in remarks.items():
         if key not in changes.before.told:
             tell(Note(text))

@@ -53,11 +53,10 @@ class Target:
         return self.writer.locate(name, self._scope.name, self._base, self._scope.places.env)
 
     def _real(self, name: str) -> Path:
-        """A repository may hold a link to anywhere, so a project's parts stay inside it and out of `.git`."""
+        """A repository may hold a link to anywhere, so a project's parts must stay among its plain files."""
         path = Path(os.path.realpath(self._located(name)))
-        if self._scope.name == "project" and (
-            self._base not in path.parents or ".git" in path.parts[len(self._base.parts) :]
-        ):
+        inside = path.parts[len(self._base.parts) :] if self._base in path.parents else ()
+        if self._scope.name == "project" and (not inside or {".git", ".pi"} & set(map(str.lower, inside))):
             raise PiError(f"{name} leads out of the project's own files, to {path}")
         return path
 

@@ -1,0 +1,80 @@
+"""Reading a scope's packages and servers, through the gate, into what its other agents should have."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from pi_common.other_agents.writing import Entry, GatedServer
+from pi_host.packages.load.both_scopes import loadable
+from pi_host.packages.load.installed import as_package
+from pi_host.packages.load.package import InstalledPackage, servers_brought
+from pi_host.packages.load.reader import ScopeReader
+from pi_host.packages.load.status import PackageStatus
+from pi_host.packages.lock import parse_both_sides, pins_for, reachable
+from pi_host.packages.other_agents.skill_files import PackageFiles
+from pi_host.packages.other_agents.spelling import Names, PackageSpeller
+from pi_host.packages.other_agents.targets import Target
+from pi_host.packages.other_agents.wanted import Wanted
+from pi_host.packages.scopes.files import ScopeFiles, ScopeState
+from pi_host.packages.scopes.servers import servers_of
+from pi_host.packages.store.artefacts import PackageStore
+from pi_host.packages.store.marks import Watch
+from pi_host.security.gate.rules import Rules
+from pi_sdk.errors import PiError
+from pi_sdk.files import read_jsonc
+from pi_sdk.mcp_entries import entries_in
+
+
+def wanted_for(
+    scope: ScopeFiles, ids: Sequence[str], rules: Rules, state: ScopeState | None = None
+) -> Wanted:
+    """Spell what a scope has installed, or would have in `state`, for the agents with these ids."""
+    wanted = Wanted([Target(id_, scope) for id_ in ids])
+    if not ids:
+        return wanted
+    statuses = ScopeReader(scope, rules, Watch(), state).packages()
+    loading = [status for status in statuses if status.installation and not status.problem]
+    packages = list(map(as_package, loadable(loading)[0]))
+    _note_waiting(wanted, scope, statuses, {package.name for package in packages})
+    names = Names()
+    for status, package in zip(loading, packages, strict=True):
+        PackageSpeller(wanted, names, package, _files_of(status, scope)).add_all()
+    for package_name, server in _servers(scope, packages):
+        for target in wanted.targets:
+            entry = Entry(server.name, target.writer.server(server))
+            wanted.add_entry(target, target.locations.servers, package_name, entry)
+    return wanted
+
+
+def _note_waiting(
+    wanted: Wanted, scope: ScopeFiles, statuses: Sequence[PackageStatus], loading: set[str]
+) -> None:
+    pins = []
+    with suppress(PiError):
+        pins = pins_for(parse_both_sides(scope.lock_text(scope.state()), scope.lock_path))
+    held = [status for status in statuses if status.problem]
+    judged = [status for status in held if status.candidate]
+
+    def with_members(some: Sequence[PackageStatus]) -> set[str]:
+        ids = reachable(pins, filter(None, (status.id for status in some)))
+        return ({status.name for status in some} | {pin.name for pin in pins if pin.id in ids}) - loading
+
+    wanted.waiting, wanted.refused = with_members(held), with_members(judged)
+
+
+def _files_of(status: PackageStatus, scope: ScopeFiles) -> PackageFiles:
+    assert status.installation
+    key = status.installation.tree or status.installation.key
+    record = PackageStore(scope.places).record(key) if key else None
+    return PackageFiles(os.path.realpath(status.top), record.files if record else None)
+
+
+def _servers(scope: ScopeFiles, packages: Sequence[InstalledPackage]) -> Iterator[tuple[str, GatedServer]]:
+    """List the servers that are switched on, each with the name of the package that brings it."""
+    owners = {name: package.name for name, (package, _) in servers_brought(packages).items()}
+    owners |= {entry.name: "" for entry in servers_of(scope)}
+    written = read_jsonc(scope.folder / "mcp.json").get("mcpServers")
+    switches = entries_in(written) if isinstance(written, dict) else {}
+    for name, owner in owners.items():
+        if not (isinstance(switches.get(name), dict) and switches[name].get("enabled") is False):
+            yield owner, GatedServer(name, ())
