@@ -40,7 +40,12 @@ def behind_shim(program: str) -> str:
             is_shim = file.read(2) == b"#!" or not os.path.basename(real).startswith(kind)
         if is_shim:
             said = subprocess.check_output(
-                [program, *_WHERE[kind]], text=True, timeout=30, stdin=subprocess.DEVNULL, cwd="/"
+                [program, *_WHERE[kind]],
+                text=True,
+                timeout=30,
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
             )
             return os.path.realpath(said.strip().rpartition("\n")[2] or real)
     return real

@@ -33,8 +33,9 @@ def version_of(program: str) -> str:
     """Return the version of a Node as three numbers. Raises if it does not start."""
     said = ""
     with suppress(OSError, subprocess.SubprocessError):
+        # As it ends, Node resets any terminal among its streams, though the editor has taken that meanwhile.
         said = subprocess.check_output(
-            [program, "--version"], text=True, timeout=30, stdin=subprocess.DEVNULL
+            [program, "--version"], text=True, timeout=30, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
     match = re.match(r"v(\d+\.\d+\.\d+)", said)
     if not match:
