@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
+from textwrap import indent
 from typing import Any
 
 import click
@@ -41,7 +42,10 @@ from pi_sdk.text import printable
 @json_option
 @approve_option
 def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
-    """List the packages of both scopes, and whether each loads."""
+    """List the packages of both scopes, whether each loads, and what other agents have beside them."""
+    from pi_host.packages.elsewhere.describing import in_brief, row_of_item
+    from pi_host.packages.elsewhere.gathering import find_elsewhere
+
     places = Places.find()
     rulebook = Rulebook(places)
     rules = rulebook.for_session(standing_trust(places, approve))
@@ -53,8 +57,13 @@ def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
     packages = [
         row_of(status, names) for status in found.everything if status.scope == "project" or not local
     ]
+    elsewhere = find_elsewhere(
+        [s for s in ScopeFiles.both(places) if s.name == "project" or not local], rules
+    )
+    for problem in elsewhere.problems:
+        warn(problem.message)
     if as_json:
-        return result_json(packages)
+        return result_json([*packages, *map(row_of_item, elsewhere.items)])
     for scope in ("user", "project"):
         if rows := [package for package in packages if package["scope"] == scope]:
             result(f"{scope.capitalize()} packages:")
@@ -63,6 +72,9 @@ def list_command(local: bool, as_json: bool, approve: bool | None) -> None:
             )
             for line, package in zip(table.splitlines(), rows, strict=True):
                 result("\n    ".join([f"  {line}", *package["remarks"]]))
+    if elsewhere.items:
+        result("In other agents' folders, and in no lock (`pi audit` reads them):")
+        result(indent(columns(in_brief(elsewhere.items)), "  "))
     return None if packages else note("No packages are installed. Add one with `pi install SOURCE`.")
 
 

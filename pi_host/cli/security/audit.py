@@ -2,10 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,10 +30,12 @@ from pi_host.packages.scopes.locked import read_all_locked
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.security.audit.findings import KINDS, Finding, sarif
 from pi_host.security.gate.grants import briefly
+from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 
 if TYPE_CHECKING:
+    from pi_host.packages.elsewhere.items import Item
     from pi_host.packages.report.audit import Audited
 
 _FAIL_ON = (*SEVERITIES, *KINDS, "never")
@@ -61,7 +64,14 @@ def _fail_on(context: click.Context, parameter: click.Parameter, values: tuple[s
 def audit_command(
     osv: tuple[str, ...], fail_on: list[str], as_sarif: bool, local: bool, as_json: bool, **flags: Any
 ) -> None:
-    """Report who made each package, what it does, what it may touch and what is wrong with it."""
+    """Report who made each package, what it does, what it may touch and what is wrong with it.
+
+    It also reads the skills, commands, agents, MCP servers, hooks and plugins in other agents' folders.
+    """
+    from pi_host.packages.elsewhere.audit import audit_elsewhere
+    from pi_host.packages.elsewhere.describing import row_of_item
+    from pi_host.packages.elsewhere.gathering import find_elsewhere
+    from pi_host.packages.elsewhere.items import sites_of
     from pi_host.packages.report.audit import audit_scope
     from pi_host.packages.report.osv_service import PUBLIC_SERVICE, OsvService
     from pi_host.packages.report.recall import services
@@ -88,7 +98,14 @@ def audit_command(
                 Finding("unmanaged", each.name, f"{each.what}, which no lock holds", file=scope.settings_path)
                 for each in unmanaged(scope)
             ]
-    if withheld := sorted({package["name"] for package in packages if package["withheld"]}):
+        users_rules = manager.rulebook.for_user if local else manager.session_rules
+        elsewhere = find_elsewhere(manager.scopes_for(local), users_rules)
+        beside = audit_elsewhere(elsewhere, manager.fetcher, advisories)
+    reported = {
+        (each.file, each.line, each.id) for each in findings if each.evidence
+    }  # as our own loose files
+    findings += [each for each in beside.findings if (each.file, each.line, each.id) not in reported]
+    if withheld := sorted({package["name"] for package in packages if package["withheld"]} | beside.withheld):
         note(
             "Not checked with the public OSV service, as their names are private or may be: "
             f"{', '.join(withheld)}. "
@@ -96,11 +113,19 @@ def audit_command(
         )
     findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))
     if as_sarif:
-        result_json(sarif(findings, places.cwd))
+        result_json(sarif(findings, sites_of(manager.project)[0].top))
     elif as_json:
-        result_json({"packages": packages, "findings": [asdict(f) | {"file": str(f.file)} for f in findings]})
+        result_json(
+            {
+                "packages": packages,
+                "unmanaged": list(map(row_of_item, elsewhere.items)),
+                "findings": [asdict(f) | {"file": str(f.file)} for f in findings],
+            }
+        )
     else:
-        _print_audit(packages, findings, places.cwd)
+        _print_packages(packages)
+        _print_elsewhere(elsewhere.items)
+        _print_findings(findings, {each for each in beside.findings if each.kind == "unmanaged"}, places.cwd)
     click.get_current_context().exit(any(finding.fails(fail_on) for finding in findings))
 
 
@@ -118,7 +143,7 @@ def _scanners_findings(manager: Manager, read: Sequence[tuple["Audited", Rules]]
             yield as_finding(rules.with_acceptance(found, package.digest), package.pin.name, package.top)
 
 
-def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: Path) -> None:
+def _print_packages(packages: list[dict[str, Any]]) -> None:
     keys = ["name", "version", "scope", "level", "signer", "access"]
     listed = [each for each in packages if not (each["library"] and each["purl"].startswith("pkg:npm/"))]
     if listed:
@@ -139,15 +164,31 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
             if targets:
                 result(f"To give less than full access: {shlex.join(['pi', 'confine', *flag, *targets])}")
         result("")
-    rows, alike = [], dict[tuple[str, str], list[str]]()
-    for each in (each for each in findings if each.kind == "unchecked"):  # one dead source is one line
-        alike.setdefault((each.severity, each.message), []).append(each.package)
-    for finding in findings:
-        if finding.kind == "unchecked":
-            if not (names := alike.pop((finding.severity, finding.message), None)):
-                continue
-            others = len({*names}) - 1
-            finding = replace(finding, package=finding.package + f" and {others} more" * bool(others))
+
+
+def _print_elsewhere(items: Sequence["Item"]) -> None:
+    from pi_host.packages.elsewhere.describing import in_brief
+
+    if items:
+        result("In other agents' folders, and in no lock. Nothing here keeps those agents from loading them:")
+        result(indent(columns(in_brief(items)), "  "))
+        result("")
+
+
+def _summed_up(findings: Sequence[Finding], many: Collection[Finding]) -> Iterator[Finding]:
+    """Make one finding of those that say the same: of a dead source, or among `many`."""
+    groups: dict[object, list[Finding]] = {}
+    for number, each in enumerate(findings):
+        is_alike = each.kind == "unchecked" or each in many
+        groups.setdefault((each.kind, each.severity, each.message) if is_alike else number, []).append(each)
+    for first, *rest in groups.values():
+        others = len(rest) if first.kind == "unmanaged" else len({e.package for e in rest} - {first.package})
+        yield replace(first, package=f"{first.package} and {others} more") if others else first
+
+
+def _print_findings(findings: Sequence[Finding], many: Collection[Finding], cwd: Path) -> None:
+    rows = []
+    for finding in _summed_up(findings, many):
         file = finding.file if finding.file and finding.file.name != "pi.lock" else None
         name = file and (os.path.relpath(file, cwd) if file.is_relative_to(cwd) else file)
         name = finding.path or name
@@ -162,7 +203,9 @@ def _print_audit(packages: list[dict[str, Any]], findings: list[Finding], cwd: P
 @local_option
 @click.option("--json", is_flag=True, expose_value=False, help="The only format, so this changes nothing.")
 def sbom_command(local: bool) -> None:
-    """Print the locks as a CycloneDX bill of materials."""
+    """Print the locks, and what other agents have beside them, as a CycloneDX bill of materials."""
+    from pi_host.packages.elsewhere.components import components_of
+    from pi_host.packages.elsewhere.gathering import find_elsewhere
     from pi_host.packages.report.sbom import bill_of_materials
 
     places = Places.find()
@@ -176,4 +219,7 @@ def sbom_command(local: bool) -> None:
                 warn(f"the MCP server {name} is left out, because it is not in the lock. `pi list` says why.")
     for item in (item for locked in scopes for item in locked.unlocked()):
         warn(f"{item.spec} is left out, because it is not in the lock. Run `pi install`.")
-    result_json(bill_of_materials(places.cwd.name or "project", scopes))
+    elsewhere = find_elsewhere(files, Rulebook(places).none)
+    for problem in elsewhere.problems:
+        warn(problem.message)
+    result_json(bill_of_materials(places.cwd.name or "project", scopes, components_of(elsewhere.items)))

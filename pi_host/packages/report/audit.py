@@ -34,7 +34,7 @@ from pi_host.packages.sources.wheel.origin import suitable_files
 from pi_host.security.audit.advisories import Query
 from pi_host.security.audit.advisory_answers import Answers, Service
 from pi_host.security.audit.findings import Finding
-from pi_host.security.audit.mcp_pins import downloads, has_unpinned_download, unpinned, unpinned_servers
+from pi_host.security.audit.mcp_pins import downloads, unpinned, unpinned_downloads, unpinned_servers
 from pi_host.security.gate.candidate import Inspection, Subject
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
@@ -97,7 +97,7 @@ def audit_scope(
     pins = [*locked.pins, *(Pin(source.name, source.id) for source in by_hand if source.id not in ids)]
     audited = in_parallel(lambda pin: _audit(pin, locked, fetcher, advisories), pins)
     modules = locked.with_modules().pins[len(locked.pins) :]
-    audited += in_parallel(lambda pin: _audit_module(pin, scope.name, fetcher, advisories), modules)
+    audited += in_parallel(lambda pin: audit_by_name(pin, scope.name, fetcher, advisories), modules)
     heard = {each.pin.releases[0]: each.findings for each in audited if each.pin.is_remote and each.findings}
     rules.recalls.learn(heard, only_adds=only_adds)
     _analyse(audited[: len(pins)], locked, fetcher, rules)
@@ -122,7 +122,9 @@ def audit_scope(
         loose += configured(scope.folder, kind, entries, unreadable)
     loose += filter(Path.is_file, [scope.folder / "SYSTEM.md", scope.folder / "APPEND_SYSTEM.md"])
     if scope.name == "project":
-        loose += configured(scope.places.cwd / ".agents", "skills", [], unreadable)
+        shared = configured(scope.places.cwd / ".agents", "skills", [], lambda error: None)
+        # The skills there that have a folder are read with the rest of what other agents load.
+        loose += [file for file in shared if file.name != "SKILL.md"]
     findings += in_loose_files(scope.name, loose)
     servers = [
         ServerEntry(n, e, each.pin.id)
@@ -153,7 +155,7 @@ def _audit_servers(
                 )
         if status.problem:
             findings.append(Finding("policy", owner, f"{about}does not start: {status.problem}", file=path))
-        elif entry.owner or not has_unpinned_download(entry.fields):
+        elif entry.owner or not unpinned_downloads(entry.fields):
             floating = ", ".join(unpinned(entry.words))
             severity = "medium" if floating or downloads(entry.words) else "low"
             message = f"runs unpinned code: {floating}" if floating else f"({entry.spec}) is {status.remark}"
@@ -185,7 +187,8 @@ def _audit(pin: Pin, locked: Locked, fetcher: Fetcher, advisories: Sequence[Serv
     return package
 
 
-def _audit_module(pin: Pin, scope: str, fetcher: Fetcher, advisories: Sequence[Service]) -> Audited:
+def audit_by_name(pin: Pin, scope: str, fetcher: Fetcher, advisories: Sequence[Service]) -> Audited:
+    """Ask the services about a release whose files are not fetched, such as an npm dependency."""
     package = Audited(pin, scope, None)
     _check_advisories(package, fetcher, advisories)
     return package

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,10 @@ from pi_host.packages.sources.parsing import kind_of
 _ROOT = "root"
 
 
-def bill_of_materials(name: str, scopes: Sequence[Locked]) -> dict[str, Any]:
-    """Describe these locks as one CycloneDX document."""
+def bill_of_materials(
+    name: str, scopes: Sequence[Locked], unlocked: Iterable[dict[str, Any]] = ()
+) -> dict[str, Any]:
+    """Describe these locks as one CycloneDX document. `unlocked` are further components, in no lock."""
     components, dependencies, roots = [], [], []
     for locked in map(Locked.with_modules, scopes):
         grants = locked.confinements() if locked.server else {}
@@ -32,6 +34,9 @@ def bill_of_materials(name: str, scopes: Sequence[Locked]) -> dict[str, Any]:
             needs = sorted({ref for id_ in pin.dependencies for ref in refs.get(id_, ())})
             dependencies.append({"ref": _ref(locked, pin), "dependsOn": needs})
             roots += [_ref(locked, pin)] if pin.requested else []
+    for component in unlocked:
+        components.append(component)
+        roots.append(component["bom-ref"])
     tool = {"type": "application", "name": HOST, "version": environment().get(HOST, "")}
     return {
         "bomFormat": "CycloneDX",
@@ -44,6 +49,11 @@ def bill_of_materials(name: str, scopes: Sequence[Locked]) -> dict[str, Any]:
         "components": components,
         "dependencies": [{"ref": _ROOT, "dependsOn": roots}, *dependencies],
     }
+
+
+def properties(facts: Mapping[str, object]) -> list[dict[str, str]]:
+    """Spell facts as a component's properties. Those with no value are left out."""
+    return [{"name": f"pi:{key}", "value": str(value)} for key, value in facts.items() if value]
 
 
 def _ref(locked: Locked, pin: Pin) -> str:
@@ -67,7 +77,7 @@ def _component(pin: Pin, scope: str, licences: list[dict[str, Any]]) -> dict[str
         "version": pin.version or pin.commit,
         "purl": kind_of(pin).package_url(pin),
         "hashes": [_hash(value) for value in dict.fromkeys(pin.files.values() or filter(None, [pin.digest]))],
-        "properties": [{"name": f"pi:{key}", "value": str(value)} for key, value in facts.items() if value],
+        "properties": properties(facts),
         "licenses": licences,
     }
     return {key: value for key, value in component.items() if value}

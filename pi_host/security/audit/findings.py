@@ -16,11 +16,12 @@ KINDS = {
     "hidden-unicode": ("high", "Text for the model holds characters that a reviewer cannot see."),
     "suspicious": ("high", "Code or text for the model shows a sign of a known trick."),
     "lookalike": ("medium", "The package's name looks like another's."),
+    "secret": ("medium", "A project's entry for an MCP server seems to hold a secret."),
     "yanked": ("medium", "The release was yanked, deprecated or unpublished."),
     "unpinned": ("medium", "What runs can change without the lock changing."),
     "unchecked": ("medium", "A check could not be made."),
     "unenforced": ("low", "Nothing on this machine holds the package to its permissions."),
-    "unmanaged": ("low", "The code can run, and is in no lock."),
+    "unmanaged": ("low", "An agent can load it, and it is in no lock."),
     "unknown-signer": ("low", "The package is signed, by nobody who can be checked here."),
     "unsigned": ("low", "The package has no signature by a known signer."),
 }
@@ -57,6 +58,8 @@ class Finding:
         kinds = {self.kind}
         if self.kind == "unknown-signer":  # which proves no more than no signature does
             kinds.add("unsigned")
+        if self.kind == "unmanaged" and self.severity == "high":  # which it is where policy refuses that
+            kinds.add("policy")
         return bool({*kinds, *SEVERITIES[: SEVERITIES.index(self.severity) + 1]} & set(fail_on))
 
 

@@ -50,12 +50,12 @@ def unpinned(words: list[str]) -> list[str]:
     return found
 
 
-def has_unpinned_download(server: Mapping[str, Any]) -> bool:
-    """Say whether `unpinned_servers` has a finding for this entry."""
+def unpinned_downloads(server: Mapping[str, Any]) -> list[str]:
+    """List the downloads of this entry for which `unpinned_servers` has a finding."""
     try:
-        return "command" in server and bool(unpinned(_words(server)))
+        return unpinned(_words(server)) if "command" in server else []
     except (TypeError, ValueError):
-        return False
+        return []
 
 
 def downloads(words: Sequence[str]) -> list[str]:

@@ -1,0 +1,102 @@
+"""Auditing what other agents have that no lock holds. Nothing keeps them from loading it."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pi_common.analysis.behaviour import Suspicion
+from pi_common.severity import SEVERITIES
+from pi_host.packages.elsewhere.gathering import Elsewhere
+from pi_host.packages.elsewhere.items import Item
+from pi_host.packages.elsewhere.policy import refusal_as_unmanaged, refusal_of_source
+from pi_host.packages.elsewhere.reading import Reading
+from pi_host.packages.elsewhere.servers import Downloads, faults_of_entry
+from pi_host.packages.report.suspicions import as_finding
+from pi_host.packages.resolve.fetcher import Fetcher
+from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.security.audit.advisory_answers import Service
+from pi_host.security.audit.findings import Finding
+from pi_host.security.gate.rules import Rules
+
+MAX_SECONDS = 300  # of CPU, for reading all of one site's items
+
+
+class AuditedElsewhere(NamedTuple):
+    """What came of auditing other agents' things."""
+
+    findings: list[Finding]
+    withheld: set[str]  # the packages whose names may be private, which no public service was told
+
+
+def audit_elsewhere(
+    elsewhere: Elsewhere, fetcher_for: Callable[[ScopeFiles, Rules], Fetcher], advisories: Sequence[Service]
+) -> AuditedElsewhere:
+    """Read each thing, put it to the gate, and ask about the packages that servers would fetch."""
+    findings, withheld = list(elsewhere.problems), set[str]()
+    for site, rules, items in elsewhere.sites:
+        findings += _audit_items(items, rules)
+        if servers := [item for item in items if item.kind == "server"]:
+            downloads = Downloads(fetcher_for(site.scope, rules), advisories)
+            findings += downloads.findings(servers)
+            withheld |= downloads.withheld
+    return AuditedElsewhere(findings, withheld)
+
+
+def _audit_items(items: Sequence[Item], rules: Rules) -> Iterator[Finding]:
+    """Yield all that can be held against one site's items without asking anybody."""
+    deadline = time.thread_time() + MAX_SECONDS
+    suspected: list[tuple[Item, Suspicion]] = []
+    for item in items:
+        yield _unmanaged(item, rules)
+        if refusal := refusal_of_source(item, rules):
+            yield item.finding("policy", refusal)
+        if item.kind == "server":
+            yield from faults_of_entry(item)
+        if time.thread_time() > deadline:
+            yield item.finding(
+                "unchecked", f"it was not read, as the limit of {MAX_SECONDS} seconds was reached"
+            )
+            continue
+        reading = Reading(item)
+        yield from dict.fromkeys(reading.gaps)
+        suspected += [(item, found) for found in reading.suspicions]
+    for item, found in _each_once(suspected):
+        file = Path(found.file)
+        found = found if rules.are_empty else rules.with_acceptance(found, _digest_of(file))
+        yield replace(as_finding(found, item.name, None), file=file, line=found.line)
+
+
+def _unmanaged(item: Item, rules: Rules) -> Finding:
+    message = f"{item.described} for other agents, which no lock holds"
+    if item.is_claimed:
+        flag = item.site.scope.flag
+        message = (
+            f"{item.described} that is recorded as a copy for other agents, and is not what is installed. "
+            f"Run `pi install{flag} --frozen` first"
+        )
+    if item.source is not None:
+        message += ". Its files were not read"
+        message += f": `pi info {item.source}` reads them" if item.source else ""
+    if refusal := refusal_as_unmanaged(rules):
+        return item.finding("unmanaged", f"{message}. {refusal}", "high")
+    return item.finding("unmanaged", message)
+
+
+def _each_once(suspected: Sequence[tuple[Item, Suspicion]]) -> list[tuple[Item, Suspicion]]:
+    """Keep the gravest of what one rule says of one line, which several items may have led to."""
+    kept: dict[object, tuple[Item, Suspicion]] = {}
+    for item, found in sorted(suspected, key=lambda pair: -SEVERITIES.index(pair[1].severity)):
+        kept.setdefault((found.file, found.line, found.id), (item, found))
+    return list(kept.values())
+
+
+def _digest_of(file: Path) -> str:
+    """Hash the file that a finding is in, for which a reviewer may have accepted it."""
+    try:
+        with file.open("rb") as opened:
+            return f"sha256:{hashlib.file_digest(opened, 'sha256').hexdigest()}"
+    except OSError:
+        return ""

@@ -1,0 +1,103 @@
+"""Going through every place where another agent looks, for what no lock holds."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pi_common.other_agents.known import AGENTS
+from pi_common.other_agents.writing import Writer
+from pi_host.packages.elsewhere.folders import pages_in, plugins_in, skills_in
+from pi_host.packages.elsewhere.held import not_held
+from pi_host.packages.elsewhere.items import Inventory, Item, Site, sites_of
+from pi_host.packages.elsewhere.set_ups import enabled_plugins, personal_servers
+from pi_host.packages.elsewhere.settings import SettingsFile
+from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.security.audit.findings import Finding
+from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.gate.rules import Rules
+from pi_sdk.errors import PiError
+
+
+class AtSite(NamedTuple):
+    """What other agents have at one site that no lock holds, and the rules that it is judged by."""
+
+    site: Site
+    rules: Rules
+    items: Sequence[Item]
+
+
+class Elsewhere(NamedTuple):
+    """What other agents have that no lock holds, and what could not be looked through."""
+
+    sites: Sequence[AtSite]  # those that have any
+    problems: Sequence[Finding]
+
+    @property
+    def items(self) -> list[Item]:
+        """The items of all sites."""
+        return [item for each in self.sites for item in each.items]
+
+
+def find_elsewhere(scopes: Sequence[ScopeFiles], users_rules: Rules) -> Elsewhere:
+    """List what other agents have in these scopes. A project is judged by its own rules, trusted or not."""
+    sites = [site for scope in scopes for site in sites_of(scope)]
+    inventory, found = _gather(sites), []
+    for site in sites:
+        items = [item for item in inventory.items if item.site is site]
+        if not items:
+            continue
+        rules = users_rules
+        if site.scope.name == "project":
+            try:
+                rules = Rulebook(site.scope.places).for_project
+            except PiError as error:
+                inventory.skip(site, site.scope.folder / "policy.json", error.message)
+        found.append(AtSite(site, rules, not_held(items, site, rules)))
+    return Elsewhere(found, inventory.problems)
+
+
+def _gather(sites: Sequence[Site]) -> Inventory:
+    inventory = Inventory()
+    home = next((site for site in sites if site.scope.name == "user"), None)
+    for site in sites:
+        for agent in AGENTS:
+            if agent.writer is None:
+                continue
+            for item in _in_locations(agent.writer, site, inventory):
+                inventory.add(item, agent.name)
+            for item in enabled_plugins(agent, site, inventory):
+                inventory.add(item, agent.name)
+            for item in personal_servers(agent, site, home, inventory) if home and site != home else ():
+                inventory.add(item, agent.name)
+    return inventory
+
+
+def _in_locations(writer: Writer, site: Site, inventory: Inventory) -> Iterator[Item]:
+    """Yield what is in one agent's folders and files of settings."""
+
+    def paths(names: Sequence[str]) -> Iterator[Path]:
+        for name in names:
+            path = writer.locate(name, site.scope.name, site.base, site.scope.places.env)
+            if "*" in name:
+                found = glob.glob(path.name, root_dir=path.parent, include_hidden=True)
+                yield from (path.parent / each for each in sorted(found))
+            else:
+                yield path
+
+    locations = writer.locations(site.scope.name)
+    for folder in paths(locations.skills):
+        yield from skills_in(folder, site, inventory)
+    # For some agents, a skill stands in for a command.
+    for folder in paths([name for name in locations.commands if name not in locations.skills]):
+        yield from pages_in(folder, "command", site, inventory)
+    for folder in paths(locations.agents):
+        yield from pages_in(folder, "agent", site, inventory)
+    for folder in paths(locations.code):
+        yield from plugins_in(folder, site, inventory)
+    for listing in locations.servers:
+        for file in paths(listing.files):
+            yield from SettingsFile(file, site, inventory).servers(listing)
+    for listing in locations.hooks:
+        for file in paths(listing.files):
+            yield from SettingsFile(file, site, inventory).hooks(listing)
