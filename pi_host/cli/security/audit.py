@@ -111,6 +111,9 @@ def audit_command(
             f"{', '.join(withheld)}. "
             "To check them, name a service with --osv, or under `advisories` in your settings."
         )
+    if unread := sorted(_place(file, places.cwd) for file in beside.unread):
+        more = f" and {len(unread) - 3} more, which --json lists" if unread[3:] else ""
+        note(f"Native code, other languages and the like are not fully read: {', '.join(unread[:3])}{more}.")
     findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))
     if as_sarif:
         result_json(sarif(findings, sites_of(manager.project)[0].top))
@@ -119,6 +122,7 @@ def audit_command(
             {
                 "packages": packages,
                 "unmanaged": list(map(row_of_item, elsewhere.items)),
+                "unread": sorted(map(str, beside.unread)),
                 "findings": [asdict(f) | {"file": str(f.file)} for f in findings],
             }
         )
@@ -190,13 +194,16 @@ def _print_findings(findings: Sequence[Finding], many: Collection[Finding], cwd:
     rows = []
     for finding in _summed_up(findings, many):
         file = finding.file if finding.file and finding.file.name != "pi.lock" else None
-        name = file and (os.path.relpath(file, cwd) if file.is_relative_to(cwd) else file)
-        name = finding.path or name
+        name = finding.path or (file and _place(file, cwd))
         place = f" ({name}{f':{finding.line}' if finding.line else ''})" if name else ""
         place += f" [{finding.id}]" if finding.evidence else ""
         rows.append([finding.severity, finding.kind, finding.package, finding.message + place])
         rows += [["", "", "", text] for text in (finding.evidence, finding.accepted) if text]
     result(columns(rows) if rows else "No findings.")
+
+
+def _place(file: Path, cwd: Path) -> str:
+    return os.path.relpath(file, cwd) if file.is_relative_to(cwd) else str(file)
 
 
 @click.command("sbom")

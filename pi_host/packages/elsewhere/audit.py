@@ -2,10 +2,9 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from pi_common.analysis.behaviour import Suspicion
 from pi_common.severity import SEVERITIES
@@ -24,49 +23,53 @@ from pi_host.security.gate.rules import Rules
 MAX_SECONDS = 300  # of CPU, for reading all of one site's items
 
 
-class AuditedElsewhere(NamedTuple):
+@dataclass
+class AuditedElsewhere:
     """What came of auditing other agents' things."""
 
-    findings: list[Finding]
-    withheld: set[str]  # the packages whose names may be private, which no public service was told
+    findings: list[Finding] = field(default_factory=list)
+    withheld: set[str] = field(
+        default_factory=set
+    )  # packages that may be private, so no public service heard
+    unread: set[Path] = field(default_factory=set)  # files of kinds that the analysis cannot follow
 
 
 def audit_elsewhere(
     elsewhere: Elsewhere, fetcher_for: Callable[[ScopeFiles, Rules], Fetcher], advisories: Sequence[Service]
 ) -> AuditedElsewhere:
     """Read each thing, put it to the gate, and ask about the packages that servers would fetch."""
-    findings, withheld = list(elsewhere.problems), set[str]()
+    audited = AuditedElsewhere(list(elsewhere.problems))
     for site, rules, items in elsewhere.sites:
-        findings += _audit_items(items, rules)
+        for item in items:
+            audited.findings.append(_unmanaged(item, rules))
+            if refusal := refusal_of_source(item, rules):
+                audited.findings.append(item.finding("policy", refusal))
+        _read(items, rules, audited)
         if servers := [item for item in items if item.kind == "server"]:
             downloads = Downloads(fetcher_for(site.scope, rules), advisories)
-            findings += downloads.findings(servers)
-            withheld |= downloads.withheld
-    return AuditedElsewhere(findings, withheld)
+            audited.findings += [finding for server in servers for finding in faults_of_entry(server)]
+            audited.findings += downloads.findings(servers)
+            audited.withheld |= downloads.withheld
+    return audited
 
 
-def _audit_items(items: Sequence[Item], rules: Rules) -> Iterator[Finding]:
-    """Yield all that can be held against one site's items without asking anybody."""
+def _read(items: Sequence[Item], rules: Rules, audited: AuditedElsewhere) -> None:
+    """Add what the analysis makes of one site's items."""
     deadline = time.thread_time() + MAX_SECONDS
     suspected: list[tuple[Item, Suspicion]] = []
     for item in items:
-        yield _unmanaged(item, rules)
-        if refusal := refusal_of_source(item, rules):
-            yield item.finding("policy", refusal)
-        if item.kind == "server":
-            yield from faults_of_entry(item)
         if time.thread_time() > deadline:
-            yield item.finding(
-                "unchecked", f"it was not read, as the limit of {MAX_SECONDS} seconds was reached"
-            )
+            message = f"it was not read, as the limit of {MAX_SECONDS} seconds was reached"
+            audited.findings.append(item.finding("unchecked", message))
             continue
         reading = Reading(item)
-        yield from dict.fromkeys(reading.gaps)
+        audited.findings += dict.fromkeys(reading.gaps)
+        audited.unread |= reading.unread
         suspected += [(item, found) for found in reading.suspicions]
     for item, found in _each_once(suspected):
         file = Path(found.file)
         found = found if rules.are_empty else rules.with_acceptance(found, _digest_of(file))
-        yield replace(as_finding(found, item.name, None), file=file, line=found.line)
+        audited.findings.append(replace(as_finding(found, item.name, None), file=file, line=found.line))
 
 
 def _unmanaged(item: Item, rules: Rules) -> Finding:

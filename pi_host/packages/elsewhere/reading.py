@@ -23,7 +23,7 @@ from pi_host.security.audit.findings import Finding
 from pi_sdk.errors import PiError
 from pi_sdk.text import read_text
 
-_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED, Unseen.BUNDLED)
+_OF_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED, Unseen.BUNDLED)
 
 
 class Reading:
@@ -33,7 +33,8 @@ class Reading:
         self._item, self._site = item, item.site
         self._path = Path(os.path.realpath(item.path))
         self.suspicions: list[Suspicion] = []
-        self.gaps: list[Finding] = []  # an `unchecked` finding for each kind of thing that was not read
+        self.gaps: list[Finding] = []  # an `unchecked` finding for each thing that should have been read
+        self.unread: set[Path] = set()  # native code, other languages and the like, which no reader follows
         try:
             self._read()
         except PiError as error:
@@ -158,18 +159,26 @@ class Reading:
     def _take(self, behaviour: Behaviour, top: Path) -> None:
         for found in behaviour.suspicions:
             file = top / found.file
+            if found.severity != "high" and self._is_a_page_of_the_project(file):
+                continue
             if self._is_settings(file):  # where a command line may hold a key
                 found = found._replace(evidence=f"the entry of {self._item.name}")
             if file == self._path and self._item.line:
                 found = found._replace(line=self._item.line)
             self.suspicions.append(found._replace(file=str(file)))
-        for cause in _WHOLE_FILES:
-            files = [top / use.file for use in behaviour.of_kind("unknown") if use.value == cause]
-            if files:
-                more = f" and {len(files) - 1} more" if files[1:] else ""
-                is_its_text = self._path in files and self._item.entry is None
-                message = f"not fully read, as {cause}: {self._site.shown(files[0])}{more}"
-                self._gap(message, "" if is_its_text else "low")
+        for use in behaviour.of_kind("unknown"):
+            file = top / use.file
+            if use.value == Unseen.LARGE and not use.dependency:
+                self._gap(f"{self._site.shown(file)} is past a limit of size or time, so it was not read")
+            elif use.value in _OF_WHOLE_FILES:
+                self.unread.add(file)
+
+    def _is_a_page_of_the_project(self, file: Path) -> bool:
+        """Whether a file is a document outside the item, to which some script that it runs only refers."""
+        own = Path(os.path.realpath(self._item.path.parent)) if self._item.kind == "skill" else self._path
+        return (
+            kind_by_name(file.name) == "instructions" and file != self._path and not file.is_relative_to(own)
+        )
 
     def _is_settings(self, file: Path) -> bool:
         if self._item.kind == "plugin":
