@@ -75,6 +75,7 @@ def audit_command(
     from pi_host.packages.report.audit import audit_scope
     from pi_host.packages.report.osv_service import PUBLIC_SERVICE, OsvService
     from pi_host.packages.report.recall import services
+    from pi_host.resources.instructions import NAMES as INSTRUCTION_NAMES
     from pi_host.security.audit.advisory_answers import Service
 
     packages: list[dict[str, Any]] = []
@@ -99,7 +100,7 @@ def audit_command(
                 for each in unmanaged(scope)
             ]
         users_rules = manager.rulebook.for_user if local else manager.session_rules
-        elsewhere = find_elsewhere(manager.scopes_for(local), users_rules)
+        elsewhere = find_elsewhere(manager.scopes_for(local), users_rules, INSTRUCTION_NAMES)
         beside = audit_elsewhere(elsewhere, manager.fetcher, advisories)
     reported = {
         (each.file, each.line, each.id) for each in findings if each.evidence

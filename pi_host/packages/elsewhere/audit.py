@@ -39,12 +39,12 @@ def audit_elsewhere(
 ) -> AuditedElsewhere:
     """Read each thing, put it to the gate, and ask about the packages that servers would fetch."""
     audited = AuditedElsewhere(list(elsewhere.problems))
-    for site, rules, items in elsewhere.sites:
+    for site, rules, items, instructions in elsewhere.sites:
         for item in items:
             audited.findings.append(_unmanaged(item, rules))
             if refusal := refusal_of_source(item, rules):
                 audited.findings.append(item.finding("policy", refusal))
-        _read(items, rules, audited)
+        _read([*items, *instructions], rules, audited)
         if servers := [item for item in items if item.kind == "server"]:
             downloads = Downloads(fetcher_for(site.scope, rules), advisories)
             audited.findings += [finding for server in servers for finding in faults_of_entry(server)]

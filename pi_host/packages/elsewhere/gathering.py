@@ -1,6 +1,7 @@
 """Going through every place where another agent looks, for what no lock holds."""
 
 import glob
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class AtSite(NamedTuple):
     site: Site
     rules: Rules
     items: Sequence[Item]
+    instructions: Sequence[Item]  # a project's own pages such as AGENTS.md, which are not for a lock to hold
 
 
 class Elsewhere(NamedTuple):
@@ -39,13 +41,16 @@ class Elsewhere(NamedTuple):
         return [item for each in self.sites for item in each.items]
 
 
-def find_elsewhere(scopes: Sequence[ScopeFiles], users_rules: Rules) -> Elsewhere:
+def find_elsewhere(
+    scopes: Sequence[ScopeFiles], users_rules: Rules, instruction_names: Sequence[str] = ()
+) -> Elsewhere:
     """List what other agents have in these scopes. A project is judged by its own rules, trusted or not."""
     sites = [site for scope in scopes for site in sites_of(scope)]
     inventory, found = _gather(sites), []
     for site in sites:
         items = [item for item in inventory.items if item.site is site]
-        if not items:
+        instructions = _instructions(site, instruction_names)
+        if not items and not instructions:
             continue
         rules = users_rules
         if site.scope.name == "project":
@@ -53,8 +58,16 @@ def find_elsewhere(scopes: Sequence[ScopeFiles], users_rules: Rules) -> Elsewher
                 rules = Rulebook(site.scope.places).for_project
             except PiError as error:
                 inventory.skip(site, site.scope.folder / "policy.json", error.message)
-        found.append(AtSite(site, rules, not_held(items, site, rules)))
+        found.append(AtSite(site, rules, not_held(items, site, rules), instructions))
     return Elsewhere(found, inventory.problems)
+
+
+def _instructions(site: Site, names: Sequence[str]) -> list[Item]:
+    """List a project's files of these names. One that is a link to another counts once."""
+    if site.scope.name == "user":
+        return []
+    files = {os.path.realpath(site.base / name): name for name in names if os.path.exists(site.base / name)}
+    return [Item("instructions", name, site, site.base / name) for name in files.values()]
 
 
 def _gather(sites: Sequence[Site]) -> Inventory:

@@ -5,7 +5,7 @@ from pi_host.packages.elsewhere.secrets import fit_to_show
 from pi_host.packages.scopes.candidates import loose_candidate
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.packages.sources.parsing import parse_source
-from pi_host.security.gate.candidate import Candidate
+from pi_host.security.gate.candidate import Candidate, Subject
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.decision import Refused
 from pi_host.security.gate.rules import Rules
@@ -44,7 +44,9 @@ def _candidate(entry: ServerEntry) -> Candidate:
     try:
         subjects = entry.subjects
     except ValueError:  # its address is no URL
-        return Candidate.source(entry.name, None, [entry.spec])
+        subjects = [Subject(entry.name, None, [entry.spec])]
+    if "url" in entry.fields and "command" in entry.fields:  # agents differ on which of them counts
+        subjects += ServerEntry(entry.name, {key: entry.fields[key] for key in ("command", "args")}).subjects
     return Candidate("source", entry.name, subjects, server=entry.name)
 
 

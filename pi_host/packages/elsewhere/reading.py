@@ -9,7 +9,7 @@ from typing import Any
 
 from pi_common.analysis.behaviour import Behaviour, Suspicion, Unseen
 from pi_common.analysis.file_kinds import files_in, kind_by_name
-from pi_common.analysis.files import FileReader
+from pi_common.analysis.files import MAX_FILE_BYTES, FileReader
 from pi_common.analysis.reading import MAX_FILES, analyse, analyse_server
 from pi_common.frontmatter import read_nested
 from pi_common.layouts.interface import Contents
@@ -52,6 +52,8 @@ class Reading:
             self._read_hooks([item.entry], self._path)
         elif item.kind == "plugin":
             self._read_plugin()
+        elif item.kind == "instructions":
+            self._read_instructions()
         else:
             if item.kind == "skill":
                 self._read_skills_folder()
@@ -81,6 +83,14 @@ class Reading:
             self._gap(f"only its code was read: {error.message}", "low")
             facts = Contents()
         self._take(analyse(self._path, facts), self._path)
+
+    def _read_instructions(self) -> None:
+        """Read a project's standing instructions, and none of the many files that they name."""
+        reader, text = FileReader(self._path.parent), read_text(self._path)
+        reader.loaded.add(str(self._path))
+        seen = reader.observer(str(self._path))
+        reader.guarded(seen, lambda: seen.read_part(text, "instructions", 0))
+        self._take(reader.behaviour(), self._path.parent)
 
     def _read_skills_folder(self) -> None:
         """Read all that a skill carries. What it names outside its folder is the project's own work."""
@@ -115,6 +125,8 @@ class Reading:
             reader.add_text(str(file))
             self._finish(reader)
         texts = [read_text(file)]
+        if len(texts[0]) > MAX_FILE_BYTES:  # which the reader has said
+            return
         if self._item.path.suffix.lower() == ".toml":
             values = [
                 each for each in parse_settings(texts[0], self._item.path).values() if isinstance(each, str)

@@ -14,6 +14,7 @@ from pi_sdk.files import parse_jsonc
 from pi_sdk.mcp_entries import in_our_spelling, is_comment
 from pi_sdk.text import read_text
 
+_MAX_SEARCHED = 64 << 20  # characters, for the lines of all the entries in one file
 # The keys under which a hook has a command line, for any system or for one.
 _LINE_KEYS = ("command", "bash", "powershell", "linux", "osx", "windows", "commandWindows", "command_windows")
 
@@ -32,7 +33,7 @@ class SettingsFile:
 
     def __init__(self, path: Path, site: Site, inventory: Inventory) -> None:
         self._path, self._site, self._inventory = path, site, inventory
-        self._text = ""
+        self._text, self._searched = "", 0
         self._whole: dict[str, Any] = {}
         if inventory.can_open(site, path):
             try:
@@ -72,10 +73,13 @@ class SettingsFile:
     def _misshapen(self, what: str) -> None:
         self._inventory.skip(self._site, self._path, f"{self._path}: {what} is not a table")
 
-    def _line_of(self, *words: str) -> int:
+    def _line_of(self, *words: str) -> int | None:
         """Return the line of the last of these words, where each is looked for after the one before."""
+        self._searched += len(self._text)
+        if self._searched > _MAX_SEARCHED:
+            return None
         position = 0
-        for word in filter(None, words):
+        for word in (each[:200] for each in words if each):
             pattern = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])")
             key = re.compile(rf"""{pattern.pattern}["']?\s*[:=.\]]""")
             found = key.search(self._text, position) or pattern.search(self._text, position)
