@@ -352,6 +352,12 @@ def test_nothing_is_smuggled_in_beside_our_server(beside):
     assert is_gated_server(WRAPPER) and not is_gated_server(WRAPPER | beside)
 
 
+def test_a_part_of_an_entry_that_could_change_our_server_is_unmanaged(me):
+    parts = {"env": {"env": {"PATH": "."}}, "args": {"args": ["x"]}, "off": {"enabled": False}}
+    folder(me.cwd, servers(db=WRAPPER, **parts))
+    assert names(me, "unmanaged") == ["args", "env"]
+
+
 def test_nothing_is_smuggled_in_beside_our_hook():
     line = "pi-host hook run claude Stop kit"
     assert is_gated_hook({"type": "command", "command": line})

@@ -88,7 +88,7 @@ class SettingsFile:
 
 
 def server_entry(written: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Return a server's entry in our spelling, or None if it starts nothing or only our wrapper."""
+    """Return a server's entry in our spelling, or None if it is our wrapper or only has switches."""
     if is_gated_server(written):
         return None
     entry = in_our_spelling(written)
@@ -102,7 +102,8 @@ def server_entry(written: Mapping[str, Any]) -> dict[str, Any] | None:
     for key, ours in (("env", "env"), ("environment", "env"), ("headers", "headers"), ("oauth", "oauth")):
         if isinstance(entry.get(key), dict):
             shaped[ours] = shaped.get(ours, {}) | {name: str(value) for name, value in entry[key].items()}
-    return shaped if shaped.keys() & {"command", "url"} else None
+    # Some agents merge entries of one name, so even a part of one can change what runs.
+    return shaped if len(shaped) > 1 or entry.get("args") or entry.get("cwd") else None
 
 
 def hooks_in(table: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
