@@ -300,6 +300,12 @@ def test_things_past_the_limit_are_said_to_be_unread(me, monkeypatch):
     assert [each["kind"] for each in findings(me, code=1)] == ["unchecked", "unmanaged", "unmanaged"]
 
 
+def test_too_many_entries_or_too_long_a_one_are_said_to_be_unread(me):
+    folder(me.cwd, servers(long=npx("a" * 20_000)) | {".claude/settings.json": hooks(*map(str, range(301)))})
+    said = me("list").stderr
+    assert "the entry of long is too long" in said and "settings.json has over 300 entries" in said
+
+
 def test_plugins_that_are_turned_on_and_a_users_servers_for_this_project_are_listed(me):
     settings = {
         "enabledPlugins": {"kit@team": True, "lost@elsewhere": True, "off@team": False},

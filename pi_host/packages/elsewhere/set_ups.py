@@ -44,8 +44,10 @@ def personal_servers(agent: OtherAgent, project: Site, home: Site, inventory: In
         if not isinstance(found, FoundServers):
             continue
         for name, written in found.entries.items():
-            entry = server_entry(written) if isinstance(written, dict) else None
-            if entry and (name, entry) not in known and name not in found.shared:
+            if name in found.shared or not isinstance(written, dict):
+                continue
+            entry = server_entry(written)
+            if entry and (name, entry) not in known:
                 yield Item("server", name, home, file, entry=entry)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from pi_sdk.files import parse_jsonc
 from pi_sdk.mcp_entries import in_our_spelling, is_comment
 from pi_sdk.text import read_text
 
-_MAX_SEARCHED = 64 << 20  # characters, for the lines of all the entries in one file
+MAX_ENTRIES = 300  # of servers, or of hooks, in one file
+MAX_ENTRY_CHARS = 16_000
 # The keys under which a hook has a command line, for any system or for one.
 _LINE_KEYS = ("command", "bash", "powershell", "linux", "osx", "windows", "commandWindows", "command_windows")
 
@@ -33,7 +34,7 @@ class SettingsFile:
 
     def __init__(self, path: Path, site: Site, inventory: Inventory) -> None:
         self._path, self._site, self._inventory = path, site, inventory
-        self._text, self._searched = "", 0
+        self._text = ""
         self._whole: dict[str, Any] = {}
         if inventory.can_open(site, path):
             try:
@@ -44,7 +45,7 @@ class SettingsFile:
 
     def servers(self, listing: Listing) -> Iterator[Item]:
         """Yield the servers that it lists, except those that start through the gate."""
-        for name, written in self._table(listing).items():
+        for name, written in self._within_limits(self._table(listing).items()):
             if is_comment(name, written):
                 continue
             if not isinstance(written, dict):
@@ -54,7 +55,7 @@ class SettingsFile:
 
     def hooks(self, listing: Listing) -> Iterator[Item]:
         """Yield the hooks that it lists, except those that run through the gate."""
-        for event, hook in hooks_in(self._table(listing)):
+        for event, hook in self._within_limits(hooks_in(self._table(listing))):
             if not is_gated_hook(hook):
                 words = re.findall(r"[\w./-]+", " ".join(command_lines(hook))[:2000])
                 line = self._line_of(*listing.keys, event, max(words, key=len, default=""))
@@ -70,14 +71,23 @@ class SettingsFile:
             table = inner
         return table
 
+    def _within_limits(self, entries: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+        for number, (name, entry) in enumerate(entries):
+            if number == MAX_ENTRIES:
+                why = f"{self._path} has over {MAX_ENTRIES} entries, and the rest were not read"
+                self._inventory.skip(self._site, self._path, why)
+                return
+            if _is_too_long(entry):
+                why = f"{self._path}: the entry of {name} is too long to be read"
+                self._inventory.skip(self._site, self._path, why)
+            else:
+                yield name, entry
+
     def _misshapen(self, what: str) -> None:
         self._inventory.skip(self._site, self._path, f"{self._path}: {what} is not a table")
 
-    def _line_of(self, *words: str) -> int | None:
+    def _line_of(self, *words: str) -> int:
         """Return the line of the last of these words, where each is looked for after the one before."""
-        self._searched += len(self._text)
-        if self._searched > _MAX_SEARCHED:
-            return None
         position = 0
         for word in (each[:200] for each in words if each):
             pattern = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])")
@@ -85,6 +95,14 @@ class SettingsFile:
             found = key.search(self._text, position) or pattern.search(self._text, position)
             position = found.end() if found else position
         return self._text.count("\n", 0, position) + 1
+
+
+def _is_too_long(entry: object) -> bool:
+    """Say whether an entry is past the limit, or nested too deeply to be measured."""
+    try:
+        return len(repr(entry)) > MAX_ENTRY_CHARS
+    except RecursionError:
+        return True
 
 
 def server_entry(written: Mapping[str, Any]) -> dict[str, Any] | None:
