@@ -21,6 +21,7 @@ from pi_host.packages.proposals.saving import with_access
 from pi_host.packages.report.plan_check import check_plan
 from pi_host.packages.resolve.consent import Consent, consents_of, in_rows
 from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.scopes.files import ScopeFiles, ScopeState
 from pi_host.packages.sources.host import PYTHON
 from pi_host.security import sandbox
 from pi_host.security.trust import decisions
@@ -278,17 +279,32 @@ def _write_for_other_agents(
     """Give a scope's other agents what it now has, and return what could not be written."""
     if not choices.dry_run:
         save_agents(plan.scope, ids)
-    if choices.lock_only or not (ids or has_record(plan.scope)):
+    planned = replace(plan.state, now=plan.after, python=PYTHON) if choices.dry_run else None
+    return [] if choices.lock_only else _synced(manager, plan.scope, ids, tell, planned)
+
+
+def renew_other_agents(manager: Manager, scope: ScopeFiles) -> None:
+    """Give a scope's other agents what it has, after a change that needed no plan."""
+    _name_failures([], _synced(manager, scope, listed_agents(scope), manager.tell, None))
+
+
+def _synced(
+    manager: Manager,
+    scope: ScopeFiles,
+    ids: list[str],
+    tell: Callable[[Note], None],
+    planned: ScopeState | None,
+) -> list[str]:
+    if not ids and not has_record(scope):
         return []
     from pi_host.packages.other_agents.syncing import sync_other_agents
 
-    planned = replace(plan.state, now=plan.after, python=PYTHON) if choices.dry_run else None
     try:
-        return sync_other_agents(plan.scope, ids, manager.rulebook.for_scope(plan.scope.name), tell, planned)
+        return sync_other_agents(scope, ids, manager.rulebook.for_scope(scope.name), tell, planned)
     except PiError as error:
         return [" ".join(str(error).splitlines())]
     except OSError as error:
-        return [f"{error.filename or plan.scope.folder.parent}: {error.strerror or error}"]
+        return [f"{error.filename or scope.folder.parent}: {error.strerror or error}"]
 
 
 def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:

@@ -354,3 +354,20 @@ def test_a_program_that_other_agents_could_not_find_is_warned_of(user, kit, tmp_
     (tmp_path / "bin/git").symlink_to(shutil.which("git"))
     user.env["PATH"] = str(tmp_path / "bin")
     assert "`pi-host`, which is not on your PATH" in install(user, kit, "codex").stderr
+
+
+def test_a_resource_that_is_switched_off_is_taken_back_at_once(user, kit):
+    install(user, kit, "codex")
+    user("config", "-l", "disable", "kit-skill")
+    assert not (user.cwd / SKILL).exists()
+    user("config", "-l", "enable", "kit-skill")
+    assert (user.cwd / SKILL).exists()
+
+
+def test_a_server_of_the_scopes_own_comes_and_goes_and_its_secret_stays_here(pi, user):
+    user.install("-l", "--for", "claude,codex")
+    pi("mcp", "add", "-l", "own", "--env", "API_TOKEN=hunter2-hunter2", "--", "cat")
+    assert "own" in read(user.cwd / ".mcp.json")["mcpServers"]
+    assert not any(b"hunter2" in (content or b"") for content, *_ in tree(user.cwd).values())
+    pi("mcp", "remove", "-l", "own")
+    assert not tree(user.cwd)

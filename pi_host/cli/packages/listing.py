@@ -181,8 +181,12 @@ def config_command(
     else:
         return result(columns([["on" if s.is_on else "off", s.kind, s.label] for s in available]))
     if wanted:
-        with open_manager(offline=True), own_change(scope.places) if local else nullcontext():
-            flip(scope, wanted)
+        from pi_host.packages.changing import renew_other_agents
+
+        with open_manager(offline=True) as manager:
+            with own_change(scope.places) if local else nullcontext():
+                flip(scope, wanted)
+            renew_other_agents(manager, scope)
     return result("\n".join(f"{'on ' if on else 'off'} {switch.label}" for switch, on in wanted))
 
 
