@@ -9,6 +9,8 @@ def main() -> None:
     """Start what can get ready meanwhile, and then import and run the command line."""
     if sys.argv[1:2] in ([], ["run"]) or not sys.argv[1].isalpha():  # no other command opens a session
         head_start.start_if_noted()
+    elif sys.argv[1:3] in (["mcp", "serve"], ["hook", "run"]):
+        head_start.start_for_command()
     from pi_host.cli import main as command_line
 
     command_line.main()

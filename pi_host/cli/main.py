@@ -75,12 +75,17 @@ def main() -> None:
         args = args[2:]
     args = _command_first(args)
     command: click.Command
-    if (args and args[0] in _MODULES) or "_PI_COMPLETE" in os.environ:
+    is_serving = args[:2] == ["mcp", "serve"]  # the rest of `pi mcp` is a built-in's, which has no gate
+    if is_serving or (args and args[0] in _MODULES) or "_PI_COMPLETE" in os.environ:
         command = Subcommands(context_settings={"help_option_names": ["-h", "--help"]})
     else:
         from pi_host.cli.agent.start import agent_command as command
     gc.freeze()  # so that the collection at exit passes over the host's own modules
     try:
+        if is_serving:
+            from pi_host.cli.serving import serve_command
+
+            serve_command.main(args[2:], prog_name="pi-host mcp serve")
         if not isinstance(command, Subcommands) and args and re.fullmatch(r"[a-z][\w-]*", args[0]):
             from pi_host.cli.subcommands import run_declared
 

@@ -12,6 +12,7 @@ from pi_host.config.places import Places, Scope
 from pi_host.packages.data_folders import before_installing, data_not_inherited, is_same_package
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.resolve.plan import Plan
+from pi_host.packages.scopes.agreed import remember_consent
 from pi_host.packages.scopes.entries import (
     entry_key,
     read_entries,
@@ -45,6 +46,7 @@ def apply(places: Places, plan: Plan, tell: Tell) -> None:
         and not plan.writes_lock
         and (old.python == python or not old.change)
     ):
+        _remember_consent(plan)
         return
     require_writable(places)
     if plan.servers:
@@ -72,10 +74,18 @@ def apply(places: Places, plan: Plan, tell: Tell) -> None:
             mode = 0o600 if scope.name == "user" else None  # an entry may hold a key
             with editing_json(scope.folder / "mcp.json", mode) as table:
                 table["mcpServers"] = {**(table.get("mcpServers") or {}), **plan.servers}
+    _remember_consent(plan)
     log.record_all(places, [change.event(scope) for change in plan.changes])
     for name, (_, permissions) in regranted.items():
         log.record(places, "server regranted", package=name, scope=scope.folder, permissions=permissions)
         tell(Note(f"The MCP server {name} now has: {_in_words(permissions)}"))
+
+
+def _remember_consent(plan: Plan) -> None:
+    """Record what was agreed to. If that fails, another agent runs it only once the project is trusted."""
+    if plan.scope.name != "temporary" and plan.scope.state_path.exists():
+        with suppress(PiError, OSError):
+            remember_consent(plan.scope, [request.installation for request in plan.requests])
 
 
 def _regranted(plan: Plan) -> dict[str, list[object]]:

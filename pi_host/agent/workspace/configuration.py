@@ -127,14 +127,18 @@ class Configuration:
     def refusal_of_model(self, provider: str, model_id: str) -> str | None:
         return refusal_of_model(self.rules, provider, model_id)
 
-    def tool_policy(self) -> "ToolPolicy | None":
+    def tool_rules(self) -> dict[str, Any]:
+        """Map the name of each file that has a `toolPolicy` to its rules."""
         names = [str(self.places.scope_dir(scope) / "settings.json") for scope in self.scopes]
         layers = dict(zip([*names, "the settings given"], self.layers, strict=True))
         layers[f"{self.places.project_dir / 'settings.json'} as it was trusted"] = self.kept.settings
         layers |= {str(file.path): file.settings for file in self.rules.files}
-        rules = {
+        return {
             name: each["toolPolicy"] for name, each in layers.items() if each.get("toolPolicy") is not None
         }
+
+    def tool_policy(self) -> "ToolPolicy | None":
+        rules = self.tool_rules()
         if not rules:
             return None
         from pi_host.security.tool_calls.rules import ToolPolicy

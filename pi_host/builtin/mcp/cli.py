@@ -28,7 +28,7 @@ def _pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) 
     return dict(each.split("=", 1) for each in given)
 
 
-@click.group("mcp")
+@click.group("mcp", epilog="`pi-host mcp serve NAME` runs one for another agent, under its lock and grant.")
 def mcp_command() -> None:
     """Add, check and sign in to MCP servers."""
 

@@ -1,5 +1,6 @@
 """`mcp.json`: the user's servers, with a trusted project's laid over them."""
 
+import hashlib
 import math
 import os
 import re
@@ -17,7 +18,9 @@ from pi_sdk.files import read_jsonc
 from pi_sdk.mcp_entries import entries_in, values_used
 from pi_sdk.network import NetworkRules
 from pi_sdk.parsing import Matching, Section, check, check_case, check_permissions_key, section
+from pi_sdk.wire import dumps
 
+MAX_NAME = 64
 EXPOSURES = ("codemode", "deferred", "direct", "hidden")
 Exposure = Literal["codemode", "deferred", "direct", "hidden", "codemode-deferred"]  # the last is Pi's too
 _ADDRESS = r"^[Hh][Tt][Tt][Pp][Ss]?://([^/\[\]]|\[[\dA-Fa-f:]+\])"
@@ -90,6 +93,13 @@ class Entry:
         return set(
             map(_exposure, [self.fields.get("exposure"), *self.fields.get("toolExposure", {}).values()])
         )
+
+    def tool_name(self, own: str, *, is_shared: bool = False) -> str:
+        """Return our name for one of its tools. One that is too long, or is shared, gets a hash."""
+        name = self.prefix + re.sub(r"[^A-Za-z0-9_]", "_", own)
+        if is_shared or len(name) > MAX_NAME:
+            return f"{name[: MAX_NAME - 9]}_{hashlib.sha256(dumps([self.name, own])).hexdigest()[:8]}"
+        return name
 
     def exposure_of(self, tool: str) -> str:
         rules = self.fields.get("toolExposure", {})

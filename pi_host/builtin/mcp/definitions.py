@@ -9,6 +9,7 @@ from pi_sdk import PiError
 from pi_sdk.files import editing_json, read_json
 
 MAX_SHOWN = 20
+MAX_INSTRUCTIONS = 4000  # characters
 _KEPT = ("description", "inputSchema", "outputSchema")
 
 
@@ -40,10 +41,21 @@ class Definitions:
         more = [f"and {len(lines) - MAX_SHOWN} more"] * (len(lines) > MAX_SHOWN)
         return [line[:1500] for line in lines[:MAX_SHOWN]] + more
 
+    def has_same_instructions(self, instructions: str) -> bool:
+        """Say whether a server's instructions are those of last time, as they are the first time."""
+        return bool(read_json(self._path).get(f"instructions of {self._key}", instructions) == instructions)
+
     def remember(self, tools: list[dict[str, Any]], instructions: str) -> None:
         with suppress(OSError, PiError), editing_json(self._path) as saved:  # the folder may be read-only
             saved[self._key] = _by_name(tools)
             saved[f"instructions of {self._key}"] = instructions
+
+
+def as_kept(instructions: str) -> str:
+    """Return as much of a server's instructions as is remembered, and shown to the model."""
+    if len(instructions) <= MAX_INSTRUCTIONS:
+        return instructions.strip()
+    return f"{instructions[:MAX_INSTRUCTIONS]} [cut]"
 
 
 def _by_name(tools: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:

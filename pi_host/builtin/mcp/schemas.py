@@ -14,10 +14,14 @@ async def mend_listing(message: Any, call_next: Any) -> Any:
     """Middleware for the client. Output schemas go: a result is worth showing even if it breaks its own."""
     answer = await call_next(message)
     if message.method == "tools/list" and isinstance(answer.get("tools"), list):
-        for tool in (each for each in answer["tools"] if isinstance(each, dict)):
-            tool["inputSchema"] = _usable(tool.get("inputSchema"))
-            tool.pop("outputSchema", None)
+        answer["tools"] = [mended(each) if isinstance(each, dict) else each for each in answer["tools"]]
     return answer
+
+
+def mended(tool: dict[str, Any]) -> dict[str, Any]:
+    """Return a tool with an input schema that can be used, and no output schema."""
+    rest = {key: value for key, value in tool.items() if key != "outputSchema"}
+    return rest | {"inputSchema": _usable(tool.get("inputSchema"))}
 
 
 def _usable(given: Any) -> dict[str, Any]:

@@ -11,13 +11,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pi_host.builtin.mcp.config import Entry, Surroundings
-from pi_host.builtin.mcp.definitions import Definitions
+from pi_host.builtin.mcp.definitions import Definitions, as_kept
 from pi_sdk import PiError
 
 if TYPE_CHECKING:
     from pi_host.builtin.mcp.connection import Connection
 
-MAX_INSTRUCTIONS = 4000  # characters
 _MISMATCH = re.compile(r"^(Attribute|Import|ModuleNotFound|Type)Error\b", re.M)
 _BOUND_IT = (
     "One of its dependencies may be too new for it. Bound that in its `args`, "
@@ -33,7 +32,7 @@ class McpServer:
         self.connection: Connection | None = None
         self.news = ""  # how its tools differ from last time, until the user has been told
         self._changed, self._definitions = changed, Definitions(setting.agent_dir, entry)
-        self._instructions = ""
+        self.instructions = ""
         self._offered: list[dict[str, Any]] = []
         self._reconnecting = asyncio.Lock()
         self._under_way: set[asyncio.Future[None]] = set()
@@ -108,9 +107,9 @@ class McpServer:
     def guidelines(self) -> tuple[str, ...]:
         """Its own instructions for the model, while that has any of its tools."""
         is_offered = any(self.entry.exposure_of(each["name"]) != "hidden" for each in self.tools)
-        if not (self._instructions and is_offered):
+        if not (self.instructions and is_offered):
             return ()
-        return (f"The MCP server {self.entry.name} says of its tools: {self._instructions}",)
+        return (f"The MCP server {self.entry.name} says of its tools: {self.instructions}",)
 
     @property
     def summary(self) -> str:
@@ -138,10 +137,8 @@ class McpServer:
     def _listed(self, tools: list[dict[str, Any]]) -> None:
         self.state, self.tools, self.error, self._offered = "connected", tools, "", tools
         said = (self.connection and self.connection.client.instructions) or ""
-        self._instructions = (
-            said.strip() if len(said) <= MAX_INSTRUCTIONS else f"{said[:MAX_INSTRUCTIONS]} [cut]"
-        )
-        if changes := "\n  ".join(self._definitions.changes(tools, self._instructions)):
+        self.instructions = as_kept(said)
+        if changes := "\n  ".join(self._definitions.changes(tools, self.instructions)):
             name = self.entry.name
             self.news = f"The tools of the MCP server {name} have changed:\n  {changes}"
             if self.connection and self.connection.asks_on_change:
@@ -150,13 +147,13 @@ class McpServer:
                 )
                 self.state, self.tools, self.error = "changed", [], f"its tools are held back:\n  {changes}"
             else:
-                self._definitions.remember(tools, self._instructions)
+                self._definitions.remember(tools, self.instructions)
         self._changed(self)
         self._settled.set()
 
     def accept(self) -> str:
         """Agree to its tools as they are now."""
         if self.state == "changed":
-            self._definitions.remember(self._offered, self._instructions)
+            self._definitions.remember(self._offered, self.instructions)
             self._listed(self._offered)
         return self.summary

@@ -1,7 +1,5 @@
 """A server's tools and resources as the agent's tools."""
 
-import hashlib
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -13,7 +11,7 @@ from pi_sdk.messages import Content
 from pi_sdk.output import without_middle
 from pi_sdk.wire import dumps, loads
 
-MAX_NAME, MAX_TEXT = 64, 20_000
+MAX_TEXT = 20_000
 
 
 class _Remote(Tool):
@@ -26,12 +24,11 @@ def tools_of(server: McpServer, loaded: Collection[str]) -> list[Tool]:
     listed = {
         each["name"]: each for each in server.tools if server.entry.exposure_of(each["name"]) != "hidden"
     }
-    plain = {name: server.entry.prefix + re.sub(r"[^A-Za-z0-9_]", "_", name) for name in listed}
+    plain = {name: server.entry.tool_name(name) for name in listed}
     uses, tools = Counter(plain.values()), list[Tool]()
     guidelines = server.guidelines
-    for own, name in plain.items():
-        if uses[name] > 1 or len(name) > MAX_NAME:
-            name = f"{name[: MAX_NAME - 9]}_{hashlib.sha256(dumps([server.entry.name, own])).hexdigest()[:8]}"
+    for own, usual in plain.items():
+        name = server.entry.tool_name(own, is_shared=uses[usual] > 1)
         active = name in loaded or server.entry.exposure_of(own) == "direct"
         schema = listed[own]["inputSchema"]
         about, call = listed[own].get("description", ""), partial(_call, server, own)

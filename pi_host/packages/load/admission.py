@@ -46,6 +46,7 @@ class Admission:
     oversight: Oversight
     leases: list[StoreLease]
     questions: Questions
+    others: Sequence[InstalledPackage] = ()  # which start nothing here, and whose code must not be changed
 
     def commands_of(self, package: InstalledPackage) -> PackageCommands:
         """Return what starts a package's hooks, servers and shell lines under its grant."""
@@ -130,7 +131,8 @@ class Admission:
         return answer | commands.for_others_to_start(words, env | fields.get("env", {}), cwd)
 
     def _commands(self, name: str, identity: str, permissions: Permissions | None) -> PackageCommands:
-        guarded = [str(package.root) for package in self.packages if package.root != self.places.cwd]
+        roots = dict.fromkeys(package.root for package in (*self.packages, *self.others))
+        guarded = [str(root) for root in roots if root != self.places.cwd]
         home = data_folder(self.places, name, identity)
         return PackageCommands(name, home, self.places, permissions, self.oversight, guarded=guarded)
 

@@ -15,7 +15,15 @@ MODULES = {"node": "pi_host.security.sandbox.entry", "python": "pi_host.plugins.
 def start_if_noted() -> None:
     """Start the template for the runtimes that the last session noted. A wrong note costs only time."""
     agent_dir = os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
-    modules = [module for runtime, module in MODULES.items() if os.path.exists(_note(agent_dir, runtime))]
+    _start([module for runtime, module in MODULES.items() if os.path.exists(_note(agent_dir, runtime))])
+
+
+def start_for_command() -> None:
+    """Start the template for a server or a hook, which is likely to be confined."""
+    _start([MODULES["node"]])  # any command begins in the same module as Node does
+
+
+def _start(modules: Collection[str]) -> None:
     # The number of a closed stream would go to the template's socket.
     if not modules or sys.platform != "linux" or None in (sys.stdin, sys.stdout, sys.stderr):
         return

@@ -52,13 +52,14 @@ class Rulebook:
         """
         if trust.trusted:
             return self.for_project
-        kept = kept_restrictions(self._places, trust).policy
-        if kept is None:
-            return self.for_user
-        from pi_host.security.policy.file import parse_policy
+        return self._with_kept_policy(self.for_user, trust)
 
-        file = parse_policy(kept, self._project_policy, self._places)
-        return _with_files(self.for_user, [file])
+    def for_other_agent(self, trust: Trust) -> Rules:
+        """Return the rules for what another agent starts here.
+
+        The project's policy holds without trust, beside the one that it had when it was last trusted.
+        """
+        return self._with_kept_policy(self.for_project, trust)
 
     def for_agent(self, trust: Trust) -> Rules:
         """Return a session's rules. A mistake in a policy about packages alone refuses every package.
@@ -98,6 +99,14 @@ class Rulebook:
         named = self._places.env.get("PI_SYSTEM_POLICY")
         extra = [Path(named)] if named else []
         return [SYSTEM_POLICY, *extra, self._places.agent_dir / "policy.json"]
+
+    def _with_kept_policy(self, rules: Rules, trust: Trust) -> Rules:
+        kept = kept_restrictions(self._places, trust).policy
+        if kept is None:
+            return rules
+        from pi_host.security.policy.file import parse_policy
+
+        return _with_files(rules, [parse_policy(kept, self._project_policy, self._places)])
 
     def _with_files_at(self, rules: Rules, paths: Sequence[Path]) -> Rules:
         if not any(map(_may_exist, paths)):

@@ -121,6 +121,16 @@ def is_path_trusted(places: Places) -> bool:
     return _status(places, default_trust(places)).basis in ("path", "default")
 
 
+def is_trust_withheld(places: Places) -> bool:
+    """Whether the user has said no to the project, as against not having been asked about it as it is now."""
+    if _revocation_path(places).exists():
+        return True
+    folder, decision = _path_decision(places)
+    if trusted_hashes(places) is not None:  # which outweighs the default, and a word on a folder above
+        return decision is False and folder == places.cwd
+    return decision is False or default_trust(places) == "never"
+
+
 def _status(places: Places, default: str) -> TrustStatus:
     folder, decision = _path_decision(places)
     known = trusted_hashes(places)
@@ -143,6 +153,7 @@ def trust_content(places: Places, hashes: Hashes) -> None:
     """Trust the project for as long as its files have these hashes."""
     _save(places, hashes)
     _set_path(places, None)
+    _revocation_path(places).unlink(missing_ok=True)
     log.record(places, "trust", project=places.cwd, decision="content", files=len(hashes))
 
 
@@ -151,12 +162,14 @@ def decide_path(places: Places, trusted: bool) -> None:
     _set_path(places, trusted)
     if trusted:
         remember_project(places)
+        _revocation_path(places).unlink(missing_ok=True)
     _record_path(places).unlink(missing_ok=True)
     log.record(places, "trust", project=places.cwd, decision="always" if trusted else "refused")
 
 
 def revoke(places: Places) -> None:
     """Go back to asking or, where a parent folder or the default would trust it anyway, refuse."""
+    write_atomically(_revocation_path(places), b"", 0o600)
     _record_path(places).unlink(missing_ok=True)
     _set_path(places, None)
     if _path_decision(places)[1] or default_trust(places) == "always":
@@ -240,6 +253,10 @@ def _set_path(places: Places, decision: bool | None) -> None:
 
 def _record_path(places: Places) -> Path:
     return places.agent_dir / "trusted" / f"{hashlib.sha256(os.fsencode(places.cwd)).hexdigest()[:32]}.json"
+
+
+def _revocation_path(places: Places) -> Path:
+    return _record_path(places).with_suffix(".revoked")
 
 
 def trusted_hashes(places: Places) -> Hashes | None:
