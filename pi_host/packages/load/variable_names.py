@@ -3,10 +3,8 @@
 Other agents start a server with few of the user's variables, so its entry there forwards these by name.
 """
 
-import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from pi_common.layouts.plugins.commands import plugin_variables
 from pi_common.permissions import Permissions
@@ -14,7 +12,6 @@ from pi_common.runnable import LITERAL_KEY
 from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.scopes.agreed import POLICY_VARIABLE
 from pi_host.packages.scopes.servers import ServerEntry
-from pi_sdk.mcp_entries import VARIABLE
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 OWN_VARIABLES = (
@@ -24,33 +21,27 @@ OWN_VARIABLES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
 )
 _ALWAYS_PASSED = ("HOME", "PATH")
-_BARE_VARIABLE = re.compile(r"(?<!\$)\$([A-Za-z_]\w*)")
 # A grant of `github` covers every `GITHUB_*`. The list must be the same on every machine, so it has these.
 _USUAL_ENDINGS = ("_API_KEY", "_TOKEN")
 
 
 def variables_of_server(entry: ServerEntry) -> list[str]:
     """Name the variables to forward to a server of an `mcp.json`."""
-    return _with_own([*_used_in(entry.fields), *_granted(entry.permissions)])
+    return _with_own([*entry.variables_read, *_granted(entry.permissions)])
 
 
 def variables_of_package_server(package: InstalledPackage, name: str) -> list[str]:
     """Name the variables to forward to a package's server. `name` is the server's name in that package."""
     written = package.parts["servers"][name]
-    used = [] if written.get(LITERAL_KEY) or package.enforced else _used_in(written)
+    used = [] if written.get(LITERAL_KEY) or package.enforced else ServerEntry(name, written).variables_read
     settings = [
         setting.get("variable", key)
         for key, setting in package.settings.items()
         if not package.enforced and ("variable" in setting or setting["type"] == "secret")
     ]
-    filled_by_us = {*plugin_variables("", "", ""), *package.settings}
+    own = [setting.get("variable", key) for key, setting in package.settings.items()]
+    filled_by_us = {*plugin_variables("", "", ""), *own}
     return _with_own([*(set(used) - filled_by_us), *settings, *_granted(package.permissions)])
-
-
-def _used_in(fields: Mapping[str, Any]) -> list[str]:
-    anywhere = json.dumps([fields.get(key) for key in ("command", "args", "cwd", "url")])
-    secrets = json.dumps([fields.get(key) for key in ("env", "headers", "oauth")])
-    return [name for name, _ in VARIABLE.findall(anywhere + secrets)] + _BARE_VARIABLE.findall(secrets)
 
 
 def _granted(permissions: Permissions | None) -> list[str]:

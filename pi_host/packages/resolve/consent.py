@@ -21,10 +21,11 @@ from pi_host.packages.resolve.plan import ConsentRequest, Plan
 from pi_host.packages.scopes.behaviour import behaviour_of, prepare
 from pi_host.packages.scopes.candidates import installed_candidate
 from pi_host.packages.scopes.installation import Installation, all_installations
-from pi_host.packages.scopes.servers import ServerEntry
+from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.security.gate.candidate import Inspection
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.grants import Grant, wishes_in_words
+from pi_sdk.errors import PiError
 from pi_sdk.text import first_few
 
 _MAX_NAMES = 12
@@ -36,6 +37,7 @@ class Consent(NamedTuple):
     request: ConsentRequest
     behaviour: Behaviour
     access: Sequence[tuple[str, str]] = ()  # rows in place of its grant's, where that is still to be settled
+    entry: Sequence[tuple[str, str]] = ()  # rows on a project's entry for it, if it is an MCP server
 
     @property
     def is_alarming(self) -> bool:
@@ -46,7 +48,7 @@ class Consent(NamedTuple):
     @property
     def summary(self) -> str:
         """What a user needs to know before agreeing."""
-        return _describe(self.request, self.behaviour, self.access)
+        return _describe(self.request, self.behaviour, self.access, self.entry)
 
     @property
     def details(self) -> str:
@@ -70,8 +72,24 @@ def consents_of(plan: Plan) -> tuple[list[Consent], list[Note]]:
             behaviour = behaviour.with_suspicions(alike)
             _check_name(item, alike, plan.fetcher)
         names.add(item.pin.name)
-        consents.append(Consent(request, behaviour))
+        consents.append(Consent(request, behaviour, entry=_entry_rows(item, plan)))
     return consents, names.notes
+
+
+def _entry_rows(item: Installation, plan: Plan) -> list[tuple[str, str]]:
+    """Name the variables in a project's entry for a server, as this consent lets other agents start it.
+
+    No value is shown, since one may be a secret.
+    """
+    if plan.scope.name != "project" or not item.pin.server:
+        return []
+    try:
+        entries = [entry for entry in servers_of(plan.scope) if entry.name == item.pin.server]
+    except PiError:  # which the plan has a note on
+        return []
+    given = [name for entry in entries for name in entry.variables_set]
+    read = [name for entry in entries for name in entry.variables_read]
+    return [("entry sets", ", ".join(given)), ("entry reads", ", ".join(f"${name}" for name in read))]
 
 
 def _check_name(item: Installation, alike: Sequence[Suspicion], fetcher: Fetcher) -> None:
@@ -102,7 +120,12 @@ def access_in_words(grant: Grant, scripts: Sequence[str]) -> str:
     return f"{grant}; its skills' {carried} would run with your access" if grant.enforced else str(grant)
 
 
-def _describe(request: ConsentRequest, behaviour: Behaviour, access: Sequence[tuple[str, str]]) -> str:
+def _describe(
+    request: ConsentRequest,
+    behaviour: Behaviour,
+    access: Sequence[tuple[str, str]],
+    entry: Sequence[tuple[str, str]],
+) -> str:
     item, node = request.installation, request.node
     facts = Contents() if item.pin.server else node.facts
     index = [origin.removeprefix("index:") for origin in item.origins[1:]][-1:]
@@ -116,6 +139,7 @@ def _describe(request: ConsentRequest, behaviour: Behaviour, access: Sequence[tu
         *labelled("now also", wording.in_lines(request.news)),
         ("source", " from ".join([item.spec, *index])),
         ("MCP server", item.pin.server or ""),
+        *entry,
         ("brought by", node.demand.parent.chain if node.demand.parent else ""),
         ("signer", _signer_row(request)),
         *((kind, _some(names)) for kind, names in resource_names(facts).items()),

@@ -89,6 +89,20 @@ class ServerEntry:
         )
 
     @property
+    def variables_set(self) -> list[str]:
+        """The names of the variables that its `env` sets."""
+        env = self.fields.get("env")
+        return list(env) if isinstance(env, dict) else []
+
+    @property
+    def variables_read(self) -> list[str]:
+        """The names of the user's variables that it asks for."""
+        anywhere = json.dumps([self.fields.get(key) for key in ("command", "args", "cwd", "url")])
+        secrets = json.dumps([self.fields.get(key) for key in ("env", "headers", "oauth")]).replace("$$", "")
+        braced = [name for name, _ in VARIABLE.findall(anywhere + secrets)]
+        return sorted({*braced, *re.findall(r"\$([A-Za-z_]\w*)", secrets)})
+
+    @property
     def is_enabled(self) -> bool:
         """Whether the entry is switched on."""
         return self.fields.get("enabled") is not False
