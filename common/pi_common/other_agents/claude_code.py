@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_common.frontmatter import with_frontmatter
+from pi_common.other_agents.calling import Caller, Json, Verdict, without_empty
 from pi_common.other_agents.interface import (
     USUAL_PLACES,
     AgentFiles,
@@ -36,7 +37,7 @@ from pi_common.other_agents.writing import (
     failing_closed,
     grouped_hook,
 )
-from pi_common.runnable import CommandHook
+from pi_common.runnable import GUARD_EVENT, CommandHook
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, read_jsonc
 from pi_sdk.text import read_text
@@ -326,7 +327,7 @@ def _subagent(agent: Subagent) -> File:
 
 def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
     for hook in hooks:
-        yield grouped_hook(hook.event, failing_closed(hook), hook.seconds)
+        yield grouped_hook(hook.event, failing_closed(hook), hook.timeout)
 
 
 def _locations(servers: Listing, *hooks: Listing) -> Locations:
@@ -358,6 +359,46 @@ WRITER = Writer(
     built_in_agents=("explore", "plan", "general-purpose"),
     hides_skills=True,
     runs_in_skills=_STARTS_A_SHELL_LINE,
+)
+
+
+def answer(event: str, verdict: Verdict, fields: Json) -> Json:
+    """Spell a verdict as Claude Code reads it."""
+    general: Json = {"systemMessage": verdict.notice}
+    specific: Json = {"additionalContext": verdict.context, "updatedInput": verdict.arguments}
+    if event == GUARD_EVENT and (verdict.blocks is not None or verdict.asks):
+        specific["permissionDecision"] = "ask" if verdict.blocks is None else "deny"
+        specific["permissionDecisionReason"] = verdict.blocks or verdict.asks
+    elif verdict.blocks is not None:
+        general |= {"decision": "block", "reason": verdict.blocks}
+    if verdict.result is not None and event == "PostToolUse":
+        specific["updatedToolOutput"] = _in_shape_of(fields.get("tool_response"), verdict.result)
+    if verdict.stops:
+        general |= {"continue": False, "stopReason": verdict.blocks}
+    if specific := without_empty(specific):
+        general["hookSpecificOutput"] = {"hookEventName": event, **specific}
+    return without_empty(general)
+
+
+def _in_shape_of(response: object, text: str) -> object:
+    """Put a text in place of a result's own. For a built-in tool, any other shape is ignored."""
+    if isinstance(response, list):
+        return [{"type": "text", "text": text}]
+    if not isinstance(response, dict):
+        return text
+    if "stdout" in response:
+        return response | {"stdout": text, "stderr": ""}
+    key = next((key for key in ("content", "file") if key in response), None)
+    return response | {key: _in_shape_of(response[key], text)} if key else text
+
+
+CALLER = Caller(
+    tools=HOOKS.tools.our_tools(),
+    arguments=HOOKS.tools.our_arguments(),
+    answer=answer,
+    other_calls=lambda event, servers: None,
+    can_ask=True,
+    project_variable="CLAUDE_PROJECT_DIR",
 )
 
 AGENT = OtherAgent(
@@ -393,4 +434,5 @@ AGENT = OtherAgent(
     models={"anthropic": r"haiku|sonnet|opus|claude-[\w.-]+"},
     find_set_up=_find_set_up,
     writer=WRITER,
+    caller=CALLER,
 )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pi_common.frontmatter import with_frontmatter
 from pi_common.other_agents import claude_code
+from pi_common.other_agents.calling import Call, Caller, Json, Verdict, patch_calls
 from pi_common.other_agents.interface import USUAL_PLACES, AgentFiles, OtherAgent, Placeholders, PluginFormat
 from pi_common.other_agents.writing import (
     SHARED_SKILLS,
@@ -24,6 +25,7 @@ from pi_common.other_agents.writing import (
     failing_closed,
     grouped_hook,
 )
+from pi_common.runnable import GUARD_EVENT
 from pi_sdk.text import read_text
 
 if TYPE_CHECKING:
@@ -89,7 +91,7 @@ def _subagent(agent: Subagent) -> File:
 
 def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
     for hook in hooks:
-        yield grouped_hook(hook.event, failing_closed(hook), hook.seconds)
+        yield grouped_hook(hook.event, failing_closed(hook), hook.timeout)
 
 
 _EVENTS = """PreToolUse PostToolUse UserPromptSubmit Stop SessionStart SessionEnd SubagentStart SubagentStop
@@ -118,6 +120,31 @@ WRITER = Writer(
     limits_tools=False,
 )
 
+
+def _other_calls(event: Json, servers: Sequence[str]) -> list[Call] | None:
+    return patch_calls(event["tool_input"].get("command")) if event["tool_name"] == "apply_patch" else None
+
+
+def _answer(event: str, verdict: Verdict, fields: Json) -> Json:
+    """Spell a verdict. Codex ignores the whole of an answer that has a field which it does not support."""
+    if verdict.result is not None:  # the reason of a block takes the place of the result
+        verdict = verdict._replace(blocks=verdict.result or "(no output)", result=None)
+    if event == GUARD_EVENT:
+        verdict = verdict._replace(stops=False)
+    answer = claude_code.answer(event, verdict, fields)
+    if verdict.arguments is not None:  # which it takes only beside this word. That skips no approval there.
+        answer["hookSpecificOutput"]["permissionDecision"] = "allow"
+    return answer
+
+
+CALLER = Caller(
+    tools={"Bash": "bash", "view_image": "read", "spawn_agent": "subagent"},
+    arguments={"subagent": {"message": "task", "agent_type": "agent"}},
+    answer=_answer,
+    other_calls=_other_calls,
+    can_ask=False,
+)
+
 AGENT = OtherAgent(
     name="Codex",
     files=AgentFiles(
@@ -136,4 +163,5 @@ AGENT = OtherAgent(
     placeholders=Placeholders(root=("PLUGIN_ROOT",), data=("PLUGIN_DATA",)),
     find_set_up=_find_set_up,
     writer=WRITER,
+    caller=CALLER,
 )

@@ -9,6 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from pi_common.frontmatter import with_frontmatter
 from pi_common.other_agents import claude_code
+from pi_common.other_agents.calling import (
+    Call,
+    Caller,
+    Json,
+    Verdict,
+    mcp_calls_by_prefix,
+    patch_calls,
+    without_empty,
+)
 from pi_common.other_agents.interface import (
     USUAL_PLACES,
     AgentFiles,
@@ -139,7 +148,7 @@ def _subagent(agent: Subagent) -> File:
 def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
     for hook in hooks:
         line = failing_closed(hook)
-        yield Entry(hook.event, {"type": "command", "bash": line, "timeoutSec": hook.seconds}, line)
+        yield Entry(hook.event, {"type": "command", "bash": line, "timeoutSec": hook.timeout}, line)
 
 
 def _hook_listings(folder: str, *settings: str) -> tuple[Listing, ...]:
@@ -185,6 +194,70 @@ WRITER = Writer(
     hides_skills=True,
 )
 
+
+def _common_fields(event: Json) -> Json:
+    fields = dict(event)
+    if "tool_result" in event:
+        fields["tool_response"] = event["tool_result"]
+    if isinstance(event.get("tool_input"), str):  # as a patch is
+        fields["tool_input"] = {"input": event["tool_input"]}
+    if event.get("source") == "new":
+        fields["source"] = "startup"
+    return fields
+
+
+def _other_calls(event: Json, servers: Sequence[str]) -> list[Call] | None:
+    if event["tool_name"] in ("Edit", "apply_patch"):
+        for value in map(event["tool_input"].get, ("input", "patch", "command")):
+            if isinstance(value, str) and "*** Begin Patch" in value:
+                return patch_calls(value)
+    if event["tool_name"].startswith("mcp_") and not event["tool_name"].startswith("mcp__"):  # in VS Code
+        return mcp_calls_by_prefix(event | {"tool_name": event["tool_name"][4:]}, servers, "_")
+    return mcp_calls_by_prefix(event, servers, "-")
+
+
+def _answer(event: str, verdict: Verdict, fields: Json) -> Json:
+    """Spell a verdict twice: as Claude Code does for VS Code, and at the top for the terminal."""
+    answer = claude_code.answer(event, verdict._replace(result=None), fields)
+    specific = answer.get("hookSpecificOutput", {})
+    keys = ("permissionDecision", "permissionDecisionReason", "additionalContext")
+    answer |= {key: specific.get(key) for key in keys} | {"modifiedArgs": verdict.arguments}
+    if verdict.result is not None:
+        answer["modifiedResult"] = {"resultType": "success", "textResultForLlm": verdict.result}
+    return without_empty(answer)
+
+
+# The terminal gives Claude Code's name for a tool, or else its own. VS Code has others again.
+_CALLED = {
+    "bash": "bash powershell run_in_terminal",
+    "read": "view read_file",
+    "write": "create create_file",
+    "edit": "edit str_replace_editor replace_string_in_file",
+    "grep": "grep rg grep_search",
+    "find": "glob file_search",
+    "subagent": "task",
+}
+_PATH = dict.fromkeys(("path", "filePath", "file_path"), "path")
+CALLER = Caller(
+    tools={
+        **claude_code.CALLER.tools,
+        **{name: tool for tool, names in _CALLED.items() for name in names.split()},
+    },
+    arguments={
+        "read": _PATH,
+        "write": _PATH | dict.fromkeys(("file_text", "content"), "content"),
+        "edit": _PATH
+        | dict.fromkeys(("old_str", "oldString", "old_string"), "oldText")
+        | dict.fromkeys(("new_str", "newString", "new_string"), "newText"),
+        "subagent": {"prompt": "task", "agent_type": "agent"},
+    },
+    answer=_answer,
+    other_calls=_other_calls,
+    can_ask=True,
+    common_fields=_common_fields,
+    borrows=("claude", lambda event: "timestamp" in event and "permission_mode" not in event),
+)
+
 AGENT = OtherAgent(
     name="Copilot",
     files=AgentFiles(
@@ -223,4 +296,5 @@ AGENT = OtherAgent(
     ),
     agent_tools=AGENT_TOOLS,
     writer=WRITER,
+    caller=CALLER,
 )

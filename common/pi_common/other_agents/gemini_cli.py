@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pi_common.frontmatter import with_frontmatter
+from pi_common.other_agents.calling import Call, Caller, Json, Verdict, mcp_call, without_empty
 from pi_common.other_agents.interface import (
     USUAL_PLACES,
     AgentFiles,
@@ -199,7 +200,7 @@ def _subagent(agent: Subagent) -> File:
 
 def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
     for hook in hooks:
-        timeout = hook.seconds * HOOKS.ticks_per_second
+        timeout = hook.timeout * HOOKS.ticks_per_second
         yield grouped_hook(WRITER.events[hook.event], failing_closed(hook), timeout)
 
 
@@ -221,6 +222,33 @@ WRITER: Writer = Writer(
     hooks=_hooks,
     moved_by={".gemini": ("GEMINI_CLI_HOME", ".gemini")},
     built_in_agents=("codebase_investigator", "cli_help", "generalist", "browser_agent"),
+)
+
+
+def _other_calls(event: Json, servers: Sequence[str]) -> list[Call] | None:
+    about = event.get("mcp_context")
+    return [mcp_call(about["server_name"], about["tool_name"], event)] if isinstance(about, dict) else None
+
+
+def _answer(event: str, verdict: Verdict, fields: Json) -> Json:
+    answer: Json = {"systemMessage": verdict.notice}
+    if verdict.result is not None:  # the reason of a denial takes the place of the result
+        answer |= {"decision": "deny", "reason": verdict.result or "(no output)"}
+    elif verdict.blocks is not None:
+        answer |= {"decision": "deny", "reason": verdict.blocks}
+    if verdict.stops:
+        answer |= {"continue": False, "stopReason": verdict.blocks}
+    if specific := without_empty({"additionalContext": verdict.context, "tool_input": verdict.arguments}):
+        answer["hookSpecificOutput"] = {"hookEventName": WRITER.events.get(event), **specific}
+    return without_empty(answer)
+
+
+CALLER = Caller(
+    tools=HOOKS.tools.our_tools(),
+    arguments=HOOKS.tools.our_arguments(),
+    answer=_answer,
+    other_calls=_other_calls,
+    can_ask=False,  # its reference has no such decision
 )
 
 AGENT = OtherAgent(
@@ -248,4 +276,5 @@ AGENT = OtherAgent(
     models={"google": r"gemini-[\w.-]+"},
     find_set_up=_find_set_up,
     writer=WRITER,
+    caller=CALLER,
 )

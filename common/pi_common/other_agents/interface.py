@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from pi_common.other_agents.calling import Caller
     from pi_common.other_agents.parts import Parts
     from pi_common.other_agents.set_up import Found, Search
     from pi_common.other_agents.writing import Writer
@@ -61,6 +62,14 @@ class ToolNames(NamedTuple):
     mcp_tool: str  # the name of an MCP server's tool, with {server} and {tool}
     plugin_mcp_tool: str  # the same for a server that came with a {plugin}
     in_milliseconds: Mapping[str, str] = {}  # our tool -> an argument that we count in seconds
+
+    def our_tools(self) -> dict[str, str]:
+        """Map each of its names for a tool to ours."""
+        return {name: ours for ours, names in self.names.items() for name in names}
+
+    def our_arguments(self) -> dict[str, dict[str, str]]:
+        """Map each of our tools to its names for arguments, each with ours."""
+        return {tool: {name: ours for ours, name in names.items()} for tool, names in self.arguments.items()}
 
 
 class HookFormat(NamedTuple):
@@ -139,3 +148,4 @@ class OtherAgent(NamedTuple):
     agent_tools: Mapping[str, Sequence[str]] = {}  # our tool -> its further names in a subagent's `tools`
     find_set_up: "Callable[[Search], Iterator[Found]] | None" = None  # for `pi import`
     writer: "Writer | None" = None  # for the setting `otherAgents`
+    caller: "Caller | None" = None  # for `pi-host hook run`

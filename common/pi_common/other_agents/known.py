@@ -23,6 +23,7 @@ ENTRY = claude_code.ENTRY
 
 PLUGIN_FORMATS = {agent.name: agent.plugins for agent in AGENTS if agent.plugins}
 WRITTEN_FOR = {agent.writer.id: (agent.name, agent.writer) for agent in AGENTS if agent.writer}
+CALLERS = {agent.writer.id: agent.caller for agent in AGENTS if agent.writer and agent.caller}
 MANIFESTS = tuple(dict.fromkeys(file for each in PLUGIN_FORMATS.values() for file in each.manifests))
 MARKETPLACES = tuple(dict.fromkeys(file for each in PLUGIN_FORMATS.values() for file in each.marketplaces))
 HOOK_FORMATS = {plugins.hooks.dialect: plugins.hooks for plugins in PLUGIN_FORMATS.values()}  # by dialect

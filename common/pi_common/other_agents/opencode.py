@@ -1,8 +1,19 @@
-"""OpenCode. It has no format of plugins that can be installed here, and no command hooks."""
+"""OpenCode. Its plugins cannot be installed here. It has no command hooks, so a plugin of ours runs them."""
 
+import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from pi_common.frontmatter import with_frontmatter
+from pi_common.other_agents.calling import (
+    Call,
+    Caller,
+    Json,
+    Verdict,
+    mcp_calls_by_prefix,
+    patch_calls,
+    without_empty,
+)
 from pi_common.other_agents.interface import AgentFiles, OtherAgent
 from pi_common.other_agents.writing import (
     SHARED_SKILLS,
@@ -54,7 +65,12 @@ def _subagent(agent: Subagent) -> File:
 
 
 def _hooks(hooks: Sequence[GatedHook]) -> list[File]:
-    return []
+    """Write the plugin that stands in for command hooks."""
+    if not hooks:
+        return []
+    listed = [{"event": hook.event, "line": hook.line, "seconds": hook.timeout} for hook in hooks]
+    plugin = Path(__file__).with_name("opencode_plugin.js").read_text("utf-8")
+    return [File("pi-host.js", plugin.replace("HOOKS = []", f"HOOKS = {json.dumps(listed, indent=2)}", 1))]
 
 
 def _locations(folder: str, *servers: Listing) -> Locations:
@@ -81,11 +97,43 @@ WRITER = Writer(
     server=_server,
     command=_command,
     subagent=_subagent,
-    events={},
+    events={"PreToolUse": "tool.execute.before", "PostToolUse": "tool.execute.after"},
     hooks=_hooks,
     moved_by={".config": ("XDG_CONFIG_HOME", ".")},
     built_in_agents=("build", "plan", "general", "explore", "compaction", "title", "summary"),
     runs_in_skills=_STARTS_A_SHELL_LINE,  # it offers each skill as a command too
+)
+
+
+def _other_calls(event: Json, servers: Sequence[str]) -> list[Call] | None:
+    if event["tool_name"] in ("apply_patch", "patch"):
+        return patch_calls(event["tool_input"].get("patchText"))
+    if event["tool_name"] in _TOOLS:
+        return None
+    return mcp_calls_by_prefix(event, event.get("mcp_servers") or servers, "_")
+
+
+def _answer(event: str, verdict: Verdict, fields: Json) -> Json:
+    """Spell a verdict for our own plugin, which knows a block by the exit code."""
+    answer = without_empty({"args": verdict.arguments, "context": verdict.context})
+    return answer if verdict.result is None else answer | {"output": verdict.result}
+
+
+_TOOLS = {
+    **{name: name for name in ("bash", "read", "write", "edit", "grep")},
+    "glob": "find", "list": "ls", "task": "subagent",
+}
+CALLER = Caller(
+    tools=_TOOLS,
+    arguments={
+        "read": {"filePath": "path"},
+        "write": {"filePath": "path"},
+        "edit": {"filePath": "path", "oldString": "oldText", "newString": "newText"},
+        "subagent": {"prompt": "task", "subagent_type": "agent"},
+    },
+    answer=_answer,
+    other_calls=_other_calls,
+    can_ask=False,
 )
 
 AGENT = OtherAgent(
@@ -99,4 +147,5 @@ AGENT = OtherAgent(
         file_variables=("OPENCODE_CONFIG",),
     ),
     writer=WRITER,
+    caller=CALLER,
 )

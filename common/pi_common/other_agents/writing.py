@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pi_common.other_agents.calling import time_allowed
+
 PROGRAM = "pi-host"  # the name by which other agents start this program, since `pi` may be Pi
 SHARED_SKILLS = ".agents/skills"
 Table = dict[str, Any]
@@ -95,6 +97,11 @@ class GatedHook(NamedTuple):
     line: str  # the shell line that runs them
     seconds: int  # the most that they take together
     is_guard: bool
+
+    @property
+    def timeout(self) -> int:
+        """The seconds that its entry allows, within which the wrapper always answers."""
+        return time_allowed(self.seconds)
 
 
 class File(NamedTuple):

@@ -23,7 +23,7 @@ Json = dict[str, Any]
 PREVIEW_CHARS = 2000
 FOR_THE_PROMPT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")  # whose plain output is context
 # The events at which a hook can keep something from running, or from the model.
-_GUARDING = ("PreToolUse", "UserPromptSubmit", "UserPromptExpansion", "PostToolUse", "PostToolUseFailure")
+GUARDING = ("PreToolUse", "UserPromptSubmit", "UserPromptExpansion", "PostToolUse", "PostToolUseFailure")
 _NOT_RUN = 126  # from here up, a shell's codes for a program that it could not start or that was killed
 # Python and Node exit with 1 when they crash, as a hook does that only warns. They also print one of these.
 _CRASH_REPORTS = [
@@ -59,7 +59,7 @@ class HookRunner:
     async def ask(self, hook: CommandHook, fields: Json, ctx: Context, **env: str) -> HookAnswer:
         """Put an event to a hook. Raises if a guard fails to give its verdict."""
         hook_format = HOOK_FORMATS[hook.dialect]
-        is_awaited = hook.event in _GUARDING and not hook.is_async
+        is_awaited = hook.event in GUARDING and not hook.is_async
         job = Job(hook.command, hook.seconds, _event_json(hook, fields, ctx), is_awaited, self.options)
         if hook.skill:
             env |= skill_variables(Path(self.commands.readable[0], hook.skill))
@@ -106,7 +106,7 @@ class HookRunner:
         ctx.ui.notify(f"{self.plugin}: its {hook.name} hook failed: {why}", "warning")
 
     def _must_succeed(self, hook: CommandHook) -> bool:
-        return self.is_required and hook.event in _GUARDING
+        return self.is_required and hook.event in GUARDING
 
 
 def _event_json(hook: CommandHook, fields: Json, ctx: Context) -> bytes:

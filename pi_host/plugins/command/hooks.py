@@ -317,15 +317,15 @@ class Hooks:
         hooks = (hook for hook in self._hooks if hook.event == event)
         return [hook for hook in hooks if matches_tool(hook.matcher, self._format, tool, self._servers)]
 
+    def _matching(self, event: str, subject: str | None) -> list[CommandHook]:
+        hooks = (hook for hook in self._hooks if hook.event == event)
+        return [hook for hook in hooks if not subject or matches(hook.matcher, [subject])]
+
     async def _fire(
         self, event: str, subject: str | None, fields: Json, ctx: Context, **env: str
     ) -> list[HookAnswer]:
         """Run each hook on an event whose matcher fits `subject`, or all of them if there is no subject."""
-        answers = [
-            await self._run(hook, fields, ctx, **env)
-            for hook in self._hooks
-            if hook.event == event and (not subject or matches(hook.matcher, [subject]))
-        ]
+        answers = [await self._run(hook, fields, ctx, **env) for hook in self._matching(event, subject)]
         if event in FOR_THE_PROMPT:
             self._context += [each.context for each in answers if each.context and self._may_steer(ctx)]
         return answers
