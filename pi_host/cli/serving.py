@@ -41,7 +41,7 @@ def run_hook(agent: str, event: str, package: str, local: bool) -> None:
     """Put the event on stdin to a package's hooks, under the lock, policy and its grant.
 
     AGENT is the one that calls, as in `otherAgents`, and EVENT is Claude Code's name for the event.
-    A PreToolUse hook that cannot run blocks the call, with exit code 2.
+    A PreToolUse hook that cannot run blocks the call.
     """
     from pi_common.other_agents.known import WRITTEN_FOR
     from pi_host.serving.hooks.answering import reply_to

@@ -29,6 +29,7 @@ def main():
         elif request["method"] == "tools/call":
             result = {"content": [{"type": "text", "text": look(**request["params"]["arguments"])}]}
         else:
-            result = {"tools": [tool]}
+            result = {"tools": [tool]} if request["method"] == "tools/list" else None
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "Method not found"}}
         if "id" in request:
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)

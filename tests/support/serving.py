@@ -75,3 +75,12 @@ def refusal(user, name):
     done = user("mcp", "serve", name, code=1)
     assert not done.stdout
     return done.stderr
+
+
+def plugin_with(hooks, manifest=".claude-plugin/plugin.json", name="guard"):
+    """The files of a plugin. `hooks` maps each event to a matcher and a shell line."""
+    table = {
+        event: [{"matcher": matcher, "hooks": [{"type": "command", "command": line}]}]
+        for event, (matcher, line) in hooks.items()
+    }
+    return {manifest: {"name": name, "version": "1.0.0"}, "hooks/hooks.json": {"hooks": table}}

@@ -91,9 +91,11 @@ def _subagent(agent: Subagent) -> File:
 
 def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
     for hook in hooks:
-        yield grouped_hook(hook.event, failing_closed(hook), hook.timeout)
+        timeout = _LONGEST_AT_THE_END if hook.event == "SessionEnd" else hook.timeout
+        yield grouped_hook(hook.event, failing_closed(hook), timeout)
 
 
+_LONGEST_AT_THE_END = 3  # seconds. It warns at each start of a SessionEnd hook that asks for more.
 _EVENTS = """PreToolUse PostToolUse UserPromptSubmit Stop SessionStart SessionEnd SubagentStart SubagentStop
 PreCompact PostCompact"""
 _LOCATIONS = Locations(

@@ -233,7 +233,8 @@ def _other_calls(event: Json, servers: Sequence[str]) -> list[Call] | None:
 def _answer(event: str, verdict: Verdict, fields: Json) -> Json:
     answer: Json = {"systemMessage": verdict.notice}
     if verdict.result is not None:  # the reason of a denial takes the place of the result
-        answer |= {"decision": "deny", "reason": verdict.result or "(no output)"}
+        reason = f"{verdict.result}\n\n{verdict.context}".strip()
+        answer |= {"decision": "deny", "reason": reason or "(no output)"}
     elif verdict.blocks is not None:
         answer |= {"decision": "deny", "reason": verdict.blocks}
     if verdict.stops:
@@ -249,6 +250,7 @@ CALLER = Caller(
     answer=_answer,
     other_calls=_other_calls,
     can_ask=False,  # its reference has no such decision
+    blocking_code=0,  # with any other it blocks too, and tells the user that the hook has failed
 )
 
 AGENT = OtherAgent(

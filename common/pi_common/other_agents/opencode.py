@@ -1,6 +1,7 @@
 """OpenCode. Its plugins cannot be installed here. It has no command hooks, so a plugin of ours runs them."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -64,13 +65,15 @@ def _subagent(agent: Subagent) -> File:
     return File(f"{agent.name}.md", with_frontmatter(fields, agent.prompt))
 
 
-def _hooks(hooks: Sequence[GatedHook]) -> list[File]:
-    """Write the plugin that stands in for command hooks."""
-    if not hooks:
-        return []
-    listed = [{"event": hook.event, "line": hook.line, "seconds": hook.timeout} for hook in hooks]
+def _hooks(hooks: Sequence[GatedHook]) -> Iterator[File]:
+    """Write, for each package, the plugin that stands in for command hooks."""
     plugin = Path(__file__).with_name("opencode_plugin.js").read_text("utf-8")
-    return [File("pi-host.js", plugin.replace("HOOKS = []", f"HOOKS = {json.dumps(listed, indent=2)}", 1))]
+    for package in dict.fromkeys(hook.package for hook in hooks):
+        own = [hook for hook in hooks if hook.package == package]
+        listed = [{"event": hook.event, "line": hook.line, "seconds": hook.timeout} for hook in own]
+        name = re.sub(r"[^a-z0-9-]", lambda match: f"_{ord(match[0]):x}_", package)  # no two give the same
+        text = plugin.replace("HOOKS = []", f"HOOKS = {json.dumps(listed, indent=2)}", 1)
+        yield File(f"pi-host-{name}.js", text)
 
 
 def _locations(folder: str, *servers: Listing) -> Locations:

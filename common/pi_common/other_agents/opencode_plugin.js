@@ -1,4 +1,4 @@
-// Written by pi-host, which renews it at each install. It puts OpenCode's tool calls to packages' hooks.
+// Written by pi-host, which renews it at each install. It puts OpenCode's tool calls to one package's hooks.
 import { spawn } from "node:child_process";
 
 const HOOKS = [];

@@ -16,7 +16,6 @@ from pi_host.serving.setup import Setup
 from pi_sdk.errors import PiError, describe
 from pi_sdk.files import read_json
 
-BLOCKS = 2  # the exit code with which every agent blocks a call, whatever it makes of stdout
 
 
 class Reply(NamedTuple):
@@ -50,7 +49,7 @@ def reply_to(agent: str, event: str, package: str, scope: Scope, read: Callable[
         verdict = _after_failure(f"The {event} hook of {package} did not run: {why}", event, must_run)
     answer = CALLERS[speaker].answer(event, verdict, fields)
     if event == GUARD_EVENT and verdict.blocks is not None:
-        return Reply(answer, verdict.blocks, BLOCKS)
+        return Reply(answer, verdict.blocks, CALLERS[speaker].blocking_code)
     return Reply(answer, verdict.notice)
 
 
