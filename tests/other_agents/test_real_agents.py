@@ -61,7 +61,7 @@ def test_an_agent_gets_the_skill_the_confined_server_and_the_guard_until_they_ar
     assert "tidy-imports" in model.first_request
     assert "for all" in opened and "forwarded" in given
     assert "Errno" in outside and "private" not in outside
-    assert "The team does not allow that." in command and "The team does not allow that." in written
+    assert "The team does not allow that" in command and "The team does not allow that" in written
     assert not list(colleague.cwd.rglob("forbidden*")) and list(colleague.cwd.rglob("allowed"))
 
     recall(colleague, "notes")

@@ -48,7 +48,9 @@ class Caller(NamedTuple):
     # Reads a call that the tables do not cover, from the event and the names of the servers that we know.
     other_calls: Callable[[Json, Sequence[str]], list[Call] | None]
     can_ask: bool  # the user, for a hook that wants their approval
-    blocking_code: int = 2  # to exit with when a call is blocked. With 2, that holds even if stdout is garbled.
+    blocking_code: int = (
+        2  # to exit with when a call is blocked. With 2, that holds even if stdout is garbled.
+    )
     common_fields: Callable[[Json], Json] = dict  # returns an event with Claude Code's names for its fields
     project_variable: str | None = None  # names the session's folder, if a hook may be started in another
     # The id of an agent whose hooks it runs too, and what tells its own events from that agent's.

@@ -122,7 +122,9 @@ def _finish(parts: Parts) -> None:
 
 
 def _server(server: GatedServer) -> Table:
-    return {"type": "stdio", "command": server.words[0], "args": server.words[1:]}
+    """In the terminal, an entry must list its tools, and a server gets few variables but those in `env`."""
+    entry: Table = {"type": "stdio", "command": server.words[0], "args": server.words[1:], "tools": ["*"]}
+    return entry | {"env": {name: f"${{{name}}}" for name in server.variables}} if server.variables else entry
 
 
 def _command(command: Command) -> Iterator[File]:

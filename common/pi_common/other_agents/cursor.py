@@ -37,7 +37,9 @@ _EVENTS = {
 
 
 def _server(server: GatedServer) -> Table:
-    return {"type": "stdio", "command": server.words[0], "args": server.words[1:]}
+    entry: Table = {"type": "stdio", "command": server.words[0], "args": server.words[1:]}
+    forwarded = {name: f"${{env:{name}}}" for name in server.variables}
+    return entry | {"env": forwarded} if forwarded else entry
 
 
 def _command(command: Command) -> Iterator[File]:

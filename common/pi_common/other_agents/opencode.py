@@ -124,7 +124,9 @@ def _answer(event: str, verdict: Verdict, fields: Json) -> Json:
 
 _TOOLS = {
     **{name: name for name in ("bash", "read", "write", "edit", "grep")},
-    "glob": "find", "list": "ls", "task": "subagent",
+    "glob": "find",
+    "list": "ls",
+    "task": "subagent",
 }
 CALLER = Caller(
     tools=_TOOLS,

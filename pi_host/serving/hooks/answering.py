@@ -17,7 +17,6 @@ from pi_sdk.errors import PiError, describe
 from pi_sdk.files import read_json
 
 
-
 class Reply(NamedTuple):
     """What the wrapper prints, and how it exits."""
 
