@@ -1,5 +1,6 @@
 """The `pi` program, which `python -P -m pi_host` is too."""
 
+import gc
 import sys
 
 from pi_host.plugins.workers import head_start
@@ -11,6 +12,7 @@ def main() -> None:
         head_start.start_if_noted()
     elif sys.argv[1:3] in (["mcp", "serve"], ["hook", "run"]):
         head_start.start_for_command()
+        gc.set_threshold(100_000)  # most of their time goes to imports, which make no garbage
     from pi_host.cli import main as command_line
 
     command_line.main()

@@ -13,10 +13,10 @@ from pi_host.config.places import Places, Scope
 from pi_host.config.settings import merged, read_settings
 from pi_host.packages.load.admission import Admission
 from pi_host.packages.load.installed import Loadable, installed_packages
-from pi_host.packages.load.package import InstalledPackage
+from pi_host.packages.load.package import InstalledPackage, servers_brought
 from pi_host.packages.scopes.agreed import why_package_needs_trust, why_server_needs_trust
 from pi_host.packages.scopes.files import ScopeFiles
-from pi_host.packages.scopes.servers import ServerEntry
+from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.packages.store.leases import StoreLease
 from pi_host.security.gate.rulebook import Rulebook
 from pi_host.security.gate.rules import Rules
@@ -33,7 +33,9 @@ class Setup(Configuration):
     without that trust, for as long as it is what they agreed to.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_for_users_hook: bool = False) -> None:
+        """A user's own hook is spared an untrusted project's policy, which could confine it or stop it."""
+        self._is_for_users_hook = is_for_users_hook
         restore_policy_variable(Places.find(folder))
         super().__init__({"cwd": folder, "no_context_files": True})
         self.project = ScopeFiles.of(self.places, "project")
@@ -44,6 +46,14 @@ class Setup(Configuration):
             return self._users
         found = self._both
         return found._replace(packages=[each for each in found.packages if each.scope == "project"])
+
+    def users_server_names(self) -> set[str]:
+        """Name the user's own servers, even those of a package that a policy keeps from loading."""
+        packages = self._users.packages
+        if self._users.held_back:
+            packages = [*packages, *installed_packages(self.places, Rulebook(self.places).none).packages]
+        listed = servers_of(ScopeFiles.of(self.places, "user"))
+        return {*servers_brought(packages), *(entry.name for entry in listed)}
 
     def require_consent_to_server(self, entry: ServerEntry) -> None:
         """Raise unless trust or an install covers one of the project's servers."""
@@ -94,7 +104,12 @@ class Setup(Configuration):
             )
 
     def _read_rules(self) -> Rules:
-        return Rulebook(self.places).for_other_agent(self.trust)
+        rulebook = Rulebook(self.places)
+        return (
+            rulebook.for_session(self.trust)
+            if self._is_for_users_hook
+            else rulebook.for_other_agent(self.trust)
+        )
 
     @cached_property
     def _project_settings(self) -> dict[str, Any]:

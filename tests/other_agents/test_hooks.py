@@ -169,6 +169,16 @@ def test_a_guard_that_cannot_start_blocks_and_another_hook_only_warns(user):
     assert "pi-host trust" in guard(other, "claude").stderr and not (other.cwd / "pulled").exists()
 
 
+def test_an_untrusted_projects_policy_does_not_take_away_a_hook_of_the_users(user):
+    user.install(
+        "--full-access", folder(user.home / "guard", plugin_with({"UserPromptSubmit": ("", "exit 2")}))
+    )
+    user.policy(True, deny=["path:*"])
+    assert ask(user, "claude", "UserPromptSubmit", scope="user").answer["decision"] == "block"
+    user("trust")
+    assert "policy.json" in ask(user, "claude", "UserPromptSubmit", scope="user").answer["systemMessage"]
+
+
 @pytest.mark.parametrize("line", ["kill -9 $$", "no-such-program", "echo '{\"decision\": '"])
 def test_a_guard_that_fails_blocks(user, line):
     install(user, {"PreToolUse": ("", line)})

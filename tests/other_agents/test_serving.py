@@ -20,6 +20,7 @@ from pi_host.serving.servers.choosing import choose
 from tests.support.agent import is_gone, wait_for
 from tests.support.packages import folder, skill
 from tests.support.serving import (
+    PROGRAM,
     SMALL_SERVER,
     blocking_advisories,
     publish_notes,
@@ -73,6 +74,9 @@ def test_a_frozen_install_is_served_confined_from_a_subfolder_until_it_is_recall
         started = psutil.Process(client.process.pid).children(recursive=True)
         client.process.kill()
     wait_for(lambda: all(is_gone(each.pid) for each in started))
+    configure(other, True, notes=LOCKED)
+    assert "it now asks for" in refusal(other, "notes")
+    configure(other, True, notes=LOCKED | {"permissions": {"filesystem": ["workspace:read"]}})
     recall(other, "notes")
     assert "PI-1" in refusal(other, "notes")
 
@@ -120,6 +124,13 @@ def test_an_untrusted_project_takes_no_name_of_the_users_and_its_policy_holds(co
     assert scope_of(colleague, "notes") == "project"
 
 
+def test_a_project_cannot_free_a_name_by_denying_the_users_package(colleague):
+    kit = folder(colleague.home / "kit", {"mcp.json": {"mcpServers": {"notes": UNLOCKED}}, **skill("a")})
+    colleague.install("--full-access", kit)
+    colleague.policy(True, deny=["path:*"])
+    assert "policy.json" in refusal(colleague, "notes")
+
+
 def test_a_policy_that_a_variable_named_holds_when_the_agent_drops_that_variable(colleague):
     policy = folder(colleague.home, {"company.json": {}}) / "company.json"
     colleague.env["PI_SYSTEM_POLICY"] = str(policy)
@@ -162,11 +173,13 @@ def test_the_variables_to_forward_are_those_that_an_entry_names_or_is_granted():
         (UNLOCKED | {"exposure": "hiden"}, "exposure"),
         (UNLOCKED | {"env": {"A": "${UNSET}"}}, "UNSET, which is not set"),
         ({"command": "no-such-program"}, "no program no-such-program"),
+        ({"command": "${SECRET}"}, "no program ${SECRET}"),
         (None, "no mcp.json lists it"),
     ],
 )
 def test_a_server_that_may_not_start_is_refused_with_its_reason(user, entry, why):
     configure(user, **({"own": entry} if entry else {}))
+    user.env["SECRET"] = "private"
     assert why in refusal(user, "own")
 
 
@@ -207,6 +220,16 @@ def test_only_messages_reach_stdout_and_a_stubborn_server_ends_with_stdin(user):
         client.process.stdin.close()
         assert "starting" in client.process.stderr.read() and client.process.wait() == 0
     wait_for(lambda: all(is_gone(each.pid) for each in started))
+
+
+def test_a_server_that_fails_ends_the_wrapper_while_the_agent_still_listens(user):
+    configure(user, own={"command": "sh", "args": ["-c", "echo broken >&2; exit 3"]})
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([PROGRAM, "mcp", "serve", "own"], env=user.env, cwd=user.cwd, **pipes) as wrapper:
+        assert wrapper.wait() == 1 and not wrapper.stdout.read()
+        assert (
+            wrapper.stderr.read() == b"broken\nerror: the MCP server own: its program ended with status 3\n"
+        )
 
 
 def test_a_local_server_is_served_without_the_slow_libraries(user):

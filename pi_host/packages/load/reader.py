@@ -13,6 +13,7 @@ from pi_common.layouts.resources import KINDS
 from pi_common.manifest import API
 from pi_common.other_agents.known import MANIFESTS
 from pi_common.permissions import AGENT_PERMISSIONS, Permissions
+from pi_host.packages.load.server_pins import pins_of_server
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import Pin, parse_lock, pins_for
 from pi_host.packages.scopes.behaviour import inspector_of, inspector_of_folder
@@ -72,7 +73,10 @@ class ScopeReader:
         )
         try:
             text = state.now.lock if state else scope.lock_text(self._state)
-            for pin in pins_for(parse_lock(text, scope.lock_path), server):
+            pins = (
+                pins_of_server(scope, text, server) if server else pins_for(parse_lock(text, scope.lock_path))
+            )
+            for pin in pins:
                 self._locked.setdefault(pin.id, []).append(pin)
         except PiError as error:
             self._lock_problem = error

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pi_common.other_agents.calling import START_SECONDS, Caller, Json, Verdict
+from pi_common.other_agents.known import PLUGIN_FORMATS
 from pi_common.runnable import GUARD_EVENT, CommandHook
 from pi_host.config.places import Scope
 from pi_host.packages.load.package import InstalledPackage, servers_brought
@@ -59,13 +60,17 @@ def time_to_start() -> Iterator[None]:
 
 def find_setup(request: Request, start: Path) -> Setup:
     """Return the nearest project that has the package, or else the nearest of all, or else `start`."""
+    if request.scope == "user":
+        return Setup(next(projects_around(start), start), is_for_users_hook=True)
     nearest = None
     for folder in projects_around(start):
         setup = Setup(folder)
         nearest = nearest or setup
-        found = setup.loadable(request.scope)
-        names = [*(each.name for each in found.packages), *(each.name for each in found.held_back)]
-        if request.scope == "user" or request.package in names:
+        found = setup.loadable("project")
+        if request.package in [
+            *(each.name for each in found.packages),
+            *(each.name for each in found.held_back),
+        ]:
             return setup
     return nearest or Setup(start)
 
@@ -104,7 +109,7 @@ async def run_hooks(request: Request, setup: Setup, package: InstalledPackage) -
     async with setup.admitting([package, *others]) as admission:
         commands = admission.commands_of(package)
         runner = HookRunner(package.parts["plugin"], commands, is_required(request, setup), options)
-        is_native = request.agent in package.parts["laid_out_for"]
+        is_native = _is_written_for(request.agent, package, hooks[0])
         called = CalledHooks(
             runner, hooks, admission.plugin_servers(), request.caller, request.fields, is_native=is_native
         )
@@ -119,6 +124,11 @@ def _hooks_of(package: InstalledPackage, event: str) -> list[CommandHook]:
     """List its hooks on an event. Those of a skill are left out: nothing says when the agent uses that."""
     hooks = map(CommandHook.from_table, package.parts.get("hooks", ()))
     return [hook for hook in hooks if hook.event == event and not (hook.skill or hook.adds_programs)]
+
+
+def _is_written_for(agent: str, package: InstalledPackage, hook: CommandHook) -> bool:
+    """Say whether a hook is an agent's own. A package may be for several, and have the hooks of one."""
+    return agent in package.parts["laid_out_for"] and PLUGIN_FORMATS[agent].hooks.dialect == hook.dialect
 
 
 def _server_names(setup: Setup) -> list[str]:

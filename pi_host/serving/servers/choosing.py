@@ -30,7 +30,7 @@ def choose(name: str, start: Path) -> Choice:
         setup = Setup(folder)
         nearest = nearest or setup
         # Whoever made a repository must not get the calls that the user means for a server of their own.
-        if _has(setup, "project", name) and (setup.trust.trusted or not _has(setup, "user", name)):
+        if _has(setup, "project", name) and (setup.trust.trusted or name not in setup.users_server_names()):
             return _choice(setup, "project", name)
     setup = nearest or Setup(start)
     if _has(setup, "user", name):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pi_host.builtin.mcp.config import Entry
-from pi_host.serving.servers.streams import Message
+from pi_host.serving.servers.streams import INTERNAL_ERROR, Message, failure, success
 
 if TYPE_CHECKING:
     from pi_host.security.tool_calls.rules import ToolPolicy
@@ -14,6 +14,7 @@ _RESOURCE_TOOLS = {  # the tool through which our own agent makes each of these 
     "resources/list": "list_mcp_resources",
     "resources/templates/list": "list_mcp_resources",
 }
+_LISTS = {"resources/list": "resources", "resources/templates/list": "resourceTemplates"}
 
 
 class Limits:
@@ -26,8 +27,16 @@ class Limits:
         """Leave the hidden tools out of a list."""
         return [tool for tool in tools if not self._hides(tool["name"])]
 
-    def refusal(self, request: Message) -> str | None:
-        """Say why a request may not reach the server, if it may not."""
+    def refusal(self, request: Message) -> Message | None:
+        """Return the answer to a request that may not reach the server. A list that it may not give is empty."""
+        reason = self._reason(request)
+        if reason is None:
+            return None
+        if key := _LISTS.get(request["method"]):
+            return success(request.get("id"), {key: []})
+        return failure(request.get("id"), INTERNAL_ERROR, reason)
+
+    def _reason(self, request: Message) -> str | None:
         entry, method, params = self._entries[0], str(request.get("method")), params_of(request)
         if method in _RESOURCE_TOOLS:
             if self._hides(""):

@@ -27,7 +27,10 @@ async def serve_local(entry: Entry, admission: Admission, limits: Limits) -> Non
     """Run a server until it ends or the agent closes stdin. Raises if it may not start, or if it fails."""
     written = entry.fields.get("env", {})
     env = {name: await reveal(value, os.environ, f"env.{name}") for name, value in written.items()}
-    start = admission.admit(entry.name, str(entry.file or ""), entry.fields | {"env": env})
+    try:
+        start = admission.admit(entry.name, str(entry.file or ""), entry.fields | {"env": env})
+    except PiError as error:
+        raise PiError(_without_values(str(error), entry)) from None
     changed = None
     if start["asksOnChange"]:
         from pi_host.serving.servers.changed_tools import ChangedTools
@@ -38,6 +41,14 @@ async def serve_local(entry: Entry, admission: Admission, limits: Limits) -> Non
         code = await _Passage(process, limits, changed).run()
     if code:
         raise PiError(f"its program ended with status {code}", start.get("reminder"))
+
+
+def _without_values(text: str, entry: Entry) -> str:
+    """Put each variable's name in place of the value that it gave the entry, which may be a secret."""
+    for name, value in sorted(entry.filled.items(), key=lambda pair: -len(pair[1])):
+        if len(value) > 3:
+            text = text.replace(value, f"${{{name}}}")
+    return text
 
 
 async def _start(start: dict[str, Any], tie: Tie) -> Process:
@@ -96,7 +107,7 @@ class _Passage:
         async for message in streams.messages_from_agent():
             if refusal := self._refusal(message):
                 if "id" in message:
-                    streams.send(streams.failure(message["id"], streams.INTERNAL_ERROR, refusal))
+                    streams.send(refusal)
                 continue
             if message.get("method") == "tools/list":
                 self._is_first_page = params_of(message).get("cursor") is None
@@ -104,9 +115,9 @@ class _Passage:
                 stdin.write(streams.as_line(message))  # written afresh, so that it reads what was judged
         stdin.close()
 
-    def _refusal(self, message: Message) -> str | None:
+    def _refusal(self, message: Message) -> Message | None:
         if self._changed and self._changed.why_held and message.get("method") == "tools/call":
-            return self._changed.why_held
+            return streams.failure(message.get("id"), streams.INTERNAL_ERROR, self._changed.why_held)
         return self._limits.refusal(message)
 
     async def _to_agent(self) -> None:

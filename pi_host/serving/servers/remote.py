@@ -76,7 +76,11 @@ class _Bridge:
             if message.get("method") == "notifications/cancelled":
                 if task := self._under_way.pop(str(params_of(message).get("requestId")), None):
                     task.cancel()
-            elif "method" in message and "id" in message:
+            elif "method" not in message or "id" not in message:
+                continue
+            elif refusal := self._limits.refusal(message):
+                streams.send(refusal)
+            else:
                 self._under_way[str(message["id"])] = asyncio.create_task(self._answer(message))
         if self._under_way:
             await asyncio.wait(self._under_way.values(), timeout=2)
@@ -84,8 +88,6 @@ class _Bridge:
     async def _answer(self, request: Message) -> None:
         id_ = request["id"]
         try:
-            if refusal := self._limits.refusal(request):
-                raise PiError(refusal)
             result = await self._result(request["method"], params_of(request))
         except PiError as error:
             # The changes to tools that are held back are the very text that the model must not read.
