@@ -11,9 +11,10 @@ import pytest
 
 from pi_host.packages.load.variable_names import (
     OWN_VARIABLES,
-    variables_of_package_server,
+    variables_by_server,
     variables_of_server,
 )
+from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.security import sandbox
 from pi_host.serving.servers.choosing import choose
@@ -151,7 +152,9 @@ def test_a_packages_server_is_served_while_its_folder_is_as_agreed(user):
     other.install("--frozen")
     with served(other, "kit", KIT_TOKEN="given") as client:
         assert client.call("look", what="$GIVEN") == "given"
-    assert variables_of_package_server(other.loaded()["kit"], "kit") == ["KIT_TOKEN", *OWN_VARIABLES]
+    assert variables_by_server(ScopeFiles.of(other.places, "project"), other.loaded().values()) == {
+        "kit": ["KIT_TOKEN", *OWN_VARIABLES]
+    }
     folder(other.cwd / "kit", {"server.py": "print('pulled')"})
     assert "its files are not as they were" in refusal(other, "kit")
 

@@ -20,7 +20,8 @@ def is_gated_server(written: Mapping[str, Any]) -> bool:
     """Say whether an entry is just what we would write for some agent, apart from switches and timeouts."""
     words = written.get("args", written.get("command"))
     name = words[-1] if isinstance(words, list) and words else None
-    variables = [each for key in written.keys() - {"command", "args"} for each in _names_in(written[key])]
+    rest = written.keys() - {"command", "args", "tools"}
+    variables = [each for key in rest for each in _names_in(written[key])]
     if not isinstance(name, str) or not re.fullmatch(_WORD, name, re.ASCII):
         return False
     if not all(re.fullmatch(r"\w+", variable, re.ASCII) for variable in variables):

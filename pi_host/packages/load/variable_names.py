@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from pi_common.layouts.plugins.commands import plugin_variables
 from pi_common.permissions import Permissions
 from pi_common.runnable import LITERAL_KEY
-from pi_host.packages.load.package import InstalledPackage
+from pi_host.packages.load.package import InstalledPackage, servers_brought
 from pi_host.packages.scopes.agreed import POLICY_VARIABLE
-from pi_host.packages.scopes.servers import ServerEntry
+from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.scopes.servers import ServerEntry, servers_of
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 OWN_VARIABLES = (
@@ -23,6 +24,12 @@ OWN_VARIABLES = (
 _ALWAYS_PASSED = ("HOME", "PATH")
 # A grant of `github` covers every `GITHUB_*`. The list must be the same on every machine, so it has these.
 _USUAL_ENDINGS = ("_API_KEY", "_TOKEN")
+
+
+def variables_by_server(scope: ScopeFiles, packages: Iterable[InstalledPackage]) -> dict[str, list[str]]:
+    """Map each server of a scope, and of these packages of it, to the variables to forward to it."""
+    brought = {name: variables_of_package_server(*owner) for name, owner in servers_brought(packages).items()}
+    return brought | {entry.name: variables_of_server(entry) for entry in servers_of(scope)}
 
 
 def variables_of_server(entry: ServerEntry) -> list[str]:

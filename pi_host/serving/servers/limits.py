@@ -28,7 +28,7 @@ class Limits:
         return [tool for tool in tools if not self._hides(tool["name"])]
 
     def refusal(self, request: Message) -> Message | None:
-        """Return the answer to a request that may not reach the server. A list that it may not give is empty."""
+        """Return the answer to a request that may not reach the server. A list is then empty."""
         reason = self._reason(request)
         if reason is None:
             return None
