@@ -30,7 +30,7 @@ FAMILIES = [
     Family("security.handover", "a policy's new key", "handover"),
     Family("author", "write a package", "new check pack"),
     Family("registry.publishing", "use a registry", "publish login yank registry"),
-    Family("serving", "for other agents", "hook"),
+    Family("serving", "for other agents", "hook where"),
     Family("agent.auth", "models' keys", "auth"),
     Family("agent.run", "work once, for CI", "run"),
 ]

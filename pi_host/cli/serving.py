@@ -1,11 +1,11 @@
-"""The commands that other agents are set up to run: `pi-host mcp serve` and `pi-host hook run`."""
+"""The commands that other agents are set up to run: `pi-host mcp serve`, `hook run` and `where`."""
 
 import json
 import sys
 
 import click
 
-from pi_host.cli.output import note
+from pi_host.cli.output import note, result
 from pi_host.config.places import Places
 from pi_host.serving.surroundings import drop_unset_variables
 from pi_sdk.errors import PiError
@@ -57,6 +57,16 @@ def run_hook(agent: str, event: str, package: str, local: bool) -> None:
     if reply.stderr:
         note(reply.stderr)
     sys.exit(reply.code)
+
+
+@click.command("where")
+@click.argument("package")
+@click.option("-l", "--local", is_flag=True, help="A package of this project.")
+def where_command(package: str, local: bool) -> None:
+    """Print a package's folder, if its files are as locked and policy lets it load."""
+    from pi_host.serving.folders import folder_of
+
+    result(str(folder_of(package, "project" if local else "user", Places.find().cwd)))
 
 
 def _read_stdin() -> bytes:

@@ -16,6 +16,7 @@ from pi_host.packages.resolve.consent import Consent, consents_of
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.entries import Listed
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.scopes.servers import servers_of
 from pi_host.web.network import offline_by_default
 from pi_sdk.errors import PiError
 from pi_sdk.text import printable
@@ -94,7 +95,11 @@ def lock_server(
     """
 
     def plan(manager: Manager) -> Plan:
-        return manager.install(manager.project if project else manager.user, [f"mcp:{name}"])
+        scope = manager.project if project else manager.user
+        is_locked = any(pin.server == name for pin in manager.planner(scope).served)
+        if is_locked or any(entry.name == name for entry in servers_of(scope)):
+            return manager.install(scope, [f"mcp:{name}"])
+        return manager.remove(scope, [])  # no package changes, and other agents lose their entry for it
 
     audience = InTerminal() if proposal == "ask" and prompts.has_terminal() else Unattended()
     choices = Choices(yes=not audience.can_answer, stance="propose" if proposal else "leave")

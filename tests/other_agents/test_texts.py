@@ -1,9 +1,14 @@
 import re
+import shlex
+import shutil
+import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
 
+from pi_host.security import sandbox
 from tests.other_agents.writing import EVERY, plugin, tree
 from tests.support.packages import folder, skill
 
@@ -153,3 +158,22 @@ def test_folders_are_spelt_so_that_they_hold_on_any_machine(written):
 def test_frontmatter_that_only_a_lenient_reader_takes_becomes_valid_yaml(written):
     text = written({"skills/a/SKILL.md": "---\nname: a\ndescription: Use when: it fails\n---\nGo"}, "codex")
     assert fields(text(".agents/skills/a/SKILL.md"))["description"] == "Use when: it fails"
+
+
+def test_the_folder_that_a_copy_names_is_found_from_anywhere_until_policy_refuses_it(pi, user, server):
+    kit = server.git("acme/kit", plugin(body="cat ${CLAUDE_PLUGIN_ROOT}/data.txt", **{"data.txt": "Found"}))
+    user.install("-l", "--confine", "--for", "codex", kit.at("v1"))
+    line = (user.cwd / ".agents/skills/kit-skill/SKILL.md").read_text().splitlines()[-1]
+    env = user.env | {"PATH": f"{Path(pi.program).parent}:{user.env['PATH']}"}
+
+    def follow():
+        return subprocess.run(
+            line, shell=True, cwd=user.cwd / ".codex", env=env, capture_output=True, text=True
+        )
+
+    assert follow().stdout == "Found"
+    if shutil.which("bwrap") and sandbox.enforcer():  # as in Codex's own sandbox, where ours does not work
+        line = f"bwrap --ro-bind / / --dev /dev sh -c {shlex.quote(line)}"
+        assert follow().stdout == "Found"
+    user.policy(deny=["*acme/kit"])
+    assert not follow().stdout and "kit is refused by `deny`" in follow().stderr

@@ -214,7 +214,7 @@ def _find_set_up(search: Search) -> Iterator[Found]:
     yield from _find_servers(search)
     home = Path(search.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     folder = search.cwd / ".claude" if search.in_project else home
-    settings = read_json(folder / "settings.json")
+    settings = read_jsonc(folder / "settings.json")
     if settings.get("hooks"):
         yield NotImported("the hooks in Claude Code's settings.json")
     known = table_at(settings, "extraKnownMarketplaces") | read_json(home / "plugins/known_marketplaces.json")
@@ -244,7 +244,7 @@ def _find_servers(search: Search) -> Iterator[Found]:
     turned_off = words_at(about_project, "disabledMcpServers")
     turned_off += words_at(about_project, "disabledMcpjsonServers")
     for name in ("settings.json", "settings.local.json"):
-        turned_off += words_at(read_json(search.cwd / ".claude" / name), "disabledMcpjsonServers")
+        turned_off += words_at(read_jsonc(search.cwd / ".claude" / name), "disabledMcpjsonServers")
     yield FoundServers(of_project, turned_off, shared)
 
 
@@ -356,6 +356,7 @@ WRITER = Writer(
     events=HOOKS.events,
     hooks=_hooks,
     moved_by={".claude": ("CLAUDE_CONFIG_DIR", "."), ".claude.json": ("CLAUDE_CONFIG_DIR", ".claude.json")},
+    first_step="trust the folder there, and approve its servers",
     built_in_agents=("explore", "plan", "general-purpose"),
     hides_skills=True,
     runs_in_skills=_STARTS_A_SHELL_LINE,

@@ -119,6 +119,7 @@ WRITER = Writer(
     hooks=_hooks,
     moved_by={".codex": ("CODEX_HOME", ".")},
     built_in_agents=("default", "worker", "explorer"),
+    first_step="trust the project there, and approve the hooks in /hooks. Until then it has no guards",
     limits_tools=False,
 )
 

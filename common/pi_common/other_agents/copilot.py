@@ -192,6 +192,7 @@ WRITER = Writer(
     events={name: name for name in _EVENTS.split()},
     hooks=_hooks,
     moved_by={".copilot": ("COPILOT_HOME", ".")},
+    first_step="trust the folder there. Its cloud agent needs pi-host too, or guards block every call",
     built_in_agents=("explore", "task", "general-purpose", "code-review", "research"),
     hides_skills=True,
 )

@@ -221,6 +221,7 @@ WRITER: Writer = Writer(
     events={common: own for own, common in HOOKS.events.items()},
     hooks=_hooks,
     moved_by={".gemini": ("GEMINI_CLI_HOME", ".gemini")},
+    first_step="trust the folder there, and start it at the project's top. Elsewhere it has no guards",
     built_in_agents=("codebase_investigator", "cli_help", "generalist", "browser_agent"),
 )
 

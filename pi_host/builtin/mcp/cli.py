@@ -17,7 +17,7 @@ from pi_sdk import Context, PiError
 from pi_sdk.files import format_json, read_jsonc
 from pi_sdk.parsing import check_permissions_key
 from pi_sdk.permission_words import table_of_words
-from pi_sdk.text import printable, read_text
+from pi_sdk.text import printable
 
 local_option = click.option("-l", "--local", is_flag=True, help="In this project's .pi/mcp.json.")
 
@@ -109,12 +109,10 @@ def remove(name: str, local: bool) -> None:
     if local:
         _kept_secrets().forget(name)
     note(f"Removed {name} from {path}")
-    is_locked = (lock := path.with_name("pi.lock")).exists() and f'server = "{name}"' in read_text(lock)
     try:
-        if is_locked:
-            _lock(name, local, offline=True)
+        _lock(name, local, offline=True)
     except (PiError, OSError) as error:
-        note(f"warning: it is still in the lock: {error}")
+        note(f"warning: it may still be in the lock, or listed for other agents: {error}")
 
 
 @mcp_command.command()

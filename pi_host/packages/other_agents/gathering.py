@@ -10,6 +10,7 @@ from pi_host.packages.load.installed import as_package
 from pi_host.packages.load.package import InstalledPackage, servers_brought
 from pi_host.packages.load.reader import ScopeReader
 from pi_host.packages.load.status import PackageStatus
+from pi_host.packages.load.variable_names import variables_by_server
 from pi_host.packages.lock import parse_both_sides, pins_for, reachable
 from pi_host.packages.other_agents.skill_files import PackageFiles
 from pi_host.packages.other_agents.spelling import Names, PackageSpeller
@@ -73,8 +74,9 @@ def _servers(scope: ScopeFiles, packages: Sequence[InstalledPackage]) -> Iterato
     """List the servers that are switched on, each with the name of the package that brings it."""
     owners = {name: package.name for name, (package, _) in servers_brought(packages).items()}
     owners |= {entry.name: "" for entry in servers_of(scope)}
+    variables = variables_by_server(scope, packages)
     written = read_jsonc(scope.folder / "mcp.json").get("mcpServers")
     switches = entries_in(written) if isinstance(written, dict) else {}
     for name, owner in owners.items():
         if not (isinstance(switches.get(name), dict) and switches[name].get("enabled") is False):
-            yield owner, GatedServer(name, ())
+            yield owner, GatedServer(name, variables[name])

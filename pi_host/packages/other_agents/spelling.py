@@ -20,9 +20,6 @@ from pi_host.packages.other_agents.texts import PackageTexts, slug
 from pi_host.packages.other_agents.wanted import EVERY_AGENT, Wanted, WantedCopy
 from pi_sdk.errors import PiError
 
-_STARTING_SECONDS = (
-    30  # for the gate, on top of what hooks may take: an agent lets a call pass if it gives up
-)
 _SKILL_FILE = "SKILL.md"
 
 
@@ -138,7 +135,7 @@ class PackageSpeller:
             if hook.adds_programs:
                 self._leave_out(EVERY_AGENT, "its bin/")
             elif not hook.skill:  # which is named with its skill
-                seconds[hook.event] = seconds.get(hook.event, _STARTING_SECONDS) + hook.seconds
+                seconds[hook.event] = seconds.get(hook.event, 0) + hook.seconds
         if seconds and not as_word(self._package.name):
             self._wanted.failures.append(
                 f"the hooks of {self._package.name!r} need a package with a plainer name"

@@ -36,7 +36,7 @@ def sync_other_agents(
     """
     wanted = wanted_for(scope, ids, rules, dry_run)
     changes = plan_changes(scope, wanted)
-    remarks = {hash_of(text.encode(errors="replace"))[-16:]: text for text in _left_out(wanted)}
+    remarks = {hash_of(text.encode(errors="replace"))[-16:]: text for text in _remarks(scope, wanted)}
     changes.after.told.extend(remarks)
     has_changes = bool(changes.copies or changes.files)
     if not dry_run:
@@ -77,6 +77,16 @@ def _summary(scope: ScopeFiles, wanted: Wanted, changes: Changes, verb: str) -> 
         own = [name for name in ("settings.json", "pi.lock", "mcp.json") if (scope.folder / name).exists()]
         lines.append(f"Commit these together with {', '.join(f'.pi/{name}' for name in (*own, NAME))}.")
     return "\n".join(lines)
+
+
+def _remarks(scope: ScopeFiles, wanted: Wanted) -> Iterator[str]:
+    """Word what the user is to be told once on each machine."""
+    yield from _left_out(wanted)
+    if wanted.copies:
+        yield "Other agents follow skills and commands with their own tools, which no grant limits."
+    for target in wanted.targets if wanted.entries else ():
+        if target.writer.first_step and scope.name == "project":
+            yield f"For {target.name}: {target.writer.first_step}."
 
 
 def _left_out(wanted: Wanted) -> Iterator[str]:
