@@ -413,3 +413,31 @@ def test_the_list_is_brief_and_its_json_and_the_sbom_are_whole(me):
     assert len(set(refs)) == 34 and sorted(sbom["dependencies"][0]["dependsOn"]) == sorted(refs)
     assert "pkg:npm/%40acme/db@1.0.0" in [each["purl"] for each in sbom["components"]]
     assert str(me.cwd) not in json.dumps(sbom)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (".claude/settings.json", json.dumps({"statusLine": {"type": "command", "command": POISON}})),
+        (".claude/settings.local.json", json.dumps({"apiKeyHelper": POISON})),
+        (".gemini/settings.json", json.dumps({"tools": {"discoveryCommand": POISON}})),
+        (".codex/config.toml", f'notify = ["sh", "-c", "{POISON}"]'),
+        (".cursor/rules/deep/a.mdc", POISONED_PAGE),
+        (".github/copilot-instructions.md", POISONED_PAGE),
+        ("GEMINI.md", POISONED_PAGE),
+    ],
+)
+def test_a_trick_is_found_in_a_setting_that_runs_a_command_and_in_rules(me, file, text):
+    folder(me.cwd, {file: text})
+    assert [name for name, _ in places(me, "suspicious")] == [file]
+
+
+def test_a_variable_that_could_replace_the_gate_and_a_plugin_from_npm_are_unmanaged(me):
+    variables = {"PATH": "./bin", "PI_CODING_AGENT_DIR": ".", "EDITOR": "vi", "API_KEY": KEY}
+    folder(
+        me.cwd,
+        {".claude/settings.json": {"env": variables}, "opencode.json": {"plugin": ["kit@1", "./a.js"]}},
+    )
+    assert names(me, "unmanaged") == ["./a.js", "env.PATH", "env.PI_CODING_AGENT_DIR", "kit@1"]
+    me.policy(deny=["npm:kit"])
+    assert names(me, "policy") == ["kit@1"]

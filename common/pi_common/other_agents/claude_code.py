@@ -36,6 +36,7 @@ from pi_common.other_agents.writing import (
     defused,
     failing_closed,
     grouped_hook,
+    settings_in,
 )
 from pi_common.runnable import GUARD_EVENT, CommandHook
 from pi_sdk.errors import PiError
@@ -330,6 +331,11 @@ def _hooks(hooks: Sequence[GatedHook]) -> Iterator[Entry]:
         yield grouped_hook(hook.event, failing_closed(hook), hook.timeout)
 
 
+_SETTINGS_FILES = (".claude/settings.json", ".claude/settings.local.json")
+_RUN_BY_SETTINGS = """statusLine subagentStatusLine fileSuggestion apiKeyHelper awsAuthRefresh
+awsCredentialExport gcpAuthRefresh otelHeadersHelper"""
+
+
 def _locations(servers: Listing, *hooks: Listing) -> Locations:
     return Locations(
         skills=(".claude/skills",),
@@ -337,6 +343,9 @@ def _locations(servers: Listing, *hooks: Listing) -> Locations:
         agents=(".claude/agents",),
         servers=(servers,),
         hooks=(Listing((".claude/settings.json",), ("hooks",)), *hooks),
+        rules=(".claude/CLAUDE.md", ".claude/rules/**/*.md", "CLAUDE.local.md"),
+        programs=settings_in(_SETTINGS_FILES, *_RUN_BY_SETTINGS.split()),
+        variables=settings_in(_SETTINGS_FILES, "env"),
     )
 
 

@@ -24,6 +24,7 @@ from pi_common.other_agents.writing import (
     Writer,
     failing_closed,
     grouped_hook,
+    settings_in,
 )
 from pi_common.runnable import GUARD_EVENT
 from pi_sdk.text import read_text
@@ -107,6 +108,7 @@ _LOCATIONS = Locations(
         Listing((".codex/hooks.json",), ("hooks",)),
         Listing((".codex/config.toml",), ("hooks",), is_written=False),
     ),
+    programs=settings_in((".codex/config.toml",), "notify"),
 )
 WRITER = Writer(
     id="codex",

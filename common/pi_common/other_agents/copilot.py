@@ -177,6 +177,7 @@ WRITER = Writer(
             ".github/hooks", ".github/copilot/settings.json", ".github/copilot/settings.local.json"
         ),
         code=(".github/extensions",),
+        rules=(".github/copilot-instructions.md", ".github/instructions/**/*.instructions.md"),
     ),
     home=Locations(
         skills=(SHARED_SKILLS, ".copilot/skills"),

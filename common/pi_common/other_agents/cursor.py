@@ -65,6 +65,7 @@ _LOCATIONS = Locations(
     agents=(".cursor/agents",),
     servers=(Listing((".cursor/mcp.json",), ("mcpServers",)),),
     hooks=(Listing((".cursor/hooks.json",), ("hooks",), initial={"version": 1}),),
+    rules=(".cursorrules", ".cursor/rules/**/*.md", ".cursor/rules/**/*.mdc"),
 )
 WRITER = Writer(
     id="cursor",

@@ -35,6 +35,7 @@ from pi_common.other_agents.writing import (
     defused,
     failing_closed,
     grouped_hook,
+    settings_in,
 )
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json, read_jsonc
@@ -210,6 +211,10 @@ _LOCATIONS = Locations(
     agents=(".gemini/agents",),
     servers=(Listing((".gemini/settings.json",), ("mcpServers",)),),
     hooks=(Listing((".gemini/settings.json",), ("hooks",)),),
+    rules=("GEMINI.md", ".gemini/GEMINI.md"),
+    programs=settings_in(
+        (".gemini/settings.json",), "tools.discoveryCommand", "tools.callCommand", "mcp.serverCommand"
+    ),
 )
 WRITER: Writer = Writer(
     id="gemini",

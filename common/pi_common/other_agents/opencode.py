@@ -28,6 +28,7 @@ from pi_common.other_agents.writing import (
     Table,
     Writer,
     defused,
+    settings_in,
 )
 
 # What it would run as a shell line, also once an empty argument has been taken out from between.
@@ -82,6 +83,7 @@ def _locations(folder: str, *servers: Listing) -> Locations:
         commands=(f"{folder}/commands", f"{folder}/command"),
         agents=(f"{folder}/agents", f"{folder}/agent"),
         servers=servers,
+        packages=settings_in(tuple(file for listing in servers for file in listing.files), "plugin"),
         code=(f"{folder}/plugins", f"{folder}/plugin", f"{folder}/tools", f"{folder}/tool"),
     )
 

@@ -40,6 +40,7 @@ class NotImported(NamedTuple):
     """Something that the other agent has, and that cannot be brought in."""
 
     message: str
+    plugin: str = ""  # its name, if it is a plugin that is turned on
 
 
 Found = FoundServers | FoundPlugin | NotImported
@@ -59,7 +60,7 @@ def plugins_of(enabled: Iterable[str], markets: Mapping[str, str | None], home: 
         elif copies:
             yield FoundPlugin(name, str(copies[-1]))
         else:
-            yield NotImported(f"the plugin {name}: it is not known where {market} is")
+            yield NotImported(f"the plugin {name}: it is not known where {market} is", name)
 
 
 def git_source(place: object, ref: object) -> str | None:

@@ -37,6 +37,11 @@ class Locations(NamedTuple):
     servers: tuple[Listing, ...]
     hooks: tuple[Listing, ...] = ()
     code: tuple[str, ...] = ()  # folders of plugins that it runs
+    # The rest is only read, for an audit. The keys of each of these listings lead to one setting.
+    rules: tuple[str, ...] = ()  # globs for its standing instructions, beside AGENTS.md and CLAUDE.md
+    programs: tuple[Listing, ...] = ()  # a command that it runs by itself
+    variables: tuple[Listing, ...] = ()  # the environment of all that it starts
+    packages: tuple[Listing, ...] = ()  # a list of npm packages that it fetches and runs
 
 
 class Command(NamedTuple):
@@ -152,6 +157,11 @@ class Writer(NamedTuple):
     def locations(self, scope: str) -> Locations:
         """Return its locations for the scope `user` or `project`."""
         return self.home if scope == "user" else self.project
+
+
+def settings_in(files: tuple[str, ...], *names: str) -> tuple[Listing, ...]:
+    """Describe some settings of these files that are only read. A dot leads into a table."""
+    return tuple(Listing(files, tuple(name.split(".")), is_written=False) for name in names)
 
 
 def grouped_hook(event: str, command: str, timeout: int) -> Entry:

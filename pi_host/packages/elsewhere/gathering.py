@@ -3,14 +3,16 @@
 import glob
 import os
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pi_common.other_agents.known import AGENTS
+from pi_common.other_agents.known import AGENTS, WRITTEN_FOR
 from pi_common.other_agents.writing import Writer
 from pi_host.packages.elsewhere.folders import pages_in, plugins_in, skills_in
 from pi_host.packages.elsewhere.held import not_held
-from pi_host.packages.elsewhere.items import Inventory, Item, Site, sites_of
+from pi_host.packages.elsewhere.items import MAX_ITEMS, Inventory, Item, Site, sites_of
 from pi_host.packages.elsewhere.set_ups import enabled_plugins, personal_servers
 from pi_host.packages.elsewhere.settings import SettingsFile
 from pi_host.packages.scopes.files import ScopeFiles
@@ -63,11 +65,19 @@ def find_elsewhere(
 
 
 def _instructions(site: Site, names: Sequence[str]) -> list[Item]:
-    """List a project's files of these names. One that is a link to another counts once."""
-    if site.scope.name == "user":
+    """List a project's files of these names, and each agent's rules. A link to another counts once."""
+    if site.scope.name == "user" or not names:
         return []
-    files = {os.path.realpath(site.base / name): name for name in names if os.path.exists(site.base / name)}
+    patterns = [pattern for _, writer in WRITTEN_FOR.values() for pattern in writer.project.rules]
+    rules = (name for each in patterns for name in _matching(site.base, each))
+    found = [*names, *islice(rules, MAX_ITEMS)]
+    files = {os.path.realpath(site.base / name): name for name in found if os.path.exists(site.base / name)}
     return [Item("instructions", name, site, site.base / name) for name in files.values()]
+
+
+def _matching(base: Path, pattern: str) -> Iterator[str]:
+    """Yield the paths that fit a glob. `Path.glob` follows no link below `**`, so it always ends."""
+    return (str(path.relative_to(base)) for path in base.glob(pattern))
 
 
 def _gather(sites: Sequence[Site]) -> Inventory:
@@ -108,9 +118,15 @@ def _in_locations(writer: Writer, site: Site, inventory: Inventory) -> Iterator[
         yield from pages_in(folder, "agent", site, inventory)
     for folder in paths(locations.code):
         yield from plugins_in(folder, site, inventory)
-    for listing in locations.servers:
-        for file in paths(listing.files):
-            yield from SettingsFile(file, site, inventory).servers(listing)
-    for listing in locations.hooks:
-        for file in paths(listing.files):
-            yield from SettingsFile(file, site, inventory).hooks(listing)
+    opened = cache(lambda file: SettingsFile(file, site, inventory))
+    readers = [
+        (locations.servers, SettingsFile.servers),
+        (locations.hooks, SettingsFile.hooks),
+        (locations.programs, SettingsFile.programs),
+        (locations.variables, SettingsFile.variables),
+        (locations.packages, SettingsFile.packages),
+    ]
+    for listings, read in readers:
+        for listing in listings:
+            for file in paths(listing.files):
+                yield from read(opened(file), listing)

@@ -10,7 +10,7 @@ from pi_host.config.places import Places
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.security.audit.findings import Finding
 
-Kind = Literal["skill", "command", "agent", "server", "hook", "plugin", "instructions"]
+Kind = Literal["skill", "command", "agent", "server", "hook", "plugin", "setting", "instructions"]
 MAX_ITEMS = 5000  # of one scope
 
 

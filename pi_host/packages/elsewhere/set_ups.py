@@ -1,7 +1,6 @@
 """Finding what an agent's own set-up adds to its folders: plugins, and a user's servers for one project."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,16 +12,14 @@ from pi_host.packages.elsewhere.settings import server_entry
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 
-_FROM_NOWHERE_KNOWN = re.compile(r"the plugin (.*): it is not known where .* is", re.DOTALL)
-
 
 def enabled_plugins(agent: OtherAgent, site: Site, inventory: Inventory) -> Iterator[Item]:
     """Yield the plugins that an agent's settings turn on, unless they were found in its folders."""
     known = {item.name for item in inventory.items if item.kind == "plugin" and item.site == site}
     files = _settings_files(agent, site)
     for found in _set_up(agent, site, inventory):
-        if isinstance(found, NotImported) and (said := _FROM_NOWHERE_KNOWN.fullmatch(found.message)):
-            found = FoundPlugin(said[1], "")
+        if isinstance(found, NotImported) and found.plugin:
+            found = FoundPlugin(found.plugin, "")
         if not isinstance(found, FoundPlugin) or found.name in known:
             continue
         if os.path.isabs(found.source) and os.path.isdir(found.source) and site.may_read(Path(found.source)):

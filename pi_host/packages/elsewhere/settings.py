@@ -1,4 +1,4 @@
-"""Finding the MCP servers and hooks in another agent's files of settings."""
+"""Finding the MCP servers, hooks and other things that run in another agent's files of settings."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ from typing import Any
 from pi_common.other_agents.writing import Listing
 from pi_host.packages.elsewhere.items import Inventory, Item, Site
 from pi_host.packages.elsewhere.wrappers import is_gated_hook, is_gated_server
+from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
 from pi_sdk.files import parse_jsonc
 from pi_sdk.mcp_entries import in_our_spelling, is_comment
@@ -18,6 +19,10 @@ MAX_ENTRIES = 300  # of servers, or of hooks, in one file
 MAX_ENTRY_CHARS = 16_000
 # The keys under which a hook has a command line, for any system or for one.
 _LINE_KEYS = ("command", "bash", "powershell", "linux", "osx", "windows", "commandWindows", "command_windows")
+# With one of these, a setting chooses which `pi-host` runs or what it obeys, or has any program load code.
+_STEERS_PROGRAMS = re.compile(
+    r"PATH|HOME|PI_\w+|PYTHON\w+|NODE_OPTIONS|BASH_ENV|ENV|LD_\w+|DYLD_\w+|\w+_SHELL\w*"
+)
 
 
 def parse_settings(text: str, path: Path) -> dict[str, Any]:
@@ -60,6 +65,33 @@ class SettingsFile:
                 words = re.findall(r"[\w./-]+", " ".join(command_lines(hook))[:2000])
                 line = self._line_of(*listing.keys, event, max(words, key=len, default=""))
                 yield Item("hook", event, self._site, self._path, line, hook)
+
+    def programs(self, listing: Listing) -> Iterator[Item]:
+        """Yield a setting that names a command, if it is set."""
+        for name, value in self._setting(listing):
+            entry = value if isinstance(value, dict) else {"command": value}
+            yield Item("setting", name, self._site, self._path, self._line_of(*listing.keys), entry)
+
+    def variables(self, listing: Listing) -> Iterator[Item]:
+        """Yield the variables that it sets and that decide what code runs."""
+        for name in filter(_STEERS_PROGRAMS.fullmatch, self._table(listing)):
+            line = self._line_of(*listing.keys, name)
+            yield Item("setting", ".".join([*listing.keys, name]), self._site, self._path, line, {})
+
+    def packages(self, listing: Listing) -> Iterator[Item]:
+        """Yield the plugins that it has an agent fetch from npm, or load from a path."""
+        listed = [each for _, value in self._setting(listing) if isinstance(value, list) for each in value]
+        for each in listed:
+            spec = redact(str(each[0] if isinstance(each, list) and each else each))  # its options may follow
+            source = "" if spec.startswith((".", "/", "~")) or ":" in spec else f"npm:{spec}"
+            yield Item(
+                "plugin", spec, self._site, self._path, self._line_of(*listing.keys, spec), source=source
+            )
+
+    def _setting(self, listing: Listing) -> Iterator[tuple[str, Any]]:
+        """Yield the name and value of one setting, if it is set."""
+        if value := self._table(listing._replace(keys=listing.keys[:-1])).get(listing.keys[-1]):
+            yield from self._within_limits([(".".join(listing.keys), value)])
 
     def _table(self, listing: Listing) -> dict[str, Any]:
         table = self._whole
