@@ -371,3 +371,25 @@ def test_a_server_of_the_scopes_own_comes_and_goes_and_its_secret_stays_here(pi,
     assert not any(b"hunter2" in (content or b"") for content, *_ in tree(user.cwd).values())
     pi("mcp", "remove", "-l", "own")
     assert not tree(user.cwd)
+
+
+def test_a_local_package_that_is_an_agents_folder_serves_the_others_and_takes_in_no_copies(user, kit):
+    folder(user.cwd / ".claude", {"skills/own/SKILL.md": "---\nallowed-tools: Bash\n---\nMine."})
+    assert "delete it" not in user.install("-l", "--for", "claude,codex", "./.claude").stderr
+    before = tree(user.cwd)
+    assert ".agents/skills/own/SKILL.md" in before
+    said = user("install", "-l", "--yes", kit.at("v1"), code=1).stderr
+    assert "is both an agent's folder and the local package" in said
+    assert "PreToolUse" in read(user.cwd / ".claude/settings.json")["hooks"]
+    user("remove", "-l", "kit")
+    assert tree(user.cwd) == before
+
+
+def test_a_project_that_is_itself_a_plugin_gets_no_entries_among_its_own_servers(pi, user):
+    folder(user.cwd, plugin())
+    before = (user.cwd / ".mcp.json").read_text()
+    assert "delete it" not in user.install("-l", "--for", "claude", ".").stderr
+    assert (user.cwd / ".claude/skills/kit-skill/SKILL.md").exists()
+    user.write("mcp.json", {"mcpServers": {"more": {"command": "cat"}}}, local=True)
+    user("install", "-l", "--yes", code=1)
+    assert (user.cwd / ".mcp.json").read_text() == before

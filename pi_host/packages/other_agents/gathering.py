@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from pi_common.other_agents.writing import Entry, GatedServer
 from pi_host.packages.load.both_scopes import loadable
@@ -12,6 +13,7 @@ from pi_host.packages.load.reader import ScopeReader
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.load.variable_names import variables_by_server
 from pi_host.packages.lock import parse_both_sides, pins_for, reachable
+from pi_host.packages.other_agents.local_folders import keep_out_of
 from pi_host.packages.other_agents.skill_files import PackageFiles
 from pi_host.packages.other_agents.spelling import Names, PackageSpeller
 from pi_host.packages.other_agents.targets import Target
@@ -38,12 +40,16 @@ def wanted_for(
     packages = list(map(as_package, loadable(loading)[0]))
     _note_waiting(wanted, scope, statuses, {package.name for package in packages})
     names = Names()
-    for status, package in zip(loading, packages, strict=True):
-        PackageSpeller(wanted, names, package, _files_of(status, scope)).add_all()
+    folders = [(package, _files_of(status, scope)) for status, package in zip(loading, packages, strict=True)]
+    for package, files in folders:
+        PackageSpeller(wanted, names, package, files).add_all()
     for package_name, server in _servers(scope, packages):
         for target in wanted.targets:
             entry = Entry(server.name, target.writer.server(server))
             wanted.add_entry(target, target.locations.servers, package_name, entry)
+    for package, files in folders:
+        if files.locked is None:
+            keep_out_of(wanted, package.name, Path(files.top))
     return wanted
 
 
