@@ -55,3 +55,19 @@ async def test_the_tools_obey_permissions_and_name_what_they_could_not_search(op
     assert not (await outcome(agent, model, "write", path="closed/open", content="new"))[0]
     write(pi.cwd / "secret", "needle").chmod(0)
     assert "secret (Permission denied)" in (await outcome(agent, model, "grep", pattern="needle"))[1]
+
+
+def test_a_closed_place_of_another_agents_costs_only_itself_and_fails_the_audit(user, server):  # noqa: F811
+    kit = server.git("acme/kit", skill("tidy"))
+    (user.cwd / ".claude").mkdir(0o555)
+    said = user("install", "-l", "--yes", "--for", "claude,codex", kit.at("v1"), code=1).stderr
+    assert ".claude: it is read-only" in said
+    (user.cwd / ".agents/skills/tidy/SKILL.md").chmod(0)
+    (user.cwd / ".claude").chmod(0)
+    assert "SKILL.md: Permission denied" in user("verify", code=1).stdout
+    assert ".claude: Permission denied" in user("list").stderr
+    findings = user.json("audit", "--offline", code=1)["findings"]
+    unread = {
+        each["file"] for each in findings if (each["kind"], each["severity"]) == ("unchecked", "medium")
+    }
+    assert unread >= {str(user.cwd / ".claude"), str(user.cwd / ".agents/skills/tidy/SKILL.md")}

@@ -393,3 +393,13 @@ def test_a_project_that_is_itself_a_plugin_gets_no_entries_among_its_own_servers
     user.write("mcp.json", {"mcpServers": {"more": {"command": "cat"}}}, local=True)
     user("install", "-l", "--yes", code=1)
     assert (user.cwd / ".mcp.json").read_text() == before
+
+
+def test_a_place_that_cannot_be_written_costs_only_itself_and_is_filled_later(user, kit):
+    (user.cwd / ".gemini").touch()
+    said = user("install", "-l", "--yes", "--for", "gemini,codex", kit.at("v1"), code=1).stderr
+    assert said.count(".gemini: it is not a folder") == 1
+    assert (user.cwd / SKILL).exists() and (user.cwd / ".codex/hooks.json").exists()
+    (user.cwd / ".gemini").unlink()
+    user.install()
+    assert (user.cwd / ".gemini/commands/kit-command.toml").exists()

@@ -120,7 +120,13 @@ class Inventory:
 
     def can_open(self, site: Site, path: Path) -> bool:
         """Say whether there is something to read at a path. A link that cannot be followed is noted."""
-        if not os.path.exists(path):
+        try:
+            os.stat(path)
+        except PermissionError as error:  # so there may be something
+            closed = next(each for each in (path, *path.parents) if os.path.lexists(each))
+            self.skip(site, closed, f"{closed}: {error.strerror}")
+            return False
+        except OSError:
             if os.path.islink(path):
                 self.skip(site, path, f"{path} is a link that leads nowhere", "low")
             return False

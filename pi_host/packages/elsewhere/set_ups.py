@@ -56,7 +56,9 @@ def _set_up(agent: OtherAgent, site: Site, inventory: Inventory) -> Iterator[Fou
         yield from agent.find_set_up(Search(site.base, site.scope.places.env, site.scope.name == "project"))
     except (PiError, OSError, ValueError) as error:
         why = error.message if isinstance(error, PiError) else str(error)
-        if not any(why.startswith(f"{problem.file}:") for problem in inventory.problems):
+        if isinstance(error, OSError):
+            why = f"{error.filename}: {error.strerror}"
+        if not any(why.startswith((f"{each.file}:", f"{each.file}/")) for each in inventory.problems):
             file = _settings_files(agent, site)[0]
             inventory.skip(site, file, f"the plugins of {agent.name} were not listed: {why}", "low")
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pi_host.packages.other_agents.record import (
-    Record,
-)
+from pi_host.packages.other_agents.record import Record
 from pi_host.packages.other_agents.skill_files import Content
 
 # `edited` and `taken` are left alone. `added` is a file of the user's in a copy, which stays there.

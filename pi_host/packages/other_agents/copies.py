@@ -30,10 +30,10 @@ def locked_copies(scope: ScopeFiles, rules: Rules) -> set[Path]:
     with suppress(PiError):  # then none is known to be
         for path, copy in wanted_for(scope, listed_agents(scope), rules).copies.items():
             ours = {name: {content.hash.removesuffix("+x")} for name, content in copy.files.items()}
-            matching = (
-                name for name, hash_ in files_in(path, ours) if hash_.removesuffix("+x") in ours.get(name, ())
-            )
-            found.update(path / name for name in matching)
+            with suppress(OSError):  # what cannot be read is not known to be locked
+                for name, hash_ in files_in(path, ours):
+                    if hash_.removesuffix("+x") in ours.get(name, ()):
+                        found.add(path / name)
     return found
 
 

@@ -1,6 +1,6 @@
 """Keeping what is written for other agents out of the local packages that it is written from.
 
-A package such as `./.claude` would take the copies for its own parts. Each install would then copy them again,
+A package such as `./.claude` would take the copies for its own parts. Each install would copy them again,
 and they would outlast the packages that they came from.
 """
 

@@ -51,6 +51,22 @@ def place(scope: ScopeFiles, changes: Changes) -> None:
     _save(scope, _without_spent(changes.after))
 
 
+def check_can_place(change: CopyChange | FileChange) -> None:
+    """Raise if a change is sure to fail, so that a plan can go ahead without it."""
+    folders = [change.path.parent]
+    if isinstance(change, CopyChange):
+        folders.append(_drafts_for_copy(change.path).parent)
+        folders += [Path(inner) for inner, _, _ in os.walk(change.path)]
+    elif change.old is not None and not os.access(change.path, os.W_OK):
+        raise PiError(f"{change.path}: it is read-only")
+    for folder in folders:
+        existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+        if not os.path.isdir(existing):
+            raise PiError(f"{existing}: it is not a folder")
+        if not os.access(existing, os.W_OK | os.X_OK):
+            raise PiError(f"{existing}: it is read-only")
+
+
 def _draft_and_rename(
     copies: Collection[CopyChange], files: Collection[FileChange], *, is_private: bool
 ) -> None:

@@ -14,13 +14,7 @@ from pi_host.packages.other_agents.changes import Changes
 from pi_host.packages.other_agents.editors.document import Document
 from pi_host.packages.other_agents.planning_copies import plan_copy
 from pi_host.packages.other_agents.planning_entries import FilePlan
-from pi_host.packages.other_agents.record import (
-    Kept,
-    Record,
-    WrittenCopy,
-    WrittenEntry,
-    read_record,
-)
+from pi_host.packages.other_agents.record import Kept, Record, WrittenCopy, WrittenEntry, read_record
 from pi_host.packages.other_agents.targets import Target
 from pi_host.packages.other_agents.wanted import Wanted
 from pi_host.packages.scopes.files import ScopeFiles
@@ -45,18 +39,26 @@ def plan_changes(scope: ScopeFiles, wanted: Wanted) -> Changes:
         written = written_copies.get(path, [])
         if path not in wanted.copies and wanted.keeps(written[0]):
             changes.after.copies.extend(written)
-        else:
+            continue
+        try:
             plan_copy(changes, path, wanted.copies.get(path), written)
+        except (PiError, OSError) as error:
+            changes.failures.append(_in_words(error))
+            changes.after.copies.extend(written)
     for path in {**wanted.entries, **written_entries}:
         entries = written_entries.get(path, [])
         initial = listings[path][0].initial if path in listings else {}
         try:
             FilePlan(Document(path, initial), wanted, entries, record.kept).add_to(changes)
-        except PiError as error:
-            changes.failures.append(error.message)
+        except (PiError, OSError) as error:
+            changes.failures.append(_in_words(error))
             changes.after.entries.extend(entries)
     _note_empty_folders(changes)
     return changes
+
+
+def _in_words(error: PiError | OSError) -> str:
+    return error.message if isinstance(error, PiError) else f"{error.filename}: {error.strerror}"
 
 
 def _is_listed(entry: WrittenEntry, listings: Sequence[Listing]) -> bool:

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pi_host.packages.other_agents.changes import Changes, CopyChange, Difference, Kind
-from pi_host.packages.other_agents.record import (
-    WHOLE_FILE,
-    WrittenCopy,
-)
+from pi_host.packages.other_agents.placing import check_can_place
+from pi_host.packages.other_agents.record import WHOLE_FILE, WrittenCopy
 from pi_host.packages.other_agents.skill_files import BY_PRODUCTS, hash_of
 from pi_host.packages.other_agents.wanted import WantedCopy
 from pi_host.packages.store.artefacts import file_hash
@@ -27,10 +25,9 @@ def plan_copy(
         changes.differences.append(Difference(kind, package, path / name, is_wanted=wanted is not None))
 
     ours: dict[str, set[str]] = {}
-    for name, hash_ in (
-        pair for each in (hashes, *(each.files for each in written)) for pair in each.items()
-    ):
-        ours.setdefault(name, set()).add(hash_.removesuffix("+x"))
+    for version in (hashes, *(each.files for each in written)):
+        for name, hash_ in version.items():
+            ours.setdefault(name, set()).add(hash_.removesuffix("+x"))
     found = dict(files_in(path, ours))
     if found and not written:
         if found != hashes:
@@ -46,12 +43,14 @@ def plan_copy(
     added = [name for name in carried if BY_PRODUCTS.isdisjoint(name.split("/"))]
     for name in added if wanted else ():
         differs("added", name)
-    if wanted:
-        changes.after.copies.append(WrittenCopy(path, package, hashes))
     present = {name: hash_ for name, hash_ in found.items() if name in ours}
     if present != hashes:
         differs("unwanted" if not wanted else "outdated" if present else "missing")
-        changes.copies.append(CopyChange(path, files, carried if wanted or added else ()))
+        change = CopyChange(path, files, carried if wanted or added else ())
+        check_can_place(change)
+        changes.copies.append(change)
+    if wanted:
+        changes.after.copies.append(WrittenCopy(path, package, hashes))
 
 
 def _is_edited(name: str, hash_: str, ours: Mapping[str, set[str]]) -> bool:

@@ -1,16 +1,13 @@
 """Deciding what may become of the servers and hooks in one file of settings."""
 
 import json
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from pi_host.packages.other_agents.changes import Changes, Difference, FileChange, Kind
 from pi_host.packages.other_agents.editors.document import Document
-from pi_host.packages.other_agents.record import (
-    Kept,
-    WrittenEntry,
-)
+from pi_host.packages.other_agents.placing import check_can_place
+from pi_host.packages.other_agents.record import Kept, WrittenEntry
 from pi_host.packages.other_agents.skill_files import hash_of
 from pi_host.packages.other_agents.wanted import Wanted, WantedEntry
 from pi_sdk.errors import PiError
@@ -38,10 +35,10 @@ class FilePlan:
             else:
                 self._plan_entry(*place, entries.get(place), written)
         if document.is_edited:
-            if document.original is not None and not os.access(self._path, os.W_OK):
-                raise PiError(f"{self._path}: it is read-only")
             goes = document.is_blank and Kept(self._path) not in self._kept
-            changes.files.append(FileChange(self._path, document.original, None if goes else document.data))
+            change = FileChange(self._path, document.original, None if goes else document.data)
+            check_can_place(change)
+            changes.files.append(change)
         changes.after.entries.extend(self._after)
         changes.after.kept.extend(self._kept)
         changes.differences += self._differences
