@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.other_agents.writing import EVERY, plugin, read, tree
-from tests.support.packages import folder, overwrite, skill
+from tests.support.packages import GIT_ENV, folder, overwrite, skill
 
 THEIRS = {
     ".mcp.json": '{\n\t"mcpServers": {\n\t\t"mine": {"command": "x"}\n\t}\n}',
@@ -403,3 +403,31 @@ def test_a_place_that_cannot_be_written_costs_only_itself_and_is_filled_later(us
     (user.cwd / ".gemini").unlink()
     user.install()
     assert (user.cwd / ".gemini/commands/kit-command.toml").exists()
+
+
+def test_a_skill_that_another_branch_has_as_its_own_is_loaded_and_not_deleted(pi, user, kit, model):
+    install(user, kit, "claude,codex")
+    for words in (["init", "-q"], ["add", ".agents"]):
+        subprocess.run(["git", *words], cwd=user.cwd, env=GIT_ENV, check=True)
+    shutil.rmtree(user.cwd / ".pi")
+    pi("-p", "--approve", "hello")
+    assert SKILL in model.sent("system")[0]
+    user.install("-l")
+    assert (user.cwd / SKILL).exists()
+    assert not (user.cwd / ".claude").exists()
+
+
+def test_a_projects_record_cannot_hide_the_users_skills(pi, user, model):
+    folder(user.home / ".agents", skill("own"))
+    line = {"copy": str(user.home / ".agents/skills/own"), "package": "kit", "files": {}}
+    user.write("other-agents.jsonl", line, local=True)
+    pi("-p", "hello")
+    assert "About own" in model.sent("system")[0]
+
+
+def test_our_agent_passes_over_the_copies_among_the_commands_that_the_settings_name(pi, user, kit, model):
+    user.write("settings.json", {"prompts": ["../.claude/commands"]}, local=True)
+    install(user, kit, "claude")
+    (user.cwd / ".claude/commands/kit-command.md").write_text("The copy.")
+    pi("-p", "--approve", "/kit-command")
+    assert "Do it." in str(model.sent("user"))

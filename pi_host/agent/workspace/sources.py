@@ -167,14 +167,16 @@ class Sources:
             paths = configured(self._places.scope_dir(scope), kind, settings.get(kind, ()), self.skip)
             for folder in self._shared_skill_folders(scope) if kind == "skills" else ():
                 paths += [path for path in discover(folder, kind, self.skip) if path.parent != folder]
-            yield scope, self._without_copies(paths) if paths and kind == "skills" else paths
+            yield scope, self._without_copies(paths) if paths and kind in ("skills", "prompts") else paths
 
-    def _without_copies(self, skills: list[Path]) -> list[Path]:
+    def _without_copies(self, files: list[Path]) -> list[Path]:
         """Leave out the copies that were written for other agents. Their packages load through the gate."""
         from pi_host.packages.other_agents.record import copies_around
 
         copies = copies_around(self._places)
-        return [path for path in skills if copies.isdisjoint(path.resolve().parents)] if copies else skills
+        if not copies:
+            return files
+        return [file for file in files if copies.isdisjoint([file.resolve(), *file.resolve().parents])]
 
     def _shared_skill_folders(self, scope: Scope) -> Iterator[Path]:
         """`.agents/skills`, which other agents read too: the user's, or from here up to the repository."""

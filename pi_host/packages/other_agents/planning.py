@@ -14,7 +14,14 @@ from pi_host.packages.other_agents.changes import Changes
 from pi_host.packages.other_agents.editors.document import Document
 from pi_host.packages.other_agents.planning_copies import plan_copy
 from pi_host.packages.other_agents.planning_entries import FilePlan
-from pi_host.packages.other_agents.record import Kept, Record, WrittenCopy, WrittenEntry, read_record
+from pi_host.packages.other_agents.record import (
+    Kept,
+    Record,
+    WrittenCopy,
+    WrittenEntry,
+    adopted_copies,
+    read_record,
+)
 from pi_host.packages.other_agents.targets import Target
 from pi_host.packages.other_agents.wanted import Wanted
 from pi_host.packages.scopes.files import ScopeFiles
@@ -31,6 +38,8 @@ def plan_changes(scope: ScopeFiles, wanted: Wanted) -> Changes:
     record = read_record(scope)
     if scope.name == "project":
         copies = [each for each in record.copies if each.path.parent in folders and each.path.name != ".."]
+        adopted = adopted_copies(scope) - wanted.copies.keys()
+        copies = [each for each in copies if each.path not in adopted]
         entries = [each for each in record.entries if _is_listed(each, listings.get(each.path, ()))]
         record = record._replace(copies=copies, entries=entries)
     changes = Changes(record, Record([], [], list(record.kept), []), failures=list(wanted.failures))

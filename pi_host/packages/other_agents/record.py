@@ -94,13 +94,32 @@ def read_record(scope: ScopeFiles) -> Record:
     return record.joined(_read(shared, _base(scope)).as_shared()) if shared else record
 
 
+def adopted_copies(scope: ScopeFiles) -> set[Path]:
+    """Return the copies that this machine wrote, and that the project now has as its own.
+
+    git tracks them, and the project's record does not list them. So it is on a branch that has a skill
+    in place of the package that another branch gets it from.
+    """
+    shared = shared_path(scope)
+    if not shared or not os.path.lexists(own_path(scope)):
+        return set()
+    unlisted = {copy.path for copy in _read(own_path(scope), _base(scope)).copies}
+    unlisted -= _read(shared, _base(scope)).paths
+    if not unlisted:
+        return set()
+    from pi_host.packages.other_agents.tracked import tracked_in
+
+    return unlisted & tracked_in(_base(scope))
+
+
 def copies_around(places: Places) -> set[Path]:
     """Return the copies of the user's scope, and of each project that the working folder is in."""
     projects = [ScopeFiles(places, "project", folder / ".pi") for folder in (places.cwd, *places.cwd.parents)]
     found: set[Path] = set()
     for scope in (ScopeFiles.of(places, "user"), *projects):
         with suppress(PiError):  # which the next change of packages reports
-            found.update(copy.path for copy in read_record(scope).copies)
+            paths = {copy.path for copy in read_record(scope).copies} - adopted_copies(scope)
+            found.update(path for path in paths if scope.name == "user" or _base(scope) in path.parents)
     return found
 
 
