@@ -14,7 +14,7 @@ from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note, warning
 from pi_host.packages.other_agents.record import has_record
-from pi_host.packages.other_agents.setting import listed_agents, save_agents
+from pi_host.packages.other_agents.setting import check_not_at_home, listed_agents, save_agents
 from pi_host.packages.proposals.cases import Case, Stance, by_slot, cases_in
 from pi_host.packages.proposals.question import FULL_ACCESS, Person, access_rows, ask_about, without_an_answer
 from pi_host.packages.proposals.saving import with_access
@@ -96,7 +96,7 @@ def carry_out(
     `also` names the servers that need consent although no lock holds them.
     """
     _refuse(plans, choices, audience)
-    agents = [choices.other_agents.get(plan.scope.name, listed_agents(plan.scope)) for plan in plans]
+    agents = [_other_agents_of(plan.scope, choices) for plan in plans]
     cases: Cases = [_cases(plan, choices, audience) for plan in plans]
     consents = _show(plans, cases, choices, audience)
     cases = _ask(manager, plans, cases, choices, audience, also, consents)
@@ -273,12 +273,20 @@ def _apply(manager: Manager, plans: Sequence[Plan], choices: Choices) -> None:
                 track_bundles(manager.places, plan.changes)
 
 
+def _other_agents_of(scope: ScopeFiles, choices: Choices) -> list[str]:
+    """Return the ids of the other agents that a scope is to have after the change."""
+    ids = choices.other_agents.get(scope.name, listed_agents(scope))
+    check_not_at_home(scope, ids)
+    return ids
+
+
 def _write_for_other_agents(
     manager: Manager, plan: Plan, ids: list[str], choices: Choices, tell: Callable[[Note], None]
 ) -> list[str]:
     """Give a scope's other agents what it now has, and return what could not be written."""
-    if not choices.dry_run:
+    if not choices.dry_run and ids != listed_agents(plan.scope):
         save_agents(plan.scope, ids)
+        tell(Note(f"`otherAgents` in {plan.scope.settings_path} is now: {', '.join(ids) or 'none'}."))
     planned = replace(plan.state, now=plan.after, python=PYTHON) if choices.dry_run else None
     return [] if choices.lock_only else _synced(manager, plan.scope, ids, tell, planned)
 
@@ -316,7 +324,8 @@ def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audien
     arrivals = [change.new for plan in plans if plan.scope.name == "project" for change in plan.changes]
     if any(arrivals) and not manager.is_project_trusted:
         advice = "Run `pi trust`, or pass --approve."
-        audience.tell(Note(f"This project is not trusted, so its packages will not load. {advice}"))
+        where = " in pi-host's own agent" if has_record(manager.project) else ""
+        audience.tell(Note(f"This project is not trusted, so its packages will not load{where}. {advice}"))
 
 
 def _name_failures(plans: Sequence[Plan], unwritten: Sequence[str]) -> None:

@@ -441,3 +441,12 @@ def test_a_variable_that_could_replace_the_gate_and_a_plugin_from_npm_are_unmana
     assert names(me, "unmanaged") == ["./a.js", "env.PATH", "env.PI_CODING_AGENT_DIR", "kit@1"]
     me.policy(deny=["npm:kit"])
     assert names(me, "policy") == ["kit@1"]
+
+
+def test_a_file_that_was_added_to_a_copy_is_named_unless_it_is_the_finders(me, server):
+    me.install("-l", "--for", "codex", server.git("acme/kit", skill("tidy")).at("v1"))
+    folder(me.cwd / ".agents/skills/tidy", {".DS_Store": "x"})
+    assert not names(me, "unmanaged")
+    folder(me.cwd / ".agents/skills/tidy", {"__pycache__/a.pyc": "x"})
+    [found] = [each for each in findings(me) if each["kind"] == "unmanaged"]
+    assert "whose __pycache__/a.pyc no lock holds" in found["message"]

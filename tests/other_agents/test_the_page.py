@@ -31,6 +31,7 @@ def test_a_team_follows_the_page(pi, user, server):
             ["bash", "-ec", script], cwd=person.cwd, env=env, input="", capture_output=True, text=True
         )
 
+    user.policy(local=True, unmanaged="refuse")
     done = run(user, f"git init -q\n{look}{install}{commit}git status --porcelain >&2")
     assert done.returncode == 0 and "??" not in done.stderr, done.stdout + done.stderr
     other = user.colleague()
@@ -39,6 +40,8 @@ def test_a_team_follows_the_page(pi, user, server):
         assert "look" in client.tools()
     done = run(other, check)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert run(other, "git rm -q .codex/hooks.json; git commit -qm 'No guard'").returncode == 0
+    assert run(other, check).returncode == 1
     folder(other.cwd / ".claude", skill("stray"))
-    done = run(other, check)
+    done = run(other, f"git add .; git commit -qm More\n{check}")
     assert done.returncode == 1 and "stray" in done.stdout

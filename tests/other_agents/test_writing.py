@@ -136,7 +136,9 @@ def test_what_was_edited_is_neither_replaced_nor_deleted_and_verify_names_it(use
     kit.commit(skill("kit-skill", "Newer."))
     assert f"{SKILL} was edited" in user("update", "-l", "--yes").stderr
     assert "Newer." in (user.cwd / ".claude/skills/kit-skill/SKILL.md").read_text()
-    assert "is now your own" in user("remove", "-l", "kit").stderr
+    said = user("remove", "-l", "kit").stderr
+    assert f"{SKILL} was edited, so it stays, and is now your own" in said
+    assert ".codex/hooks.json was edited, so it stays. Without its package it cannot start" in said
     assert {name: (user.cwd / name).read_text() for name in edited} == edited
     assert user.json("verify")["ok"]
 
@@ -206,6 +208,7 @@ def test_a_package_that_policy_comes_to_refuse_loses_its_texts_and_keeps_its_gua
     install(user, kit, "claude")
     user.install("-l", server.git("acme/more", skill("more")).at("v1"))
     user.policy(deny=["*acme/kit"])
+    assert "until `pi update` or `pi remove`" in user("verify", code=1).stderr
     user("remove", "-l", "more")
     assert not (user.cwd / ".claude/skills").exists()
     assert "PreToolUse" in read(user.cwd / ".claude/settings.json")["hooks"]
@@ -243,7 +246,7 @@ def test_a_mistake_in_the_list_stops_the_change_before_it_begins(user, kit):
 
 def test_a_dry_run_says_what_would_be_written(user, kit):
     said = user.install("-l", "--for", "codex", "--dry-run", kit.at("v1")).stderr
-    assert "Would change for Codex:\n  .agents/skills/" in said
+    assert "Would change for other agents:\n  .agents/skills/" in said
     assert not list(user.cwd.iterdir())
 
 
@@ -283,7 +286,8 @@ def test_the_users_packages_go_to_the_home_folder_and_follow_each_agents_variabl
     assert (user.home / ".config/opencode/commands/kit-command.md").exists()
     assert "kit-server" in (tmp_path / "codex/config.toml").read_text()
     assert (user.home / ".claude.json").stat().st_mode & 0o777 == 0o600
-    assert "nothing new" in user("import", "--yes").stderr
+    said = user("import", "--yes").stderr
+    assert "nothing new" in said and "kit-server" not in said
     user("remove", "kit")
     assert not tree(user.home)
     assert not list(user.cwd.iterdir())
@@ -431,3 +435,13 @@ def test_our_agent_passes_over_the_copies_among_the_commands_that_the_settings_n
     (user.cwd / ".claude/commands/kit-command.md").write_text("The copy.")
     pi("-p", "--approve", "/kit-command")
     assert "Do it." in str(model.sent("user"))
+
+
+def test_choosing_agents_is_confirmed_before_there_is_anything_to_write(user):
+    assert "is now: claude, codex." in user.install("-l", "--for", "Claude Code,codex").stderr
+
+
+def test_the_home_folder_as_a_project_cannot_have_other_agents(user, kit):
+    user.cwd = user.home
+    assert "Leave out -l" in user.refused("install", "-l", "--yes", "--for", "claude", kit.at("v1"))
+    assert not (user.home / ".claude").exists()

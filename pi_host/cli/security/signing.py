@@ -182,6 +182,8 @@ def _verify_installed(offline: bool, local: bool, as_json: bool) -> None:
         result("\n".join(map(str, faults)) or f"Checked {checked} against the locks: all match.")
     if any(fault.rule is None for fault in in_store):
         note("`pi install` restores changed and missing files.")
-    if in_copies:
+    if in_copies and any(fault.rule for fault in in_store):  # then `pi install` is refused too
+        note("Other agents keep their copies of a refused package until `pi update` or `pi remove`.")
+    elif in_copies:
         note("`pi install` renews the copies for other agents. Delete a changed one first.")
     click.get_current_context().exit(bool(faults))

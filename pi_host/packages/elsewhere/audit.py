@@ -74,7 +74,9 @@ def _read(items: Sequence[Item], rules: Rules, audited: AuditedElsewhere) -> Non
 
 def _unmanaged(item: Item, rules: Rules) -> Finding:
     message = f"{item.described} for other agents, which no lock holds"
-    if item.is_claimed:
+    if item.stray:
+        message = f"a copy of a skill for other agents, whose {item.stray} no lock holds"
+    elif item.is_claimed:
         flag = item.site.scope.flag
         message = (
             f"{item.described} that is recorded as a copy for other agents, and is not what is installed. "

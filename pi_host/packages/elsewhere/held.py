@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 
 from pi_common.analysis.file_kinds import files_in
@@ -19,20 +18,22 @@ def not_held(items: Sequence[Item], site: Site, rules: Rules) -> list[Item]:
     left = []
     for item in items:
         is_a_file = item.entry is None and item.source is None
-        if is_a_file and _is_held(item, locked):
-            continue
+        if is_a_file and _real(item.path) in locked:
+            item.stray = _stray_in(item, locked)
+            if not item.stray:
+                continue
         item.is_claimed = is_a_file and _real(item.path) in claimed
         left.append(item)
     return left
 
 
-def _is_held(item: Item, locked: set[Path]) -> bool:
-    if _real(item.path) not in locked:
-        return False
-    if item.kind != "skill":
-        return True
+def _stray_in(item: Item, locked: set[Path]) -> str:
+    """Name the first file in a skill's folder that no lock holds, if there is one."""
     folder = _real(item.path.parent)
-    return all(folder / name in locked for name in islice(files_in(str(folder)), len(locked) + 1))
+    for name in files_in(str(folder)) if item.kind == "skill" else ():
+        if folder / name not in locked and os.path.basename(name) != ".DS_Store":
+            return name
+    return ""
 
 
 def _real(path: Path) -> Path:

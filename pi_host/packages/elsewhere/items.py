@@ -60,6 +60,7 @@ class Item:
     source: str | None = None  # set for a plugin that the agent fetches itself; empty if that is not known
     found_in: Path | None = None  # the agent's folder, for one that is no entry in a file
     is_claimed: bool = False  # the scope's record of copies names it, which proves nothing
+    stray: str = ""  # in a locked copy of a skill, a file that was added or changed
     agents: list[str] = field(default_factory=list)  # those in whose folders it was found
 
     @property

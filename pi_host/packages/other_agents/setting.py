@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
+from pathlib import Path
 
 from pi_common.other_agents.known import WRITTEN_FOR
 from pi_host.packages.scopes.files import ScopeFiles
@@ -34,10 +35,17 @@ def agent_ids(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(known[_plain(name)] for name in names))
 
 
+def check_not_at_home(scope: ScopeFiles, ids: list[str]) -> None:
+    """Refuse other agents for a project in the home folder. They would start its hooks in every project."""
+    if ids and scope.name == "project" and scope.folder.parent == Path.home().resolve():
+        raise PiError(
+            f"a project in your home folder cannot have `{KEY}`: they read their files there as your own",
+            f"Leave out -l. If {scope.settings_path} has `{KEY}`, take that out.",
+        )
+
+
 def save_agents(scope: ScopeFiles, ids: list[str]) -> None:
     """Make these the scope's other agents."""
-    if ids == listed_agents(scope):
-        return
     trust_carried = own_change(scope.places) if scope.name == "project" else nullcontext()
     with trust_carried, editing_json(scope.settings_path) as settings:
         settings[KEY] = ids

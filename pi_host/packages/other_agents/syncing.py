@@ -43,7 +43,7 @@ def sync_other_agents(
         with own_change(scope.places) if has_changes and scope.name == "project" else nullcontext():
             place(scope, changes)
     if has_changes:
-        tell(Note(_summary(scope, wanted, changes, "Would change" if dry_run else "Changed")))
+        tell(Note(_summary(scope, changes, "Would change" if dry_run else "Changed")))
     if has_changes and wanted.entries and not shutil.which(PROGRAM, path=scope.places.env.get("PATH")):
         advice = f"Add {os.path.dirname(PYTHON)} to it."
         tell(
@@ -68,11 +68,10 @@ def shown(path: Path, scope: ScopeFiles) -> str:
     return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)
 
 
-def _summary(scope: ScopeFiles, wanted: Wanted, changes: Changes, verb: str) -> str:
+def _summary(scope: ScopeFiles, changes: Changes, verb: str) -> str:
     paths = {f"{shown(each.path.parent, scope)}/" for each in changes.copies}
     paths |= {shown(each.path, scope) for each in changes.files}
-    agents = ", ".join(target.name for target in wanted.targets) or "other agents"
-    lines = [f"{verb} for {agents}:", *(f"  {path}" for path in sorted(paths))]
+    lines = [f"{verb} for other agents:", *(f"  {path}" for path in sorted(paths))]
     if scope.name == "project":
         own = [name for name in ("settings.json", "pi.lock", "mcp.json") if (scope.folder / name).exists()]
         lines.append(f"Commit these together with {', '.join(f'.pi/{name}' for name in (*own, NAME))}.")
@@ -105,6 +104,9 @@ def _left_alone(difference: Difference, scope: ScopeFiles) -> str:
     what = shown(difference.path, scope)
     if difference.entry:
         what = f"`{difference.entry}` in {what}"
+    if not difference.is_wanted and difference.entry:
+        advice = "Without its package it cannot start, and a guard then blocks every call: delete it."
+        return f"{what} was edited, so it stays. {advice}"
     if not difference.is_wanted:
         return f"{what} was edited, so it stays, and is now your own."
     whose = f"{difference.package}'s" if difference.package else "the one that runs through pi-host"

@@ -42,8 +42,10 @@ class SetUp:
             if is_comment(name, written):
                 continue
             entry, left_out = server_entry(name, written, agent.servers)
+            if entry and entry.get("command") == PROGRAM:  # which we wrote, for a server that we have
+                continue
             self.left_out += in_words(left_out)
-            if not entry or entry.get("command") == PROGRAM:  # which we wrote, for a server that we have
+            if not entry:
                 continue
             if name in found.turned_off:
                 entry["enabled"] = False
