@@ -19,7 +19,7 @@ __all__ = ["beside", "editing_json", "format_json", "read_json", "read_jsonc", "
 STALE_LOCK_SECONDS = 10
 _OUR_MODE = 0o500  # marks a lock whose maker holds `flock` on it for as long as it lives
 _OUR_STALE_SECONDS = 1
-_STRING = r'"(?:\\.|[^"\\\n])*+"?'
+_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'
 _COMMENT = rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
 _LAST_COMMA = rf"({_STRING}|[{{\[]\s*+,)|,(?=\s*+[}}\]])"
 
@@ -47,7 +47,8 @@ def blank_comments(text: str) -> str:
 
 def blank_last_commas(text: str) -> str:
     """Turn the trailing commas of a JSON text, which has no comments, into spaces."""
-    return re.sub(_LAST_COMMA, _blank_unless_kept, text)
+    may_have_one = re.search(r",\s*+[}\]]", text)  # which is far quicker than passing over each string
+    return re.sub(_LAST_COMMA, _blank_unless_kept, text) if may_have_one else text
 
 
 def comments_in(text: str) -> list[str]:

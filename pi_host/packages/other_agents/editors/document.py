@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +61,7 @@ class Document:
     def add(self, keys: Sequence[str], value: Any, *, as_item: bool) -> None:
         """Set the value at some keys, or add it to the list there. What leads there is made as needed."""
         parent = self.existing_part(keys)
-        expected = deepcopy(self.values)
-        holder = _at(expected, parent)
+        expected, holder = _copied_down_to(self.values, parent)
         if as_item and len(parent) == len(keys):
             key = None
             holder.append(value)
@@ -76,8 +75,8 @@ class Document:
 
     def delete(self, parent: Sequence[str], key: str | int) -> None:
         """Delete one member of a table, or one item of a list."""
-        expected = deepcopy(self.values)
-        del _at(expected, parent)[key]
+        expected, holder = _copied_down_to(self.values, parent)
+        del holder[key]
         accepted = [expected]
         if len(parent) == 1 and not expected[parent[0]]:  # in TOML, a table may go with its last member
             accepted.append({name: value for name, value in expected.items() if name != parent[0]})
@@ -91,10 +90,14 @@ class Document:
         self._text, self.values, self.is_edited = text, values, True
 
 
-def _at(value: Any, keys: Sequence[str]) -> Any:
+def _copied_down_to(values: dict[str, Any], keys: Sequence[str]) -> tuple[dict[str, Any], Any]:
+    """Copy as much as it takes to change what some keys lead to. Returns the whole, and that part of it."""
+    whole = dict(values)
+    part: Any = whole
     for key in keys:
-        value = value[key]
-    return value
+        part[key] = copy(part[key])
+        part = part[key]
+    return whole, part
 
 
 def _spelt(values: Any) -> str:
