@@ -450,3 +450,13 @@ def test_a_file_that_was_added_to_a_copy_is_named_unless_it_is_the_finders(me, s
     folder(me.cwd / ".agents/skills/tidy", {"__pycache__/a.pyc": "x"})
     [found] = [each for each in findings(me) if each["kind"] == "unmanaged"]
     assert "whose __pycache__/a.pyc no lock holds" in found["message"]
+
+
+def test_a_plugin_that_is_a_table_is_unchecked_and_its_options_are_not_shown(me):
+    folder(me.cwd, {"opencode.json": {"plugin": [{"name": "a", "key": KEY}, ["b", {"key": KEY}]]}})
+    found = findings(me, code=1)
+    assert [(each["kind"], each["package"]) for each in found] == [
+        ("unchecked", "project"),
+        ("unmanaged", "b"),
+    ]
+    assert KEY not in json.dumps(found)

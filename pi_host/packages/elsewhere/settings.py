@@ -82,7 +82,12 @@ class SettingsFile:
         """Yield the plugins that it has an agent fetch from npm, or load from a path."""
         listed = [each for _, value in self._setting(listing) if isinstance(value, list) for each in value]
         for each in listed:
-            spec = redact(str(each[0] if isinstance(each, list) and each else each))  # its options may follow
+            name = each[0] if isinstance(each, list) and each else each  # its options may follow
+            if not isinstance(name, str):
+                why = f"{self._path}: a plugin under `{'.'.join(listing.keys)}` is not given by name"
+                self._inventory.skip(self._site, self._path, why)
+                continue
+            spec = redact(name)
             source = "" if spec.startswith((".", "/", "~")) or ":" in spec else f"npm:{spec}"
             yield Item(
                 "plugin", spec, self._site, self._path, self._line_of(*listing.keys, spec), source=source
