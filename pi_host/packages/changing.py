@@ -108,7 +108,8 @@ def carry_out(
         for plan, ids in zip(plans, agents, strict=True)
         for failure in _write_for_other_agents(manager, plan, ids, choices, notes.append)
     ]
-    audience.settled([replace(plan, notes=[*plan.notes, *notes]) for plan in plans])
+    news = [*notes, *map(warning, unwritten)]  # with which nobody is told that all is up to date
+    audience.settled([replace(plan, notes=[*plan.notes, *news]) for plan in plans])
     for note in notes:
         audience.tell(note)
     if choices.installs:

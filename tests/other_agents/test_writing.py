@@ -404,6 +404,7 @@ def test_a_place_that_cannot_be_written_costs_only_itself_and_is_filled_later(us
     said = user("install", "-l", "--yes", "--for", "gemini,codex", kit.at("v1"), code=1).stderr
     assert said.count(".gemini: it is not a folder") == 1
     assert (user.cwd / SKILL).exists() and (user.cwd / ".codex/hooks.json").exists()
+    assert "up to date" not in user("install", code=1).stderr
     (user.cwd / ".gemini").unlink()
     user.install()
     assert (user.cwd / ".gemini/commands/kit-command.toml").exists()
