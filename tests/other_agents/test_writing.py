@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.other_agents.writing import EVERY, plugin, read, tree
-from tests.support.packages import folder, overwrite, skill
+from tests.support.packages import GIT_ENV, folder, overwrite, skill
 
 THEIRS = {
     ".mcp.json": '{\n\t"mcpServers": {\n\t\t"mine": {"command": "x"}\n\t}\n}',
@@ -136,7 +136,9 @@ def test_what_was_edited_is_neither_replaced_nor_deleted_and_verify_names_it(use
     kit.commit(skill("kit-skill", "Newer."))
     assert f"{SKILL} was edited" in user("update", "-l", "--yes").stderr
     assert "Newer." in (user.cwd / ".claude/skills/kit-skill/SKILL.md").read_text()
-    assert "is now your own" in user("remove", "-l", "kit").stderr
+    said = user("remove", "-l", "kit").stderr
+    assert f"{SKILL} was edited, so it stays, and is now your own" in said
+    assert ".codex/hooks.json was edited, so it stays. Without its package it cannot start" in said
     assert {name: (user.cwd / name).read_text() for name in edited} == edited
     assert user.json("verify")["ok"]
 
@@ -206,6 +208,7 @@ def test_a_package_that_policy_comes_to_refuse_loses_its_texts_and_keeps_its_gua
     install(user, kit, "claude")
     user.install("-l", server.git("acme/more", skill("more")).at("v1"))
     user.policy(deny=["*acme/kit"])
+    assert "until `pi update` or `pi remove`" in user("verify", code=1).stderr
     user("remove", "-l", "more")
     assert not (user.cwd / ".claude/skills").exists()
     assert "PreToolUse" in read(user.cwd / ".claude/settings.json")["hooks"]
@@ -243,7 +246,7 @@ def test_a_mistake_in_the_list_stops_the_change_before_it_begins(user, kit):
 
 def test_a_dry_run_says_what_would_be_written(user, kit):
     said = user.install("-l", "--for", "codex", "--dry-run", kit.at("v1")).stderr
-    assert "Would change for Codex:\n  .agents/skills/" in said
+    assert "Would change for other agents:\n  .agents/skills/" in said
     assert not list(user.cwd.iterdir())
 
 
@@ -283,7 +286,8 @@ def test_the_users_packages_go_to_the_home_folder_and_follow_each_agents_variabl
     assert (user.home / ".config/opencode/commands/kit-command.md").exists()
     assert "kit-server" in (tmp_path / "codex/config.toml").read_text()
     assert (user.home / ".claude.json").stat().st_mode & 0o777 == 0o600
-    assert "nothing new" in user("import", "--yes").stderr
+    said = user("import", "--yes").stderr
+    assert "nothing new" in said and "kit-server" not in said
     user("remove", "kit")
     assert not tree(user.home)
     assert not list(user.cwd.iterdir())
@@ -371,3 +375,74 @@ def test_a_server_of_the_scopes_own_comes_and_goes_and_its_secret_stays_here(pi,
     assert not any(b"hunter2" in (content or b"") for content, *_ in tree(user.cwd).values())
     pi("mcp", "remove", "-l", "own")
     assert not tree(user.cwd)
+
+
+def test_a_local_package_that_is_an_agents_folder_serves_the_others_and_takes_in_no_copies(user, kit):
+    folder(user.cwd / ".claude", {"skills/own/SKILL.md": "---\nallowed-tools: Bash\n---\nMine."})
+    assert "delete it" not in user.install("-l", "--for", "claude,codex", "./.claude").stderr
+    before = tree(user.cwd)
+    assert ".agents/skills/own/SKILL.md" in before
+    said = user("install", "-l", "--yes", kit.at("v1"), code=1).stderr
+    assert "is both an agent's folder and the local package" in said
+    assert "PreToolUse" in read(user.cwd / ".claude/settings.json")["hooks"]
+    user("remove", "-l", "kit")
+    assert tree(user.cwd) == before
+
+
+def test_a_project_that_is_itself_a_plugin_gets_no_entries_among_its_own_servers(pi, user):
+    folder(user.cwd, plugin())
+    before = (user.cwd / ".mcp.json").read_text()
+    assert "delete it" not in user.install("-l", "--for", "claude", ".").stderr
+    assert (user.cwd / ".claude/skills/kit-skill/SKILL.md").exists()
+    user.write("mcp.json", {"mcpServers": {"more": {"command": "cat"}}}, local=True)
+    user("install", "-l", "--yes", code=1)
+    assert (user.cwd / ".mcp.json").read_text() == before
+
+
+def test_a_place_that_cannot_be_written_costs_only_itself_and_is_filled_later(user, kit):
+    (user.cwd / ".gemini").touch()
+    said = user("install", "-l", "--yes", "--for", "gemini,codex", kit.at("v1"), code=1).stderr
+    assert said.count(".gemini: it is not a folder") == 1
+    assert (user.cwd / SKILL).exists() and (user.cwd / ".codex/hooks.json").exists()
+    assert "up to date" not in user("install", code=1).stderr
+    (user.cwd / ".gemini").unlink()
+    user.install()
+    assert (user.cwd / ".gemini/commands/kit-command.toml").exists()
+
+
+def test_a_skill_that_another_branch_has_as_its_own_is_loaded_and_not_deleted(pi, user, kit, model):
+    install(user, kit, "claude,codex")
+    for words in (["init", "-q"], ["add", ".agents"]):
+        subprocess.run(["git", *words], cwd=user.cwd, env=GIT_ENV, check=True)
+    shutil.rmtree(user.cwd / ".pi")
+    pi("-p", "--approve", "hello")
+    assert SKILL in model.sent("system")[0]
+    user.install("-l")
+    assert (user.cwd / SKILL).exists()
+    assert not (user.cwd / ".claude").exists()
+
+
+def test_a_projects_record_cannot_hide_the_users_skills(pi, user, model):
+    folder(user.home / ".agents", skill("own"))
+    line = {"copy": str(user.home / ".agents/skills/own"), "package": "kit", "files": {}}
+    user.write("other-agents.jsonl", line, local=True)
+    pi("-p", "hello")
+    assert "About own" in model.sent("system")[0]
+
+
+def test_our_agent_passes_over_the_copies_among_the_commands_that_the_settings_name(pi, user, kit, model):
+    user.write("settings.json", {"prompts": ["../.claude/commands"]}, local=True)
+    install(user, kit, "claude")
+    (user.cwd / ".claude/commands/kit-command.md").write_text("The copy.")
+    pi("-p", "--approve", "/kit-command")
+    assert "Do it." in str(model.sent("user"))
+
+
+def test_choosing_agents_is_confirmed_before_there_is_anything_to_write(user):
+    assert "is now: claude, codex." in user.install("-l", "--for", "Claude Code,codex").stderr
+
+
+def test_the_home_folder_as_a_project_cannot_have_other_agents(user, kit):
+    user.cwd = user.home
+    assert "Leave out -l" in user.refused("install", "-l", "--yes", "--for", "claude", kit.at("v1"))
+    assert not (user.home / ".claude").exists()

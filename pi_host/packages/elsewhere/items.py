@@ -60,6 +60,7 @@ class Item:
     source: str | None = None  # set for a plugin that the agent fetches itself; empty if that is not known
     found_in: Path | None = None  # the agent's folder, for one that is no entry in a file
     is_claimed: bool = False  # the scope's record of copies names it, which proves nothing
+    stray: str = ""  # in a locked copy of a skill, a file that was added or changed
     agents: list[str] = field(default_factory=list)  # those in whose folders it was found
 
     @property
@@ -120,7 +121,13 @@ class Inventory:
 
     def can_open(self, site: Site, path: Path) -> bool:
         """Say whether there is something to read at a path. A link that cannot be followed is noted."""
-        if not os.path.exists(path):
+        try:
+            os.stat(path)
+        except PermissionError as error:  # so there may be something
+            closed = next(each for each in (path, *path.parents) if os.path.lexists(each))
+            self.skip(site, closed, f"{closed}: {error.strerror}")
+            return False
+        except OSError:
             if os.path.islink(path):
                 self.skip(site, path, f"{path} is a link that leads nowhere", "low")
             return False

@@ -19,6 +19,7 @@ from pi_host.packages.other_agents.record import (
     Record,
     WrittenCopy,
     WrittenEntry,
+    adopted_copies,
     read_record,
 )
 from pi_host.packages.other_agents.targets import Target
@@ -37,6 +38,8 @@ def plan_changes(scope: ScopeFiles, wanted: Wanted) -> Changes:
     record = read_record(scope)
     if scope.name == "project":
         copies = [each for each in record.copies if each.path.parent in folders and each.path.name != ".."]
+        adopted = adopted_copies(scope) - wanted.copies.keys()
+        copies = [each for each in copies if each.path not in adopted]
         entries = [each for each in record.entries if _is_listed(each, listings.get(each.path, ()))]
         record = record._replace(copies=copies, entries=entries)
     changes = Changes(record, Record([], [], list(record.kept), []), failures=list(wanted.failures))
@@ -45,18 +48,26 @@ def plan_changes(scope: ScopeFiles, wanted: Wanted) -> Changes:
         written = written_copies.get(path, [])
         if path not in wanted.copies and wanted.keeps(written[0]):
             changes.after.copies.extend(written)
-        else:
+            continue
+        try:
             plan_copy(changes, path, wanted.copies.get(path), written)
+        except (PiError, OSError) as error:
+            changes.failures.append(_in_words(error))
+            changes.after.copies.extend(written)
     for path in {**wanted.entries, **written_entries}:
         entries = written_entries.get(path, [])
         initial = listings[path][0].initial if path in listings else {}
         try:
             FilePlan(Document(path, initial), wanted, entries, record.kept).add_to(changes)
-        except PiError as error:
-            changes.failures.append(error.message)
+        except (PiError, OSError) as error:
+            changes.failures.append(_in_words(error))
             changes.after.entries.extend(entries)
     _note_empty_folders(changes)
     return changes
+
+
+def _in_words(error: PiError | OSError) -> str:
+    return error.message if isinstance(error, PiError) else f"{error.filename}: {error.strerror}"
 
 
 def _is_listed(entry: WrittenEntry, listings: Sequence[Listing]) -> bool:
