@@ -235,6 +235,20 @@ def test_a_server_that_fails_ends_the_wrapper_while_the_agent_still_listens(user
         )
 
 
+@confining
+def test_a_servers_log_is_passed_on_without_what_it_was_given(user):
+    script = (
+        'echo "env $GIVEN"; printf "granted %.4s" "$GRANTED" >&2; echo "${GRANTED#????} and $0" >&2; exit 1'
+    )
+    entry = {"command": "sh", "args": ["-c", script, "${ARGUMENT}"], "env": {"GIVEN": "$KEY"}}
+    configure(user, own=entry | {"permissions": {"credentials": ["GRANTED"]}})
+    user.env |= {"KEY": "private line\nprivate end", "GRANTED": "private-2", "ARGUMENT": "private-3"}
+    pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([PROGRAM, "mcp", "serve", "own"], env=user.env, cwd=user.cwd, **pipes) as wrapper:
+        said = wrapper.stderr.read().decode()
+    assert "env ***\n" in said and "granted ${GRANTED} and ${ARGUMENT}\n" in said and "private" not in said
+
+
 def test_a_local_server_is_served_without_the_slow_libraries(user):
     configure(user, own=UNLOCKED)
     command = [sys.executable, "-X", "importtime", "-m", "pi_host", "mcp", "serve", "own"]

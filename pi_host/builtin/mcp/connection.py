@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
@@ -19,6 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 
 from pi_host.builtin.mcp.config import Entry, Surroundings
+from pi_host.builtin.mcp.redaction import Redactor
 from pi_host.builtin.mcp.schemas import mend_listing
 from pi_host.builtin.mcp.signin import SignInNeeded, stored_auth
 from pi_sdk import PiError
@@ -43,8 +44,9 @@ class Connection:
     def __init__(self, entry: Entry, setting: Surroundings, auth: httpx2.Auth | None) -> None:
         self._entry, self._fields, self._setting, self._auth = entry, entry.fields, setting, auth
         self._stale = asyncio.Event()
-        self._secrets = [urlsplit(self._fields.get("url", "")).query]
-        self._filled = dict(entry.filled)
+        self._redactor = Redactor()
+        self._redactor.add_secrets([urlsplit(self._fields.get("url", "")).query])
+        self._redactor.add_variables(entry.filled)
         self._stderr = ""
         self._status = 0
         self._is_sse = self._fields.get("type") == "sse"
@@ -123,12 +125,7 @@ class Connection:
             words = f"{urlsplit(self._fields['url']).netloc.rpartition('@')[2]} cannot be reached: {words}"
         elif "command" in self._fields and self.is_lost(cause):
             words = "its program ended" + (", saying:" if self._stderr else "")
-        words = f"{words or type(cause).__name__}\n{self._stderr}".strip()
-        for secret in filter(lambda each: len(each) > 3, self._secrets):
-            words = words.replace(secret, "***")
-        for name, value in sorted(self._filled.items(), key=lambda pair: -len(pair[1])):
-            for spelling in (value, quote(value)) if len(value) > 3 else ():
-                words = words.replace(spelling, f"${{{name}}}")
+        words = self._redactor.redacted(f"{words or type(cause).__name__}\n{self._stderr}".strip())
         return f"{words[:2000]}\n{self.reminder}".strip()
 
     async def _follow(self, listed: Callable[[list[Json]], None], mode: str) -> None:
@@ -214,7 +211,7 @@ class Connection:
         )
         self.asks_on_change = answer["asksOnChange"]
         self.reminder = answer.get("reminder", "")
-        self._filled |= answer.get("filled", {})
+        self._redactor.add_variables(answer.get("filled", {}))
         return answer
 
     async def _revealed(self, field: str) -> dict[str, str]:
@@ -222,7 +219,7 @@ class Connection:
             name: await reveal(value, self._setting.env, f"{field}.{name}")
             for name, value in self._fields.get(field, {}).items()
         }
-        self._secrets += [part for value in values.values() for part in (value, *value.split()[-1:])]
+        self._redactor.add_secrets(values.values())
         return values
 
     async def _heard(self, message: Any) -> None:

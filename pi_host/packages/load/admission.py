@@ -102,7 +102,11 @@ class Admission:
             _check_host(commands, fields["url"])
             return answer
         if commands.permissions is not None:
+            from pi_host.security.sandbox.profile import secrets_for
+
             answer["reminder"] = commands.arbiter.reminder()
+            granted = secrets_for(commands.permissions.credentials, self.places.env)
+            answer["filled"] = answer.get("filled", {}) | granted
         words = entry.words
         if not (package and package.parts["servers"][entry.name].get(LITERAL_KEY)):
             words = [os.path.expanduser(word) if word.startswith("~/") else word for word in words]

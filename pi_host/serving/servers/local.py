@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pi_host.builtin.mcp.config import Entry
+from pi_host.builtin.mcp.redaction import Redactor
 from pi_host.packages.load.admission import Admission
 from pi_host.serving.servers import streams
 from pi_host.serving.servers.limits import Limits, params_of
@@ -27,10 +28,14 @@ async def serve_local(entry: Entry, admission: Admission, limits: Limits) -> Non
     """Run a server until it ends or the agent closes stdin. Raises if it may not start, or if it fails."""
     written = entry.fields.get("env", {})
     env = {name: await reveal(value, os.environ, f"env.{name}") for name, value in written.items()}
+    redactor = Redactor()
+    redactor.add_secrets(env.values())
+    redactor.add_variables(entry.filled)
     try:
         start = admission.admit(entry.name, str(entry.file or ""), entry.fields | {"env": env})
     except PiError as error:
-        raise PiError(_without_values(str(error), entry)) from None
+        raise PiError(redactor.redacted(str(error))) from None
+    redactor.add_variables(start.get("filled", {}))
     changed = None
     if start["asksOnChange"]:
         from pi_host.serving.servers.changed_tools import ChangedTools
@@ -38,17 +43,9 @@ async def serve_local(entry: Entry, admission: Admission, limits: Limits) -> Non
         changed = ChangedTools(admission.places.agent_dir, entry)
     with Tie() as tie:
         process = await _start(start, tie)
-        code = await _Passage(process, limits, changed).run()
+        code = await _Passage(process, limits, changed, redactor).run()
     if code:
         raise PiError(f"its program ended with status {code}", start.get("reminder"))
-
-
-def _without_values(text: str, entry: Entry) -> str:
-    """Put each variable's name in place of the value that it gave the entry, which may be a secret."""
-    for name, value in sorted(entry.filled.items(), key=lambda pair: -len(pair[1])):
-        if len(value) > 3:
-            text = text.replace(value, f"${{{name}}}")
-    return text
 
 
 async def _start(start: dict[str, Any], tie: Tie) -> Process:
@@ -73,8 +70,11 @@ async def _start(start: dict[str, Any], tie: Tie) -> Process:
 class _Passage:
     """Passes messages between the agent and one process, less those that the limits keep back."""
 
-    def __init__(self, process: Process, limits: Limits, changed: "ChangedTools | None") -> None:
+    def __init__(
+        self, process: Process, limits: Limits, changed: "ChangedTools | None", redactor: Redactor
+    ) -> None:
         self._process, self._limits, self._changed = process, limits, changed
+        self._redactor = redactor
         self._is_first_page = True
 
     async def run(self) -> int:
@@ -131,7 +131,7 @@ class _Passage:
                 return
             messages = streams.messages_in(line)
             if not messages:  # many a server logs to stdout
-                streams.write(2, line)
+                self._log(line)
             for message in messages:
                 if isinstance(message.get("result"), dict):
                     self._narrow(message["result"])
@@ -158,6 +158,13 @@ class _Passage:
         result["tools"] = self._limits.shown(tools)
 
     async def _copy_stderr(self) -> None:
-        assert self._process.stderr
-        while data := await self._process.stderr.read(1 << 16):
-            streams.write(2, data)
+        """Pass stderr on in whole lines, so that no secret is split between two pieces."""
+        stderr = self._process.stderr
+        assert stderr
+        while not stderr.at_eof():
+            with suppress(ValueError):  # a line over the limit is dropped
+                self._log(await stderr.readline())
+
+    def _log(self, line: bytes) -> None:
+        """Pass on a line of the server's log, which the agent may keep in a file, without its secrets."""
+        streams.write(2, os.fsencode(self._redactor.redacted(os.fsdecode(line))))
