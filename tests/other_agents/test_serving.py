@@ -125,6 +125,13 @@ def test_an_untrusted_project_takes_no_name_of_the_users_and_its_policy_holds(co
     assert scope_of(colleague, "notes") == "project"
 
 
+def test_an_untrusted_project_can_hide_a_users_server_and_cannot_show_it(user):
+    for users, projects in [("direct", "hidden"), ("hidden", "direct")]:
+        configure(user, own=UNLOCKED | {"exposure": users})
+        configure(user, True, own={"exposure": projects})
+        assert "`exposure`" in refusal(user, "own")
+
+
 def test_a_project_cannot_free_a_name_by_denying_the_users_package(colleague):
     kit = folder(colleague.home / "kit", {"mcp.json": {"mcpServers": {"notes": UNLOCKED}}, **skill("a")})
     colleague.install("--full-access", kit)

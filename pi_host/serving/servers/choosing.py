@@ -9,7 +9,7 @@ from pi_host.config.places import Scope
 from pi_host.packages.load.admission import Admission
 from pi_host.packages.load.package import InstalledPackage, servers_brought
 from pi_host.packages.scopes.files import ScopeFiles
-from pi_host.packages.scopes.servers import servers_of
+from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.serving.setup import Setup
 from pi_host.serving.surroundings import projects_around
 from pi_sdk.errors import PiError
@@ -50,12 +50,12 @@ def entries_of(name: str, choice: Choice, admission: Admission) -> list[Entry]:
     setup = choice.setup
     users, projects = setup.places.agent_dir / "mcp.json", setup.project.folder / "mcp.json"
     brought = {key: entry for key, entry in admission.package_servers().items() if key == name}
-    if setup.trust.trusted:
+    if setup.trust.trusted or (choice.scope == "project" and not brought):
         readings = [[users, projects]]
-    elif choice.scope == "user":
+    elif _listed(setup, "project", name):  # a server of its own, which has lost the name to the user's
         readings = [[users]]
-    else:
-        readings = [[users, projects], [users]] if brought else [[users, projects]]
+    else:  # the project's file has at most a switch for it
+        readings = [[users], [users, projects]]
     entries = [_entry(name, files, brought) for files in readings]
     for entry in entries:
         if not entry.fields.get("enabled", True):
@@ -76,18 +76,21 @@ def _entry(name: str, files: Sequence[Path], brought: Mapping[str, object]) -> E
     return config.entries[name]
 
 
+def _listed(setup: Setup, scope: Scope, name: str) -> ServerEntry | None:
+    """Return the server of this name in a scope's own `mcp.json`, if there is one."""
+    return next((each for each in servers_of(ScopeFiles.of(setup.places, scope)) if each.name == name), None)
+
+
 def _has(setup: Setup, scope: Scope, name: str) -> bool:
-    listed = servers_of(ScopeFiles.of(setup.places, scope))
-    is_listed = any(entry.name == name for entry in listed)
-    return is_listed or name in servers_brought(setup.loadable(scope).packages)
+    return _listed(setup, scope, name) is not None or name in servers_brought(setup.loadable(scope).packages)
 
 
 def _choice(setup: Setup, scope: Scope, name: str) -> Choice:
-    packages = setup.loadable(scope).packages
-    listed = [entry for entry in servers_of(ScopeFiles.of(setup.places, scope)) if entry.name == name]
+    listed = _listed(setup, scope, name)
     if listed:
         if scope == "project":
-            setup.require_consent_to_server(listed[0])
+            setup.require_consent_to_server(listed)
         return Choice(setup, scope, [])
+    packages = setup.loadable(scope).packages
     owner, _ = servers_brought(packages)[name]
     return Choice(setup, scope, [setup.ready(each) if each is owner else each for each in packages])
