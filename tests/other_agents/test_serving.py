@@ -100,6 +100,14 @@ def test_what_no_install_asked_about_needs_trust(colleague, entry, why):
     assert scope_of(colleague, "notes") == "project"
 
 
+def test_a_variable_cannot_turn_a_locked_server_into_a_command(user, server):
+    server.npm("notes", "1.0.0", {"a.js": ""}, bin={"${OPTION:--c}": "a.js"})
+    entry = {"command": "npx", "args": ["-p", "notes@1.0.0", "${OPTION:--c}", "true"]}
+    configure(user, True, notes=entry)
+    user.install("--full-access", "-l", "mcp:notes")
+    assert "not the one that is locked" in refusal(user, "notes")
+
+
 def test_consent_outlasts_a_new_version_and_an_edited_skill_and_not_a_refusal(colleague, server):
     publish_notes(server, "1.0.1")
     configure(colleague, True, notes=LOCKED | {"args": ["notes@1.0.1"], "env": {"GIVEN": "${WORD:-yes}"}})

@@ -40,6 +40,8 @@ def server_status(
             candidate = unlocked_server_candidate(entry, owners_limit)
             if not entry.owner:  # at its start, its entry has had variables filled in
                 written = next((each for each in servers_of(scope) if each.name == entry.name), entry)
+                if installed and written.download and not entry.download:
+                    raise PiError("with its variables filled in, its command is not the one that is locked")
                 candidate = candidate._replace(inspect=inspector_of_server(written))
             decision = decide(candidate, rules)
             status.leeway = decision.leeway
