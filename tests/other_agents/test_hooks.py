@@ -164,6 +164,8 @@ def test_a_guard_that_cannot_start_blocks_and_another_hook_only_warns(user):
     assert list(warned.answer) == ["systemMessage"] and warned.code == 0
     other.policy(True, deny=["path:*"], require=["guard"])
     assert ask(other, "claude", "UserPromptSubmit", prompt="go").answer["decision"] == "block"
+    other.policy(True, require=["guard"], misspelt=True)
+    assert ask(other, "claude", "UserPromptSubmit", prompt="go").answer["decision"] == "block"
     other.policy(True)
     folder(other.cwd / "guard", plugin_with({"PreToolUse": ("", "touch pulled")}))
     assert "pi-host trust" in guard(other, "claude").stderr and not (other.cwd / "pulled").exists()

@@ -26,9 +26,12 @@ class Reply(NamedTuple):
 
 
 def reply_to(agent: str, event: str, package: str, scope: Scope, read: Callable[[], bytes]) -> Reply:
-    """Read an event and put it to a package's hooks. Whatever goes wrong, a guard then blocks the call."""
+    """Read an event and put it to a package's hooks. Whatever goes wrong, a guard then blocks the call.
+
+    A failure also blocks a prompt or withholds a result, unless policy is known not to require the package.
+    """
     fields: Json = {}
-    speaker, must_run = agent, event == GUARD_EVENT
+    speaker, must_run = agent, event in GUARDING
     try:
         with running.time_to_start():
             said = _parsed(read())
@@ -38,9 +41,10 @@ def reply_to(agent: str, event: str, package: str, scope: Scope, read: Callable[
             request = running.Request(WRITTEN_FOR[speaker][0], caller, event, fields, package, scope)
             start = Places.find(os.environ.get(caller.project_variable or "")).cwd
             setup = running.find_setup(request, start)
-            if speaker != agent and not must_run and _has_own_entry(speaker, event, scope, setup):
-                return Reply({})
-            must_run = must_run or (event in GUARDING and running.is_required(request, setup))
+            if event != GUARD_EVENT:
+                if speaker != agent and _has_own_entry(speaker, event, scope, setup):
+                    return Reply(caller.answer(event, Verdict(), fields))
+                must_run = must_run and running.is_required(request, setup)
             admitted = running.admitted(request, setup)
         verdict = asyncio.run(running.run_hooks(request, setup, admitted))
     except Exception as error:
