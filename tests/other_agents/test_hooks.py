@@ -59,6 +59,7 @@ def test_a_guard_for_claude_code_blocks_every_agents_shell_in_that_agents_words(
     assert replies["copilot"].answer["permissionDecision"] == "deny" and replies["copilot"].code == 2
     assert replies["opencode"] == ({}, "No", 2)
     assert guard(user, "gemini", "run_shell_command", {"command": "ls"}) == ({}, "", 0)
+    assert guard(user, "cursor", "Shell", {"command": "ls"}) == ({"permission": "allow"}, "", 0)
     assert guard(user, "gemini", "read_file", {"file_path": "rm -rf"}) == ({}, "", 0)
 
 

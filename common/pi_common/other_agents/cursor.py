@@ -99,12 +99,20 @@ def _other_calls(event: Json, servers: Sequence[str]) -> list[Call] | None:
     return [mcp_call(server, event["tool_name"][4:], event) for server in servers or ["unknown"]]
 
 
+# At these events, an answer that lacks its decision does not fit Cursor's schema, and may block.
+_NO_OBJECTION: dict[str, Json] = {
+    "PreToolUse": {"permission": "allow"},
+    "SubagentStart": {"permission": "allow"},
+    "UserPromptSubmit": {"continue": True},
+}
+
+
 def _answer(event: str, verdict: Verdict, fields: Json) -> Json:
     answer: Json = {"additional_context": verdict.context, "updated_input": verdict.arguments}
     if verdict.result is not None:
         answer["updated_mcp_tool_output"] = {"content": [{"type": "text", "text": verdict.result}]}
     if verdict.blocks is None:
-        return without_empty(answer)
+        return without_empty(answer) | _NO_OBJECTION.get(event, {})
     if event in ("Stop", "SubagentStop"):
         return {"followup_message": verdict.blocks}
     if event == "UserPromptSubmit":
