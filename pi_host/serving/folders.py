@@ -27,4 +27,5 @@ def folder_of(name: str, scope: Scope, start: Path) -> Path:
                 raise PiError(f"{name}: {status.problem}")
             decide(status.candidate, setup.rules).apart_from("sandbox").raise_if_refused()
             return status.folder
-    raise PiError(f"{name} is not installed", "Run `pi-host install`. For a project's package, pass -l.")
+    other_scope = "For a project's package, pass -l." if scope == "user" else "For your own, leave out -l."
+    raise PiError(f"{name} is not installed", f"Run `pi-host install`. {other_scope}")

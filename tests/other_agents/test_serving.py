@@ -52,6 +52,7 @@ def colleague(user, server):
     configure(user, True, notes=LOCKED | {"env": {"GIVEN": "${WORD:-yes}"}})
     user.install("--full-access", "-l", "mcp:notes")
     other = user.colleague()
+    assert "Run `pi-host install --frozen`" in refusal(other, "notes")
     said = other.install("--frozen").stderr
     assert "entry sets   GIVEN" in said and "entry reads  $WORD" in said
     assert not other.json("trust", "--status")["trusted"]
@@ -155,6 +156,9 @@ def test_a_policy_that_a_variable_named_holds_when_the_agent_drops_that_variable
     for lost in ("", "${PI_SYSTEM_POLICY}"):
         colleague.env["PI_SYSTEM_POLICY"] = lost
         assert "company.json" in refusal(colleague, "notes")
+    for record in (colleague.places.agent_dir / "agreed").iterdir():
+        record.write_text('{"policy": 1}')
+    assert "is damaged" in refusal(colleague, "notes")
 
 
 def test_a_packages_server_is_served_while_its_folder_is_as_agreed(user):

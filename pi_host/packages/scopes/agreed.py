@@ -17,6 +17,7 @@ from pi_host.packages.scopes.installation import Installation, installations
 from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.security.trust.decisions import trusted_hashes
 from pi_host.security.trust.project_files import Hashes, hash_files
+from pi_sdk.errors import PiError
 from pi_sdk.files import format_json, read_json, write_atomically
 
 POLICY_VARIABLE = "PI_SYSTEM_POLICY"
@@ -26,7 +27,7 @@ _FREE_TO_CHANGE = ("permissions", "enabled", "description", "timeout")
 
 def remember_consent(scope: ScopeFiles, agreed: Iterable[Installation]) -> None:
     """Record the terms of what the user has just agreed to, and the policy file that a variable named."""
-    before = read_json(_path(scope))
+    before = _read(scope)
     record: dict[str, Any] = {}
     if named := scope.places.env.get(POLICY_VARIABLE):
         record["policy"] = os.path.abspath(named)
@@ -39,18 +40,21 @@ def remember_consent(scope: ScopeFiles, agreed: Iterable[Installation]) -> None:
 
 def policy_at_install(scope: ScopeFiles) -> str | None:
     """Return the policy file that `PI_SYSTEM_POLICY` named when the scope was last changed."""
-    named: str | None = read_json(_path(scope)).get("policy")
+    named: str | None = _read(scope).get("policy")
     return named
 
 
 def why_server_needs_trust(scope: ScopeFiles, entry: ServerEntry) -> str | None:
-    """Say why no consent covers one of a project's servers, or return None if one does."""
+    """Say why no consent covers one of a project's servers, or return None if one does.
+
+    Raises if it can be locked and is not installed, since an install would ask for that consent.
+    """
     if "url" in entry.fields:
         return "it is remote, so no install has asked about it"
     if not entry.download:
         return "its command cannot be locked, so no install has asked about it"
     if not installations(scope.state().now, entry.key):
-        return "it is not installed here (`pi install --frozen` installs it)"
+        raise _not_installed(scope)
     if _runs_a_command(entry):
         return "its entry gets a value from a `!command`, which runs outside its grant"
     if _recorded(scope, f"mcp:{entry.name}") == _server_terms(entry) or _is_as_trusted(scope, "mcp.json"):
@@ -62,7 +66,7 @@ def why_package_needs_trust(scope: ScopeFiles, id_: str) -> str | None:
     """Say why no consent covers one of a project's packages, or return None if one does."""
     item = installations(scope.state().now).get(id_)
     if item is None:
-        return "it is not installed here (`pi install --frozen` installs it)"
+        raise _not_installed(scope)
     config = _config_terms(scope, item)
     if _recorded(scope, f"config:{id_}") != config and not _is_as_trusted(scope, "settings.json"):
         return "its `packageConfig` is not as it was when you agreed to it"
@@ -123,7 +127,18 @@ def _is_as_trusted(scope: ScopeFiles, file: str) -> bool:
 
 
 def _recorded(scope: ScopeFiles, key: str) -> str:
-    return str(read_json(_path(scope)).get("terms", {}).get(key, ""))
+    return str(_read(scope).get("terms", {}).get(key, ""))
+
+
+def _read(scope: ScopeFiles) -> dict[str, Any]:
+    record = read_json(_path(scope))
+    if not isinstance(record.get("terms", {}), dict) or not isinstance(record.get("policy", ""), str):
+        raise PiError(f"{_path(scope)} is damaged", "Delete it, and run `pi-host install`.")
+    return record
+
+
+def _not_installed(scope: ScopeFiles) -> PiError:
+    return PiError("it is not installed here", f"Run `pi-host install --frozen` in {scope.places.cwd}.")
 
 
 def _path(scope: ScopeFiles) -> Path:
