@@ -382,6 +382,17 @@ def test_a_confined_server_starts_through_a_version_managers_shim(user, server, 
 
 
 @confining
+def test_a_locked_python_server_starts_without_asking_a_shim(user, notes):
+    configure(user, n=uvx("notes", permissions={}))
+    user.install()
+    shim = folder(user.home / "shims", {"python3": '#!/bin/sh\ntouch "$0.asked"\n'}) / "python3"
+    shim.chmod(0o755)
+    user.env["PATH"] = f"{shim.parent}:{user.env['PATH']}"
+    assert user.json("mcp", "list")["servers"][0]["tools"] == ["look"]
+    assert not shim.with_suffix(".asked").exists()
+
+
+@confining
 def test_nothing_changes_when_comments_keep_a_server_from_being_confined(user, notes):
     path = configure(user, n=uvx("notes"))
     path.write_text(f"// mine\n{path.read_text()}")

@@ -18,6 +18,7 @@ from pi_host.security.sandbox.denials import NO_ARBITER, Arbiter, Denials
 from pi_host.security.sandbox.interface import Access, Program
 from pi_sdk.errors import PiError
 from pi_sdk.network import NetworkRules
+from pi_sdk.system import PYTHON
 
 if TYPE_CHECKING:  # commands with full access need none of these
     import asyncio
@@ -167,9 +168,11 @@ def _interpreters(words: Sequence[str]) -> Iterator[tuple[str, Path, list[Path]]
 
     For each, yield its path as PATH has it, its real program, and what that must be able to read.
     """
-    if found := shutil.which("python3", path=search_path()):
-        real = Path(behind_shim(found)) if any("python" in word or ".py" in word for word in words) else None
-        if real and str(real) != os.path.realpath(found):
+    found = shutil.which("python3", path=search_path())
+    if found and any("python" in word or ".py" in word for word in words):
+        # A locked server runs on our own Python, as does what it starts. To ask a shim can take 100 ms.
+        real = Path(os.path.realpath(PYTHON) if words[0] == PYTHON else behind_shim(found))
+        if str(real) != os.path.realpath(found):
             yield found, real, [real.parent, real.parents[1] / "lib"]
     if found := shutil.which("node", path=search_path()):
         real = Path(behind_shim(found))
