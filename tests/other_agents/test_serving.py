@@ -52,6 +52,7 @@ def colleague(user, server):
     configure(user, True, notes=LOCKED | {"env": {"GIVEN": "${WORD:-yes}"}})
     user.install("--full-access", "-l", "mcp:notes")
     other = user.colleague()
+    assert "Run `pi-host install --frozen`" in refusal(other, "notes")
     said = other.install("--frozen").stderr
     assert "entry sets   GIVEN" in said and "entry reads  $WORD" in said
     assert not other.json("trust", "--status")["trusted"]
@@ -100,6 +101,14 @@ def test_what_no_install_asked_about_needs_trust(colleague, entry, why):
     assert scope_of(colleague, "notes") == "project"
 
 
+def test_a_variable_cannot_turn_a_locked_server_into_a_command(user, server):
+    server.npm("notes", "1.0.0", {"a.js": ""}, bin={"${OPTION:--c}": "a.js"})
+    entry = {"command": "npx", "args": ["-p", "notes@1.0.0", "${OPTION:--c}", "true"]}
+    configure(user, True, notes=entry)
+    user.install("--full-access", "-l", "mcp:notes")
+    assert "not the one that is locked" in refusal(user, "notes")
+
+
 def test_consent_outlasts_a_new_version_and_an_edited_skill_and_not_a_refusal(colleague, server):
     publish_notes(server, "1.0.1")
     configure(colleague, True, notes=LOCKED | {"args": ["notes@1.0.1"], "env": {"GIVEN": "${WORD:-yes}"}})
@@ -125,6 +134,13 @@ def test_an_untrusted_project_takes_no_name_of_the_users_and_its_policy_holds(co
     assert scope_of(colleague, "notes") == "project"
 
 
+def test_an_untrusted_project_can_hide_a_users_server_and_cannot_show_it(user):
+    for users, projects in [("direct", "hidden"), ("hidden", "direct")]:
+        configure(user, own=UNLOCKED | {"exposure": users})
+        configure(user, True, own={"exposure": projects})
+        assert "`exposure`" in refusal(user, "own")
+
+
 def test_a_project_cannot_free_a_name_by_denying_the_users_package(colleague):
     kit = folder(colleague.home / "kit", {"mcp.json": {"mcpServers": {"notes": UNLOCKED}}, **skill("a")})
     colleague.install("--full-access", kit)
@@ -140,6 +156,9 @@ def test_a_policy_that_a_variable_named_holds_when_the_agent_drops_that_variable
     for lost in ("", "${PI_SYSTEM_POLICY}"):
         colleague.env["PI_SYSTEM_POLICY"] = lost
         assert "company.json" in refusal(colleague, "notes")
+    for record in (colleague.places.agent_dir / "agreed").iterdir():
+        record.write_text('{"policy": 1}')
+    assert "is damaged" in refusal(colleague, "notes")
 
 
 def test_a_packages_server_is_served_while_its_folder_is_as_agreed(user):
@@ -233,6 +252,20 @@ def test_a_server_that_fails_ends_the_wrapper_while_the_agent_still_listens(user
         assert (
             wrapper.stderr.read() == b"broken\nerror: the MCP server own: its program ended with status 3\n"
         )
+
+
+@confining
+def test_a_servers_log_is_passed_on_without_what_it_was_given(user):
+    script = (
+        'echo "env $GIVEN"; printf "granted %.4s" "$GRANTED" >&2; echo "${GRANTED#????} and $0" >&2; exit 1'
+    )
+    entry = {"command": "sh", "args": ["-c", script, "${ARGUMENT}"], "env": {"GIVEN": "$KEY"}}
+    configure(user, own=entry | {"permissions": {"credentials": ["GRANTED"]}})
+    user.env |= {"KEY": "private line\nprivate end", "GRANTED": "private-2", "ARGUMENT": "private-3"}
+    pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([PROGRAM, "mcp", "serve", "own"], env=user.env, cwd=user.cwd, **pipes) as wrapper:
+        said = wrapper.stderr.read().decode()
+    assert "env ***\n" in said and "granted ${GRANTED} and ${ARGUMENT}\n" in said and "private" not in said
 
 
 def test_a_local_server_is_served_without_the_slow_libraries(user):
