@@ -61,6 +61,8 @@ def test_each_agent_gets_each_part_where_it_reads_it(user, kit):
         read(user.cwd / ".vscode/mcp.json")["servers"],
     ]
     assert [[each["kit-server"]["command"], *each["kit-server"]["args"]] for each in entries] == [words] * 6
+    forwarded = [each["kit-server"]["env"]["PI_OFFLINE"] for each in entries[-2:]]
+    assert forwarded == ["${PI_OFFLINE}", "${env:PI_OFFLINE}"]  # Copilot in the terminal, and in VS Code
     assert read(user.cwd / "opencode.json")["mcp"]["kit-server"]["command"] == words
     [group] = read(user.cwd / ".claude/settings.json")["hooks"]["PreToolUse"]
     assert group["hooks"][0]["command"].startswith("pi-host hook run claude PreToolUse kit -l")

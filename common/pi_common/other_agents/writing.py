@@ -23,6 +23,7 @@ class Listing(NamedTuple):
     keys: tuple[str, ...]  # that lead to the table
     is_written: bool = True  # False for one that is only read, whose files may be globs
     initial: Mapping[str, Any] = {}  # what a new file must hold besides
+    server: "Callable[[GatedServer], Table] | None" = None  # spells one here, in place of the `Writer`
 
 
 class Locations(NamedTuple):

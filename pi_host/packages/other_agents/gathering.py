@@ -45,8 +45,9 @@ def wanted_for(
         PackageSpeller(wanted, names, package, files).add_all()
     for package_name, server in _servers(scope, packages):
         for target in wanted.targets:
-            entry = Entry(server.name, target.writer.server(server))
-            wanted.add_entry(target, target.locations.servers, package_name, entry)
+            for listing in target.locations.servers:
+                spell = listing.server or target.writer.server
+                wanted.add_entry(target, [listing], package_name, Entry(server.name, spell(server)))
     for package, files in folders:
         if files.locked is None:
             keep_out_of(wanted, package.name, Path(files.top))
