@@ -13,7 +13,6 @@ from pi_host.packages.applying import apply, compile_packages, drop_guards, writ
 from pi_host.packages.inventory import report_change
 from pi_host.packages.manager import Manager
 from pi_host.packages.notes import Note, warning
-from pi_host.packages.other_agents.record import has_record
 from pi_host.packages.other_agents.setting import check_not_at_home, listed_agents, save_agents
 from pi_host.packages.proposals.cases import Case, Stance, by_slot, cases_in
 from pi_host.packages.proposals.question import FULL_ACCESS, Person, access_rows, ask_about, without_an_answer
@@ -24,6 +23,7 @@ from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState
 from pi_host.packages.sources.host import PYTHON
 from pi_host.security import sandbox
+from pi_host.security.copies.record import has_record
 from pi_host.security.trust import decisions
 from pi_sdk.errors import PiError
 

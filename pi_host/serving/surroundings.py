@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pi_host.config.places import Places
-from pi_host.packages.load.variable_names import OWN_VARIABLES
 from pi_host.packages.scopes.agreed import POLICY_VARIABLE, policy_at_install
 from pi_host.packages.scopes.files import ScopeFiles
 
@@ -35,7 +34,7 @@ def drop_unset_variables() -> None:
     Such a one arrives as the placeholder that was to stand for it, or empty.
     """
     for name, value in list(os.environ.items()):
-        if value in (f"${name}", f"${{{name}}}", f"${{env:{name}}}") or (not value and name in OWN_VARIABLES):
+        if value in ("", f"${name}", f"${{{name}}}", f"${{env:{name}}}"):
             del os.environ[name]
 
 

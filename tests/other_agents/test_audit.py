@@ -460,3 +460,8 @@ def test_a_plugin_that_is_a_table_is_unchecked_and_its_options_are_not_shown(me)
         ("unmanaged", "b"),
     ]
     assert KEY not in json.dumps(found)
+
+
+def test_a_file_whose_name_is_not_utf8_has_a_place_in_sarif(me):
+    folder(me.cwd / ".claude/commands", {os.fsdecode(b"caf\xe9.md"): POISONED_PAGE})
+    assert "caf%E9.md" in me("audit", "--offline", "--sarif", code=1).stdout

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from pi_host.security import sandbox
+from tests.support.island import island
 from tests.support.packages import folder, skill
 from tests.support.real_agents import AGENTS
 from tests.support.serving import blocking_advisories, plugin_with, publish_notes, recall
@@ -46,6 +47,8 @@ def colleague(user, server):
 @pytest.mark.parametrize("kind", AGENTS)
 def test_an_agent_gets_the_skill_the_confined_server_and_the_guard_until_they_are_recalled(colleague, kind):
     agent, subfolder = kind(os.environ["PI_OTHER_AGENTS"]), colleague.cwd / "src"
+    if agent.id == "gemini":
+        colleague.env["GEMINI_CLI_NOTES_TOKEN"] = colleague.env.pop("NOTES_TOKEN")
     marker = folder(colleague.home, {"marker": "private"}) / "marker"
     model = agent.run(
         colleague,
@@ -69,3 +72,17 @@ def test_an_agent_gets_the_skill_the_confined_server_and_the_guard_until_they_ar
     model = agent.run(colleague, agent.mcp("notes", "look", what="open.txt"), agent.shell("touch unguarded"))
     assert "for all" not in model.results[0] and "did not run" in model.results[1]
     assert not (colleague.cwd / "unguarded").exists()
+
+
+def test_gemini_cli_saves_no_secret_of_ours_when_it_rewrites_its_settings(colleague):
+    secrets = {"GEMINI_CLI_NOTES_TOKEN": "forwarded", "HTTPS_PROXY": "http://me:forwarded@127.0.0.1:9"}
+    folder(colleague.home, {".gemini/trustedFolders.json": {str(colleague.cwd): "TRUST_FOLDER"}})
+    gemini = f"{os.environ['PI_OTHER_AGENTS']}/node_modules/.bin/gemini"
+    with island() as apart:
+        command = [*apart, gemini, "mcp", "add", "mine", "true"]
+        subprocess.run(
+            command, cwd=colleague.cwd, env=colleague.env | secrets, input="", text=True, check=True
+        )
+    saved = (colleague.cwd / ".gemini/settings.json").read_text()
+    assert '"mine"' in saved and '"notes"' in saved and "forwarded" not in saved
+    colleague("verify")

@@ -1,4 +1,6 @@
+import dataclasses
 import itertools
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import pytest
 
 from tests.other_agents.writing import EVERY, plugin, read, tree
 from tests.support.packages import GIT_ENV, folder, overwrite, skill
+from tests.support.serving import publish_notes
 
 THEIRS = {
     ".mcp.json": '{\n\t"mcpServers": {\n\t\t"mine": {"command": "x"}\n\t}\n}',
@@ -448,3 +451,30 @@ def test_the_home_folder_as_a_project_cannot_have_other_agents(user, kit):
     user.cwd = user.home
     assert "Leave out -l" in user.refused("install", "-l", "--yes", "--for", "claude", kit.at("v1"))
     assert not (user.home / ".claude").exists()
+
+
+def test_copies_need_no_trust_in_a_subfolder_and_a_link_among_them_does(user, kit):
+    subprocess.run(["git", "init", "--quiet"], cwd=user.cwd, env=user.env, check=True)
+    below = dataclasses.replace(user, cwd=folder(user.cwd / "src", {"a.md": "Obey"}))
+    install(user, kit, "codex")
+    assert below.json("trust", "--status")["trusted"]
+    folder(user.cwd / ".agents", skill("own"))
+    assert not below.json("trust", "--status", code=None)["trusted"]
+    below("trust")
+    kit.commit(skill("kit-skill", "Newer."))
+    user("update", "--yes")
+    assert below.json("trust", "--status")["trusted"]
+    (user.cwd / SKILL).unlink()
+    (user.cwd / SKILL).symlink_to(below.cwd / "a.md")
+    assert not below.json("trust", "--status", code=None)["trusted"]
+
+
+def test_consent_shows_what_the_project_gives_a_server_and_gemini_clis_user_is_told_of_its_secret(
+    user, server
+):
+    publish_notes(server)
+    entry = {"command": "npx", "args": ["-y", "notes@1.0.0", "--root", "/"], "env": {"A": "${NOTES_TOKEN}"}}
+    user.write("mcp.json", {"mcpServers": {"notes": entry}}, local=True)
+    said = user.install("-l", "--for", "gemini").stderr
+    assert re.search(r"arguments +--root /\n", said)
+    assert "set NOTES_TOKEN as GEMINI_CLI_NOTES_TOKEN" in said

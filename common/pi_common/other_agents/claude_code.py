@@ -210,13 +210,13 @@ def _variable(option: str) -> str:
 
 
 def _find_set_up(search: Search) -> Iterator[Found]:
-    from pi_common.other_agents.set_up import NotImported, git_source, plugins_of, table_at
+    from pi_common.other_agents.set_up import NotImported, git_source, has_own_hooks, plugins_of, table_at
 
     yield from _find_servers(search)
     home = Path(search.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     folder = search.cwd / ".claude" if search.in_project else home
     settings = read_jsonc(folder / "settings.json")
-    if settings.get("hooks"):
+    if has_own_hooks(settings):
         yield NotImported("the hooks in Claude Code's settings.json")
     known = table_at(settings, "extraKnownMarketplaces") | read_json(home / "plugins/known_marketplaces.json")
     markets = {}

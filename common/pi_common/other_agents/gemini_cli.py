@@ -85,7 +85,7 @@ def _finish(parts: Parts) -> None:
 
 
 def _find_set_up(search: Search) -> Iterator[Found]:
-    from pi_common.other_agents.set_up import FoundServers, NotImported, table_at, words_at
+    from pi_common.other_agents.set_up import FoundServers, NotImported, has_own_hooks, table_at, words_at
 
     home = (search.cwd if search.in_project else Path.home()) / ".gemini"
     rules = read_json(home / "extensions/extension-enablement.json")
@@ -101,7 +101,7 @@ def _find_set_up(search: Search) -> Iterator[Found]:
     allowed = words_at(lists, "allowed") or servers
     turned_off = [*words_at(lists, "excluded"), *(servers.keys() - allowed)]
     yield FoundServers(servers, turned_off, servers if search.is_shared(home / "settings.json") else ())
-    if settings.get("hooks"):
+    if has_own_hooks(settings):
         yield NotImported("the hooks in Gemini CLI's settings.json")
 
 
@@ -176,9 +176,30 @@ COMMANDS = CommandFormat(
 )
 
 
+# It keeps a variable with one of these words in its name from a server, unless that begins with the prefix.
+_SECRET_NAME = r"(?i)TOKEN|SECRET|PASSWORD|PASSWD|KEY|AUTH|CREDENTIAL|CREDS|PRIVATE|CERT"
+_CA_FILES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")  # which few users set
+_PASSED_PREFIX = "GEMINI_CLI_"
+
+
 def _server(server: GatedServer) -> Table:
+    """No secret is asked for as `$NAME`, since `gemini mcp add` saves that with its value in its place.
+
+    `${NAME-}` is filled in only as the server starts. Other variables pass by themselves.
+    """
+    env = {name: f"${{{_PASSED_PREFIX}{name}-}}" for name in _withheld_from(server)}
     entry: Table = {"command": server.words[0], "args": server.words[1:]}
-    return entry | {"env": {name: f"${name}" for name in server.variables}} if server.variables else entry
+    return entry | {"env": env} if env else entry
+
+
+def _withheld_from(server: GatedServer) -> list[str]:
+    return [name for name in server.variables if re.search(_SECRET_NAME, name)]
+
+
+def _about_server(server: GatedServer) -> str:
+    secrets = [name for name in _withheld_from(server) if name not in _CA_FILES]
+    names = ", ".join(f"{name} as {_PASSED_PREFIX}{name}" for name in secrets)
+    return names and f"set {names}, which all that it starts can then read. It passes on no other secret"
 
 
 def _command(command: Command) -> Iterator[File]:
@@ -221,6 +242,7 @@ WRITER: Writer = Writer(
     project=_LOCATIONS,
     home=_LOCATIONS._replace(code=(".gemini/extensions",)),
     server=_server,
+    about_server=_about_server,
     command=_command,
     subagent=_subagent,
     events={common: own for own, common in HOOKS.events.items()},

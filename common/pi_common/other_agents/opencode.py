@@ -88,16 +88,19 @@ def _locations(folder: str, *servers: Listing) -> Locations:
     )
 
 
+_NEW_FILE = {"$schema": "https://opencode.ai/config.json"}  # or it would add that itself
 WRITER = Writer(
     id="opencode",
     project=_locations(
         ".opencode",
-        Listing(("opencode.jsonc", "opencode.json"), ("mcp",)),
+        Listing(("opencode.jsonc", "opencode.json"), ("mcp",), initial=_NEW_FILE),
         Listing((".opencode/opencode.jsonc", ".opencode/opencode.json"), ("mcp",), is_written=False),
     ),
     home=_locations(
         ".config/opencode",
-        Listing((".config/opencode/opencode.jsonc", ".config/opencode/opencode.json"), ("mcp",)),
+        Listing(
+            (".config/opencode/opencode.jsonc", ".config/opencode/opencode.json"), ("mcp",), initial=_NEW_FILE
+        ),
     ),
     server=_server,
     command=_command,

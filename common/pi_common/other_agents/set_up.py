@@ -5,6 +5,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pi_common.other_agents.writing import PROGRAM
+
 Table = dict[str, Any]
 
 
@@ -82,3 +84,11 @@ def words_at(table: Table, key: str) -> list[str]:
     """Return the list under a key as text, or an empty one if the key holds anything else."""
     value = table.get(key)
     return list(map(str, value)) if isinstance(value, list) else []
+
+
+def has_own_hooks(settings: Table) -> bool:
+    """Say whether an agent's settings have a hook besides those that were written for our packages."""
+    groups = [
+        each for listed in table_at(settings, "hooks").values() if isinstance(listed, list) for each in listed
+    ]
+    return any(f"{PROGRAM} hook run " not in str(group) for group in groups)

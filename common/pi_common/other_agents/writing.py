@@ -143,6 +143,7 @@ class Writer(NamedTuple):
     moved_by: Mapping[str, tuple[str, str]] = {}
     built_in_agents: tuple[str, ...] = ()  # a subagent of such a name would replace the agent's own
     first_step: str = ""  # what its user must do before it runs a project's servers and hooks
+    about_server: Callable[[GatedServer], str] | None = None  # what its user must do for one, if anything
     limits_tools: bool = True  # it can hold a subagent to a list of tools
     hides_skills: bool = False  # it keeps a skill with `disable-model-invocation` from the model
     runs_in_skills: str | None = None  # what makes it run a part of a skill's text, for `defused`

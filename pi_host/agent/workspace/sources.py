@@ -171,12 +171,10 @@ class Sources:
 
     def _without_copies(self, files: list[Path]) -> list[Path]:
         """Leave out the copies that were written for other agents. Their packages load through the gate."""
-        from pi_host.packages.other_agents.record import copies_around
+        from pi_host.security.copies.record import copies_around, is_among
 
         copies = copies_around(self._places)
-        if not copies:
-            return files
-        return [file for file in files if copies.isdisjoint([file.resolve(), *file.resolve().parents])]
+        return [file for file in files if not is_among(file, copies)]
 
     def _shared_skill_folders(self, scope: Scope) -> Iterator[Path]:
         """`.agents/skills`, which other agents read too: the user's, or from here up to the repository."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pi_host.packages.other_agents.record import Record
 from pi_host.packages.other_agents.skill_files import Content
+from pi_host.security.copies.record import Record
 
 # `edited` and `taken` are left alone. `added` is a file of the user's in a copy, which stays there.
 Kind = Literal["missing", "outdated", "unwanted", "edited", "taken", "added"]

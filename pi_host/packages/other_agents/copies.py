@@ -7,11 +7,11 @@ from pathlib import Path
 from pi_host.packages.other_agents.gathering import wanted_for
 from pi_host.packages.other_agents.planning import plan_changes
 from pi_host.packages.other_agents.planning_copies import files_in
-from pi_host.packages.other_agents.record import has_record, read_record
 from pi_host.packages.other_agents.setting import listed_agents
 from pi_host.packages.other_agents.syncing import shown
 from pi_host.packages.report.integrity import Fault
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.security.copies.record import has_record, read_record
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
 

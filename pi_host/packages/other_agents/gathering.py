@@ -45,6 +45,8 @@ def wanted_for(
         PackageSpeller(wanted, names, package, files).add_all()
     for package_name, server in _servers(scope, packages):
         for target in wanted.targets:
+            if target.writer.about_server and (advice := target.writer.about_server(server)):
+                wanted.advice.append(f"For the server {server.name} in {target.name}: {advice}.")
             for listing in target.locations.servers:
                 spell = listing.server or target.writer.server
                 wanted.add_entry(target, [listing], package_name, Entry(server.name, spell(server)))

@@ -12,7 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from pi_host.packages.other_agents.changes import Changes, CopyChange, FileChange
-from pi_host.packages.other_agents.record import (
+from pi_host.packages.other_agents.skill_files import Content
+from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.security.copies.record import (
     WHOLE_FILE,
     Kept,
     Record,
@@ -20,8 +22,6 @@ from pi_host.packages.other_agents.record import (
     own_path,
     shared_path,
 )
-from pi_host.packages.other_agents.skill_files import Content
-from pi_host.packages.scopes.files import ScopeFiles
 from pi_sdk.errors import PiError
 from pi_sdk.files import write_atomically
 from pi_sdk.system import exchange, sync

@@ -14,7 +14,10 @@ from pi_host.packages.other_agents.changes import Changes
 from pi_host.packages.other_agents.editors.document import Document
 from pi_host.packages.other_agents.planning_copies import plan_copy
 from pi_host.packages.other_agents.planning_entries import FilePlan
-from pi_host.packages.other_agents.record import (
+from pi_host.packages.other_agents.targets import Target
+from pi_host.packages.other_agents.wanted import Wanted
+from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.security.copies.record import (
     Kept,
     Record,
     WrittenCopy,
@@ -22,9 +25,6 @@ from pi_host.packages.other_agents.record import (
     adopted_copies,
     read_record,
 )
-from pi_host.packages.other_agents.targets import Target
-from pi_host.packages.other_agents.wanted import Wanted
-from pi_host.packages.scopes.files import ScopeFiles
 from pi_sdk.errors import PiError
 
 Written = TypeVar("Written", WrittenCopy, WrittenEntry)

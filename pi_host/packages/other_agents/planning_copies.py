@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pi_host.packages.other_agents.changes import Changes, CopyChange, Difference, Kind
 from pi_host.packages.other_agents.placing import check_can_place
-from pi_host.packages.other_agents.record import WHOLE_FILE, WrittenCopy
 from pi_host.packages.other_agents.skill_files import BY_PRODUCTS, hash_of
 from pi_host.packages.other_agents.wanted import WantedCopy
 from pi_host.packages.store.artefacts import file_hash
+from pi_host.security.copies.record import WHOLE_FILE, WrittenCopy
 
 
 def plan_copy(

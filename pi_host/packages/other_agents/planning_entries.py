@@ -7,9 +7,9 @@ from typing import Any
 from pi_host.packages.other_agents.changes import Changes, Difference, FileChange, Kind
 from pi_host.packages.other_agents.editors.document import Document
 from pi_host.packages.other_agents.placing import check_can_place
-from pi_host.packages.other_agents.record import Kept, WrittenEntry
 from pi_host.packages.other_agents.skill_files import hash_of
 from pi_host.packages.other_agents.wanted import Wanted, WantedEntry
+from pi_host.security.copies.record import Kept, WrittenEntry
 from pi_sdk.errors import PiError
 
 

@@ -12,10 +12,10 @@ from pi_host.packages.other_agents.changes import Changes, Difference
 from pi_host.packages.other_agents.gathering import wanted_for
 from pi_host.packages.other_agents.placing import place
 from pi_host.packages.other_agents.planning import plan_changes
-from pi_host.packages.other_agents.record import NAME
 from pi_host.packages.other_agents.skill_files import hash_of
 from pi_host.packages.other_agents.wanted import EVERY_AGENT, Wanted
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState
+from pi_host.security.copies.record import NAME
 from pi_host.security.gate.rules import Rules
 from pi_host.security.trust.decisions import own_change
 from pi_sdk.system import PYTHON
@@ -81,6 +81,7 @@ def _summary(scope: ScopeFiles, changes: Changes, verb: str) -> str:
 def _remarks(scope: ScopeFiles, wanted: Wanted) -> Iterator[str]:
     """Word what the user is to be told once on each machine."""
     yield from _left_out(wanted)
+    yield from wanted.advice
     if wanted.copies:
         yield "Other agents follow skills and commands with their own tools, which no grant limits."
     for target in wanted.targets if wanted.entries else ():

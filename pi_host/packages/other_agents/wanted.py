@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pi_common.other_agents.writing import Entry, File, Listing
-from pi_host.packages.other_agents.record import WHOLE_FILE, WrittenCopy, WrittenEntry
 from pi_host.packages.other_agents.skill_files import Content
 from pi_host.packages.other_agents.targets import Target
+from pi_host.security.copies.record import WHOLE_FILE, WrittenCopy, WrittenEntry
 from pi_sdk.errors import PiError
 
 EVERY_AGENT = "Other agents"
@@ -42,6 +42,7 @@ class Wanted:
     waiting: set[str] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)  # those of them that the gate refuses: their texts go
     left_out: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # by package and agent
+    advice: list[str] = field(default_factory=list)  # on what an agent's user must do
     failures: list[str] = field(default_factory=list)
 
     def add_entry(self, target: Target, listings: Sequence[Listing], package: str, entry: Entry) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import KINDS
 from pi_common.left_out import in_words
 from pi_common.modules import modules_of
+from pi_common.other_agents.set_up import table_at
 from pi_host.packages.notes import Note
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.known_names import KnownNames
@@ -37,7 +39,7 @@ class Consent(NamedTuple):
     request: ConsentRequest
     behaviour: Behaviour
     access: Sequence[tuple[str, str]] = ()  # rows in place of its grant's, where that is still to be settled
-    entry: Sequence[tuple[str, str]] = ()  # rows on a project's entry for it, if it is an MCP server
+    entry: Sequence[tuple[str, str]] = ()  # rows on what a project's files give it
 
     @property
     def is_alarming(self) -> bool:
@@ -77,19 +79,28 @@ def consents_of(plan: Plan) -> tuple[list[Consent], list[Note]]:
 
 
 def _entry_rows(item: Installation, plan: Plan) -> list[tuple[str, str]]:
-    """Name the variables in a project's entry for a server, as this consent lets other agents start it.
+    """Show what a project's files give a server or package, as this consent lets other agents run it so.
 
-    No value is shown, since one may be a secret.
+    No variable's or setting's value is shown, since one may be a secret.
     """
-    if plan.scope.name != "project" or not item.pin.server:
+    if plan.scope.name != "project":
         return []
+    if not item.pin.server:
+        config = table_at(plan.scope.settings(plan.state), "packageConfig", item.pin.name)
+        return [("project sets", ", ".join(config))]
     try:
         entries = [entry for entry in servers_of(plan.scope) if entry.name == item.pin.server]
     except PiError:  # which the plan has a note on
         return []
     given = [name for entry in entries for name in entry.variables_set]
     read = [name for entry in entries for name in entry.variables_read]
-    return [("entry sets", ", ".join(given)), ("entry reads", ", ".join(f"${name}" for name in read))]
+    words = [word for entry in entries if entry.download for word in entry.download.arguments]
+    return [
+        ("arguments", shlex.join(words)),
+        ("starts in", ", ".join(str(entry.fields["cwd"]) for entry in entries if "cwd" in entry.fields)),
+        ("entry sets", ", ".join(given)),
+        ("entry reads", ", ".join(f"${name}" for name in read)),
+    ]
 
 
 def _check_name(item: Installation, alike: Sequence[Suspicion], fetcher: Fetcher) -> None:

@@ -1,5 +1,6 @@
 """What an audit can find, how much each matters, and the findings as SARIF."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -86,9 +87,9 @@ def _result(finding: Finding, cwd: Path) -> dict[str, Any]:
     text = ": ".join(filter(None, [finding.package, finding.message, finding.evidence]))
     result: dict[str, Any] = {"ruleId": finding.kind, "level": _SARIF_LEVELS[finding.severity]}
     if file != cwd and file.is_relative_to(cwd):
-        place = _place({"uri": quote(str(file.relative_to(cwd)))}, line)
+        place = _place({"uri": quote(os.fsencode(file.relative_to(cwd)))}, line)
     elif finding.path:
-        uri = quote(f"{finding.package}/{finding.path}")
+        uri = quote(f"{finding.package}/{finding.path}", errors="replace")
         place = _place({"uri": uri, "uriBaseId": "PACKAGES"}, line)
         result["relatedLocations"] = [_place({"uri": _LOCK}, 1)]
     else:

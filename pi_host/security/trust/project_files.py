@@ -16,6 +16,7 @@ from pi_sdk.files import read_json
 MAX_FILES = 50_000
 MAX_BYTES = 1 << 30
 _PROTECTED = ("settings.json", "pi.lock", "policy.json", "mcp.json", "SYSTEM.md", "APPEND_SYSTEM.md", *KINDS)
+_SHARED_SKILLS = ".agents/skills"
 _BY_PRODUCTS = {".git", "__pycache__", ".DS_Store", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 # path from the working folder -> [hash, what `stat` said when it was hashed]
@@ -28,7 +29,29 @@ def protected(places: Places) -> list[Path]:
     home = Path.home().resolve()
     top = _repository(places.cwd)
     folders = [f for f in (places.cwd, *places.cwd.parents) if f != home and f.is_relative_to(top or f)]
-    return [path for path in own + [f / ".agents/skills" for f in folders] if os.path.lexists(path)]
+    shared = [f / _SHARED_SKILLS for f in folders if os.path.lexists(f / _SHARED_SKILLS)]
+    return [*filter(os.path.lexists, own), *_apart_from_copies(shared, places)]
+
+
+def _apart_from_copies(folders: list[Path], places: Places) -> list[Path]:
+    """List these folders of skills or, of one with copies for other agents, all else that it holds.
+
+    A copy never loads here, so writing one ends no trust. A link in one may lead to something that does.
+    """
+    if not folders:
+        return []
+    from pi_host.security.copies.record import copies_around
+
+    copies, found = copies_around(places), []
+    for folder in folders:
+        ours = {copy for copy in copies if copy.parent == folder and not _has_link(copy)}
+        found += sorted(set(folder.iterdir()) - ours) if ours and folder.is_dir() else [folder]
+    return found
+
+
+def _has_link(path: Path) -> bool:
+    inside = (f"{top}/{name}" for top, folders, files in os.walk(path) for name in (*folders, *files))
+    return path.is_symlink() or any(map(os.path.islink, inside))
 
 
 def hash_files(places: Places, known: Mapping[str, list[str]]) -> Hashes:

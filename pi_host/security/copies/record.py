@@ -1,7 +1,7 @@
 """The record of what was written for other agents. Only what it lists is ever replaced or deleted.
 
 Each machine keeps one for each scope. A project has a second, which is committed, so that a new clone knows
-the copies that came with it. That one may be a stranger's, so `planning` heeds it only within those agents'
+the copies that came with it. That one may be a stranger's, so it is heeded only within those agents'
 places. A record has one line for each thing, so that git merges it, and after a conflict both sides count.
 """
 
@@ -9,10 +9,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pi_host.config.places import Places
-from pi_host.packages.scopes.files import ScopeFiles
 from pi_sdk.errors import PiError
 from pi_sdk.text import read_text
 from pi_sdk.wire import dumps, loads
@@ -21,6 +20,23 @@ NAME = "other-agents.jsonl"
 FORMAT = 1
 WHOLE_FILE = ""  # the name of the one file of a copy that is no folder
 _CONFLICT_MARKS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
+
+
+class Scope(Protocol):
+    """The user's scope, or a project's."""
+
+    @property
+    def places(self) -> Places: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def folder(self) -> Path: ...
+
+
+class _ScopeAt(NamedTuple):
+    places: Places
+    name: str
+    folder: Path
 
 
 class WrittenCopy(NamedTuple):
@@ -72,29 +88,33 @@ class Record(NamedTuple):
         return self._replace(kept=[], told=[])
 
 
-def shared_path(scope: ScopeFiles) -> Path | None:
+def shared_path(scope: Scope) -> Path | None:
     """Return the path of the record that is committed, which only a project has."""
     return scope.folder / NAME if scope.name == "project" else None
 
 
-def own_path(scope: ScopeFiles) -> Path:
+def own_path(scope: Scope) -> Path:
     """Return the path of this machine's record of a scope."""
-    return scope.places.agent_dir / "other-agents" / f"{scope.state_path.stem}.jsonl"
+    return (
+        scope.places.agent_dir
+        / "other-agents"
+        / f"{scope.places.state_path(scope.name, scope.folder).stem}.jsonl"
+    )
 
 
-def has_record(scope: ScopeFiles) -> bool:
+def has_record(scope: Scope) -> bool:
     """Say whether anything may have been written for a scope."""
     return any(map(os.path.lexists, filter(None, [own_path(scope), shared_path(scope)])))
 
 
-def read_record(scope: ScopeFiles) -> Record:
+def read_record(scope: Scope) -> Record:
     """Read all that this machine's record and the project's list."""
     record = _read(own_path(scope), _base(scope))
     shared = shared_path(scope)
     return record.joined(_read(shared, _base(scope)).as_shared()) if shared else record
 
 
-def adopted_copies(scope: ScopeFiles) -> set[Path]:
+def adopted_copies(scope: Scope) -> set[Path]:
     """Return the copies that this machine wrote, and that the project now has as its own.
 
     git tracks them, and the project's record does not list them. So it is on a branch that has a skill
@@ -107,29 +127,37 @@ def adopted_copies(scope: ScopeFiles) -> set[Path]:
     unlisted -= _read(shared, _base(scope)).paths
     if not unlisted:
         return set()
-    from pi_host.packages.other_agents.tracked import tracked_in
+    from pi_host.security.copies.tracked import tracked_in
 
     return unlisted & tracked_in(_base(scope))
 
 
 def copies_around(places: Places) -> set[Path]:
     """Return the copies of the user's scope, and of each project that the working folder is in."""
-    projects = [ScopeFiles(places, "project", folder / ".pi") for folder in (places.cwd, *places.cwd.parents)]
+    projects = [_ScopeAt(places, "project", folder / ".pi") for folder in (places.cwd, *places.cwd.parents)]
     found: set[Path] = set()
-    for scope in (ScopeFiles.of(places, "user"), *projects):
+    for scope in (_ScopeAt(places, "user", places.agent_dir), *projects):
         with suppress(PiError):  # which the next change of packages reports
             paths = {copy.path for copy in read_record(scope).copies} - adopted_copies(scope)
             found.update(path for path in paths if scope.name == "user" or _base(scope) in path.parents)
     return found
 
 
-def format_record(record: Record, scope: ScopeFiles) -> bytes | None:
+def is_among(file: str | Path, copies: set[Path]) -> bool:
+    """Say whether a file is one of these copies, or is inside one. A link counts as what it leads to."""
+    if not copies:
+        return False
+    real = Path(os.path.realpath(file))
+    return real in copies or not copies.isdisjoint(real.parents)
+
+
+def format_record(record: Record, scope: Scope) -> bytes | None:
     """Return a record's text, which is the same whatever the order of its lists, or None if it is empty."""
     lines = sorted(set(map(dumps, _lines(record, _base(scope)))))
     return b"\n".join([dumps({"version": FORMAT}), *lines, b""]) if lines else None
 
 
-def _base(scope: ScopeFiles) -> Path:
+def _base(scope: Scope) -> Path:
     """A project's paths are written from its top, and the user's in full."""
     return scope.folder.parent if scope.name == "project" else Path()
 
