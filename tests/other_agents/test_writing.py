@@ -292,7 +292,7 @@ def test_the_users_packages_go_to_the_home_folder_and_follow_each_agents_variabl
     assert "kit-server" in (tmp_path / "codex/config.toml").read_text()
     assert (user.home / ".claude.json").stat().st_mode & 0o777 == 0o600
     said = user("import", "--yes").stderr
-    assert "nothing new" in said and "kit-server" not in said
+    assert said == "There is nothing new to bring in.\n"
     user("remove", "kit")
     assert not tree(user.home)
     assert not list(user.cwd.iterdir())
