@@ -363,7 +363,7 @@ def test_importing_turns_on_nothing_that_was_off(user):
         ".gemini/settings.json": {"mcpServers": servers, "mcp": {"excluded": ["b"]}},
         ".gemini/extensions/gem/gemini-extension.json": {"name": "gem"},
         ".gemini/extensions/extension-enablement.json": {"gem": {"overrides": [f"!{user.home}/*"]}},
-        ".claude/settings.json": {"hooks": {"Stop": []}},
+        ".claude/settings.json": {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}},
     }
     folder(user.home, theirs)
     said = user("import", "--yes").stderr
