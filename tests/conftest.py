@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,9 @@ import pytest
 from hypothesis import settings
 
 import pi_host
+from pi_host.agent.models.file import ModelsFile
+from pi_sdk.files import read_json
+from pi_sdk.parsing import check
 from tests.support.model import ScriptedModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -95,11 +99,30 @@ def reference():
     return Path(os.environ["PI_REFERENCE"])
 
 
+@pytest.fixture(scope="session")
+def built_in_declarations(tmp_path_factory):
+    """What a first start caches of the built-ins."""
+    home = tmp_path_factory.mktemp("first-start")
+    pi = Pi(home, home, {"PATH": os.environ["PATH"], "HOME": str(home)})
+    pi.agent_dir.mkdir(parents=True)
+    with closing(ScriptedModel()) as model:
+        model.configure(pi.agent_dir)
+        pi("-p", "hello")
+    return (pi.agent_dir / "cache/declarations.json").read_bytes()
+
+
 @pytest.fixture
-def model(pi):
-    """A scripted model on a real server, which is the only one in the user's models.json."""
+def model(pi, built_in_declarations):
+    """A scripted model on a real server, which is the only one in the user's models.json.
+
+    The user has started the agent before, since a first start takes twice as long.
+    """
     model = ScriptedModel()
     model.configure(pi.agent_dir)
+    cache = pi.agent_dir / "cache"
+    check(ModelsFile, read_json(pi.agent_dir / "models.json"), "models.json", cache)
+    if not (cache / "declarations.json").exists():
+        (cache / "declarations.json").write_bytes(built_in_declarations)
     yield model
     model.close()
 
