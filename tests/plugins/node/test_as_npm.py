@@ -139,9 +139,11 @@ def test_one_workspace_gets_the_siblings_that_it_imports_and_not_their_namesakes
     user.install("-l", f"{server.git('many', files).at('v1')}#subdirectory=packages/kit")
     pin = user.lock(local=True)["kit"]
     assert (pin["siblings"], list(pin["modules"])) == (["packages/base", "packages/core"], ["deep"])
-    colleague = user.colleague()
-    colleague.install("--frozen"), user("verify")
-    script, root = "console.log(require('@kit/core'))", colleague.loaded()["kit"].root
+    if top is PNPMS_WORKSPACES:  # each case locks the same, and a new home takes long to fill
+        user("verify")
+        user = user.colleague()
+        user.install("--frozen")
+    script, root = "console.log(require('@kit/core'))", user.loaded()["kit"].root
     assert subprocess.check_output(["node", "-e", script], cwd=root, text=True) == "deep 1.0.0\n"
 
 
