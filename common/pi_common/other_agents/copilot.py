@@ -39,6 +39,7 @@ from pi_common.other_agents.writing import (
     Table,
     Writer,
     failing_closed,
+    server_in_vs_code,
 )
 from pi_common.runnable import GUARD_EVENT
 from pi_sdk.errors import PiError
@@ -127,13 +128,6 @@ def _server(server: GatedServer) -> Table:
     return entry | {"env": {name: f"${{{name}}}" for name in server.variables}} if server.variables else entry
 
 
-def _server_in_vs_code(server: GatedServer) -> Table:
-    """VS Code does not fill in `${NAME}`, which would then take the place of the variable's value."""
-    entry: Table = {"type": "stdio", "command": server.words[0], "args": server.words[1:]}
-    forwarded = {name: f"${{env:{name}}}" for name in server.variables}
-    return entry | {"env": forwarded} if forwarded else entry
-
-
 def _command(command: Command) -> Iterator[File]:
     """A skill that only the user can call is a command both in the terminal and in VS Code."""
     fields = {"name": command.name, "description": command.description, "argument-hint": command.hint}
@@ -178,7 +172,7 @@ WRITER = Writer(
         agents=(".github/agents",),
         servers=(
             Listing((".github/mcp.json",), ("mcpServers",)),  # for the terminal
-            Listing((".vscode/mcp.json",), ("servers",), server=_server_in_vs_code),
+            Listing((".vscode/mcp.json",), ("servers",), server=server_in_vs_code),
         ),
         hooks=_hook_listings(
             ".github/hooks", ".github/copilot/settings.json", ".github/copilot/settings.local.json"

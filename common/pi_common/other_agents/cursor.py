@@ -13,13 +13,13 @@ from pi_common.other_agents.writing import (
     Entry,
     File,
     GatedHook,
-    GatedServer,
     Listing,
     Locations,
     Subagent,
     Table,
     Writer,
     failing_closed,
+    server_in_vs_code,
 )
 
 _EVENTS = {
@@ -34,12 +34,6 @@ _EVENTS = {
     "SessionEnd": "sessionEnd",
     "PreCompact": "preCompact",
 }
-
-
-def _server(server: GatedServer) -> Table:
-    entry: Table = {"type": "stdio", "command": server.words[0], "args": server.words[1:]}
-    forwarded = {name: f"${{env:{name}}}" for name in server.variables}
-    return entry | {"env": forwarded} if forwarded else entry
 
 
 def _command(command: Command) -> Iterator[File]:
@@ -71,7 +65,7 @@ WRITER = Writer(
     id="cursor",
     project=_LOCATIONS,
     home=_LOCATIONS,
-    server=_server,
+    server=server_in_vs_code,
     command=_command,
     subagent=_subagent,
     events=_EVENTS,

@@ -61,3 +61,8 @@ def tool_aliases() -> Mapping[str, Sequence[str]]:
         for tool, names in hooks.tools.names.items():
             aliases.setdefault(tool, []).extend(names)
     return aliases
+
+
+def our_tools(name: str) -> list[str]:
+    """List the built-in tools that a name means, whether it is ours or any other agent's."""
+    return [ours for ours, theirs in tool_aliases().items() if name == ours or name in theirs]

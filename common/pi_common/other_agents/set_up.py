@@ -5,9 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pi_common.other_agents.writing import PROGRAM
-
-Table = dict[str, Any]
+from pi_common.other_agents.writing import PROGRAM, Table
 
 
 class Search(NamedTuple):

@@ -166,6 +166,16 @@ def settings_in(files: tuple[str, ...], *names: str) -> tuple[Listing, ...]:
     return tuple(Listing(files, tuple(name.split(".")), is_written=False) for name in names)
 
 
+def server_in_vs_code(server: GatedServer) -> Table:
+    """Spell a server for VS Code and for Cursor, which fill in `${env:NAME}`.
+
+    VS Code does not fill in `${NAME}`, which would then take the place of the variable's value.
+    """
+    entry: Table = {"type": "stdio", "command": server.words[0], "args": server.words[1:]}
+    forwarded = {name: f"${{env:{name}}}" for name in server.variables}
+    return entry | {"env": forwarded} if forwarded else entry
+
+
 def grouped_hook(event: str, command: str, timeout: int) -> Entry:
     """Spell a hook in the form that several agents share: a group with no matcher, around one command."""
     return Entry(event, {"hooks": [{"type": "command", "command": command, "timeout": timeout}]}, command)

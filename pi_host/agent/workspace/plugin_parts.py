@@ -13,7 +13,7 @@ from pi_common.layouts.plugins.subagents import subagent_tools
 from pi_common.other_agents.known import AGENTS, agent_id
 from pi_common.runnable import CommandHook
 from pi_host.packages.load.package import InstalledPackage
-from pi_host.packages.load.plugin_options import all_option_variables, option_placeholders, option_variables
+from pi_host.packages.load.plugin_options import all_option_variables, option_placeholders
 from pi_host.plugins.command.asking import HookRunner
 from pi_host.plugins.command.hooks import Hooks
 from pi_host.plugins.command.running import Job, run
@@ -46,9 +46,8 @@ class PluginParts:
         self._root = package.root
         self._variables = plugin_variables(package.root, commands.home, commands.places.cwd)
         self._variables |= option_placeholders(package)
-        unset: dict[str, str | None] = dict.fromkeys(all_option_variables(package))
-        self._plain_options = unset | option_variables(package, with_secrets=False)
-        options = unset | option_variables(package, with_secrets=True)
+        self._plain_options = all_option_variables(package, with_secrets=False)
+        options = all_option_variables(package, with_secrets=True)
         hooks = [CommandHook.from_table(hook) for hook in self._parts["hooks"]]
         self.hooks = Hooks(HookRunner(self._name, commands, is_required, options), hooks, servers)
         self._agents: list[Json] | None = None

@@ -1,6 +1,5 @@
 """Auditing what other agents have that no lock holds. Nothing keeps them from loading it."""
 
-import hashlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from pi_host.packages.elsewhere.servers import Downloads, faults_of_entry
 from pi_host.packages.report.suspicions import as_finding
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.scopes.files import ScopeFiles
+from pi_host.packages.store.artefacts import file_hash
 from pi_host.security.audit.advisory_answers import Service
 from pi_host.security.audit.findings import Finding
 from pi_host.security.gate.rules import Rules
@@ -40,8 +40,9 @@ def audit_elsewhere(
     """Read each thing, put it to the gate, and ask about the packages that servers would fetch."""
     audited = AuditedElsewhere(list(elsewhere.problems))
     for site, rules, items, instructions in elsewhere.sites:
+        refusal_of_all = refusal_as_unmanaged(rules)
         for item in items:
-            audited.findings.append(_unmanaged(item, rules))
+            audited.findings.append(_unmanaged(item, refusal_of_all))
             if refusal := refusal_of_source(item, rules):
                 audited.findings.append(item.finding("policy", refusal))
         _read([*items, *instructions], rules, audited)
@@ -72,7 +73,7 @@ def _read(items: Sequence[Item], rules: Rules, audited: AuditedElsewhere) -> Non
         audited.findings.append(replace(as_finding(found, item.name, None), file=file, line=found.line))
 
 
-def _unmanaged(item: Item, rules: Rules) -> Finding:
+def _unmanaged(item: Item, refusal: str | None) -> Finding:
     message = f"{item.described} for other agents, which no lock holds"
     if item.stray:
         message = f"a copy of a skill for other agents, whose {item.stray} no lock holds"
@@ -85,7 +86,7 @@ def _unmanaged(item: Item, rules: Rules) -> Finding:
     if item.source is not None:
         message += ". Its files were not read"
         message += f": `pi info {item.source}` reads them" if item.source else ""
-    if refusal := refusal_as_unmanaged(rules):
+    if refusal:
         return item.finding("unmanaged", f"{message}. {refusal}", "high")
     return item.finding("unmanaged", message)
 
@@ -101,7 +102,6 @@ def _each_once(suspected: Sequence[tuple[Item, Suspicion]]) -> list[tuple[Item, 
 def _digest_of(file: Path) -> str:
     """Hash the file that a finding is in, for which a reviewer may have accepted it."""
     try:
-        with file.open("rb") as opened:
-            return f"sha256:{hashlib.file_digest(opened, 'sha256').hexdigest()}"
+        return file_hash(file)
     except OSError:
         return ""

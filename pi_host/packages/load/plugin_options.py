@@ -23,9 +23,10 @@ def option_placeholders(package: InstalledPackage) -> dict[str, str]:
     }
 
 
-def all_option_variables(package: InstalledPackage) -> list[str]:
-    """List the environment variable of each setting, whether or not it has a value."""
-    return [setting["variable"] for setting in package.settings.values() if "variable" in setting]
+def all_option_variables(package: InstalledPackage, *, with_secrets: bool) -> dict[str, str | None]:
+    """Map the environment variable of every setting to its value, or to None if it is to be unset."""
+    names = [setting["variable"] for setting in package.settings.values() if "variable" in setting]
+    return dict.fromkeys(names) | option_variables(package, with_secrets=with_secrets)
 
 
 def _values(package: InstalledPackage, with_secrets: bool) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What reports and sessions need to know of the copies that were written for other agents."""
+"""What reports need to know of the copies that were written for other agents."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from pi_common.other_agents.interface import HookFormat
-from pi_common.other_agents.known import HOOK_FORMATS, tool_aliases
+from pi_common.other_agents.known import HOOK_FORMATS, our_tools, tool_aliases
 from pi_host.security.tool_calls.command_line import commands_in
 from pi_host.security.tool_calls.rules import command_matches, with_underscores
 
@@ -21,11 +21,6 @@ _BEFORE_COMMAND = (
     r"""^(?:(?:\w+=(?>"[^"]*"|'[^']*'|\S)*|if|then|elif|else|while|until|do|!|-\S*|\d\S*"""
     r"|time|timeout|nice|nohup|stdbuf|command|builtin|exec|env|sudo|xargs) )+"
 )
-
-
-def our_tools(name: str) -> list[str]:
-    """List the built-in tools that a name means, whether it is ours or any other agent's."""
-    return [ours for ours, theirs in tool_aliases().items() if name == ours or name in theirs]
 
 
 def their_name(hook_format: HookFormat, tool: str, servers: PluginServers) -> str:

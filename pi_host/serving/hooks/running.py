@@ -12,7 +12,7 @@ from pi_common.other_agents.known import PLUGIN_FORMATS
 from pi_common.runnable import GUARD_EVENT, CommandHook
 from pi_host.config.places import Scope
 from pi_host.packages.load.package import InstalledPackage, servers_brought
-from pi_host.packages.load.plugin_options import all_option_variables, option_variables
+from pi_host.packages.load.plugin_options import all_option_variables
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.servers import servers_of
 from pi_host.plugins.command.asking import HookRunner
@@ -103,8 +103,7 @@ async def run_hooks(request: Request, setup: Setup, package: InstalledPackage) -
     if not hooks:
         return Verdict()
     seconds = sum(hook.seconds for hook in hooks)
-    options: dict[str, str | None] = dict.fromkeys(all_option_variables(package))
-    options |= option_variables(package, with_secrets=True)
+    options = all_option_variables(package, with_secrets=True)
     others = [each for each in setup.loadable(request.scope).packages if each.id != package.id]
     async with setup.admitting([package, *others]) as admission:
         commands = admission.commands_of(package)

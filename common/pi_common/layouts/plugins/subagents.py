@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from pi_common.frontmatter import listed
-from pi_common.other_agents.known import AGENTS, tool_aliases
+from pi_common.other_agents.known import AGENTS, our_tools
 
 _USUAL_TOOLS = ("bash", "read", "write", "edit", "grep", "find", "ls")  # of a subagent that lists none
 
@@ -26,7 +26,7 @@ def subagent_tools(fields: dict[str, Any], laid_out_for: Collection[str]) -> lis
 
 def tools_meant(name: str, laid_out_for: Collection[str]) -> list[str]:
     """List the built-in tools that a name in a subagent's file stands for."""
-    tools = [ours for ours, theirs in tool_aliases().items() if name == ours or name in theirs]
+    tools = our_tools(name)
     for agent in (each for each in AGENTS if each.name in laid_out_for):
         tools += [tool for tool, names in agent.agent_tools.items() if name in names]
     return tools
