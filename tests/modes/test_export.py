@@ -1,3 +1,4 @@
+import html
 import json
 import re
 import shutil
@@ -6,12 +7,14 @@ from pathlib import Path
 import pytest
 
 import pi_host
+from pi_host.modes.export.prose import markdown
 from tests.support.agent import lines, session_file, write
 from tests.support.model import call, failure
 
 HOSTILE = (
     "\"'></pre></title></script><script>window.owned=1</script><img src=x onerror=window.owned=1>"
     ' [a](javascript:window.owned=1) ![b](http://127.0.0.1:9/b.png)\n```"><svg onload=window.owned=1>\nx\n```'
+    '\n\n![<svg>](<"\\><svg>> "<svg>")\n\n[<svg>]: <\\<svg\\>> "<svg>"\n\n|a|\n|-|\n|b|<svg>|'
 )
 
 
@@ -75,7 +78,7 @@ def test_the_tree_switches_between_branches(pi, model, browse):
     page = browse()
     page.goto("file://" + pi("--export", path).stdout.strip())
     assert "the first answer" not in page.inner_text("main") and "another question" in page.inner_text("main")
-    page.click("nav button:has-text('the first question')")
+    page.click("nav a:has-text('the first question')")
     assert "the first answer" in page.inner_text("main") and "another question" not in page.inner_text("main")
     page.reload()
     assert "the first answer" in page.inner_text("main") and "Branch 1 of 2" in page.inner_text("main")
@@ -83,6 +86,44 @@ def test_the_tree_switches_between_branches(pi, model, browse):
     assert "another question" in page.inner_text("main") and "Branch 2 of 2" in page.inner_text("main")
     page.go_back()
     page.wait_for_selector("article:has-text('the first answer'):visible")
+
+    page.focus("button[aria-label='Next branch']:visible")
+    for _ in range(2):  # the second time there is no next branch
+        page.keyboard.press("Enter")
+        assert (
+            page.get_attribute("article:has-text('another question') :focus", "aria-label") == "Next branch"
+        )
+    page.keyboard.press("Shift+Tab"), page.keyboard.press("Enter")
+    assert "the first question" in page.inner_text("article:has(:focus)")
+    page.go_back()
+    page.wait_for_selector("article:has-text('another question') :focus")
+
+    plain = browse(java_script_enabled=False)
+    plain.goto(page.url.partition("#")[0])
+    shown = " ".join(plain.inner_text("main").split())
+    assert re.search(
+        r"Branch 1 of 2 after System prompt .*first answer Branch 2 of 2 after .*another q", shown
+    )
+    assert shown.count("$ echo hi") == 1 and "no result" not in shown
+    plain.click("nav a:has-text('another question')")
+    assert "another question" in plain.inner_text("article:target")
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ('[docs]: http://a.test/é "The docs"', '[docs]: http://a.test/é "The docs"'),
+        ("See [it][Docs].\n\n[docs]: /a\n[docs]: /b\n\n> [other]: /c", "See it. [docs]: /b [other]: /c"),
+        ("![chart](http://a.test/c.png)", "Image: chart (http://a.test/c.png)"),
+        ('[![](c.png "Sales")](/big) ![a][b]\n\n[b]: b.png', "Image: Sales (c.png) Image: a (b.png)"),
+        ("```python title=a.py\nx\n```\n```python\ny\n```", "python title=a.py x y"),
+        ("> | a | b |\n> |-|-|\n> | 1 | `x | y` |\n> | 2 |\n> 3 | 4 | 5", "a b 1 x | y 2 3 4 | 5"),
+    ],
+)
+def test_markdown_loses_none_of_what_was_said(source, shown):
+    markup = markdown(source)
+    assert " ".join(html.unescape(re.sub("<[^>]*>", "", markup.replace("</p>", " "))).split()) == shown
+    assert "<img" not in markup
 
 
 def troubled_session(path):
@@ -153,6 +194,10 @@ def test_the_page_tells_what_went_wrong_and_who_said_what(pi, browse):
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert not page.evaluate(clipped) and "You mend things." in page.inner_text("main")
+
+    plain = browse(java_script_enabled=False)
+    plain.goto(page.url)
+    assert re.findall(r".*no result", plain.inner_text("main")) == ["read b.py no result"]
 
 
 @pytest.mark.parametrize("name", ["light", "dark"])

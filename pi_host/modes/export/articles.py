@@ -1,14 +1,15 @@
 """What the page says of each kind of entry."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from pi_host.kernel.history import messages_in
 from pi_host.modes.calls import TRUNCATED, Message, call_title, long_arguments, shell_faults, time_taken
 from pi_host.modes.diffs import diff_of
-from pi_host.modes.export.markup import Html, code, diff, folded, markdown, tag
+from pi_host.modes.export.markup import Html, code, diff, folded, tag
+from pi_host.modes.export.prose import markdown
 from pi_host.modes.outline import ENDINGS, gist
 from pi_sdk import text_of
 from pi_sdk.text import plain_output
@@ -24,8 +25,10 @@ class Article(NamedTuple):
     faults: Sequence[str] = ()  # empty ones among these and the notes are left out
 
 
-def article(entry: dict[str, Any], call: Message | None, *, is_first_prompt: bool) -> Article:
-    """`call` is the one that a tool's result answers."""
+def article(
+    entry: dict[str, Any], call: Message | None, answered: Collection[str], *, is_first_prompt: bool
+) -> Article:
+    """Describe an entry. `call` is the one that a result answers; `answered` has a reply's finished calls."""
     match entry["type"]:
         case "model_change":
             return Article(f"Model: {entry.get('provider')}/{entry.get('modelId')}")
@@ -44,7 +47,7 @@ def article(entry: dict[str, Any], call: Message | None, *, is_first_prompt: boo
         case "user":
             return Article("You", start, _content(message))
         case "assistant":
-            return _reply(message, start)
+            return _reply(message, start, answered)
         case "toolResult":
             return _result(call or {"name": message.get("toolName", "tool")}, message)
         case "bashExecution":
@@ -63,9 +66,9 @@ def model_of(reply: Message) -> str:
     return "/".join(str(reply[key]) for key in ("provider", "model") if reply.get(key))
 
 
-def _reply(reply: Message, start: str) -> Article:
+def _reply(reply: Message, start: str, answered: Collection[str]) -> Article:
     ending, why = ENDINGS.get(reply.get("stopReason", ""), ""), reply.get("errorMessage")
-    body = _content(reply) + [tag("p", why, class_="error")] * bool(why)
+    body = _content(reply, answered) + [tag("p", why, class_="error")] * bool(why)
     return Article("Assistant", start, body, [model_of(reply)], [ending.rstrip(".").lower()])
 
 
@@ -108,13 +111,13 @@ def _system(message: Message) -> Html:
     return folded("Text and tools", *parts)
 
 
-def _content(message: Message) -> list[Html]:
+def _content(message: Message, answered: Collection[str] = ()) -> list[Html]:
     content = message.get("content") or []
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return [_part(part, message["role"]) for part in parts]
+    return [_part(part, message["role"], answered) for part in parts]
 
 
-def _part(part: Any, role: str) -> Html:
+def _part(part: Any, role: str, answered: Collection[str]) -> Html:
     match part["type"]:
         case "text" if role == "toolResult":
             return tag("pre", plain_output(part["text"]), class_="output")
@@ -124,11 +127,12 @@ def _part(part: Any, role: str) -> Html:
             return markdown(part["text"])
         case "thinking":
             return folded("Thinking", markdown(part["thinking"]), class_="thinking")
-        case "toolCall":  # the script hides it where the branch has its result
+        case "toolCall":  # a result shows its call; the script decides again for each branch
             title = tag(
                 "pre", call_title(part), " ", tag("span", "no result", class_="fault"), class_="command"
             )
-            return tag("div", title, *_arguments(part, {}), class_="call", data_call=part["id"])
+            hidden = {"hidden": ""} if part["id"] in answered else {}
+            return tag("div", title, *_arguments(part, {}), class_="call", data_call=part["id"], **hidden)
         case "image" if _IMAGE.fullmatch(source := f"{part['mimeType']};base64,{part['data']}"):
             return Html(f'<img alt="An attached image" src="data:{source}">')
     return tag("p", f"[{part['type']}]")

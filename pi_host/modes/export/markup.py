@@ -2,7 +2,6 @@
 
 from html import escape
 
-from markdown_it import MarkdownIt
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
@@ -29,12 +28,8 @@ def folded(summary: object, *children: object, **attributes: object) -> Html:
     return tag("details", tag("summary", summary), *children, **attributes)
 
 
-def markdown(source: str) -> Html:
-    return Html(_PARSER.render(printable(source)))
-
-
 def code(source: str, language: str) -> Html:
-    return tag("pre", _highlight(source, language, "") or source, class_="output")
+    return tag("pre", highlighted(source, language) or source, class_="output")
 
 
 def diff(source: str) -> Html:
@@ -49,14 +44,10 @@ def _colored(role: str, *children: object) -> Html:
     return tag("span", *children, style=f"color:var(--{role})")
 
 
-def _highlight(source: str, language: str, attributes: str) -> Html:
+def highlighted(source: str, language: str) -> Html:
+    """Colour source code. The result is empty if the language is unknown."""
     try:
         lexer = get_lexer_by_name(language if len(source) <= MAX_HIGHLIGHTED else "text", stripnl=False)
     except ClassNotFound:
         return Html()
     return Html("".join(_colored(syntax_role(token), piece) for token, piece in lexer.get_tokens(source)))
-
-
-_PARSER = MarkdownIt("js-default", {"highlight": _highlight, "breaks": True}).disable("image")
-_PARSER.add_render_rule("table_open", lambda *_: '<div class="table"><table>')
-_PARSER.add_render_rule("table_close", lambda *_: "</table></div>")

@@ -1,6 +1,6 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const byId = (selector) => new Map(all(selector).map((each) => [each.dataset.id, each]));
-const articles = byId("article"), links = byId("nav button");
+const articles = byId("article"), links = byId("nav a");
 const children = new Map();
 for (const [id, { dataset }] of articles) (children.get(dataset.parent) ?? children.set(dataset.parent, []).get(dataset.parent)).push(id);
 let branch = new Set(), leaf;
@@ -8,6 +8,7 @@ let branch = new Set(), leaf;
 function show() {
   const wanted = new URLSearchParams(location.hash.slice(1));
   leaf = articles.has(wanted.get("leaf")) ? wanted.get("leaf") : document.querySelector("main").dataset.leaf;
+  const focused = document.activeElement, before = branch;
   branch = new Set();
   for (let id = leaf; articles.has(id) && !branch.has(id); id = articles.get(id).dataset.parent) branch.add(id);
   const answered = new Set([...branch].map((id) => articles.get(id).dataset).map((each) => `${each.reply} ${each.answers}`));
@@ -16,7 +17,15 @@ function show() {
     links.get(id).setAttribute("aria-current", branch.has(id));
     for (const call of all(".call", article)) call.hidden = answered.has(`${id} ${call.dataset.call}`);
   }
+  if (focused?.closest("article")?.hidden) refocus(focused, [...branch].findLast((id) => !before.has(id)) ?? leaf);
   articles.get(wanted.get("at"))?.scrollIntoView();
+}
+
+// A hidden element cannot keep the focus, so it goes to where the new branch begins: to the same arrow, if any.
+function refocus(lost, id) {
+  const article = articles.get(id);
+  article.tabIndex = -1;
+  (all(".branches button", article).find((each) => each.ariaLabel === lost.ariaLabel) ?? article).focus();
 }
 
 // The address holds the branch, so that a reload, a link and the back button all find it.
@@ -27,15 +36,20 @@ function go(at) {
   show();
 }
 
-for (const [id, link] of links) link.addEventListener("click", () => go(id));
+for (const [id, link] of links) {
+  link.href = `#${new URLSearchParams({ leaf: id, at: id })}`;
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    go(id);
+  });
+}
 for (const siblings of children.values()) {
   if (siblings.length < 2) continue;
   siblings.forEach((id, place) => {
+    // An arrow that leads nowhere is not `disabled`, since it must be able to hold the focus.
     const step = (textContent, ariaLabel, other) =>
-      Object.assign(document.createElement("button"), { textContent, ariaLabel, disabled: !other, onclick: () => go(other) });
-    const mark = Object.assign(document.createElement("p"), { className: "branches" });
-    mark.append(`Branch ${place + 1} of ${siblings.length}`, step("‹", "Previous branch", siblings[place - 1]), step("›", "Next branch", siblings[place + 1]));
-    articles.get(id).prepend(mark);
+      Object.assign(document.createElement("button"), { textContent, ariaLabel, ariaDisabled: !other, onclick: () => other && go(other) });
+    articles.get(id).querySelector(".origin").replaceWith(step("‹", "Previous branch", siblings[place - 1]), step("›", "Next branch", siblings[place + 1]));
   });
 }
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
@@ -49,6 +50,10 @@ class _Entries:
         self.hidden = {each["id"] for each in added if not messages_in(each)[-1].get("display", True)}
         self.models: dict[str, None] = {}
         self._calls: dict[str, dict[str, Message]] = {}  # by each reply's id
+        self._answered: dict[str, set[str]] = defaultdict(set)  # each reply's calls that have a result
+        for node in tree.nodes:
+            if node.kind == "message/toolResult":
+                self._answered[self._reply_before(node)].add(tree.entry(node)["message"]["toolCallId"])
 
     def is_shown(self, node: Node) -> bool:
         return node.kind in (*SPOKEN, *_EVENTS) and node.id not in self.hidden
@@ -62,8 +67,10 @@ class _Entries:
     def drawn(self) -> tuple[list[Html], list[Html]]:
         tree, links, articles = self._tree, [], []
         marks = labels(tree)
-        for node, depth, forks in outline(tree, self.is_shown):
-            entry = tree.entry(node)
+        lines = list(outline(tree, self.is_shown))
+        branches = _Branches({node.id: self.nearest(tree.parent(node)) for node, _, _ in lines})
+        for number, (node, depth, forks) in enumerate(lines):
+            entry, anchor = tree.entry(node), f"entry-{number}"
             shown, more = self._article(node, entry)
             kind = "event" if node.kind in _EVENTS else node.kind.removeprefix("message/")
             faults = set(filter(None, shown.faults))
@@ -71,7 +78,8 @@ class _Entries:
             label = [tag("mark", marks[node.id])] if node.id in marks else []
             place = {"style": f"--depth:{min(depth, MAX_INDENT)}", "class_": kind + " fork" * forks}
             words = tag("b", shown.heading[:80]), " ", shown.gist[:80]
-            links.append(tag("button", *label, *words, data_id=node.id, **place))
+            links.append(tag("a", *label, *words, href=f"#{anchor}", data_id=node.id, **place))
+            branches.link(node.id, tag("a", *words, href=f"#{anchor}"))
             heading = tag(
                 "h2",
                 tag("b", shown.heading),
@@ -80,9 +88,14 @@ class _Entries:
                 *label,
                 _time(entry.get("timestamp")),
             )
-            more |= {"data_id": node.id, "data_parent": self.nearest(tree.parent(node))}
-            articles.append(tag("article", heading, *shown.body, class_=kind, **more))
+            more |= {"id": anchor, "data_id": node.id, "data_parent": branches.parents[node.id]}
+            articles.append(
+                tag("article", branches.title(node.id), heading, *shown.body, class_=kind, **more)
+            )
         return links, articles
+
+    def _reply_before(self, node: Node) -> str:
+        return next((each.id for each in self._tree.ancestry(node) if each.kind == "message/assistant"), "")
 
     def _article(self, node: Node, entry: Entry) -> tuple[Article, dict[str, str]]:
         """With, for a result, the attributes that name its call."""
@@ -91,12 +104,37 @@ class _Entries:
         if node.kind == "message/assistant":
             self._calls[node.id], self.models[model_of(message)] = calls_in(message), None
         elif node.kind == "message/toolResult":
-            reply = next((each.id for each in self._tree.ancestry(node) if each.id in self._calls), "")
+            reply = self._reply_before(node)
             call = self._calls.get(reply, {}).get(message["toolCallId"])
             names = {"data_reply": reply, "data_answers": message["toolCallId"]}
         earlier = (each for each in self._tree.ancestry(node) if each.kind == node.kind and each is not node)
         is_first_prompt = node.kind == "message/system" and not any(earlier)
-        return article(entry, call, is_first_prompt=is_first_prompt), names
+        return article(entry, call, self._answered[node.id], is_first_prompt=is_first_prompt), names
+
+
+class _Branches:
+    """The titles that tell branches apart, which follow one another when scripts are off."""
+
+    def __init__(self, parents: dict[str, str]) -> None:
+        self.parents = parents  # each shown entry's closest shown ancestor, by id
+        self._children: dict[str, list[str]] = defaultdict(list)
+        self._links: dict[str, Html] = {}
+        for id_, parent in parents.items():
+            self._children[parent].append(id_)
+
+    def link(self, id_: str, link: Html) -> None:
+        """Note the link by which a later branch leads back to an entry."""
+        self._links[id_] = link
+
+    def title(self, id_: str) -> Html:
+        """Return the title of the branch that an entry begins, which is empty if it begins none."""
+        parent = self.parents[id_]
+        siblings = self._children[parent]
+        if len(siblings) < 2:
+            return Html()
+        origin = ["after ", self._links[parent]] if parent in self._links else ["from the start"]
+        number = f"Branch {siblings.index(id_) + 1} of {len(siblings)}"
+        return tag("p", number, " ", tag("span", *origin, class_="origin"), class_="branches")
 
 
 def _facts(tree: Session, entries: _Entries) -> Iterator[Html]:
