@@ -10,6 +10,24 @@ from pi_sdk.context import REQUESTS, UI
 from pi_sdk.declarations import Flag, Renderer, Sandbox, Shortcut, Subcommand
 
 PAGE = Path(__file__).parents[1] / "docs/hooks.md"
+INTRODUCTION = """\
+A *hook* is a function in your Python extension that pi-host calls. Give the function one of the names
+below, and mark it with `@hookimpl`. The [authors' guide](authors.md) has a complete example.
+
+```python
+from pi_sdk import hookimpl
+
+
+@hookimpl
+def pi_tool_call(event):
+    if event["toolName"] == "bash":
+        return {"block": True, "reason": "This project allows no shell commands."}
+```
+"""
+PERMISSIONS = """
+The *needs* column gives the [`agent` permission](sandbox.md#isolated-packages) that a confined package
+must list in `pi.toml`. A hook that returns a change also needs `steer`, unless it only blocks a tool call.
+If a package lacks a permission, pi-host may [ask the user](sandbox.md#denials) for it."""
 
 
 def signature(function, skip=0):
@@ -41,12 +59,9 @@ def page():
     lines = [
         "# Hook reference",
         "\n<!-- Written by scripts/hook_reference.py from sdk/pi_sdk. Edit the docstrings there. -->\n",
-        inspect.getdoc(hookspecs),
-        "\nMark each with `@hookimpl`. The [authors' guide](authors.md) has examples. *Needs* is the `agent`",
-        "permission that an isolated package must list in `pi.toml`. To answer an event with a change, other",
-        "than blocking a call, it also needs `steer`.",
-        "`calls` only hears and blocks calls, and `tools` includes it.",
-        "What a package lacks, its user may be [asked for](sandbox.md#denials) when it is needed.",
+        INTRODUCTION,
+        inspect.getdoc(hookspecs).partition("\n\n")[2],  # the introduction replaces its summary line
+        PERMISSIONS,
         "\n## Declaring hooks\n\n| hook | what it does |\n|---|---|",
         *(row(signature(spec), spec) for spec in declaring),
         "\n## Event hooks\n\n| hook | when, and what it may return | types | needs |\n|---|---|---|---|",
@@ -55,11 +70,12 @@ def page():
             for spec in specs
             if spec not in declaring
         ),
-        f"\n## The context\n\n{inspect.getdoc(Context)} Its attributes are {attributes} and `aborted`.",
+        "\n## The context\n\npi-host passes a `Context` to any hook, tool or command that has a parameter",
+        f"named `ctx`. The context's attributes are {attributes} and `aborted`.",
         "\n| method | what it does | needs |\n|---|---|---|",
         *methods(Context, "ctx."),
         *methods(UI, "ctx.ui."),
-        "\n## What is declared",
+        "\n## Tools, commands and other declarations",
     ]
     for thing in (tool, Tool, command, Flag, Shortcut, Renderer, Sandbox, Subcommand, State):
         text = re.sub(r"(?m)^    (\w+):", r"- `\1`:", inspect.getdoc(thing)).replace("\n        ", "\n  ")
