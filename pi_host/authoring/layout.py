@@ -3,27 +3,27 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 from packaging.version import InvalidVersion, Version
-from pathspec import GitIgnoreSpec
 
+from pi_common.layouts.hidden_skills import CURATED
 from pi_common.layouts.interface import ENTRY_POINT_GROUP, Contents, canonical
-from pi_common.layouts.plugins.choosing import plugin_manifests
+from pi_common.layouts.plugins.choosing import has_manifest, is_also_for_pi, plugin_manifests
 from pi_common.manifest import parse_toml, strings
+from pi_host.authoring.files import NEVER, NOT_RESOURCES, own_files
 from pi_host.authoring.scaffold import module_name
-from pi_host.authoring.whole import NEVER, built_parts, hide_unlisted, name_extensions
+from pi_host.authoring.whole import built_files, hide_unlisted, name_extensions
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.text import read_text
 
 FIRST_VERSION = "0.1.0"
 _ALWAYS = ("pi.toml", "mcp.json", ".mcp.json", "LICENSE", "LICENSE.md", "LICENSE.txt")
-_NOT_RESOURCES = (".*", "__pycache__/", "*.pyc", "node_modules/", "/dist/", "/tests/")
 
 
 def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version: str | None) -> None:
@@ -36,7 +36,7 @@ def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version
     home.mkdir(parents=True)
     (home / "__init__.py").touch()
     taken: dict[Path, Path] = {}
-    is_whole = bool(manifests or facts.scripts) or facts.plugin is not None
+    is_whole = bool(manifests or facts.scripts or facts.servers) or facts.plugin is not None
     files = _all_files(top, facts, project) if is_whole else _chosen_files(top, facts, about, project)
     for file, target in files:
         path = Path(os.path.normpath(home / target))
@@ -46,8 +46,9 @@ def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version
             raise PiError(f"{file} and {taken[path]} would have one name in the wheel", "Rename one.")
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, path)
-    if is_whole:
-        hide_unlisted(home, [target for _, target in _other_places(top, facts, project)])
+    if is_whole and (is_also_for_pi(top, facts) or not has_manifest(top)):  # Pi's rules will read it
+        in_place = [Path(file) for files in facts.resources.values() for file in files]
+        hide_unlisted(home, [*in_place, *(target for _, target in _other_places(top, facts, project))])
     if facts.scripts:
         name_extensions(home, facts.resources["extensions"])
     readme = next((path for path in sorted(top.iterdir()) if path.name.lower() == "readme.md"), None)
@@ -79,7 +80,13 @@ def _chosen_files(
     extra = [(top / path, Path(path)) for path in strings(about, "files", str(top / "package.json"))]
     places = [*((top / file, Path(file)) for file in _ALWAYS), *extra, *_resource_places(top, facts, project)]
     for source, target in dict.fromkeys(places):
-        yield from ((file, target / file.relative_to(source)) for file in own_files(top, source))
+        yield from _moved(top, source, target)
+
+
+def _moved(top: Path, source: Path, target: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield the file `source`, or each file in that folder, with its place if `source` were at `target`."""
+    never = NEVER if source.is_relative_to(top / CURATED) else NOT_RESOURCES  # as that folder is hidden
+    return ((file, target / file.relative_to(source)) for file in own_files(top, source, never))
 
 
 def _all_files(top: Path, facts: Contents, project: dict[str, Any]) -> Iterator[tuple[Path, Path]]:
@@ -89,8 +96,8 @@ def _all_files(top: Path, facts: Contents, project: dict[str, Any]) -> Iterator[
     """
     if (top / "__init__.py").exists():
         raise PiError(f"{top / '__init__.py'} would be run as an extension", "Move it into a folder.")
-    parts = [own_files(top, part, NEVER, git=False) for part in built_parts(top, facts.scripts)]
-    if plugin_manifests(top):
+    parts = [built_files(top, facts.scripts)]
+    if plugin_manifests(top) or (facts.plugin is not None and not facts.scripts):
         parts.append(own_files(top, top, NEVER))
     elif "files" not in read_json(top / "package.json"):
         parts.append(own_files(top, top))
@@ -102,7 +109,7 @@ def _all_files(top: Path, facts: Contents, project: dict[str, Any]) -> Iterator[
             )
         yield file, Path(os.path.relpath(file, top))
     for source, target in _other_places(top, facts, project):
-        yield from ((file, target / file.relative_to(source)) for file in own_files(top, source))
+        yield from _moved(top, source, target)
 
 
 def _other_places(top: Path, facts: Contents, project: dict[str, Any]) -> list[tuple[Path, Path]]:
@@ -115,29 +122,13 @@ def _other_places(top: Path, facts: Contents, project: dict[str, Any]) -> list[t
     return list(dict.fromkeys(_resource_places(top, replace(facts, resources=kinds), project)))
 
 
-def own_files(
-    top: Path, path: Path, never: Sequence[str] = _NOT_RESOURCES, *, git: bool = True
-) -> Iterator[Path]:
-    """Yield `path` if it is a file, or else the files below it, less those that `never` or git ignores."""
-    if path.is_file():
-        yield path
-    lines = read_text(top / ".gitignore").splitlines() if git and (top / ".gitignore").is_file() else []
-    ignored = GitIgnoreSpec.from_lines([*lines, *never])
-    for folder, folders, files in os.walk(path):
-        inside = Path(os.path.relpath(folder, top))
-        folders[:] = sorted(each for each in folders if not ignored.match_file(f"{inside / each}/"))
-        for link in filter(os.path.islink, (Path(folder, each) for each in folders)):
-            raise PiError(f"{link} is a link to a folder, which a wheel cannot hold", "Copy it in.")
-        yield from (Path(folder, each) for each in sorted(files) if not ignored.match_file(inside / each))
-
-
 def _resource_places(top: Path, facts: Contents, project: dict[str, Any]) -> Iterator[tuple[Path, Path]]:
     """Each file or folder to copy, and its place in the module, where only the usual folders are read."""
     is_listed = "pi" in read_json(top / "package.json")
     for kind, files in facts.resources.items():
         for file in map(Path, files):
             whole = file.parent if file.name in ("SKILL.md", "__init__.py") else file
-            if file.parts[0] != kind:
+            if file.parts[0] != kind or file.is_relative_to(CURATED):
                 yield top / whole, Path(kind, whole.name or project["name"])
             elif is_listed:  # its neighbours may have been left out on purpose
                 yield top / whole, whole

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from pi_common.archives import unpack
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.plugins.choosing import plugin_manifests
-from pi_common.layouts.reading import read_folder
+from pi_common.layouts.reading import read_folder, read_wheel
+from pi_host.authoring.comparing import Form, differences
 from pi_host.authoring.layout import lay_out
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
@@ -58,6 +60,20 @@ def build(top: Path, out: Path, *, name: str | None = None, version: str | None 
         wheel = next(built.glob("*.whl"))
         _normalise(wheel, out / wheel.name)
         return out / wheel.name
+
+
+def refuse_differences(top: Path, wheel: Path) -> None:
+    """Raise if the agent would not find in the wheel just what it finds in the folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        unpacked = Path(scratch, "wheel")
+        unpack(wheel, unpacked, is_wheel=True)
+        found = list(differences(Form(top, package_facts(top)), Form(unpacked, read_wheel(unpacked))))
+    if found:
+        raise PiError(
+            "\n  ".join([f"the wheel would not work as {top} does:", *found]),
+            "A file that git ignores is packed only if `files` in package.json lists it. In a Python "
+            "project, the build back end chooses the files.",
+        )
 
 
 def _normalise(wheel: Path, target: Path) -> None:

@@ -1,5 +1,5 @@
-"""Packages that are packed whole, each file at its own path: scripts, which import their neighbours, and
-other agents' plugins, whose manifests name files anywhere.
+"""Packages that are packed whole, each file at its own path: scripts and servers, which use the files
+around them, and other agents' plugins, whose manifests name files anywhere.
 """
 
 import os
@@ -11,22 +11,22 @@ from wcmatch import glob
 
 from pi_common.layouts.resources import discover
 from pi_common.manifest import strings
+from pi_host.authoring.files import NEVER, own_files
 from pi_sdk.files import format_json, read_json
 
-NEVER = (
-    *(".git", ".hg/", ".venv/", ".pi/", "node_modules/", "__pycache__/", "*.pyc", ".*_cache/", ".DS_Store"),
-    *(".env", ".env.*", "!.env.example", "/dist/*.whl", "/dist/*.sigstore.json"),
-)
 
-
-def built_parts(top: Path, scripts: Sequence[str]) -> Iterator[Path]:
+def built_files(top: Path, scripts: Sequence[str]) -> Iterator[Path]:
     """Yield what is packed even if git ignores it: the entry files' folders, and what `files` lists."""
     listed = strings(read_json(top / "package.json"), "files", str(top / "package.json"))
     patterns = [each.removeprefix("./").lstrip("/").rstrip("/") for each in listed]
     names = (
         glob.glob(patterns, root_dir=top, flags=glob.GLOBSTAR | glob.BRACE | glob.NEGATE) if patterns else []
     )
-    yield from (top / name for name in [*names, *(Path(script).parts[0] for script in scripts)])
+    for name in [*names, *(Path(script).parts[0] for script in scripts)]:
+        yield from own_files(top, top / name, NEVER, git=False)
+    # The rest of `.pi` is the author's own set-up.
+    for folder in {Path(*Path(script).parts[:2]) for script in scripts if script.startswith(".pi/")}:
+        yield from own_files(top, top / folder, [each for each in NEVER if each != ".pi/"], git=False)
 
 
 def name_extensions(home: Path, extensions: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from pi_common.archives import unpack
 from pi_common.layouts.reading import read_wheel
-from pi_host.authoring.pack import build
+from pi_host.authoring.pack import build, refuse_differences
 from pi_sdk import PiError
 from tests.support.packages import folder, skill
 
@@ -43,3 +43,68 @@ def test_a_plugins_npmrc_is_packed_unless_it_holds_a_login(tmp_path):
         assert "pi_demo/.npmrc" in archive.namelist()
     with pytest.raises(PiError, match="holds a login"):
         build(folder(top, {".npmrc": "//npm.example.invalid/:_authToken=abc"}), tmp_path)
+
+
+def packed_files(top, out):
+    with zipfile.ZipFile(wheel := build(top, out)) as archive:
+        refuse_differences(top, wheel)
+        return {name.removeprefix("pi_demo/") for name in archive.namelist() if ".dist-info" not in name}
+
+
+PLUGIN = {".claude-plugin/plugin.json": {"name": "demo"}}
+SERVER = {"mcpServers": {"notes": {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/srv.py"]}}}
+TEMPLATE = {"skills/fill/SKILL.md": "---\nname: fill\ndescription: Fills\n---\nUse $ARGUMENTS"}
+WHOLE = {
+    "a skill that is also a command": PLUGIN | TEMPLATE | {"prompts/read-by-a-skill.md": "x"},
+    "the same, also for Pi": PLUGIN | TEMPLATE | {"pi.toml": ""},
+    "a server with no manifest": {".mcp.json": SERVER, "srv.py": ""},
+    "a server beside Pi's folders": skill("a") | {"mcp.json": SERVER, "srv.py": ""},
+    "a hook with no manifest": {"hooks/hooks.json": {"hooks": {}}, "commands/a.md": "x", ".tools/a.sh": ""},
+}
+
+
+@pytest.mark.parametrize("case", WHOLE)
+def test_a_plugin_or_a_server_keeps_every_file_and_nothing_is_hidden(tmp_path, case):
+    assert packed_files(folder(tmp_path / "demo", WHOLE[case]), tmp_path) == {*WHOLE[case], "__init__.py"}
+
+
+def test_an_extension_in_dot_pi_is_packed_without_the_authors_own_set_up(tmp_path):
+    files = {"package.json": {"pi": {"extensions": [".pi/extensions/a.ts"]}}, ".pi/extensions/a.ts": ""}
+    own = {".pi/settings.json": {}, ".pi/extensions/.env": "", ".pi/extensions/node_modules/x.js": ""}
+    packed = packed_files(folder(tmp_path / "demo", PLUGIN | files | own), tmp_path)
+    assert packed >= files.keys() and not packed & own.keys()
+
+
+def test_curated_skills_move_to_where_a_wheel_is_read(tmp_path):
+    files = {path.replace("skills", "skills/.curated"): text for path, text in skill("a").items()}
+    top = folder(tmp_path / "demo", files | {"skills/.curated/a/.env": ""})
+    assert packed_files(top, tmp_path) == {"skills/a/SKILL.md", "__init__.py"}
+
+
+@pytest.mark.parametrize(("target", "error"), [("skills", None), (".", "another link"), ("..", "outside")])
+def test_a_link_to_a_folder_is_packed_as_a_copy_if_that_is_the_packages_own(tmp_path, target, error):
+    top = folder(tmp_path / "demo", PLUGIN | skill("a") | {"skills/a/.env": ""})
+    (top / "alias").symlink_to(target)
+    if error:
+        with pytest.raises(PiError, match=error):
+            build(top, tmp_path)
+    else:
+        assert {name for name in packed_files(top, tmp_path) if "alias" in name} == {"alias/a/SKILL.md"}
+
+
+@pytest.mark.parametrize(
+    ("ignored", "said"),
+    [
+        ("srv.py", "the server notes needs srv.py, which is missing from the wheel"),
+        ("guard.sh", "needs bin/guard.sh, which is missing from the wheel"),
+        ("commands", "commands/a.md is missing from the wheel"),
+    ],
+)
+def test_a_wheel_that_lacks_what_the_folder_runs_fails_the_check_and_is_not_written(user, ignored, said):
+    hooks = {
+        "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "$CLAUDE_PLUGIN_ROOT/bin/guard.sh"}]}]}
+    }
+    files = {".mcp.json": SERVER, "srv.py": "", "hooks/hooks.json": hooks, "bin/guard.sh": ""}
+    top = folder(user.cwd / "demo", PLUGIN | files | {"commands/a.md": "x", ".gitignore": ignored})
+    assert said in user("check", top, code=1).stdout
+    assert said in user("pack", top, code=1).stderr and not (top / "dist").exists()
