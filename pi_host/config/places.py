@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,6 +13,7 @@ from pi_sdk.records import record
 
 Scope = Literal["user", "project"]
 STORE = "store/v1"  # below the agent's folder, or the spare one
+AUTHOR_DIR = "PI_AUTHOR_DIR"  # set for a package's test
 
 
 @record
@@ -40,6 +41,12 @@ class Places:
         return self.cwd / ".pi"
 
     @property
+    def authors(self) -> Self | None:
+        """The author's own places, if this is a package's test and so has a scratch folder."""
+        folder = self.env.get(AUTHOR_DIR)
+        return replace(self, agent_dir=Path(folder), spare_dir=None) if folder else None
+
+    @property
     def cache_dir(self) -> Path:
         """Holds only what can be made again."""
         return (self.spare_dir or self.agent_dir) / "cache"
@@ -55,3 +62,8 @@ class Places:
 
     def scope_dir(self, scope: Scope) -> Path:
         return self.agent_dir if scope == "user" else self.project_dir
+
+
+def repository_top(folder: Path) -> Path | None:
+    """Return the top of the git repository that a folder is in, if it is in one."""
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)

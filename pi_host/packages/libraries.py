@@ -6,12 +6,14 @@ A loose file has had no install, and a new host may compile in a new way.
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pi_host.config.places import Places
 from pi_host.packages.node.compiled import compile_trees, compiled_key
 from pi_host.packages.node.runtime import runtime_key
 from pi_host.packages.store.artefacts import PackageStore
+from pi_host.packages.store.fence import fence_store
 from pi_sdk.errors import PiError
 
 
@@ -42,6 +44,18 @@ def node_libraries(places: Places, note: Callable[[str], Any]) -> Compiled:
         except PiError as error:
             raise PiError(f"Pi's libraries could not be {step}: {error.message}", error.hint) from None
     return _places_of(store, key)
+
+
+def borrow_libraries(scratch: Places, lender: Places) -> None:
+    """Link Pi's libraries into a scratch store, if the lender has them, so that no test downloads them."""
+    lent, own = PackageStore(lender), PackageStore(scratch)
+    keys = (runtime_key(), compiled_key(runtime_key()))
+    if has_libraries(scratch) or not all(map(lent.intact, keys)):
+        return
+    fence_store(lender)
+    for place in (Path(kind, key) for kind in ("trees", "records") for key in keys):
+        (own.folder / place).parent.mkdir(parents=True, exist_ok=True)
+        (own.folder / place).symlink_to(lent.folder / place)
 
 
 def has_libraries(places: Places) -> bool:

@@ -38,6 +38,12 @@ def temporary_packages(
     What the user has installed confined is confined here too, whatever its version.
     """
     source, limits = _source(places, text), standing_limits(places, rules.project_loads)
+    if source.is_local:
+        rules = rules._replace(draft=source.origin)
+    if places.authors:
+        from pi_host.packages.libraries import borrow_libraries
+
+        borrow_libraries(places, places.authors)
     statuses = statuses_in(_scope(places), rules, limits, Snapshot([source.spec]))
     if any(status.problem or status.remark for status in statuses):  # it is more than a plain folder
         places, snapshot = _fetch(places, rules, limits, source, note)

@@ -67,6 +67,7 @@ RULES = {
 NO_VERDICT_ON_CODE = {"signers", "trustedRoot", "extends", "serial", "handovers", "reportTo"}
 NO_VERDICT_ON_CODE |= {"settings", "require", "changedMcpTools", "acceptedFindings"}
 NO_VERDICT_ON_CODE |= {"mirror"}  # or, as this one does, need a registry: see tests/registry/mirror
+NO_VERDICT_ON_CODE |= {"drafts"}  # or make an exception to the others: see test_drafts.py
 
 # F runs with full access, C runs confined, and - does not run. The columns are RULES, in order.
 # A rule on age spares what is locked, and one on signatures is for packages or for libraries.

@@ -37,7 +37,9 @@ class Models:
         *,
         api_key: str | None = None,
         refusal: Callable[[str, str], str | None] = lambda provider, model_id: None,
+        is_local_only: bool = False,
     ) -> None:
+        self._is_local_only = is_local_only  # as in a package's test that policy has made room for
         self._refusal = refusal  # why policy does not allow a model
         self.credentials = Credentials(places, self._why_unusable)
         self._places = places
@@ -201,6 +203,8 @@ class Models:
             if refusal := self._refusal(model["provider"], model["id"]):
                 raise PiError(refusal)
             access = await self.account(model["provider"]).access(model)
+            if self._is_local_only and not _stays_here(access):
+                raise PiError("policy lets a package's test ask only models on this machine")
             request: Request = {
                 "model": model,
                 "access": access,
@@ -402,3 +406,12 @@ def _failure(model: Model, seen: list[StreamEvent], problem: str) -> StreamEvent
             reply.add(key, event["delta"])
     reply.fail(problem)
     return reply.take()[-1]
+
+
+def _stays_here(access: Access) -> bool:
+    """Say whether a request goes to this machine, or to a provider with neither an address nor a key."""
+    from urllib.parse import urlsplit
+
+    if not access["baseUrl"]:
+        return not (access["apiKey"] or access["headers"])
+    return urlsplit(access["baseUrl"]).hostname in ("localhost", "127.0.0.1", "::1")

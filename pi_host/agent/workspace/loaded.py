@@ -106,6 +106,7 @@ class Workspace:
             self.plugins.call_provider,
             api_key=self.options.get("api_key"),
             refusal=self.config.refusal_of_model,
+            is_local_only=self.config.rules.is_test,
         )
 
     def _may_have_tool(self, tool: Declared) -> bool:

@@ -11,7 +11,8 @@ from pi_host.security.gate.decision import Refused
 from pi_host.security.gate.grants import NOT_ENFORCED, Grant
 from pi_host.security.gate.leeway import Leeway
 from pi_host.security.gate.narrowing import narrowed
-from pi_host.security.policy.stack import Policy, first_match
+from pi_host.security.gate.rules import Rules
+from pi_host.security.policy.stack import first_match
 
 
 @dataclass
@@ -23,9 +24,9 @@ class Limits:
     of_policy: list[Permissions] = field(default_factory=list)  # it gets only what each of these allows
 
 
-def limits_on(candidate: Candidate, policy: Policy) -> Limits:
-    """Gather what `run`, `permissions` and the candidate's own entry say."""
-    limits = Limits()
+def limits_on(candidate: Candidate, rules: Rules) -> Limits:
+    """Gather what `run`, `permissions`, `drafts` and the candidate's own entry say."""
+    limits, policy = Limits(), rules.policy
     if candidate.kind not in ("package", "server"):
         return limits
     for subject in candidate.subjects:
@@ -40,6 +41,9 @@ def limits_on(candidate: Candidate, policy: Policy) -> Limits:
                 if first_match([pattern], candidate.names_of(subject)):
                     limits.isolated_by = f"`permissions` in {file.path}"
                     limits.of_policy.append(permissions)
+            if file.drafts is not None and rules.is_draft(subject):
+                limits.isolated_by = f"`drafts` in {file.path}"
+                limits.of_policy.append(file.drafts)
     if candidate.confined_to is not None:
         where = "mcp.json" if candidate.kind == "server" else "the settings"
         limits.isolated_by = f"its `permissions` in {where}"

@@ -8,7 +8,12 @@ from pi_host.security.gate.confinement import grant_for, leeway_for, limits_on, 
 from pi_host.security.gate.decision import Decision, Refused
 from pi_host.security.gate.grants import Grant
 from pi_host.security.gate.rules import Rules
-from pi_host.security.policy.stack import LEVELS
+from pi_host.security.policy.stack import LEVELS, Policy
+
+_SET_ASIDE_FOR_DRAFTS = ("allowedSources", "requireSignature", "run", "unmanaged")
+_TO_ALLOW_DRAFTS = (
+    "If you are writing it, ask whoever keeps that policy for `drafts`, which lets it run confined."
+)
 
 
 def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> Decision:
@@ -20,7 +25,7 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
     withheld = candidate.code - agreed.code if agreed else frozenset()
     candidate = candidate._replace(code=candidate.code - withheld)
 
-    limits = limits_on(candidate, rules.policy)
+    limits = limits_on(candidate, rules)
     grant, lacks_sandbox = grant_for(candidate, limits)
     refusals = [*_refusals_of(candidate, rules), *_refusals_of_needs(candidate, rules)]
     refusals += filter(None, [lacks_sandbox, refusal_to_download(candidate, limits)])
@@ -47,9 +52,16 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
 def _refusals_of(candidate: Candidate, rules: Rules) -> Iterator[Refused]:
     if rules.mistake and candidate.kind != "loose":  # no rule in such a file could have been about those
         yield Refused("policy", rules.mistake.message, rules.mistake.hint)
+    is_draft = any(map(rules.is_draft, candidate.subjects))
+    if is_draft:
+        rules = rules._replace(policy=Policy(tuple(file.for_draft() for file in rules.policy.files)))
     for check in CHECKS:
         for file in rules.policy.files:
-            yield from check(candidate, file, rules)
+            for refusal in check(candidate, file, rules):
+                if is_draft and refusal.rule.partition(".")[0] in _SET_ASIDE_FOR_DRAFTS:
+                    yield Refused(refusal.rule, refusal.message, _TO_ALLOW_DRAFTS)
+                else:
+                    yield refusal
 
 
 def _refusals_of_needs(candidate: Candidate, rules: Rules) -> Iterator[Refused]:

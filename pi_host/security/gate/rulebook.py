@@ -32,7 +32,8 @@ class Rulebook:
         named = self._places.env.get("PI_SYSTEM_POLICY")
         if named and not os.path.lexists(named):
             raise PiError(f"{named}: PI_SYSTEM_POLICY names a file that does not exist")
-        return self._with_files_at(self.none, self._users_paths)
+        rules = self._with_files_at(self.none, self._users_paths)
+        return rules.for_test() if self._places.authors else rules
 
     @cached_property
     def for_project(self) -> Rules:
@@ -91,7 +92,7 @@ class Rulebook:
             return []
         from pi_host.security.policy.loading import renew_remotes
 
-        return renew_remotes(paths, self._places)
+        return renew_remotes(paths, self._places.authors or self._places)
 
     @property
     def _users_paths(self) -> list[Path]:
@@ -113,7 +114,7 @@ class Rulebook:
             return rules
         from pi_host.security.policy.loading import read_files
 
-        return _with_files(rules, read_files(paths, self._places))
+        return _with_files(rules, read_files(paths, self._places.authors or self._places))
 
 
 def check_rules(text: str, path: Path, places: Places) -> dict[str, Any]:

@@ -64,6 +64,8 @@ class Rules(NamedTuple):
     policy: Policy = Policy()  # for the gate alone
     project_loads: bool = False  # the project is trusted, or is being looked at as if it were
     mistake: PiError | None = None  # in a policy that is only about packages, so that none may load
+    draft: str | None = None  # the origin of the folder or wheel that `-e` names, while that is being judged
+    is_test: bool = False  # this is a package's test, for which a file has set its rules for the agent aside
 
     @property
     def places(self) -> Places:
@@ -73,6 +75,19 @@ class Rules(NamedTuple):
     def only_to_look(self) -> "Rules":
         """Return rules under which anything may be downloaded to be read. Nothing may run under them."""
         return self._replace(policy=Policy(tuple(file.refusing_nothing() for file in self.policy.files)))
+
+    def for_test(self) -> "Rules":
+        """Return the rules for a package's test, in which a file with `drafts` asks nothing of the agent."""
+        files = tuple(file.for_test() for file in self.policy.files)
+        is_test = any(
+            (file.require, file.settings) != (whole.require, whole.settings)
+            for file, whole in zip(files, self.policy.files, strict=True)
+        )
+        return self._replace(policy=Policy(files), is_test=is_test)
+
+    def is_draft(self, subject: "Subject") -> bool:
+        """Say whether a package is the folder or wheel on this machine that `-e` names."""
+        return self.draft in subject.origins
 
     def without_mirror(self) -> "Rules":
         """Return rules under which packages come from their own sources, as they must to be mirrored."""

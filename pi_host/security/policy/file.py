@@ -26,6 +26,7 @@ FilePath = Annotated[str, Within(pattern=r"^[^\x00-\x1f]+$")]
 RegistryUrl = Annotated[
     str, Matching(r"^https?://[^\s@]+$", "a registry's http or https URL, with no password in it")
 ]
+_SETTINGS_FOR_PACKAGES = ("packageIndexes", "advisories")
 
 
 @section
@@ -128,6 +129,7 @@ class PolicyDocument(StrictSection):
     )
     accepted_findings: list[AcceptedFinding] = about([], "Findings that a reviewer has read and accepts")
     permissions: dict[Pattern, dict[str, Any]] = about({}, "What packages are confined to, by pattern")
+    drafts: dict[str, Any] | None = about(None, "Lets authors run their own unsigned work, confined to this")
 
 
 class SignerRule(NamedTuple):
@@ -164,6 +166,7 @@ class PolicyFile(NamedTuple):
     block_findings: str | None
     accepted_findings: Mapping[tuple[str, str], str]  # a finding's id and a digest -> the reviewer's note
     permissions: Mapping[str, "Permissions"]
+    drafts: "Permissions | None"  # the most that a draft gets. Without it, a draft is like any package
 
     def blocks(self, severity: str) -> bool:
         """Say whether its `blockFindings` refuses a finding of this severity."""
@@ -184,7 +187,21 @@ class PolicyFile(NamedTuple):
             block_advisories=None,
             block_findings=None,
             permissions={},
+            drafts=None,
         )
+
+    def for_draft(self) -> "PolicyFile":
+        """Return it as it judges a draft: with `drafts`, its rules on origins and signers are set aside."""
+        if self.drafts is None:
+            return self
+        return self._replace(require_signature=False, allowed_sources=None, run={}, refuses_unmanaged=False)
+
+    def for_test(self) -> "PolicyFile":
+        """Return it as it holds in a package's test: with `drafts`, it asks nothing of the agent itself."""
+        if self.drafts is None:
+            return self
+        kept = {key: value for key, value in self.settings.items() if key in _SETTINGS_FOR_PACKAGES}
+        return self._replace(require=(), table={**self.table, "settings": kept})
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -251,7 +268,10 @@ def parse_policy(text: str, path: Path, places: Places, folder: Path | None = No
         accepted_findings={
             (each.finding.strip(), each.digest): each.note for each in written.accepted_findings
         },
-        permissions=_limits(written.permissions, path) if written.permissions else {},
+        permissions={
+            name: _limit(each, f"{path}: permissions.{name}") for name, each in written.permissions.items()
+        },
+        drafts=None if written.drafts is None else _limit(written.drafts, f"{path}: drafts"),
     )
 
 
@@ -282,10 +302,10 @@ def _remote(extends: Extends, folder: Path, places: Places) -> RemotePolicy:
     return RemotePolicy(extends.url, key, extends.max_age_hours, places)
 
 
-def _limits(written: Mapping[str, Any], path: Path) -> dict[str, "Permissions"]:
+def _limit(written: object, where: str) -> "Permissions":
     from pi_common.manifest import parse_permissions
 
-    return {name: parse_permissions(each, f"{path}: permissions.{name}") for name, each in written.items()}
+    return parse_permissions(written, where)
 
 
 def _rule(rule: SignerEntry, folder: Path, where: str) -> SignerRule:

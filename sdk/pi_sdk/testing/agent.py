@@ -125,10 +125,13 @@ class Agent:
     def _pi(self, *args: str | Path) -> "subprocess.CompletedProcess[bytes]":
         __tracebackhide__ = True
         self._write("settings.json", self.settings)
+        # The author's own folder has the copy of a company's policy, and Pi's libraries.
+        authors = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser().resolve()
+        folders = {"PI_CODING_AGENT_DIR": str(self.agent_dir), "PI_AUTHOR_DIR": str(authors)}
         done = subprocess.run(
             [sys.executable, "-P", "-m", "pi_host", *args],
             cwd=self.workspace,
-            env={**os.environ, **self.env, "PI_CODING_AGENT_DIR": str(self.agent_dir)},
+            env={**os.environ, **self.env, **folders},
             input=b"",
             capture_output=True,
             timeout=self.timeout,
