@@ -1,28 +1,38 @@
-"""Checking a package's Python: reading it for slips that fail in silence, then loading it as users would."""
+"""Checking a package's code: reading it for slips that fail in silence, then loading it as users would."""
 
 import ast
 import asyncio
+import os
 import sys
 from contextlib import redirect_stdout
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import jsonschema_rs
 
+from pi_common.analysis.wording import CAVEAT
 from pi_common.layouts.interface import Contents
 from pi_host.agent.view import View
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.authoring.report import CheckReport
-from pi_host.config.places import Places
+from pi_host.config.places import AUTHOR_DIR, Places
+from pi_host.packages.libraries import node_libraries
+from pi_host.packages.node.program import require_node
 from pi_sdk import hookspecs
+from pi_sdk.errors import PiError
 from pi_sdk.files import format_json, read_json, write_atomically
 
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("pi_")]
+_NO_PERMISSIONS = (
+    "pi.toml has no [permissions], so each user is proposed a grant from a reading of the code. "
+    "`pi check --write-permissions` writes that grant, for you to correct"
+)
 
 
 def check_source(report: CheckReport, top: Path, facts: Contents) -> bool:
-    """Report slips in a package's Python. Return whether it has some, and all of it can be parsed."""
+    """Report slips in a package's Python. Return whether there are extensions, and they can be loaded."""
     files = [top / file for file in (*facts.modules.values(), *facts.resources.get("extensions", ()))]
     files = [file for file in files if file.suffix == ".py" and file.is_file() and file.stat().st_size]
     for path in files:
@@ -35,9 +45,21 @@ def check_source(report: CheckReport, top: Path, facts: Contents) -> bool:
         for node in tree.body:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name not in used:
                 _check_unused(report, f"{path}:{node.lineno}", node)
-    if files and facts.permissions is None:
-        report.add("manifest", "pi.toml has no [permissions], so users must grant full access", "warning")
-    return bool(files)
+    if (files or facts.scripts) and facts.permissions is None:
+        report.add("manifest", _NO_PERMISSIONS, "warning")
+    return bool(files) or (bool(facts.scripts) and _has_libraries(report))
+
+
+def _has_libraries(report: CheckReport) -> bool:
+    """Have Pi's libraries in the author's own store, from which every check borrows them."""
+    places = Places.find()
+    try:
+        require_node()
+        node_libraries(places.authors or places, View().inform)
+    except PiError as error:
+        report.add("loading", f"its TypeScript was not loaded, and so not checked: {error}", "warning")
+        return False
+    return True
 
 
 def _check_unused(report: CheckReport, place: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
@@ -50,15 +72,18 @@ def _check_unused(report: CheckReport, place: str, function: ast.FunctionDef | a
 
 def check_loading(report: CheckReport, wheel: Path, scratch: Path) -> None:
     """Load a wheel as a new user would who has only the author's indexes. It runs the package's imports."""
-    own, agent_dir = Places.find().agent_dir, scratch / "agent"
-    indexes = read_json(own / "settings.json").get("packageIndexes", {})
+    places = Places.find()
+    own, agent_dir = (places.authors or places).agent_dir, scratch / "agent"
+    indexes = read_json(places.agent_dir / "settings.json").get("packageIndexes", {})
     logins = {
-        key: value for key, value in read_json(own / "auth.json").items() if key.startswith("registry:")
+        key: value
+        for key, value in read_json(places.agent_dir / "auth.json").items()
+        if key.startswith("registry:")
     }
     write_atomically(agent_dir / "settings.json", format_json({"packageIndexes": indexes}))
     write_atomically(agent_dir / "auth.json", format_json(logins), 0o600)
     (scratch / "workspace").mkdir()
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), patch.dict(os.environ, {AUTHOR_DIR: str(own)}):
         asyncio.run(_load(report, wheel, scratch / "workspace", agent_dir))
 
 
@@ -68,7 +93,7 @@ class _Listener(View):
 
     def inform(self, text: str) -> None:
         """Pass on notes about what the wheel brings, and not about itself: it is a draft, not yet signed."""
-        if str(self._wheel) not in text:
+        if str(self._wheel) not in text and not text.startswith(CAVEAT):
             super().inform(text)
 
     def warn(self, text: str) -> None:
@@ -103,4 +128,4 @@ def _check_tool(report: CheckReport, tool: dict[str, Any]) -> None:
         reason = str(error).partition("\n")[0]
         report.add("tools", f"the parameters of {tool['name']} are not a valid JSON Schema: {reason}")
     if not tool["description"].strip():
-        report.add("tools", f"{tool['name']} has no docstring, so the model cannot tell what it is for")
+        report.add("tools", f"{tool['name']} has no description, so the model cannot tell what it is for")

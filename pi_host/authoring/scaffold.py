@@ -4,12 +4,24 @@ import re
 from pathlib import Path
 
 from pi_common.layouts.interface import canonical
+from pi_host.packages.node.runtime import pi_version
 from pi_host.packages.sources.host import HOST
 from pi_sdk.errors import PiError
 
-KINDS = ("extension", "skill", "prompt", "theme", "provider", "bundle")
+KINDS = ("extension", "typescript", "skill", "prompt", "theme", "provider", "bundle")
 _TEMPLATES = Path(__file__).with_name("templates")
 _MAX_NAME = 50
+# How the release workflow tests the package.
+_PYTEST_STEPS = """\
+- run: pip install pytest
+      - run: pytest"""
+_NODE_STEPS = """\
+- uses: actions/setup-node@v6
+        with:
+          node-version: "24"
+      - run: npm install --ignore-scripts
+      - run: npm run typecheck
+      - run: npm test"""
 
 
 def module_name(name: str) -> str:
@@ -29,12 +41,13 @@ def scaffold(folder: Path, kind: str) -> list[Path]:
         raise PiError(f"{name} would clash with {HOST} itself", "Choose another name.")
     if folder.exists() and any(path.name != ".git" for path in folder.iterdir()):
         raise PiError(f"{folder} already exists and is not empty", "Choose another name.")
-    words = {"NAME": name, "MODULE": module_name(name), "KIND": kind}
+    words = {"NAME": name, "MODULE": module_name(name), "KIND": kind, "PI_VERSION": pi_version()}
+    words["TEST_STEPS"] = _NODE_STEPS if kind == "typescript" else _PYTEST_STEPS
 
     def fill(text: str) -> str:
-        return re.sub(r"__(NAME|MODULE|KIND)__", lambda match: words[match[1]], text)
+        return re.sub(r"__(NAME|MODULE|KIND|PI_VERSION|TEST_STEPS)__", lambda match: words[match[1]], text)
 
-    written = []
+    written = []  # a later layer's file takes the place of an earlier one's
     for layer in ("common", "python" if kind in ("extension", "provider") else "folder", kind):
         for template in (_TEMPLATES / layer).rglob("*.in"):
             relative = str(template.relative_to(_TEMPLATES / layer).with_suffix(""))

@@ -1,5 +1,6 @@
-"""The commands that make a package: new, check and pack."""
+"""The commands that make a package: new, rehearse, check and pack."""
 
+import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -10,17 +11,20 @@ import click
 from pi_host.authoring.scaffold import KINDS, scaffold
 from pi_host.cli.output import note, result, result_json
 from pi_host.cli.packages.options import json_option
-from pi_sdk.files import write_atomically
+from pi_sdk.errors import PiError
+from pi_sdk.files import parse_json, write_atomically
 
+_OTHER_NAMES = {"tool": "extension", "tools": "extension", "python": "extension", "ts": "typescript"}
 secrets_option = click.option("--allow-secrets", is_flag=True, help="What looks like a secret is not one.")
 
 
 class Kind(click.Choice[str]):
-    """Also takes the plural, and `tool` for an extension."""
+    """A kind of package, also in the plural or by another common name."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        word = str(value).lower().removesuffix("s")
-        return super().convert("extension" if word == "tool" else word, param, ctx)
+        word = str(value).lower()
+        word = _OTHER_NAMES.get(word, word.removesuffix("s"))
+        return super().convert(word, param, ctx)
 
 
 @click.command("new")
@@ -30,17 +34,38 @@ def new_command(name: Path, kind: str) -> None:
     """Start a package in the folder NAME, with a passing test and a release workflow."""
     folder = name if name.name not in ("", "..") else name.resolve()
     result("\n".join(map(str, scaffold(folder, kind))))
-    note(f"\nNext, in {name}: `pytest` tests it, `pi -e .` tries it, and `pi publish` shares it.")
+    test = "npm test" if kind == "typescript" else "pytest"
+    note(f"\nNext, in {name}: `{test}` tests it, `pi -e .` tries it, and `pi publish` shares it.")
+
+
+@click.command("rehearse")
+@click.argument("path", default=".", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+def rehearse_command(path: Path) -> None:
+    """Run the package at PATH against a scripted model, for a test. JSON goes in, and JSON comes out.
+
+    \b
+    echo '{"prompts": ["Hi"], "script": [{"call": "greet", "arguments": {"name": "you"}}]}' | pi rehearse
+    """
+    from pi_host.authoring.rehearsal import rehearse
+
+    if sys.stdin.isatty():
+        raise PiError("the prompts and the script come on stdin", "`pi rehearse --help` has an example.")
+    result_json(rehearse(path, parse_json(sys.stdin.read().removeprefix("\ufeff"), Path("stdin"))))
 
 
 @click.command("check")
 @click.argument("path", default=".", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--write-permissions", is_flag=True, help="First add to pi.toml what the code is seen to need.")
 @json_option
-def check_command(path: Path, strict: bool, as_json: bool) -> None:
+def check_command(path: Path, strict: bool, write_permissions: bool, as_json: bool) -> None:
     """Find what would fail for users of the folder or wheel at PATH. This builds and imports it."""
     from pi_host.authoring.check import check
 
+    if write_permissions:
+        from pi_host.authoring.declaring import declare_permissions
+
+        note("\n".join(declare_permissions(path)))
     report = check(path)
     ok = not report.problems if strict else report.ok
     if as_json:
@@ -68,11 +93,12 @@ def pack_command(folder: Path, out: Path | None, allow_secrets: bool, **about: s
 
 
 def pack(folder: Path, out: Path | None, allow_secrets: bool, **about: str | None) -> Path:
-    from pi_host.authoring.pack import build
+    from pi_host.authoring.pack import build, refuse_differences
     from pi_host.authoring.secrets import refuse_secrets
 
     with tempfile.TemporaryDirectory() as scratch:
         wheel = build(folder, Path(scratch), **about)
+        refuse_differences(folder, wheel)
         if not allow_secrets:
             refuse_secrets(wheel)
         target, data = (out or folder / "dist") / wheel.name, wheel.read_bytes()

@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -118,7 +118,7 @@ def about(default: T, description: str) -> T:
 
 def check(kind: type, data: Any, source: str, cache_dir: Path | None = None) -> Any:
     """The data, tidied, and still as JSON. An error names `source` and the place."""
-    if (data := _walk(kind, data, build=False)) == {}:
+    if (data := _walk(kind, data, build=False)) == {} and not _requires_a_key(kind):
         return data
     text = dumps(data)
     code = os.stat(sys.modules[kind.__module__].__file__ or "")
@@ -130,6 +130,11 @@ def check(kind: type, data: Any, source: str, cache_dir: Path | None = None) -> 
                 (cache_dir / "checked").mkdir(parents=True, exist_ok=True, mode=0o700)
                 (cache_dir / "checked" / name).touch()
     return data
+
+
+def _requires_a_key(kind: type) -> bool:
+    fields = getattr(kind, "__dataclass_fields__", {}).values()
+    return any(each.default is MISSING and each.default_factory is MISSING for each in fields)
 
 
 def build(kind: type[T], checked: Any) -> T:

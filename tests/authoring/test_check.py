@@ -44,7 +44,7 @@ FAULTS = {
         '@tool(parameters={"type": "object", "properties": {"a": {"type": "text"}}})'
     ),
     "must be 1 to 64 letters": tool('@tool(name="two words")'),
-    "has no docstring": tool('@tool(description="")'),
+    "has no description": tool('@tool(description="")'),
     "src/pi_demo/skills/a/SKILL.md: it has no `description`": inside({"skills/a/SKILL.md": "Just text"}),
     "must be named SKILL.md": inside({"skills/a/skill.md": "---\ndescription: A\n---\n"}),
     "ZERO WIDTH SPACE": inside(skill("a", "Do\u200b it")),

@@ -30,12 +30,13 @@ def passes(user, *args, cwd=None):
 
 
 def test_every_kind_passes_its_test_and_the_check_as_it_is_made(user):
-    for kind in KINDS:
+    kinds = [kind for kind in KINDS if kind != "typescript"]  # which has test_typescript.py
+    for kind in kinds:
         user("new", f"my-{kind}", "--kind", kind)
         assert user.json("check", f"my-{kind}", "--strict")["name"] == f"my-{kind}"
         workflow = yaml.safe_load((user.cwd / f"my-{kind}/.github/workflows/release.yml").read_text())
         assert workflow["jobs"]["publish"]["permissions"] == {"id-token": "write"}
-    assert passes(user) == len(KINDS)
+    assert passes(user) == len(kinds)
 
 
 def test_the_example_packages_pass_their_tests(user):
