@@ -1,4 +1,4 @@
-"""`pi --help`: the flags by group, those of extensions, and the subcommands."""
+"""`pi --help`: the commands to start with, all the others, the flags by group, and those of extensions."""
 
 import asyncio
 from contextlib import suppress
@@ -12,14 +12,27 @@ from pi_host.plugins.manager import Declared
 from pi_sdk import PiError
 from pi_sdk.text import printable
 
+_FIRST_COMMANDS = [
+    ("pi info SOURCE", "See what a package does, with none of it run."),
+    ("pi install SOURCE", "Install a package, confined to what it needs."),
+    ("pi list", "See what is installed, and what each package may do."),
+    ("pi audit", "Check your packages for known and suspected risks."),
+    ("pi new NAME", "Start a package of your own."),
+]
+
 
 def write_help(ctx: click.Context, formatter: click.HelpFormatter) -> None:
     named = {}
     with suppress(PiError):
         named = asyncio.run(_declared())
-    with formatter.section("Commands (see pi COMMAND --help)"):
+    with formatter.section("Start here"):
+        formatter.write_dl(_FIRST_COMMANDS)
+    with formatter.section("All commands (see pi COMMAND --help)"):
         added = [(each.spec["description"], name) for name, each in named.get("subcommands", {}).items()]
-        own = [(family.purpose, ", ".join(family.commands.split())) for family in FAMILIES]
+        topics: dict[str, list[str]] = {}
+        for family in FAMILIES:
+            topics.setdefault(family.topic, []).extend(family.commands.split())
+        own = [(topic, ", ".join(commands)) for topic, commands in topics.items()]
         formatter.write_dl([(printable(about), printable(names)) for about, names in own + added])
     for title, options in GROUPS.items():
         with formatter.section(title):
