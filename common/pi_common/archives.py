@@ -1,5 +1,6 @@
 """Unpacking wheels and tar files from strangers: nothing leaves the folder, and size is limited."""
 
+import errno
 import lzma
 import os
 import re
@@ -8,6 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -69,25 +71,35 @@ def unpack(
     limits = limits or ArchiveLimits(MAX_FILES, MAX_UNPACKED_BYTES)
     target.mkdir()
     try:
-        members = _wheel_members(archive, limits) if is_wheel else _tar_members(archive)
-        return _write(
-            (each for each in members if not each.name.endswith(without)), target, limits, last_wins
-        )
+        with naming_damage():
+            members = _wheel_members(archive, limits) if is_wheel else _tar_members(archive)
+            wanted = (each for each in members if not each.name.endswith(without))
+            return _write(wanted, target, limits, last_wins)
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise PiError(f"the archive holds {os.path.basename(error.filename)} twice") from None
-    except _DAMAGE as error:
+
+
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    """Turn what the readers of archives raise for bad bytes into a PiError. A disk's failures pass."""
+    try:
+        yield
+    except (OSError, *_DAMAGE) as error:
+        # gzip and bz2 raise an OSError with no number, and a wrong offset in a zip file gives EINVAL.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         raise PiError(f"the archive is damaged: {error}") from None
 
 
 def has_entry_point(wheel: Path, group: str) -> bool:
     """Whether a wheel may be a package, judged without unpacking it. In doubt it may."""
     try:
-        with zipfile.ZipFile(wheel) as archive:
+        with naming_damage(), zipfile.ZipFile(wheel) as archive:
             files = [file for file in archive.infolist() if file.filename.endswith("entry_points.txt")]
             return any(
                 f.file_size > _MAX_HEADER_BYTES or group.encode() in archive.read(f) for f in files[:99]
             )
-    except _DAMAGE:
+    except PiError:
         return True
 
 

@@ -70,3 +70,16 @@ def test_an_archive_past_a_limit_is_refused(unpack, monkeypatch, pack, limit, va
 def test_an_archive_cut_short_is_called_damaged(unpack, pack):
     with pytest.raises(PiError, match="damaged"):
         unpack(pack({"p/a": "text"})[:40], pack is zipped)
+
+
+@pytest.mark.parametrize("pack", [tarred, zipped])
+def test_a_lost_or_changed_byte_is_never_taken_for_a_failure_of_the_disk(tmp_path, pack):
+    whole, refused = pack({"p/a": "text " * 9}), 0
+    for place, byte in enumerate(whole):
+        for number, other in enumerate((b"", bytes([byte ^ 255]))):
+            (tmp_path / "archive").write_bytes(whole[:place] + other + whole[place + 1 :])
+            try:
+                archives.unpack(tmp_path / "archive", tmp_path / f"{place}-{number}", is_wheel=pack is zipped)
+            except PiError:
+                refused += 1
+    assert refused > len(whole) // 2

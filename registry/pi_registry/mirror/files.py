@@ -4,13 +4,13 @@ import hashlib
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from typing import IO, Any
 
 from sqlalchemy import Connection, Select, insert, select, update
 
+from pi_common.archives import naming_damage
 from pi_registry.accounts import access, ids, organisations
 from pi_registry.accounts.access import Ownership
 from pi_registry.accounts.tokens import Principal
@@ -20,9 +20,9 @@ from pi_registry.refusal import Refusal
 from pi_registry.storage.blobs import Blobs
 from pi_registry.storage.database import Database
 from pi_registry.storage.tables import mirror_files, mirror_parts, mirrored, projects, releases
+from pi_sdk.errors import PiError
 
 KEY = r"^(sha1-[0-9a-f]{40}|sha256-[0-9a-f]{64}|sha384-[0-9a-f]{96}|sha512-[0-9a-f]{128})$"
-_NO_WHEEL = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 def store(database: Database, blobs: Blobs, caller: Principal, key: str, content: IO[bytes]) -> None:
@@ -123,7 +123,7 @@ def _hash(content: IO[bytes], algorithm: str) -> str:
 
 def _metadata_of_wheel(content: IO[bytes]) -> bytes | None:
     """Read the metadata that resolvers ask for. A file that is no wheel has none."""
-    with suppress(*_NO_WHEEL), zipfile.ZipFile(content) as wheel:
+    with suppress(PiError), naming_damage(), zipfile.ZipFile(content) as wheel:
         for member in wheel.infolist():
             is_metadata = re.fullmatch(r"[^/]+\.dist-info/METADATA", member.filename)
             if is_metadata and member.file_size <= MAX_MEMBER_BYTES:

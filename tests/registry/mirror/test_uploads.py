@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import random
 import re
 
 import pytest
@@ -196,6 +197,35 @@ def test_no_description_breaks_the_registry_or_its_pages(acme, name):
 
     check()
     assert {200, 400} <= statuses
+
+
+def test_a_damaged_upload_stores_nothing_and_a_damaged_archive_is_listed_only_if_it_can_be_read(acme, name):
+    chance, statuses = random.Random(7), set()
+    for number in range(24):
+        version = f"1.0.{number}"
+        if number % 2:
+            filename, whole = wheel(f"{name}-py", version)
+        else:
+            filename, whole = f"{name}-{version}.tgz", tarball(name, version)[0]
+        start = chance.randrange(len(whole))
+        rest = chance.choice([b"", whole[start + 1 :], bytes([whole[start] ^ 255]) + whole[start + 1 :]])
+        damaged = whole[:start] + rest
+        honest, own = (f"sha256:{hashlib.sha256(each).hexdigest()}" for each in (whole, damaged))
+
+        def release(hash_, number=number, version=version, filename=filename):
+            files = [{"name": filename, "hash": hash_}]
+            if not number % 2:
+                return described(name, hash_, version)
+            distribution = {"name": f"{name}-py", "version": version, "index": "0" * 16, "files": files}
+            more = {"id": f"pypi:{name}-py", "archives": files, "distributions": [distribution]}
+            return described(name, hash_, version, **more)
+
+        send(acme, damaged, honest, status=400)
+        assert add(acme, release(honest)) == {"missing": [file_key(honest)]}
+        answer = acme.ask("POST", RELEASES, None, "job", json=release(send(acme, damaged, own)))
+        statuses.add(answer.status_code)
+        acme.get(f"/mirror/files/{file_key(own)}", 200 if answer.is_success else 404, by="job")
+    assert {400} <= statuses <= {200, 400}
 
 
 def test_a_reviewer_reads_a_dependency_from_the_finding_in_it(company, name, browser):
