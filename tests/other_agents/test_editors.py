@@ -44,7 +44,9 @@ def add(document):
 
 
 @pytest.mark.parametrize(
-    "saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["LF", "Windows"]
+    "saved",
+    [str, lambda text: "\ufeff" + text.replace("\n", "\r\n"), lambda text: f"\ufeff\ufeff{text}"],
+    ids=["LF", "Windows", "two BOMs"],
 )
 @pytest.mark.parametrize(("name", "text"), [*(("a.json", t) for t in JSON), *(("a.toml", t) for t in TOML)])
 def test_deleting_what_was_added_gives_the_same_bytes(tmp_path, name, text, saved):

@@ -390,6 +390,19 @@ def test_damaged_code_never_raises_and_gives_only_printable_text(read):
     assert all(text.isprintable() for _, text in details(behaviour))
 
 
+def test_every_known_sample_reads_the_same_from_windows(read):
+    samples = [*HONEST, *(each for spellings in TRICKS.values() for each in spellings)]
+
+    def seen(saved):
+        texts = {f"skills/kit/f{n}.{suffix}": saved(f"{text}\n") for n, (suffix, text) in enumerate(samples)}
+        return read(skill("kit") | texts)
+
+    plain = seen(str)
+    assert len(plain.suspicions) > 50
+    assert seen(lambda text: text.replace("\n", "\r\n")) == plain
+    assert seen(lambda text: f"\ufeff{text}") == plain
+
+
 def test_a_server_that_no_lock_holds_is_read_as_far_as_it_is_here(tmp_path):
     folder(tmp_path, {"server.py": 'import os\nos.getenv("A_TOKEN")'})
     file = tmp_path / "mcp.json"

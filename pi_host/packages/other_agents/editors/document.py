@@ -27,8 +27,8 @@ class Document:
             read_text(path)  # which says why a file is no text of a sane size
             self.original = path.read_bytes()
             text = self.original.decode()
-        self._bom = _BOM if text.startswith(_BOM) else ""
-        self._text = text.removeprefix(_BOM)
+        self._text = text.lstrip(_BOM)  # a tool that reads one as text, and adds its own, leaves two
+        self._bom = text.removesuffix(self._text)
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self.values = self._syntax.parse(self._text, path)
         self.is_edited = False
