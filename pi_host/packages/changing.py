@@ -25,7 +25,7 @@ from pi_host.packages.sources.host import PYTHON
 from pi_host.security import sandbox
 from pi_host.security.copies.record import has_record
 from pi_host.security.trust import decisions
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, what_failed
 
 Cases = Sequence[Sequence[Case]]  # those of each plan
 
@@ -313,7 +313,7 @@ def _synced(
     except PiError as error:
         return [" ".join(str(error).splitlines())]
     except OSError as error:
-        return [f"{error.filename or scope.folder.parent}: {error.strerror or error}"]
+        return [what_failed(error)]
 
 
 def _follow_up(manager: Manager, plans: Sequence[Plan], choices: Choices, audience: Audience) -> None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pi_host.config.places import Places
+from pi_host.config.places import Places, repository_top
 from pi_sdk import PiError
 from pi_sdk.text import read_text
 
@@ -46,5 +46,5 @@ def _leaves_repository(path: Path) -> bool:
     """These files load without trust, so a cloned link must not send the user's keys to a model."""
     if not path.is_symlink():
         return False
-    repository = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+    repository = repository_top(path.parent)
     return repository is not None and not path.resolve().is_relative_to(repository)

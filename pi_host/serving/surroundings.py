@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from pi_host.config.places import Places
+from pi_host.config.places import Places, repository_top
 from pi_host.packages.scopes.agreed import POLICY_VARIABLE, policy_at_install
 from pi_host.packages.scopes.files import ScopeFiles
 
@@ -16,9 +16,8 @@ def projects_around(start: Path) -> Iterator[Path]:
 
     With no repository, the search ends below the home folder, or below one that is another user's.
     """
-    folders = [start, *start.parents]
-    top = next((folder for folder in folders if os.path.lexists(folder / ".git")), None)
-    for folder in folders:
+    top = repository_top(start)
+    for folder in (start, *start.parents):
         is_outside = folder == Path.home().resolve() or folder.stat().st_uid != os.getuid()
         if top is None and folder != start and is_outside:
             return

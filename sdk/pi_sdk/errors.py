@@ -13,6 +13,13 @@ class PiError(Exception):
         return f"{self.message}\n{self.hint}" if self.hint else self.message
 
 
+def what_failed(error: Exception) -> str:
+    """A failure to read or write, without a hint: the file if it is known, and what is wrong."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return error.message if isinstance(error, PiError) else str(error)
+
+
 def describe(error: BaseException) -> str:
     """An exception in one phrase, for a model or a warning."""
     if isinstance(error, PiError):

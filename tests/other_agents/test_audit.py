@@ -334,7 +334,7 @@ def test_every_agents_entry_for_our_wrappers_is_known_as_ours():
         assert is_gated_server(writer.server(GatedServer("db", ())) | {"enabled": False})
         assert is_gated_server(writer.server(GatedServer("db", ["DB_KEY", "HOME"])))
         hook = GatedHook(
-            "@acme/kit", "PreToolUse", f"pi-host hook run {writer.id} PreToolUse @acme/kit -l", 9, True
+            "@acme/kit", "PreToolUse", f"pi-host hook run {writer.id} PreToolUse @acme/kit -l", 9
         )
         table = {each.key: [each.value] for each in writer.hooks([hook]) if hasattr(each, "key")}
         assert [is_gated_hook(hook) for _, hook in hooks_in(table)] == [True] * len(table)

@@ -211,6 +211,9 @@ def test_an_agent_that_reads_claude_codes_hooks_is_understood_and_runs_each_once
     user.install("-l", "--for", "claude", "--for", "cursor")
     assert ask(user, "claude", "SessionStart", **by_cursor).answer == {}
     assert is_blocked(guard(user, "claude", *SHELL_CALLS["cursor"], **by_cursor))
+    for listed, answer in ((["Claude Code", "Cursor"], {}), (["curser"], {"additional_context": "Hello"})):
+        user.write("settings.json", user.settings(local=True) | {"otherAgents": listed}, local=True)
+        assert ask(user, "claude", "SessionStart", **by_cursor).answer == answer
 
 
 def test_the_line_that_is_written_blocks_from_any_folder_and_without_the_program(user):
@@ -227,7 +230,7 @@ def test_the_line_that_is_written_blocks_from_any_folder_and_without_the_program
 
 
 def test_each_package_has_its_own_plugin_for_opencode():
-    hooks = [GatedHook(name, "PreToolUse", f"run {name}", 1, True) for name in ("@a/b", "_a_b")]
+    hooks = [GatedHook(name, "PreToolUse", f"run {name}", 1) for name in ("@a/b", "_a_b")]
     files = list(WRITTEN_FOR["opencode"][1].hooks(hooks))
     assert len({file.path for file in files}) == 2 and not any("/" in file.path for file in files)
     assert "run @a/b" in files[0].text and "run _a_b" not in files[0].text

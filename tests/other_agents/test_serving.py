@@ -15,7 +15,7 @@ from pi_host.packages.load.variable_names import (
     variables_of_server,
 )
 from pi_host.packages.scopes.files import ScopeFiles
-from pi_host.packages.scopes.servers import ServerEntry
+from pi_host.packages.scopes.servers import ServerEntry, servers_of
 from pi_host.security import sandbox
 from pi_host.serving.servers.choosing import choose
 from tests.support.agent import is_gone, wait_for
@@ -171,9 +171,9 @@ def test_a_packages_server_is_served_while_its_folder_is_as_agreed(user):
     other.install("--frozen")
     with served(other, "kit", KIT_TOKEN="given") as client:
         assert client.call("look", what="$GIVEN") == "given"
-    assert variables_by_server(ScopeFiles.of(other.places, "project"), other.loaded().values()) == {
-        "kit": ["KIT_TOKEN", *OWN_VARIABLES]
-    }
+    assert variables_by_server(
+        servers_of(ScopeFiles.of(other.places, "project")), other.loaded().values()
+    ) == {"kit": ["KIT_TOKEN", *OWN_VARIABLES]}
     folder(other.cwd / "kit", {"server.py": "print('pulled')"})
     assert "its files are not as they were" in refusal(other, "kit")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pi_common.other_agents.calling import time_allowed
+from pi_common.runnable import GUARD_EVENT
 
 PROGRAM = "pi-host"  # the name by which other agents start this program, since `pi` may be Pi
 SHARED_SKILLS = ".agents/skills"
@@ -102,7 +103,11 @@ class GatedHook(NamedTuple):
     event: str  # by its common name
     line: str  # the shell line that runs them
     seconds: int  # the most that they take together
-    is_guard: bool
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether they come before tool calls, and so must block a call if they cannot run."""
+        return self.event == GUARD_EVENT
 
     @property
     def timeout(self) -> int:

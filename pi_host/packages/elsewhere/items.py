@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pi_host.config.places import Places
+from pi_host.config.places import Places, repository_top
 from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.security.audit.findings import Finding
 
@@ -37,9 +37,10 @@ def sites_of(scope: ScopeFiles) -> list[Site]:
     home, cwd = Path.home().resolve(), scope.places.cwd
     if scope.name == "user":
         return [Site(scope, home, home)]
-    above = [folder for folder in cwd.parents if not home.is_relative_to(folder)]
-    top = next((folder for folder in (cwd, *above) if os.path.exists(folder / ".git")), cwd)
-    folders = [folder for folder in (cwd, *above) if folder.is_relative_to(top)]
+    top = repository_top(cwd)
+    if top is None or home.is_relative_to(top):  # a repository of dotfiles is no project
+        top = cwd
+    folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
     return [Site(_project_at(folder, scope.places), folder, top) for folder in folders]
 
 

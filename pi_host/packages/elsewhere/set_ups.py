@@ -10,7 +10,7 @@ from pi_common.other_agents.set_up import Found, FoundPlugin, FoundServers, NotI
 from pi_host.packages.elsewhere.items import Inventory, Item, Site
 from pi_host.packages.elsewhere.settings import server_entry
 from pi_host.web.urls import redact
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, what_failed
 
 
 def enabled_plugins(agent: OtherAgent, site: Site, inventory: Inventory) -> Iterator[Item]:
@@ -55,9 +55,7 @@ def _set_up(agent: OtherAgent, site: Site, inventory: Inventory) -> Iterator[Fou
     try:
         yield from agent.find_set_up(Search(site.base, site.scope.places.env, site.scope.name == "project"))
     except (PiError, OSError, ValueError) as error:
-        why = error.message if isinstance(error, PiError) else str(error)
-        if isinstance(error, OSError):
-            why = f"{error.filename}: {error.strerror}"
+        why = what_failed(error)
         if not any(why.startswith((f"{each.file}:", f"{each.file}/")) for each in inventory.problems):
             file = _settings_files(agent, site)[0]
             inventory.skip(site, file, f"the plugins of {agent.name} were not listed: {why}", "low")

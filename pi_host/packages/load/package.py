@@ -1,6 +1,5 @@
 """A package as the agent is handed it: one that loads, or one that is held back."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
@@ -78,9 +77,14 @@ def servers_brought(packages: Iterable[InstalledPackage]) -> dict[str, tuple[Ins
     found: dict[str, tuple[InstalledPackage, str]] = {}
     for package in packages:
         for name in package.parts.get("servers", ()):
-            longer = re.sub(r"[^A-Za-z0-9_-]", "-", f"{package.name}-{name}")
-            found[longer if name in found else name] = package, name
+            found[_prefixed(package, name) if name in found else name] = package, name
     return found
+
+
+def _prefixed(package: InstalledPackage, name: str) -> str:
+    from pi_common.runnable import server_name
+
+    return server_name(f"{package.name}-{name}")
 
 
 class HeldBack(NamedTuple):

@@ -11,8 +11,7 @@ from pi_common.permissions import Permissions
 from pi_common.runnable import LITERAL_KEY
 from pi_host.packages.load.package import InstalledPackage, servers_brought
 from pi_host.packages.scopes.agreed import POLICY_VARIABLE
-from pi_host.packages.scopes.files import ScopeFiles
-from pi_host.packages.scopes.servers import ServerEntry, servers_of
+from pi_host.packages.scopes.servers import ServerEntry
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 OWN_VARIABLES = (
@@ -26,10 +25,12 @@ _ALWAYS_PASSED = ("HOME", "PATH")
 _USUAL_ENDINGS = ("_API_KEY", "_TOKEN")
 
 
-def variables_by_server(scope: ScopeFiles, packages: Iterable[InstalledPackage]) -> dict[str, list[str]]:
-    """Map each server of a scope, and of these packages of it, to the variables to forward to it."""
+def variables_by_server(
+    own: Iterable[ServerEntry], packages: Iterable[InstalledPackage]
+) -> dict[str, list[str]]:
+    """Map each of a scope's own servers, and each of these packages', to the variables to forward to it."""
     brought = {name: variables_of_package_server(*owner) for name, owner in servers_brought(packages).items()}
-    return brought | {entry.name: variables_of_server(entry) for entry in servers_of(scope)}
+    return brought | {entry.name: variables_of_server(entry) for entry in own}
 
 
 def variables_of_server(entry: ServerEntry) -> list[str]:

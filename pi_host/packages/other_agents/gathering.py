@@ -19,13 +19,11 @@ from pi_host.packages.other_agents.spelling import Names, PackageSpeller
 from pi_host.packages.other_agents.targets import Target
 from pi_host.packages.other_agents.wanted import Wanted
 from pi_host.packages.scopes.files import ScopeFiles, ScopeState
-from pi_host.packages.scopes.servers import servers_of
+from pi_host.packages.scopes.servers import entries_of
 from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.marks import Watch
 from pi_host.security.gate.rules import Rules
 from pi_sdk.errors import PiError
-from pi_sdk.files import read_jsonc
-from pi_sdk.mcp_entries import entries_in
 
 
 def wanted_for(
@@ -81,11 +79,12 @@ def _files_of(status: PackageStatus, scope: ScopeFiles) -> PackageFiles:
 
 def _servers(scope: ScopeFiles, packages: Sequence[InstalledPackage]) -> Iterator[tuple[str, GatedServer]]:
     """List the servers that are switched on, each with the name of the package that brings it."""
+    entries = entries_of(scope)
+    own = [entry for entry in entries if entry.is_whole]
+    switched_off = {entry.name for entry in entries if entry.fields.get("enabled") is False}
     owners = {name: package.name for name, (package, _) in servers_brought(packages).items()}
-    owners |= {entry.name: "" for entry in servers_of(scope)}
-    variables = variables_by_server(scope, packages)
-    written = read_jsonc(scope.folder / "mcp.json").get("mcpServers")
-    switches = entries_in(written) if isinstance(written, dict) else {}
+    owners |= {entry.name: "" for entry in own}
+    variables = variables_by_server(own, packages)
     for name, owner in owners.items():
-        if not (isinstance(switches.get(name), dict) and switches[name].get("enabled") is False):
+        if name not in switched_off:
             yield owner, GatedServer(name, variables[name])

@@ -25,7 +25,7 @@ from pi_host.security.copies.record import (
     adopted_copies,
     read_record,
 )
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, what_failed
 
 Written = TypeVar("Written", WrittenCopy, WrittenEntry)
 
@@ -52,7 +52,7 @@ def plan_changes(scope: ScopeFiles, wanted: Wanted) -> Changes:
         try:
             plan_copy(changes, path, wanted.copies.get(path), written)
         except (PiError, OSError) as error:
-            changes.failures.append(_in_words(error))
+            changes.failures.append(what_failed(error))
             changes.after.copies.extend(written)
     for path in {**wanted.entries, **written_entries}:
         entries = written_entries.get(path, [])
@@ -60,14 +60,10 @@ def plan_changes(scope: ScopeFiles, wanted: Wanted) -> Changes:
         try:
             FilePlan(Document(path, initial), wanted, entries, record.kept).add_to(changes)
         except (PiError, OSError) as error:
-            changes.failures.append(_in_words(error))
+            changes.failures.append(what_failed(error))
             changes.after.entries.extend(entries)
     _note_empty_folders(changes)
     return changes
-
-
-def _in_words(error: PiError | OSError) -> str:
-    return error.message if isinstance(error, PiError) else f"{error.filename}: {error.strerror}"
 
 
 def _is_listed(entry: WrittenEntry, listings: Sequence[Listing]) -> bool:

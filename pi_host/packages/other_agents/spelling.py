@@ -12,7 +12,7 @@ from pi_common.frontmatter import is_on, read_fields
 from pi_common.layouts.interface import as_word
 from pi_common.other_agents.known import AGENTS, DEFAULT_AGENT, WRITTEN_FOR
 from pi_common.other_agents.writing import PROGRAM, File, GatedHook
-from pi_common.runnable import GUARD_EVENT, CommandHook
+from pi_common.runnable import CommandHook
 from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.other_agents.skill_files import Content, PackageFiles
 from pi_host.packages.other_agents.targets import Target
@@ -155,7 +155,7 @@ class PackageSpeller:
     def _gated(self, target: Target, event: str, seconds: float) -> GatedHook:
         name, flag = self._package.name, ["-l"] if self._package.scope == "project" else []
         line = shlex.join([PROGRAM, "hook", "run", target.writer.id, event, name, *flag])
-        return GatedHook(name, event, line, math.ceil(seconds), event == GUARD_EVENT)
+        return GatedHook(name, event, line, math.ceil(seconds))
 
     def _free(self, kind: str, name: str) -> str:
         free = self._names.free(kind, name, self._package.name)

@@ -66,7 +66,7 @@ class PackageTexts:
         self.left_out += [f"`{key}` in skills" for key in fields if key in _POWERS]
         if name:
             kept["name"] = name
-            kept["description"] = self._description(fields, body, name)
+            kept["description"] = _description(fields, body, name)
         if text == body and kept == fields and plain_keys(file) == fields.keys():
             return None
         flat = {key: _typed(value) for key, value in kept.items() if not isinstance(value, dict)}
@@ -90,7 +90,7 @@ class PackageTexts:
         self.left_out += [f"`{key}` in commands" for key in powers]
         hint = fields.get("argument-hint", "")
         hint = f"[{', '.join(map(str, hint))}]" if isinstance(hint, list) else str(hint)
-        return Command(slug(name), self._description(fields, body, name), hint, list(_split(text)))
+        return Command(slug(name), _description(fields, body, name), hint, list(_split(text)))
 
     def subagent(self, file: Path) -> Subagent:
         """Read a subagent. Its `own_fields` are for the agent that the package is first laid out for."""
@@ -106,19 +106,13 @@ class PackageTexts:
         powers = [key for key in fields if key in (*_POWERS, "permissionmode", "mcp-servers")]
         self.left_out += [f"`{key}` in subagents" for key in powers]
         tools = subagent_tools(fields, laid_out_for)
-        return Subagent(slug(name), self._description(fields, prompt, name), prompt, tools, own)
+        return Subagent(slug(name), _description(fields, prompt, name), prompt, tools, own)
 
     def foreign_tools(self, agent: Subagent) -> list[str]:
         """List the tools that a subagent names, and that only its own agent has."""
         laid_out_for = self._package.parts["laid_out_for"]
         names = listed(dict(agent.own_fields), "tools")
         return [name for name in names if name != "*" and not tools_meant(name, laid_out_for)]
-
-    def _description(self, fields: dict[str, Any], body: str, name: str) -> str:
-        given = fields.get("description")
-        if isinstance(given, str) and given.strip():
-            return given
-        return " ".join(body.partition("\n\n")[0].lstrip("# ").split())[:_MAX_DESCRIPTION] or name
 
     def _without_shell_lines(self, file: Path, body: str) -> str:
         if str(file) not in self._package.parts.get("shell_lines", ()):
@@ -149,6 +143,14 @@ class PackageTexts:
             if name in known or name.startswith(OPTION_PREFIX):
                 self.left_out.append(f"the value of ${{{name}}}")
         return text
+
+
+def _description(fields: dict[str, Any], body: str, name: str) -> str:
+    """Return a text's description or, if it has none, its first paragraph or its name."""
+    given = fields.get("description")
+    if isinstance(given, str) and given.strip():
+        return given
+    return " ".join(body.partition("\n\n")[0].lstrip("# ").split())[:_MAX_DESCRIPTION] or name
 
 
 def _typed(value: Any) -> Any:

@@ -68,6 +68,11 @@ class ServerEntry:
         return f"{self.owner}/{self.name}" if self.owner else self.name
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it names a server, and does not only adjust one."""
+        return "command" in self.fields or "url" in self.fields
+
+    @property
     def words(self) -> list[str]:
         """Its command and arguments."""
         arguments = self.fields.get("args")
@@ -180,12 +185,17 @@ def servers_of(scope: ScopeFiles) -> list[ServerEntry]:
 
     This leaves out entries that only adjust one of the user's, and malformed ones, which the agent reports.
     """
+    return [entry for entry in entries_of(scope) if entry.is_whole]
+
+
+def entries_of(scope: ScopeFiles) -> list[ServerEntry]:
+    """List the entries of a scope's `mcp.json`, with those that only adjust a server from elsewhere."""
     check_case(whole := read_jsonc(path := scope.folder / "mcp.json"), ["mcpServers"], str(path))
     servers = whole.get("mcpServers")
     return [
         ServerEntry(name, fields, file=path)
         for name, fields in (entries_in(servers).items() if isinstance(servers, dict) else ())
-        if isinstance(fields, dict) and fields.keys() & {"command", "url"} and re.fullmatch(r"[\w-]+", name)
+        if isinstance(fields, dict) and re.fullmatch(r"[\w-]+", name)
     ]
 
 

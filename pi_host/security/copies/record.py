@@ -109,9 +109,8 @@ def has_record(scope: Scope) -> bool:
 
 def read_record(scope: Scope) -> Record:
     """Read all that this machine's record and the project's list."""
-    record = _read(own_path(scope), _base(scope))
-    shared = shared_path(scope)
-    return record.joined(_read(shared, _base(scope)).as_shared()) if shared else record
+    own, shared = _read_both(scope)
+    return own.joined(shared)
 
 
 def adopted_copies(scope: Scope) -> set[Path]:
@@ -120,12 +119,12 @@ def adopted_copies(scope: Scope) -> set[Path]:
     git tracks them, and the project's record does not list them. So it is on a branch that has a skill
     in place of the package that another branch gets it from.
     """
-    shared = shared_path(scope)
-    if not shared or not os.path.lexists(own_path(scope)):
-        return set()
-    unlisted = {copy.path for copy in _read(own_path(scope), _base(scope)).copies}
-    unlisted -= _read(shared, _base(scope)).paths
-    if not unlisted:
+    return _adopted(scope, *_read_both(scope)) if os.path.lexists(own_path(scope)) else set()
+
+
+def _adopted(scope: Scope, own: Record, shared: Record) -> set[Path]:
+    unlisted = {copy.path for copy in own.copies} - shared.paths
+    if scope.name == "user" or not unlisted:
         return set()
     from pi_host.security.copies.tracked import tracked_in
 
@@ -138,7 +137,8 @@ def copies_around(places: Places) -> set[Path]:
     found: set[Path] = set()
     for scope in (_ScopeAt(places, "user", places.agent_dir), *projects):
         with suppress(PiError):  # which the next change of packages reports
-            paths = {copy.path for copy in read_record(scope).copies} - adopted_copies(scope)
+            own, shared = _read_both(scope)
+            paths = {copy.path for copy in own.copies + shared.copies} - _adopted(scope, own, shared)
             found.update(path for path in paths if scope.name == "user" or _base(scope) in path.parents)
     return found
 
@@ -177,9 +177,14 @@ def _lines(record: Record, base: Path) -> Iterator[dict[str, Any]]:
         yield {"told": sorted(record.told)}
 
 
-def _read(path: Path, base: Path) -> Record:
+def _read_both(scope: Scope) -> tuple[Record, Record]:
+    """Read this machine's record and the committed one, which is empty for the user's scope."""
+    return _read(own_path(scope), _base(scope)), _read(shared_path(scope), _base(scope)).as_shared()
+
+
+def _read(path: Path | None, base: Path) -> Record:
     record = Record([], [], [], [])
-    text = read_text(path) if os.path.lexists(path) else ""
+    text = read_text(path) if path and os.path.lexists(path) else ""
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip() or line.startswith(_CONFLICT_MARKS):
             continue

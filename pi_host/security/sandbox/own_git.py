@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from pi_host.config.places import repository_top
 from pi_host.security.programs import search_path
 from pi_host.security.sandbox.interface import Access
 from pi_host.security.sandbox.repositories import git_folders
@@ -63,7 +64,7 @@ def folder_with_git(cwd: Path, scratch: Path) -> Path | None:
 
 def top_above(cwd: Path) -> Path | None:
     """Return the top folder of a repository that the project is only a part of."""
-    top = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None)
+    top = repository_top(cwd)
     return None if top in (cwd, Path.home().resolve()) else top
 
 

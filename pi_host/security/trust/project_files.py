@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pi_common.layouts.resources import KINDS, named_paths
-from pi_host.config.places import Places
+from pi_host.config.places import Places, repository_top
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 
@@ -27,7 +27,7 @@ def protected(places: Places) -> list[Path]:
     """List what the project offers that needs trust."""
     own = [] if places.project_dir == places.agent_dir else [places.project_dir / n for n in _PROTECTED]
     home = Path.home().resolve()
-    top = _repository(places.cwd)
+    top = repository_top(places.cwd)
     folders = [f for f in (places.cwd, *places.cwd.parents) if f != home and f.is_relative_to(top or f)]
     shared = [f / _SHARED_SKILLS for f in folders if os.path.lexists(f / _SHARED_SKILLS)]
     return [*filter(os.path.lexists, own), *_apart_from_copies(shared, places)]
@@ -100,7 +100,7 @@ def _files(root: str, seen: set[tuple[int, int]]) -> Iterator[tuple[str, os.stat
 
 def _referenced(places: Places) -> list[Path]:
     """Paths in the repository that the settings, or a local package's manifests, point to."""
-    top = _repository(places.cwd) or places.cwd
+    top = repository_top(places.cwd) or places.cwd
     found: dict[Path, None] = {}
     pending = []
     with suppress(PiError):  # a file that cannot be read loads nothing, and is hashed all the same
@@ -119,7 +119,3 @@ def _referenced(places: Places) -> list[Path]:
             found[path] = None
             pending += [(path, entry) for entry in references(path)]
     return sorted(found)
-
-
-def _repository(cwd: Path) -> Path | None:
-    return next((folder for folder in (cwd, *cwd.parents) if os.path.exists(folder / ".git")), None)

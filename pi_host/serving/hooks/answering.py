@@ -10,11 +10,12 @@ from pi_common.other_agents.calling import Json, Verdict
 from pi_common.other_agents.known import CALLERS, WRITTEN_FOR
 from pi_common.runnable import GUARD_EVENT
 from pi_host.config.places import Places, Scope
+from pi_host.packages.other_agents.setting import listed_agents
+from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.plugins.command.asking import GUARDING
 from pi_host.serving.hooks import running
 from pi_host.serving.setup import Setup
 from pi_sdk.errors import PiError, describe
-from pi_sdk.files import read_json
 
 
 class Reply(NamedTuple):
@@ -76,8 +77,11 @@ def _speaker(agent: str, said: Json) -> str:
 
 def _has_own_entry(agent: str, event: str, scope: Scope, setup: Setup) -> bool:
     """Say whether the hooks are written out for this agent too, and so would run twice."""
-    listed = read_json(setup.places.scope_dir(scope) / "settings.json").get("otherAgents")
-    return isinstance(listed, list) and agent in listed and event in WRITTEN_FOR[agent][1].events
+    try:
+        listed = listed_agents(ScopeFiles.of(setup.places, scope))
+    except PiError:  # which the next change of packages reports
+        return False
+    return agent in listed and event in WRITTEN_FOR[agent][1].events
 
 
 def _after_failure(text: str, event: str, must_run: bool) -> Verdict:
