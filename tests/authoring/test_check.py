@@ -106,6 +106,12 @@ def test_where_the_code_and_its_permissions_disagree_is_named(user):
     ]
 
 
+def test_a_skills_link_may_start_from_base_dir_or_hold_a_placeholder(user):
+    files = skill("a", "[a]({baseDir}/here.md) [b]({baseDir}/gone.md) [c](issues/{number}.md)")
+    report = user.json("check", folder(user.cwd / "demo", files | {"skills/a/here.md": ""}), code=1)
+    assert ["gone.md" in problem["message"] for problem in report["problems"]] == [True]
+
+
 def test_a_tool_that_no_hook_returns_is_a_warning(user):
     code = extension("answer") + "\n@tool\ndef forgotten(): pass"
     assert (
