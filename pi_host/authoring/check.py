@@ -106,6 +106,6 @@ def _check_wheel(report: CheckReport, top: Path, facts: Contents, unpacked: Path
     for skill in (unpacked / file for file in packed.resources.get("skills", ())):
         with report.catching("skills"):
             for link in _LINK.findall(_CODE.sub("", read_body(skill))):
-                path = unquote(link).removeprefix("{baseDir}/")  # which stands for the skill's folder
-                if "{" not in path and not (skill.parent / path).exists():
+                file = unquote(link).removeprefix("{baseDir}/")  # which stands for the skill's folder
+                if "{" not in file and not (skill.parent / file).exists():
                     report.add("wheel", f"{skill} links to {link}, which is missing from the wheel")
