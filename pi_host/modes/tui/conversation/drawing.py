@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from itertools import groupby, starmap
 from typing import Any, ClassVar, cast
 
-from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 from rich import markdown as rich_markdown
@@ -16,6 +16,7 @@ from rich.style import Style
 from rich.text import Text
 from rich.theme import Theme
 
+from pi_host.modes.markdown import definition_text, image_text, new_parser
 from pi_host.modes.palette import syntax_role
 from pi_host.modes.tui.display.lines import Line
 from pi_sdk.text import printable
@@ -31,7 +32,7 @@ _ROLES = {
     "link_url": "mdLinkUrl",
     "block_quote": "mdQuote",
 }
-_PARSER = MarkdownIt("js-default")  # with tables, and with HTML left as the text that it is
+_PARSER = new_parser()
 _role_of = cache(syntax_role)
 
 
@@ -48,9 +49,18 @@ class _Heading(rich_markdown.Heading):
 
 
 class _Code(rich_markdown.CodeBlock):
+    """A block of code below its whole opening line, which may name a file as well as a language."""
+
+    def __init__(self, opening: str) -> None:
+        self.opening, self.lexer_name = opening, opening.partition(" ")[0] or "text"
+
+    @classmethod
+    def create(cls, markdown: rich_markdown.Markdown, token: Token) -> "_Code":
+        return cls(token.info.strip())
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text | Segments]:
         source = self.text.plain.rstrip("\n")
-        yield text(f"```{self.lexer_name.removeprefix('text')}", "mdCodeBlockBorder")
+        yield text(f"```{self.opening}", "mdCodeBlockBorder")
         if source.isascii() and "\t" not in source and max(map(len, source.split("\n"))) <= options.max_width:
             # Nothing needs wrapping, which is most of what laying out code costs.
             yield Segments(starmap(Segment, [*_tokens(source, self.lexer_name), ("\n", None)]))
@@ -85,11 +95,32 @@ class _Markdown(rich_markdown.Markdown):
     }
 
     def __init__(self, source: str, style: Style) -> None:
-        self.parsed, self.style = _PARSER.parse(source), style
+        self.parsed, self.style = list(_with_definitions_as_text(_PARSER.parse(source))), style
         for token in (child for each in self.parsed for child in each.children or ()):
-            token.type = token.type.replace("softbreak", "hardbreak")  # a model's line ends are meant
+            _spell_out(token)
         self.justify, self.hyperlinks = "default", False
         self.code_theme, self.inline_code_lexer, self.inline_code_theme = "", None, ""
+
+
+def _with_definitions_as_text(tokens: list[Token]) -> Iterator[Token]:
+    """Turn each run of link definitions into a paragraph, with one on each line."""
+    for are_definitions, run in groupby(tokens, lambda token: token.type == "definition"):
+        if are_definitions:
+            yield Token("paragraph_open", "p", 1)
+            yield Token("text", "", 0, content="\n".join(map(definition_text, run)))
+            yield Token("paragraph_close", "p", -1)
+        else:
+            yield from run
+
+
+def _spell_out(token: Token) -> None:
+    """Change an inline token of which Rich would show only a part."""
+    if token.type == "softbreak":
+        token.type = "hardbreak"  # a model's line ends are meant
+    elif token.type == "image":
+        token.type, token.content = "text", f"Image: {image_text(token)}"
+    elif token.type == "link_open" and token.attrs.get("title"):
+        token.attrs["href"] = f'{token.attrs["href"]} "{token.attrs["title"]}"'
 
 
 def markdown(source: str, name: str = "text") -> RenderableType:
