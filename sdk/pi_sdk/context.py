@@ -81,19 +81,19 @@ class UI:
 
     @_request(None)
     async def select(self, title: str, options: Sequence[str]) -> str | None:
-        """Ask for one of `options`."""
+        """Ask the user to choose one of `options`."""
 
     @_request(None)
     async def confirm(self, title: str, message: str = "") -> bool:
-        """Ask for a yes or a no."""
+        """Ask the user a yes-or-no question."""
 
     @_request(None)
     async def input(self, title: str, placeholder: str = "") -> str | None:
-        """Ask for a line of text."""
+        """Ask the user for a line of text."""
 
     @_request(None)
     async def editor(self, title: str, prefill: str = "") -> str | None:
-        """Ask for several lines of text."""
+        """Ask the user for several lines of text."""
 
     @_request(None)
     def notify(self, message: str, level: Literal["info", "warning", "error"] = "info") -> None:
@@ -101,23 +101,23 @@ class UI:
 
     @_request(None)
     def set_status(self, key: str, text: str | None) -> None:
-        """Put a few words in the footer, or with None take them away."""
+        """Show `text` in the terminal's footer. None removes the text set under `key`."""
 
     @_request(None)
     def set_widget(self, key: str, lines: Sequence[str] | None) -> None:
-        """Show lines above the editor, or with None take them away."""
+        """Show `lines` above the editor. None removes the lines set under `key`."""
 
     @_request("steer")
     def set_editor_text(self, text: str) -> None:
         """Replace what the user is typing."""
 
     async def show(self, key: str, component: Component | None, place: Place = "aboveEditor") -> None:
-        """Draw a component in the terminal as it is now, or with None take it away."""
+        """Draw a component once in the terminal. None removes the one drawn under `key`."""
         width = (await self._link.ask("status"))["width"]
         self._draw(key, place, component.render(width) if component and width else None)
 
     async def custom(self, dialog: Dialog) -> Any:
-        """Put a component in the editor's place until it gives a result. Outside the terminal: None."""
+        """Show `dialog` in place of the editor, and return its result (None outside the terminal)."""
         news, result = await self._link.ask("status"), None
         try:
             while news["width"] and result is None and not news.get("dismissed"):
@@ -233,7 +233,7 @@ class Context:
 
     @_request(None)
     def update(self, progress: str | ToolResult) -> None:
-        """In a tool: show what there is so far."""
+        """Report the progress of a running tool."""
 
     @_request(None)
     def add_tool(self, tool: Tool) -> None:
@@ -241,18 +241,18 @@ class Context:
 
     @_request(None)
     def remove_tool(self, name: str) -> None:
-        """Take away a tool that this extension added."""
+        """Remove a tool that this extension added."""
 
     @_request("tools")
     def register_server(self, name: str, entry: Mapping[str, Any] | None) -> None:
-        """Add an MCP server for this session, as an entry of `mcp.json`, or with None take it away.
+        """Add an MCP server for this session. `entry` is as in `mcp.json`; None removes the server.
 
-        It runs under this package's grant, and one with a `command` needs the permission `process`.
+        The server runs under this package's grant, and needs the permission `process` if it has a `command`.
         """
 
     @_request("calls")
     async def tools(self) -> list[dict[str, Any]]:
-        """Every tool: its name, description and parameters, and whether it is `active` and `callable`."""
+        """List each tool's name, description and parameters, and whether it is `active` and `callable`."""
 
     @_request("steer")
     def set_active_tools(self, names: Sequence[str]) -> None:
@@ -264,11 +264,11 @@ class Context:
 
     @_request(None)
     async def withheld(self, paths: Sequence[str]) -> list[str]:
-        """In a tool that reads many files: those of `paths` that tool policy keeps from this call."""
+        """List the `paths` that tool policy hides from this call. Use it in a tool that reads many files."""
 
     @_request("steer")
     def send_user_message(self, text: str, deliver_as: Literal["steer", "followUp"] = "followUp") -> None:
-        """Speak as the user. It starts a run, or waits in the queue of the one under way."""
+        """Send a message as the user. It starts a run, or is queued if one is under way."""
 
     @_request("steer")
     def send_message(
@@ -282,11 +282,11 @@ class Context:
 
     @_request("model")
     def append_usage(self, kind: str, usage: Usage) -> None:
-        """Count model work done elsewhere toward the session's totals and budget."""
+        """Add the usage of a model called elsewhere to the session's totals and budget."""
 
     @_request("conversation")
     async def entries(self) -> list[dict[str, Any]]:
-        """The session's entries, from its root to where it now stands."""
+        """List the session's entries, from the first to the current one."""
 
     @_request("steer")
     def set_session_name(self, name: str) -> None:
@@ -294,7 +294,7 @@ class Context:
 
     @_request("steer")
     def set_label(self, entry_id: str, label: str | None) -> None:
-        """Bookmark an entry, or with None remove the bookmark."""
+        """Bookmark a session entry. None removes the bookmark."""
 
     @_request("steer")
     async def set_model(self, pattern: str) -> None:
@@ -319,45 +319,46 @@ class Context:
     ) -> AssistantMessage:
         """Have a [child session](sessions.md#child-sessions) do a task, and return its last reply.
 
-        `tools` are some of the active ones; by default, the built-in. `budget` is like the setting. The
-        reply has the whole run's `usage`, and an `errorMessage` if it failed or met a budget.
+        `tools` names active tools, by default the built-in ones. `budget` has the form of the `budget`
+        setting. The reply has the whole run's `usage`, and an `errorMessage` if the run failed or reached a
+        budget.
         """
 
     @_request(None)
     async def credential(self, name: str) -> str | None:
-        """The key that the user saved in auth.json under `name`, if any."""
+        """Return the key that the user saved in auth.json under `name`, or None."""
 
     @_request(FULL_ACCESS)
     async def save_config(self, file: str, keys: Sequence[str], value: Any, *, project: bool = False) -> None:
-        """Set one value, or with None remove it, in a JSON file in `~/.pi/agent` or the project's `.pi`.
+        """Set one value in a JSON file in `~/.pi/agent` or the project's `.pi`. None removes the value.
 
-        The project stays trusted, so do it only at the user's word.
+        The project stays trusted, so call this only when the user asks.
         """
 
     @_request(FULL_ACCESS)
     async def package_servers(self) -> dict[str, dict[str, Any]]:
-        """The MCP servers that packages bring, by name, each as an entry of `mcp.json`."""
+        """Return the MCP servers of packages, by name, each as an entry of `mcp.json`."""
 
     @_request(FULL_ACCESS)
     async def admit_server(self, name: str, file: str, entry: Mapping[str, Any]) -> dict[str, Any]:
-        """Put an MCP server to the lock and policy, and get the `command`, `env` and `cwd` of a local one.
+        """Check an MCP server against the lock and policy. Return a local one's `command`, `env` and `cwd`.
 
-        `file` is the `mcp.json` that lists it, or empty for a package's.
+        `file` is the `mcp.json` that lists the server, or empty for a package's server.
         """
 
     @_request(FULL_ACCESS)
     async def lock_server(
         self, name: str, *, project: bool = False, offline: bool = False, proposal: str | None = None
     ) -> list[str]:
-        """Lock and install what an entry of `mcp.json` would fetch, and get the lines to show the user.
+        """Lock and install what a server in `mcp.json` would download, and return lines to show the user.
 
-        It raises if policy refuses the server. It counts as the user's consent, so do it only at their word.
-        A `proposal` of "accept" confines a new download to what it needs, and "ask" asks about that first.
+        Raises if policy refuses the server. The call counts as consent, so make it only when the user asks. A
+        `proposal` of "accept" confines a new download to what it needs, and "ask" asks the user first.
         """
 
     @_request("steer")
     async def agents(self) -> list[dict[str, Any]]:
-        """Packages' agents: `name`, `description`, `prompt`, and `tools` and `model` or None."""
+        """List packages' subagents: `name`, `description`, `prompt`, and `tools` and `model` (or None)."""
 
     @_request("steer")
     def compact(self, instructions: str | None = None) -> None:
@@ -369,15 +370,15 @@ class Context:
 
     @_request(None)
     async def wait_until_idle(self) -> None:
-        """In a command: wait until no run is under way or about to start."""
+        """Wait until no run is under way or about to start. Use it in a command."""
 
     @_request(None)
     async def context_usage(self) -> dict[str, Any] | None:
-        """How full the model's window is: `tokens`, `contextWindow` and `percent`."""
+        """Return how full the model's context window is: `tokens`, `contextWindow` and `percent`."""
 
     @_request("calls")
     async def commands(self) -> list[dict[str, Any]]:
-        """The `/commands` of extensions, templates and skills, as RPC's `get_commands` gives them."""
+        """List the `/commands` of extensions, templates and skills, as RPC's `get_commands` does."""
 
     # These serve Pi's API, in the Node runtime.
 

@@ -30,9 +30,9 @@ def command(
     name: str | None = None,
     complete: Callable[..., Any] | None = None,
 ) -> Command | Callable[[Callable[..., Any]], Command]:
-    """Make a command of a function, plain or async.
+    """Turn a plain or async function into a `/command`.
 
-    It may take `args`, the text after the name, and `ctx`. A string that it returns is shown to the user.
+    The function may take `args`, the text after the name, and `ctx`. The user sees any string it returns.
 
     `complete` is called while the user types the arguments, and may take `args` and `ctx` too. It returns
     whole values for `args`: a list, or a dict with a description for each. The terminal offers those that
@@ -48,7 +48,7 @@ def command(
 
 @record
 class Flag:
-    """A `--name` on the command line. Its value is in `ctx.flags[name]`."""
+    """A command-line option, `--name`. Its value is in `ctx.flags[name]`."""
 
     name: str
     description: str = ""
@@ -58,7 +58,7 @@ class Flag:
 
 @record
 class Shortcut:
-    """A key in the terminal, written as in keybindings.json. `function` may take `ctx`."""
+    """A keyboard shortcut. `name` is the key, written as in keybindings.json. `function` may take `ctx`."""
 
     function: Callable[..., Any]
     name: str
@@ -67,7 +67,7 @@ class Shortcut:
 
 @record
 class Renderer:
-    """Shows the results of the tool, or the custom messages of the type, called `name`.
+    """A custom look for a tool's results or for custom messages. `name` is the tool or the message type.
 
     `function` may take `message` and `ctx`, and returns Markdown, or None for the usual look.
     """
@@ -80,13 +80,13 @@ class Renderer:
 class Sandbox:
     """A back end for `--sandbox`: a container, a virtual machine or another host for the built-in tools.
 
-    `function` may take `hosts`, the network allow-list that it is to enforce, and `ctx`. It returns the
-    command that starts a Python with pi-host installed, where the workspace has the path `ctx.cwd`. The host
-    adds Python's arguments, and talks to it on stdin and stdout.
+    `function` may take `hosts`, the network allow-list to enforce, and `ctx`. It returns the command that
+    starts a Python with pi-host installed, where the workspace has the path `ctx.cwd`. The host adds Python's
+    arguments, and talks to the process on stdin and stdout.
 
-    It may also take `paths`, each with the access to give it ("write", "read" or "none"; parents first),
-    `env`, the variables that the tools are to have, and `proxy_port`, where the host enforces `hosts` on
-    127.0.0.1. `also` are other names that choose it.
+    `function` may also take `paths`, each with its access ("write", "read" or "none"; parents first), `env`,
+    the tools' environment variables, and `proxy_port`, where the host enforces `hosts` on 127.0.0.1. `also`
+    lists other names for the back end.
     """
 
     function: Callable[..., Any]
@@ -107,10 +107,11 @@ class SessionStore:
 
 @record
 class Subcommand:
-    """A `pi NAME ...` in the shell. The program's own commands keep their names.
+    """A shell command, `pi NAME ...`. It cannot replace a built-in command.
 
-    `function` may take `args`, the words after the name, and `ctx`. It returns an exit code, or text
-    to print. Or it is the `"module:name"` of a `click` command, which finds the context in `obj`.
+    `function` may take `args`, the words after the name, and `ctx`. It returns an exit code, or text to
+    print. `function` may instead be the `"module:name"` of a `click` command, which finds the context in
+    `obj`.
     """
 
     function: Callable[..., Any] | str

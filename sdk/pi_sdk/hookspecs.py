@@ -1,11 +1,12 @@
 """Every hook that an extension can implement.
 
-Declaring hooks take nothing and must depend only on the package's own files: the host caches what
+Declaring hooks take no arguments and must depend only on the package's own files: the host caches what
 they return, and imports the extension only when something that it declared is needed.
 
-Event hooks may take `event` and `ctx`, and may be plain or async. They run in order: built-in, user,
-project, then by name; `@hookimpl(tryfirst=True)` goes before all that, and `trylast` after. Returning None
-changes nothing. `event` is the hook's own copy. Its type, and that of the answer, are in `pi_sdk.events`.
+Event hooks may take `event` and `ctx`, and may be plain or async. Built-in hooks run first, then the user's,
+then the project's, each group by name. `@hookimpl(tryfirst=True)` moves a hook to the front, and `trylast`
+to the end. Returning None changes nothing. Each hook gets its own copy of `event`, a dict. The types of
+events and answers are in `pi_sdk.events`.
 """
 
 from __future__ import annotations
@@ -68,7 +69,7 @@ def pi_providers() -> Iterable[Provider]:
 
 @hookspec
 def pi_skills() -> Paths:
-    """Declare skill files or folders, beyond those in `skills/`. Paths count from the extension's folder."""
+    """Declare skill files or folders outside `skills/`, by paths relative to the extension's folder."""
 
 
 @hookspec
@@ -88,7 +89,7 @@ def pi_flags() -> Iterable[Flag]:
 
 @hookspec
 def pi_shortcuts() -> Iterable[Shortcut]:
-    """Declare keys for the terminal."""
+    """Declare keyboard shortcuts for the terminal."""
 
 
 @hookspec
@@ -105,23 +106,24 @@ def pi_sandboxes() -> Iterable[Sandbox]:
 def pi_scanners() -> Iterable[Scanner]:
     """Declare scanners, which add findings to `pi audit` and `pi info`.
 
-    Define this in the extension's own file, or import it there by name: it is looked for with nothing run.
+    Define this hook in the extension's own file, or import it there by name: the host finds it without
+    running code.
     """
 
 
 @hookspec
 def pi_session_stores() -> Iterable[SessionStore]:
-    """Declare places to keep sessions in."""
+    """Declare storage back ends for sessions."""
 
 
 @_event(None)
 def pi_session_start(event: events.SessionStart, ctx: Context) -> None:
-    """A session opened. `reason` is startup, reload, new, resume or fork. The place for `ctx.add_tool`."""
+    """A session opened. `reason` is startup, reload, new, resume or fork. Call `ctx.add_tool` here."""
 
 
 @_event(None)
 def pi_resources_discover(event: events.ResourcesDiscover, ctx: Context) -> events.Resources | None:
-    """Follows `pi_session_start`, with `cwd` and `reason`.
+    """The host is collecting resources, after `pi_session_start`: `cwd`, `reason`.
 
     Return `skillPaths`, `promptPaths` or `themePaths` to add resources that depend on the environment.
     """
@@ -139,14 +141,14 @@ def pi_session_info_changed(event: events.SessionInfoChanged, ctx: Context) -> N
 
 @_event("full access")  # as an entry may hold a key
 def pi_mcp_servers_change(event: events.McpServersChange, ctx: Context) -> None:
-    """An extension has added or removed an MCP server. `servers` leaves out those of confined packages."""
+    """An extension added or removed an MCP server. `servers` omits confined packages' servers."""
 
 
 @_event(None)
 def pi_session_before_switch(event: events.BeforeSwitch, ctx: Context) -> events.Cancel | None:
     """Another session is about to open: `reason` (new or resume), `targetSessionFile`.
 
-    Return `{"cancel": True}` to stay.
+    Return `{"cancel": True}` to prevent the switch.
     """
 
 
@@ -154,7 +156,7 @@ def pi_session_before_switch(event: events.BeforeSwitch, ctx: Context) -> events
 def pi_session_before_fork(event: events.BeforeFork, ctx: Context) -> events.Cancel | None:
     """The session is about to be forked: `entryId`, `position` (before or at).
 
-    Return `{"cancel": True}` to stay.
+    Return `{"cancel": True}` to prevent the fork.
     """
 
 
@@ -170,33 +172,35 @@ def pi_session_before_compact(event: events.BeforeCompact, ctx: Context) -> even
 
 @_event("conversation")
 def pi_session_compact(event: events.Compacted, ctx: Context) -> None:
-    """A compaction was saved: `compactionEntry`, `fromExtension`, `reason`, `willRetry`."""
+    """A summary of older messages was saved: `compactionEntry`, `fromExtension`, `reason`, `willRetry`."""
 
 
 @_event("conversation")
 def pi_session_compact_failed(event: events.CompactFailed, ctx: Context) -> None:
-    """A compaction changed nothing: `reason`, `aborted`, `errorMessage`."""
+    """Summarising older messages failed or was stopped: `reason`, `aborted`, `errorMessage`."""
 
 
 @_event("conversation")
 def pi_session_before_tree(event: events.BeforeTree, ctx: Context) -> events.TreeAnswer | None:
-    """The session is about to move to another entry.
+    """The session is about to move to another entry in its tree.
 
     `preparation` has `targetId`, `oldLeafId`, `commonAncestorId`, `entriesToSummarize` and
-    `userWantsSummary`. Return `{"cancel": True}`, or `{"summary": {"summary": ...}}`.
+    `userWantsSummary`. Return `{"cancel": True}`, or `{"summary": {"summary": ...}}` to summarise the old
+    branch.
     """
 
 
 @_event(None)
 def pi_session_tree(event: events.TreeMoved, ctx: Context) -> None:
-    """The session moved: `newLeafId`, `oldLeafId`, `summaryEntry`."""
+    """The session moved to another entry in its tree: `newLeafId`, `oldLeafId`, `summaryEntry`."""
 
 
 @_event("conversation")
 def pi_input(event: events.Input, ctx: Context) -> events.InputAnswer | None:
-    """The user said something, and templates are not yet expanded: `text`, `images`, `source`.
+    """The user sent a prompt, and templates are not yet expanded: `text`, `images`, `source`.
 
-    Return `{"action": "transform", "text": ...}` to rewrite it, or `{"action": "handled"}` to end it here.
+    Return `{"action": "transform", "text": ...}` to rewrite the prompt, or `{"action": "handled"}` to keep it
+    from the model.
     """
 
 
@@ -210,31 +214,31 @@ def pi_user_bash(event: events.UserBash, ctx: Context) -> events.BashAnswer | No
 
 @_event("conversation")
 def pi_before_agent_start(event: events.BeforeAgentStart, ctx: Context) -> events.StartAnswer | None:
-    """A run is about to start: `prompt`, `images`, `systemPrompt`.
+    """A run (the agent's work on a prompt) is about to start: `prompt`, `images`, `systemPrompt`.
 
-    Return `systemPrompt` to replace it for this run, or `message` (`customType`, `content`, `display`)
-    to add one after the user's.
+    Return `systemPrompt` to replace it for this run, or `message` (`customType`, `content`, `display`) to add
+    a message after the prompt.
     """
 
 
 @_event(None)
 def pi_agent_start(event: events.Event, ctx: Context) -> None:
-    """The loop started."""
+    """The agent started its loop of turns."""
 
 
 @_event("conversation")
 def pi_agent_end(event: events.AgentEnd, ctx: Context) -> None:
-    """The loop ended, having added `messages`. If `willRetry`, it starts again."""
+    """The agent's loop ended, having added `messages`. If `willRetry` is true, the loop starts again."""
 
 
 @_event(None)
 def pi_agent_before_settle(event: events.BeforeSettle, ctx: Context) -> events.TurnAnswer | None:
-    """The agent is about to go idle. Answered like `pi_turn_end`."""
+    """The agent is about to go idle. Return `entries` or `continue`, as from `pi_turn_end`."""
 
 
 @_event(None)
 def pi_agent_settled(event: events.AgentSettled, ctx: Context) -> None:
-    """The agent is idle. `aborted` says whether it was stopped."""
+    """The agent is idle. `aborted` says whether its run was stopped."""
 
 
 @_event(None)
@@ -244,9 +248,9 @@ def pi_turn_start(event: events.Event, ctx: Context) -> None:
 
 @_event("conversation")
 def pi_turn_end(event: events.TurnEnd, ctx: Context) -> events.TurnAnswer | None:
-    """A turn is saved: `message`, `toolResults`, and the `entries` that earlier hooks proposed.
+    """A turn was saved: `message`, `toolResults`, and the `entries` that earlier hooks proposed.
 
-    Return `entries` (of type custom, custom_message or context_edit) to append them, and
+    Return `entries` (of type custom, custom_message or context_edit) to add them to the session, and
     `"continue": True` for one more turn.
     """
 
@@ -258,7 +262,7 @@ def pi_context(event: events.Messages, ctx: Context) -> events.MessagesAnswer | 
 
 @_event("conversation")
 def pi_context_with_system(event: events.Messages, ctx: Context) -> events.MessagesAnswer | None:
-    """Like `pi_context` and after it, with a system message (prompt and tools) leading `messages`."""
+    """Works like `pi_context` and runs after it, but `messages` starts with the system prompt and tools."""
 
 
 @_event("conversation")
@@ -268,55 +272,56 @@ def pi_message_start(event: events.MessageEvent, ctx: Context) -> None:
 
 @_event("conversation")
 def pi_message_update(event: events.MessageUpdate, ctx: Context) -> None:
-    """A piece of the reply arrived, in `assistantMessageEvent`. The stream waits for this hook."""
+    """A piece of the model's reply arrived, in `assistantMessageEvent`. The stream waits for this hook."""
 
 
 @_event("conversation")
 def pi_message_end(event: events.MessageEvent, ctx: Context) -> events.MessageAnswer | None:
-    """A `message` is whole and about to be saved. Return another `message` of its role to replace it."""
+    """A `message` is complete and about to be saved. Return a `message` of the same role to replace it."""
 
 
 @_event("calls")
 def pi_tool_call(event: events.ToolCallEvent, ctx: Context) -> events.ToolCallAnswer | None:
-    """A validated call is about to run: `toolName`, `toolCallId`, `input`, `parentToolCallId`.
+    """A validated tool call is about to run: `toolName`, `toolCallId`, `input`, `parentToolCallId`.
 
-    Return `{"block": True, "reason": ...}` to stop it. Return `input`, or change `event["input"]`, to
-    rewrite it; it is validated again. If this hook raises or hangs, the call is blocked. A confined package
-    needs `tools` and `steer` to rewrite.
+    Return `{"block": True, "reason": ...}` to stop it. Return `input`, or change `event["input"]`, to rewrite
+    the arguments, which are validated again. If this hook raises or hangs, the call is blocked. A confined
+    package needs `tools` and `steer` to rewrite.
     """
 
 
 @_event("calls")
 def pi_tool_result(event: events.ToolResultEvent, ctx: Context) -> events.ToolResultAnswer | None:
-    """A call has run: `toolName`, `toolCallId`, `input`, `content`, `details`, `isError`.
+    """A tool call has run: `toolName`, `toolCallId`, `input`, `content`, `details`, `isError`.
 
-    Return `content`, `details` or `isError` to replace them. A confined package needs `tools` and `steer`.
+    Return `content`, `details` or `isError` to replace them, for which a confined package needs `tools` and
+    `steer`.
     """
 
 
 @_event("calls")
 def pi_tool_execution_start(event: events.ExecutionStart, ctx: Context) -> None:
-    """A call was taken up: `toolCallId`, `toolName`, `args`."""
+    """The host began to handle a tool call: `toolCallId`, `toolName`, `args`."""
 
 
 @_event("calls")
 def pi_tool_execution_update(event: events.ExecutionUpdate, ctx: Context) -> None:
-    """A call reported a `partialResult`."""
+    """A running tool reported progress, in `partialResult`."""
 
 
 @_event("calls")
 def pi_tool_execution_end(event: events.ExecutionEnd, ctx: Context) -> None:
-    """A call ended: `toolCallId`, `toolName`, `result`, `isError`, `durationMs`."""
+    """A tool call ended: `toolCallId`, `toolName`, `result`, `isError`, `durationMs`."""
 
 
 @_event("providers")
 def pi_before_provider_headers(event: events.ProviderHeaders, ctx: Context) -> events.HeadersAnswer | None:
-    """A request is about to go with `headers`. Change or return them; a value of None removes one."""
+    """A model request is about to be sent with `headers`. Change or return them; None removes a header."""
 
 
 @_event("providers")
 def pi_before_provider_request(event: events.ProviderRequest, ctx: Context) -> events.RequestAnswer | None:
-    """A request is about to go with `payload` as its body. Return another body to send that."""
+    """A model request is about to be sent with `payload` as its body. Return a body to send instead."""
 
 
 @_event("providers")
@@ -326,7 +331,7 @@ def pi_after_provider_response(event: events.ProviderResponse, ctx: Context) -> 
 
 @_event("providers")
 def pi_provider_stream_event(event: events.ProviderStreamEvent, ctx: Context) -> None:
-    """A model server sent `data`, in its own format."""
+    """A model server streamed one event, as `data` in the server's own format."""
 
 
 @_event(None)
@@ -346,4 +351,4 @@ def pi_ui_prompt_start(event: events.UiPrompt, ctx: Context) -> None:
 
 @_event("conversation")
 def pi_ui_prompt_end(event: events.UiPrompt, ctx: Context) -> None:
-    """That dialog closed."""
+    """An extension's dialog closed."""

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @record
 class State(Generic[T]):
-    """A versioned JSON document that follows the branch: going back in the tree brings back its value.
+    """A versioned JSON value saved in the session. Going back in the session's tree restores its old value.
 
     `migrations[n]` turns a value saved at version `n` into one for version `n + 1`.
     """

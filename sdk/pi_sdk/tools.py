@@ -37,21 +37,21 @@ class ToolOptions(TypedDict, total=False):
 
 @record
 class Tool:
-    """A function with what the host and the model need to know of it. Make one with `@tool`.
+    """A function that the model can call, with its settings. Make one with `@tool`.
 
     Attributes:
         parameters: A JSON Schema to use in place of the one from the signature. Arguments then
             arrive as plain JSON values.
         active: Whether the model is offered the tool without the user naming it.
-        alone: A turn that calls this tool runs its calls one after another.
-        repeatable: Running a call twice does no harm, so one cut short by a crash is run again.
+        alone: If true, a turn that calls this tool runs all its calls one at a time.
+        repeatable: If true, a call is safe to run twice, so one cut short by a crash runs again.
         writes: The parameter that names a file the tool changes. Calls on one file take turns.
         guidelines: Lines for the system prompt while the tool is active.
         render_call: Shows a call in the terminal. It may take `arguments`, not yet validated, and `ctx`.
             The first line that it returns follows the tool's name. The rest is Markdown, shown before
             the tool runs.
-        render_result: Shows a result that is no error. It may take `message` and `ctx`, and returns
-            Markdown. Unlike a `Renderer`, these two need no permission.
+        render_result: Shows a successful result. It may take `message` and `ctx`, and returns
+            Markdown. Unlike a `Renderer`, neither function needs a permission.
     """
 
     function: Callable[..., Any]
@@ -113,7 +113,7 @@ def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]
 def tool(
     function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a tool of a function, plain or async. `options` are the attributes of `Tool`.
+    """Turn a plain or async function into a tool. `options` are the attributes of `Tool`.
 
     The schema comes from the signature, and the descriptions from the docstring and from
     `Annotated[int, "text"]`. A parameter named `ctx` receives the `Context`. The function returns a
