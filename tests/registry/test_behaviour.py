@@ -241,3 +241,12 @@ def test_pages_lead_with_what_it_does_as_text_and_each_place_leads_to_its_line(s
         assert not any(words in page.inner_text("main") for words in ("no code", "safe"))
         page.locator(".findings a").click()
         assert trick in page.inner_text(":target")
+
+
+def test_releases_that_reach_a_port_of_this_machine_can_be_compared():
+    def stored(*uses):
+        return json.loads(json.dumps(behaviour_tables.stored_form(Behaviour(uses), "a.whl")))
+
+    local = Use("network", "localhost", "a.py", 1, ports=("8080",))
+    assert behaviour_tables.news(stored(local), stored())["uses"]["network"][0]["ports"] == ["8080"]
+    assert not behaviour_tables.news(stored(local), stored(local))["uses"]["network"]

@@ -94,7 +94,8 @@ def as_behaviour(table: Table) -> Behaviour:
 
 def as_use(kind: UseKind, entry: Entry) -> Use:
     """Turn an entry of a table's `uses` back into a value."""
-    return Use(kind, **{key: value for key, value in entry.items() if key != "archive"})
+    fields = {key: value for key, value in entry.items() if key not in ("archive", "ports")}
+    return Use(kind, **fields, ports=tuple(entry.get("ports", ())))
 
 
 def as_suspicion(entry: Entry) -> Suspicion:
