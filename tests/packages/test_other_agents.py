@@ -9,6 +9,7 @@ from pi_common.layouts.plugins.commands import pieces
 from pi_common.layouts.reading import read_folder
 from pi_common.left_out import in_words
 from pi_common.other_agents import claude_code, gemini_cli
+from pi_common.other_agents.set_up import Search
 from pi_host.plugins.command.tool_names import matches, matches_tool
 from pi_host.security import sandbox
 from pi_sdk import PiError
@@ -371,6 +372,15 @@ def test_importing_turns_on_nothing_that_was_off(user):
     saved = json.loads((user.agent_dir / "mcp.json").read_text())["mcpServers"]
     assert {name: each.get("enabled") for name, each in saved.items()} == {"a": False, "b": False, "on": None}
     assert not user.loaded()
+
+
+def test_importing_follows_the_variable_that_moves_gemini_cli(tmp_path):
+    for place in ("moved", "project"):
+        folder(tmp_path / place, {".gemini/settings.json": {"mcpServers": {place: {"command": "a"}}}})
+    for place, in_project in (("moved", False), ("project", True)):
+        search = Search(tmp_path / "project", {"GEMINI_CLI_HOME": str(tmp_path / "moved")}, in_project)
+        [found] = gemini_cli.AGENT.find_set_up(search)
+        assert list(found.entries) == [place]
 
 
 def test_agents_are_said_to_be_left_out_only_without_the_subagent_package(user):

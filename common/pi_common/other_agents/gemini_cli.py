@@ -87,7 +87,8 @@ def _finish(parts: Parts) -> None:
 def _find_set_up(search: Search) -> Iterator[Found]:
     from pi_common.other_agents.set_up import FoundServers, NotImported, has_own_hooks, table_at, words_at
 
-    home = (search.cwd if search.in_project else Path.home()) / ".gemini"
+    users_base = Path(search.env.get("GEMINI_CLI_HOME") or Path.home())
+    home = (search.cwd if search.in_project else users_base) / ".gemini"
     rules = read_json(home / "extensions/extension-enablement.json")
     for extension in _installed_extensions(home / "extensions"):
         overrides = words_at(table_at(rules, extension.name), "overrides")
