@@ -25,3 +25,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, PiError):
         return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def with_hint(error: PiError) -> str:
+    """Join an error's message and its hint, if it has one, on one line."""
+    return f"{error.message}. {error.hint}" if error.hint else error.message

@@ -93,6 +93,13 @@ async def test_a_package_gets_its_values_and_its_secret_is_in_one_file(
     assert user.json("config", "get", "jira")[2]["isSet"] == (not permissions)
 
 
+def test_a_problem_that_has_no_remedy_is_shown_without_one(user):
+    user.install(folder(user.home / "jira", {"extensions/a.py": CODE, "pi.toml": MANIFEST}))
+    (user.agent_dir / "auth.json").write_text("[]")
+    shown = user("list").stdout
+    assert "expected a JSON object" in shown and "None" not in shown
+
+
 def test_an_install_in_a_terminal_asks_for_what_is_required(pi, user, server):
     server.npm("jira", "1.0.0", {"extensions/a.py": CODE, "pi.toml": MANIFEST})
     answers = [("Install?", "y\n"), ("site:", "a.test\n"), ("TOKEN:", "hush\n")]

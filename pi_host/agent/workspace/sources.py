@@ -19,7 +19,7 @@ from pi_host.packages.store.leases import StoreLease
 from pi_host.plugins import discovery
 from pi_host.plugins.extension import Extension
 from pi_host.resources.library import Found
-from pi_sdk import PiError
+from pi_sdk.errors import PiError, with_hint
 
 ESSENTIAL = ("builtin:tools", "builtin:providers", "builtin:themes")  # --no-extensions leaves these on
 _OPTION = {"extensions": "extensions", "skills": "skills", "prompts": "prompt_templates", "themes": "themes"}
@@ -127,7 +127,7 @@ class Sources:
                 check_accepted(package, written, own, self._places)
                 self._note(f"{package.name}: {error.message}")
                 return with_values(package, written, self._places)
-            self._warnings.append(f"{package.source} was not loaded: {error.message}. {error.hint}")
+            self._warnings.append(f"{package.source} was not loaded: {with_hint(error)}")
             self.held_back.append(HeldBack(package.name, package.entry, package.may_guard()))
             return None
 

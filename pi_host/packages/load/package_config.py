@@ -9,7 +9,7 @@ from pi_host.packages.load.accepted import Accepted
 from pi_host.packages.load.configured import configured, secrets_entry
 from pi_host.packages.load.package import InstalledPackage
 from pi_host.packages.scopes.installation import Installation, config_in
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, with_hint
 
 if TYPE_CHECKING:
     from pi_host.packages.resolve.plan import Change
@@ -34,7 +34,7 @@ def settings_problems(packages: Iterable[InstalledPackage], places: Places, proj
             written = written_for(package.name, places, project)
             configured(package, written, places, written_for(package.name, places, False))
         except PiError as error:
-            found[package.origin] = f"{error.message}. {error.hint}"
+            found[package.origin] = with_hint(error)
     return found
 
 

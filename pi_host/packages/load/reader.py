@@ -31,7 +31,7 @@ from pi_host.security.gate.decide import decide
 from pi_host.security.gate.decision import Decision
 from pi_host.security.gate.grants import NOT_ENFORCED, Grant, wishes_in_words
 from pi_host.security.gate.rules import Rules
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, with_hint
 
 _NOT_CONTENT = ("node_modules", "__pycache__", "venv")
 _MANIFESTS = [file for file in MANIFESTS if file.startswith(".")]  # those in hidden folders
@@ -128,7 +128,7 @@ class ScopeReader:
             if status.grant and status.grant.unenforced:
                 raise PiError(f"its permissions are {NOT_ENFORCED}", "Run `pi install` to agree to that.")
         except PiError as error:
-            status.problem = one_line(error)
+            status.problem = with_hint(error)
         return status
 
     def _keep_whole(self, status: PackageStatus, required: Collection[str]) -> None:
@@ -158,8 +158,9 @@ class ScopeReader:
     def _requested(self, item: Listed) -> PackageStatus:
         source = item.source
         if source is None:
+            assert item.problem
             return PackageStatus(
-                item.spec, item.spec, self._scope.name, item.spec, problem=one_line(item.problem)
+                item.spec, item.spec, self._scope.name, item.spec, problem=with_hint(item.problem)
             )
         installed = self._installed.get(source.id)
         if installed and installed.pin.requested == source.portable:
@@ -184,7 +185,7 @@ class ScopeReader:
                     self._read_folder(status)
                 self._judge(status, item.pin, item.subject._replace(name=status.name), item.grant)
             except PiError as error:
-                status.problem = one_line(error)
+                status.problem = with_hint(error)
         return self._seen[id_]
 
     def read_stored(self, status: PackageStatus, item: Installation, key: str) -> None:
@@ -312,8 +313,3 @@ def _paths(top: Path) -> Iterable[str]:
             name for name in folders if is_new and name[0] != "." and name not in _NOT_CONTENT
         )
         yield from (f"{folder}/{name}" for name in (*folders, *sorted(files)))
-
-
-def one_line(error: PiError | None) -> str:
-    """Join an error's message and its hint."""
-    return f"{error.message}. {error.hint}" if error and error.hint else str(error)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pi_common.permissions import Permissions
-from pi_host.packages.load.reader import ScopeReader, one_line, raise_unless_allowed
+from pi_host.packages.load.reader import ScopeReader, raise_unless_allowed
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.lock import parse_lock, pins_for
 from pi_host.packages.scopes.behaviour import inspector_of, inspector_of_server
@@ -15,7 +15,7 @@ from pi_host.packages.store.marks import Watch
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.leeway import Leeway
 from pi_host.security.gate.rules import Rules
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, with_hint
 
 
 def server_status(
@@ -48,7 +48,7 @@ def server_status(
             decision.raise_if_refused()
             status.grant = decision.grant if candidate.kind == "server" else None
     except PiError as error:
-        status.problem = one_line(error)
+        status.problem = with_hint(error)
     return status
 
 

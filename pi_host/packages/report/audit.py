@@ -12,7 +12,6 @@ from pi_common.layouts.reading import read_folder
 from pi_common.layouts.resources import configured
 from pi_common.permissions import Permissions, table_of
 from pi_common.signatures import Signer
-from pi_host.packages.load.reader import one_line
 from pi_host.packages.load.servers import server_status
 from pi_host.packages.lock import Pin, parse_lock
 from pi_host.packages.report.pinned_files import artefact_of, key_with_modules
@@ -38,7 +37,7 @@ from pi_host.security.audit.mcp_pins import downloads, unpinned, unpinned_downlo
 from pi_host.security.gate.candidate import Inspection, Subject
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, with_hint
 
 
 @dataclass
@@ -274,7 +273,7 @@ def _judge(package: Audited, fetcher: Fetcher, rules: Rules, wanted: Permissions
     package.access = "library" if pin.library else access_in_words(decision.grant, package.behaviour.scripts)
     if decision.refusal:
         is_passed_over = rules.passes_over_signer_of(subject._replace(signer=pin.signer))
-        package.add("policy", one_line(decision.refusal) if is_passed_over else decision.refusal.message)
+        package.add("policy", with_hint(decision.refusal) if is_passed_over else decision.refusal.message)
     elif decision.grant.unenforced:
         package.add("unenforced", f"its permissions are {decision.grant}")
     if not (pin.library or pin.signer or package.signer):

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pi_common.modules import Module, modules_of
-from pi_host.packages.load.reader import one_line
 from pi_host.packages.lock import Pin, reachable
 from pi_host.packages.node.compiled import compiled_key, drafts_of
 from pi_host.packages.node.runtime import NAME, runtime_key, runtime_modules
@@ -20,7 +19,7 @@ from pi_host.packages.sources.wheel.origin import best_file
 from pi_host.packages.store.artefacts import ArtefactRecord, PackageStore, faults_in, scan
 from pi_host.security.gate.decide import decide
 from pi_host.security.gate.rules import Rules
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, with_hint
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def verify_scope(locked: Locked, fetcher: Fetcher, rules: Rules) -> tuple[int, l
         found = _faults(item, locked, fetcher, is_dropped=is_dropped)
         faults += [Fault(item.pin.name, scope, problem, file) for problem, file in found]
         if refusal:
-            problem = one_line(refusal) if is_dropped else refusal.message
+            problem = with_hint(refusal) if is_dropped else refusal.message
             faults.append(Fault(item.pin.name, scope, problem, rule=refusal.rule))
     if any(item.pin.runtime for item in installed.values()):
         found = _tree_faults(runtime_key(), None, runtime_modules(), {}, (), fetcher)

@@ -14,7 +14,7 @@ from pi_host.packages.node.runtime import runtime_modules
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.graph import GraphNode
 from pi_host.packages.sources.ranges import npm_needs_newer
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, with_hint
 from pi_sdk.files import read_json
 from pi_sdk.text import first_few
 
@@ -55,7 +55,7 @@ def missing_node() -> str | None:
     try:
         require_node()
     except PiError as error:
-        return f"TypeScript extensions will not run: {error.message}. {error.hint}"
+        return f"TypeScript extensions will not run: {with_hint(error)}"
     return None
 
 
