@@ -40,7 +40,7 @@ class Unseen(StrEnum):
     ABSENT = "code that is not in the package"
 
 
-_OF_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED, Unseen.BUNDLED)
+OF_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED, Unseen.BUNDLED)
 
 
 class Use(NamedTuple):
@@ -57,7 +57,7 @@ class Use(NamedTuple):
     @property
     def key(self) -> tuple[str, str, str]:
         """What tells it from other uses. Each of a package's own files that is not read counts apart."""
-        is_whole_file = self.kind == "unknown" and self.value in _OF_WHOLE_FILES and not self.dependency
+        is_whole_file = self.kind == "unknown" and self.value in OF_WHOLE_FILES and not self.dependency
         return self.kind, self.value, self.file if is_whole_file else ""
 
     def with_port(self, port: str | None) -> "Use":

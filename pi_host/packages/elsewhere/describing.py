@@ -7,6 +7,7 @@ from pi_host.packages.elsewhere.items import Item
 from pi_host.packages.elsewhere.secrets import fit_to_show
 from pi_host.packages.load.status import PackageStatus
 from pi_host.packages.report.rows import row_of
+from pi_sdk.text import first_few
 
 _MAX_NAMES = 5  # in a line
 
@@ -31,8 +32,7 @@ def in_brief(items: Sequence[Item]) -> list[list[str]]:
         groups.setdefault((item.label, item.site.shown(item.found_in or item.path)), []).append(item.name)
     rows = []
     for (label, place), names in groups.items():
-        distinct = list(dict.fromkeys(names))
-        more = f" and {len(distinct) - _MAX_NAMES} more" if len(distinct) > _MAX_NAMES else ""
+        distinct = [name[:60] for name in dict.fromkeys(names)]
         counted = f"{len(names)} {label}s" if names[1:] else f"1 {label}"
-        rows.append([counted, place, ", ".join(name[:60] for name in distinct[:_MAX_NAMES]) + more])
+        rows.append([counted, place, first_few(distinct, _MAX_NAMES)])
     return rows

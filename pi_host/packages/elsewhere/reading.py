@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pi_common.analysis.behaviour import Behaviour, Suspicion, Unseen
+from pi_common.analysis.behaviour import OF_WHOLE_FILES, Behaviour, Suspicion, Unseen
 from pi_common.analysis.file_kinds import files_in, kind_by_name
 from pi_common.analysis.files import MAX_FILE_BYTES, FileReader
 from pi_common.analysis.reading import MAX_FILES, analyse, analyse_server
@@ -22,8 +22,6 @@ from pi_host.packages.elsewhere.settings import command_lines, hooks_in, parse_s
 from pi_host.security.audit.findings import Finding
 from pi_sdk.errors import PiError
 from pi_sdk.text import read_text
-
-_OF_WHOLE_FILES = (Unseen.NATIVE, Unseen.LANGUAGE, Unseen.LARGE, Unseen.UNPARSED, Unseen.BUNDLED)
 
 
 class Reading:
@@ -182,7 +180,7 @@ class Reading:
             file = top / use.file
             if use.value == Unseen.LARGE and not use.dependency:
                 self._gap(f"{self._site.shown(file)} is past a limit of size or time, so it was not read")
-            elif use.value in _OF_WHOLE_FILES:
+            elif use.value in OF_WHOLE_FILES:
                 self.unread.add(file)
 
     def _is_a_page_of_the_project(self, file: Path) -> bool:

@@ -12,7 +12,6 @@ from pi_host.packages.report.audit import audit_by_name
 from pi_host.packages.report.suspicions import as_finding
 from pi_host.packages.resolve.fetcher import Fetcher
 from pi_host.packages.resolve.known_names import KnownNames
-from pi_host.packages.scopes.files import ScopeFiles
 from pi_host.packages.scopes.servers import ServerEntry
 from pi_host.packages.sources.index.configuration import DEFAULT
 from pi_host.packages.sources.parallel import in_parallel
@@ -72,13 +71,10 @@ class Downloads:
         for findings in in_parallel(lambda pair: self._advisories_of(*pair), fetched):
             yield from findings
         names = KnownNames(self._fetcher)
-        earlier = [
-            name for each in ScopeFiles.both(self._fetcher.places) for name in names.installed_in(each)
-        ]
         for server, pin in fetched:
-            for found in names.lookalike(pin, earlier):
+            for found in names.lookalike(pin):
                 yield replace(as_finding(found, server.name, None), file=server.path, line=server.line)
-            earlier.append(pin.name)
+            names.add(pin.name)
         for note in names.notes:
             yield fetched[0][0].finding("unchecked", note.text, "low")
 

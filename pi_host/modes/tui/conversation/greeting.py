@@ -3,6 +3,7 @@
 from pi_host.agent.workspace.loaded import Workspace
 from pi_host.modes.tui.display.lines import Line, one_line, plain
 from pi_host.modes.tui.input.keys import Keymap
+from pi_sdk.text import first_few
 
 MAX_NAMED = 20
 _HINTS = {"tui.altScreen.search": "transcript", "app.interrupt": "stop", "app.exit": "quit"}
@@ -33,10 +34,8 @@ def greeting(keymap: Keymap, loaded: dict[str, list[str]], width: int) -> list[L
         "pi-host", "accent,strong", f"· / commands · @ files · ! shell · {keymap.hint(_HINTS)}", width
     )
     for kind, names in loaded.items():
-        more = f" and {len(names) - MAX_NAMED} more" * (len(names) > MAX_NAMED)
-        lines += _headed(f"{kind}:", "muted", one_line(", ".join(names[:MAX_NAMED])) + more, width) * bool(
-            names
-        )
+        if names:
+            lines += _headed(f"{kind}:", "muted", one_line(first_few(names, MAX_NAMED)), width)
     return lines
 
 

@@ -56,7 +56,7 @@ class MirroredGit(GitRepositories):
 
     def evidence(self, source: Source, pin: Pin) -> list[Evidence]:
         """Fetch the signatures of the tag and the commit, and those of its reviewers."""
-        release = self._copy_of(source, pin)
+        release = self._copy_of(pin)
         tag = release.refs.get(pin.ref or "") if pin.follows == "tag" else None
         of_tag = [each.model_dump() for each in tag.signatures] if tag else []
         return [*of_tag, *self._mirror.signatures(release.archives[0].hash)]
@@ -83,10 +83,10 @@ class MirroredGit(GitRepositories):
     def _pinned(self, source: Source, pin: Pin) -> Fetched:
         key = (source.id, pin.commit or "")
         if key not in self._fetched:
-            self._fetched[key] = self._objects_of(self._copy_of(source, pin), source)
+            self._fetched[key] = self._objects_of(self._copy_of(pin), source)
         return self._fetched[key]
 
-    def _copy_of(self, source: Source, pin: Pin) -> OfferedRelease:
+    def _copy_of(self, pin: Pin) -> OfferedRelease:
         copies = self._mirror.copies_of(pin)
         if not copies:
             raise self._mirror.lacks(f"{pin.name} {pin.release}", "--locked")
