@@ -13,7 +13,7 @@ from pi_common.layouts.reading import read_wheel
 from pi_common.left_out import in_words
 from pi_host.authoring.behaviour import check_behaviour
 from pi_host.authoring.code import check_loading, check_source
-from pi_host.authoring.comparing import Form, differences
+from pi_host.authoring.comparing import HOW_TO_INCLUDE, Form, differences
 from pi_host.authoring.files import own_files
 from pi_host.authoring.pack import build, package_facts
 from pi_host.authoring.report import CheckReport
@@ -90,8 +90,8 @@ def _check_resources(report: CheckReport, top: Path, facts: Contents) -> None:
 
 def _check_wheel(report: CheckReport, top: Path, facts: Contents, unpacked: Path, packed: Contents) -> None:
     """Report what works from the author's folder and would not from the wheel."""
-    for difference in differences(Form(top, facts), Form(unpacked, packed)):
-        report.add("wheel", difference)
+    if found := list(differences(Form(top, facts), Form(unpacked, packed))):
+        report.add("wheel", "\n".join([*found, HOW_TO_INCLUDE]))
     if facts.import_root:
         sources, home = top / facts.import_root, top / facts.root
         needed = {home / "pi.toml", *(top / file for files in facts.resources.values() for file in files)}

@@ -57,7 +57,7 @@ def _has_libraries(report: CheckReport) -> bool:
         require_node()
         node_libraries(places.authors or places, View().inform)
     except PiError as error:
-        report.add("loading", f"its TypeScript was not loaded, and so not checked: {error}", "warning")
+        report.add("loading", f"its TypeScript was not loaded, and so not checked: {error}")
         return False
     return True
 

@@ -2,14 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from pi_common.layouts.interface import Contents
 from pi_host.authoring.files import NEVER, own_files
 
+HOW_TO_INCLUDE = (
+    "To pack a file, see that git does not ignore it and that `files` in package.json, if there is one, "
+    "lists it. In a Python project, the build back end chooses the files."
+)
 _PATH = re.compile(r"[\w@+./-]+")
+_IMPORT = re.compile(r"""\b(?:from|import|require)[ (]{0,3}["'](\.\.?/[^"'\n\0]{1,500})["']""")
+_NEVER_RUN = re.compile(
+    r"^[ \t]*(?://|/?\*).*|\b(?:im|ex)port type\b[^\"']{0,2000}", re.M
+)  # comments and types
+_ENDINGS = (".ts", ".js", "/index.ts", "/index.js")
 
 
 class Form(NamedTuple):
@@ -35,9 +44,11 @@ def differences(folder: Form, wheel: Form) -> Iterator[str]:
             yield f"the wheel would load {name}, which the folder does not"
     commands = {f"the server {server.name}": server.line for server in folder.facts.servers}
     commands |= {f"the hook `{hook.line}`": hook.line for hook in folder.facts.hooks}
-    left_out = _files_left_out(folder, wheel) if commands else set()
-    for user, line in commands.items():
-        for file in _named_in(line, left_out):
+    needs = [(user, path) for user, line in commands.items() for path in paths_in(line)]
+    needs += _imports(folder)
+    left_out = _files_left_out(folder, wheel) if needs else set()
+    for user, file in dict.fromkeys(needs):
+        if file in left_out:
             yield f"{user} needs {file}, which is missing from the wheel"
 
 
@@ -65,7 +76,25 @@ def _files_left_out(folder: Form, wheel: Form) -> set[str]:
     return {place for place in places if not (wheel.home / place).exists()}
 
 
-def _named_in(line: str, files: set[str]) -> Iterable[str]:
-    """List the files that a command line names, by their paths from the package's top."""
-    paths = (os.path.normpath(word).lstrip("/") for word in _PATH.findall(re.sub(r"\$\w+", "", line)))
-    return [path for path in dict.fromkeys(paths) if path in files]
+def paths_in(line: str) -> list[str]:
+    """List the words of a command line, each as the path from the package's top that it would be."""
+    words = _PATH.findall(re.sub(r"\$\w+", "", line))
+    return list(dict.fromkeys(os.path.normpath(word).lstrip("/") or "." for word in words))
+
+
+def _imports(folder: Form) -> Iterator[tuple[str, str]]:
+    """Yield each script that the extensions lead to, with each file of the package that it imports."""
+    waiting = [os.path.relpath(folder.top / script, folder.home) for script in folder.facts.scripts]
+    seen = set(waiting)
+    while waiting:
+        script = waiting.pop()
+        code = _NEVER_RUN.sub("", (folder.home / script).read_text("utf-8", errors="replace"))
+        for name in _IMPORT.findall(code):
+            stem = os.path.normpath(os.path.join(os.path.dirname(script), name))
+            choices = [stem, re.sub(r"js$", "ts", stem), *(stem + ending for ending in _ENDINGS)]
+            file = next((each for each in choices if os.path.isfile(folder.home / each)), None)
+            if file:
+                yield script, file
+            if file and file not in seen:
+                seen.add(file)
+                waiting.append(file)

@@ -1,5 +1,6 @@
 """`pi check --write-permissions`: adding to `pi.toml` the grant that an install would propose."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -57,6 +58,8 @@ def _proposal(top: Path) -> Proposal:
 
 def _add(file: Path, more: Permissions) -> None:
     """Add permissions to a manifest, and keep its comments, its order and its line endings."""
+    if file.exists() and not os.access(file, os.W_OK):
+        raise PiError(f"{file} is read-only")
     text = read_text(file) if file.exists() else f"api = {API}\n"
     newline = "\r\n" if file.exists() and b"\r\n" in file.read_bytes() else "\n"
     document = tomlkit.parse(text.replace("\r\n", "\n"))

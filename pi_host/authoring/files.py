@@ -6,14 +6,15 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from pi_host.authoring.ignoring import GitRules
 from pi_sdk.errors import PiError
-from pi_sdk.text import read_text
 
 NEVER = (
-    *(".git", ".hg/", ".venv/", ".pi/", "node_modules/", "__pycache__/", "*.pyc", ".*_cache/", ".DS_Store"),
-    *(".env", ".env.*", "!.env.example", "/dist/*.whl", "/dist/*.sigstore.json"),
+    *(".git", ".hg/", ".venv/", "venv/", "node_modules/", "__pycache__/", "*.pyc", ".*_cache/", ".DS_Store"),
+    *(".env", ".env.*", "!.env.example", ".envrc", "/dist/*.whl", "/dist/*.sigstore.json"),
+    *(".pi/", "**/.claude/*.local.*", "CLAUDE.local.md"),  # the author's own set-up
 )
-NOT_RESOURCES = (".*", "__pycache__/", "*.pyc", "node_modules/", "/dist/", "/tests/")
+NOT_RESOURCES = (*NEVER, ".*", "/dist/", "/tests/")
 
 
 def own_files(
@@ -26,34 +27,58 @@ def own_files(
 ) -> Iterator[Path]:
     """Yield `path` if it is a file, or else the files below it, less those that `never` or git ignores.
 
-    A wheel holds no links, so a link to one of the package's own folders stands for that folder's files.
+    A wheel holds no links, so a link stands for the file, or the folder's files, that it leads to.
     """
-    if path.is_file():
-        yield path
-    lines = read_text(top / ".gitignore").splitlines() if git and (top / ".gitignore").is_file() else []
-    ignored = GitIgnoreSpec.from_lines([*lines, *never])
-    for found in _walk(top, path, ignored):
-        if not found.is_dir():
+    walker = _Walker(top, never, git)
+    if not git and walker.is_never_packed(path):  # a glob in `files` may name anything
+        return
+    for found in [path] if path.is_file() or path.is_symlink() else walker.below(path):
+        if not found.is_symlink():
             yield found
         elif follow_links:
-            yield from _behind(top, found, ignored)
+            yield from walker.behind(found, path)
 
 
-def _walk(top: Path, path: Path, ignored: GitIgnoreSpec) -> Iterator[Path]:
-    """Yield the files, and the links to folders, that are below `path` and not ignored."""
-    for folder, folders, files in os.walk(path):
-        inside = Path(os.path.relpath(folder, top))
-        folders[:] = sorted(each for each in folders if not ignored.match_file(f"{inside / each}/"))
-        yield from filter(os.path.islink, (Path(folder, each) for each in folders))
-        yield from (Path(folder, each) for each in sorted(files) if not ignored.match_file(inside / each))
+class _Walker:
+    """Walks a package's folder under one set of rules."""
 
+    def __init__(self, top: Path, never: Sequence[str], git: bool) -> None:
+        self._top, self._never = top, GitIgnoreSpec.from_lines(never)
+        self._git, self._obeys_git = GitRules(top), git
 
-def _behind(top: Path, link: Path, ignored: GitIgnoreSpec) -> Iterator[Path]:
-    """Yield the files of the folder that a link leads to, by their paths through the link."""
-    target = link.resolve()
-    if not target.is_relative_to(top):
-        raise PiError(f"{link} leads outside the package", "Copy it in.")
-    for found in _walk(top, target, ignored):
-        if found.is_dir():
-            raise PiError(f"{link} leads to a folder that holds another link, {found}", "Copy one in.")
-        yield link / found.relative_to(target)
+    def below(self, path: Path) -> Iterator[Path]:
+        """Yield the files and links that are below `path` and are not left out."""
+        for folder, folders, files in os.walk(path):
+            folders[:] = sorted(each for each in folders if self._is_kept(Path(folder, each)))
+            yield from filter(os.path.islink, (Path(folder, each) for each in folders))
+            yield from filter(self._is_kept, (Path(folder, each) for each in sorted(files)))
+
+    def behind(self, link: Path, wanted: Path) -> Iterator[Path]:
+        """Yield the files that a link leads to, by their paths through the link. `wanted` is being packed."""
+        target = Path(os.path.realpath(link))
+        if not target.is_relative_to(self._top):
+            raise PiError(f"{link} leads outside the package", "Copy it in.")
+        if not target.exists():
+            raise PiError(f"{link} leads to nothing", "Remove the link, or have git ignore it.")
+        is_private = self._matches(GitIgnoreSpec.from_lines(NEVER), target) or self._git.ignores(target)
+        if is_private and not target.is_relative_to(wanted):
+            raise PiError(
+                f"{link} leads to {target}, which is never packed", "Remove the link, or copy it in."
+            )
+        if target.is_file():
+            yield link
+        for found in self.below(target):
+            if found.is_symlink():
+                raise PiError(f"{link} leads to a folder that holds another link, {found}", "Copy one in.")
+            yield link / found.relative_to(target)
+
+    def is_never_packed(self, path: Path) -> bool:
+        """Say whether a path is left out whatever git says."""
+        return path != self._top and self._matches(self._never, path)
+
+    def _is_kept(self, path: Path) -> bool:
+        return not (self.is_never_packed(path) or (self._obeys_git and self._git.ignores(path)))
+
+    def _matches(self, patterns: GitIgnoreSpec, path: Path) -> bool:
+        place = os.path.relpath(path, self._top)
+        return patterns.match_file(f"{place}/" if path.is_dir() else place)

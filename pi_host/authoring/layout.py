@@ -17,7 +17,13 @@ from pi_common.layouts.plugins.choosing import has_manifest, is_also_for_pi, plu
 from pi_common.manifest import parse_toml, strings
 from pi_host.authoring.files import NEVER, NOT_RESOURCES, own_files
 from pi_host.authoring.scaffold import module_name
-from pi_host.authoring.whole import built_files, hide_unlisted, name_extensions
+from pi_host.authoring.whole import (
+    built_files,
+    excluded_by_author,
+    hide_unlisted,
+    name_extensions,
+    serves_own_files,
+)
 from pi_sdk.errors import PiError
 from pi_sdk.files import read_json
 from pi_sdk.text import read_text
@@ -36,9 +42,12 @@ def lay_out(top: Path, facts: Contents, into: Path, *, name: str | None, version
     home.mkdir(parents=True)
     (home / "__init__.py").touch()
     taken: dict[Path, Path] = {}
-    is_whole = bool(manifests or facts.scripts or facts.servers) or facts.plugin is not None
+    is_whole = bool(manifests or facts.scripts) or facts.plugin is not None or serves_own_files(top, facts)
     files = _all_files(top, facts, project) if is_whole else _chosen_files(top, facts, about, project)
+    is_excluded = excluded_by_author(top)
     for file, target in files:
+        if is_excluded(file):
+            continue
         path = Path(os.path.normpath(home / target))
         if not (file.resolve().is_relative_to(top) and path.is_relative_to(home)):
             raise PiError(f"{file} leads outside the package", "Copy it in.")

@@ -14,10 +14,11 @@ from pi_common.archives import unpack
 from pi_common.layouts.interface import Contents
 from pi_common.layouts.plugins.choosing import plugin_manifests
 from pi_common.layouts.reading import read_folder, read_wheel
-from pi_host.authoring.comparing import Form, differences
+from pi_host.authoring.comparing import HOW_TO_INCLUDE, Form, differences
 from pi_host.authoring.layout import lay_out
 from pi_host.web.urls import redact
 from pi_sdk.errors import PiError
+from pi_sdk.text import first_few
 
 _EPOCH = (1980, 1, 1, 0, 0, 0)  # the earliest time that a zip file holds
 
@@ -71,9 +72,16 @@ def refuse_differences(top: Path, wheel: Path) -> None:
     if found:
         raise PiError(
             "\n  ".join([f"the wheel would not work as {top} does:", *found]),
-            "A file that git ignores is packed only if `files` in package.json lists it. In a Python "
-            "project, the build back end chooses the files.",
+            HOW_TO_INCLUDE,
         )
+
+
+def contents_in_words(wheel: Path) -> str:
+    """Name the files and folders at the top of a wheel's module, so that its author can see what goes out."""
+    with zipfile.ZipFile(wheel) as archive:
+        paths = [name.split("/", 1)[-1] for name in archive.namelist() if ".dist-info/" not in name]
+    names = sorted({"".join(path.partition("/")[:2]) for path in paths})
+    return f"It holds {len(paths)} files: {first_few(names, 30)}"
 
 
 def _normalise(wheel: Path, target: Path) -> None:

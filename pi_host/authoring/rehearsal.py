@@ -15,6 +15,8 @@ from pi_sdk.testing import ScriptedCall
 from pi_sdk.testing.agent import Agent, Run
 from pi_sdk.testing.model import Step
 
+_MAX_PROMPT_BYTES = 100_000  # each is one word of a command line
+
 
 @section
 class Rehearsal(StrictSection):
@@ -39,6 +41,13 @@ def rehearse(package: Path, written: dict[str, Any]) -> dict[str, Any]:
     """Run a package as a test asks, and return what happened. Raises where the fixture would fail."""
     asked = parse(Rehearsal, written, "stdin")
     script = [_step(step, f"stdin: script[{number}]") for number, step in enumerate(asked.script)]
+    if any(
+        "\0" in prompt or len(prompt.encode(errors="replace")) > _MAX_PROMPT_BYTES for prompt in asked.prompts
+    ):
+        raise PiError(
+            f"stdin: a prompt cannot hold a NUL, or more than {_MAX_PROMPT_BYTES:,} bytes",
+            "Put the text in a file in the workspace, and give @FILE as a prompt.",
+        )
     if asked.workspace and not Path(asked.workspace).is_dir():
         raise PiError(f"stdin: `workspace` names {asked.workspace}, which is not a folder")
     if package.is_dir() and package_facts(package).scripts:

@@ -4,24 +4,49 @@ around them, and other agents' plugins, whose manifests name files anywhere.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from wcmatch import glob
 
+from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import discover
 from pi_common.manifest import strings
+from pi_host.authoring.comparing import paths_in
 from pi_host.authoring.files import NEVER, own_files
 from pi_sdk.files import format_json, read_json
 
 
+def serves_own_files(top: Path, facts: Contents) -> bool:
+    """Say whether a server runs from the package's folder, and so may need any file in it."""
+    for server in facts.servers:
+        words = [word for path in paths_in(server.line) for word in (path, f"{path}.py") if path != "."]
+        names_a_file = "_ROOT" in server.line or any(os.path.exists(top / word) for word in words)
+        if server.entry.get("command") and (names_a_file or "cwd" in server.entry):
+            return True
+    return False
+
+
+def excluded_by_author(top: Path) -> Callable[[Path], bool]:
+    """Return a test of whether `files` in package.json leaves a file out with a `!` pattern."""
+    patterns = []
+    for written in (each[1:] for each in _listed(top) if each.startswith("!")):
+        pattern = written.removeprefix("./").strip("/")
+        if "/" not in written.rstrip("/"):  # as in a .gitignore, a bare name counts in every folder
+            pattern = f"**/{pattern}"
+        patterns += [pattern, f"{pattern}/**"]
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB
+    return lambda file: glob.globmatch(os.path.relpath(file, top), patterns, flags=flags)
+
+
+def _listed(top: Path) -> Sequence[str]:
+    return strings(read_json(top / "package.json"), "files", str(top / "package.json"))
+
+
 def built_files(top: Path, scripts: Sequence[str]) -> Iterator[Path]:
     """Yield what is packed even if git ignores it: the entry files' folders, and what `files` lists."""
-    listed = strings(read_json(top / "package.json"), "files", str(top / "package.json"))
-    patterns = [each.removeprefix("./").lstrip("/").rstrip("/") for each in listed]
-    names = (
-        glob.glob(patterns, root_dir=top, flags=glob.GLOBSTAR | glob.BRACE | glob.NEGATE) if patterns else []
-    )
+    patterns = [each.removeprefix("./").strip("/") for each in _listed(top) if not each.startswith("!")]
+    names = glob.glob(patterns, root_dir=top, flags=glob.GLOBSTAR | glob.BRACE) if patterns else []
     for name in [*names, *(Path(script).parts[0] for script in scripts)]:
         yield from own_files(top, top / name, NEVER, git=False)
     # The rest of `.pi` is the author's own set-up.

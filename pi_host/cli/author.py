@@ -14,7 +14,11 @@ from pi_host.cli.packages.options import json_option
 from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json, write_atomically
 
-_OTHER_NAMES = {"tool": "extension", "tools": "extension", "python": "extension", "ts": "typescript"}
+_OTHER_NAMES = {
+    **{f"{kind}s": kind for kind in KINDS},
+    **dict.fromkeys(["tool", "tools", "python"], "extension"),
+    **dict.fromkeys(["ts", "js", "javascript"], "typescript"),
+}
 secrets_option = click.option("--allow-secrets", is_flag=True, help="What looks like a secret is not one.")
 
 
@@ -23,8 +27,7 @@ class Kind(click.Choice[str]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         word = str(value).lower()
-        word = _OTHER_NAMES.get(word, word.removesuffix("s"))
-        return super().convert(word, param, ctx)
+        return super().convert(_OTHER_NAMES.get(word, word), param, ctx)
 
 
 @click.command("new")
@@ -89,7 +92,11 @@ def check_command(path: Path, strict: bool, write_permissions: bool, as_json: bo
 @secrets_option
 def pack_command(folder: Path, out: Path | None, allow_secrets: bool, **about: str | None) -> None:
     """Build a wheel. The same files always give the same bytes."""
-    result(str(pack(folder, out, allow_secrets, **about)))
+    from pi_host.authoring.pack import contents_in_words
+
+    wheel = pack(folder, out, allow_secrets, **about)
+    result(str(wheel))
+    note(contents_in_words(wheel))
 
 
 def pack(folder: Path, out: Path | None, allow_secrets: bool, **about: str | None) -> Path:

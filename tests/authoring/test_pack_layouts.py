@@ -108,3 +108,78 @@ def test_a_wheel_that_lacks_what_the_folder_runs_fails_the_check_and_is_not_writ
     top = folder(user.cwd / "demo", PLUGIN | files | {"commands/a.md": "x", ".gitignore": ignored})
     assert said in user("check", top, code=1).stdout
     assert said in user("pack", top, code=1).stderr and not (top / "dist").exists()
+
+
+def test_what_git_ignores_by_any_of_its_files_stays_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder(tmp_path / "config", {"git/ignore": "*.swp"})))
+    rules = {".git/info/exclude": "*.sqlite", ".gitignore": "/demo/secrets.json\n*.log"}
+    kept = {"mcp.json": SERVER, "srv.py": "", "notes/wanted.log": ""}
+    private = [
+        "secrets.json",
+        "a.log",
+        "a.swp",
+        "data/a.sqlite",
+        "notes/mine.txt",
+        "venv/x",
+        "CLAUDE.local.md",
+    ]
+    files = kept | dict.fromkeys(private, "") | {"notes/.gitignore": "mine.txt\n!wanted.log"}
+    top = folder(folder(tmp_path / "repo", rules) / "demo", files)
+    assert packed_files(top, tmp_path) == {*kept, "__init__.py"}
+
+
+def test_a_repository_that_ignores_the_whole_package_has_no_say(tmp_path):
+    home = folder(tmp_path / "home", {".git/HEAD": "", ".gitignore": "*"})
+    assert "skills/a/SKILL.md" in packed_files(folder(home / "demo", PLUGIN | skill("a")), tmp_path)
+
+
+def test_a_plugin_loses_its_authors_own_settings(tmp_path):
+    own = dict.fromkeys([".claude/settings.local.json", "CLAUDE.local.md", ".envrc"], "{}")
+    assert not packed_files(folder(tmp_path / "demo", PLUGIN | own), tmp_path) & own.keys()
+
+
+@pytest.mark.parametrize(
+    "entry", [{"url": "https://example.com/mcp"}, {"command": "npx", "args": ["notes@1"]}]
+)
+def test_a_server_from_elsewhere_brings_no_other_files(tmp_path, entry):
+    files = skill("a") | {"mcp.json": {"mcpServers": {"notes": entry}}, "customers.txt": ""}
+    assert "customers.txt" not in packed_files(folder(tmp_path / "demo", files), tmp_path)
+
+
+def test_an_exclusion_in_files_holds_inside_a_listed_folder(tmp_path):
+    about = {"files": ["lib", "!lib/private.json", "!*.{test,spec}.ts", "!./lib/old/"]}
+    private = dict.fromkeys(["lib/private.json", "lib/a.test.ts", "extensions/x/a.spec.ts", "lib/old/.a"], "")
+    files = {"package.json": about, "extensions/a.ts": "", "lib/a.ts": ""}
+    assert packed_files(folder(tmp_path / "demo", files | private), tmp_path) == {*files, "__init__.py"}
+
+
+@pytest.mark.parametrize("target", [".env", "private", "private/a.txt"])
+def test_a_link_does_not_bring_in_what_is_left_out(tmp_path, target):
+    top = folder(
+        tmp_path / "demo", {"extensions/a.ts": "", ".env": "", "private/a.txt": "", ".gitignore": "private"}
+    )
+    (top / "extensions/alias").symlink_to(f"../{target}")
+    with pytest.raises(PiError, match="never packed"):
+        build(top, tmp_path)
+
+
+def test_a_script_that_is_imported_and_not_packed_is_named_unless_only_its_types_are(tmp_path):
+    files = {
+        "package.json": {"files": ["extensions", "lib"]},
+        "extensions/a.ts": 'import type {\n  T,\n} from "../types.ts";\n'
+        '// import "../types.ts"\nimport "../lib/b.js";',
+        "lib/b.ts": 'export const later = () => import("../more/c");',
+        "more/c.ts": "",
+        "types.ts": "",
+    }
+    with pytest.raises(PiError) as raised:
+        packed_files(folder(tmp_path / "demo", files), tmp_path)
+    assert raised.value.message.splitlines()[1:] == [
+        "  lib/b.ts needs more/c.ts, which is missing from the wheel"
+    ]
+
+
+def test_a_wide_glob_in_files_brings_in_nothing_that_is_never_packed(tmp_path):
+    files = {"package.json": {"files": ["**/*"]}, "extensions/a.ts": ""}
+    own = {"node_modules/x/index.js": "", "CLAUDE.local.md": ""}
+    assert packed_files(folder(tmp_path / "demo", files | own), tmp_path) == {*files, "__init__.py"}

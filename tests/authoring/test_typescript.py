@@ -36,7 +36,7 @@ def test_the_scaffold_passes_its_test_and_the_check_and_runs_in_pi_too(pi, peer,
 def test_without_node_the_check_says_what_it_could_not_do(user):
     user("new", "hello", "--kind", "ts")
     user.env["PATH"] = str(user.home)
-    assert "its TypeScript was not loaded" in user("check", "hello", "--strict", code=1).stdout
+    assert "its TypeScript was not loaded" in user("check", "hello", code=1).stdout
 
 
 def test_a_rehearsal_takes_a_workspace_and_fails_where_the_fixture_would(pi):
@@ -53,6 +53,7 @@ def test_a_rehearsal_takes_a_workspace_and_fails_where_the_fixture_would(pi):
     ("written", "said"),
     [
         ({}, "prompts"),
+        ({"prompts": ["a\0"]}, "NUL"),
         ({"prompts": ["a"], "scirpt": []}, "scirpt"),
         ({"prompts": ["a"], "script": [5]}, "script[0]"),
         ({"prompts": ["a"], "script": ["a", {"name": "read"}]}, "script[1]"),
