@@ -16,6 +16,10 @@ from pi_host.packages.store.artefacts import PackageStore
 from pi_host.packages.store.fence import fence_store
 from pi_sdk.errors import PiError
 
+_TO_MIRROR = (
+    "They come with any TypeScript package. Ask someone who publishes there to mirror one, with this pi-host."
+)
+
 
 class Compiled(NamedTuple):
     """The real paths of a tree in the store and of its compiled form."""
@@ -42,7 +46,10 @@ def node_libraries(places: Places, note: Callable[[str], Any]) -> Compiled:
                 store, step = PackageStore(manager.places), "compiled"
                 compile_trees(store, [key])
         except PiError as error:
-            raise PiError(f"Pi's libraries could not be {step}: {error.message}", error.hint) from None
+            from pi_host.packages.sources.mirror.client import NotMirrored
+
+            hint = _TO_MIRROR if isinstance(error, NotMirrored) else error.hint
+            raise PiError(f"Pi's libraries could not be {step}: {error.message}", hint) from None
     return _places_of(store, key)
 
 

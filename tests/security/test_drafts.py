@@ -10,6 +10,7 @@ from pi_common.permissions import Permissions
 from pi_host.packages.temporary import temporary_packages
 from pi_host.security import sandbox
 from pi_host.security.gate.rulebook import Rulebook
+from pi_host.security.trust.decisions import Trust
 from pi_sdk import PiError
 from pi_sdk.testing import call
 from pi_sdk.testing.agent import Agent
@@ -93,12 +94,16 @@ def test_a_packages_test_and_check_pass_under_a_whole_policy_that_has_drafts(use
 
 def test_a_test_is_no_way_round_the_rules_for_real_work(pi, user):
     company(user, FOR_THE_AGENT)
-    with user.acting(), mock.patch.dict(os.environ, PI_AUTHOR_DIR=str(user.agent_dir)):
-        assert "acme-guard" in Rulebook(user.places).for_user.required
+    as_a_test = {"PI_AUTHOR_DIR": str(user.agent_dir)}
+    said = pi("-p", "Go", env=as_a_test, code=1).stderr
+    assert "requires the package acme-guard" in said and "`drafts`" in said
     company(user, FOR_THE_AGENT | DRAFTS)
     with user.acting():
-        assert "acme-guard" in Rulebook(user.places).for_user.required
+        assert "acme-guard" in Rulebook(user.places).for_agent(Trust(False)).required
+        with mock.patch.dict(os.environ, as_a_test):  # which does not reach what other agents start
+            [file] = Rulebook(user.places).for_other_agent(Trust(False)).files
+            assert file.settings == FOR_THE_AGENT["settings"]
     far = {"baseUrl": "https://models.invalid", "api": "openai-completions", "apiKey": "k"}
     user.write("models.json", json.dumps({"providers": {"far": far | {"models": [{"id": "m"}]}}}))
-    done = pi("-p", "--model", "far/m", "Go", env={"PI_AUTHOR_DIR": str(user.agent_dir)}, code=1)
+    done = pi("-p", "--model", "far/m", "Go", env=as_a_test, code=1)
     assert "only models on this machine" in done.stderr

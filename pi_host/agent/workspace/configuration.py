@@ -11,7 +11,7 @@ from pi_host.packages.load.installed import Loadable, installed_packages
 from pi_host.resources.instructions import context_files, read_or_warn
 from pi_host.security.gate.agent_limits import enforced, refusal_of_model
 from pi_host.security.gate.rulebook import Rulebook
-from pi_host.security.gate.rules import Rules
+from pi_host.security.gate.rules import ASK_FOR_DRAFTS, Rules
 from pi_host.security.trust.decisions import kept_restrictions, project_trust
 from pi_host.security.trust.restrictions import Restrictions, tightened
 from pi_sdk.files import editing_json
@@ -125,7 +125,8 @@ class Configuration:
         return is_agreed
 
     def refusal_of_model(self, provider: str, model_id: str) -> str | None:
-        return refusal_of_model(self.rules, provider, model_id)
+        refusal = refusal_of_model(self.rules, provider, model_id)
+        return f"{refusal}. {ASK_FOR_DRAFTS}" if refusal and self.places.authors else refusal
 
     def tool_rules(self) -> dict[str, Any]:
         """Map the name of each file that has a `toolPolicy` to its rules."""

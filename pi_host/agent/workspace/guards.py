@@ -11,6 +11,7 @@ from pi_host.agent.workspace.lost_guards import CEASED, NOT_STARTED, RESTARTED, 
 from pi_host.agent.workspace.sources import Sources
 from pi_host.plugins.manager import Plugins
 from pi_host.plugins.plugin import Plugin
+from pi_host.security.gate.rules import ASK_FOR_DRAFTS
 from pi_sdk import PiError
 
 
@@ -47,7 +48,12 @@ class Guards:
             if name not in loaded:
                 from pi_host.packages.required import remedy_for_required
 
-                hint = remedy_for_required(name, self._config.places, self._config.rules)
+                places = self._config.places
+                hint = (
+                    ASK_FOR_DRAFTS
+                    if places.authors
+                    else remedy_for_required(name, places, self._config.rules)
+                )
                 return PiError(f"{path} requires the package {name}, which does not load.", hint)
         if self._lost and not self.is_anyone_watching:
             return _explained(self._lost)

@@ -7,13 +7,10 @@ from pi_host.security.gate.checks import CHECKS
 from pi_host.security.gate.confinement import grant_for, leeway_for, limits_on, refusal_to_download
 from pi_host.security.gate.decision import Decision, Refused
 from pi_host.security.gate.grants import Grant
-from pi_host.security.gate.rules import Rules
+from pi_host.security.gate.rules import ASK_FOR_DRAFTS, Rules
 from pi_host.security.policy.stack import LEVELS, Policy
 
 _SET_ASIDE_FOR_DRAFTS = ("allowedSources", "requireSignature", "run", "unmanaged")
-_TO_ALLOW_DRAFTS = (
-    "If you are writing it, ask whoever keeps that policy for `drafts`, which lets it run confined."
-)
 
 
 def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> Decision:
@@ -42,7 +39,6 @@ def decide(candidate: Candidate, rules: Rules, agreed: Grant | None = None) -> D
         grant=grant,
         asks=asks,
         withheld=withheld,
-        is_grantable=is_grantable,
         is_unlimited=grant.has_code and grant.permissions is None and not limits.may_run_in_process,
         leeway=leeway_for(candidate, limits),
         heard=rules.heard_against(candidate.releases),
@@ -59,7 +55,7 @@ def _refusals_of(candidate: Candidate, rules: Rules) -> Iterator[Refused]:
         for file in rules.policy.files:
             for refusal in check(candidate, file, rules):
                 if is_draft and refusal.rule.partition(".")[0] in _SET_ASIDE_FOR_DRAFTS:
-                    yield Refused(refusal.rule, refusal.message, _TO_ALLOW_DRAFTS)
+                    yield Refused(refusal.rule, refusal.message, ASK_FOR_DRAFTS)
                 else:
                     yield refusal
 

@@ -31,7 +31,6 @@ class Decision:
     grant: Grant  # what it gets, if it runs
     asks: Sequence[str] = ()  # in words: what the grant allows beyond what the user has agreed to
     withheld: frozenset[str] = frozenset()  # kinds of code that were never agreed to; the rest may run
-    is_grantable: bool = False  # its entry alone says what it may touch, so `pi grant` can widen that
     is_unlimited: bool = False  # it has code, and neither it nor its entry nor policy says how that runs
     leeway: Leeway = Leeway()  # how far the user can widen the grant
     heard: Sequence[Finding] = ()  # advisories and yanks of its releases, whether or not they refuse it

@@ -32,8 +32,7 @@ class Rulebook:
         named = self._places.env.get("PI_SYSTEM_POLICY")
         if named and not os.path.lexists(named):
             raise PiError(f"{named}: PI_SYSTEM_POLICY names a file that does not exist")
-        rules = self._with_files_at(self.none, self._users_paths)
-        return rules.for_test() if self._places.authors else rules
+        return self._with_files_at(self.none, self._users_paths)
 
     @cached_property
     def for_project(self) -> Rules:
@@ -65,10 +64,12 @@ class Rulebook:
     def for_agent(self, trust: Trust) -> Rules:
         """Return a session's rules. A mistake in a policy about packages alone refuses every package.
 
-        Any other mistake is raised, since the agent would otherwise start without a restriction.
+        Any other mistake is raised, since the agent would otherwise start without a restriction. These are
+        the only rules that a package's test relaxes, as only the agent can keep such a run to local models.
         """
         try:
-            return self.for_session(trust)
+            rules = self.for_session(trust)
+            return rules.for_test() if self._places.authors else rules
         except PiError as error:
             from pi_host.security.policy.loading import are_about_packages_alone
 

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from pi_host.security.audit.recall import Recalls
     from pi_host.security.gate.candidate import Subject
 
+ASK_FOR_DRAFTS = (
+    "To run a package that you are writing, ask whoever keeps that policy to add `drafts` to it. "
+    "`pi policy --refresh` then fetches a policy that is published."
+)
+
 
 class RuleFile(NamedTuple):
     """One policy file, for showing it and for the settings that it holds the agent to."""
