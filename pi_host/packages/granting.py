@@ -66,14 +66,14 @@ def plan_confining(manager: Manager, scope: ScopeFiles, names: Sequence[str]) ->
         server = f"mcp:{name.removeprefix('mcp:')}"
         if not ids and server not in servers:
             raise PiError(
-                f"{name} is no package or local MCP server of the {scope.name}", "`pi list` shows them."
+                f"the {scope.name} has no package or local MCP server named {name}", "`pi list` shows them."
             )
         named += sorted({*ids, *reachable(planner.locked, ids)}) if ids else [server]
     plan = planner.plan(planner.listed, only={pin.id for pin in planner.locked if pin.requested} | {*named})
     if not cases_in(plan, "leave", named):
         raise PiError(
             f"there is nothing to propose for {', '.join(names)}",
-            "It has no code, or its access is settled by its entry, its pi.toml or policy: see `pi info`.",
+            "It is already confined, has no code, or has its access set by policy. `pi info` shows which.",
         )
     return plan, named
 

@@ -67,7 +67,10 @@ def info_command(name: str, as_json: bool, **flags: Any) -> None:
         return result_json(package | look.behaviour.table())
     keys = ("name", "release", "source", "scope", "path", "digest", "data", "level")
     rows = [[key, package[key] or ""] for key in keys]
-    rows += [["signer", item.signed_by if item else "unsigned"], ["permissions", package["access"] or ""]]
+    access = package["access"] or ""
+    if not listed and item and item.key and item.grant.has_code and item.grant.permissions is None:
+        access = "none declared. `pi install` proposes what to confine it to, or asks for full access"
+    rows += [["signer", item.signed_by if item else "unsigned"], ["permissions", access]]
     rows += [[key, ", ".join(values)] for key, values in package["resources"].items()]
     rows.append(["settings", ", ".join(status.facts.settings)])
     rows.append(["dependencies", ", ".join(package["dependencies"])])

@@ -33,7 +33,7 @@ from pi_host.packages.resolve.companions import companions_to_offer
 from pi_host.packages.resolve.plan import Plan
 from pi_host.packages.scopes.installation import installations
 from pi_host.web.network import offline_by_default
-from pi_sdk.errors import PiError
+from pi_sdk.errors import PiError, with_hint
 
 
 def _change_options(command: F) -> F:
@@ -74,7 +74,7 @@ def _agents(context: click.Context, option: click.Parameter, given: tuple[str, .
     try:
         return agent_ids(name for each in given for name in each.split(",") if name.strip())
     except PiError as error:
-        raise click.BadParameter(f"{error.message}. {error.hint}") from None
+        raise click.BadParameter(with_hint(error)) from None
 
 
 def _with_agents(manager: Manager, local: bool, added: list[str], dropped: list[str]) -> dict[str, list[str]]:
@@ -304,7 +304,7 @@ def import_command(local: bool, **flags: Any) -> None:
             note(f"Left out: {text}")
         if not specs and not servers:
             secrets.keep(dry_run=deciding["dry_run"])
-            return note("There is nothing new to bring in.")
+            return note("There is nothing new to bring in. `pi import --help` says where this looks.")
         lines = [
             f"Adds the MCP server {name}: {ServerEntry(name, each).spec}" for name, each in servers.items()
         ]
