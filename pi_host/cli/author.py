@@ -15,7 +15,6 @@ from pi_sdk.errors import PiError
 from pi_sdk.files import parse_json, write_atomically
 
 _OTHER_NAMES = {
-    **{f"{kind}s": kind for kind in KINDS},
     **dict.fromkeys(["tool", "tools", "python"], "extension"),
     **dict.fromkeys(["ts", "js", "javascript"], "typescript"),
 }
@@ -27,7 +26,8 @@ class Kind(click.Choice[str]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         word = str(value).lower()
-        return super().convert(_OTHER_NAMES.get(word, word), param, ctx)
+        names = {f"{kind}s": kind for kind in self.choices} | _OTHER_NAMES
+        return super().convert(names[word] if names.get(word) in self.choices else word, param, ctx)
 
 
 @click.command("new")

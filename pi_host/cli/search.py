@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from pi_host.authoring.scaffold import KINDS
 from pi_host.cli.author import Kind
 from pi_host.cli.output import note, result, result_json, warn
 from pi_host.cli.packages.options import columns, json_option
@@ -21,11 +20,12 @@ from pi_sdk.errors import PiError
 from pi_sdk.text import printable
 
 _MAX_CELL = 120
+_KINDS = ("extension", "skill", "prompt", "theme", "provider", "bundle", "plugin", "library", "server")
 
 
 @click.command("search")
 @click.argument("words", nargs=-1)
-@click.option("-k", "--kind", type=Kind([*KINDS, "plugin", "library", "server"]))
+@click.option("-k", "--kind", type=Kind(_KINDS))
 @click.option(
     "--in",
     "place_kinds",

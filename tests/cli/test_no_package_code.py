@@ -23,6 +23,7 @@ def mark(pi, tmp_path):
     return mark
 
 
+@pytest.mark.long
 def test_no_commands_help_imports_an_extension(pi, mark):
     for line in (*([name] for name in COMMANDS), ["mcp", "add"], ["auth", "login"]):
         assert "Usage:" in pi(*line, "--help").stdout

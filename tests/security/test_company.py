@@ -21,6 +21,7 @@ from tests.support.packages import GIT_ENV, advisory, extension, folder, skill, 
 GUARD = "from pi_sdk import hookimpl\n@hookimpl\ndef pi_tool_call(event):\n    return {'block': True}\n"
 
 
+@pytest.mark.long
 def test_a_company_rolls_out_reviews_an_update_rotates_a_key_and_recalls_a_release(pi, user, model, tmp_path):
     settings = {"PI_REGISTRY_DATA": str(tmp_path / "data"), "PI_REGISTRY_WRITE_LIMIT": "0"}
     with services.replicas(settings, 1) as processes:

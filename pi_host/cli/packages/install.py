@@ -275,7 +275,10 @@ def confine_command(
 @click.command("import")
 @_change_options
 def import_command(local: bool, **flags: Any) -> None:
-    """Bring in the MCP servers and plugins of Claude Code, Gemini CLI and Codex. It only reads theirs."""
+    """Bring in the MCP servers and plugins of Claude Code, Gemini CLI and Codex. It only reads theirs.
+
+    It looks in ~/.claude.json, ~/.claude, ~/.gemini and ~/.codex, or with -l in this project's files.
+    """
     from pi_host.cli.packages.imported_secrets import ImportedSecrets
     from pi_host.packages.scopes.servers import ServerEntry, servers_of
     from pi_host.packages.sources.other_agents import find_set_up
@@ -304,7 +307,7 @@ def import_command(local: bool, **flags: Any) -> None:
             note(f"Left out: {text}")
         if not specs and not servers:
             secrets.keep(dry_run=deciding["dry_run"])
-            return note("There is nothing new to bring in. `pi import --help` says where this looks.")
+            return note("There is nothing new to bring in.")
         lines = [
             f"Adds the MCP server {name}: {ServerEntry(name, each).spec}" for name, each in servers.items()
         ]

@@ -65,6 +65,7 @@ def test_it_keeps_its_file_in_the_projects_folder_and_cannot_write_the_hosts(pi,
     assert [each.name for each in (pi.cwd / ".pi").iterdir()] == ["kit.json"]
 
 
+@pytest.mark.long
 def test_it_saves_settings_beside_its_code_and_no_code(user, run):
     work = run("""const file = new URL(it || "config.json", import.meta.url);
         fs.appendFileSync(file, "x");
