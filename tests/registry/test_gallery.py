@@ -331,12 +331,10 @@ def test_scripts_and_other_agents_plugins_are_published_whole_and_shown(page, ga
         },
     }
     for name, files in packages.items():
-        user(
-            "publish",
-            folder(user.cwd / name, files | {".env": "A=1", ".git/config": ""}),
-            "--index",
-            gallery.url,
-        )
+        source = folder(user.cwd / name, files | {".env": "A=1", ".git/config": ""})
+        if name == "scripted":  # publishing a folder loads its code, and this is only a fragment to be read
+            source = user("pack", source).stdout.strip()
+        user("publish", source, "--index", gallery.url)
         page.goto(f"/packages/{name}")
         look(page, name)
         if name == "scripted":
