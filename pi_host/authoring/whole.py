@@ -13,7 +13,7 @@ from pi_common.layouts.interface import Contents
 from pi_common.layouts.resources import discover
 from pi_common.manifest import strings
 from pi_host.authoring.comparing import paths_in
-from pi_host.authoring.files import NEVER, own_files
+from pi_host.authoring.files import NEVER, Walker, own_files
 from pi_sdk.files import format_json, read_json
 
 
@@ -47,8 +47,9 @@ def built_files(top: Path, scripts: Sequence[str]) -> Iterator[Path]:
     """Yield what is packed even if git ignores it: the entry files' folders, and what `files` lists."""
     patterns = [each.removeprefix("./").strip("/") for each in _listed(top) if not each.startswith("!")]
     names = glob.glob(patterns, root_dir=top, flags=glob.GLOBSTAR | glob.BRACE) if patterns else []
+    walker = Walker(top, NEVER, git=False)
     for name in [*names, *(Path(script).parts[0] for script in scripts)]:
-        yield from own_files(top, top / name, NEVER, git=False)
+        yield from walker.files(top / name)
     # The rest of `.pi` is the author's own set-up.
     for folder in {Path(*Path(script).parts[:2]) for script in scripts if script.startswith(".pi/")}:
         yield from own_files(top, top / folder, [each for each in NEVER if each != ".pi/"], git=False)
